@@ -1,0 +1,134 @@
+// A small relational plan over bags of rows. Plans are immutable, and a subplan may have several
+// parents. The inputs of one join never have a column in common.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "algebra/scalars.hpp"
+
+namespace kept::algebra {
+
+struct Plan;
+using PlanPtr = std::shared_ptr<const Plan>;
+using Plans = std::vector<PlanPtr>;
+
+// A table or materialized view. columns[i] is its attribute number attributes[i].
+struct Scan {
+  unsigned relation = 0;
+  bool with_children = false;  // partitions and inheritance children too
+  std::vector<int> attributes{};
+};
+
+// Rows that read no column. One row of no columns is what an empty FROM yields.
+struct Values {
+  std::vector<Exprs> rows{};
+};
+
+struct Filter {
+  Exprs conditions{};
+};
+
+// columns[i] is values[i]. A column that is passed through may keep its id.
+struct Project {
+  Exprs values{};
+};
+
+// Each input row beside each row that a set-returning function yields for it.
+// columns: the input's, then the function's, of which the last counts from 1 if `ordinality`.
+struct Unnest {
+  Expr function{};
+  bool ordinality = false;
+};
+
+// columns: the input's, then the value of a predicate that compares with the current time.
+struct Clocked {
+  Expr predicate{};
+};
+
+// Inputs match the columns by position.
+struct UnionAll {};
+
+// Two inputs, which match the columns by position. keys[i] says how columns[i] is compared.
+struct SetOperation {
+  enum class Kind { Intersect, Except } kind = Kind::Intersect;
+  bool all = false;
+  Keys keys{};
+};
+
+// An inner join has two or more inputs, the others a left and a right one. The right input is
+// lateral if it has free columns that the left provides.
+// columns: those of all inputs; for Semi and Anti the left's; for Mark the left's, then a boolean
+// that says whether the row has a match.
+struct Join {
+  enum class Kind { Inner, Left, Full, Semi, Anti, Mark } kind = Kind::Inner;
+  Exprs conditions{};
+  // A left join that is ready for maintenance has a third input, which adds no column: a left row
+  // matches it under these conditions exactly when it matches the right input.
+  Exprs match_conditions{};
+};
+
+// GROUP BY, and DISTINCT. columns: the keys' own, then one for each call.
+struct Aggregate {
+  Keys keys{};
+  Exprs calls{};
+  bool scalar = false;       // no keys, and one row even from an empty input
+  bool accumulated = false;  // every call is accumulable, over a bare column or none
+};
+
+// columns: the input's, then one for each call.
+struct Window {
+  Keys partition{};
+  Keys order{};
+  Keys presort{};  // the order that a subquery gave the input; it only breaks ties
+  Expr frame{};
+  Exprs calls{};
+};
+
+// LIMIT and OFFSET, within each partition. DISTINCT ON is a limit of 1.
+struct TopK {
+  Keys partition{};
+  Keys order{};
+  std::optional<std::int64_t> limit{};
+  std::int64_t offset = 0;
+  bool with_ties = false;
+};
+
+// A query that has no change rule. It has no inputs and no free columns.
+struct Opaque {
+  Expr query{};
+  std::string reason{};
+  std::vector<Scan> sources{};
+  bool reads_clock = false;
+};
+
+// Its input, stored, so that a join can probe it by index.
+struct Materialize {};
+
+// Only in the queries that change rules run: the rows stored for the operator with this number.
+struct Stored {
+  int state = 0;
+};
+
+// Likewise: the change that is passed as this argument.
+// columns: the change's, then each row's weight, then a number that tells its rows apart.
+struct Argument {
+  int position = 0;
+};
+
+struct Plan {
+  std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
+               Window, TopK, Opaque, Materialize, Stored, Argument>
+      op;
+  Plans inputs;
+  Columns columns;
+
+  template <class Op>
+  [[nodiscard]] const Op* as() const {
+    return std::get_if<Op>(&op);
+  }
+  [[nodiscard]] const PlanPtr& input() const { return inputs.front(); }
+};
+
+}  // namespace kept::algebra

@@ -1,0 +1,90 @@
+// Expressions as the algebra sees them: opaque handles, with facts and constructors supplied from
+// outside. PostgreSQL supplies them in query/, and the unit tests supply their own.
+#pragma once
+
+#include <boost/container/flat_map.hpp>
+#include <boost/container/flat_set.hpp>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace kept::algebra {
+
+// Unique within a plan, so that an expression means the same wherever it is moved. A column that
+// an expression reads and no input provides belongs to an enclosing lateral join: it is "free".
+using ColumnId = int;
+using Columns = std::vector<ColumnId>;
+using ColumnSet = boost::container::flat_set<ColumnId>;
+
+struct Expr {
+  const void* handle = nullptr;
+  explicit operator bool() const { return handle != nullptr; }
+};
+using Exprs = std::vector<Expr>;
+using Substitution = boost::container::flat_map<ColumnId, Expr>;
+
+// A column to group or sort by, under the column's own collation.
+struct Key {
+  ColumnId column = 0;
+  unsigned equality = 0;  // an operator; none compares stored images
+  unsigned order = 0;     // an operator; none if the type can only be hashed
+  bool nulls_first = false;
+  bool hashable = false;
+};
+using Keys = std::vector<Key>;
+
+struct Equality {
+  Expr left;
+  Expr right;
+};
+
+enum class Operator { Add, Subtract, Multiply, Least, Greatest, Equal, Greater };
+
+// An aggregate call whose result can follow from its argument's changes alone.
+struct Accumulable {
+  Expr argument;                // null where a FILTER rejects the row; none for a plain count(*)
+  std::optional<Key> distinct;  // how DISTINCT compares; its column is not set
+};
+
+class Scalars {
+ public:
+  virtual ~Scalars() = default;
+
+  virtual ColumnId newColumn(Expr like) = 0;
+  [[nodiscard]] virtual ColumnSet columnsOf(Expr expr) const = 0;
+  [[nodiscard]] virtual std::optional<ColumnId> asColumn(Expr expr) const = 0;
+  [[nodiscard]] virtual bool same(Expr left, Expr right) const = 0;
+  virtual Expr substitute(Expr expr, const Substitution& replacements) = 0;
+
+  virtual Expr reference(ColumnId column) = 0;
+  virtual Expr nullLike(ColumnId column) = 0;
+  virtual Expr boolean(bool value) = 0;
+  virtual Expr integer(std::int64_t value) = 0;
+  virtual Expr compute(Operator op, Expr left, Expr right) = 0;  // on integers
+  virtual Expr negate(Expr condition) = 0;
+  virtual Expr isNull(Expr value) = 0;
+  virtual Expr choose(Expr condition, Expr then, Expr otherwise) = 0;
+  virtual Expr equalAs(const Key& key, ColumnId other) = 0;
+  virtual Expr series(Expr count) = 0;  // an Unnest function that yields that many rows
+
+  // Bytes that are equal exactly when the columns' stored values are, nulls included.
+  virtual Expr image(const Columns& columns) = 0;
+  virtual Key imageKey(ColumnId image) = 0;
+
+  // An equality, never true of nulls, under which each side can be grouped: see groupingKey.
+  [[nodiscard]] virtual std::optional<Equality> asEquality(Expr expr) const = 0;
+  virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
+
+  virtual Expr sum(Expr integer) = 0;  // an aggregate call; zero rows give null
+  virtual std::optional<Accumulable> asAccumulable(Expr call) = 0;
+  virtual Expr callOver(Expr call, ColumnId argument) = 0;  // without FILTER and DISTINCT
+  virtual std::optional<Expr> overNoRows(Expr call) = 0;    // the call's result for an empty group
+
+  // The predicate as it stood at the previous batch's time.
+  virtual Expr atPreviousTime(Expr predicate) = 0;
+  // Conditions that exclude each other, and select the rows for which the predicate's value has
+  // changed since then. Where possible they are ranges that an index can serve.
+  virtual Exprs changedWithTime(Expr predicate) = 0;
+};
+
+}  // namespace kept::algebra

@@ -1,0 +1,42 @@
+// A ledger is a small relation of the extension's own, with a btree index on its first column, an
+// oid. Ledgers are materialized views in schema kept, which keeps them out of dumps and publications.
+//
+// They are used as system catalogs are: with no check of rights, and reading the latest committed
+// rows at any isolation level. The caller's lock on the view that a row is about orders its writers.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pg/handles.hpp"
+
+namespace kept::catalog {
+
+using LedgerRow = std::vector<std::optional<Datum>>;  // values live in the current memory context
+
+// InvalidOid where the extension is not installed.
+Oid ledgerOid(const char* name);
+
+class Ledger {
+ public:
+  explicit Ledger(const char* name);
+
+  [[nodiscard]] std::vector<LedgerRow> all() const;
+  [[nodiscard]] std::vector<LedgerRow> find(Oid key) const;
+  void put(const LedgerRow& row);  // in place of the rows with its key
+  void add(const LedgerRow& row);
+  void erase(Oid key);
+
+ private:
+  void scan(std::optional<Oid> key, FunctionRef<void(HeapTupleData*)> visit) const;
+  [[nodiscard]] std::vector<LedgerRow> read(std::optional<Oid> key) const;
+  [[nodiscard]] HeapTupleData* form(const LedgerRow& row) const;
+
+  pg::OpenRelation relation_;
+};
+
+Datum textDatum(const std::string& text);
+std::string textOf(const std::optional<Datum>& datum);  // empty for null
+
+}  // namespace kept::catalog

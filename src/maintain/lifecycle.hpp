@@ -1,0 +1,39 @@
+// What DDL asks of maintenance. The caller has checked the user's rights and locked the view.
+#pragma once
+
+#include <string>
+
+#include "catalog/declaration.hpp"
+
+namespace kept::maintain {
+
+// Raises unless an analyzed query can be kept as declared, on this server, for this owner.
+// `announce` adds a notice that names any part that is recomputed.
+void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
+                   Oid owner, bool announce);
+
+enum class Refresh {
+  Creation,  // under the statement's snapshot
+  Existing,  // under the latest one; needs ExclusiveLock, so readers go on
+};
+
+// Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
+// gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
+std::uint64_t refresh(Oid view, Refresh kind);
+
+// After the view was made or emptied WITH NO DATA, or labelled while it had none.
+void markUnpopulated(Oid view);
+
+// After the label of a populated view was written or changed. Does not read the sources.
+void declarationChanged(Oid view);
+
+// Before the label is removed: drops all that was kept for the view, and leaves its rows.
+void release(Oid view);
+
+// Whether the relation is a ledger or a view's state, which only the extension may write.
+bool isInternalRelation(Oid relation);
+
+// Raises the view's error if it, or a kept view that it reads, is in that state.
+void raiseIfFailed(Oid view);
+
+}  // namespace kept::maintain

@@ -1,0 +1,10 @@
+#include "pg/postgres.hpp"
+
+extern "C" {
+PG_MODULE_MAGIC;
+PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
+}
+
+void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
+  kept::pg::entry([] {});
+}

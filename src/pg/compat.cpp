@@ -1,0 +1,109 @@
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "rewrite/rewriteHandler.h"
+}
+
+namespace kept::pg {
+
+#if PG_VERSION_NUM >= 160000
+
+bool ownsRelation(Oid relation, Oid role) { return object_ownercheck(RelationRelationId, relation, role); }
+
+void checkQueryPermissions(Query* query) { ExecCheckPermissions(query->rtable, query->rteperminfos, true); }
+
+Oid roleReading(Query* query, RangeTblEntry* entry) {
+  if (entry->perminfoindex == 0) return GetUserId();
+  const Oid role = getRTEPermissionInfo(query->rteperminfos, entry)->checkAsUser;
+  return OidIsValid(role) ? role : GetUserId();
+}
+
+void markNullable(Var* var, int join_index) { var->varnullingrels = bms_make_singleton(join_index); }
+
+Node* expandJoinAliases(Query* query, Node* expression) {
+  return flatten_join_alias_vars(nullptr, query, expression);
+}
+
+void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,
+               Snapshot snapshot) {
+  TU_UpdateIndexes indexes = TU_None;
+  simple_table_tuple_update(target->ri_RelationDesc, row, values, snapshot, &indexes);
+  if (indexes == TU_None || target->ri_NumIndices == 0) return;
+  ExecInsertIndexTuples(target, values, state, true, false, nullptr, NIL, indexes == TU_Summarizing);
+}
+
+void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* values) {
+  ExecInsertIndexTuples(target, values, state, false, false, nullptr, NIL, false);
+}
+
+#else
+
+bool ownsRelation(Oid relation, Oid role) { return pg_class_ownercheck(relation, role); }
+
+void checkQueryPermissions(Query* query) { ExecCheckRTPerms(query->rtable, true); }
+
+Oid roleReading(Query* /*query*/, RangeTblEntry* entry) {
+  return OidIsValid(entry->checkAsUser) ? entry->checkAsUser : GetUserId();
+}
+
+void markNullable(Var* /*var*/, int /*join_index*/) {}
+
+Node* expandJoinAliases(Query* query, Node* expression) { return flatten_join_alias_vars(query, expression); }
+
+void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,
+               Snapshot snapshot) {
+  bool indexes = false;
+  simple_table_tuple_update(target->ri_RelationDesc, row, values, snapshot, &indexes);
+  if (indexes && target->ri_NumIndices > 0)
+    ExecInsertIndexTuples(target, values, state, true, false, nullptr, NIL);
+}
+
+void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* values) {
+  ExecInsertIndexTuples(target, values, state, false, false, nullptr, NIL);
+}
+
+#endif
+
+#if PG_VERSION_NUM >= 180000
+
+void expandGroupReferences(Query* query) {
+  if (!query->hasGroupRTE) return;
+  query->targetList = as<List>(flatten_group_exprs(nullptr, query, as<Node>(query->targetList)));
+  query->havingQual = flatten_group_exprs(nullptr, query, query->havingQual);
+}
+
+Node* virtualColumnExpression(Relation relation, AttrNumber attribute) {
+  if (TupleDescAttr(relation->rd_att, attribute - 1)->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL)
+    return nullptr;
+  return build_generation_expression(relation, attribute);
+}
+
+void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0); }
+
+IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
+  return index_beginscan(table, index, snapshot, nullptr, keys, 0);
+}
+
+MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls) {
+  return heap_form_minimal_tuple(descriptor, values, nulls, 0);
+}
+
+#else
+
+void expandGroupReferences(Query* /*query*/) {}
+
+Node* virtualColumnExpression(Relation /*relation*/, AttrNumber /*attribute*/) { return nullptr; }
+
+void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0, true); }
+
+IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
+  return index_beginscan(table, index, snapshot, keys, 0);
+}
+
+MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls) {
+  return heap_form_minimal_tuple(descriptor, as<Datum>(values), as<bool>(nulls));
+}
+
+#endif
+
+}  // namespace kept::pg

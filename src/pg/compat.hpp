@@ -1,0 +1,35 @@
+// What differs between server versions, for planning and running queries. Part of pg/postgres.hpp.
+// These are plain C wrappers: call them under a guard.
+#pragma once
+
+#if PG_VERSION_NUM >= 160000
+#define KEPT_WALKER(function) function
+#define KEPT_MUTATOR(function) function
+#else
+#define KEPT_WALKER(function) reinterpret_cast<bool (*)()>(reinterpret_cast<void (*)()>(function))
+#define KEPT_MUTATOR(function) reinterpret_cast<Node* (*)()>(reinterpret_cast<void (*)()>(function))
+#endif
+
+namespace kept::pg {
+
+bool ownsRelation(Oid relation, Oid role);
+// Raises unless the current user may read what this one query level reads.
+void checkQueryPermissions(Query* query);
+// The role whose rights apply to a relation of the query.
+Oid roleReading(Query* query, RangeTblEntry* entry);
+// Marks a column of a subquery as coming from the nullable side of an outer join.
+void markNullable(Var* var, int join_index);
+// Replaces the query's references to its own grouping step by the grouped expressions.
+void expandGroupReferences(Query* query);
+Node* expandJoinAliases(Query* query, Node* expression);
+// The expression of a virtual generated column, or null for any other column.
+Node* virtualColumnExpression(Relation relation, AttrNumber attribute);
+void runToCompletion(QueryDesc* query);
+// Updates a row that no one else can be changing, and its index entries.
+void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,
+               Snapshot snapshot);
+void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* values);
+IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys);
+MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls);
+
+}  // namespace kept::pg

@@ -1,0 +1,112 @@
+#include "pg/error.hpp"
+
+#include <new>
+
+#include "pg/postgres.hpp"
+
+namespace kept::pg {
+namespace {
+
+std::string textOf(const char* text) { return text != nullptr ? text : ""; }
+
+void emit(int level, const Report& report) {
+  guard([&] {
+    if (!errstart(level, nullptr)) return;
+    if (report.code != 0) errcode(report.code);
+    errmsg_internal("%s", report.message.c_str());
+    if (!report.detail.empty()) errdetail_internal("%s", report.detail.c_str());
+    if (!report.hint.empty()) errhint("%s", report.hint.c_str());
+    if (report.position > 0) errposition(report.position);
+    errfinish(__FILE__, __LINE__, "pg_kept");
+  });
+}
+
+// A context for each error, so that it outlives the rollback that precedes its handling.
+ErrorData* takeCurrentError() {
+  MemoryContext home = AllocSetContextCreate(TopMemoryContext, "pg_kept error", ALLOCSET_SMALL_SIZES);
+  MemoryContextSwitchTo(home);
+  ErrorData* data = CopyErrorData();
+  FlushErrorState();
+  return data;
+}
+
+}  // namespace
+
+Error::Error(ErrorData* data)
+    : data_(data, [](ErrorData* owned) {
+        if (owned->assoc_context->parent == TopMemoryContext) MemoryContextDelete(owned->assoc_context);
+      }) {}
+
+const char* Error::what() const noexcept { return data_->message != nullptr ? data_->message : ""; }
+
+int Error::code() const { return data_->sqlerrcode; }
+
+Report Error::report() const {
+  return {code(), what(), textOf(data_->detail), textOf(data_->hint), data_->cursorpos};
+}
+
+bool Error::transient() const {
+  const int category = ERRCODE_TO_CATEGORY(code());
+  return code() == ERRCODE_LOCK_NOT_AVAILABLE || category == ERRCODE_TRANSACTION_ROLLBACK ||
+         category == ERRCODE_OPERATOR_INTERVENTION;
+}
+
+void raise(const Report& report) {
+  emit(ERROR, report);
+  std::terminate();
+}
+
+void notice(const Report& report) { emit(NOTICE, report); }
+void warn(const Report& report) { emit(WARNING, report); }
+void log(const std::string& message) { emit(LOG, {.message = message}); }
+
+void checkForInterrupts() {
+  if (INTERRUPTS_PENDING_CONDITION()) call(ProcessInterrupts);
+}
+
+void checkStackDepth() { call(check_stack_depth); }
+
+void detail::runGuarded(FunctionRef<void()> body) {
+  sigjmp_buf* const outer_handler = PG_exception_stack;
+  ErrorContextCallback* const outer_context = error_context_stack;
+  MemoryContextData* const memory = CurrentMemoryContext;
+  sigjmp_buf handler;
+  if (sigsetjmp(handler, 0) == 0) {
+    PG_exception_stack = &handler;
+    try {
+      body();
+    } catch (...) {
+      PG_exception_stack = outer_handler;
+      throw;
+    }
+    PG_exception_stack = outer_handler;
+    return;
+  }
+  PG_exception_stack = outer_handler;
+  error_context_stack = outer_context;
+  ErrorData* data = takeCurrentError();
+  MemoryContextSwitchTo(memory);
+  throw Error(data);
+}
+
+void detail::runEntry(FunctionRef<void()> body) {
+  ErrorData* data = nullptr;
+  int code = ERRCODE_INTERNAL_ERROR;
+  char message[256];
+  try {
+    body();
+    return;
+  } catch (const Error& error) {
+    data = error.data();
+    MemoryContextSetParent(data->assoc_context, ErrorContext);  // freed when the error is flushed
+  } catch (const std::bad_alloc&) {
+    code = ERRCODE_OUT_OF_MEMORY;
+    strlcpy(message, "out of memory", sizeof(message));
+  } catch (const std::exception& error) {
+    strlcpy(message, error.what(), sizeof(message));
+  }
+  if (data != nullptr) ReThrowError(data);
+  ereport(ERROR, errcode(code), errmsg_internal("%s", message));
+}
+
+}  // namespace kept::pg

@@ -1,0 +1,115 @@
+#include "pg/handles.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/resowner.h"
+}
+
+namespace kept::pg {
+namespace {
+
+void setForScope(const char* name, const char* value) {
+  call(set_config_option, name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+void setForScope(const Settings& settings) {
+  for (const auto& [name, value] : settings) {
+    if (value != call(GetConfigOption, name.c_str(), false, false)) setForScope(name.c_str(), value.c_str());
+  }
+}
+
+// Gives C++'s own exceptions an ErrorData too, so that callers handle one kind.
+std::optional<Error> attempt(FunctionRef<void()> body) {
+  try {
+    guard([&] { entry(body); });
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+}  // namespace
+
+OpenRelation::OpenRelation(Oid relation, int lock_mode)
+    : relation_(call(relation_open, relation, lock_mode)) {}
+
+OpenRelation::~OpenRelation() {
+  if (!unwinding_) relation_close(relation_, NoLock);
+}
+
+CachedRow::CachedRow(int cache, Datum key) : cache_(cache), tuple_(call(SearchSysCache1, cache, key)) {}
+
+CachedRow::CachedRow(int cache, Datum first_key, Datum second_key)
+    : cache_(cache), tuple_(call(SearchSysCache2, cache, first_key, second_key)) {}
+
+CachedRow::~CachedRow() {
+  if (tuple_ != nullptr && !unwinding_) ReleaseSysCache(tuple_);
+}
+
+const void* CachedRow::fixedPart() const {
+  if (tuple_ == nullptr) raise({ERRCODE_UNDEFINED_OBJECT, "an object was dropped while it was in use"});
+  return GETSTRUCT(tuple_);
+}
+
+std::optional<Datum> CachedRow::attribute(int number) const {
+  bool null = true;
+  const Datum value = tuple_ != nullptr ? call(SysCacheGetAttr, cache_, tuple_, number, &null) : 0;
+  return null ? std::nullopt : std::optional(value);
+}
+
+UseSnapshot::UseSnapshot(SnapshotData* snapshot) { call(PushCopiedSnapshot, snapshot); }
+
+UseSnapshot::~UseSnapshot() {
+  if (!unwinding_) PopActiveSnapshot();
+}
+
+AsRole::AsRole(Oid role, const Settings& settings) : settings_level_(NewGUCNestLevel()) {
+  GetUserIdAndSecContext(&previous_role_, &previous_context_);
+  SetUserIdAndSecContext(role, previous_context_ | SECURITY_RESTRICTED_OPERATION);
+  setForScope(settings);
+  setForScope("search_path", "pg_catalog, pg_temp");
+}
+
+AsRole::~AsRole() {
+  if (unwinding_) return;
+  AtEOXact_GUC(false, settings_level_);
+  SetUserIdAndSecContext(previous_role_, previous_context_);
+}
+
+WithSettings::WithSettings(const Settings& settings) : level_(NewGUCNestLevel()) { setForScope(settings); }
+
+WithSettings::~WithSettings() {
+  if (!unwinding_) AtEOXact_GUC(false, level_);
+}
+
+std::optional<Error> trySubtransaction(FunctionRef<void()> body) {
+  const InContext same_memory(CurrentMemoryContext);
+  MemoryContextData* const memory = CurrentMemoryContext;
+  ResourceOwnerData* const owner = CurrentResourceOwner;
+  call(BeginInternalSubTransaction, nullptr);
+  MemoryContextSwitchTo(memory);
+  auto error = attempt(body);
+  call(error ? RollbackAndReleaseCurrentSubTransaction : ReleaseCurrentSubTransaction);
+  CurrentResourceOwner = owner;
+  return error;
+}
+
+std::optional<Error> tryTransaction(FunctionRef<void()> body) {
+  const InContext same_memory(CurrentMemoryContext);
+  auto error = attempt([&] {
+    SetCurrentStatementStartTimestamp();
+    call(StartTransactionCommand);
+    body();
+    call(CommitTransactionCommand);
+  });
+  if (error) call(AbortOutOfAnyTransaction);
+  return error;
+}
+
+void seeOwnWrites() {
+  call(CommandCounterIncrement);
+  GetActiveSnapshot()->curcid = GetCurrentCommandId(false);
+}
+
+}  // namespace kept::pg

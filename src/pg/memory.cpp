@@ -1,0 +1,33 @@
+#include "pg/memory.hpp"
+
+#include <new>
+
+#include "pg/postgres.hpp"
+
+namespace kept::pg {
+
+Arena::Arena(const char* name)
+    : context_(call(AllocSetContextCreateInternal, TopMemoryContext, name, ALLOCSET_DEFAULT_SIZES)) {}
+
+Arena::~Arena() { MemoryContextDelete(context_); }
+
+std::size_t Arena::bytes() const { return context_->mem_allocated; }
+
+void Arena::reset() { MemoryContextReset(context_); }
+
+void* Arena::do_allocate(std::size_t bytes, std::size_t /*alignment*/) {
+  if (!AllocHugeSizeIsValid(bytes)) throw std::bad_alloc();
+  void* pointer = MemoryContextAllocExtended(context_, bytes, MCXT_ALLOC_HUGE | MCXT_ALLOC_NO_OOM);
+  if (pointer == nullptr) throw std::bad_alloc();
+  return pointer;
+}
+
+void Arena::do_deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*alignment*/) { pfree(pointer); }
+
+bool Arena::do_is_equal(const memory_resource& other) const noexcept { return this == &other; }
+
+InContext::InContext(MemoryContextData* context) : previous_(MemoryContextSwitchTo(context)) {}
+
+InContext::~InContext() { MemoryContextSwitchTo(previous_); }
+
+}  // namespace kept::pg

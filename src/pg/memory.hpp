@@ -1,0 +1,45 @@
+// Memory contexts as C++ objects.
+#pragma once
+
+#include <boost/container/pmr/memory_resource.hpp>
+#include <cstddef>
+
+#include "pg/fwd.hpp"
+
+namespace kept::pg {
+
+// Owns a memory context, and serves Boost.Container's pmr containers from it. The context hangs
+// under TopMemoryContext, so that only the destructor frees it, never a rollback.
+class Arena final : public boost::container::pmr::memory_resource {
+ public:
+  explicit Arena(const char* name);  // a string literal
+  ~Arena() override;
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+
+  [[nodiscard]] MemoryContextData* context() const { return context_; }
+  [[nodiscard]] std::size_t bytes() const;
+  void reset();
+
+ private:
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override;
+  void do_deallocate(void* pointer, std::size_t bytes, std::size_t alignment) override;
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override;
+
+  MemoryContextData* context_;
+};
+
+// Makes a context the current one for a scope.
+class InContext {
+ public:
+  explicit InContext(MemoryContextData* context);
+  explicit InContext(const Arena& arena) : InContext(arena.context()) {}
+  ~InContext();
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+
+ private:
+  MemoryContextData* previous_;
+};
+
+}  // namespace kept::pg

@@ -1,0 +1,60 @@
+#include "pg/names.hpp"
+
+#include "pg/handles.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/extension.h"
+#include "utils/catcache.h"
+}
+
+namespace kept::pg {
+
+std::string relationName(Oid relation) {
+  const char* name = call(get_rel_name, relation);
+  return name != nullptr ? name : std::to_string(relation);
+}
+
+std::string quotedRelationName(Oid relation) { return '"' + relationName(relation) + '"'; }
+
+std::string qualifiedRelationName(Oid relation) {
+  const char* schema = call(get_namespace_name, call(get_rel_namespace, relation));
+  return call(quote_qualified_identifier, schema, copyText(relationName(relation)));
+}
+
+std::string quoteIdentifier(const std::string& name) { return call(quote_identifier, name.c_str()); }
+
+std::string quoteLiteral(const std::string& text) { return call(quote_literal_cstr, text.c_str()); }
+
+std::string join(const std::vector<std::string>& parts, const std::string& separator) {
+  std::string text;
+  for (std::size_t i = 0; i < parts.size(); ++i) text += (i > 0 ? separator : "") + parts[i];
+  return text;
+}
+
+Oid relationOwner(Oid relation) { return CachedRow(RELOID, relation).form<FormData_pg_class>()->relowner; }
+
+Oid extensionSchema() {
+  const Oid schema = call(get_namespace_oid, "kept", true);
+  // A schema of that name proves nothing: any role may have made it.
+  return OidIsValid(schema) && OidIsValid(call(get_extension_oid, "pg_kept", true)) ? schema : InvalidOid;
+}
+
+Oid extensionFunction(const char* name) {
+  const Oid schema = extensionSchema();
+  const Oid function = guard([&] {
+    Oid found = InvalidOid;
+    CatCList* candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+    for (int i = 0; i < candidates->n_members; ++i) {
+      const auto* candidate = as<FormData_pg_proc>(GETSTRUCT(&candidates->members[i]->tuple));
+      if (candidate->pronamespace == schema) found = candidate->oid;
+    }
+    ReleaseSysCacheList(candidates);
+    return found;
+  });
+  if (OidIsValid(function)) return function;
+  raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "extension \"pg_kept\" is not installed in this database",
+         "", "Run CREATE EXTENSION pg_kept; as a superuser."});
+}
+
+}  // namespace kept::pg

@@ -1,0 +1,73 @@
+// PostgreSQL's headers. Include this last, and only from a .cpp file: it redefines names such as
+// printf, Min and foreach, which would break a C++ header that came after it.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "pg/error.hpp"
+#include "pg/fwd.hpp"
+#include "pg/memory.hpp"
+
+// clang-format off
+extern "C" {
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/dependency.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "fmgr.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+}
+
+#include "pg/nodes.hpp"
+#include "pg/compat.hpp"
+// clang-format on
+
+// Defines a SQL-callable function whose C++ body follows; the body may throw.
+#define KEPT_FUNCTION(name)                                      \
+  static Datum name##_body(FunctionCallInfo fcinfo);             \
+  extern "C" {                                                   \
+  PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                      \
+  PG_FUNCTION_INFO_V1(name);                                     \
+  Datum name(PG_FUNCTION_ARGS) {                                 \
+    return kept::pg::entry([&] { return name##_body(fcinfo); }); \
+  }                                                              \
+  }                                                              \
+  static Datum name##_body([[maybe_unused]] FunctionCallInfo fcinfo)

@@ -1,0 +1,76 @@
+// The algebra's expressions are PostgreSQL's own expression nodes. A reference to a column is a Var
+// whose varno is the column's id. A subquery that reads no table stays inside its expression, and
+// there such a Var has the varlevelsup that leads out of the expression.
+#pragma once
+
+#include <string>
+
+#include "algebra/function_ref.hpp"
+#include "algebra/scalars.hpp"
+#include "pg/fwd.hpp"
+
+namespace kept::query {
+
+using algebra::ColumnId;
+
+inline Node* nodeOf(algebra::Expr expr) { return static_cast<Node*>(const_cast<void*>(expr.handle)); }
+
+struct ColumnType {
+  Oid type = 0;
+  int modifier = -1;
+  Oid collation = 0;
+  std::string name{};  // for explanations; may be empty
+};
+
+// Copies an expression, replacing each reference to a column by what `replace` gives, if not null.
+Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace);
+
+// The external parameters that stand for the time of this batch and of the previous one.
+inline constexpr int kClockParameter = 1;
+inline constexpr int kPreviousClockParameter = 2;
+
+// Allocates in the current memory context.
+class Expressions final : public algebra::Scalars {
+ public:
+  ColumnId addColumn(ColumnType type);
+  [[nodiscard]] const ColumnType& typeOf(ColumnId column) const { return columns_.at(column - 1); }
+  void setName(ColumnId column, std::string name) { columns_.at(column - 1).name = std::move(name); }
+  [[nodiscard]] std::size_t columnCount() const { return columns_.size(); }
+  void forgetColumnsAfter(std::size_t count) { columns_.resize(count); }
+
+  algebra::Expr countRows();                 // count(*)
+  algebra::Expr anyOf(algebra::Expr value);  // the aggregate that gives one of its values
+  algebra::Expr rowNumber(bool share_ties);  // rank() or row_number()
+  algebra::Expr wholeFrame();
+
+  ColumnId newColumn(algebra::Expr like) override;
+  [[nodiscard]] algebra::ColumnSet columnsOf(algebra::Expr expr) const override;
+  [[nodiscard]] std::optional<ColumnId> asColumn(algebra::Expr expr) const override;
+  [[nodiscard]] bool same(algebra::Expr left, algebra::Expr right) const override;
+  algebra::Expr substitute(algebra::Expr expr, const algebra::Substitution& replacements) override;
+  algebra::Expr reference(ColumnId column) override;
+  algebra::Expr nullLike(ColumnId column) override;
+  algebra::Expr boolean(bool value) override;
+  algebra::Expr integer(std::int64_t value) override;
+  algebra::Expr compute(algebra::Operator op, algebra::Expr left, algebra::Expr right) override;
+  algebra::Expr negate(algebra::Expr condition) override;
+  algebra::Expr isNull(algebra::Expr value) override;
+  algebra::Expr choose(algebra::Expr condition, algebra::Expr then, algebra::Expr otherwise) override;
+  algebra::Expr equalAs(const algebra::Key& key, ColumnId other) override;
+  algebra::Expr series(algebra::Expr count) override;
+  algebra::Expr image(const algebra::Columns& columns) override;
+  algebra::Key imageKey(ColumnId image) override;
+  [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;
+  algebra::Key groupingKey(ColumnId column) override;
+  algebra::Expr sum(algebra::Expr integer) override;
+  std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
+  algebra::Expr callOver(algebra::Expr call, ColumnId argument) override;
+  std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;
+  algebra::Expr atPreviousTime(algebra::Expr predicate) override;
+  algebra::Exprs changedWithTime(algebra::Expr predicate) override;
+
+ private:
+  std::vector<ColumnType> columns_;
+};
+
+}  // namespace kept::query
