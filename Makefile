@@ -1,0 +1,100 @@
+# make, make install, make uninstall   build and install the extension
+# make installcheck                    pg_regress against a running server that preloads pg_kept
+#
+# These install their own Debian packages, and use scratch servers on private sockets:
+# make demo                            views over pgbench's tables, under load
+# make test                            every suite below
+# make test-versions                   make test on PostgreSQL 15 to 18 (16 to 18 from conda-forge)
+# make lint                            formatters, linters and compiler warnings
+#
+# make unit      [T='Keys.*']          test/unit, under ASan and UBSan
+# make regress   [T='name ...']        sql/NAME.sql against expected/NAME.out
+# make isolation [T='name ...']        test/isolation/specs/NAME.spec
+# make cluster   [T='-k crash']        test/cluster; T goes to pytest
+# make random    [T='--seed 7']        the differential test; T=--help lists its options
+# make stage                           build for `test/server start|psql|log|stop`
+# make dist, make deb                  a PGXN archive and a Debian package, in build/
+#
+# PG_CONFIG=path chooses the server, OPT=-O0 builds quickly, WERROR=1 makes warnings errors, and
+# SANITIZE=1 builds the module under ASan and UBSan. All four may be set in the environment.
+
+PG_CONFIG ?= pg_config
+OPT ?= -O2 -g
+export PG_CONFIG
+
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" control/pg_kept.control)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed 's/^PostgreSQL \([0-9]*\).*/\1/')
+BUILD := build/pg$(PG_MAJOR)$(if $(SANITIZE),-sanitize)
+
+SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp src/*/*/*.cpp))
+OBJECTS := $(SOURCES:src/%.cpp=$(BUILD)/%.o)
+LIBRARY := $(BUILD)/pg_kept.so
+SQL_PARTS := $(sort $(wildcard control/parts/*.sql))
+
+MODULEDIR = extension
+DATA = control/pg_kept.control $(wildcard control/pg_kept--*--*.sql)
+DATA_built = $(BUILD)/pg_kept--$(EXTVERSION).sql
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=pg_kept --outputdir=$(BUILD)/regress
+EXTRA_CLEAN = build
+override with_llvm = no
+
+ifneq ($(PGXS),)
+include $(PGXS)
+else
+all install uninstall installcheck stage:
+	$(error $(PG_CONFIG) finds no PostgreSQL server headers: install them, or set PG_CONFIG)
+endif
+
+# The module has rules of its own, since those of PGXS put every server's objects beside the sources.
+# A server may name a compiler that only its packager had.
+ifeq ($(shell command -v $(firstword $(CXX))),)
+CXX = c++
+endif
+CCACHE := $(if $(shell command -v ccache),CCACHE_NOHASHDIR=1 ccache)
+
+SERVER_CPPFLAGS = $(patsubst -I%,-isystem %,$(filter -I/% -D_GNU_SOURCE,$(CPPFLAGS) $(ICU_CFLAGS)))
+MODULE_CPPFLAGS = -Isrc $(SERVER_CPPFLAGS) -idirafter control/compat -DPG_KEPT_VERSION=\"$(EXTVERSION)\"
+SANITIZERS = $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+MODULE_CXXFLAGS = -std=c++20 $(OPT) -Wall -Wextra -fPIC -fwrapv -fno-strict-aliasing \
+	-fstack-protector-strong -fno-omit-frame-pointer -fvisibility-inlines-hidden \
+	-fno-semantic-interposition $(SANITIZERS) $(PG_CXXFLAGS)
+MODULE_LIBS = $(or $(strip $(ICU_LIBS)),-licui18n -licuuc)
+COMPILE = $(CXX) $(MODULE_CPPFLAGS) $(MODULE_CXXFLAGS) $(if $(WERROR),-Werror)
+
+# Rewrites a file only when its text differs, so that new flags or a removed source cause a rebuild.
+record = @mkdir -p $(@D); echo '$(1)' | cmp -s - $@ || echo '$(1)' >$@
+
+$(BUILD)/flags: FORCE
+	$(call record,$(COMPILE))
+
+$(BUILD)/inputs: FORCE
+	$(call record,$(SOURCES) $(SQL_PARTS))
+
+$(BUILD)/%.o: src/%.cpp $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(if $(V),,@echo CXX $<;) $(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -MMD -MP -c -o $@ $<
+
+$(LIBRARY): $(OBJECTS) $(BUILD)/inputs
+	$(if $(V),,@echo LINK $@;) $(CXX) -shared $(SANITIZERS) -Wl,-Bsymbolic -o $@ $(OBJECTS) $(LDFLAGS) $(MODULE_LIBS)
+
+$(DATA_built): $(SQL_PARTS) $(BUILD)/inputs
+	@cat /dev/null $(SQL_PARTS) >$@
+
+-include $(OBJECTS:.o=.d)
+
+all: $(LIBRARY)
+install: install-library
+uninstall: uninstall-library
+
+install-library: $(LIBRARY)
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)'
+	$(INSTALL_SHLIB) $< '$(DESTDIR)$(pkglibdir)/'
+
+uninstall-library:
+	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(LIBRARY))'
+
+include test/suites.mk
+
+.PHONY: FORCE all install uninstall install-library uninstall-library

@@ -1,0 +1,51 @@
+from typing import Any
+
+import psycopg2
+
+
+class Session:
+    """One connection, in autocommit mode: a test writes its own BEGIN and COMMIT."""
+
+    def __init__(self, **parameters: Any) -> None:
+        self.connection = psycopg2.connect(**parameters)
+        self.connection.autocommit = True
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    @property
+    def pid(self) -> int:
+        return int(self.connection.get_backend_pid())
+
+    @property
+    def notices(self) -> list[str]:
+        return list(self.connection.notices)
+
+    def execute(self, sql: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        """Returns the rows of the last statement. Several statements run as one transaction."""
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql, parameters or None)
+            return list(cursor.fetchall()) if cursor.description else []
+
+    def column(self, sql: str, *parameters: Any) -> list[Any]:
+        return [value for (value,) in self.execute(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        (value,) = self.column(sql, *parameters)
+        return value
+
+    def keep(self, view: str, query: str, options: str = "kept.maintain = 'async'") -> None:
+        self.execute(f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {query}")
+
+    def sync(self, view: str | None = None) -> None:
+        self.execute("CALL kept.sync(%s)", view)
+
+    def status(self, view: str, column: str = "state") -> Any:
+        """One column of the view's row in kept.views."""
+        return self.value(f"SELECT {column} FROM kept.views WHERE matview = %s::regclass", view)
