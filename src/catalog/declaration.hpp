@@ -1,6 +1,7 @@
 // What the user declared for a kept view. It is stored in the view's security label.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,11 +30,26 @@ struct Declaration {
   std::string worker{};      // empty for the database's default worker
   OldRows old_rows = OldRows::Automatic;
   std::string notify{};
-  pg::Settings settings{};  // pinned at creation
+  pg::Settings settings{};      // pinned at creation
+  std::vector<int> not_null{};  // attribute numbers, ascending: declared, or else asserted
+  bool frozen = false;          // whether the declared schema came from kept.freeze
+  // The options that were given, as catalog/options.hpp prints them. They set the fields above.
+  std::map<std::string, std::string> options{};
 };
+
+inline constexpr const char* kLabelProvider = "kept";
+
+// Whether the relation has a label, be it readable or not.
+bool isKept(Oid relation);
 
 // Nothing for a relation that is not a kept view.
 std::optional<Declaration> readDeclaration(Oid view);
+
+// Raises for a relation that is not a kept view.
+Declaration requireDeclaration(Oid view);
+
+// Writes the label and the columns' NOT NULL marks; nothing removes both. Reads no row.
+void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
 
 // Every kept view of this database.
 std::vector<Oid> keptViews();

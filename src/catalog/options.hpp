@@ -1,0 +1,30 @@
+// The kept.* options that are stored as given, and the settings that a view pins. The options that
+// describe columns (schema, freeze, assert_not_null) are resolved in declare/ and stored as columns.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "catalog/declaration.hpp"
+
+namespace kept::catalog {
+
+// Names are given without "kept.".
+bool isOption(const std::string& name);
+void requireOption(const std::string& name);
+
+// Each raises for an unknown name or a bad value, listing the valid ones.
+void setOption(Declaration& declaration, const std::string& name, const std::string& value);
+void resetOption(Declaration& declaration, const std::string& name);
+bool booleanOption(const std::string& name, const std::string& value);
+
+// The session's values of the settings that can change a built-in function's result.
+pg::Settings currentSettings();
+
+// Raises unless the name is one of those settings.
+void pinSetting(Declaration& declaration, const std::string& name, const std::string& value);
+
+// Raises if this server does not accept one of the values.
+void checkSettings(const pg::Settings& settings);
+
+}  // namespace kept::catalog
