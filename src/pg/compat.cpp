@@ -78,6 +78,11 @@ Node* virtualColumnExpression(Relation relation, AttrNumber attribute) {
   return build_generation_expression(relation, attribute);
 }
 
+bool isValidNotNull(TupleDesc descriptor, int attribute) {
+  const char state = TupleDescCompactAttr(descriptor, attribute - 1)->attnullability;
+  return state == ATTNULLABLE_VALID;
+}
+
 void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0); }
 
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
@@ -93,6 +98,10 @@ MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const b
 void expandGroupReferences(Query* /*query*/) {}
 
 Node* virtualColumnExpression(Relation /*relation*/, AttrNumber /*attribute*/) { return nullptr; }
+
+bool isValidNotNull(TupleDesc descriptor, int attribute) {
+  return TupleDescAttr(descriptor, attribute - 1)->attnotnull;
+}
 
 void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0, true); }
 

@@ -24,6 +24,8 @@ void expandGroupReferences(Query* query);
 Node* expandJoinAliases(Query* query, Node* expression);
 // The expression of a virtual generated column, or null for any other column.
 Node* virtualColumnExpression(Relation relation, AttrNumber attribute);
+// False also for a NOT NULL constraint that is NOT VALID.
+bool isValidNotNull(TupleDesc descriptor, int attribute);
 void runToCompletion(QueryDesc* query);
 // Updates a row that no one else can be changing, and its index entries.
 void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,

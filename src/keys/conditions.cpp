@@ -1,0 +1,106 @@
+// What a filter or join condition says of the rows that pass it.
+#include <algorithm>
+
+#include "keys/closure.hpp"
+#include "keys/rules.hpp"
+
+namespace kept::keys {
+namespace {
+
+using Kind = Shape::Kind;
+
+// Variables that are not null where the condition is true.
+Variables rejectedNulls(const Context& context, Knowledge& known, Expr condition) {
+  if (context.scalars.asColumn(condition)) return {evaluate(context, known, condition)};
+  const Shape shape = context.facts.shape(condition);
+  if (shape.kind == Kind::IsNotNull) return {evaluate(context, known, shape.arguments.front())};
+  if (shape.kind != Kind::And && shape.kind != Kind::Or) return {evaluate(context, known, condition)};
+
+  std::vector<Variables> arms;
+  for (const Expr arm : shape.arguments) arms.push_back(rejectedNulls(context, known, arm));
+  Variables rejected;
+  if (shape.kind == Kind::And) {
+    for (const Variables& arm : arms) rejected.insert(rejected.end(), arm.begin(), arm.end());
+    return rejected;
+  }
+  for (const auto& [column, variable] : known.columns) rejected.push_back(variable);
+  Closure non_null = Closure::ofNonNulls(known);
+  const auto keep = [&](bool contained) {
+    const auto fails = [&](Variable variable) { return non_null.contains(variable) != contained; };
+    rejected.erase(std::remove_if(rejected.begin(), rejected.end(), fails), rejected.end());
+  };
+  keep(false);  // what holds without the condition keeps its own proof
+  for (const Variables& arm : arms) {
+    non_null.deriveFrom(arm);
+    keep(true);
+  }
+  return rejected;
+}
+
+void addDependencies(const Context& context, Knowledge& known, Expr condition) {
+  const Shape shape = context.scalars.asColumn(condition) ? Shape{} : context.facts.shape(condition);
+  const auto argument = [&](std::size_t i) { return evaluate(context, known, shape.arguments[i]); };
+  const auto name = [&](std::size_t i) { return context.facts.describe(shape.arguments[i]); };
+  if (shape.kind == Kind::Equal || shape.kind == Kind::NotDistinct) {
+    const Variable left = argument(0);
+    known.equate(left, argument(1), because({name(0) + " equals " + name(1)}));
+  } else if (shape.kind == Kind::IsNull) {
+    known.determine({}, {known.imageOf(argument(0))}, because({name(0) + " is null"}));
+  } else if (shape.kind == Kind::AtMostOne) {
+    const Variable number = argument(0);
+    if (known.variables[number].counts_from_one) known.determine({}, {number}, because({name(0) + " is 1"}));
+  } else {
+    known.determine({}, {evaluate(context, known, condition)},
+                    because({"the filter on " + context.facts.describe(condition)}));
+  }
+}
+
+// The predicate over the columns that now carry its values, if they all still exist.
+std::optional<Expr> overPresentColumns(const Context& context, const Knowledge& known,
+                                       const Predicate& predicate, const algebra::ColumnSet& candidates) {
+  algebra::Substitution renaming;
+  for (const auto& read : predicate.reads) {
+    const auto carrier = std::find_if(candidates.begin(), candidates.end(), [&](ColumnId column) {
+      return known.columns.contains(column) && known.columns.at(column) == read.second;
+    });
+    if (carrier == candidates.end()) return std::nullopt;
+    renaming.emplace(read.first, context.scalars.reference(*carrier));
+  }
+  return context.scalars.substitute(predicate.condition, renaming);
+}
+
+void establishPredicates(const Context& context, Knowledge& known, const Exprs& conditions) {
+  if (known.predicates.empty()) return;
+  algebra::Columns candidates;
+  for (const auto& [column, variable] : known.columns) candidates.push_back(column);
+  const algebra::ColumnSet filtered = algebra::Builder(context.scalars).reads(conditions);
+  for (const Predicate& predicate : known.predicates) {
+    auto present = overPresentColumns(context, known, predicate, filtered);
+    if (!present) present = overPresentColumns(context, known, predicate, algebra::setOf(candidates));
+    if (!present || !context.facts.implies(conditions, *present)) continue;
+    known.inferNotNull({}, {predicate.holds}, because({"a filter implies the index's predicate"}));
+  }
+}
+
+}  // namespace
+
+Exprs conjunctsOf(const Context& context, const Exprs& conditions) {
+  Exprs conjuncts;
+  for (const Expr condition : conditions) {
+    const Shape shape = context.scalars.asColumn(condition) ? Shape{} : context.facts.shape(condition);
+    const Exprs parts = shape.kind == Kind::And ? conjunctsOf(context, shape.arguments) : Exprs{condition};
+    conjuncts.insert(conjuncts.end(), parts.begin(), parts.end());
+  }
+  return conjuncts;
+}
+
+void assume(const Context& context, Knowledge& known, const Exprs& conditions) {
+  const Exprs conjuncts = conjunctsOf(context, conditions);
+  for (const Expr condition : conjuncts) {
+    addDependencies(context, known, condition);
+    known.inferNotNull({}, rejectedNulls(context, known, condition));
+  }
+  establishPredicates(context, known, conjuncts);
+}
+
+}  // namespace kept::keys

@@ -1,0 +1,160 @@
+#include "keys/inference.hpp"
+
+#include <algorithm>
+#include <deque>
+
+#include "keys/closure.hpp"
+
+namespace kept::keys {
+namespace {
+
+using algebra::Columns;
+
+constexpr std::size_t kMostKeys = 8;
+constexpr std::size_t kMostSearches = 64;
+// A subplan's rules are copied for each use of it, so a chain of self-joins doubles them each time.
+constexpr std::size_t kMostDependencies = 4000;
+
+class KeySearch {
+ public:
+  explicit KeySearch(const Knowledge& known) : known_(known), closure_(Closure::ofDependencies(known)) {}
+
+  std::optional<InferredKey> minimal(Columns columns) {
+    if (!isKey(columns)) return std::nullopt;
+    for (std::size_t i = columns.size(); i-- > 0;) {
+      Columns fewer = columns;
+      fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
+      if (isKey(fewer)) columns = std::move(fewer);
+    }
+    isKey(columns);
+    return InferredKey{std::move(columns), closure_.proofOf({known_.row})};
+  }
+
+  // Any other key lacks a column of each one found, so the search goes on without each in turn.
+  std::vector<InferredKey> several(const Columns& columns) {
+    std::vector<InferredKey> keys;
+    std::deque<Columns> open{columns};
+    for (std::size_t n = 0; n < kMostSearches && keys.size() < kMostKeys && !open.empty();
+         ++n, open.pop_front()) {
+      auto key = minimal(open.front());
+      if (!key) continue;
+      for (const ColumnId column : key->columns) std::erase(open.emplace_back(open.front()), column);
+      const auto same = [&](const InferredKey& other) { return other.columns == key->columns; };
+      if (std::none_of(keys.begin(), keys.end(), same)) keys.push_back(std::move(*key));
+    }
+    std::stable_sort(keys.begin(), keys.end(), [](const InferredKey& first, const InferredKey& second) {
+      return first.columns.size() < second.columns.size();
+    });
+    return keys;
+  }
+
+ private:
+  bool isKey(const Columns& columns) {
+    Variables given{kEvaluation};
+    for (const ColumnId column : columns) {
+      if (const auto own = known_.columns.find(column); own != known_.columns.end())
+        given.push_back(own->second);
+    }
+    closure_.deriveFrom(given);
+    return closure_.contains(known_.row);
+  }
+
+  const Knowledge& known_;
+  Closure closure_;
+};
+
+}  // namespace
+
+std::optional<InferredKey> Inference::keyWithin(const algebra::PlanPtr& plan, const Columns& columns) {
+  return KeySearch(knowledgeOf(plan)).minimal(columns);
+}
+
+std::vector<InferredKey> Inference::keysWithin(const algebra::PlanPtr& plan, const Columns& columns) {
+  return KeySearch(knowledgeOf(plan)).several(columns);
+}
+
+algebra::ColumnSet Inference::notNull(const algebra::PlanPtr& plan) {
+  const Knowledge& known = knowledgeOf(plan);
+  const Closure non_null = Closure::ofNonNulls(known);
+  algebra::ColumnSet columns;
+  for (const auto& [column, variable] : known.columns) {
+    if (non_null.contains(variable)) columns.insert(column);
+  }
+  return columns;
+}
+
+const Knowledge& Inference::knowledgeOf(const algebra::PlanPtr& plan) {
+  if (const auto found = known_.find(plan); found != known_.end()) return found->second;
+  Inputs inputs;
+  for (const algebra::PlanPtr& input : plan->inputs) inputs.push_back(&knowledgeOf(input));
+  Knowledge known = applyRule(*plan, inputs);
+  if (known.dependencies.size() > kMostDependencies) known = summarize(*plan, known);
+
+  known.is_volatile =
+      callsVolatile(*plan) ||
+      std::any_of(inputs.begin(), inputs.end(), [](const auto* input) { return input->is_volatile; });
+  // A join tells that its input is lateral by these, whether or not a rule mentions them.
+  for (const ColumnId column : free_.of(plan)) {
+    if (!known.free.contains(column)) known.free[column] = known.addVariable(context_.isExact(column));
+  }
+  if (known.free.empty() && !known.is_volatile) known.replaceEvaluation({});
+  return known_[plan] = std::move(known);
+}
+
+Knowledge Inference::applyRule(const Plan& plan, const Inputs& inputs) const {
+  if (plan.as<algebra::Scan>()) return scan(context_, plan);
+  if (plan.as<algebra::Values>()) return values(context_, plan);
+  if (plan.as<algebra::Join>()) return join(context_, plan, inputs);
+  if (plan.as<algebra::UnionAll>()) return unionAll(context_, plan, inputs);
+  if (plan.as<algebra::SetOperation>()) return setOperation(context_, plan, inputs);
+  if (inputs.size() != 1) return opaque(context_, plan);
+
+  Knowledge known = *inputs.front();
+  if (const auto* op = plan.as<algebra::Project>())
+    return project(context_, plan.columns, op->values, std::move(known));
+  if (plan.as<algebra::Unnest>()) return unnest(context_, plan, std::move(known));
+  if (plan.as<algebra::Aggregate>()) return aggregate(context_, plan, std::move(known));
+  if (plan.as<algebra::Window>()) return window(context_, plan, std::move(known));
+  if (plan.as<algebra::TopK>()) return topK(context_, plan, std::move(known));
+  if (const auto* op = plan.as<algebra::Filter>()) {
+    assume(context_, known, op->conditions);
+  } else if (plan.as<algebra::Clocked>()) {
+    addOpaqueColumns(context_, known, algebra::addedColumns(plan));
+  } else if (!plan.as<algebra::Materialize>()) {
+    return opaque(context_, plan);
+  }
+  return known;
+}
+
+bool Inference::callsVolatile(const Plan& plan) const {
+  bool found = false;
+  const auto check = [&](Expr expr) {
+    found = found || (expr && context_.facts.isVolatile(expr));
+    return expr;
+  };
+  algebra::withExpressions(plan, check);
+  if (const auto* op = plan.as<algebra::Opaque>()) check(op->query);
+  if (const auto* op = plan.as<algebra::Values>()) {
+    for (const Exprs& row : op->rows) std::for_each(row.begin(), row.end(), check);
+  }
+  return found;
+}
+
+// Keeps the plan's own keys, non-null columns and literals, and forgets how they came about.
+Knowledge Inference::summarize(const Plan& plan, const Knowledge& known) const {
+  Knowledge summary = opaque(context_, plan);
+  const Closure non_null = Closure::ofNonNulls(known);
+  for (const auto& [column, variable] : known.columns) {
+    const Variable kept = summary.columns.at(column);
+    if (non_null.contains(variable)) summary.inferNotNull({}, {kept}, non_null.proofOf({variable}));
+    summary.variables[kept].literals = known.variables[variable].literals;
+  }
+  for (InferredKey& key : KeySearch(known).several(plan.columns)) {
+    Variables variables;
+    for (const ColumnId column : key.columns) variables.push_back(summary.columns.at(column));
+    summary.addKey(std::move(variables), std::move(key.proof));
+  }
+  return summary;
+}
+
+}  // namespace kept::keys
