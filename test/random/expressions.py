@@ -1,0 +1,210 @@
+"""Scalar expressions. None can fail, and none depends on the order in which rows are read."""
+
+from dataclasses import replace
+
+from context import Context
+from fragment import COLUMNS, SIMPLEST, Fragment, sql
+
+TYPES = list(COLUMNS.values())
+COMPARISONS = ["=", "=", "<>", "<", "<=", ">", ">="]
+LITERALS = {
+    "int": ["0", "1", "2", "3", "4"],
+    "numeric": ["0.0", "1", "1.0", "1.00", "2.5", "2.50", "-0.125", "3.75"],
+    "text": ["''", "'x'", "'X'", "'y'", "'é'", "'it''s'"],
+}
+
+# A template, then the types of its arguments.
+FUNCTIONS = {
+    "int": [
+        ("({} + {})", "int", "int"),
+        ("({} - {})", "int", "int"),
+        ("({} % 2)", "int"),
+        ("({} / nullif({}, 0))", "int", "int"),
+        ("greatest({}, {})", "int", "int"),
+        ("length({})", "text"),
+        ("({})::int", "bool"),
+    ],
+    "numeric": [
+        ("({} + {})", "numeric", "numeric"),
+        ("({} * {})", "numeric", "int"),
+        ("round({}, 1)", "numeric"),
+        ("({})::numeric", "int"),
+    ],
+    "text": [
+        ("({} || {})", "text", "text"),
+        ("lower({})", "text"),
+        ("left({}, 1)", "text"),
+        ("concat({}, {})", "text", "int"),
+        ("({})::text", "numeric"),
+    ],
+    "bool": [
+        ("({} AND {})", "bool", "bool"),
+        ("({} OR {})", "bool", "bool"),
+        ("({} OR {})", "bool", "bool"),
+        ("(NOT {})", "bool"),
+        ("({} IS NOT TRUE)", "bool"),
+        ("({} IN (0, 2, {}))", "int", "int"),
+        ("({} LIKE 'x%')", "text"),
+    ],
+}
+
+ANY_TYPE_AGGREGATES = {
+    "int": ["count({0})", "count(DISTINCT {0})"],
+    "numeric": [],
+    "text": ["array_agg({0} ORDER BY ({0})::text)", "jsonb_agg({0} ORDER BY ({0})::text DESC)"],
+}
+# Where an aggregate picks among equal numerics, trim_scale hides whether it took 1.0 or 1.00.
+# Quarters add up exactly as floats.
+AGGREGATES = {
+    "int": [
+        *[("count(*)", "int")] * 3,
+        ("min({0})", "int"),
+        ("max({0})", "int"),
+        ("bit_xor({0})", "int"),
+        ("product_mod_7({0})", "int"),
+        ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {0})", "int"),
+        ("mode() WITHIN GROUP (ORDER BY {0})", "int"),
+    ],
+    "numeric": [
+        *[(f"{name}({{0}})", kind) for name in ("sum", "sum", "avg") for kind in ("int", "numeric")],
+        ("sum(DISTINCT {0})", "int"),
+        ("var_samp({0})", "int"),
+        ("stddev_pop({0})", "numeric"),
+        ("min({0})", "numeric"),
+        ("max({0})", "numeric"),
+        ("sum(({0})::float8 / 4)", "int"),
+        ("percentile_cont(0.5) WITHIN GROUP (ORDER BY {0})", "int"),
+    ],
+    "text": [
+        ("min({0})", "text"),
+        ("max({0})", "text"),
+        ("string_agg({0}, ',' ORDER BY {0})", "text"),
+        ("string_agg(DISTINCT {0}, '/' ORDER BY {0})", "text"),
+        ("bool_and({0})", "bool"),
+        ("bool_or({0})", "bool"),
+    ],
+}
+
+
+def column(context: Context, kind: str) -> Fragment:
+    visible = context.outer if context.outer and context.chance(0.2) else context.local + context.computed
+    candidates = [candidate for candidate in visible if candidate.kind == kind]
+    return context.pick(candidates) if candidates else Fragment(kind, SIMPLEST[kind])
+
+
+def literal(context: Context, kind: str) -> Fragment:
+    return Fragment(kind, f"({context.pick([*LITERALS[kind], 'NULL'])})::{kind}")
+
+
+def expression(context: Context, kind: str, depth: int = 2) -> Fragment:
+    if kind == "bool":
+        return condition(context, depth)
+    if depth > 0 and wants_subquery(context, 0.04):
+        return scalar_subquery(context, kind)
+    if depth <= 0 or context.chance(0.65):
+        return column(context, kind)
+    if context.chance(0.2):
+        branches = [expression(context, kind, depth - 1) for _ in range(2)]
+        return sql(kind, "CASE WHEN {} THEN {} ELSE {} END", condition(context, depth - 1), *branches)
+    if context.chance(0.2):
+        return sql(kind, "coalesce({}, {})", expression(context, kind, depth - 1), literal(context, kind))
+    return function_call(context, kind, depth)
+
+
+def function_call(context: Context, kind: str, depth: int) -> Fragment:
+    template, *arguments = context.pick(FUNCTIONS[kind])
+    return sql(kind, template, *(expression(context, argument, depth - 1) for argument in arguments))
+
+
+def condition(context: Context, depth: int = 2) -> Fragment:
+    if wants_subquery(context, 0.12):
+        return subquery_test(context)
+    if depth > 0 and context.chance(0.3):
+        return function_call(context, "bool", depth)
+    if "clock" in context.features and context.chance(0.02):
+        # Years away on either side, so that no row crosses the bound during a run.
+        bound = "(date '1990-01-01' + least(greatest({}, 0), 4)::int * 40000 < {})"
+        return sql("bool", bound, column(context, "int"), context.pick(["now()", "current_date"]))
+    kind = context.pick(TYPES)
+    left = expression(context, kind, depth - 1)
+    if context.chance(0.15):
+        return sql("bool", context.pick(["({} IS NULL)", "({} IS NOT NULL)"]), left)
+    right = literal(context, kind) if context.chance(0.4) else expression(context, kind, depth - 1)
+    return sql("bool", "({} {} {})", left, context.pick([*COMPARISONS, "IS DISTINCT FROM"]), right)
+
+
+def link(context: Context, left: tuple[Fragment, ...], right: tuple[Fragment, ...], operator: str) -> Fragment:
+    """Compares a column of one side with a column of the other."""
+    kind = context.pick(["int", *TYPES])
+    sides = [column(replace(context, local=side, outer=(), computed=()), kind) for side in (left, right)]
+    return sql("bool", "({} {} {})", sides[0], operator, sides[1])
+
+
+def where(context: Context, probability: float = 0.3) -> Fragment:
+    """A WHERE clause or nothing. In a subquery it usually correlates, with any level above."""
+    tests = [condition(context)] if context.chance(probability) else []
+    if context.outer and context.chance(0.7):
+        tests.append(link(context, context.local, context.outer, context.pick(["=", "=", *COMPARISONS])))
+    if len(tests) == 2:
+        tests = [sql("bool", context.pick(["({} AND {})", "({} AND {})", "({} OR {})"]), *tests)]
+    return sql("", " WHERE {}", *tests) if tests else sql("", "")
+
+
+def aggregate(context: Context, kind: str, over: str = "") -> Fragment:
+    # An aggregate whose arguments named only outer columns would belong to the outer query.
+    context = context.uncorrelated()
+    choices = AGGREGATES[kind] + [(call, context.pick(TYPES)) for call in ANY_TYPE_AGGREGATES[kind]]
+    if over:
+        choices = [choice for choice in choices if "ORDER" not in choice[0] and "DISTINCT" not in choice[0]]
+    call, argument = context.pick(choices)
+    children = [expression(context, argument, 1)] if "{0}" in call else []
+    template = call
+    if context.chance(0.2):
+        template += f" FILTER (WHERE {{{len(children)}}})"
+        children.append(condition(context, 1))
+    template += over
+    if kind == "numeric" and call.startswith(("min", "max")):
+        template = f"trim_scale({template})"
+    elif "float8" in call or "_cont" in call or (kind == "text" and not call.startswith(("m", "string"))):
+        template = f"({template})::{kind}"
+    return sql(kind, template, *children)
+
+
+def total_order(context: Context, alias: str) -> str:
+    """An ORDER BY list under which only identical rows tie."""
+    directions = ["", "", " DESC", " NULLS FIRST", " DESC NULLS LAST"]
+    names = context.random.sample(list(COLUMNS), len(COLUMNS))
+    return ", ".join([*(f"{alias}.{name}{context.pick(directions)}" for name in names), f"scale({alias}.n)"])
+
+
+def wants_subquery(context: Context, probability: float) -> bool:
+    return "subquery" in context.features and context.chance(probability) and context.spend()
+
+
+def scalar_subquery(context: Context, kind: str) -> Fragment:
+    if context.chance(0.2):
+        alias = context.alias()
+        value = column(context.subquery().reading(alias), kind)
+        lookup = f"(SELECT {{}} FROM keyed {alias} WHERE {alias}.a = {{}})"
+        return sql(kind, lookup, value, column(replace(context, computed=()), "int"))
+    source, alias = context.subquery().source()
+    inner = context.subquery().reading(alias)
+    if context.chance(0.7):
+        return sql(kind, "(SELECT {} FROM {}{})", aggregate(inner, kind), source, where(inner))
+    first = "(SELECT {} FROM {}{} ORDER BY {} LIMIT 1)"
+    return sql(kind, first, expression(inner, kind, 1), source, where(inner), total_order(inner, alias))
+
+
+def subquery_test(context: Context) -> Fragment:
+    source, alias = context.subquery().source()
+    inner = context.subquery().reading(alias)
+    rest = sql("", "FROM {}{}", source, where(inner))
+    if context.chance(0.35):
+        return sql("bool", context.pick(["EXISTS (SELECT {})", "(NOT EXISTS (SELECT {}))"]), rest)
+    if context.chance(0.2):
+        pairs = [column(side, kind) for side in (context, inner) for kind in ("int", "text")]
+        template = "(({}, {}) " + context.pick(["IN", "NOT IN"]) + " (SELECT {}, {} {}))"
+        return sql("bool", template, *pairs, rest)
+    kind = context.pick(TYPES)
+    test = context.pick(["IN", "NOT IN", *(f"{context.pick(COMPARISONS)} {each}" for each in ("ANY", "ALL"))])
+    return sql("bool", "({} {} (SELECT {} {}))", column(context, kind), test, expression(inner, kind, 1), rest)

@@ -1,0 +1,117 @@
+"""Runs a scenario and finds the first way in which a view goes wrong."""
+
+from contextlib import contextmanager
+from typing import Iterator
+
+import psycopg2
+from harness import Server, Session, difference, wait_until
+
+from scenario import Scenario, View
+
+
+class Failure(Exception):
+    """Kind "invalid" blames the scenario: PostgreSQL itself refused it."""
+
+    def __init__(self, kind: str, detail: str, view: str | None = None) -> None:
+        super().__init__(f"{view or 'the round'}: {kind}: {detail.strip()}")
+        self.kind, self.view = kind, view
+
+
+@contextmanager
+def errors_are(kind: str, view: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except psycopg2.Error as error:
+        if error.pgcode is None:
+            raise Failure("crash", str(error), view) from None
+        raise Failure(kind if kind == "invalid" else f"{kind} ({error.pgcode})", str(error), view) from None
+
+
+class Player:
+    def __init__(self, server: Server, options: str) -> None:
+        self.server, self.options = server, options
+        self.session = server.connect()
+
+    def prepare(self) -> None:
+        """A view that outlives the rounds saves making a slot and a worker for each."""
+        self.session.execute("CREATE TABLE public.anchor (id int PRIMARY KEY)")
+        self.session.keep("public.anchored", "TABLE public.anchor")
+
+    def play(self, scenario: Scenario) -> Failure | None:
+        crashes = len(self.server.crashes())
+        failure = None
+        try:
+            self._play(scenario)
+        except Failure as found:
+            failure = found
+        self.session.close()
+        self.session = wait_until(self._connect, "the server to accept connections")
+        reports = self.server.crashes()[crashes:]
+        return Failure("crash", "\n".join(reports)) if reports else failure
+
+    def _connect(self) -> Session | None:
+        try:
+            return self.server.connect()
+        except psycopg2.OperationalError:
+            return None
+
+    def _play(self, scenario: Scenario) -> None:
+        with errors_are("failed set-up"):
+            self.session.execute(";".join(scenario.setup()))
+        for view in scenario.views:
+            with errors_are("invalid", view.name):
+                self.session.execute(str(view.query))
+            with errors_are("refused", view.name):
+                self.session.execute(self.create_statement(view))
+        kept = [view for view in scenario.views if view.kind == "kept"]
+        baseline = self.check(kept, None)
+        for batch in scenario.batches():
+            for transaction in batch:
+                with errors_are("failed write"):
+                    self.session.execute(transaction)
+            self.check(kept, baseline)
+
+    def create_statement(self, view: View) -> str:
+        return view.create(self.options)
+
+    def check(self, views: list[View], baseline: dict[str, int] | None) -> dict[str, int]:
+        """Returns each view's count of recomputes. Sources come first, so the first at fault is blamed."""
+        with errors_are("failed sync"):
+            self.session.execute("CALL kept.sync(timeout => '30 s')")
+            rows = self.session.execute("SELECT matview::text, state, strategy, recomputes, error FROM kept.views")
+        statuses = {name: status for name, *status in rows}
+        for view in views:
+            state, strategy, recomputes, error = statuses[view.name]
+            if state != "ready":
+                raise Failure(f"in state {state}", str(error), view.name)
+            if strategy != "incremental":
+                raise Failure("not incremental", f"its strategy is {strategy}", view.name)
+            self.compare(view)
+            if baseline and recomputes != baseline[view.name]:
+                raise Failure("recomputed", f"from {baseline[view.name]} to {recomputes} times", view.name)
+        return {view.name: statuses[view.name][2] for view in views}
+
+    def compare(self, view: View) -> None:
+        with errors_are("failed read", view.name):
+            found = difference(self.session, view.name, str(view.query))
+        if found:
+            raise Failure("wrong rows", found, view.name)
+
+
+class GeneratorCheck(Player):
+    """Tests the test: an ordinary view, refreshed under other plans, must equal its query too."""
+
+    OTHER_PLANS = "".join(f"SET LOCAL enable_{method} = off; " for method in ("hashagg", "hashjoin", "seqscan"))
+
+    def prepare(self) -> None:
+        pass
+
+    def create_statement(self, view: View) -> str:
+        return view.create("fillfactor = 100")
+
+    def check(self, views: list[View], baseline: dict[str, int] | None) -> dict[str, int]:
+        for view in views:
+            with errors_are("failed refresh", view.name):
+                self.session.execute(f"{self.OTHER_PLANS}REFRESH MATERIALIZED VIEW {view.name}")
+            self.compare(view)
+        return {}

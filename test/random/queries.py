@@ -1,0 +1,298 @@
+"""Random queries: one function for each operator, nesting through Context.source.
+
+Every query has exactly one right answer as a bag of row text. Whatever picks among rows is given a
+total order, and whatever picks among equal numerics (1.0, 1.00) has its output's scale trimmed.
+"""
+
+from dataclasses import replace
+from random import Random
+from typing import Callable
+
+from context import Budget, Context
+from expressions import (
+    COMPARISONS,
+    TYPES,
+    aggregate,
+    column,
+    condition,
+    expression,
+    link,
+    literal,
+    scalar_subquery,
+    subquery_test,
+    total_order,
+    where,
+)
+from fragment import COLUMNS, Fragment, listed, select_list, sql
+
+
+def outputs(context: Context) -> Fragment:
+    return select_list([expression(context, kind) for kind in TYPES])
+
+
+def select(context: Context, sources: Fragment, filtered: float = 0.3) -> Fragment:
+    return sql("query", "SELECT {} FROM {}{}", outputs(context), sources, where(context, filtered))
+
+
+def with_trimmed_scale(context: Context, inner: Fragment) -> Fragment:
+    return sql("query", "SELECT a, b, trim_scale(n) AS n, t FROM ({}) " + context.alias(), inner)
+
+
+def filter_(context: Context) -> Fragment:
+    source, alias = context.source()
+    return select(context.reading(alias), source, filtered=0.8)
+
+
+def join_condition(context: Context, left: list[str], right: str, needs_equality: bool) -> Fragment:
+    both = context.reading(*left, right)
+    operator = "=" if needs_equality or context.chance(0.6) else context.pick([*COMPARISONS, "IS NOT DISTINCT FROM"])
+    test = link(context, context.reading(*left).local, context.reading(right).local, operator)
+    if context.chance(0.6):
+        return test
+    connective = "AND" if needs_equality else context.pick(["AND", "OR"])
+    return sql("bool", "({} {} {})", test, connective, condition(both, 1))
+
+
+def join_of(context: Context, kinds: list[str]) -> Fragment:
+    tree, first = context.source()
+    aliases = [first]
+    while len(aliases) == 1 or (context.chance(0.3) and context.spend()):
+        source, alias = context.source()
+        kind = context.pick(kinds)
+        if kind == "CROSS":
+            tree = sql("", "({} CROSS JOIN {})", tree, source)
+        else:
+            # PostgreSQL itself runs a full join only with an equality.
+            on = join_condition(context, aliases, alias, needs_equality=kind == "FULL")
+            left, right = context.random.sample([tree, source], 2)
+            tree = sql("", "({} {} JOIN {} ON {})", left, kind, right, on)
+        aliases.append(alias)
+    return select(context.reading(*aliases), tree)
+
+
+def join(context: Context) -> Fragment:
+    return join_of(context, ["INNER"] * 5 + ["CROSS"])
+
+
+def outer_join(context: Context) -> Fragment:
+    return join_of(context, ["LEFT", "LEFT", "RIGHT", "FULL", "FULL", "INNER"])
+
+
+def join_using(context: Context) -> Fragment:
+    (left, first), (right, second) = context.source(), context.source()
+    kind = context.pick(["INNER", "LEFT", "RIGHT", "FULL"])
+    both = context.reading(first, second)
+    merged = replace(both, computed=(Fragment("int", "a"),) * 4)
+    template = "SELECT {} FROM {} {} JOIN {} USING (a){}"
+    return sql("query", template, outputs(merged), left, kind, right, where(both))
+
+
+def subquery(context: Context) -> Fragment:
+    source, alias = context.source()
+    context = context.reading(alias)
+    if context.chance(0.35):
+        scalar = context.random.randrange(len(TYPES))
+        values = [(scalar_subquery if i == scalar else column)(context, kind) for i, kind in enumerate(TYPES)]
+        return sql("query", "SELECT {} FROM {}{}", select_list(values), source, where(context))
+    shape = context.pick(["{0}", "{0}", "({0} AND {1})", "({0} OR {1})", "CASE WHEN {1} THEN {0} ELSE true END"])
+    test = sql("bool", shape, subquery_test(context), *([condition(context, 1)] if "{1}" in shape else []))
+    return sql("query", "SELECT {} FROM {} WHERE {}", outputs(context), source, test)
+
+
+def lateral(context: Context) -> Fragment:
+    source, outer = context.source()
+    inner, alias = query(context.reading(outer).subquery()), context.alias()
+    both = context.reading(outer, alias)
+    on = condition(both, 1) if context.chance(0.3) else "true"
+    kind = context.pick(["INNER", "LEFT"])
+    return select(both, sql("", "{} {} JOIN LATERAL ({}) {} ON {}", source, kind, inner, alias, on))
+
+
+def set_function(context: Context) -> Fragment:
+    source, outer = context.source()
+    row = context.reading(outer)
+    kind, template, *arguments = context.pick([
+        ("int", "generate_series(1, {} % 4)", "int"),
+        ("int", "unnest(ARRAY[{}, {}])", "int", "int"),
+        ("text", "string_to_table(left({}, 3), NULL)", "text"),
+        ("text", "jsonb_array_elements_text(jsonb_build_array({}, {}))", "text", "numeric"),
+    ])
+    call = sql("", template, *(column(row, argument) for argument in arguments))
+    if context.chance(0.3):
+        values = [call if each == kind and context.chance(0.8) else column(row, each) for each in TYPES]
+        return sql("query", "SELECT {} FROM {}{}", select_list(values), source, where(row))
+    alias = context.alias()
+    made = (Fragment(kind, f"{alias}.value"), Fragment("int", f"{alias}.place"))
+    joined = f"{{}} {context.pick(['INNER', 'LEFT'])} JOIN {{}} WITH ORDINALITY {alias} (value, place) ON true"
+    return select(replace(row, local=row.local + made * 2), sql("", joined, source, call))
+
+
+def values(context: Context) -> Fragment:
+    cell = column if context.outer and context.chance(0.5) else literal
+    rows = [sql("", "({})", listed([cell(context, kind) for kind in TYPES])) for _ in range(3)]
+    return sql("query", "SELECT * FROM (VALUES {}) {} (a, b, n, t)", listed(rows), context.alias())
+
+
+def grouped(context: Context, clause: Callable[[list[Fragment]], Fragment], least_keys: int) -> Fragment:
+    source, alias = context.source()
+    rows = context.reading(alias)
+    keys = context.random.sample(rows.local, context.random.randint(least_keys, least_keys + 2))
+    computed = [aggregate(rows, kind) for kind in ("int", "numeric", "text", "int")]
+    computed += [sql("numeric", "trim_scale({})", str(key)) for key in keys if key.kind == "numeric"]
+    if least_keys:
+        computed.append(sql("int", "grouping({})", ", ".join(map(str, keys))))
+    plain_keys = tuple(key for key in keys if key.kind != "numeric")
+    if not least_keys and context.chance(0.25):
+        keys.append(Fragment("int", f"({alias}.b % 2)"))
+        computed.append(keys[-1])
+    groups = replace(rows, local=plain_keys, computed=tuple(computed))
+    having = sql("", " HAVING {}", condition(groups)) if context.chance(0.25) else ""
+    group_by = sql("", " GROUP BY {}", clause(keys)) if keys else ""
+    return sql("query", "SELECT {} FROM {}{}{}{}", outputs(groups), source, where(rows), group_by, having)
+
+
+def group(context: Context) -> Fragment:
+    return grouped(context, listed, least_keys=0)
+
+
+def grouping_sets(context: Context) -> Fragment:
+    forms = ["ROLLUP ({0})", "CUBE ({0})", "GROUPING SETS (({0}), ({1}), ())", "GROUPING SETS (({0}), ({0}))"]
+    form = context.pick([*forms, "{1}, ROLLUP ({0})"])
+    return grouped(context, lambda keys: sql("", form, listed(keys), keys[-1]), least_keys=1)
+
+
+def distinct(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows = context.reading(alias)
+    # Constant columns make duplicates likely.
+    narrow = select_list([(expression if context.chance(0.6) else literal)(rows, kind) for kind in TYPES])
+    return with_trimmed_scale(context, sql("", "SELECT DISTINCT {} FROM {}{}", narrow, source, where(rows)))
+
+
+def distinct_on(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows = context.reading(alias)
+    keys = ", ".join(map(str, context.random.sample(rows.local, context.random.randint(1, 2))))
+    template = "SELECT DISTINCT ON ({0}) {1} FROM {2}{3} ORDER BY {0}, {4}"
+    return sql("query", template, keys, outputs(rows), source, where(rows), total_order(context, alias))
+
+
+def set_operation(context: Context) -> Fragment:
+    operator = context.pick(["UNION", "INTERSECT", "EXCEPT"]) + context.pick(["", " ALL"])
+    # Columns that are the same constant on both sides make matches likely.
+    constants = {name: literal(context, kind) for name, kind in COLUMNS.items() if context.chance(0.5)}
+
+    def side() -> Fragment:
+        source, alias = context.source()
+        rows = context.reading(alias)
+        row = select_list([constants.get(name) or column(rows, kind) for name, kind in COLUMNS.items()])
+        return sql("query", "SELECT {} FROM {}{}", row, source, where(rows))
+
+    if context.chance(0.25):
+        return sql("query", "({}) UNION ALL ({})", side(), side())
+    combined = sql("", "({}) {} ({})", side(), operator, side())
+    if context.chance(0.2) and context.spend():
+        combined = sql("", "({}) {} ({})", combined, context.pick(["UNION", "EXCEPT ALL", "INTERSECT"]), side())
+    return with_trimmed_scale(context, combined)
+
+
+def window_functions(rows: Context, alias: str) -> list[Fragment]:
+    def partition() -> str:
+        return rows.pick(["", *(f"PARTITION BY {key} " for key in rows.local)])
+
+    # One total order serves every function that tells identical rows apart: two could pair up either way.
+    exact = f"{partition()}ORDER BY {total_order(rows, alias)}"
+    peers = f"{partition()}ORDER BY {alias}.{rows.pick('ab')}{rows.pick(['', ' DESC'])}"
+    frame = rows.pick(["BETWEEN 1 PRECEDING AND 1 FOLLOWING", "UNBOUNDED PRECEDING", "1 PRECEDING EXCLUDE GROUP"])
+    windows = [partition(), peers, f"{peers} RANGE {frame}", f"{peers} GROUPS {frame}", f"{exact} ROWS {frame}"]
+    ranks = [f"row_number() OVER ({exact})", f"ntile(2) OVER ({exact})"]
+    ranks += [f"rank() OVER ({peers})", f"dense_rank() OVER ({peers})"]
+    shift = rows.pick(["lag({})", "lead({}, 2)", "first_value({})", "nth_value({}, 2)"])
+    shifted, summed = rows.pick(TYPES), rows.pick(TYPES)
+    return [
+        Fragment("int", rows.pick(ranks)),
+        sql(shifted, f"{shift} OVER ({exact})", column(rows, shifted)),
+        aggregate(rows, summed, over=f" OVER ({rows.pick(windows)})"),
+    ]
+
+
+def window(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows = context.reading(alias)
+    functions = context.random.sample(window_functions(rows, alias), context.random.randint(1, 3))
+    row = [column(rows, kind) for kind in TYPES]
+    for function in functions:
+        row[context.pick([i for i, kind in enumerate(TYPES) if kind == function.kind])] = function
+    return sql("query", "SELECT {} FROM {}{}", select_list(row), source, where(rows))
+
+
+def top_per_group(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows, ranked = context.reading(alias), context.alias()
+    function = context.pick(["row_number", "rank", "dense_rank"])
+    order = total_order(context, alias) if function == "row_number" else str(context.pick(rows.local))
+    place = f"{function}() OVER (PARTITION BY {context.pick(rows.local)} ORDER BY {order})"
+    inner = sql("", "SELECT a, b, n, t, {} AS place FROM {}{}", place, source, where(rows))
+    template = f"SELECT {{}} FROM ({{}}) {ranked} WHERE place {context.pick(['= 1', '<= 2', '< 4'])}"
+    return sql("query", template, outputs(context.reading(ranked)), inner)
+
+
+def limit(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows, count = context.reading(alias), context.random.randint(1, 4)
+    order = total_order(context, alias)
+    ties = f"{context.pick(rows.local)} FETCH FIRST {count} ROWS WITH TIES"
+    tail = context.pick([f"{order} LIMIT {count}", f"{order} LIMIT {count} OFFSET 2", f"{order} OFFSET 1", ties, order])
+    return sql("query", "{} ORDER BY {}", sql("", "SELECT {} FROM {}{}", outputs(rows), source, where(rows)), tail)
+
+
+def cte(context: Context) -> Fragment:
+    name, definition = f"with_{context.alias()}", query(context)
+    body = query(replace(context, sources=context.sources + (name,) * 2 * len(context.sources)))
+    inlining = context.pick(["", "MATERIALIZED ", "NOT MATERIALIZED "])
+    return sql("query", "WITH {} AS {}({}) SELECT * FROM ({}) {}", name, inlining, definition, body, context.alias())
+
+
+OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
+    "filter": (filter_, 2),
+    "join": (join, 4),
+    "outer_join": (outer_join, 6),
+    "join_using": (join_using, 1),
+    "subquery": (subquery, 7),
+    "lateral": (lateral, 3),
+    "set_function": (set_function, 2),
+    "values": (values, 1),
+    "group": (group, 7),
+    "grouping_sets": (grouping_sets, 2),
+    "distinct": (distinct, 2),
+    "distinct_on": (distinct_on, 2),
+    "set_operation": (set_operation, 4),
+    "window": (window, 3),
+    "top_per_group": (top_per_group, 1),
+    "limit": (limit, 3),
+    "cte": (cte, 2),
+}
+
+
+def query(context: Context) -> Fragment:
+    enabled = [entry for name, entry in OPERATORS.items() if name in context.features] or [(filter_, 1)]
+    operators, weights = zip(*enabled)
+    made: Fragment = context.random.choices(operators, weights)[0](context)
+    return made
+
+
+def nested_source(context: Context) -> Fragment:
+    if context.chance(0.6) and context.spend():
+        return sql("source", "({})", query(context))
+    return sql("source", "{}", context.pick(context.sources))
+
+
+def random_query(random: Random, features: frozenset[str], sources: list[str], size: int) -> Fragment:
+    budget = Budget(operators=random.randint(0, size - 1))
+    return query(Context(random, budget, features, tuple(sources), nested_source))
+
+
+def projected(random: Random, inner: Fragment) -> Fragment:
+    """Drops some columns, which makes duplicates and leaves parts of the query unused."""
+    names = random.sample(list(COLUMNS), random.randint(1, len(COLUMNS) - 1))
+    return sql("query", "SELECT {} FROM ({}) whole", ", ".join(names), inner)
