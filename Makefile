@@ -5,7 +5,7 @@
 # make demo                            views over pgbench's tables, under load
 # make test                            every suite below
 # make test-versions                   make test on PostgreSQL 15 to 18 (16 to 18 from conda-forge)
-# make lint                            formatters, linters and compiler warnings
+# make lint                            formatters, linters and compiler warnings; see also make format
 #
 # make unit      [T='Keys.*']          test/unit, under ASan and UBSan
 # make regress   [T='name ...']        sql/NAME.sql against expected/NAME.out
@@ -36,15 +36,14 @@ MODULEDIR = extension
 DATA = control/pg_kept.control $(wildcard control/pg_kept--*--*.sql)
 DATA_built = $(BUILD)/pg_kept--$(EXTVERSION).sql
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
-REGRESS_OPTS = --load-extension=pg_kept --outputdir=$(BUILD)/regress
+REGRESS_OPTS = --load-extension=pg_kept --outputdir=$(BUILD)
 EXTRA_CLEAN = build
 override with_llvm = no
 
 ifneq ($(PGXS),)
 include $(PGXS)
-else
-all install uninstall installcheck stage:
-	$(error $(PG_CONFIG) finds no PostgreSQL server headers: install them, or set PG_CONFIG)
+else ifneq ($(filter-out demo test test-versions lint unit dist,$(or $(MAKECMDGOALS),all)),)
+$(error $(PG_CONFIG) finds no PostgreSQL server headers: run test/setup build, or set PG_CONFIG)
 endif
 
 # The module has rules of its own, since those of PGXS put every server's objects beside the sources.
@@ -95,6 +94,6 @@ install-library: $(LIBRARY)
 uninstall-library:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(LIBRARY))'
 
-include test/suites.mk
+include test/suites.mk control/packaging/packages.mk
 
 .PHONY: FORCE all install uninstall install-library uninstall-library

@@ -26,10 +26,55 @@ cluster: stage
 random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)
 
-unit:
+unit: unit-build
+	@build/unit/unit_tests --gtest_brief=1 $(if $(T),--gtest_filter='$(T)')
+
+unit-build:
 	@cmake -S . -B build/unit -DKEPT_MODULE=OFF -DKEPT_UNIT_TESTS=ON -DKEPT_SANITIZE=ON \
 		-DKEPT_WERROR=$(if $(WERROR),ON,OFF) -DCMAKE_BUILD_TYPE=None --log-level=WARNING >/dev/null
 	@MAKEFLAGS= cmake --build build/unit -j $(JOBS) -- -s
-	@build/unit/unit_tests --gtest_brief=1 $(if $(T),--gtest_filter='$(T)')
 
-.PHONY: stage regress isolation cluster random unit
+# These run make anew after the set-up, which may have installed PGXS itself.
+demo:
+	@test/setup server
+	@$(MAKE) -s -j $(JOBS) stage
+	@test/server run test/demo/run
+
+test:
+	@test/setup test
+	@+test/all
+
+test-versions:
+	@+test/versions 15 16 17 18
+
+lint:
+	@test/setup lint
+	@$(MAKE) -s -k -j $(JOBS) lint-format lint-layers lint-scripts lint-warnings
+	@$(MAKE) -s lint-tidy
+
+CXX_FILES = $(shell find src test control -name '*.[ch]pp' -o -name '*.h')
+SHELL_SCRIPTS = $(shell grep -rlE '^.!/bin/(ba)?sh' .ci control test)
+
+format:
+	clang-format -i $(CXX_FILES)
+
+lint-format:
+	clang-format --dry-run --Werror $(CXX_FILES)
+
+lint-layers:
+	$(PYTHON3) test/lint/layers.py
+
+lint-scripts:
+	shellcheck $(SHELL_SCRIPTS)
+	$(PYTHON3) -m flake8 test
+	MYPYPATH=test/random $(PYTHON3) -m mypy --config-file .mypy.ini test/harness test/lint/*.py test/random/*.py
+
+lint-warnings:
+	$(MAKE) WERROR=1 all
+	$(MAKE) WERROR=1 unit-build
+
+lint-tidy:
+	$(PYTHON3) test/lint/tidy.py $(or $(T),src test/unit) -- -std=c++20 $(MODULE_CPPFLAGS)
+
+.PHONY: stage regress isolation cluster random unit unit-build demo test test-versions
+.PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

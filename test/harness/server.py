@@ -38,7 +38,7 @@ class Server:
     """A new cluster on a private socket, run from the install that `make stage` made."""
 
     def __init__(self, settings: dict[str, object] | None = None, pg_config: str | None = None) -> None:
-        self.pg_config = pg_config or os.environ.get("PG_CONFIG", "pg_config")
+        self.pg_config: str = pg_config or os.environ.get("PG_CONFIG") or "pg_config"
         self.bindir = _bindir(self.pg_config)
         self.folder = Path(tempfile.mkdtemp(prefix="pg_kept-"))
         self.data = self.folder / "data"

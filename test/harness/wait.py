@@ -4,7 +4,7 @@ from typing import Callable, TypeVar
 T = TypeVar("T")
 
 
-def wait_until(condition: Callable[[], T], what: str = "a condition", timeout: float = 60) -> T:
+def wait_until(condition: Callable[[], T | None], what: str = "a condition", timeout: float = 60) -> T:
     """Polls until the condition's value is true, and returns that value."""
     deadline = time.monotonic() + timeout
     pause = 0.005

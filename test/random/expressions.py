@@ -14,7 +14,7 @@ LITERALS = {
 }
 
 # A template, then the types of its arguments.
-FUNCTIONS = {
+FUNCTIONS: dict[str, list[tuple[str, ...]]] = {
     "int": [
         ("({} + {})", "int", "int"),
         ("({} - {})", "int", "int"),

@@ -103,7 +103,7 @@ def lateral(context: Context) -> Fragment:
     source, outer = context.source()
     inner, alias = query(context.reading(outer).subquery()), context.alias()
     both = context.reading(outer, alias)
-    on = condition(both, 1) if context.chance(0.3) else "true"
+    on = condition(both, 1) if context.chance(0.3) else sql("bool", "true")
     kind = context.pick(["INNER", "LEFT"])
     return select(both, sql("", "{} {} JOIN LATERAL ({}) {} ON {}", source, kind, inner, alias, on))
 
@@ -146,8 +146,8 @@ def grouped(context: Context, clause: Callable[[list[Fragment]], Fragment], leas
         keys.append(Fragment("int", f"({alias}.b % 2)"))
         computed.append(keys[-1])
     groups = replace(rows, local=plain_keys, computed=tuple(computed))
-    having = sql("", " HAVING {}", condition(groups)) if context.chance(0.25) else ""
-    group_by = sql("", " GROUP BY {}", clause(keys)) if keys else ""
+    having = sql("", " HAVING {}", condition(groups)) if context.chance(0.25) else sql("", "")
+    group_by = sql("", " GROUP BY {}", clause(keys)) if keys else sql("", "")
     return sql("query", "SELECT {} FROM {}{}{}{}", outputs(groups), source, where(rows), group_by, having)
 
 
@@ -165,7 +165,7 @@ def distinct(context: Context) -> Fragment:
     source, alias = context.source()
     rows = context.reading(alias)
     # Constant columns make duplicates likely.
-    narrow = select_list([(expression if context.chance(0.6) else literal)(rows, kind) for kind in TYPES])
+    narrow = select_list([expression(rows, kind) if context.chance(0.6) else literal(rows, kind) for kind in TYPES])
     return with_trimmed_scale(context, sql("", "SELECT DISTINCT {} FROM {}{}", narrow, source, where(rows)))
 
 
