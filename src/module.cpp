@@ -1,3 +1,4 @@
+#include "declare/utility.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -6,5 +7,5 @@ PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
 }
 
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
-  kept::pg::entry([] {});
+  kept::pg::entry([] { kept::declare::installDeclarationHooks(); });
 }

@@ -1,6 +1,8 @@
 // Keeps each declared key's index unique exactly while the key can be trusted.
 #pragma once
 
+#include <vector>
+
 #include "pg/fwd.hpp"
 
 namespace kept::catalog {
@@ -22,5 +24,17 @@ enum class KeyReview {
 // For workers, in a transaction of its own, with the view and its sources locked. It never waits.
 // `caught_up` says that the view's rows reflect the sources' present constraints.
 KeyReview reviewKeys(Oid view, bool caught_up);
+
+// For kept.replan: stops trusting what analysis no longer confirms, and trusts again what can be
+// without the view's worker. Waits for locks that readers do not hold.
+void replanKeys(Oid view);
+
+// After DDL on these relations: does the same for the kept views that read them. It waits only
+// briefly, and passes over a view that it cannot lock, whose next writer will review it.
+void replanReadersOf(const std::vector<Oid>& relations);
+void replanAll();
+
+// After an index of the view was dropped: makes another for each key that has none left.
+void replaceDroppedIndexes(Oid view);
 
 }  // namespace kept::catalog

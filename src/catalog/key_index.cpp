@@ -1,0 +1,200 @@
+#include "catalog/key_index.hpp"
+
+#include <tuple>
+
+#include "catalog/columns.hpp"
+#include "pg/ddl.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/nbtree.h"
+#include "catalog/pg_am.h"
+#include "commands/comment.h"
+#include "commands/defrem.h"
+}
+
+namespace kept::catalog {
+namespace {
+
+// Tells our indexes from the user's, also after a dump.
+constexpr const char* kComment = "pg_kept: a declared key; unique while the key is trusted";
+
+bool comparesAsColumn(Relation index, int position, const FormData_pg_attribute* column) {
+  const Oid operator_class = pg::call(GetDefaultOpClass, column->atttypid, BTREE_AM_OID);
+  return OidIsValid(operator_class) && index->rd_indcollation[position] == column->attcollation &&
+         index->rd_opfamily[position] == pg::call(get_opclass_family, operator_class);
+}
+
+// Empty unless the index is a plain one.
+std::vector<int> plainColumns(Relation view, Relation index) {
+  const auto* form = index->rd_index;
+  if (index->rd_rel->relam != BTREE_AM_OID || !form->indisvalid || !form->indisready ||
+      !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr))
+    return {};
+  std::vector<int> columns;
+  for (int i = 0; i < form->indnkeyatts; ++i) {
+    const int number = form->indkey.values[i];
+    if (number < 1 || !comparesAsColumn(index, i, TupleDescAttr(view->rd_att, number - 1))) return {};
+    columns.push_back(number);
+  }
+  return columns;
+}
+
+// Read from the catalog: an open index's relcache entry is not always told of a new row version.
+KeyIndex describe(Oid index) {
+  const pg::CachedRow row(INDEXRELID, index);
+  const auto* form = row.form<FormData_pg_index>();
+  return {index, form->indisunique, form->indnullsnotdistinct,
+          TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row.tuple()->t_data))};
+}
+
+const char* indexName(Oid view, const DeclaredKey& key) {
+  const Oid schema = pg::call(get_rel_namespace, view);
+  if (!key.name.empty() && !OidIsValid(pg::call(get_relname_relid, key.name.c_str(), schema)))
+    return pg::copyText(key.name);
+  if (!key.name.empty()) return pg::call(ChooseRelationName, key.name.c_str(), nullptr, "key", schema, false);
+  const std::string name = pg::relationName(view);
+  const std::string columns = pg::join(columnNames(columnsOf(view), key.columns), "_");
+  return pg::call(ChooseRelationName, name.c_str(), key.primary ? nullptr : columns.c_str(),
+                  key.primary ? "pkey" : "key", schema, false);
+}
+
+void changeIndex(Oid view, Oid index, FunctionRef<void(FormData_pg_index&)> change) {
+  const pg::OpenRelation indexes(IndexRelationId, RowExclusiveLock);
+  HeapTuple tuple = pg::guard([&] { return SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index)); });
+  if (tuple == nullptr) pg::raise({ERRCODE_UNDEFINED_OBJECT, "an index was dropped while it was in use"});
+  change(*pg::as<FormData_pg_index>(GETSTRUCT(tuple)));
+  pg::call(CatalogTupleUpdate, indexes.get(), &tuple->t_self, tuple);
+  pg::call(CacheInvalidateRelcacheByRelid, view);  // plans depend on the view, not on its index
+  pg::call(CommandCounterIncrement);
+}
+
+// These two run under a guard.
+void readKey(Relation index, TupleTableSlot* row, Datum* values, bool* nulls) {
+  for (int i = 0; i < index->rd_index->indnkeyatts; ++i)
+    values[i] = slot_getattr(row, index->rd_index->indkey.values[i], &nulls[i]);
+}
+
+bool sameKey(Relation index, TupleTableSlot* first, TupleTableSlot* second) {
+  Datum values[2][INDEX_MAX_KEYS];
+  bool nulls[2][INDEX_MAX_KEYS];
+  readKey(index, first, values[0], nulls[0]);
+  readKey(index, second, values[1], nulls[1]);
+  for (int i = 0; i < index->rd_index->indnkeyatts; ++i) {
+    if (nulls[0][i] != nulls[1][i]) return false;
+    if (nulls[0][i]) continue;
+    FmgrInfo* compare = index_getprocinfo(index, static_cast<AttrNumber>(i + 1), BTORDER_PROC);
+    if (DatumGetInt32(FunctionCall2Coll(compare, index->rd_indcollation[i], values[0][i], values[1][i])) != 0)
+      return false;
+  }
+  return true;
+}
+
+// Runs under a guard. Walks the index in order, leaving in `row` the first that repeats a key.
+bool scanToDuplicate(IndexScanDesc scan, TupleTableSlot* row, TupleTableSlot* previous,
+                     MemoryContext scratch) {
+  while (index_getnext_slot(scan, ForwardScanDirection, row)) {
+    CHECK_FOR_INTERRUPTS();
+    MemoryContext outer = MemoryContextSwitchTo(scratch);
+    const bool same = !TupIsNull(previous) && sameKey(scan->indexRelation, previous, row);
+    MemoryContextSwitchTo(outer);
+    MemoryContextReset(scratch);
+    if (same) return true;
+    ExecCopySlot(previous, row);
+  }
+  return false;
+}
+
+}  // namespace
+
+std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key) {
+  const pg::OpenRelation relation(view, NoLock);
+  std::vector<std::tuple<bool, bool, Oid>> ranked;
+  for (const Oid oid : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+    const pg::OpenRelation index(oid, AccessShareLock);
+    const std::vector<int> columns = plainColumns(relation.get(), index.get());
+    if (std::ranges::is_permutation(columns, key.columns))
+      ranked.emplace_back(!describe(oid).unique, columns != key.columns, oid);
+  }
+  std::ranges::sort(ranked);
+  std::vector<KeyIndex> indexes;
+  indexes.reserve(ranked.size());
+  for (const auto& rank : ranked) indexes.push_back(describe(std::get<Oid>(rank)));
+  return indexes;
+}
+
+bool hasNullableColumn(Oid view, const DeclaredKey& key) {
+  return std::ranges::any_of(key.columns, [&](int number) {
+    return !pg::CachedRow(ATTNUM, view, number).form<FormData_pg_attribute>()->attnotnull;
+  });
+}
+
+void createKeyIndex(Oid view, const DeclaredKey& key, bool unique) {
+  auto* statement = KEPT_NODE(IndexStmt);
+  statement->idxname = pg::copyText(indexName(view, key));
+  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(pg::relationName(view)), -1);
+  statement->accessMethod = pg::copyText("btree");
+  statement->idxcomment = pg::copyText(kComment);
+  statement->unique = unique;
+  statement->nulls_not_distinct = unique && hasNullableColumn(view, key);
+  statement->transformed = true;
+  for (const std::string& name : columnNames(columnsOf(view), key.columns)) {
+    auto* column = KEPT_NODE(IndexElem);
+    column->name = pg::copyText(name);
+    pg::append(statement->indexParams, column);
+  }
+  pg::defineIndex(view, statement);
+  pg::call(CommandCounterIncrement);
+}
+
+void dropKeyIndexes(Oid view, const DeclaredKey& key) {
+  for (const KeyIndex& index : indexesOf(view, key)) {
+    const char* comment = pg::call(GetComment, index.oid, RelationRelationId, 0);
+    if (comment == nullptr || strcmp(comment, kComment) != 0) continue;
+    const ObjectAddress address{RelationRelationId, index.oid, 0};
+    pg::call(performDeletion, &address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+  }
+}
+
+void markUnique(Oid view, const DeclaredKey& key, Oid index, bool hide_from_older) {
+  const bool nullable = hasNullableColumn(view, key);
+  changeIndex(view, index, [&](FormData_pg_index& form) {
+    form.indisunique = true;
+    form.indnullsnotdistinct = nullable;
+    form.indcheckxmin = form.indcheckxmin || hide_from_older;
+  });
+}
+
+void markNotUnique(Oid view, Oid index) {
+  changeIndex(view, index,
+              [](FormData_pg_index& form) { form.indisunique = form.indnullsnotdistinct = false; });
+}
+
+std::optional<std::string> findDuplicate(Oid view, Oid index) {
+  const pg::OpenRelation table(view, NoLock);
+  const pg::OpenRelation by_key(index, AccessShareLock);
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  const pg::Arena scratch("pg_kept key check");
+  const char* duplicate = pg::guard([&]() -> const char* {
+    TupleTableSlot* row = table_slot_create(table.get(), nullptr);
+    TupleTableSlot* previous = table_slot_create(table.get(), nullptr);
+    IndexScanDesc scan = pg::beginIndexScan(table.get(), by_key.get(), GetActiveSnapshot(), 0);
+    index_rescan(scan, nullptr, 0, nullptr, 0);
+    const char* found = nullptr;
+    if (scanToDuplicate(scan, row, previous, scratch.context())) {
+      Datum values[INDEX_MAX_KEYS];
+      bool nulls[INDEX_MAX_KEYS];
+      readKey(by_key.get(), row, values, nulls);
+      found = BuildIndexValueDescription(by_key.get(), values, nulls);
+      if (found == nullptr) found = "";
+    }
+    index_endscan(scan);
+    ExecDropSingleTupleTableSlot(row);
+    ExecDropSingleTupleTableSlot(previous);
+    return found;
+  });
+  return duplicate != nullptr ? std::optional<std::string>(duplicate) : std::nullopt;
+}
+
+}  // namespace kept::catalog

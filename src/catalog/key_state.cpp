@@ -1,0 +1,121 @@
+#include "catalog/key_state.hpp"
+
+#include "catalog/columns.hpp"
+#include "catalog/json.hpp"
+#include "catalog/ledger.hpp"
+#include "pg/names.hpp"
+#include "query/translate.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::catalog {
+namespace {
+
+constexpr const char* kLedger = "key_ledger";
+enum LedgerColumn { kView, kKey, kDerivation, kPremises, kSince, kReason, kVersion, kReliedOn };
+
+std::string identityOf(const DeclaredKey& key) {
+  std::vector<std::string> numbers;
+  for (const int number : asSet(key.columns)) numbers.push_back(std::to_string(number));
+  return pg::join(numbers, " ");
+}
+
+KeyRecord recordOf(const LedgerRow& row) {
+  const std::optional<Datum>& since = row[kSince];
+  return {textOf(row[kDerivation]),
+          textOf(row[kPremises]),
+          since ? std::optional(DatumGetTimestampTz(*since)) : std::nullopt,
+          textOf(row[kReason]),
+          textOf(row[kVersion]),
+          DatumGetBool(row[kReliedOn].value_or(0))};
+}
+
+LedgerRow rowOf(Oid view, const KeyState& state) {
+  const KeyRecord& record = state.record;
+  return {ObjectIdGetDatum(view),
+          textDatum(identityOf(state.key)),
+          textDatum(record.derivation),
+          textDatum(record.premises),
+          record.since ? std::optional(TimestampTzGetDatum(*record.since)) : std::nullopt,
+          textDatum(record.reason),
+          textDatum(record.version),
+          BoolGetDatum(record.relied_on)};
+}
+
+std::string encodePremises(const std::vector<query::Premise>& premises) {
+  std::vector<std::pair<std::string, std::string>> members;
+  members.reserve(premises.size());
+  for (const query::Premise& premise : premises)
+    members.emplace_back(premise.identity, jsonText(premise.description));
+  return jsonObject(members);
+}
+
+std::string reasonForLoss(const KeyRecord& record) {
+  if (record.derivation.empty()) return "the sources' present constraints do not imply it";
+  std::vector<std::string> gone;
+  for (const auto& [identity, description] : Json::parse(record.premises).members())
+    gone.push_back(description.text());
+  if (gone.empty()) return "this no longer holds: " + record.derivation;
+  return "it rested on " + pg::join(gone, " and ") + ", which no longer " +
+         (gone.size() > 1 ? "hold" : "holds");
+}
+
+}  // namespace
+
+KeyRecord KeyState::trustedRecord() const {
+  return proof ? KeyRecord{proof->derivation, encodePremises(proof->premises)} : KeyRecord{};
+}
+
+KeyRecord KeyState::lostRecord() const {
+  KeyRecord lost = record;
+  if (lost.since) return lost;
+  lost.since = GetCurrentTransactionStartTimestamp();
+  lost.reason = reasonForLoss(record);
+  lost.version = "pg_kept " PG_KEPT_VERSION ", PostgreSQL ";
+  lost.version += pg::call(GetConfigOption, "server_version", false, false);
+  return lost;
+}
+
+std::vector<KeyState> recordedKeys(Oid view) {
+  const std::optional<Declaration> declaration = readDeclaration(view);
+  if (!declaration || declaration->keys.empty()) return {};
+  const std::vector<LedgerRow> rows = Ledger(kLedger).find(view);
+  std::vector<KeyState> states;
+  for (const DeclaredKey& key : declaration->keys) {
+    KeyState& state = states.emplace_back(KeyState{key, declaration->enforce_keys});
+    for (const LedgerRow& row : rows) {
+      if (textOf(row[kKey]) == identityOf(key)) state.record = recordOf(row);
+    }
+  }
+  return states;
+}
+
+std::vector<KeyState> inspectKeys(Oid view) {
+  pg::call(LockRelationOid, view, AccessShareLock);
+  std::vector<KeyState> states = recordedKeys(view);
+  if (states.empty()) return states;
+  // Analysis may evaluate the owner's functions.
+  const pg::AsRole owner(pg::relationOwner(view), requireDeclaration(view).settings);
+  const Query* query = query::storedQuery(view);
+  for (KeyState& state : states) {
+    state.proof = query::confirmKey(query, asSet(state.key.columns));
+    state.indexes = indexesOf(view, state.key);
+  }
+  return states;
+}
+
+void recordKeys(Oid view, const std::vector<KeyState>& keys) {
+  Ledger ledger(kLedger);
+  ledger.erase(view);
+  for (const KeyState& state : keys) ledger.add(rowOf(view, state));
+}
+
+void eraseKeyRecords(Oid view) {
+  const Oid ledger = ledgerOid(kLedger);
+  if (!OidIsValid(ledger)) return;
+  // While the extension is being dropped, its ledger may have lost its index already.
+  if (pg::call(RelationGetIndexList, pg::OpenRelation(ledger, AccessShareLock).get()) != NIL)
+    Ledger(kLedger).erase(view);
+}
+
+}  // namespace kept::catalog

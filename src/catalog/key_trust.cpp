@@ -1,0 +1,274 @@
+// The life of a key. Invariant: no statement sees a duplicate under a plan that trusts the key.
+//
+// Losing trust clears the index's unique mark. That is not enough: a transaction that holds its lock
+// on the view hears of no invalidation, and goes on with a plan that has dropped a join. So the
+// record says `relied_on` until those transactions have ended, and no duplicate is written before.
+//
+// Gaining trust checks the latest rows with writers kept out. An older snapshot could still see
+// duplicates, so the index is hidden from those, as PostgreSQL hides one with broken HOT chains.
+#include "catalog/key_trust.hpp"
+
+#include <map>
+
+#include "catalog/columns.hpp"
+#include "catalog/key_state.hpp"
+#include "catalog/readers.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+
+namespace kept::catalog {
+namespace {
+
+using Keys = std::vector<KeyState>;
+
+constexpr LOCKMODE kLockToRecord = ShareUpdateExclusiveLock;
+constexpr LOCKMODE kLockToTrust = ShareRowExclusiveLock;
+constexpr const char* kPatience = "200ms";  // of other people's DDL; well under deadlock_timeout
+
+bool mustLose(const KeyState& state) { return state.trusted() && !state.deservesTrust(); }
+bool mayGain(const KeyState& state) { return !state.trusted() && state.deservesTrust(); }
+bool hasOldReaders(const KeyState& state) { return state.record.relied_on && !state.deservesTrust(); }
+bool hasNoIndex(const KeyState& state) { return state.indexes.empty(); }
+
+KeyRecord dueRecord(const KeyState& state) {
+  if (!state.deservesTrust()) return state.lostRecord();
+  return state.trusted() ? state.trustedRecord() : state.record;
+}
+
+bool hasStaleRecord(const KeyState& state) { return state.record != dueRecord(state); }
+
+bool any(const Keys& keys, bool (*test)(const KeyState&)) { return std::ranges::any_of(keys, test); }
+
+bool tryLock(Oid view, LOCKMODE mode) { return pg::call(ConditionalLockRelationOid, view, mode); }
+
+LOCKTAG lockTagOf(Oid view) {
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, view);
+  return tag;
+}
+
+void record(Oid view, Keys& keys) {
+  for (KeyState& state : keys) state.record = dueRecord(state);
+  recordKeys(view, keys);
+}
+
+// Each of these answers whether it changed what is trusted.
+bool lose(Oid view, Keys& keys) {
+  bool lost = false;
+  for (KeyState& state : keys) {
+    if (!mustLose(state)) continue;
+    for (const KeyIndex& index : state.indexes) {
+      if (index.unique) markNotUnique(view, index.oid);
+    }
+    state.indexes = indexesOf(view, state.key);
+    state.record.relied_on = lost = true;
+  }
+  return lost;
+}
+
+std::optional<std::string> duplicateOf(Oid view, const KeyState& state) {
+  const pg::AsRole owner(pg::relationOwner(view));  // the comparison may be the owner's code
+  return findDuplicate(view, state.indexes.front().oid);
+}
+
+bool gain(Oid view, KeyState& state, bool hide_from_older = true) {
+  if (!mayGain(state) || hasNoIndex(state) || duplicateOf(view, state)) return false;
+  markUnique(view, state.key, state.indexes.front().oid, hide_from_older);
+  state.indexes = indexesOf(view, state.key);
+  return true;
+}
+
+// A confirmed key can meet duplicates in rows from a snapshot that is older than its constraint.
+void giveIndex(Oid view, KeyState& state, bool unique) {
+  if (unique) {
+    const auto failure = pg::trySubtransaction([&] { createKeyIndex(view, state.key, true); });
+    if (failure && (state.enforced || failure->code() != ERRCODE_UNIQUE_VIOLATION)) throw pg::Error(*failure);
+    unique = !failure;
+  }
+  if (!unique) createKeyIndex(view, state.key, false);
+  state.indexes = indexesOf(view, state.key);
+}
+
+// A user's unique index lets nulls repeat, and so does not yet say what the key does.
+bool repeatsNulls(Oid view, const KeyState& state) {
+  return state.trusted() && !state.indexes.front().nulls_not_distinct && hasNullableColumn(view, state.key);
+}
+
+void trustCurrentRows(Oid view, KeyState& state) {
+  if (!state.deservesTrust() || (state.trusted() && !repeatsNulls(view, state))) return;
+  pg::call(LockRelationOid, view, kLockToTrust);
+  const std::optional<std::string> duplicate = duplicateOf(view, state);
+  if (duplicate && state.enforced) {
+    pg::raise({ERRCODE_UNIQUE_VIOLATION,
+               "key (" + columnList(columnsOf(view), state.key.columns) + ") of materialized view " +
+                   pg::quotedRelationName(view) + " is violated by its rows",
+               duplicate->empty() ? "" : "Key " + *duplicate + " is duplicated."});
+  }
+  if (!duplicate) markUnique(view, state.key, state.indexes.front().oid, true);
+  state.indexes = indexesOf(view, state.key);
+}
+
+// The transactions that a worker is waiting out, for each view that has lost a key.
+std::map<Oid, std::vector<VirtualTransactionId>> old_readers;
+
+// The caller's lock shows that the loss is committed and announced, so later lockers know of it.
+bool oldReadersAreGone(Oid view) {
+  const auto [entry, first_look] = old_readers.try_emplace(view);
+  std::vector<VirtualTransactionId>& readers = entry->second;
+  if (first_look) {
+    const LOCKTAG tag = lockTagOf(view);
+    int count = 0;
+    const VirtualTransactionId* holders = pg::call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
+    readers.assign(holders, holders + count);
+  }
+  std::erase_if(readers,
+                [](VirtualTransactionId reader) { return pg::call(VirtualXactLock, reader, false); });
+  if (!readers.empty()) return false;
+  old_readers.erase(entry);
+  return true;
+}
+
+void forgetOldReaders(Keys& keys) {
+  for (KeyState& state : keys) state.record.relied_on = state.record.relied_on && state.deservesTrust();
+}
+
+bool lostHere(const KeyState& state) {
+  return state.record.relied_on && !hasNoIndex(state) && state.indexes.front().changed_here;
+}
+
+// A worker may be about to write rows from before the constraint came back, so its views wait for
+// its review, unless it never saw the key go.
+bool mayGainWithoutWorker(const KeyState& state, Maintain maintain) {
+  return mayGain(state) && (maintain != Maintain::Async || lostHere(state));
+}
+
+void replanAlone(Oid view) {
+  Keys keys = inspectKeys(view);
+  if (keys.empty()) return;
+  const Maintain maintain = requireDeclaration(view).maintain;
+  const auto gains = [&](const KeyState& state) { return mayGainWithoutWorker(state, maintain); };
+  const bool gaining = std::ranges::any_of(keys, gains);
+  if (!gaining && !any(keys, mustLose) && !any(keys, hasStaleRecord)) return;
+  pg::call(LockRelationOid, view, gaining ? kLockToTrust : kLockToRecord);
+  keys = inspectKeys(view);
+  lose(view, keys);
+  for (KeyState& state : keys) {
+    if (gaining && gains(state)) gain(view, state, maintain != Maintain::Async);
+  }
+  record(view, keys);
+}
+
+void replanImpatiently(const std::vector<Oid>& views, const char* lock_timeout) {
+  for (const Oid view : views) {
+    if (!isKept(view)) continue;
+    const auto failure = pg::trySubtransaction([&] {
+      const pg::WithSettings impatient(pg::Settings{{"lock_timeout", lock_timeout}});
+      if (!recordedKeys(view).empty()) replanAlone(view);
+    });
+    if (failure && ERRCODE_TO_CATEGORY(failure->code()) == ERRCODE_OPERATOR_INTERVENTION)
+      throw pg::Error(*failure);
+    if (failure && !failure->transient())
+      pg::log("could not review the keys of " + pg::quotedRelationName(view) + ": " + failure->what());
+  }
+}
+
+KeyReview reviewLocked(Oid view, bool may_trust) {
+  Keys keys = inspectKeys(view);
+  const bool lost = lose(view, keys);
+  if (lost || !any(keys, hasOldReaders)) {
+    old_readers.erase(view);
+  } else if (oldReadersAreGone(view)) {
+    forgetOldReaders(keys);
+  } else {
+    return KeyReview::HoldWrites;
+  }
+  bool gained = false;
+  for (KeyState& state : keys) {
+    if (may_trust && hasNoIndex(state)) giveIndex(view, state, false);
+    gained = (may_trust && gain(view, state)) || gained;
+  }
+  record(view, keys);
+  if (lost || gained) replanImpatiently(materializedReaders({view}), "1ms");
+  if (lost) return KeyReview::HoldWrites;
+  return any(keys, mayGain) || any(keys, hasNoIndex) ? KeyReview::Pending : KeyReview::Settled;
+}
+
+}  // namespace
+
+void distrustUnconfirmedKeys(Oid view) {
+  Keys keys = inspectKeys(view);
+  if (!any(keys, mustLose) && !any(keys, hasOldReaders)) return;
+  // Readers must be kept out until they can hear of the loss. Once it is committed, they can.
+  if (any(keys, mustLose) || any(keys, lostHere)) {
+    pg::call(LockRelationOid, view, AccessExclusiveLock);
+  } else {
+    pg::call(LockRelationOid, view, kLockToRecord);
+    pg::call(WaitForLockers, lockTagOf(view), AccessExclusiveLock, false);
+  }
+  keys = inspectKeys(view);
+  if (any(keys, mustLose)) pg::call(LockRelationOid, view, AccessExclusiveLock);
+  const bool lost = lose(view, keys);
+  forgetOldReaders(keys);
+  record(view, keys);
+  if (lost) replanReadersOf({view});
+}
+
+void indexKeys(Oid view) {
+  distrustUnconfirmedKeys(view);
+  Keys keys = inspectKeys(view);
+  if (keys.empty()) return;
+  const bool gaining = any(keys, mayGain);
+  pg::call(LockRelationOid, view, kLockToRecord);
+  for (KeyState& state : keys) {
+    if (hasNoIndex(state)) giveIndex(view, state, state.deservesTrust());
+    trustCurrentRows(view, state);
+  }
+  record(view, keys);
+  if (gaining) replanReadersOf({view});
+}
+
+KeyReview reviewKeys(Oid view, bool caught_up) {
+  const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
+  const Keys keys = inspectKeys(view);
+  const bool hold = any(keys, mustLose) || any(keys, hasOldReaders);
+  const bool pending = any(keys, mayGain) || any(keys, hasNoIndex);
+  if (!hold) old_readers.erase(view);
+  const bool may_trust = pending && caught_up && tryLock(view, kLockToTrust);
+  if ((hold || may_trust || any(keys, hasStaleRecord)) && tryLock(view, kLockToRecord))
+    return reviewLocked(view, may_trust);
+  if (hold) return KeyReview::HoldWrites;
+  return pending ? KeyReview::Pending : KeyReview::Settled;
+}
+
+void replanKeys(Oid view) {
+  replanAlone(view);
+  pg::call(CacheInvalidateRelcacheByRelid, view);  // asks its worker for a review
+  replanReadersOf({view});
+}
+
+void replanReadersOf(const std::vector<Oid>& relations) {
+  replanImpatiently(materializedReaders(relations), kPatience);
+}
+
+void replanAll() {
+  const std::vector<Oid> views = keptViews();
+  replanImpatiently(views, kPatience);
+  replanReadersOf(views);
+}
+
+void replaceDroppedIndexes(Oid view) {
+  Keys keys = inspectKeys(view);
+  for (KeyState& state : keys) {
+    if (hasNoIndex(state)) {
+      giveIndex(view, state, state.deservesTrust() && !state.record.since);
+      pg::notice({.message = "made index " + pg::quotedRelationName(state.indexes.front().oid) +
+                             ", as key (" + columnList(columnsOf(view), state.key.columns) +
+                             ") of materialized view " + pg::quotedRelationName(view) + " needs one",
+                  .hint = "To remove the index, remove the key from kept.schema."});
+    } else if (!state.record.since) {
+      trustCurrentRows(view, state);
+    }
+  }
+}
+
+}  // namespace kept::catalog

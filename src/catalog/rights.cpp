@@ -1,0 +1,33 @@
+#include "catalog/rights.hpp"
+
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+
+namespace kept::catalog {
+namespace {
+
+void require(Oid view, bool (*allowed)(Oid), AclResult refusal) {
+  const char kind = pg::call(get_rel_relkind, view);
+  if (kind == '\0')
+    pg::raise({ERRCODE_UNDEFINED_TABLE, "relation with OID " + std::to_string(view) + " does not exist"});
+  if (kind != RELKIND_MATVIEW)
+    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, pg::quotedRelationName(view) + " is not a materialized view"});
+  if (!allowed(view)) pg::call(aclcheck_error, refusal, OBJECT_MATVIEW, pg::copyText(pg::relationName(view)));
+}
+
+bool owns(Oid view) { return pg::call(pg::ownsRelation, view, GetUserId()); }
+
+}  // namespace
+
+bool maySee(Oid view) {
+  bool gone = false;
+  if (pg::call(pg_class_aclcheck_ext, view, GetUserId(), ACL_SELECT, &gone) == ACLCHECK_OK) return true;
+  return !gone && (owns(view) || pg::call(pg_attribute_aclcheck_all, view, GetUserId(), ACL_SELECT,
+                                          ACLMASK_ANY) == ACLCHECK_OK);
+}
+
+void requireVisible(Oid view) { require(view, maySee, ACLCHECK_NO_PRIV); }
+
+void requireOwned(Oid view) { require(view, owns, ACLCHECK_NOT_OWNER); }
+
+}  // namespace kept::catalog

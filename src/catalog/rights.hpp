@@ -1,0 +1,15 @@
+// The rights that the extension's routines ask of their callers.
+#pragma once
+
+#include "pg/fwd.hpp"
+
+namespace kept::catalog {
+
+// Whether the current user owns the view or may read a column of it. False if it is gone.
+bool maySee(Oid view);
+
+// Each raises unless the relation is a materialized view to which the current user has that right.
+void requireVisible(Oid view);
+void requireOwned(Oid view);
+
+}  // namespace kept::catalog

@@ -1,0 +1,106 @@
+#include "declare/create.hpp"
+
+#include "catalog/options.hpp"
+#include "declare/casts.hpp"
+#include "declare/redeclare.hpp"
+#include "declare/utility.hpp"
+#include "maintain/lifecycle.hpp"
+#include "pg/ddl.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "tcop/cmdtag.h"
+}
+
+namespace kept::declare {
+namespace {
+
+void imposeSchema(CreateTableAsStmt* statement, const Schema& schema) {
+  IntoClause* into = statement->into;
+  if (into->colNames != NIL) {
+    pg::raise({ERRCODE_SYNTAX_ERROR, "a column list cannot be used together with kept.schema", "",
+               "Remove the column list: kept.schema names the columns."});
+  }
+  auto* query = pg::as<Query>(statement->query);
+  checkColumnCount(schema, catalog::columnsOf(query).size(), into->rel->relname);
+  pg::replaceViewQuery(statement, castOutputs(query, schema.columns, into->rel->relname));
+  for (const catalog::Column& column : schema.columns)
+    pg::append(into->colNames, pg::call(makeString, pg::copyText(column.name)));
+}
+
+Oid schemaToCreateIn(const CreateTableAsStmt* statement) {
+  return pg::call(RangeVarGetCreationNamespace, statement->into->rel);
+}
+
+}  // namespace
+
+bool createsKeptView(const Node* statement) {
+  if (statement == nullptr || !IsA(statement, CreateTableAsStmt)) return false;
+  const auto* create = pg::as<CreateTableAsStmt>(statement);
+  return create->objtype == OBJECT_MATVIEW && hasKeptOptions(create->into->options);
+}
+
+bool nameIsTaken(CreateTableAsStmt* statement) {
+  if (!OidIsValid(pg::call(get_relname_relid, statement->into->rel->relname, schemaToCreateIn(statement))))
+    return false;
+  takeKeptOptions(statement->into->options);
+  return true;
+}
+
+catalog::Columns columnsToCreate(const CreateTableAsStmt* statement) {
+  catalog::Columns columns = catalog::columnsOf(pg::as<Query>(statement->query));
+  if (std::cmp_greater(list_length(statement->into->colNames), columns.size()))
+    pg::raise({ERRCODE_SYNTAX_ERROR, "too many column names were specified"});
+  auto column = columns.begin();
+  for (const auto* name : pg::each<String>(statement->into->colNames)) (column++)->name = name->sval;
+  return columns;
+}
+
+catalog::Declaration defineView(CreateTableAsStmt* statement) {
+  requireExtension();
+  const Options options = takeKeptOptions(statement->into->options);
+  catalog::Declaration declaration{.settings = catalog::currentSettings()};
+  applyOptions(options, declaration);
+  const std::optional<Schema> schema = statedSchema(options);
+  if (schema) imposeSchema(statement, *schema);
+  const auto* query = pg::as<Query>(statement->query);
+  const catalog::Columns columns = columnsToCreate(statement);
+  if (schema) declareSchema(*schema, declaration);
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    if (!declaration.enforce_keys) requireConfirmed(key, query, columns, statement->into->rel->relname);
+  }
+  declaration.frozen = asksToFreeze(options);
+  if (declaration.frozen) declareSchema(inferSchema(query, columns), declaration);
+  if (const auto asserted = assertedColumns(options, columns)) declaration.not_null = *asserted;
+  return declaration;
+}
+
+Oid createChecked(CreateTableAsStmt* statement, const catalog::Declaration& declaration,
+                  FunctionRef<void()> create) {
+  const std::string name = statement->into->rel->relname;
+  const Oid schema = pg::call(RangeVarGetAndCheckCreationNamespace, statement->into->rel, NoLock, nullptr);
+  maintain::checkKeepable(pg::as<Query>(statement->query), declaration, name, GetUserId(), true);
+  statement->if_not_exists = false;  // a view that another session makes meanwhile is not ours to label
+  create();
+  pg::call(CommandCounterIncrement);
+  const Oid view = pg::call(get_relname_relid, name.c_str(), schema);
+  if (OidIsValid(view)) return view;
+  pg::raise(
+      {ERRCODE_UNDEFINED_TABLE, "materialized view \"" + name + "\" was renamed while it was being created"});
+}
+
+void createView(Utility& utility) {
+  if (!createsKeptView(utility.statement())) return utility.proceed();
+  utility.requireWritable();
+  auto* statement = pg::as<CreateTableAsStmt>(utility.editStatement());
+  if (nameIsTaken(statement)) return utility.proceed();
+  const catalog::Declaration declaration = defineView(statement);
+  const bool fill = !std::exchange(statement->into->skipData, true);
+  const Oid view = createChecked(statement, declaration, [&] { utility.proceed(); });
+  if (!fill) return redeclare(view, declaration);
+  catalog::writeDeclaration(view, declaration);
+  const std::uint64_t rows = maintain::refresh(view, maintain::Refresh::Creation);
+  if (utility.completion != nullptr) SetQueryCompletion(utility.completion, CMDTAG_SELECT, rows);
+}
+
+}  // namespace kept::declare

@@ -1,0 +1,58 @@
+// SECURITY LABEL FOR kept, as a restore or an owner writes it. PostgreSQL has checked ownership.
+//
+// A dump gives the view, its label, the sources' rows and keys, the indexes, and last a REFRESH. So
+// a label on a view with no rows is checked only for its form, and makes no index.
+#include <string_view>
+
+#include "catalog/label.hpp"
+#include "catalog/options.hpp"
+#include "declare/definition.hpp"
+#include "declare/redeclare.hpp"
+#include "declare/utility.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/seclabel.h"
+}
+
+namespace kept::declare {
+namespace {
+
+constexpr std::string_view kSourceLabel = "replica identity was ";
+
+void requireIndexableKeys(const catalog::Declaration& declaration, const catalog::Columns& columns) {
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    for (const int number : key.columns) requireKeyType(columns[number - 1]);
+  }
+}
+
+void labelView(Oid view, const char* label) {
+  if (label == nullptr) return catalog::isKept(view) ? giveBack(view) : void();
+  const catalog::Declaration declaration = catalog::decodeLabel(label, view);
+  // pg_upgrade has not brought the view's files yet.
+  if (IsBinaryUpgrade) return catalog::writeDeclaration(view, declaration);
+  requireExtension();
+  refuseInternal(view);
+  catalog::checkSettings(declaration.settings);
+  requireIndexableKeys(declaration, catalog::columnsOf(view));
+  if (isPopulated(view)) checkViewKeepable(view, declaration, false);
+  redeclareWithoutIndexes(view, declaration);
+}
+
+void checkLabel(const ObjectAddress* object, const char* label) {
+  pg::entry([&] {
+    const bool relation = object->classId == RelationRelationId && object->objectSubId == 0;
+    const char kind = relation ? pg::call(get_rel_relkind, object->objectId) : '\0';
+    if (kind == RELKIND_MATVIEW) return labelView(object->objectId, label);
+    const bool table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
+    if (label == nullptr || (table && std::string_view(label).starts_with(kSourceLabel))) return;
+    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "only a materialized view takes this kept label",
+               "The kept label of a table says what its replica identity was."});
+  });
+}
+
+}  // namespace
+
+void installLabelProvider() { pg::call(register_label_provider, catalog::kLabelProvider, checkLabel); }
+
+}  // namespace kept::declare

@@ -1,0 +1,99 @@
+#include "declare/redeclare.hpp"
+
+#include "catalog/columns.hpp"
+#include "catalog/key_state.hpp"
+#include "catalog/key_trust.hpp"
+#include "maintain/lifecycle.hpp"
+#include "pg/names.hpp"
+#include "query/translate.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+}
+
+namespace kept::declare {
+namespace {
+
+using catalog::Declaration;
+
+bool hasKeyOn(const Declaration& declaration, const catalog::DeclaredKey& key) {
+  return std::ranges::any_of(declaration.keys, [&](const catalog::DeclaredKey& other) {
+    return std::ranges::is_permutation(other.columns, key.columns);
+  });
+}
+
+bool sameKeys(const Declaration& before, const Declaration& after) {
+  return before.enforce_keys == after.enforce_keys && before.keys.size() == after.keys.size() &&
+         std::ranges::all_of(before.keys, [&](const auto& key) { return hasKeyOn(after, key); });
+}
+
+// What a plan may rely on changes only while no one reads the view.
+void lockAgainstReaders(Oid view) {
+  const pg::OpenRelation relation(view, AccessExclusiveLock);
+  pg::call(CheckTableNotInUse, relation.get(), "ALTER MATERIALIZED VIEW");
+}
+
+void dropIndexesOfRemovedKeys(Oid view, const Declaration& before, const Declaration& after) {
+  for (const catalog::DeclaredKey& key : before.keys) {
+    if (!hasKeyOn(after, key)) catalog::dropKeyIndexes(view, key);
+  }
+  if (after.keys.empty()) catalog::eraseKeyRecords(view);
+}
+
+// Whether the rows must be made current: for another way of keeping them, or to check a new claim.
+bool needsRefresh(const Declaration& before, const Declaration& after) {
+  return before.maintain != after.maintain || before.settings != after.settings ||
+         !std::ranges::includes(before.not_null, after.not_null) ||
+         (!after.keys.empty() && !sameKeys(before, after));
+}
+
+}  // namespace
+
+bool isPopulated(Oid view) { return pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relispopulated; }
+
+void refuseInternal(Oid relation) {
+  if (!maintain::isInternalRelation(relation)) return;
+  pg::raise({ERRCODE_WRONG_OBJECT_TYPE, pg::quotedRelationName(relation) + " belongs to pg_kept",
+             "Only the extension writes its own state."});
+}
+
+void checkViewKeepable(Oid view, const Declaration& declaration, bool announce) {
+  maintain::checkKeepable(query::storedQuery(view), declaration, pg::relationName(view),
+                          pg::relationOwner(view), announce);
+}
+
+void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
+  const std::optional<Declaration> present = catalog::readDeclaration(view);
+  const Declaration before = present.value_or(Declaration{});
+  const bool refreshing = isPopulated(view) && (!present || needsRefresh(before, declaration));
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  if (before.not_null != declaration.not_null || !sameKeys(before, declaration)) lockAgainstReaders(view);
+  dropIndexesOfRemovedKeys(view, before, declaration);
+  catalog::writeDeclaration(view, declaration);
+  if (!isPopulated(view)) {
+    maintain::markUnpopulated(view);
+  } else if (refreshing) {
+    catalog::distrustUnconfirmedKeys(view);
+    maintain::refresh(view, maintain::Refresh::Existing);
+  } else {
+    maintain::declarationChanged(view);
+  }
+  catalog::replanReadersOf({view});
+}
+
+void redeclare(Oid view, const Declaration& declaration) {
+  redeclareWithoutIndexes(view, declaration);
+  if (!isPopulated(view)) catalog::indexKeys(view);
+}
+
+void giveBack(Oid view) {
+  lockAgainstReaders(view);
+  maintain::release(view);
+  dropIndexesOfRemovedKeys(view, catalog::requireDeclaration(view), {});
+  catalog::writeDeclaration(view, std::nullopt);
+  catalog::replanReadersOf({view});
+}
+
+}  // namespace kept::declare

@@ -1,0 +1,62 @@
+// REFRESH of a kept view. PostgreSQL's own would ignore NOT NULL, and rewrite every row unseen by
+// the views and sinks that follow this one.
+#include "catalog/key_trust.hpp"
+#include "declare/redeclare.hpp"
+#include "declare/utility.hpp"
+#include "maintain/lifecycle.hpp"
+#include "pg/ddl.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+#include "tcop/cmdtag.h"
+}
+
+namespace kept::declare {
+namespace {
+
+// A label on a view with no rows was taken unchecked, as a restore must be. A server that is not set
+// up for it yet still gets its rows back.
+void checkFirstFill(Oid view) {
+  const auto failure =
+      pg::trySubtransaction([&] { checkViewKeepable(view, catalog::requireDeclaration(view), false); });
+  if (!failure) return;
+  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
+  pg::warn(failure->report());
+}
+
+std::uint64_t refreshRows(Oid view) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
+  if (!isPopulated(view)) checkFirstFill(view);
+  catalog::distrustUnconfirmedKeys(view);
+  return maintain::refresh(view, maintain::Refresh::Existing);
+}
+
+// The label can be relied on only under a lock. Other views get the one that PostgreSQL will take.
+LOCKMODE lockFor(const RefreshMatViewStmt* statement) {
+  const Oid view = pg::call(RangeVarGetRelidExtended, statement->relation, NoLock, 0, nullptr, nullptr);
+  const bool readable = statement->concurrent || (!statement->skipData && catalog::isKept(view));
+  return readable ? ExclusiveLock : AccessExclusiveLock;
+}
+
+}  // namespace
+
+void refreshView(Utility& utility) {
+  const auto* statement = pg::as<RefreshMatViewStmt>(utility.statement());
+  utility.requireWritable();
+  const Oid view = pg::lockForRefresh(statement->relation, lockFor(statement));
+  refuseInternal(view);
+  if (!catalog::isKept(view)) return utility.proceed();
+  if (statement->skipData) {
+    utility.proceed();
+    return maintain::markUnpopulated(view);
+  }
+  utility.runInstead([&] {
+    const std::uint64_t rows = refreshRows(view);
+    if (utility.completion != nullptr)
+      SetQueryCompletion(utility.completion, CMDTAG_REFRESH_MATERIALIZED_VIEW, rows);
+    return view;
+  });
+}
+
+}  // namespace kept::declare

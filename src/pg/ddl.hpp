@@ -1,0 +1,26 @@
+// What differs between server versions, for DDL. These may be called without a guard.
+#pragma once
+
+#include "pg/fwd.hpp"
+
+struct ColumnDef;
+struct Constraint;
+struct CreateTableAsStmt;
+struct IndexStmt;
+struct RangeVar;
+
+namespace kept::pg {
+
+// Builds an index with no check of rights, and fires no event trigger.
+Oid defineIndex(Oid relation, IndexStmt* statement);
+
+// Finds and locks a relation, after checking the right that REFRESH asks for.
+Oid lockForRefresh(const RangeVar* name, int lock_mode);
+
+// Gives a CREATE MATERIALIZED VIEW another analyzed query.
+void replaceViewQuery(CreateTableAsStmt* statement, Query* query);
+
+bool hasWithoutOverlaps(const Constraint* constraint);
+bool hasStorageClause(const ColumnDef* column);
+
+}  // namespace kept::pg
