@@ -21,7 +21,7 @@ isolation: stage
 	@$(call run_suite,isolation/pg_isolation_regress,test/isolation,$(or $(T),$(ISOLATION_SPECS)))
 
 cluster: stage
-	@cd test/cluster && $(PYTHON3) -m pytest $(T)
+	@cd test/cluster && $(PYTHON3) -m pytest $(subst test/cluster/,,$(T))
 
 random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)

@@ -48,14 +48,14 @@ FUNCTIONS: dict[str, list[tuple[str, ...]]] = {
     ],
 }
 
-ANY_TYPE_AGGREGATES = {
+ANY_TYPE_AGGREGATES: dict[str, list[str]] = {
     "int": ["count({0})", "count(DISTINCT {0})"],
     "numeric": [],
     "text": ["array_agg({0} ORDER BY ({0})::text)", "jsonb_agg({0} ORDER BY ({0})::text DESC)"],
 }
 # Where an aggregate picks among equal numerics, trim_scale hides whether it took 1.0 or 1.00.
 # Quarters add up exactly as floats.
-AGGREGATES = {
+AGGREGATES: dict[str, list[tuple[str, str]]] = {
     "int": [
         *[("count(*)", "int")] * 3,
         ("min({0})", "int"),
@@ -129,7 +129,9 @@ def condition(context: Context, depth: int = 2) -> Fragment:
     left = expression(context, kind, depth - 1)
     if context.chance(0.15):
         return sql("bool", context.pick(["({} IS NULL)", "({} IS NOT NULL)"]), left)
-    right = literal(context, kind) if context.chance(0.4) else expression(context, kind, depth - 1)
+    right = expression(context, kind, depth - 1)
+    if context.chance(0.95 if right == left else 0.25):
+        right = literal(context, kind)
     return sql("bool", "({} {} {})", left, context.pick([*COMPARISONS, "IS DISTINCT FROM"]), right)
 
 

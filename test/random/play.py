@@ -99,9 +99,11 @@ class Player:
 
 
 class GeneratorCheck(Player):
-    """Tests the test: an ordinary view, refreshed under other plans, must equal its query too."""
+    """Tests the test: an ordinary view, refreshed under other plans and row orders, must equal its query too."""
 
     OTHER_PLANS = "".join(f"SET LOCAL enable_{method} = off; " for method in ("hashagg", "hashjoin", "seqscan"))
+    TABLES = "SELECT relname FROM pg_class WHERE relnamespace = 'scratch'::regnamespace AND relkind = 'r'"
+    SHUFFLE = "WITH o AS (DELETE FROM ONLY {0} RETURNING *) INSERT INTO {0} SELECT * FROM o ORDER BY md5(o.*::text)"
 
     def prepare(self) -> None:
         pass
@@ -113,5 +115,8 @@ class GeneratorCheck(Player):
         for view in views:
             with errors_are("failed refresh", view.name):
                 self.session.execute(f"{self.OTHER_PLANS}REFRESH MATERIALIZED VIEW {view.name}")
+        for table in self.session.column(self.TABLES):
+            self.session.execute(self.SHUFFLE.format(table))
+        for view in views:
             self.compare(view)
         return {}

@@ -92,6 +92,9 @@ def random_views(session: Session, random: Random, features: frozenset[str], cou
         rows = row_count(session, query)
         if rows is None or rows > (MOST_SOURCE_ROWS if is_source else MOST_ROWS):
             continue
+        # A query that starts empty tends to stay so, which tests little.
+        if rows == 0 and random.random() < 0.8:
+            continue
         if is_source:
             session.execute(f"CREATE TABLE {name} AS {query}")
             sources.append(name)
