@@ -18,3 +18,8 @@ COMMENT ON FUNCTION kept.infer_schema(text) IS
 CREATE FUNCTION kept.show_create(matview regclass) RETURNS text
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_show_create';
 COMMENT ON FUNCTION kept.show_create(regclass) IS 'one statement that makes a kept view again';
+
+CREATE PROCEDURE kept.execute(statements text)
+LANGUAGE c AS 'MODULE_PATHNAME', 'kept_execute';
+COMMENT ON PROCEDURE kept.execute(text) IS
+'makes kept views with a grammar that has column definitions after the view''s name';

@@ -40,6 +40,16 @@ const Const* constantArgument(const FuncExpr* call, int position) {
   return argument != nullptr && IsA(argument, Const) && !argument->constisnull ? argument : nullptr;
 }
 
+// The length that kept.check_length holds a value to. A declared type's cast stands on such a call.
+std::optional<int> checkedLength(const Node* value) {
+  const auto* call = pg::as<FuncExpr>(value);
+  if (!IsA(value, FuncExpr) || isBuiltIn(call->funcid) || !OidIsValid(pg::extensionSchema()) ||
+      call->funcid != pg::extensionFunction("check_length"))
+    return std::nullopt;
+  const Const* length = constantArgument(call, 1);
+  return length != nullptr ? std::optional(DatumGetInt32(length->constvalue)) : std::nullopt;
+}
+
 // Whether a cast to a length, scale or precision leaves every value equal to what it was.
 bool keepsValue(const FuncExpr* call, const Node* argument) {
   const Const* modifier = constantArgument(call, 1);
@@ -47,6 +57,12 @@ bool keepsValue(const FuncExpr* call, const Node* argument) {
   const int wanted = DatumGetInt32(modifier->constvalue);
   const int given = modifierOf(argument);
   const bool widens = wanted < 0 || (given >= 0 && given <= wanted);
+  if (const auto length = checkedLength(argument)) {
+    if (call->funcid == F_VARBIT) return widens || *length <= wanted;
+    // Of char(n), the check ignores trailing blanks, as equality does.
+    if (call->funcid == F_VARCHAR_VARCHAR_INT4_BOOL || call->funcid == F_BPCHAR_BPCHAR_INT4_BOOL)
+      return widens || *length + VARHDRSZ <= wanted;
+  }
   switch (call->funcid) {
     case F_NUMERIC_NUMERIC_INT4: {
       const auto scale = numericScale(argument);
@@ -99,6 +115,7 @@ Cast relabelling(const Node* expression, const void* argument) {
 std::optional<Cast> functionCast(const FuncExpr* call) {
   if (call->args == NIL) return std::nullopt;
   auto* argument = pg::as<Node>(linitial(call->args));
+  if (checkedLength(pg::as<Node>(call))) return relabelling(pg::as<Node>(call), argument);
   const bool is_cast = call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST;
   if (!is_cast || !isBuiltIn(call->funcid) || !pg::call(func_strict, call->funcid)) return std::nullopt;
   for (int i = 1; i < list_length(call->args); ++i) {

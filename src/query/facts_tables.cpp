@@ -1,4 +1,6 @@
 // The constraints of a source that hold of every row that a scan of it can see.
+#include <sstream>
+
 #include "algebra/build.hpp"
 #include "catalog/declaration.hpp"
 #include "pg/names.hpp"
@@ -184,6 +186,27 @@ bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes) {
     found = true;
   });
   return found;
+}
+
+bool premiseExists(const std::string& identity) {
+  std::istringstream words(identity);
+  std::string kind;
+  Oid relation = InvalidOid;
+  words >> kind >> relation;
+  std::vector<Oid> numbers;
+  for (Oid number = 0; words >> number; words.ignore()) numbers.push_back(number);
+  if (kind == "index") {
+    const pg::CachedRow index(INDEXRELID, numbers.at(0));
+    return index && index.form<FormData_pg_index>()->indisvalid;
+  }
+  if (kind == "not-null") {
+    const pg::CachedRow column(ATTNUM, relation, numbers.at(0));
+    return column && column.form<FormData_pg_attribute>()->attnotnull;
+  }
+  OfferedKeys offered;
+  return std::ranges::any_of(keysOfferedBy(relation, offered), [&](const ProvedKey& key) {
+    return std::ranges::equal(key.columns, numbers, [](int a, Oid b) { return std::cmp_equal(a, b); });
+  });
 }
 
 keys::TableFacts CatalogFacts::table(const algebra::Plan& scan) {

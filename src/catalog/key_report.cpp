@@ -1,0 +1,122 @@
+// kept.keys, kept.unconfirmed_keys and kept.replan.
+#include "catalog/columns.hpp"
+#include "catalog/key_state.hpp"
+#include "catalog/key_trust.hpp"
+#include "catalog/ledger.hpp"
+#include "catalog/rights.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/array.h"
+}
+
+namespace kept::catalog {
+namespace {
+
+struct KeyLine {
+  std::vector<std::string> columns;
+  bool primary;
+  const char* status;
+  KeyRecord record;
+};
+
+KeyLine analyzedLine(const KeyState& state, const Columns& columns) {
+  KeyLine line{columnNames(columns, state.key.columns), state.key.primary, "unconfirmed", state.lostRecord()};
+  // A restore brings a view's indexes after its label.
+  if (state.deservesTrust() && (state.trusted() || state.indexes.empty())) {
+    line.status = state.proof ? "confirmed" : "enforced";
+    line.record = state.trustedRecord();
+  } else if (state.deservesTrust()) {
+    line.record.reason = "it holds again, and will be trusted when the view's rows have caught up";
+  }
+  return line;
+}
+
+KeyLine recordedLine(const KeyState& state, const Columns& columns) {
+  KeyLine line{columnNames(columns, state.key.columns), state.key.primary, "confirmed", state.record};
+  if (state.record.since || (state.record.derivation.empty() && !state.enforced)) {
+    line.status = "unconfirmed";
+    line.record = state.lostRecord();
+  } else if (state.record.derivation.empty()) {
+    line.status = "enforced";
+  }
+  return line;
+}
+
+// Monitoring must neither wait for a migration nor hold one up. So the analysis does not wait for
+// a lock and gives its locks back, and the last review's answer stands in where it cannot run.
+std::vector<KeyLine> linesOf(Oid view) {
+  std::vector<KeyLine> lines;
+  const auto describe = [&](const std::vector<KeyState>& keys, auto line) {
+    const Columns columns = columnsOf(view);
+    for (const KeyState& state : columns.empty() ? std::vector<KeyState>{} : keys)
+      lines.push_back(line(state, columns));
+  };
+  bool analyzed = false;
+  const auto ending = pg::trySubtransaction([&] {
+    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "1ms"}});
+    describe(inspectKeys(view), analyzedLine);
+    analyzed = true;
+    pg::raise({ERRCODE_TRANSACTION_ROLLBACK, "releasing the locks of the analysis"});
+  });
+  if (ending && ERRCODE_TO_CATEGORY(ending->code()) == ERRCODE_OPERATOR_INTERVENTION)
+    throw pg::Error(*ending);
+  if (analyzed) return lines;
+  lines.clear();
+  describe(recordedKeys(view), recordedLine);
+  return lines;
+}
+
+Datum textArray(const std::vector<std::string>& texts) {
+  auto* items = pg::allocate<Datum>(texts.size());
+  std::ranges::transform(texts, items, textDatum);
+  return PointerGetDatum(
+      pg::call(construct_array, items, static_cast<int>(texts.size()), TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+void emit(const ReturnSetInfo* result, Oid view, const KeyLine& line) {
+  const KeyRecord& record = line.record;
+  const bool lost = record.since.has_value();
+  Datum values[] = {ObjectIdGetDatum(view),
+                    textArray(line.columns),
+                    BoolGetDatum(line.primary),
+                    textDatum(line.status),
+                    textDatum(record.derivation.empty() ? "checked against the rows" : record.derivation),
+                    textDatum(record.reason),
+                    textDatum(record.version),
+                    TimestampTzGetDatum(record.since.value_or(0))};
+  bool nulls[] = {false, false, false, false, lost, !lost, !lost, !lost};
+  pg::call(tuplestore_putvalues, result->setResult, result->setDesc, &values[0], &nulls[0]);
+}
+
+void replan(std::optional<Oid> only) {
+  if (only) {
+    requireOwned(*only);
+    requireDeclaration(*only);
+    return replanKeys(*only);
+  }
+  for (const Oid view : keptViews()) {
+    if (isKept(view) && pg::call(pg::ownsRelation, view, GetUserId())) replanKeys(view);
+  }
+}
+
+}  // namespace
+}  // namespace kept::catalog
+
+using namespace kept;
+
+KEPT_FUNCTION(kept_key_states) {
+  pg::call(InitMaterializedSRF, fcinfo, 0);
+  for (const Oid view : catalog::keptViews()) {
+    if (!catalog::maySee(view)) continue;
+    for (const catalog::KeyLine& line : catalog::linesOf(view))
+      catalog::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, line);
+  }
+  return 0;
+}
+
+KEPT_FUNCTION(kept_replan) {
+  pg::call(PreventCommandIfReadOnly, "kept.replan");
+  catalog::replan(PG_ARGISNULL(0) ? std::nullopt : std::optional(PG_GETARG_OID(0)));
+  PG_RETURN_VOID();
+}
