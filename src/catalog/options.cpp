@@ -75,7 +75,7 @@ struct Value {
 
 struct Option {
   const char* name;
-  void (*set)(Declaration&, Value&);  // null for those that describe columns
+  void (*set)(Declaration&, Value&);  // null for those that are not stored as given
 };
 
 constexpr std::array kOptions{
@@ -99,6 +99,7 @@ constexpr std::array kOptions{
            }},
     Option{"security_invoker",
            [](Declaration& view, Value& value) { view.security_invoker = value.boolean(); }},
+    Option{"settings", nullptr},
     Option{"notify", [](Declaration& view, Value& value) { view.notify = value.name(); }},
 };
 
@@ -129,6 +130,8 @@ const Option* findOption(const std::string& name) {
 }  // namespace
 
 bool isOption(const std::string& name) { return findOption(name) != nullptr; }
+
+bool isStoredOption(const std::string& name) { return isOption(name) && findOption(name)->set != nullptr; }
 
 void requireOption(const std::string& name) {
   if (isOption(name)) return;

@@ -1,5 +1,5 @@
-// The kept.* options that are stored as given, and the settings that a view pins. The options that
-// describe columns (schema, freeze, assert_not_null) are resolved in declare/ and stored as columns.
+// The kept.* options that are stored as given, and the settings that a view pins. The others (schema,
+// freeze, assert_not_null, settings) are resolved in declare/, and the label holds what they came to.
 #pragma once
 
 #include <string>
@@ -11,6 +11,7 @@ namespace kept::catalog {
 
 // Names are given without "kept.".
 bool isOption(const std::string& name);
+bool isStoredOption(const std::string& name);
 void requireOption(const std::string& name);
 
 // Each raises for an unknown name or a bad value, listing the valid ones.

@@ -13,31 +13,18 @@ extern "C" {
 namespace kept::catalog {
 namespace {
 
-// Visits a catalog's rows whose leading indexed columns equal these OIDs.
-void scan(Oid catalog, Oid index, std::initializer_list<std::pair<AttrNumber, Oid>> conditions,
-          FunctionRef<void(const void*)> visit) {
-  const pg::OpenRelation relation(catalog, AccessShareLock);
-  auto* keys = pg::allocate<ScanKeyData>(conditions.size());
-  int count = 0;
-  for (const auto& [column, value] : conditions)
-    pg::call(ScanKeyInit, &keys[count++], column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-  SysScanDesc rows = pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys);
-  const pg::Finally end([&] { systable_endscan(rows); });
-  while (HeapTuple row = pg::call(systable_getnext, rows)) visit(GETSTRUCT(row));
-}
-
 std::set<Oid> directReaders(Oid relation) {
   std::set<Oid> rules;
-  scan(DependRelationId, DependReferenceIndexId,
-       {{Anum_pg_depend_refclassid, RelationRelationId}, {Anum_pg_depend_refobjid, relation}},
-       [&](const void* row) {
-         const auto* dependency = pg::as<FormData_pg_depend>(row);
-         if (dependency->classid == RewriteRelationId) rules.insert(dependency->objid);
-       });
+  scanCatalog(DependRelationId, DependReferenceIndexId,
+              {{Anum_pg_depend_refclassid, RelationRelationId}, {Anum_pg_depend_refobjid, relation}},
+              [&](const void* row) {
+                const auto* dependency = pg::as<FormData_pg_depend>(row);
+                if (dependency->classid == RewriteRelationId) rules.insert(dependency->objid);
+              });
   std::set<Oid> readers;
   for (const Oid rule : rules) {
-    scan(RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
-         [&](const void* row) { readers.insert(pg::as<FormData_pg_rewrite>(row)->ev_class); });
+    scanCatalog(RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
+                [&](const void* row) { readers.insert(pg::as<FormData_pg_rewrite>(row)->ev_class); });
   }
   readers.erase(relation);
   return readers;
@@ -53,6 +40,18 @@ void visitReaders(Oid relation, std::set<Oid>& seen, std::vector<Oid>& last_firs
 }
 
 }  // namespace
+
+void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oid>> conditions,
+                 FunctionRef<void(const void*)> visit) {
+  const pg::OpenRelation relation(catalog, AccessShareLock);
+  auto* keys = pg::allocate<ScanKeyData>(conditions.size());
+  int count = 0;
+  for (const auto& [column, value] : conditions)
+    pg::call(ScanKeyInit, &keys[count++], column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+  SysScanDesc rows = pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys);
+  const pg::Finally end([&] { systable_endscan(rows); });
+  while (HeapTuple row = pg::call(systable_getnext, rows)) visit(GETSTRUCT(row));
+}
 
 std::vector<Oid> materializedReaders(const std::vector<Oid>& relations) {
   std::set<Oid> seen;

@@ -1,11 +1,18 @@
 // Who reads a relation.
 #pragma once
 
+#include <initializer_list>
+#include <utility>
 #include <vector>
 
+#include "algebra/function_ref.hpp"
 #include "pg/fwd.hpp"
 
 namespace kept::catalog {
+
+// Visits the fixed parts of a system catalog's rows whose leading indexed columns equal these OIDs.
+void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oid>> conditions,
+                 FunctionRef<void(const void*)> visit);
 
 // The materialized views that read any of these relations, directly or through views of either
 // kind, each after those that it reads. Takes no lock on them.

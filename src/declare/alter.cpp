@@ -88,6 +88,7 @@ void reset(const Options& options, Declaration& declaration) {
                                    : name == "freeze" ? declaration.frozen
                                                       : name == "assert_not_null" && !declaration.declared;
     if (describes_columns) undeclare(declaration);
+    if (name == "settings") declaration.settings = catalog::currentSettings();
     catalog::resetOption(declaration, name);
   }
 }

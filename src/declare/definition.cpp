@@ -1,5 +1,6 @@
 #include "declare/definition.hpp"
 
+#include "catalog/json.hpp"
 #include "catalog/options.hpp"
 #include "declare/sql_text.hpp"
 #include "pg/names.hpp"
@@ -16,6 +17,12 @@ namespace {
 
 bool isKeptOption(const DefElem* option) {
   return option->defnamespace != nullptr && strcmp(option->defnamespace, "kept") == 0;
+}
+
+void pinSettings(const std::string& object, catalog::Declaration& declaration) {
+  for (const auto& [name, value] : catalog::Json::parse(object).members())
+    catalog::pinSetting(declaration, name, value.text());
+  catalog::checkSettings(declaration.settings);
 }
 
 std::string describeKeys(const Query* query, const catalog::Columns& columns) {
@@ -65,8 +72,8 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
                "Declare the columns NOT NULL in kept.schema, in place of kept.assert_not_null."});
   }
   for (const auto& [name, value] : options) {
-    if (name != "schema" && name != "assert_not_null" && name != "freeze")
-      catalog::setOption(declaration, name, value);
+    if (catalog::isStoredOption(name)) catalog::setOption(declaration, name, value);
+    if (name == "settings") pinSettings(value, declaration);
   }
 }
 

@@ -3,7 +3,9 @@
 
 #include <set>
 
+#include "catalog/json.hpp"
 #include "catalog/ledger.hpp"
+#include "catalog/options.hpp"
 #include "catalog/rights.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/sql_text.hpp"
@@ -65,7 +67,17 @@ void addStorageOptions(Oid relation, const std::string& prefix, std::vector<std:
     options.push_back(prefix + option->defname + " = " + pg::quoteLiteral(pg::call(defGetString, option)));
 }
 
-std::vector<std::string> keptOptionsOf(Oid view) {
+// Of the pinned settings, those that the session would not pin by itself.
+std::string unusualSettings(const pg::Settings& pinned, const pg::Settings& session) {
+  pg::Settings unusual;
+  for (const auto& setting : pinned) {
+    if (std::ranges::count(session, setting) == 0)
+      unusual.emplace_back(setting.first, catalog::jsonText(setting.second));
+  }
+  return unusual.empty() ? "" : catalog::jsonObject(unusual);
+}
+
+std::vector<std::string> keptOptionsOf(Oid view, const pg::Settings& session) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   std::vector<std::string> options;
   const auto add = [&](const std::string& name, const std::string& value) {
@@ -78,6 +90,8 @@ std::vector<std::string> keptOptionsOf(Oid view) {
   }
   for (const auto& [name, value] : declaration.options) add(name, value);
   if (options.empty()) add("maintain", "async");
+  if (const std::string settings = unusualSettings(declaration.settings, session); !settings.empty())
+    add("settings", settings);
   return options;
 }
 
@@ -88,6 +102,7 @@ std::string queryText(Oid view) {
 }
 
 std::string showCreate(Oid view) {
+  const pg::Settings session = catalog::currentSettings();
   // Every name is then printed with its schema, and every constant in full.
   const pg::WithSettings portable({{"search_path", "pg_catalog"},
                                    {"DateStyle", "ISO"},
@@ -95,7 +110,7 @@ std::string showCreate(Oid view) {
                                    {"extra_float_digits", "3"}});
   const pg::OpenRelation relation(view, NoLock);
   const FormData_pg_class* form = relation->rd_rel;
-  std::vector<std::string> options = keptOptionsOf(view);
+  std::vector<std::string> options = keptOptionsOf(view, session);
   addStorageOptions(view, "", options);
   if (OidIsValid(form->reltoastrelid)) addStorageOptions(form->reltoastrelid, "toast.", options);
   std::string text = "CREATE MATERIALIZED VIEW " + pg::qualifiedRelationName(view);

@@ -3,7 +3,7 @@
 #include "catalog/key_index.hpp"
 #include "catalog/key_state.hpp"
 #include "catalog/key_trust.hpp"
-#include "declare/redeclare.hpp"
+#include "catalog/readers.hpp"
 #include "declare/utility.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
@@ -68,9 +68,17 @@ void noteDroppedIndex(Oid index, int flags) {
   touched->lost_an_index.push_back(table);
 }
 
+// An inheritance parent has keys only while it has no children.
+void noteParents(Oid table) {
+  if (touched == nullptr) return;
+  catalog::scanCatalog(InheritsRelationId, InheritsRelidSeqnoIndexId, {{Anum_pg_inherits_inhrelid, table}},
+                       [](const void* row) { note(pg::as<FormData_pg_inherits>(row)->inhparent); });
+}
+
 void onDrop(Oid relation, int flags) {
   const char kind = pg::call(get_rel_relkind, relation);
   if (isIndex(kind)) noteDroppedIndex(relation, flags);
+  if (kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE) noteParents(relation);
   if (catalog::isKept(relation)) catalog::eraseKeyRecords(relation);
 }
 
