@@ -1,4 +1,6 @@
 #include "declare/utility.hpp"
+#include "planner/hooks.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -7,5 +9,8 @@ PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
 }
 
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
-  kept::pg::entry([] { kept::declare::installDeclarationHooks(); });
+  kept::pg::entry([] {
+    kept::declare::installDeclarationHooks();
+    kept::planner::installHooks();
+  });
 }

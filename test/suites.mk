@@ -26,6 +26,9 @@ cluster: stage
 random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)
 
+random-keys: stage
+	@PYTHONPATH=test $(PYTHON3) test/random/keys $(T)
+
 unit: unit-build
 	@build/unit/unit_tests --gtest_brief=1 $(if $(T),--gtest_filter='$(T)')
 
@@ -68,6 +71,7 @@ lint-scripts:
 	shellcheck $(SHELL_SCRIPTS)
 	$(PYTHON3) -m flake8 test
 	MYPYPATH=test/random $(PYTHON3) -m mypy --config-file .mypy.ini test/harness test/lint/*.py test/random/*.py
+	MYPYPATH=test:test/random/keys $(PYTHON3) -m mypy --config-file .mypy.ini test/random/keys/*.py
 
 lint-warnings:
 	$(MAKE) WERROR=1 all
@@ -76,5 +80,5 @@ lint-warnings:
 lint-tidy:
 	$(PYTHON3) test/lint/tidy.py $(or $(T),src test/unit) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: stage regress isolation cluster random unit unit-build demo test test-versions
+.PHONY: stage regress isolation cluster random random-keys unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

@@ -54,7 +54,7 @@ std::string reasonForLoss(const KeyRecord& record) {
   if (record.derivation.empty()) return "the sources' present constraints do not imply it";
   std::vector<std::string> gone;
   for (const auto& [identity, description] : Json::parse(record.premises).members()) {
-    if (!query::premiseExists(identity)) gone.push_back(description.text());
+    if (!query::stillHolds(identity)) gone.push_back(description.text());
   }
   if (gone.empty()) return "its proof no longer applies: " + record.derivation;
   return "it rested on " + pg::join(gone, " and ") + ", which no longer " +

@@ -72,6 +72,17 @@ void expandGroupReferences(Query* query) {
   query->havingQual = flatten_group_exprs(nullptr, query, query->havingQual);
 }
 
+void dropGroupingStep(Query* query) {
+  query->groupClause = NIL;
+  query->hasGroupRTE = false;
+  // Other entries keep their numbers, and the planner passes over one that FROM does not name.
+  for (auto* entry : each<RangeTblEntry>(query->rtable)) {
+    if (entry->rtekind != RTE_GROUP) continue;
+    entry->rtekind = RTE_RESULT;
+    entry->groupexprs = NIL;
+  }
+}
+
 Node* virtualColumnExpression(Relation relation, AttrNumber attribute) {
   if (TupleDescAttr(relation->rd_att, attribute - 1)->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL)
     return nullptr;
@@ -96,6 +107,8 @@ MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const b
 #else
 
 void expandGroupReferences(Query* /*query*/) {}
+
+void dropGroupingStep(Query* query) { query->groupClause = NIL; }
 
 Node* virtualColumnExpression(Relation /*relation*/, AttrNumber /*attribute*/) { return nullptr; }
 

@@ -21,6 +21,8 @@ Oid roleReading(Query* query, RangeTblEntry* entry);
 void markNullable(Var* var, int join_index);
 // Replaces the query's references to its own grouping step by the grouped expressions.
 void expandGroupReferences(Query* query);
+// Removes GROUP BY from a query that no longer refers to its grouping step.
+void dropGroupingStep(Query* query);
 Node* expandJoinAliases(Query* query, Node* expression);
 // The expression of a virtual generated column, or null for any other column.
 Node* virtualColumnExpression(Relation relation, AttrNumber attribute);

@@ -82,7 +82,7 @@ std::vector<ProvedKey> trustedKeys(Oid view, const catalog::Declaration& declara
   std::vector<ProvedKey> trusted;
   std::optional<Analyzer> analyzer;
   for (const catalog::DeclaredKey& key : declaration.keys) {
-    if (!hasUniqueIndex(view, key.columns)) continue;
+    if (!hasUniqueIndex(view, key.columns, AsOf::LatestRows)) continue;
     if (!declaration.enforce_keys) {
       if (!analyzer) analyzer.emplace(storedQuery(view), offered);
       if (!analyzer->confirm(key.columns)) continue;

@@ -35,8 +35,8 @@ Analysis analyze(const Query* query);
 // The proof that these outputs contain a key, which may be one that `analyze` leaves unlisted.
 std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& columns);
 
-// Whether the object with this identity is still there.
-bool premiseExists(const std::string& identity);
+// Whether a proof could still rest on the premise with this identity.
+bool stillHolds(const std::string& premise);
 
 // Whether no two rows of a subplan are equal on these columns, for given values of its free columns.
 bool isUniqueOn(const algebra::PlanPtr& plan, const algebra::Columns& columns, Expressions& expressions);

@@ -3,9 +3,7 @@
 #include "pg/names.hpp"
 #include "query/facts_types.hpp"
 
-// clang-format off
 #include "pg/postgres.hpp"
-// clang-format on
 
 namespace kept::query {
 namespace {

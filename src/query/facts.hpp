@@ -15,8 +15,11 @@ using OfferedKeys = std::map<Oid, std::vector<ProvedKey>>;
 // of its declared keys that are trusted, and otherwise the ones inferred at present.
 const std::vector<ProvedKey>& keysOfferedBy(Oid view, OfferedKeys& offered);
 
+// A transaction that began before an index became unique may still see duplicates.
+enum class AsOf { LatestRows, ThisTransaction };
+
 // Whether an index checks, at once and for every row, that these attributes are unique.
-bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes);
+bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes, AsOf rows);
 
 class CatalogFacts final : public keys::Facts {
  public:

@@ -4,9 +4,7 @@
 #include "pg/names.hpp"
 #include "query/facts_types.hpp"
 
-// clang-format off
 #include "pg/postgres.hpp"
-// clang-format on
 
 namespace kept::query {
 namespace {
@@ -15,7 +13,31 @@ bool isBuiltIn(Oid object) { return object < FirstGenbkiObjectId; }
 bool isInteger(Oid type) { return type == INT2OID || type == INT4OID || type == INT8OID; }
 Oid baseTypeOf(const Node* expression) { return pg::call(getBaseType, pg::call(exprType, expression)); }
 
+const Const* constantArgument(const FuncExpr* call, int position) {
+  const auto* argument =
+      pg::as<Const>(position < list_length(call->args) ? list_nth(call->args, position) : nullptr);
+  return argument != nullptr && IsA(argument, Const) && !argument->constisnull ? argument : nullptr;
+}
+
+// kept.check_length(value, n) gives the value, or raises if a cast to that length would cut it.
+bool isLengthCheck(const Node* expression) {
+  const auto* call = pg::as<FuncExpr>(expression);
+  return IsA(call, FuncExpr) && !isBuiltIn(call->funcid) && constantArgument(call, 1) != nullptr &&
+         strcmp(pg::call(get_func_name, call->funcid), "check_length") == 0 &&
+         pg::call(get_func_namespace, call->funcid) == pg::extensionSchema();
+}
+
+// A type modifier that the value is known to fit.
 int modifierOf(const Node* expression) {
+  if (isLengthCheck(expression)) {
+    const Oid type = baseTypeOf(expression);
+    const bool bits = type == BITOID || type == VARBITOID || type == BITARRAYOID || type == VARBITARRAYOID;
+    return DatumGetInt32(constantArgument(pg::as<FuncExpr>(expression), 1)->constvalue) +
+           (bits ? 0 : VARHDRSZ);
+  }
+  if (const auto* cast = pg::as<FuncExpr>(expression);
+      IsA(cast, FuncExpr) && cast->funcid == F_TIMESTAMP_DATE)
+    return 0;
   int32 modifier = pg::call(exprTypmod, expression);
   pg::call(getBaseTypeAndTypmod, pg::call(exprType, expression), &modifier);
   return modifier;
@@ -34,22 +56,6 @@ std::optional<int> numericScale(const Node* value) {
   return cast && isInteger(baseTypeOf(cast->argument)) ? std::optional(0) : std::nullopt;
 }
 
-const Const* constantArgument(const FuncExpr* call, int position) {
-  const auto* argument =
-      pg::as<Const>(position < list_length(call->args) ? list_nth(call->args, position) : nullptr);
-  return argument != nullptr && IsA(argument, Const) && !argument->constisnull ? argument : nullptr;
-}
-
-// The length that kept.check_length holds a value to. A declared type's cast stands on such a call.
-std::optional<int> checkedLength(const Node* value) {
-  const auto* call = pg::as<FuncExpr>(value);
-  if (!IsA(value, FuncExpr) || isBuiltIn(call->funcid) || !OidIsValid(pg::extensionSchema()) ||
-      call->funcid != pg::extensionFunction("check_length"))
-    return std::nullopt;
-  const Const* length = constantArgument(call, 1);
-  return length != nullptr ? std::optional(DatumGetInt32(length->constvalue)) : std::nullopt;
-}
-
 // Whether a cast to a length, scale or precision leaves every value equal to what it was.
 bool keepsValue(const FuncExpr* call, const Node* argument) {
   const Const* modifier = constantArgument(call, 1);
@@ -57,12 +63,6 @@ bool keepsValue(const FuncExpr* call, const Node* argument) {
   const int wanted = DatumGetInt32(modifier->constvalue);
   const int given = modifierOf(argument);
   const bool widens = wanted < 0 || (given >= 0 && given <= wanted);
-  if (const auto length = checkedLength(argument)) {
-    if (call->funcid == F_VARBIT) return widens || *length <= wanted;
-    // Of char(n), the check ignores trailing blanks, as equality does.
-    if (call->funcid == F_VARCHAR_VARCHAR_INT4_BOOL || call->funcid == F_BPCHAR_BPCHAR_INT4_BOOL)
-      return widens || *length + VARHDRSZ <= wanted;
-  }
   switch (call->funcid) {
     case F_NUMERIC_NUMERIC_INT4: {
       const auto scale = numericScale(argument);
@@ -76,6 +76,8 @@ bool keepsValue(const FuncExpr* call, const Node* argument) {
     case F_VARCHAR_VARCHAR_INT4_BOOL:
     case F_VARBIT:
       return widens;
+    case F_BIT_BIT_INT4_BOOL:  // pads as well as cuts
+      return given == wanted;
     case F_TIMESTAMP_TIMESTAMP_INT4:
     case F_TIMESTAMPTZ_TIMESTAMPTZ_INT4:
     case F_TIME_TIME_INT4:
@@ -106,16 +108,16 @@ bool printsFaithfully(Oid type) {
 }
 
 // The same bytes under another type or collation.
-Cast relabelling(const Node* expression, const void* argument) {
+Cast relabelling(const Node* expression, const void* argument, bool foldable = true) {
   const Comparison from = Comparison::of(pg::as<Node>(argument));
   const Comparison to = Comparison::of(expression);
-  return {pg::as<Node>(argument), to.exact() || to.sameAs(from), to.sameAs(from), true, true};
+  return {pg::as<Node>(argument), to.exact() || to.sameAs(from), to.sameAs(from), true, foldable};
 }
 
 std::optional<Cast> functionCast(const FuncExpr* call) {
   if (call->args == NIL) return std::nullopt;
   auto* argument = pg::as<Node>(linitial(call->args));
-  if (checkedLength(pg::as<Node>(call))) return relabelling(pg::as<Node>(call), argument);
+  if (isLengthCheck(pg::as<Node>(call))) return relabelling(pg::as<Node>(call), argument, false);
   const bool is_cast = call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST;
   if (!is_cast || !isBuiltIn(call->funcid) || !pg::call(func_strict, call->funcid)) return std::nullopt;
   for (int i = 1; i < list_length(call->args); ++i) {
@@ -147,7 +149,11 @@ Cast textCast(const CoerceViaIO* conversion) {
 
 Cast arrayCast(const ArrayCoerceExpr* conversion) {
   auto* argument = pg::as<Node>(conversion->arg);
-  const Node* element = pg::as<Node>(conversion->elemexpr);
+  const Node* element = pg::copy(pg::as<Node>(conversion->elemexpr));
+  pg::walk(element, [&](Node* node, int /*depth*/) {
+    if (IsA(node, CaseTestExpr)) pg::as<CaseTestExpr>(node)->typeMod = modifierOf(argument);
+    return true;
+  });
   for (auto step = asCast(element); step && step->injective; step = asCast(element)) element = step->argument;
   // The elements' own casts are made without collations.
   const bool bytewise = Comparison(TEXTOID, conversion->resultcollid).exact();
@@ -164,9 +170,8 @@ std::optional<Cast> asCast(const Node* expression) {
     case T_CollateExpr:
       return relabelling(expression, pg::as<CollateExpr>(expression)->arg);
     case T_CoerceToDomain: {
-      Cast cast = relabelling(expression, pg::as<CoerceToDomain>(expression)->arg);
-      cast.foldable = !pg::call(DomainHasConstraints, pg::as<CoerceToDomain>(expression)->resulttype);
-      return cast;
+      const auto* check = pg::as<CoerceToDomain>(expression);
+      return relabelling(expression, check->arg, !pg::call(DomainHasConstraints, check->resulttype));
     }
     case T_FuncExpr:
       return functionCast(pg::as<FuncExpr>(expression));

@@ -6,9 +6,7 @@
 #include "query/facts.hpp"
 #include "query/facts_types.hpp"
 
-// clang-format off
 #include "pg/postgres.hpp"
-// clang-format on
 
 namespace kept::query {
 namespace {

@@ -1,15 +1,11 @@
 // The constraints of a source that hold of every row that a scan of it can see.
-#include <sstream>
-
 #include "algebra/build.hpp"
 #include "catalog/declaration.hpp"
 #include "pg/names.hpp"
 #include "query/facts.hpp"
 #include "query/facts_types.hpp"
 
-// clang-format off
 #include "pg/postgres.hpp"
-// clang-format on
 
 extern "C" {
 #include "catalog/pg_am.h"
@@ -20,6 +16,9 @@ namespace kept::query {
 namespace {
 
 using algebra::Expr;
+
+// A premise's identity starts with its relation's OID, and this if the scan leaves out children.
+constexpr const char* kOnly = " only ";
 
 // The indexes are not locked, so a REINDEX holds no one up. The lock on the table keeps them there.
 void forEachUniqueIndex(Relation table, FunctionRef<void(Relation)> visit) {
@@ -83,7 +82,7 @@ std::string Source::nameOf(int attribute) const {
 }
 
 std::string Source::identity(const char* kind, const std::string& object) const {
-  return std::string(kind) + " " + std::to_string(scan_.relation) + " " + object;
+  return std::to_string(scan_.relation) + (scan_.with_children ? " " : kOnly) + kind + " " + object;
 }
 
 // Null if the scan does not read the attribute.
@@ -117,7 +116,7 @@ void Source::addNotNull(keys::TableFacts& facts) const {
 
 std::optional<keys::TableKey> Source::keyOf(Relation index) const {
   const FormData_pg_index* form = index->rd_index;
-  keys::TableKey key{.nulls_distinct = !form->indnullsnotdistinct};
+  keys::TableKey key{.nulls_distinct = !form->indnullsnotdistinct && !form->indisprimary};
   const List* computed = pg::call(RelationGetIndexExpressions, index);
   for (int i = 0, next = 0; i < form->indnkeyatts; ++i) {
     const int attribute = form->indkey.values[i];
@@ -168,12 +167,15 @@ void Source::addKeysOfView(keys::TableFacts& facts, const std::vector<ProvedKey>
 
 }  // namespace
 
-bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes) {
+bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes, AsOf rows) {
   const pg::OpenRelation table(relation, AccessShareLock);
   bool found = false;
   forEachUniqueIndex(table.get(), [&](Relation index) {
     const FormData_pg_index* form = index->rd_index;
     if (pg::call(RelationGetIndexPredicate, index) != NIL) return;
+    if (rows == AsOf::ThisTransaction && form->indcheckxmin &&
+        !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data), TransactionXmin))
+      return;
     for (int i = 0; i < form->indnkeyatts; ++i) {
       const int attribute = form->indkey.values[i];
       if (std::ranges::count(attributes, attribute) == 0) return;
@@ -188,25 +190,24 @@ bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes) {
   return found;
 }
 
-bool premiseExists(const std::string& identity) {
-  std::istringstream words(identity);
-  std::string kind;
-  Oid relation = InvalidOid;
-  words >> kind >> relation;
-  std::vector<Oid> numbers;
-  for (Oid number = 0; words >> number; words.ignore()) numbers.push_back(number);
-  if (kind == "index") {
-    const pg::CachedRow index(INDEXRELID, numbers.at(0));
-    return index && index.form<FormData_pg_index>()->indisvalid;
-  }
-  if (kind == "not-null") {
-    const pg::CachedRow column(ATTNUM, relation, numbers.at(0));
-    return column && column.form<FormData_pg_attribute>()->attnotnull;
+bool stillHolds(const std::string& premise) {
+  algebra::Scan scan{atooid(premise.c_str()), premise.find(kOnly) == std::string::npos};
+  if (pg::call(get_rel_name, scan.relation) == nullptr) return false;
+  const pg::OpenRelation table(scan.relation, AccessShareLock);
+  Expressions expressions;
+  algebra::Columns columns;
+  for (int i = 0; i < table->rd_att->natts; ++i) {
+    const FormData_pg_attribute* column = TupleDescAttr(table->rd_att, i);
+    if (column->attisdropped) continue;
+    scan.attributes.push_back(column->attnum);
+    columns.push_back(expressions.addColumn({column->atttypid, column->atttypmod, column->attcollation}));
   }
   OfferedKeys offered;
-  return std::ranges::any_of(keysOfferedBy(relation, offered), [&](const ProvedKey& key) {
-    return std::ranges::equal(key.columns, numbers, [](int a, Oid b) { return std::cmp_equal(a, b); });
-  });
+  const keys::TableFacts facts = CatalogFacts(expressions, offered, CatalogFacts::InferredKeys::Use)
+                                     .table(*algebra::makePlan(std::move(scan), {}, columns));
+  return std::ranges::any_of(facts.keys, [&](const auto& key) { return key.reason.premise == premise; }) ||
+         std::ranges::any_of(facts.not_null,
+                             [&](const auto& entry) { return entry.second.premise == premise; });
 }
 
 keys::TableFacts CatalogFacts::table(const algebra::Plan& scan) {

@@ -1,0 +1,88 @@
+// Every statement passes through here, so each hook first looks for a materialized view in the
+// statement's own nodes, and does no more if there is none.
+#include "planner/hooks.hpp"
+
+#include "catalog/declaration.hpp"
+#include "maintain/lifecycle.hpp"
+#include "pg/read_hook.hpp"
+#include "planner/reader_rights.hpp"
+#include "planner/rewrites.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/parallel.h"
+#include "optimizer/planner.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::planner {
+namespace {
+
+planner_hook_type next_planner = nullptr;
+ProcessUtility_hook_type next_utility = nullptr;
+
+bool readsMaterializedView(Node* node, void* context) {
+  if (node == nullptr) return false;
+  if (!IsA(node, Query)) return expression_tree_walker(node, KEPT_WALKER(readsMaterializedView), context);
+  check_stack_depth();
+  auto* query = pg::as<Query>(node);
+  for (const auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
+    if (entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_MATVIEW) return true;
+    if (readsMaterializedView(pg::as<Node>(entry->subquery), context)) return true;
+  }
+  if (!query->hasSubLinks) return readsMaterializedView(pg::as<Node>(query->cteList), context);
+  return query_tree_walker(query, KEPT_WALKER(readsMaterializedView), context, QTW_IGNORE_RT_SUBQUERIES);
+}
+
+void rewrite(Query* statement) {
+  std::vector<Query*> levels;
+  std::vector<Query*> ordered{statement};  // those whose rows' order the reader can see
+  pg::walk(statement, [&](Node* node, int /*depth*/) {
+    if (const auto* link = pg::as<SubLink>(node); IsA(node, SubLink) && link->subLinkType == ARRAY_SUBLINK) {
+      ordered.push_back(pg::as<Query>(link->subselect));
+    }
+    if (auto* query = pg::as<Query>(node); IsA(node, Query) && query->commandType == CMD_SELECT) {
+      levels.push_back(query);
+      if (query->limitCount != nullptr || query->limitOffset != nullptr) ordered.push_back(query);
+    }
+    return true;
+  });
+  for (Query* query : ordered) followViewOrder(query);
+  for (Query* query : levels) {
+    dropNeedlessGrouping(query);
+    foldNullTests(query);
+  }
+}
+
+PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
+  if (readsMaterializedView(pg::as<Node>(query), nullptr)) pg::entry([&] { rewrite(query); });
+  return (next_planner != nullptr ? next_planner : standard_planner)(query, text, options, parameters);
+}
+
+void runUtility(PlannedStmt* statement, const char* text, bool read_only, ProcessUtilityContext context,
+                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                QueryCompletion* completion) {
+  if (IsA(statement->utilityStmt, CopyStmt))
+    statement = pg::entry([&] { return copyThroughQuery(statement); });
+  (next_utility != nullptr ? next_utility : standard_ProcessUtility)(
+      statement, text, read_only, context, parameters, environment, destination, completion);
+}
+
+void beforeReading(Oid view) {
+  if (IsParallelWorker()) return;  // its leader has checked
+  const auto declaration = catalog::readDeclaration(view);
+  if (!declaration) return;
+  if (declaration->security_invoker) requireSourceRights(view);
+  maintain::raiseIfFailed(view);
+}
+
+}  // namespace
+
+void installHooks() {
+  next_planner = std::exchange(planner_hook, plan);
+  next_utility = std::exchange(ProcessUtility_hook, runUtility);
+  pg::onMaterializedViewRead(beforeReading);
+}
+
+}  // namespace kept::planner
