@@ -136,24 +136,35 @@ bool lostHere(const KeyState& state) {
   return state.record.relied_on && !hasNoIndex(state) && state.indexes.front().changed_here;
 }
 
-// A worker may be about to write rows from before the constraint came back, so its views wait for
-// its review, unless it never saw the key go.
-bool mayGainWithoutWorker(const KeyState& state, Maintain maintain) {
-  return mayGain(state) && (maintain != Maintain::Async || lostHere(state));
+// The writers of an immediate view would have to outwait its old readers, and each other. With the
+// exclusive lock there are none.
+void spareWriters(Oid view, Keys& keys) {
+  const auto failure = pg::trySubtransaction([&] {
+    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", kPatience}});
+    pg::call(LockRelationOid, view, AccessExclusiveLock);
+  });
+  if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*failure);
+  if (!failure) forgetOldReaders(keys);
 }
 
 void replanAlone(Oid view) {
   Keys keys = inspectKeys(view);
   if (keys.empty()) return;
   const Maintain maintain = requireDeclaration(view).maintain;
-  const auto gains = [&](const KeyState& state) { return mayGainWithoutWorker(state, maintain); };
+  const bool has_worker =
+      maintain == Maintain::Async && pg::OpenRelation(view, NoLock)->rd_rel->relispopulated;
+  // A worker may be about to write rows from before the constraint came back, so its views wait for
+  // its review, unless it never saw the key go.
+  const auto gains = [&](const KeyState& state) {
+    return mayGain(state) && !hasNoIndex(state) && (!has_worker || lostHere(state));
+  };
   const bool gaining = std::ranges::any_of(keys, gains);
   if (!gaining && !any(keys, mustLose) && !any(keys, hasStaleRecord)) return;
   pg::call(LockRelationOid, view, gaining ? kLockToTrust : kLockToRecord);
   keys = inspectKeys(view);
-  lose(view, keys);
+  if (lose(view, keys) && maintain == Maintain::Immediate) spareWriters(view, keys);
   for (KeyState& state : keys) {
-    if (gaining && gains(state)) gain(view, state, maintain != Maintain::Async);
+    if (gaining && gains(state)) gain(view, state, !has_worker);
   }
   record(view, keys);
 }

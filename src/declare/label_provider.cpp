@@ -1,4 +1,4 @@
-// SECURITY LABEL FOR kept, as a restore or an owner writes it. PostgreSQL has checked ownership.
+// SECURITY LABEL FOR kept, as a restore or an owner writes it.
 //
 // A dump gives the view, its label, the sources' rows and keys, the indexes, and last a REFRESH. So
 // a label on a view with no rows is checked only for its form, and makes no index.
@@ -13,12 +13,15 @@
 
 extern "C" {
 #include "commands/seclabel.h"
+#include "commands/tablecmds.h"
 }
 
 namespace kept::declare {
 namespace {
 
 constexpr std::string_view kSourceLabel = "replica identity was ";
+
+Oid labelled = InvalidOid;  // the view whose label is already in effect, while PostgreSQL stores its text
 
 void requireIndexableKeys(const catalog::Declaration& declaration, const catalog::Columns& columns) {
   for (const catalog::DeclaredKey& key : declaration.keys) {
@@ -43,7 +46,11 @@ void checkLabel(const ObjectAddress* object, const char* label) {
   pg::entry([&] {
     const bool relation = object->classId == RelationRelationId && object->objectSubId == 0;
     const char kind = relation ? pg::call(get_rel_relkind, object->objectId) : '\0';
-    if (kind == RELKIND_MATVIEW) return labelView(object->objectId, label);
+    if (kind == RELKIND_MATVIEW) {
+      if (std::exchange(labelled, InvalidOid) == object->objectId) return;
+      pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "the label of a kept view must name its provider", "",
+                 "Write SECURITY LABEL FOR kept."});
+    }
     const bool table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
     if (label == nullptr || (table && std::string_view(label).starts_with(kSourceLabel))) return;
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "only a materialized view takes this kept label",
@@ -51,7 +58,30 @@ void checkLabel(const ObjectAddress* object, const char* label) {
   });
 }
 
+// Finds and locks the statement's view, for its owner only.
+Oid lockOwnView(const SecLabelStmt* statement) {
+  const RangeVar* name = pg::call(makeRangeVarFromNameList, pg::as<List>(statement->object));
+  return pg::call(RangeVarGetRelidExtended, name, ExclusiveLock, 0, RangeVarCallbackOwnsRelation, nullptr);
+}
+
 }  // namespace
+
+// The work is done before PostgreSQL opens the view, as no index of an open relation can be dropped.
+void labelObject(Utility& utility) {
+  const auto* statement = pg::as<SecLabelStmt>(utility.statement());
+  const std::string_view provider = statement->provider != nullptr ? statement->provider : "";
+  if (statement->objtype != OBJECT_MATVIEW || provider != catalog::kLabelProvider) return utility.proceed();
+  utility.requireWritable();
+  const Oid view = lockOwnView(statement);
+  if (pg::call(get_rel_relkind, view) == RELKIND_MATVIEW) labelView(view, statement->label);
+  labelled = view;
+  try {
+    utility.proceed();
+  } catch (...) {
+    labelled = InvalidOid;
+    throw;
+  }
+}
 
 void installLabelProvider() { pg::call(register_label_provider, catalog::kLabelProvider, checkLabel); }
 

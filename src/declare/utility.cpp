@@ -34,6 +34,7 @@ constexpr std::array kHandlers{
     Handler{T_ExplainStmt, explain},
     Handler{T_AlterTableStmt, alterView},
     Handler{T_RefreshMatViewStmt, refreshView},
+    Handler{T_SecLabelStmt, labelObject},
 };
 
 ProcessUtility_hook_type previous_hook = nullptr;

@@ -40,6 +40,7 @@ void createView(Utility& utility);
 void explain(Utility& utility);
 void alterView(Utility& utility);
 void refreshView(Utility& utility);
+void labelObject(Utility& utility);
 void reviewKeysAfter(Utility& utility);
 
 // Hooks of other kinds, which installDeclarationHooks installs too.
