@@ -153,20 +153,35 @@ SortGroupClause* sortOfCast(const SortGroupClause* sort, Oid from, Oid to) {
   return OidIsValid(result->sortop) ? result : nullptr;
 }
 
-// The view's order is that of its outermost query, so that one repeats an ORDER BY on outputs.
-void repeatOrder(const Query* inner, Query* outer) {
-  std::vector<std::pair<TargetEntry*, SortGroupClause*>> order;
-  for (auto* sort : pg::each<SortGroupClause>(inner->sortClause)) {
-    const TargetEntry* source = pg::call(get_sortgroupclause_tle, sort, inner->targetList);
-    if (source->resjunk) return;
-    auto* target = pg::as<TargetEntry>(list_nth(outer->targetList, source->resno - 1));
-    order.emplace_back(target, sortOfCast(sort, typeOf(pg::as<Node>(source->expr)).type,
-                                          typeOf(pg::as<Node>(target->expr)).type));
-    if (order.back().second == nullptr) return;
+// The outer query's target for one that the inner query sorts by: an output, perhaps under another
+// collation. Null for anything else.
+TargetEntry* sortTarget(const TargetEntry* sorted, const Query* inner, Query* outer) {
+  if (!sorted->resjunk) return pg::as<TargetEntry>(list_nth(outer->targetList, sorted->resno - 1));
+  if (!IsA(sorted->expr, CollateExpr)) return nullptr;
+  const auto* collate = pg::as<CollateExpr>(sorted->expr);
+  for (const TargetEntry* output : outputsOf(inner)) {
+    if (!pg::call(equal, output->expr, collate->arg)) continue;
+    TargetEntry* cast = sortTarget(output, inner, outer);
+    Node* value = withCollation(pg::as<Node>(pg::copy(cast->expr)), collate->collOid);
+    if (!IsA(value, CollateExpr)) return cast;
+    pg::append(outer->targetList, pg::call(makeTargetEntry, pg::as<Expr>(value),
+                                           list_length(outer->targetList) + 1, nullptr, true));
+    return pg::as<TargetEntry>(llast(outer->targetList));
   }
-  for (const auto& [target, sort] : order) {
-    sort->tleSortGroupRef = pg::call(assignSortGroupRef, target, outer->targetList);
-    pg::append(outer->sortClause, sort);
+  return nullptr;
+}
+
+// The view's order is that of its outermost query, so that one repeats as much of it as it can.
+void repeatOrder(const Query* inner, Query* outer) {
+  for (auto* sort : pg::each<SortGroupClause>(inner->sortClause)) {
+    const TargetEntry* sorted = pg::call(get_sortgroupclause_tle, sort, inner->targetList);
+    TargetEntry* target = sortTarget(sorted, inner, outer);
+    if (target == nullptr) return;
+    SortGroupClause* repeated =
+        sortOfCast(sort, typeOf(pg::as<Node>(sorted->expr)).type, typeOf(pg::as<Node>(target->expr)).type);
+    if (repeated == nullptr) return;
+    repeated->tleSortGroupRef = pg::call(assignSortGroupRef, target, outer->targetList);
+    pg::append(outer->sortClause, repeated);
   }
 }
 
