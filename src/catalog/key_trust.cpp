@@ -109,22 +109,29 @@ void trustCurrentRows(Oid view, KeyState& state) {
 }
 
 // The transactions that a worker is waiting out, for each view that has lost a key.
-std::map<Oid, std::vector<VirtualTransactionId>> old_readers;
+struct OldReaders {
+  std::vector<std::optional<Timestamp>> losses{};  // of each key; a further loss has further readers
+  std::vector<VirtualTransactionId> transactions{};
+};
+std::map<Oid, OldReaders> old_readers;
 
 // The caller's lock shows that the loss is committed and announced, so later lockers know of it.
-bool oldReadersAreGone(Oid view) {
-  const auto [entry, first_look] = old_readers.try_emplace(view);
-  std::vector<VirtualTransactionId>& readers = entry->second;
-  if (first_look) {
+bool oldReadersAreGone(Oid view, const Keys& keys) {
+  std::vector<std::optional<Timestamp>> losses;
+  for (const KeyState& state : keys) losses.push_back(state.record.since);
+  OldReaders& known = old_readers[view];
+  std::vector<VirtualTransactionId>& readers = known.transactions;
+  if (known.losses != losses) {
     const LOCKTAG tag = lockTagOf(view);
     int count = 0;
     const VirtualTransactionId* holders = pg::call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
     readers.assign(holders, holders + count);
+    known.losses = losses;
   }
   std::erase_if(readers,
                 [](VirtualTransactionId reader) { return pg::call(VirtualXactLock, reader, false); });
   if (!readers.empty()) return false;
-  old_readers.erase(entry);
+  old_readers.erase(view);
   return true;
 }
 
@@ -188,7 +195,7 @@ KeyReview reviewLocked(Oid view, bool may_trust) {
   const bool lost = lose(view, keys);
   if (lost || !any(keys, hasOldReaders)) {
     old_readers.erase(view);
-  } else if (oldReadersAreGone(view)) {
+  } else if (oldReadersAreGone(view, keys)) {
     forgetOldReaders(keys);
   } else {
     return KeyReview::HoldWrites;

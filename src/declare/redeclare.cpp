@@ -42,11 +42,10 @@ void dropIndexesOfRemovedKeys(Oid view, const Declaration& before, const Declara
   if (after.keys.empty()) catalog::eraseKeyRecords(view);
 }
 
-// Whether the rows must be made current: for another way of keeping them, or to check a new claim.
+// Whether the rows must be made current: to keep or to find them another way, or to check a new claim.
 bool needsRefresh(const Declaration& before, const Declaration& after) {
   return before.maintain != after.maintain || before.settings != after.settings ||
-         !std::ranges::includes(before.not_null, after.not_null) ||
-         (!after.keys.empty() && !sameKeys(before, after));
+         !std::ranges::includes(before.not_null, after.not_null) || !sameKeys(before, after);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 struct Scalar {
   Oid type;
   int32 typmod;
-  bool in_array = false;
+  int arrays = 0;  // around it; a domain over an array can be an element
 };
 
 Scalar scalarOf(const catalog::Column& column) {
@@ -25,7 +25,7 @@ Scalar scalarOf(const catalog::Column& column) {
     scalar.type = pg::call(getBaseTypeAndTypmod, scalar.type, &scalar.typmod);
     const Oid element = pg::call(get_element_type, scalar.type);
     if (!OidIsValid(element)) return scalar;
-    scalar = {element, scalar.typmod, true};
+    scalar = {element, scalar.typmod, scalar.arrays + 1};
   }
 }
 
@@ -103,7 +103,7 @@ std::optional<LengthLimit> lengthToCheck(const catalog::Column& from, const cata
   const bool fits = target.type == BITOID ? source.typmod == target.typmod : source.typmod <= target.typmod;
   if (source.type == target.type && source.typmod >= 0 && fits) return std::nullopt;
   const bool characters = target.type == VARCHAROID || target.type == BPCHAROID;
-  return LengthLimit{target.in_array ? pg::call(get_array_type, target.type) : target.type,
+  return LengthLimit{target.arrays > 0 ? pg::call(get_array_type, target.type) : target.type,
                      target.typmod - (characters ? VARHDRSZ : 0)};
 }
 
@@ -116,7 +116,7 @@ KEPT_FUNCTION(kept_check_length) {
     const pg::InContext lasting(fcinfo->flinfo->fn_mcxt);
     auto* scalar = pg::allocate<declare::Scalar>();
     *scalar = declare::scalarOf({"", pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0)});
-    if (!declare::hasLength(scalar->type) && scalar->type != TEXTOID)
+    if (scalar->arrays > 1 || (!declare::hasLength(scalar->type) && scalar->type != TEXTOID))
       pg::raise({ERRCODE_DATATYPE_MISMATCH,
                  "kept.check_length takes character and bit strings, or arrays of them"});
     fcinfo->flinfo->fn_extra = scalar;
@@ -125,7 +125,7 @@ KEPT_FUNCTION(kept_check_length) {
   const int length = PG_GETARG_INT32(1);
   if (length < 1 || length > MaxAttrSize * BITS_PER_BYTE)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "length " + std::to_string(length) + " is out of range"});
-  pg::call(scalar->in_array ? declare::checkElements : declare::checkValue, PG_GETARG_DATUM(0), scalar->type,
-           length);
+  pg::call(scalar->arrays > 0 ? declare::checkElements : declare::checkValue, PG_GETARG_DATUM(0),
+           scalar->type, length);
   return PG_GETARG_DATUM(0);
 }
