@@ -96,6 +96,23 @@ PlanPtr distinct(PlanPtr input, Keys keys) {
   return makePlan(Aggregate{std::move(keys)}, {std::move(input)}, std::move(columns));
 }
 
+bool alwaysOneRow(const Plan& plan) {
+  if (plan.as<Project>()) return alwaysOneRow(*plan.input());
+  return plan.as<Aggregate>() && plan.as<Aggregate>()->scalar;
+}
+
+bool isStateful(const Plan& plan) {
+  return plan.as<Aggregate>() || plan.as<Window>() || plan.as<TopK>() || plan.as<Opaque>() ||
+         plan.as<Materialize>();
+}
+
+Keys groupKeys(const Plan& plan) {
+  if (const auto* op = plan.as<Aggregate>()) return op->keys;
+  if (const auto* op = plan.as<Window>()) return op->partition;
+  if (const auto* op = plan.as<TopK>()) return op->partition;
+  return {};
+}
+
 Columns addedColumns(const Plan& plan) {
   return {plan.columns.begin() + std::ssize(plan.input()->columns), plan.columns.end()};
 }
@@ -109,6 +126,18 @@ PlanPtr withInputs(const Plan& plan, Plans inputs) {
     columns = concat(inputs.front()->columns, addedColumns(plan));
   }
   return makePlan(plan.op, std::move(inputs), std::move(columns));
+}
+
+PlanPtr withGroupKeys(const Plan& plan, PlanPtr input, const Keys& added) {
+  Plan copy = plan;
+  if (auto* op = std::get_if<Window>(&copy.op)) op->partition = concat(added, op->partition);
+  if (auto* op = std::get_if<TopK>(&copy.op)) op->partition = concat(added, op->partition);
+  if (auto* op = std::get_if<Aggregate>(&copy.op)) {
+    op->keys = concat(added, op->keys);
+    op->scalar = false;
+    copy.columns = concat(columnsOf(added), copy.columns);
+  }
+  return withInputs(copy, {std::move(input)});
 }
 
 Plan withExpressions(const Plan& plan, FunctionRef<Expr(Expr)> replace) {

@@ -30,11 +30,20 @@ PlanPtr filter(PlanPtr input, Exprs conditions);
 PlanPtr join(Join::Kind kind, Plans inputs, Exprs conditions, ColumnId mark = 0);
 PlanPtr distinct(PlanPtr input, Keys keys);
 
+bool alwaysOneRow(const Plan& plan);
+// Whether maintenance stores the operator's output.
+bool isStateful(const Plan& plan);
+// The keys of the groups within which a stateful operator works.
+Keys groupKeys(const Plan& plan);
+
 // The columns that the operator adds after those of its first input: Unnest, Clocked, Window, Mark.
 Columns addedColumns(const Plan& plan);
 
 // The same operator over other inputs, which may have more or fewer columns where it passes them on.
 PlanPtr withInputs(const Plan& plan, Plans inputs);
+
+// The same Aggregate, Window or TopK over another input, in groups split further by these keys.
+PlanPtr withGroupKeys(const Plan& plan, PlanPtr input, const Keys& added);
 
 // The same operator with each of its expressions replaced.
 Plan withExpressions(const Plan& plan, FunctionRef<Expr(Expr)> replace);

@@ -2,6 +2,7 @@
 // parents. The inputs of one join never have a column in common.
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <string>
 #include <variant>
@@ -60,7 +61,7 @@ struct SetOperation {
 // An inner join has two or more inputs, the others a left and a right one. The right input is
 // lateral if it has free columns that the left provides.
 // columns: those of all inputs; for Semi and Anti the left's; for Mark the left's, then a boolean
-// that says whether the row has a match.
+// that says whether the row has a match. The last pass before maintenance drops the unused ones.
 struct Join {
   enum class Kind { Inner, Left, Full, Semi, Anti, Mark } kind = Kind::Inner;
   Exprs conditions{};
@@ -101,6 +102,7 @@ struct Opaque {
   std::string reason{};
   std::vector<Scan> sources{};
   bool reads_clock = false;
+  std::vector<int> outputs{};  // columns[i] is the query's output number outputs[i]
 };
 
 // Its input, stored, so that a join can probe it by index.
@@ -115,6 +117,13 @@ struct Stored {
 // columns: the change's, then each row's weight, then a number that tells its rows apart.
 struct Argument {
   int position = 0;
+};
+
+// Thrown for a construct that has no operator. The nearest query that stands alone becomes Opaque.
+struct NoOperator : std::exception {
+  explicit NoOperator(const char* construct) : construct(construct) {}
+  [[nodiscard]] const char* what() const noexcept override { return construct; }
+  const char* construct;
 };
 
 struct Plan {

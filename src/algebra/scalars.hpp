@@ -38,12 +38,17 @@ struct Equality {
   Expr right;
 };
 
-enum class Operator { Add, Subtract, Multiply, Least, Greatest, Equal, Greater };
+enum class Operator { Add, Subtract, Multiply, Divide, Least, Greatest, Equal, Greater };
 
 // An aggregate call whose result can follow from its argument's changes alone.
 struct Accumulable {
   Expr argument;                // null where a FILTER rejects the row; none for a plain count(*)
   std::optional<Key> distinct;  // how DISTINCT compares; its column is not set
+};
+
+struct RankBound {
+  std::int64_t limit = 0;
+  bool with_ties = false;
 };
 
 class Scalars {
@@ -73,12 +78,18 @@ class Scalars {
 
   // An equality, never true of nulls, under which each side can be grouped: see groupingKey.
   [[nodiscard]] virtual std::optional<Equality> asEquality(Expr expr) const = 0;
+  virtual Expr withOperands(Expr equality, const Equality& operands) = 0;
   virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
 
   virtual Expr sum(Expr integer) = 0;  // an aggregate call; zero rows give null
+  virtual Expr count(Expr value) = 0;
   virtual std::optional<Accumulable> asAccumulable(Expr call) = 0;
   virtual Expr callOver(Expr call, ColumnId argument) = 0;  // without FILTER and DISTINCT
   virtual std::optional<Expr> overNoRows(Expr call) = 0;    // the call's result for an empty group
+
+  // The bound, if the call is row_number() or rank() and the condition bounds its result from above.
+  [[nodiscard]] virtual std::optional<RankBound> rankBound(Expr call, ColumnId result,
+                                                           Expr condition) const = 0;
 
   // The predicate as it stood at the previous batch's time.
   virtual Expr atPreviousTime(Expr predicate) = 0;

@@ -18,6 +18,12 @@ Oid roleReading(Query* query, RangeTblEntry* entry) {
   return OidIsValid(role) ? role : GetUserId();
 }
 
+int addTrustedRelation(Query* query, RangeTblEntry* entry) {
+  addRTEPermissionInfo(&query->rteperminfos, entry);
+  query->rtable = lappend(query->rtable, entry);
+  return list_length(query->rtable);
+}
+
 void markNullable(Var* var, int join_index) { var->varnullingrels = bms_make_singleton(join_index); }
 
 Node* expandJoinAliases(Query* query, Node* expression) {
@@ -44,6 +50,11 @@ void checkQueryPermissions(Query* query) { ExecCheckRTPerms(query->rtable, true)
 
 Oid roleReading(Query* /*query*/, RangeTblEntry* entry) {
   return OidIsValid(entry->checkAsUser) ? entry->checkAsUser : GetUserId();
+}
+
+int addTrustedRelation(Query* query, RangeTblEntry* entry) {
+  query->rtable = lappend(query->rtable, entry);
+  return list_length(query->rtable);
 }
 
 void markNullable(Var* /*var*/, int /*join_index*/) {}
@@ -94,7 +105,15 @@ bool isValidNotNull(TupleDesc descriptor, int attribute) {
   return state == ATTNULLABLE_VALID;
 }
 
-void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0); }
+void expandEntry(RangeTblEntry* entry, int index, List** variables) {
+  expandRTE(entry, index, 0, VAR_RETURNING_DEFAULT, -1, true, nullptr, variables);
+}
+
+void noteSortDirection(SortGroupClause* clause) {
+  if (OidIsValid(clause->sortop)) get_equality_op_for_ordering_op(clause->sortop, &clause->reverse_sort);
+}
+
+void runToCompletion(QueryDesc* query) { standard_ExecutorRun(query, ForwardScanDirection, 0); }
 
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
   return index_beginscan(table, index, snapshot, nullptr, keys, 0);
@@ -116,7 +135,13 @@ bool isValidNotNull(TupleDesc descriptor, int attribute) {
   return TupleDescAttr(descriptor, attribute - 1)->attnotnull;
 }
 
-void runToCompletion(QueryDesc* query) { ExecutorRun(query, ForwardScanDirection, 0, true); }
+void expandEntry(RangeTblEntry* entry, int index, List** variables) {
+  expandRTE(entry, index, 0, -1, true, nullptr, variables);
+}
+
+void noteSortDirection(SortGroupClause* /*clause*/) {}
+
+void runToCompletion(QueryDesc* query) { standard_ExecutorRun(query, ForwardScanDirection, 0, true); }
 
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
   return index_beginscan(table, index, snapshot, keys, 0);

@@ -17,6 +17,8 @@ bool ownsRelation(Oid relation, Oid role);
 void checkQueryPermissions(Query* query);
 // The role whose rights apply to a relation of the query.
 Oid roleReading(Query* query, RangeTblEntry* entry);
+// Appends a relation to the range table. Reading it needs no right: the caller has checked.
+int addTrustedRelation(Query* query, RangeTblEntry* entry);
 // Marks a column of a subquery as coming from the nullable side of an outer join.
 void markNullable(Var* var, int join_index);
 // Replaces the query's references to its own grouping step by the grouped expressions.
@@ -28,6 +30,9 @@ Node* expandJoinAliases(Query* query, Node* expression);
 Node* virtualColumnExpression(Relation relation, AttrNumber attribute);
 // False also for a NOT NULL constraint that is NOT VALID.
 bool isValidNotNull(TupleDesc descriptor, int attribute);
+// A Var for each column of a range table entry, and a null constant for each dropped one.
+void expandEntry(RangeTblEntry* entry, int index, List** variables);
+void noteSortDirection(SortGroupClause* clause);
 void runToCompletion(QueryDesc* query);
 // Updates a row that no one else can be changing, and its index entries.
 void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,

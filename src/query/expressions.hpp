@@ -42,6 +42,8 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr anyOf(algebra::Expr value);  // the aggregate that gives one of its values
   algebra::Expr rowNumber(bool share_ties);  // rank() or row_number()
   algebra::Expr wholeFrame();
+  // The operands of a built-in =, <>, <, <=, > or >=, which is null exactly when one of them is.
+  [[nodiscard]] std::optional<algebra::Equality> asComparison(algebra::Expr expr) const;
 
   ColumnId newColumn(algebra::Expr like) override;
   [[nodiscard]] algebra::ColumnSet columnsOf(algebra::Expr expr) const override;
@@ -61,8 +63,12 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr image(const algebra::Columns& columns) override;
   algebra::Key imageKey(ColumnId image) override;
   [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;
+  algebra::Expr withOperands(algebra::Expr equality, const algebra::Equality& operands) override;
   algebra::Key groupingKey(ColumnId column) override;
   algebra::Expr sum(algebra::Expr integer) override;
+  algebra::Expr count(algebra::Expr value) override;
+  [[nodiscard]] std::optional<algebra::RankBound> rankBound(algebra::Expr call, ColumnId result,
+                                                            algebra::Expr condition) const override;
   std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
   algebra::Expr callOver(algebra::Expr call, ColumnId argument) override;
   std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;

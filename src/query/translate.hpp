@@ -9,6 +9,9 @@ namespace kept::query {
 // A copy of a materialized view's or a plain view's stored query.
 Query* storedQuery(Oid view);
 
+// Whether the entry is a relation that the query reads: a stored query also lists its own view.
+bool isSource(const RangeTblEntry* entry);
+
 // A copy of an analyzed query with its plain views expanded. Locks what it reads.
 Query* expandViews(const Query* query);
 
@@ -21,5 +24,9 @@ enum class Purpose {
 // UNION becomes an Aggregate over UnionAll, and grouping sets a UnionAll of Aggregates. What has
 // no operator becomes Opaque.
 algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purpose purpose);
+
+// The whole query as one Opaque operator.
+algebra::PlanPtr translateAsOpaque(const Query* expanded, Expressions& expressions,
+                                   const std::string& reason);
 
 }  // namespace kept::query

@@ -1,0 +1,12 @@
+\echo Use "CREATE EXTENSION pg_kept" to load this file. \quit
+
+CREATE SCHEMA kept;
+GRANT USAGE ON SCHEMA kept TO PUBLIC;
+COMMENT ON SCHEMA kept IS 'Routines and catalog views for kept materialized views';
+
+CREATE FUNCTION kept.first_argument(anyelement, anyelement) RETURNS anyelement
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_first_argument';
+COMMENT ON FUNCTION kept.first_argument IS 'Internal: the transition function of kept.any_of';
+
+CREATE AGGREGATE kept.any_of(anyelement) (SFUNC = kept.first_argument, STYPE = anyelement, PARALLEL = SAFE);
+COMMENT ON AGGREGATE kept.any_of(anyelement) IS 'Internal: one of a group''s values';

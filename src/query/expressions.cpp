@@ -1,0 +1,256 @@
+#include "query/expressions.hpp"
+
+#include "pg/names.hpp"
+#include "query/make.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/nbtree.h"
+#include "parser/parse_coerce.h"
+}
+
+namespace kept::query {
+namespace {
+
+using algebra::Operator;
+using Handle = algebra::Expr;
+
+std::optional<ColumnId> columnAt(const Node* node, int depth) {
+  if (!IsA(node, Var) || pg::as<Var>(node)->varlevelsup != static_cast<Index>(depth)) return std::nullopt;
+  return pg::as<Var>(node)->varno;
+}
+
+Node* relabeledAs(Node* value, Oid type) {
+  if (IsPolymorphicType(type) || type == RECORDOID || query::typeOf(value) == type) return value;
+  return pg::guard([&] {
+    return pg::as<Node>(
+        makeRelabelType(pg::as<Expr>(value), type, -1, exprCollation(value), COERCE_IMPLICIT_CAST));
+  });
+}
+
+bool groupsAsItCompares(const OpExpr* op, const Node* side) {
+  const Oid type = query::typeOf(side);
+  if (pg::call(get_typtype, type) == TYPTYPE_PSEUDO) return false;
+  const TypeCacheEntry* entry =
+      pg::call(lookup_type_cache, type, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR);
+  if (!OidIsValid(entry->lt_opr)) return false;
+  if (pg::call(get_op_opfamily_strategy, op->opno, entry->btree_opf) != BTEqualStrategyNumber) return false;
+  const Oid collation = pg::call(exprCollation, side);
+  if (collation == op->inputcollid) return true;
+  return OidIsValid(collation) && OidIsValid(op->inputcollid) &&
+         pg::call(get_collation_isdeterministic, collation) &&
+         pg::call(get_collation_isdeterministic, op->inputcollid);
+}
+
+}  // namespace
+
+Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace) {
+  Node* result = pg::rewrite(expression, [&](Node* node, int depth) -> Node* {
+    const auto column = columnAt(node, depth);
+    Node* replacement = column ? replace(*column) : nullptr;
+    return replacement != nullptr ? shifted(replacement, depth) : nullptr;
+  });
+  // A replacement may have carried a subquery into a query that had none.
+  pg::walk(result, [](Node* node, int /*depth*/) {
+    if (IsA(node, Query)) pg::as<Query>(node)->hasSubLinks = true;
+    return true;
+  });
+  return result;
+}
+
+ColumnId Expressions::addColumn(ColumnType type) {
+  columns_.push_back(std::move(type));
+  return static_cast<ColumnId>(columns_.size());
+}
+
+ColumnId Expressions::newColumn(Handle like) {
+  const Node* node = nodeOf(like);
+  const auto column = asColumn(like);
+  return addColumn({query::typeOf(node), pg::call(exprTypmod, node), pg::call(exprCollation, node),
+                    column ? typeOf(*column).name : ""});
+}
+
+algebra::ColumnSet Expressions::columnsOf(Handle expr) const {
+  algebra::ColumnSet columns;
+  pg::walk(expr.handle, [&](Node* node, int depth) {
+    if (const auto column = columnAt(node, depth)) columns.insert(*column);
+    return true;
+  });
+  return columns;
+}
+
+std::optional<ColumnId> Expressions::asColumn(Handle expr) const { return columnAt(nodeOf(expr), 0); }
+
+bool Expressions::same(Handle left, Handle right) const { return pg::call(equal, left.handle, right.handle); }
+
+Handle Expressions::substitute(Handle expr, const algebra::Substitution& replacements) {
+  if (replacements.empty()) return expr;
+  return {replaceColumns(expr.handle, [&](ColumnId column) {
+    const auto found = replacements.find(column);
+    return found != replacements.end() ? nodeOf(found->second) : nullptr;
+  })};
+}
+
+Handle Expressions::reference(ColumnId column) {
+  const ColumnType& type = typeOf(column);
+  return {pg::call(makeVar, column, 1, type.type, type.modifier, type.collation, 0)};
+}
+
+Handle Expressions::nullLike(ColumnId column) {
+  const ColumnType& type = typeOf(column);
+  return {pg::call(makeNullConst, type.type, type.modifier, type.collation)};
+}
+
+Handle Expressions::boolean(bool value) { return {pg::call(makeBoolConst, value, false)}; }
+
+Handle Expressions::integer(std::int64_t value) {
+  return {pg::call(makeConst, INT8OID, -1, InvalidOid, 8, Int64GetDatum(value), false, true)};
+}
+
+Handle Expressions::compute(Operator op, Handle left, Handle right) {
+  const auto call = [&](Oid function, Oid result) {
+    return Handle{makeCall(function, result, pg::listOf(left.handle, right.handle))};
+  };
+  switch (op) {
+    case Operator::Add:
+      return call(F_INT8PL, INT8OID);
+    case Operator::Subtract:
+      return call(F_INT8MI, INT8OID);
+    case Operator::Multiply:
+      return call(F_INT8MUL, INT8OID);
+    case Operator::Divide:
+      return call(F_INT8DIV, INT8OID);
+    case Operator::Least:
+      return call(F_INT8SMALLER, INT8OID);
+    case Operator::Greatest:
+      return call(F_INT8LARGER, INT8OID);
+    case Operator::Greater:
+      return call(F_INT8GT, BOOLOID);
+    case Operator::Equal:
+      break;
+  }
+  return call(F_INT8EQ, BOOLOID);
+}
+
+Handle Expressions::negate(Handle condition) {
+  return {pg::call(make_notclause, pg::as<Expr>(condition.handle))};
+}
+
+Handle Expressions::isNull(Handle value) {
+  auto* test = KEPT_NODE(NullTest);
+  test->arg = pg::as<Expr>(value.handle);
+  test->nulltesttype = IS_NULL;
+  test->location = -1;
+  return {test};
+}
+
+Handle Expressions::choose(Handle condition, Handle then, Handle otherwise) {
+  auto* when = KEPT_NODE(CaseWhen);
+  when->expr = pg::as<Expr>(condition.handle);
+  when->result = pg::as<Expr>(then.handle);
+  auto* choice = KEPT_NODE(CaseExpr);
+  choice->casetype = query::typeOf(then.handle);
+  choice->casecollid = pg::call(exprCollation, nodeOf(then));
+  choice->args = pg::listOf(when);
+  choice->defresult = pg::as<Expr>(otherwise.handle);
+  choice->location = when->location = -1;
+  return {choice};
+}
+
+Handle Expressions::equalAs(const algebra::Key& key, ColumnId other) {
+  Oid left = InvalidOid;
+  Oid right = InvalidOid;
+  pg::call(op_input_types, key.equality, &left, &right);
+  Expr* test = pg::call(make_opclause, key.equality, BOOLOID, false,
+                        pg::as<Expr>(relabeledAs(nodeOf(reference(key.column)), left)),
+                        pg::as<Expr>(relabeledAs(nodeOf(reference(other)), right)), InvalidOid,
+                        typeOf(key.column).collation);
+  pg::call(set_opfuncid, pg::as<OpExpr>(test));
+  return {test};
+}
+
+Handle Expressions::series(Handle count) {
+  auto* function = KEPT_NODE(RangeTblFunction);
+  function->funcexpr =
+      makeCall(F_GENERATE_SERIES_INT8_INT8, INT8OID, pg::listOf(integer(1).handle, count.handle));
+  pg::as<FuncExpr>(function->funcexpr)->funcretset = true;
+  function->funccolcount = 1;
+  return {pg::listOf(function)};
+}
+
+Handle Expressions::image(const algebra::Columns& columns) {
+  List* arguments = NIL;
+  for (const ColumnId column : columns) pg::append(arguments, reference(column).handle);
+  return {makeCall(pg::extensionFunction("row_image"), BYTEAOID, arguments)};
+}
+
+algebra::Key Expressions::imageKey(ColumnId image) { return groupingKey(image); }
+
+std::optional<algebra::Equality> Expressions::asEquality(Handle expr) const {
+  if (!IsA(nodeOf(expr), OpExpr)) return std::nullopt;
+  const auto* op = pg::as<OpExpr>(expr.handle);
+  if (list_length(op->args) != 2 || !pg::call(op_strict, op->opno)) return std::nullopt;
+  const auto* left = pg::as<Node>(linitial(op->args));
+  const auto* right = pg::as<Node>(lsecond(op->args));
+  if (!groupsAsItCompares(op, left) || !groupsAsItCompares(op, right)) return std::nullopt;
+  return algebra::Equality{{left}, {right}};
+}
+
+std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {
+  if (!IsA(nodeOf(expr), OpExpr)) return std::nullopt;
+  const auto* op = pg::as<OpExpr>(expr.handle);
+  if (op->opno >= FirstNormalObjectId || list_length(op->args) != 2) return std::nullopt;
+  const std::string name = pg::call(get_opname, op->opno);
+  if (name != "=" && name != "<>" && name != "<" && name != "<=" && name != ">" && name != ">=")
+    return std::nullopt;
+  if (!OidIsValid(pg::call(lookup_type_cache, query::typeOf(linitial(op->args)), TYPECACHE_LT_OPR)->lt_opr)) {
+    return std::nullopt;
+  }
+  return algebra::Equality{{linitial(op->args)}, {lsecond(op->args)}};
+}
+
+Handle Expressions::withOperands(Handle equality, const algebra::Equality& operands) {
+  OpExpr* op = pg::copy(pg::as<OpExpr>(equality.handle));
+  op->args = pg::listOf(operands.left.handle, operands.right.handle);
+  return {op};
+}
+
+algebra::Key Expressions::groupingKey(ColumnId column) {
+  const TypeCacheEntry* entry = pg::call(lookup_type_cache, typeOf(column).type,
+                                         TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
+  return {column, entry->eq_opr, entry->lt_opr, false, OidIsValid(entry->hash_proc)};
+}
+
+Handle Expressions::rowNumber(bool share_ties) {
+  auto* call = KEPT_NODE(WindowFunc);
+  call->winfnoid = share_ties ? F_RANK_ : F_ROW_NUMBER;
+  call->wintype = INT8OID;
+  call->location = -1;
+  return {call};
+}
+
+std::optional<algebra::RankBound> Expressions::rankBound(Handle call, ColumnId result,
+                                                         Handle condition) const {
+  const Oid function = pg::as<WindowFunc>(call.handle)->winfnoid;
+  const auto sides = asComparison(condition);
+  if ((function != F_ROW_NUMBER && function != F_RANK_) || !sides || asColumn(sides->left) != result)
+    return std::nullopt;
+  const auto* bound = pg::as<Const>(sides->right.handle);
+  if (!IsA(bound, Const) || bound->constisnull ||
+      (bound->consttype != INT4OID && bound->consttype != INT8OID))
+    return std::nullopt;
+  const std::int64_t value =
+      bound->consttype == INT4OID ? DatumGetInt32(bound->constvalue) : DatumGetInt64(bound->constvalue);
+  const std::string name = pg::call(get_opname, pg::as<OpExpr>(condition.handle)->opno);
+  if (value < (name == "<" ? 2 : 1) || (name != "<" && name != "<=" && name != "=")) return std::nullopt;
+  return algebra::RankBound{name == "<" ? value - 1 : value, function == F_RANK_};
+}
+
+Handle Expressions::wholeFrame() {
+  auto* frame = KEPT_NODE(WindowClause);
+  frame->frameOptions = FRAMEOPTION_DEFAULTS;
+  return {frame};
+}
+
+}  // namespace kept::query

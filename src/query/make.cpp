@@ -1,0 +1,119 @@
+#include "query/make.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_aggregate.h"
+}
+
+namespace kept::query {
+
+Oid typeOf(const void* expression) { return pg::call(exprType, pg::as<Node>(expression)); }
+
+Query* makeSelect() {
+  auto* query = KEPT_NODE(Query);
+  query->commandType = CMD_SELECT;
+  query->canSetTag = true;
+  query->jointree = KEPT_NODE(FromExpr);
+  return query;
+}
+
+void addOutput(Query* query, const void* expression) {
+  const int number = list_length(query->targetList) + 1;
+  pg::append(query->targetList, pg::call(makeTargetEntry, pg::as<Expr>(expression), number,
+                                         pg::copyText("c" + std::to_string(number)), false));
+}
+
+int addEntry(Query* query, RangeTblEntry* entry, int columns) {
+  List* names = NIL;
+  for (int i = 1; i <= columns; ++i)
+    pg::append(names, pg::call(makeString, pg::copyText("c" + std::to_string(i))));
+  entry->eref = pg::call(makeAlias, "t", names);
+  entry->inFromCl = true;
+  if (entry->rtekind == RTE_RELATION) return pg::call(pg::addTrustedRelation, query, entry);
+  pg::append(query->rtable, entry);
+  return list_length(query->rtable);
+}
+
+int addSubquery(Query* query, Query* subquery) {
+  auto* entry = KEPT_NODE(RangeTblEntry);
+  entry->rtekind = RTE_SUBQUERY;
+  entry->subquery = subquery;
+  entry->lateral = pg::call(contain_vars_of_level, pg::as<Node>(subquery), 1);
+  return addEntry(query, entry, pg::call(ExecCleanTargetListLength, subquery->targetList));
+}
+
+int addFunctions(Query* query, List* functions, int columns, bool ordinality) {
+  auto* entry = KEPT_NODE(RangeTblEntry);
+  entry->rtekind = RTE_FUNCTION;
+  entry->functions = functions;
+  entry->funcordinality = ordinality;
+  entry->lateral = true;
+  return addEntry(query, entry, columns);
+}
+
+Node* makeEntryReference(int index) {
+  auto* reference = KEPT_NODE(RangeTblRef);
+  reference->rtindex = index;
+  return pg::as<Node>(reference);
+}
+
+SortGroupClause* makeSortClause(const algebra::Key& key, unsigned reference) {
+  auto* clause = KEPT_NODE(SortGroupClause);
+  clause->tleSortGroupRef = reference;
+  clause->eqop = key.equality;
+  clause->sortop = key.order;
+  clause->nulls_first = key.nulls_first;
+  clause->hashable = key.hashable;
+  pg::call(pg::noteSortDirection, clause);
+  return clause;
+}
+
+algebra::Key keyOf(const SortGroupClause* clause, algebra::ColumnId column) {
+  return {column, clause->eqop, clause->sortop, clause->nulls_first, clause->hashable};
+}
+
+Node* makeCall(Oid function, Oid result, List* arguments) {
+  return pg::as<Node>(
+      pg::call(makeFuncExpr, function, result, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+}
+
+Node* makeAggregate(Oid function, Oid result, const void* argument) {
+  auto* call = KEPT_NODE(Aggref);
+  call->aggfnoid = function;
+  call->aggtype = result;
+  call->aggkind = AGGKIND_NORMAL;
+  call->aggstar = argument == nullptr;
+  call->aggno = call->aggtransno = call->location = -1;
+  if (argument == nullptr) return pg::as<Node>(call);
+  call->inputcollid = pg::call(exprCollation, pg::as<Node>(argument));
+  if (pg::call(type_is_collatable, result)) call->aggcollid = call->inputcollid;
+  pg::appendOid(call->aggargtypes, typeOf(argument));
+  pg::append(call->args, pg::call(makeTargetEntry, pg::as<Expr>(argument), 1, nullptr, false));
+  return pg::as<Node>(call);
+}
+
+Node* makeSubLink(int kind, Query* subquery) {
+  auto* link = KEPT_NODE(SubLink);
+  link->subLinkType = static_cast<SubLinkType>(kind);
+  link->subselect = pg::as<Node>(subquery);
+  link->location = -1;
+  return pg::as<Node>(link);
+}
+
+Node* makeAnd(List* conditions) {
+  return conditions == NIL ? nullptr : pg::as<Node>(pg::call(make_ands_explicit, conditions));
+}
+
+Node* makeOr(List* conditions) {
+  if (list_length(conditions) == 1) return pg::as<Node>(linitial(conditions));
+  return pg::as<Node>(pg::call(make_orclause, conditions));
+}
+
+Node* shifted(const void* expression, int levels) {
+  Node* copy = pg::copy(pg::as<Node>(expression));
+  if (levels != 0) pg::call(IncrementVarSublevelsUp, copy, levels, 0);
+  return copy;
+}
+
+}  // namespace kept::query
