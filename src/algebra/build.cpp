@@ -52,6 +52,7 @@ Keys keysOf(const Plan& plan) {
   if (const auto* op = plan.as<Aggregate>()) return op->keys;
   if (const auto* op = plan.as<Window>()) return concat(concat(op->partition, op->order), op->presort);
   if (const auto* op = plan.as<TopK>()) return concat(op->partition, op->order);
+  if (const auto* op = plan.as<Materialize>()) return op->source_key;
   return {};
 }
 
@@ -110,6 +111,7 @@ Keys groupKeys(const Plan& plan) {
   if (const auto* op = plan.as<Aggregate>()) return op->keys;
   if (const auto* op = plan.as<Window>()) return op->partition;
   if (const auto* op = plan.as<TopK>()) return op->partition;
+  if (const auto* op = plan.as<Materialize>()) return op->source_key;
   return {};
 }
 

@@ -1,6 +1,7 @@
 // Constructors that keep a plan's columns in step with its operator, and ways to traverse a plan.
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "algebra/function_ref.hpp"

@@ -106,7 +106,10 @@ struct Opaque {
 };
 
 // Its input, stored, so that a join can probe it by index.
-struct Materialize {};
+// Over a Scan whose feed carries no old rows, the stored copy supplies them, by the source's key.
+struct Materialize {
+  Keys source_key{};
+};
 
 // Only in the queries that change rules run: the rows stored for the operator with this number.
 struct Stored {

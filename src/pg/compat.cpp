@@ -119,9 +119,6 @@ IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, 
   return index_beginscan(table, index, snapshot, nullptr, keys, 0);
 }
 
-MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls) {
-  return heap_form_minimal_tuple(descriptor, values, nulls, 0);
-}
 
 #else
 
@@ -147,9 +144,6 @@ IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, 
   return index_beginscan(table, index, snapshot, keys, 0);
 }
 
-MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls) {
-  return heap_form_minimal_tuple(descriptor, as<Datum>(values), as<bool>(nulls));
-}
 
 #endif
 

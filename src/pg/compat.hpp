@@ -39,6 +39,5 @@ void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTable
                Snapshot snapshot);
 void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* values);
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys);
-MinimalTuple formMinimalTuple(TupleDesc descriptor, const Datum* values, const bool* nulls);
 
 }  // namespace kept::pg

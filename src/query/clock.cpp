@@ -32,7 +32,9 @@ Node* cast(Node* value, Oid type, int modifier) {
                   COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 }
 
-Node* replaceClockCall(Node* node, int /*depth*/) {
+Node* withoutClockCalls(const void* tree);
+
+Node* replaceClockCall(Node* node) {
   if (!isClockCall(node)) return nullptr;
   Node* now = clockParameter(kClockParameter);
   if (IsA(node, SQLValueFunction))
@@ -43,7 +45,11 @@ Node* replaceClockCall(Node* node, int /*depth*/) {
   const bool zoned = call->funcid == F_AGE_TIMESTAMPTZ;
   Node* midnight = cast(cast(now, DATEOID, -1), zoned ? TIMESTAMPTZOID : TIMESTAMPOID, -1);
   return makeCall(zoned ? F_AGE_TIMESTAMPTZ_TIMESTAMPTZ : F_AGE_TIMESTAMP_TIMESTAMP, INTERVALOID,
-                  pg::listOf(midnight, pg::rewrite(linitial(call->args), replaceClockCall)));
+                  pg::listOf(midnight, withoutClockCalls(linitial(call->args))));
+}
+
+Node* withoutClockCalls(const void* tree) {
+  return pg::rewrite(tree, [](Node* node, int /*depth*/) { return replaceClockCall(node); });
 }
 
 Node* differ(const void* left, const void* right) {
@@ -94,7 +100,7 @@ bool isCondition(const Node* node) {
   }
 }
 
-Query* withClockParameter(const Query* query) { return pg::as<Query>(pg::rewrite(query, replaceClockCall)); }
+Query* withClockParameter(const Query* query) { return pg::as<Query>(withoutClockCalls(query)); }
 
 bool readsClockParameter(const void* tree) {
   return pg::contains(tree, [](Node* node, int /*depth*/) { return isClockParameter(node); });

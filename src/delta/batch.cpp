@@ -1,0 +1,128 @@
+#include "delta/batch.hpp"
+
+#include <set>
+#include <stdexcept>
+
+namespace kept::delta {
+
+using namespace algebra;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+using NullPattern = std::vector<bool>;
+
+Weight weighed(Weight weight, Weigh weigh) {
+  switch (weigh) {
+    case Weigh::Negated: return -weight;
+    case Weigh::One: return 1;
+    case Weigh::AdditionsOnly: return std::max<Weight>(weight, 0);
+    case Weigh::RemovalsOnly: return std::min<Weight>(weight, 0);
+    case Weigh::Same: break;
+  }
+  return weight;
+}
+
+}  // namespace
+
+ChangePtr Batch::changeOf(const Plan& plan) {
+  if (const auto found = changes_.find(&plan); found != changes_.end()) return found->second;
+  ChangePtr change = applyRule(plan);
+  if (change && change->size() == 0) change = nullptr;
+  if (circuit.shared(plan)) changes_[&plan] = change;
+  return change;
+}
+
+ChangePtr Batch::applyRule(const Plan& plan) {
+  if (plan.as<Scan>()) return changeOfScan(plan, *this);
+  if (plan.as<Values>()) return nullptr;
+  if (plan.as<Filter>() || plan.as<Project>() || plan.as<Unnest>()) return changeOfRowwise(plan, *this);
+  if (plan.as<UnionAll>()) return changeOfUnion(plan, *this);
+  if (const auto* op = plan.as<Join>()) return op->kind == Join::Kind::Inner ? changeOfInnerJoin(plan, *this) : changeOfOuterJoin(plan, *this);
+  if (plan.as<Clocked>()) return changeOfClocked(plan, *this);
+  if (const auto* op = plan.as<Aggregate>()) return op->accumulated ? changeOfAccumulated(plan, *this) : changeOfRegrouped(plan, *this);
+  if (plan.as<Window>()) return changeOfRegrouped(plan, *this);
+  if (plan.as<TopK>()) return changeOfTopK(plan, *this);
+  if (plan.as<Materialize>()) return changeOfMaterialized(plan, *this);
+  if (plan.as<Opaque>()) return changeOfOpaque(plan, *this);
+  throw std::logic_error("an operator has no change rule");
+}
+
+ChangeScan Batch::argument(int position, const Columns& columns) {
+  const Columns extra = newColumns({scalars.integer(0), scalars.integer(0)});
+  return {makePlan(Argument{position}, {}, concat(columns, extra)), scalars.reference(extra[0]), extra[1]};
+}
+
+PlanPtr Batch::weighted(PlanPtr rows, const Columns& columns, Expr weight) {
+  return project(std::move(rows), concat(references(columns), {weight}));
+}
+
+Expr Batch::times(Expr left, Expr right) { return scalars.compute(Operator::Multiply, left, right); }
+
+Expr Batch::minus(Expr weight) { return scalars.compute(Operator::Subtract, scalars.integer(0), weight); }
+
+void Batch::copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink) {
+  std::vector<std::size_t> positions;
+  for (const ColumnId column : wanted) positions.push_back(positionOf(columns, column));
+  boost::container::small_vector<std::uintptr_t, 16> values(positions.size());
+  boost::container::small_vector<bool, 16> nulls(positions.size());
+  change.forEach([&](Row row, Weight original) {
+    const Weight weight = weighed(original, weigh);
+    if (weight == 0) return;
+    for (std::size_t i = 0; i < positions.size(); ++i) {
+      values[i] = row.values[positions[i]];
+      nulls[i] = row.nulls[positions[i]];
+    }
+    sink({values.data(), nulls.data()}, weight);
+  });
+}
+
+ChangePtr Batch::touchedGroups(const Plan& plan, Change& input) {
+  const Columns columns = columnsOf(groupKeys(plan));
+  ChangePtr keys = engine.newChange(columns);
+  copy(input, plan.input()->columns, columns, Weigh::One, *keys);
+  return keys;
+}
+
+// A semi join, taken into the branches of a union, where the planner would not take it.
+PlanPtr Batch::matching(const PlanPtr& rows, const PlanPtr& keys, const Exprs& conditions) {
+  if (rows->as<UnionAll>()) {
+    Plans inputs;
+    for (const PlanPtr& input : rows->inputs) inputs.push_back(matching(input, keys, substitute(conditions, renaming(rows->columns, input->columns))));
+    return withInputs(*rows, std::move(inputs));
+  }
+  if (const auto* op = rows->as<Project>()) {
+    Substitution values;
+    for (std::size_t i = 0; i < rows->columns.size(); ++i) values[rows->columns[i]] = op->values[i];
+    return withInputs(*rows, {matching(rows->input(), keys, substitute(conditions, values))});
+  }
+  if (rows->as<Filter>()) return withInputs(*rows, {matching(rows->input(), keys, conditions)});
+  return join(Join::Kind::Semi, {rows, keys}, conditions);
+}
+
+// IS NOT DISTINCT FROM can use neither an index nor a hash. So there is one query for each way that
+// nulls occur among the keys, with plain equalities and IS NULL.
+void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over, Sink sink) {
+  const Keys group = groupKeys(plan);
+  std::set<NullPattern> patterns;
+  keys->forEach([&](Row row, Weight /*weight*/) { patterns.emplace(row.nulls, row.nulls + group.size()); });
+  for (const NullPattern& pattern : patterns) {
+    const auto build = [&] {
+      if (group.empty()) return once(over(current(plan.input())));
+      const Columns wanted = newColumns(references(columnsOf(group)));
+      Exprs same_pattern;
+      Exprs conditions;
+      for (std::size_t i = 0; i < group.size(); ++i) {
+        const Expr absent = scalars.isNull(scalars.reference(wanted[i]));
+        same_pattern.push_back(pattern[i] ? absent : scalars.negate(absent));
+        conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column)) : scalars.equalAs(group[i], wanted[i]));
+      }
+      if (patterns.size() == 1) same_pattern.clear();
+      return once(over(matching(current(plan.input()), filter(argument(0, wanted).plan, same_pattern), conditions)));
+    };
+    Step step{&plan, {patterns.size() > 1 ? 1U : 0U}};
+    step.variant.insert(step.variant.end(), pattern.begin(), pattern.end());
+    engine.run(step, {keys}, build, sink);
+  }
+}
+
+}  // namespace kept::delta

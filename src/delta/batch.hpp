@@ -1,0 +1,76 @@
+// One batch's pass over a circuit, and the tools that the rules share.
+//
+// In the rules' equations X is an operator's rows before the batch, X' those after it, and
+// ΔX = X' − X. Queries can read only X', so X is written X' − ΔX.
+#pragma once
+
+#include "delta/circuit.hpp"
+
+namespace kept::delta {
+
+using algebra::ColumnId;
+using algebra::Columns;
+using algebra::Plan;
+using algebra::PlanPtr;
+
+// A change inside a query.
+struct ChangeScan {
+  PlanPtr plan;
+  algebra::Expr weight;
+  ColumnId row_number;
+};
+
+enum class Weigh { Same, Negated, One, AdditionsOnly, RemovalsOnly };
+
+class Batch : public algebra::Builder {
+ public:
+  Batch(Circuit& circuit, Engine& engine) : Builder(circuit.scalars()), circuit(circuit), engine(engine) {}
+
+  // Applies the operator's rule, once. Afterwards all states at and below it are up to date.
+  ChangePtr changeOf(const Plan& plan);
+
+  [[nodiscard]] PlanPtr current(const PlanPtr& plan) const { return circuit.current(*plan); }
+  State& stateOf(const Plan& plan) { return engine.state(circuit.stateNumber(plan)); }
+
+  ChangeScan argument(int position, const Columns& columns);
+  PlanPtr weighted(PlanPtr rows, const Columns& columns, algebra::Expr weight);
+  PlanPtr once(const PlanPtr& rows) { return weighted(rows, rows->columns, scalars.integer(1)); }
+  algebra::Expr times(algebra::Expr left, algebra::Expr right);
+  algebra::Expr minus(algebra::Expr weight);
+
+  // Gives the sink the `wanted` columns of a change that has `columns`.
+  static void copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink);
+  // The keys of the operator's groups that occur in a change of its input.
+  ChangePtr touchedGroups(const Plan& plan, Change& input);
+  // Runs `over` on the rows of the operator's input that are in those groups.
+  void readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over, Sink sink);
+
+  Circuit& circuit;
+  Engine& engine;
+
+ private:
+  ChangePtr applyRule(const Plan& plan);
+  PlanPtr matching(const PlanPtr& rows, const PlanPtr& keys, const algebra::Exprs& conditions);
+
+  std::unordered_map<const Plan*, ChangePtr> changes_;
+};
+
+// The rules, one to a file.
+ChangePtr changeOfScan(const Plan& plan, Batch& batch);
+ChangePtr changeOfRowwise(const Plan& plan, Batch& batch);
+ChangePtr changeOfUnion(const Plan& plan, Batch& batch);
+ChangePtr changeOfInnerJoin(const Plan& plan, Batch& batch);
+ChangePtr changeOfOuterJoin(const Plan& plan, Batch& batch);
+ChangePtr changeOfClocked(const Plan& plan, Batch& batch);
+ChangePtr changeOfAccumulated(const Plan& plan, Batch& batch);
+ChangePtr changeOfRegrouped(const Plan& plan, Batch& batch);
+ChangePtr changeOfTopK(const Plan& plan, Batch& batch);
+ChangePtr changeOfMaterialized(const Plan& plan, Batch& batch);
+ChangePtr changeOfOpaque(const Plan& plan, Batch& batch);
+
+// Replaces the stored rows of these groups by the produced ones, and returns the difference.
+ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows, Batch& batch);
+// Likewise, computing the groups from the operator's input.
+ChangePtr regroup(const Plan& plan, const ChangePtr& keys, Batch& batch);
+
+}  // namespace kept::delta

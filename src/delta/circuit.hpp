@@ -1,0 +1,46 @@
+// A plan that is ready for maintenance, with what its rules remember between batches.
+#pragma once
+
+#include <map>
+
+#include "algebra/build.hpp"
+#include "delta/engine.hpp"
+
+namespace kept::delta {
+
+class Circuit {
+ public:
+  Circuit(algebra::PlanPtr root, algebra::Scalars& scalars);
+
+  [[nodiscard]] const algebra::PlanPtr& root() const { return root_; }
+  [[nodiscard]] algebra::Scalars& scalars() const { return scalars_; }
+  // The operators whose output is stored, inputs first. An operator's number is its position.
+  [[nodiscard]] const std::vector<const algebra::Plan*>& states() const { return states_; }
+  [[nodiscard]] int stateNumber(const algebra::Plan& plan) const;
+  [[nodiscard]] bool shared(const algebra::Plan& plan) const;
+
+  // A query for the operator's rows, which reads stored outputs wherever there are any.
+  [[nodiscard]] algebra::PlanPtr current(const algebra::Plan& plan) const { return current_.at(&plan); }
+  // A query that computes the operator's rows from its inputs' current ones.
+  [[nodiscard]] algebra::PlanPtr computed(const algebra::Plan& plan) const;
+
+  // Brings the states up to date with one batch, and returns the change of the root's rows.
+  ChangePtr advance(Engine& engine);
+  // Computes every state anew from the sources.
+  void rebuildStates(Engine& engine);
+  void readRows(Engine& engine, Sink sink);
+
+  // For an inner join and one of its inputs, the order in which a change meets the others.
+  std::map<std::pair<const algebra::Plan*, std::size_t>, std::vector<std::size_t>> join_orders;
+  // For an inner join, the columns that each condition reads.
+  std::unordered_map<const algebra::Plan*, std::vector<algebra::ColumnSet>> condition_columns;
+
+ private:
+  algebra::PlanPtr root_;
+  algebra::Scalars& scalars_;
+  std::vector<const algebra::Plan*> states_;
+  std::unordered_map<const algebra::Plan*, int> parents_;
+  std::unordered_map<const algebra::Plan*, algebra::PlanPtr> current_;
+};
+
+}  // namespace kept::delta

@@ -1,0 +1,163 @@
+// Δ(R₁ ⋈ … ⋈ Rₙ) = Σᵢ R₁ ⋈ … ⋈ Rᵢ₋₁ ⋈ ΔRᵢ ⋈ R'ᵢ₊₁ ⋈ … ⋈ R'ₙ: a term for each input that changed.
+//
+// An earlier input that changed is wanted as it was, R' − ΔR. Probing that difference as one input
+// would scan ΔR for every row, so the term is computed in stages, and meets R' and ΔR separately.
+#include <limits>
+#include <utility>
+
+#include "delta/batch.hpp"
+
+namespace kept::delta {
+
+using namespace algebra;  // NOLINT(google-build-using-namespace)
+
+namespace {
+
+using InputSet = std::uint64_t;
+
+InputSet only(std::size_t input) { return InputSet{1} << input; }
+
+class InnerJoinRule {
+ public:
+  InnerJoinRule(const Plan& plan, Batch& batch)
+      : plan_(plan), conditions_(std::get<Join>(plan.op).conditions), batch_(batch), reads_(batch.circuit.condition_columns[&plan]) {
+    while (reads_.size() < conditions_.size()) reads_.push_back(batch.scalars.columnsOf(conditions_[reads_.size()]));
+    for (const PlanPtr& input : plan.inputs) changes_.push_back(batch.changeOf(*input));
+  }
+
+  ChangePtr change() {
+    InputSet earlier = 0;
+    for (std::size_t i = 0; i < changes_.size(); ++i) {
+      if (!changes_[i]) continue;
+      if (!output_) output_ = batch_.engine.newChange(plan_.columns);
+      addTerm(i, earlier);
+      earlier |= only(i);
+    }
+    return output_;
+  }
+
+ private:
+  // The join of some of the inputs, one of them being a change.
+  struct Partial {
+    InputSet inputs;
+    Columns columns;
+    ChangePtr rows;
+  };
+
+  [[nodiscard]] InputSet all() const { return ~InputSet{0} >> (64 - plan_.inputs.size()); }
+
+  [[nodiscard]] ColumnSet columnsIn(InputSet inputs) const {
+    ColumnSet columns;
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if ((inputs & only(i)) != 0) columns.insert(plan_.inputs[i]->columns.begin(), plan_.inputs[i]->columns.end());
+    }
+    return columns;
+  }
+
+  // Those that `inputs` can check and a join of the inputs `done` has not.
+  [[nodiscard]] Exprs conditionsFor(InputSet inputs, InputSet done) const {
+    const ColumnSet available = columnsIn(inputs);
+    const ColumnSet before = columnsIn(done);
+    const bool joined_before = (done & (done - 1)) != 0;
+    Exprs conditions;
+    for (std::size_t i = 0; i < conditions_.size(); ++i) {
+      if (within(reads_[i], available) && !(joined_before && within(reads_[i], before))) conditions.push_back(conditions_[i]);
+    }
+    return conditions;
+  }
+
+  [[nodiscard]] Columns stillNeeded(InputSet inputs) const {
+    if (inputs == all()) return plan_.columns;
+    const ColumnSet available = columnsIn(inputs);
+    ColumnSet needed = setOf(plan_.columns);
+    for (const ColumnSet& read : reads_) {
+      if (!within(read, available)) needed.insert(read.begin(), read.end());
+    }
+    Columns columns;
+    std::set_intersection(available.begin(), available.end(), needed.begin(), needed.end(), std::back_inserter(columns));
+    return columns;
+  }
+
+  [[nodiscard]] Plans currentInputs(InputSet inputs) const {
+    Plans plans;
+    for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if ((inputs & only(i)) != 0) plans.push_back(batch_.current(plan_.inputs[i]));
+    }
+    return plans;
+  }
+
+  // Next comes, of the inputs that a condition connects, the one that keeps the result smallest.
+  std::size_t bestNext(InputSet joined) {
+    std::vector<std::size_t> candidates;
+    std::size_t best = 0;
+    for (std::size_t i = plan_.inputs.size(); i-- > 0;) {
+      if ((joined & only(i)) != 0) continue;
+      best = i;
+      if (conditionsFor(joined | only(i), 0).size() > conditionsFor(joined, 0).size()) candidates.push_back(i);
+    }
+    if (candidates.size() <= 1) return candidates.empty() ? best : candidates.front();
+    double fewest = std::numeric_limits<double>::infinity();
+    for (const std::size_t candidate : candidates) {
+      const InputSet inputs = joined | only(candidate);
+      const double rows = batch_.engine.estimateRows([&] { return join(Join::Kind::Inner, currentInputs(inputs), conditionsFor(inputs, 0)); });
+      if (rows <= fewest) std::tie(fewest, best) = std::pair(rows, candidate);
+    }
+    return best;
+  }
+
+  void addTerm(std::size_t changed, InputSet old_inputs) {
+    Partial partial{only(changed), plan_.inputs[changed]->columns, changes_[changed]};
+    std::vector<std::size_t>& order = batch_.circuit.join_orders[{&plan_, changed}];
+    InputSet waiting = 0;
+    for (std::size_t position = 0; (old_inputs & ~partial.inputs) != 0; ++position) {
+      if (position == order.size()) order.push_back(bestNext(partial.inputs | waiting));
+      const std::size_t next = order[position];
+      if ((old_inputs & only(next)) == 0) {
+        waiting |= only(next);
+        continue;
+      }
+      if (waiting != 0) partial = joinCurrent(partial, std::exchange(waiting, 0));
+      const Partial before = std::exchange(partial, joinCurrent(partial, only(next)));
+      subtractChange(before, next, partial);
+    }
+    if (partial.inputs != all()) joinCurrent(partial, all() & ~partial.inputs);
+  }
+
+  Partial joinCurrent(const Partial& partial, InputSet added) {
+    const InputSet inputs = partial.inputs | added;
+    Partial result{inputs, stillNeeded(inputs), output_};
+    if (inputs != all()) result.rows = batch_.engine.newChange(result.columns);
+    if (partial.rows->size() == 0) return result;
+    const auto build = [&] {
+      const ChangeScan rows = batch_.argument(0, partial.columns);
+      return batch_.weighted(join(Join::Kind::Inner, concat({rows.plan}, currentInputs(added)), conditionsFor(inputs, partial.inputs)),
+                             result.columns, rows.weight);
+    };
+    batch_.engine.run({&plan_, {0, partial.inputs, added}}, {partial.rows}, build, *result.rows);
+    return result;
+  }
+
+  void subtractChange(const Partial& partial, std::size_t input, const Partial& result) {
+    if (partial.rows->size() == 0) return;
+    const auto build = [&] {
+      const ChangeScan rows = batch_.argument(0, partial.columns);
+      const ChangeScan change = batch_.argument(1, plan_.inputs[input]->columns);
+      return batch_.weighted(join(Join::Kind::Inner, {rows.plan, change.plan}, conditionsFor(result.inputs, partial.inputs)),
+                             result.columns, batch_.minus(batch_.times(rows.weight, change.weight)));
+    };
+    batch_.engine.run({&plan_, {1, partial.inputs, input}}, {partial.rows, changes_[input]}, build, *result.rows);
+  }
+
+  const Plan& plan_;
+  const Exprs& conditions_;
+  Batch& batch_;
+  std::vector<ColumnSet>& reads_;
+  Changes changes_;
+  ChangePtr output_;
+};
+
+}  // namespace
+
+ChangePtr changeOfInnerJoin(const Plan& plan, Batch& batch) { return InnerJoinRule(plan, batch).change(); }
+
+}  // namespace kept::delta

@@ -1,0 +1,84 @@
+#include "query/run.hpp"
+
+#include "pg/handles.hpp"
+#include "query/lower.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "optimizer/planner.h"
+#include "utils/queryenvironment.h"
+}
+
+namespace kept::query {
+namespace {
+
+struct Receiver {
+  DestReceiver callbacks;
+  FunctionRef<void(delta::Row, int)> receive;
+  MemoryContext per_row;
+};
+
+bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
+  auto* receiver = reinterpret_cast<Receiver*>(self);
+  slot_getallattrs(slot);
+  MemoryContext outer = MemoryContextSwitchTo(receiver->per_row);
+  pg::entry([&] { receiver->receive({slot->tts_values, slot->tts_isnull}, slot->tts_tupleDescriptor->natts); });
+  MemoryContextSwitchTo(outer);
+  MemoryContextReset(receiver->per_row);
+  return true;
+}
+
+QueryEnvironment* environmentOf(const Inputs& inputs) {
+  QueryEnvironment* environment = pg::call(create_queryEnv);
+  int position = 0;
+  for (const ArgumentRows& argument : inputs.arguments) {
+    auto* relation = pg::allocate<EphemeralNamedRelationData>();
+    relation->md.name = pg::copyText(argumentName(position++));
+    relation->md.tupdesc = argument.descriptor;
+    relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+    relation->reldata = argument.rows;
+    pg::call(register_ENR, environment, relation);
+  }
+  return environment;
+}
+
+ParamListInfo clockOf(const Inputs& inputs) {
+  ParamListInfo parameters = pg::call(makeParamList, 2);
+  parameters->params[kClockParameter - 1] = {TimestampTzGetDatum(inputs.now), false, 0, TIMESTAMPTZOID};
+  parameters->params[kPreviousClockParameter - 1] = {TimestampTzGetDatum(inputs.before), false, 0, TIMESTAMPTZOID};
+  return parameters;
+}
+
+}  // namespace
+
+PlannedStmt* plan(Query* query, Workload workload) {
+  // The algebra's nesting is not a join order that anyone chose, so the planner may undo it.
+  pg::Settings settings{{"jit", "off"}, {"from_collapse_limit", "11"}, {"join_collapse_limit", "11"}};
+  if (workload == Workload::Change) settings.emplace_back("random_page_cost", "1.1");
+  const pg::WithSettings tuned(settings);
+  return pg::call(standard_planner, query, "", 0, nullptr);
+}
+
+double estimatedRows(const PlannedStmt* statement) { return statement->planTree->plan_rows; }
+
+void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::Row, int)> receive) {
+  const pg::Arena memory("pg_kept query");
+  const pg::Arena per_row("pg_kept row");
+  const pg::InContext in_memory(memory);
+  const auto start = [](DestReceiver* /*self*/, int /*operation*/, TupleDesc /*descriptor*/) {};
+  const auto stop = [](DestReceiver* /*self*/) {};
+  Receiver receiver{{receiveRow, start, stop, stop, DestNone}, receive, per_row.context()};
+  QueryEnvironment* environment = environmentOf(inputs);
+  ParamListInfo clock = clockOf(inputs);
+  pg::guard([&] {
+    QueryDesc* query = CreateQueryDesc(statement, "", GetActiveSnapshot(), InvalidSnapshot, &receiver.callbacks, clock, environment, 0);
+    standard_ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
+    pg::runToCompletion(query);
+    standard_ExecutorFinish(query);
+    standard_ExecutorEnd(query);
+    FreeQueryDesc(query);
+  });
+}
+
+}  // namespace kept::query

@@ -1,0 +1,34 @@
+// Plans and runs the queries of maintenance.
+#pragma once
+
+#include <vector>
+
+#include "delta/engine.hpp"
+#include "pg/fwd.hpp"
+
+namespace kept::query {
+
+enum class Workload {
+  Whole,   // reads entire sources
+  Change,  // starts from a change, whose rows are mostly in memory
+};
+
+// Scribbles on the query.
+PlannedStmt* plan(Query* query, Workload workload);
+double estimatedRows(const PlannedStmt* statement);
+
+struct ArgumentRows {
+  Tuplestorestate* rows;
+  TupleDescData* descriptor;
+};
+
+struct Inputs {
+  std::vector<ArgumentRows> arguments{};
+  Timestamp now = 0;
+  Timestamp before = 0;
+};
+
+// Runs under the active snapshot. What `receive` allocates is freed after each row.
+void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::Row, int columns)> receive);
+
+}  // namespace kept::query
