@@ -10,3 +10,11 @@ COMMENT ON FUNCTION kept.first_argument IS 'Internal: the transition function of
 
 CREATE AGGREGATE kept.any_of(anyelement) (SFUNC = kept.first_argument, STYPE = anyelement, PARALLEL = SAFE);
 COMMENT ON AGGREGATE kept.any_of(anyelement) IS 'Internal: one of a group''s values';
+
+CREATE FUNCTION kept.row_hash(VARIADIC "any") RETURNS int8
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_row_hash';
+COMMENT ON FUNCTION kept.row_hash IS 'Internal: what the index of a view with no declared key holds';
+
+CREATE FUNCTION kept.row_image(VARIADIC "any") RETURNS bytea
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_row_image';
+COMMENT ON FUNCTION kept.row_image IS 'Internal: bytes that are equal exactly when the stored values are';

@@ -2,6 +2,7 @@
 
 extern "C" {
 #include "rewrite/rewriteHandler.h"
+#include "utils/tuplesort.h"
 }
 
 namespace kept::pg {
@@ -22,6 +23,11 @@ int addTrustedRelation(Query* query, RangeTblEntry* entry) {
   addRTEPermissionInfo(&query->rteperminfos, entry);
   query->rtable = lappend(query->rtable, entry);
   return list_length(query->rtable);
+}
+
+bool nextSortedDatum(Tuplesortstate* sort, Datum* copy) {
+  bool null = false;
+  return tuplesort_getdatum(sort, true, true, copy, &null, nullptr);
 }
 
 void markNullable(Var* var, int join_index) { var->varnullingrels = bms_make_singleton(join_index); }
@@ -55,6 +61,11 @@ Oid roleReading(Query* /*query*/, RangeTblEntry* entry) {
 int addTrustedRelation(Query* query, RangeTblEntry* entry) {
   query->rtable = lappend(query->rtable, entry);
   return list_length(query->rtable);
+}
+
+bool nextSortedDatum(Tuplesortstate* sort, Datum* copy) {
+  bool null = false;
+  return tuplesort_getdatum(sort, true, copy, &null, nullptr);
 }
 
 void markNullable(Var* /*var*/, int /*join_index*/) {}

@@ -10,6 +10,8 @@
 #define KEPT_MUTATOR(function) reinterpret_cast<Node* (*)()>(reinterpret_cast<void (*)()>(function))
 #endif
 
+struct Tuplesortstate;
+
 namespace kept::pg {
 
 bool ownsRelation(Oid relation, Oid role);
@@ -37,6 +39,7 @@ void runToCompletion(QueryDesc* query);
 // Updates a row that no one else can be changing, and its index entries.
 void updateRow(ResultRelInfo* target, EState* state, ItemPointer row, TupleTableSlot* values,
                Snapshot snapshot);
+bool nextSortedDatum(Tuplesortstate* sort, Datum* copy);
 void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* values);
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys);
 

@@ -1,0 +1,100 @@
+#include "store/locator.hpp"
+
+#include <numeric>
+
+#include "catalog/key_index.hpp"
+#include "pg/names.hpp"
+#include "query/analysis.hpp"
+#include "query/make.hpp"
+#include "query/translate.hpp"
+#include "store/state_relation.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_am.h"
+}
+
+namespace kept::store {
+namespace {
+
+constexpr const char* kLabel = "kept_rows";
+constexpr std::size_t kMostHashedColumns = 32;
+
+std::optional<Locator> describe(Oid oid) {
+  const pg::OpenRelation index(oid, AccessShareLock);
+  const FormData_pg_index* form = index->rd_index;
+  if (!form->indisvalid || index->rd_rel->relam != BTREE_AM_OID || pg::call(RelationGetIndexPredicate, index.get()) != NIL) return std::nullopt;
+  Locator locator{oid};
+  if (const List* expressions = pg::call(RelationGetIndexExpressions, index.get())) {
+    const auto* call = pg::as<FuncExpr>(linitial(expressions));
+    if (form->indnkeyatts != 1 || !IsA(call, FuncExpr) || call->funcid != pg::extensionFunction("row_hash")) return std::nullopt;
+    locator.hashed = true;
+    for (const Var* argument : pg::each<Var>(call->args)) {
+      if (!IsA(argument, Var) || argument->varattno <= 0) return std::nullopt;
+      locator.columns.push_back(argument->varattno - 1);
+    }
+    return locator;
+  }
+  for (int i = 0; i < form->indnkeyatts; ++i) locator.columns.push_back(form->indkey.values[i] - 1);
+  return locator;
+}
+
+std::optional<Locator> keyLocator(Oid view, const catalog::Declaration& declaration) {
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    for (const catalog::KeyIndex& index : catalog::indexesOf(view, key)) return describe(index.oid);
+  }
+  return std::nullopt;
+}
+
+// The name marks an index as ours, and comes back with it from a dump.
+std::optional<Locator> ownLocator(Oid view) {
+  const pg::OpenRelation relation(view, AccessShareLock);
+  for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+    const auto locator = describe(index);
+    if (locator && (locator->hashed || pg::relationName(index).find(kLabel) != std::string::npos)) return locator;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Locator> findLocator(Oid view, const catalog::Declaration& declaration) {
+  const auto locator = keyLocator(view, declaration);
+  return locator ? locator : ownLocator(view);
+}
+
+Locator createLocator(Oid view) {
+  const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
+  const query::Analysis analysis = query::analyze(query::storedQuery(view));
+  const bool keyed = !analysis.keys.empty();
+  Locator locator;
+  locator.columns.resize(keyed ? 0 : types.size());
+  std::iota(locator.columns.begin(), locator.columns.end(), 0);
+  for (std::size_t i = 0; keyed && i < analysis.keys.front().columns.size(); ++i) locator.columns.push_back(analysis.keys.front().columns[i] - 1);
+  if (locator.columns.empty()) return locator;
+  locator.columns.resize(std::min(locator.columns.size(), kMostHashedColumns));
+
+  std::vector<std::string> names;
+  List* arguments = NIL;
+  locator.hashed = !keyed || locator.columns.size() > 8;
+  for (const std::size_t column : locator.columns) {
+    const query::ColumnType& type = types[column];
+    locator.hashed = locator.hashed || !fitsInBtree(type);
+    names.push_back(type.name);
+    pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier, type.collation, 0));
+  }
+  locator.index = locator.hashed ? createIndex(view, kLabel, "btree", {"row_hash"}, query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments))
+                                 : createIndex(view, kLabel, "btree", names);
+  return locator;
+}
+
+void dropNeedlessLocator(Oid view, const catalog::Declaration* declaration) {
+  if (declaration != nullptr && !keyLocator(view, *declaration)) return;
+  if (const auto own = ownLocator(view)) {
+    const ObjectAddress index{RelationRelationId, own->index, 0};
+    pg::call(performDeletion, &index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+  }
+}
+
+}  // namespace kept::store

@@ -1,0 +1,210 @@
+// An image is a byte for each column that says whether it is null, a word for each column with its
+// value or the offset of its value, and then the values that are passed by reference.
+#include "store/row_format.hpp"
+
+#include <numeric>
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "common/hashfn.h"
+}
+
+namespace kept::store {
+namespace {
+
+std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
+
+// A composite value may hold compressed fields, and carries header bits that say nothing of its value.
+Datum canonicalComposite(Datum value) {
+  check_stack_depth();
+  HeapTupleHeader header = DatumGetHeapTupleHeader(value);
+  TupleDesc descriptor = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+  HeapTupleData tuple{};
+  tuple.t_len = HeapTupleHeaderGetDatumLength(header);
+  tuple.t_data = header;
+  auto* values = static_cast<Datum*>(palloc(sizeof(Datum) * descriptor->natts));
+  auto* nulls = static_cast<bool*>(palloc(descriptor->natts));
+  heap_deform_tuple(&tuple, descriptor, values, nulls);
+  for (int i = 0; i < descriptor->natts; ++i) {
+    const FormData_pg_attribute* field = TupleDescAttr(descriptor, i);
+    nulls[i] = nulls[i] || field->attisdropped;
+    if (nulls[i] || field->attlen != -1) continue;
+    values[i] = type_is_rowtype(field->atttypid) ? canonicalComposite(values[i]) : PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+  }
+  const HeapTupleData* canonical = heap_form_tuple(descriptor, values, nulls);
+  ReleaseTupleDesc(descriptor);
+  return PointerGetDatum(canonical->t_data);
+}
+
+// The types of a variadic function's arguments, found once for each call site.
+const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
+  if (fcinfo->flinfo->fn_extra == nullptr) {
+    const pg::InContext in_call_site(fcinfo->flinfo->fn_mcxt);
+    auto* formats = pg::allocate<ValueFormat>(PG_NARGS());
+    for (int i = 0; i < PG_NARGS(); ++i) new (formats + i) ValueFormat(pg::call(get_fn_expr_argtype, fcinfo->flinfo, i));
+    fcinfo->flinfo->fn_extra = formats;
+  }
+  return static_cast<const ValueFormat*>(fcinfo->flinfo->fn_extra);
+}
+
+}  // namespace
+
+void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
+  for (std::size_t i = 0; i < positions.size(); ++i) set(i, from.values[positions[i]], from.nulls[positions[i]]);
+}
+
+ValueFormat::ValueFormat(Oid type) {
+  pg::call(get_typlenbyval, type, &length_, &by_value_);
+  composite_ = length_ == -1 && pg::call(type_is_rowtype, type);
+}
+
+// The bits of a Datum beyond the value's own length depend on where it came from.
+Datum ValueFormat::normalized(Datum by_value) const {
+  switch (length_) {
+    case 1: return CharGetDatum(DatumGetChar(by_value));
+    case 2: return Int16GetDatum(DatumGetInt16(by_value));
+    case 4: return Int32GetDatum(DatumGetInt32(by_value));
+    default: return by_value;
+  }
+}
+
+void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use) const {
+  if (by_value_) {
+    const Datum word = normalized(value);
+    return use({reinterpret_cast<const char*>(&word), sizeof(word)});
+  }
+  char* pointer = DatumGetPointer(value);
+  if (length_ != -1) return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
+  if (!composite_ && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
+    return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
+  }
+  const pg::Arena scratch("pg_kept value");
+  const varlena* plain = [&] {
+    const pg::InContext in_scratch(scratch);
+    return pg::guard([&] { return composite_ ? pg::as<varlena>(DatumGetPointer(canonicalComposite(value))) : PG_DETOAST_DATUM(value); });
+  }();
+  use({VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)});
+}
+
+std::uint64_t ValueFormat::hash(Datum value) const {
+  if (by_value_) return combineHashes(combineHashes(normalized(value), 1), 1);
+  std::uint64_t result = 0;
+  withBytes(value, [&](std::string_view bytes) {
+    result = hash_bytes_extended(reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()), 0);
+  });
+  return result;
+}
+
+bool ValueFormat::sameImage(Datum left, Datum right) const {
+  if (by_value_) return normalized(left) == normalized(right);
+  bool same = false;
+  withBytes(left, [&](std::string_view first) { withBytes(right, [&](std::string_view second) { same = first == second; }); });
+  return same;
+}
+
+Datum ValueFormat::copy(Datum value) const {
+  if (by_value_) return value;
+  char* result = nullptr;
+  withBytes(value, [&](std::string_view bytes) {
+    const std::size_t header = length_ == -1 ? VARHDRSZ : 0;
+    result = static_cast<char*>(pg::call(palloc, header + bytes.size()));
+    if (header > 0) SET_VARSIZE(result, header + bytes.size());
+    std::memcpy(result + header, bytes.data(), bytes.size());
+  });
+  return PointerGetDatum(result);
+}
+
+void ValueFormat::free(Datum copy) const {
+  if (!by_value_) pfree(DatumGetPointer(copy));
+}
+
+RowFormat::RowFormat(ColumnTypes types) : types_(std::move(types)), all_(types_.size()) {
+  for (const query::ColumnType& type : types_) values_.emplace_back(type.type);
+  std::iota(all_.begin(), all_.end(), 0);
+}
+
+void RowFormat::encode(Row row, std::string& image) const {
+  const std::size_t words = padded(width());
+  image.assign(words + sizeof(Datum) * width(), '\0');
+  for (std::size_t i = 0; i < width(); ++i) {
+    if (row.nulls[i]) {
+      image[i] = 1;
+      continue;
+    }
+    const ValueFormat& format = values_[i];
+    const Datum word = format.by_value_ ? format.normalized(row.values[i]) : image.size();
+    std::memcpy(&image[words + sizeof(Datum) * i], &word, sizeof(word));
+    if (format.by_value_) continue;
+    format.withBytes(row.values[i], [&](std::string_view bytes) {
+      const std::size_t header = format.length_ == -1 ? VARHDRSZ : 0;
+      image.resize(word + padded(header + bytes.size()));
+      if (header > 0) SET_VARSIZE(&image[word], header + bytes.size());
+      std::memcpy(&image[word + header], bytes.data(), bytes.size());
+    });
+  }
+}
+
+void RowFormat::decode(const char* image, RowBuffer& row) const {
+  const auto* words = reinterpret_cast<const Datum*>(image + padded(width()));
+  for (std::size_t i = 0; i < width(); ++i) row.set(i, values_[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]), image[i] != 0);
+}
+
+std::uint64_t RowFormat::hash(Row row, const std::vector<std::size_t>& columns) const {
+  std::uint64_t result = 0;
+  for (const std::size_t column : columns) result = combineHashes(result, row.nulls[column] ? 0 : values_[column].hash(row.values[column]));
+  return result;
+}
+
+bool RowFormat::same(Row left, Row right, const std::vector<std::size_t>& columns) const {
+  return std::all_of(columns.begin(), columns.end(), [&](std::size_t i) {
+    return left.nulls[i] == right.nulls[i] && (left.nulls[i] || values_[i].sameImage(left.values[i], right.values[i]));
+  });
+}
+
+ColumnTypes typesOf(const algebra::Columns& columns, const query::Expressions& expressions) {
+  ColumnTypes types;
+  for (const algebra::ColumnId column : columns) types.push_back(expressions.typeOf(column));
+  return types;
+}
+
+ColumnTypes typesOf(const TupleDescData* descriptor) {
+  ColumnTypes types;
+  for (int i = 0; i < descriptor->natts; ++i) {
+    const FormData_pg_attribute* column = TupleDescAttr(pg::as<TupleDescData>(descriptor), i);
+    types.push_back({column->atttypid, column->atttypmod, column->attcollation, NameStr(column->attname)});
+  }
+  return types;
+}
+
+TupleDescData* descriptorOf(const ColumnTypes& types) {
+  TupleDesc descriptor = pg::call(CreateTemplateTupleDesc, static_cast<int>(types.size()));
+  AttrNumber number = 0;
+  for (const query::ColumnType& type : types) {
+    const std::string name = "c" + std::to_string(++number);
+    pg::call(TupleDescInitEntry, descriptor, number, name.c_str(), type.type, type.modifier, 0);
+    pg::call(TupleDescInitEntryCollation, descriptor, number, type.collation);
+  }
+  return descriptor;
+}
+
+}  // namespace kept::store
+
+KEPT_FUNCTION(kept_row_hash) {
+  const auto* formats = kept::store::argumentFormats(fcinfo);
+  std::uint64_t hash = 0;
+  for (int i = 0; i < PG_NARGS(); ++i) hash = kept::store::combineHashes(hash, PG_ARGISNULL(i) ? 0 : formats[i].hash(PG_GETARG_DATUM(i)));
+  return UInt64GetDatum(hash);
+}
+
+KEPT_FUNCTION(kept_row_image) {
+  const auto* formats = kept::store::argumentFormats(fcinfo);
+  std::string image;
+  for (int i = 0; i < PG_NARGS(); ++i) {
+    if (!PG_ARGISNULL(i)) {
+      formats[i].withBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) { (image += std::to_string(bytes.size()) + ':') += bytes; });
+    }
+    image += ',';
+  }
+  return PointerGetDatum(kept::pg::call(cstring_to_text_with_len, image.data(), static_cast<int>(image.size())));
+}

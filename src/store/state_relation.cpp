@@ -1,0 +1,123 @@
+#include "store/state_relation.hpp"
+
+#include "pg/ddl.hpp"
+#include "pg/handles.hpp"
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "commands/matview.h"
+}
+
+namespace kept::store {
+namespace {
+
+constexpr std::string_view kPrefix = "kept_state_";
+
+std::string stateName(Oid view, int number) { return std::string(kPrefix) + std::to_string(view) + '_' + std::to_string(number); }
+
+std::string columnName(std::size_t position) { return "c" + std::to_string(position + 1); }
+
+}  // namespace
+
+Oid findState(Oid view, int number) { return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE); }
+
+std::vector<Oid> statesOf(Oid view) {
+  std::vector<Oid> states;
+  while (const Oid state = findState(view, static_cast<int>(states.size()))) states.push_back(state);
+  return states;
+}
+
+bool isState(Oid relation) {
+  return pg::call(get_rel_namespace, relation) == PG_CATALOG_NAMESPACE && pg::relationName(relation).starts_with(kPrefix);
+}
+
+Oid createState(Oid view, int number, const ColumnTypes& types) {
+  ColumnTypes all = types;
+  all.insert(all.end(), {{INT8OID}, {INT8OID}, {BYTEAOID}});
+  for (query::ColumnType& type : all) {
+    // A collation that the query leaves undecided is never used, but a column must have one.
+    if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
+  }
+  const std::string name = stateName(view, number);
+  const Oid state = pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE, pg::call(get_rel_tablespace, view), InvalidOid,
+                             InvalidOid, InvalidOid, pg::relationOwner(view), HEAP_TABLE_AM_OID, descriptorOf(all), NIL, RELKIND_MATVIEW,
+                             RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
+  const ObjectAddress part{RelationRelationId, state, 0};
+  const ObjectAddress whole{RelationRelationId, view, 0};
+  pg::guard([&] {
+    recordDependencyOn(&part, &whole, DEPENDENCY_INTERNAL);
+    CommandCounterIncrement();
+    NewRelationCreateToastTable(state, Datum{0});
+  });
+  pg::call(SetMatViewPopulatedState, pg::OpenRelation(state, NoLock).get(), true);
+  createIndex(state, "rows", "btree", {columnName(types.size()), columnName(types.size() + 1)});
+  return state;
+}
+
+Oid hashIndexOf(Oid state) {
+  const pg::OpenRelation relation(state, AccessShareLock);
+  for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+    const pg::CachedRow row(INDEXRELID, index);
+    if (row.form<FormData_pg_index>()->indkey.values[0] == relation->rd_att->natts - 2) return index;
+  }
+  return InvalidOid;
+}
+
+bool fitsInBtree(const query::ColumnType& type) {
+  if (!OidIsValid(pg::call(GetDefaultOpClass, type.type, BTREE_AM_OID))) return false;
+  const int widest = pg::call(type_maximum_size, type.type, type.modifier);
+  return pg::call(get_typlen, type.type) > 0 || (widest > 0 && widest <= 256);
+}
+
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns, Node* expression) {
+  auto* statement = KEPT_NODE(IndexStmt);
+  const std::string name = pg::relationName(relation);
+  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label, pg::call(get_rel_namespace, relation), false);
+  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
+  statement->accessMethod = pg::copyText(method);
+  statement->transformed = true;
+  for (const std::string& column : columns) {
+    auto* element = KEPT_NODE(IndexElem);
+    (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(column);
+    element->expr = expression;
+    pg::append(statement->indexParams, element);
+  }
+  const Oid index = pg::defineIndex(relation, statement);
+  pg::call(CommandCounterIncrement);
+  return index;
+}
+
+void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
+  const ColumnTypes types = typesOf(pg::OpenRelation(state, AccessShareLock)->rd_att);
+  std::vector<std::string> narrow;
+  for (const std::size_t column : columns) {
+    if (fitsInBtree(types[column]) && narrow.size() < 8) narrow.push_back(columnName(column));
+  }
+  if (!narrow.empty()) {
+    createIndex(state, "probe", "btree", narrow);
+    return;
+  }
+  for (const std::size_t column : columns) {
+    if (OidIsValid(pg::call(GetDefaultOpClass, types[column].type, HASH_AM_OID))) createIndex(state, "probe", "hash", {columnName(column)});
+  }
+}
+
+
+void dropStates(Oid view) {
+  for (const Oid state : statesOf(view)) {
+    const ObjectAddress address{RelationRelationId, state, 0};
+    pg::guard([&] {
+      deleteDependencyRecordsForClass(RelationRelationId, state, RelationRelationId, DEPENDENCY_INTERNAL);
+      CommandCounterIncrement();
+      performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+    });
+  }
+}
+
+}  // namespace kept::store

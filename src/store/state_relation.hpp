@@ -1,0 +1,32 @@
+// The relations that hold operators' outputs. Each is a materialized view in pg_catalog that depends
+// internally on its view: so it is in no dump and no publication, and goes when the view goes.
+//
+// Its columns are the operator's, then the hash of the row's group, the hash of the whole row, and
+// an accumulated aggregate's totals. Its first index is on the two hashes.
+#pragma once
+
+#include <vector>
+
+#include "store/row_format.hpp"
+
+namespace kept::store {
+
+inline constexpr std::size_t kHiddenColumns = 3;
+
+// InvalidOid if it does not exist, as after pg_upgrade.
+Oid findState(Oid view, int number);
+std::vector<Oid> statesOf(Oid view);
+bool isState(Oid relation);
+
+Oid createState(Oid view, int number, const ColumnTypes& types);
+Oid hashIndexOf(Oid state);
+// Lets joins find the state's rows by these columns.
+void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
+void dropStates(Oid view);
+
+// Whether every value of the type fits in a btree entry, beside a few others.
+bool fitsInBtree(const query::ColumnType& type);
+// A column of an index is an attribute's name or an expression.
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns, Node* expression = nullptr);
+
+}  // namespace kept::store

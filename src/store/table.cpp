@@ -1,0 +1,178 @@
+#include "store/table.hpp"
+
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "replication/origin.h"
+#include "storage/bufmgr.h"
+}
+
+namespace kept::store {
+namespace {
+
+ItemPointerData pointerTo(RowId id) {
+  ItemPointerData pointer;
+  ItemPointerSet(&pointer, id.block, id.offset);
+  return pointer;
+}
+
+}  // namespace
+
+// Sets up how one write is logged. The replica identity is changed in this process alone, since the
+// worker's own writes, which are most, have no reader and should not pay for old rows.
+class Table::Writing {
+ public:
+  explicit Writing(Table& table)
+      : table_(table), origin_(replorigin_session_origin), identity_(table.relation_->rd_rel->relreplident), memory_(table.executor_->es_per_tuple_exprcontext->ecxt_per_tuple_memory) {
+    if (table.audience_ == Audience::Nobody) {
+      replorigin_session_origin = DoNotReplicateId;
+    } else {
+      table.relation_->rd_rel->relreplident = REPLICA_IDENTITY_FULL;
+    }
+  }
+  ~Writing() {
+    replorigin_session_origin = origin_;
+    table_.relation_->rd_rel->relreplident = identity_;
+    ResetPerTupleExprContext(table_.executor_);
+  }
+  Writing(const Writing&) = delete;
+  Writing& operator=(const Writing&) = delete;
+
+ private:
+  Table& table_;
+  RepOriginId origin_;
+  char identity_;
+  pg::InContext memory_;
+};
+
+Table::Table(Oid relation, Audience audience) : memory_("pg_kept table"), relation_(relation, RowExclusiveLock), audience_(audience) {
+  const pg::InContext in_table(memory_);
+  target_ = KEPT_NODE(ResultRelInfo);
+  pg::guard([&] {
+    executor_ = CreateExecutorState();
+    MakePerTupleExprContext(executor_);
+    InitResultRelInfo(target_, relation_.get(), 0, nullptr, 0);
+    ExecOpenIndices(target_, false);
+    written_ = table_slot_create(relation_.get(), nullptr);
+    found_ = table_slot_create(relation_.get(), nullptr);
+  });
+}
+
+Table::~Table() {
+  if (unwinding_) return;
+  endLookups();
+  if (bulk_ != nullptr) FreeBulkInsertState(bulk_);
+  ExecDropSingleTupleTableSlot(written_);
+  ExecDropSingleTupleTableSlot(found_);
+  ExecCloseIndices(target_);
+  FreeExecutorState(executor_);
+}
+
+bool Table::neverWritten() const { return pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM) == 0; }
+
+void Table::expectManyInserts() {
+  const pg::InContext in_table(memory_);
+  if (bulk_ == nullptr) bulk_ = pg::call(GetBulkInsertState);
+}
+
+TupleTableSlot* Table::checked(Row row) {
+  TupleDesc descriptor = relation_->rd_att;
+  pg::call(ExecClearTuple, written_);
+  for (int i = 0; i < descriptor->natts; ++i) {
+    written_->tts_values[i] = row.values[i];
+    written_->tts_isnull[i] = row.nulls[i];
+    if (!row.nulls[i] || !TupleDescAttr(descriptor, i)->attnotnull) continue;
+    pg::raise({ERRCODE_NOT_NULL_VIOLATION,
+               "null value in column \"" + std::string(NameStr(TupleDescAttr(descriptor, i)->attname)) + "\" of materialized view " +
+                   pg::quotedRelationName(RelationGetRelid(relation_.get())) + " violates not-null constraint",
+               "", "Correct the source rows, or use COALESCE in the query."});
+  }
+  return pg::call(ExecStoreVirtualTuple, written_);
+}
+
+void Table::insert(Row row) {
+  TupleTableSlot* slot = checked(row);
+  const Writing writing(*this);
+  pg::guard([&] {
+    table_tuple_insert(relation_.get(), slot, GetCurrentCommandId(true), 0, bulk_);
+    if (target_->ri_NumIndices > 0) pg::insertIndexEntries(target_, executor_, slot);
+  });
+}
+
+void Table::update(RowId id, Row row) {
+  TupleTableSlot* slot = checked(row);
+  ItemPointerData pointer = pointerTo(id);
+  const Writing writing(*this);
+  pg::call(pg::updateRow, target_, executor_, &pointer, slot, InvalidSnapshot);
+}
+
+void Table::erase(RowId id) {
+  ItemPointerData pointer = pointerTo(id);
+  const Writing writing(*this);
+  pg::call(simple_table_tuple_delete, relation_.get(), &pointer, InvalidSnapshot);
+}
+
+bool Table::show(TupleTableSlot* slot, Visitor visit) {
+  pg::call(slot_getallattrs, slot);
+  return visit({slot->tts_values, slot->tts_isnull}, {ItemPointerGetBlockNumber(&slot->tts_tid), ItemPointerGetOffsetNumber(&slot->tts_tid)});
+}
+
+void Table::scan(Visitor visit) {
+  TableScanDesc scan = pg::call(table_beginscan, relation_.get(), GetActiveSnapshot(), 0, nullptr);
+  const pg::Finally end([&] {
+    ExecClearTuple(found_);
+    table_endscan(scan);
+  });
+  while (pg::call(table_scan_getnextslot, scan, ForwardScanDirection, found_) && show(found_, visit)) pg::checkForInterrupts();
+}
+
+void Table::endLookups() {
+  if (index_ == nullptr) return;
+  index_endscan(lookups_);
+  index_close(std::exchange(index_, nullptr), NoLock);
+}
+
+void Table::prepareLookups(Oid index, int key_columns) {
+  if (index_ != nullptr && RelationGetRelid(index_) == index && lookups_->numberOfKeys == key_columns &&
+      lookups_->xs_snapshot == GetActiveSnapshot()) {
+    return;
+  }
+  const pg::InContext in_table(memory_);
+  keys_ = pg::allocate<ScanKeyData>(key_columns);
+  pg::guard([&] {
+    endLookups();
+    Relation opened = index_open(index, AccessShareLock);
+    for (int i = 0; i < key_columns; ++i) {
+      const Oid type = opened->rd_opcintype[i];
+      const Oid equals = get_opcode(get_opfamily_member(opened->rd_opfamily[i], type, type, BTEqualStrategyNumber));
+      ScanKeyEntryInitialize(keys_ + i, 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid, opened->rd_indcollation[i], equals, 0);
+    }
+    lookups_ = pg::beginIndexScan(relation_.get(), opened, GetActiveSnapshot(), key_columns);
+    index_ = opened;
+  });
+}
+
+void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
+  prepareLookups(index, key_columns);
+  for (int i = 0; i < key_columns; ++i) {
+    keys_[i].sk_argument = key.values[i];
+    keys_[i].sk_flags = key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
+    keys_[i].sk_strategy = key.nulls[i] ? InvalidStrategy : BTEqualStrategyNumber;
+  }
+  const auto next = [&](bool first) {
+    const pg::InContext in_table(memory_);  // the scan allocates as it goes
+    return pg::guard([&] {
+      if (first) index_rescan(lookups_, keys_, key_columns, nullptr, 0);
+      return index_getnext_slot(lookups_, ForwardScanDirection, found_);
+    });
+  };
+  for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();
+}
+
+void raiseMissingRow(Oid relation) {
+  pg::raise({ERRCODE_DATA_CORRUPTED, "a change removes a row that " + pg::quotedRelationName(relation) + " does not hold"});
+}
+
+}  // namespace kept::store

@@ -1,0 +1,75 @@
+// Reads and writes a view's or a state's rows through the table access method, below SQL, which
+// refuses to change a materialized view. Reads go by the active snapshot.
+#pragma once
+
+#include <vector>
+
+#include "pg/handles.hpp"
+#include "pg/memory.hpp"
+#include "store/row_format.hpp"
+
+struct BulkInsertStateData;
+struct EState;
+struct IndexScanDescData;
+struct ResultRelInfo;
+struct ScanKeyData;
+
+namespace kept::store {
+
+struct RowId {
+  std::uint32_t block;
+  std::uint16_t offset;
+};
+
+// Who needs to learn of the writes from the feed.
+enum class Audience {
+  Nobody,      // decoding drops them at once
+  Dependents,  // they are logged with whole old rows
+};
+
+class Table {
+ public:
+  using Visitor = FunctionRef<bool(Row, RowId)>;  // answers whether to go on
+
+  Table(Oid relation, Audience audience);
+  ~Table();
+  Table(const Table&) = delete;
+  Table& operator=(const Table&) = delete;
+
+  [[nodiscard]] RelationData* relation() const { return relation_.get(); }
+  [[nodiscard]] bool neverWritten() const;
+  void expectManyInserts();
+
+  void insert(Row row);
+  void update(RowId id, Row row);
+  void erase(RowId id);
+
+  void scan(Visitor visit);
+  // The rows whose leading columns in a btree index equal `key`. A null finds nulls.
+  void lookup(Oid index, Row key, int key_columns, Visitor visit);
+
+ private:
+  class Writing;
+  void prepareLookups(Oid index, int key_columns);
+  void endLookups();
+  TupleTableSlot* checked(Row row);
+  static bool show(TupleTableSlot* slot, Visitor visit);
+
+  pg::Arena memory_;
+  pg::OpenRelation relation_;
+  Audience audience_;
+  EState* executor_ = nullptr;
+  ResultRelInfo* target_ = nullptr;
+  TupleTableSlot* written_ = nullptr;
+  TupleTableSlot* found_ = nullptr;
+  BulkInsertStateData* bulk_ = nullptr;
+  RelationData* index_ = nullptr;
+  IndexScanDescData* lookups_ = nullptr;
+  ScanKeyData* keys_ = nullptr;
+  pg::Unwinding unwinding_;
+};
+
+// A change that removes a row which is not there. Rebuilding the view repairs whatever caused it.
+[[noreturn]] void raiseMissingRow(Oid relation);
+
+}  // namespace kept::store

@@ -1,0 +1,122 @@
+// A removal and an addition that agree on the view's identity become one update, in place. All other
+// removals go before any other addition. So no unique index ever sees a duplicate that the finished
+// change would not have.
+#include "store/view_rows.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "pg/postgres.hpp"
+
+namespace kept::store {
+
+ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience) : format_(std::move(format)), table_(view, audience) {}
+
+bool ViewRows::empty() {
+  bool found = false;
+  table_.scan([&](Row /*row*/, RowId /*id*/) { return !(found = true); });
+  return !found;
+}
+
+std::int64_t ViewRows::retractAll(delta::Change& change) {
+  std::int64_t count = 0;
+  table_.scan([&](Row row, RowId /*id*/) {
+    change.add(row, -1);
+    return ++count > 0;
+  });
+  return count;
+}
+
+std::int64_t ViewRows::fill(delta::Producer rows) {
+  std::int64_t count = 0;
+  table_.expectManyInserts();
+  rows([&](Row row, Weight weight) {
+    for (; weight > 0; --weight, ++count) table_.insert(row);
+  });
+  pg::seeOwnWrites();
+  return count;
+}
+
+// The locator's columns, and those that any unique index reads.
+std::vector<std::size_t> ViewRows::identityColumns(const Locator& locator) const {
+  const Bitmapset* unique = pg::guard([&] {
+    Bitmapset* attributes = nullptr;
+    for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table_.relation()))) {
+      Relation index = index_open(oid, AccessShareLock);
+      for (int i = 0; index->rd_index->indisunique && i < index->rd_index->indnkeyatts; ++i) {
+        attributes = bms_add_member(attributes, index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
+      }
+      if (index->rd_index->indisunique) {
+        pull_varattnos(pg::as<Node>(RelationGetIndexExpressions(index)), 1, &attributes);
+        pull_varattnos(pg::as<Node>(RelationGetIndexPredicate(index)), 1, &attributes);
+      }
+      index_close(index, NoLock);
+    }
+    return attributes;
+  });
+  std::vector<std::size_t> columns = format_->allColumns();
+  std::erase_if(columns, [&](std::size_t column) {
+    return !bms_is_member(static_cast<int>(column) + 1 - FirstLowInvalidHeapAttributeNumber, unique) &&
+           std::count(locator.columns.begin(), locator.columns.end(), column) == 0;
+  });
+  return columns;
+}
+
+void ViewRows::findCopies(Row row, const Locator& locator, Table::Visitor visit) {
+  const auto if_same = [&](Row stored, RowId id) { return !format_->same(stored, row, format_->allColumns()) || visit(stored, id); };
+  if (!OidIsValid(locator.index)) return table_.scan(if_same);
+  RowBuffer key(locator.hashed ? 1 : locator.columns.size());
+  if (locator.hashed) {
+    key.set(0, UInt64GetDatum(format_->hash(row, locator.columns)), false);
+  } else {
+    key.pick(row, locator.columns);
+  }
+  table_.lookup(locator.index, key.row(), static_cast<int>(key.values.size()), if_same);
+}
+
+std::int64_t ViewRows::apply(RowBag& change, const Locator& locator) {
+  const std::vector<std::size_t> identity = identityColumns(locator);
+  RowBuffer added(format_->width());
+  std::unordered_multimap<std::uint64_t, const char*> additions;
+  const bool pairs = identity.size() < format_->width() && change.forEachImage([&](const char* image, Weight weight) {
+    if (weight != 1) return;
+    format_->decode(image, added);
+    additions.emplace(format_->hash(added.row(), identity), image);
+  });
+  std::unordered_set<const char*> updated;
+  const auto takeSuccessor = [&](Row removed) {
+    for (auto [entry, end] = additions.equal_range(pairs ? format_->hash(removed, identity) : 0); entry != end; ++entry) {
+      format_->decode(entry->second, added);
+      if (!format_->same(added.row(), removed, identity)) continue;
+      updated.insert(entry->second);
+      additions.erase(entry);
+      return true;
+    }
+    return false;
+  };
+
+  std::int64_t growth = 0;
+  change.forEach([&](Row row, Weight weight) {
+    growth += weight;
+    if (weight > 0) return;
+    findCopies(row, locator, [&](Row /*stored*/, RowId id) {
+      takeSuccessor(row) ? table_.update(id, added.row()) : table_.erase(id);
+      return ++weight < 0;
+    });
+    if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
+  });
+
+  const auto insert = [&](Row row, Weight weight) {
+    for (; weight > 0; --weight) table_.insert(row);
+  };
+  const bool in_memory = change.forEachImage([&](const char* image, Weight weight) {
+    if (weight < 0 || updated.contains(image)) return;
+    format_->decode(image, added);
+    insert(added.row(), weight);
+  });
+  if (!in_memory) change.forEach(insert);
+  pg::seeOwnWrites();
+  return growth;
+}
+
+}  // namespace kept::store

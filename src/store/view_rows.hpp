@@ -1,0 +1,30 @@
+// Applies changes to the view itself.
+#pragma once
+
+#include "store/locator.hpp"
+#include "store/row_bag.hpp"
+#include "store/table.hpp"
+
+namespace kept::store {
+
+class ViewRows {
+ public:
+  ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience);
+
+  // Each returns by how many rows the view grew.
+  std::int64_t apply(RowBag& change, const Locator& locator);
+  std::int64_t fill(delta::Producer rows);
+
+  [[nodiscard]] bool empty();
+  // Adds to `change` the removal of every row, and returns how many there are.
+  std::int64_t retractAll(delta::Change& change);
+
+ private:
+  std::vector<std::size_t> identityColumns(const Locator& locator) const;
+  void findCopies(Row row, const Locator& locator, Table::Visitor visit);
+
+  std::shared_ptr<const RowFormat> format_;
+  Table table_;
+};
+
+}  // namespace kept::store
