@@ -27,7 +27,12 @@ ChangePtr changeOfAccumulated(const Plan& plan, Batch& batch) {
   if (stale->size() == 0) return output;
 
   state.eraseGroups(*stale, [&](Row row, Weight weight) { output->add(row, -weight); });
-  state.accumulate([&](Sink sink) { batch.readGroups(plan, stale, [](PlanPtr rows) { return rows; }, sink); }, output.get(), nullptr);
+  state.accumulate(
+      [&](Sink sink) {
+        batch.readGroups(
+            plan, stale, [](PlanPtr rows) { return rows; }, sink);
+      },
+      output.get(), nullptr);
   return output;
 }
 

@@ -13,11 +13,16 @@ using NullPattern = std::vector<bool>;
 
 Weight weighed(Weight weight, Weigh weigh) {
   switch (weigh) {
-    case Weigh::Negated: return -weight;
-    case Weigh::One: return 1;
-    case Weigh::AdditionsOnly: return std::max<Weight>(weight, 0);
-    case Weigh::RemovalsOnly: return std::min<Weight>(weight, 0);
-    case Weigh::Same: break;
+    case Weigh::Negated:
+      return -weight;
+    case Weigh::One:
+      return 1;
+    case Weigh::AdditionsOnly:
+      return std::max<Weight>(weight, 0);
+    case Weigh::RemovalsOnly:
+      return std::min<Weight>(weight, 0);
+    case Weigh::Same:
+      break;
   }
   return weight;
 }
@@ -37,9 +42,11 @@ ChangePtr Batch::applyRule(const Plan& plan) {
   if (plan.as<Values>()) return nullptr;
   if (plan.as<Filter>() || plan.as<Project>() || plan.as<Unnest>()) return changeOfRowwise(plan, *this);
   if (plan.as<UnionAll>()) return changeOfUnion(plan, *this);
-  if (const auto* op = plan.as<Join>()) return op->kind == Join::Kind::Inner ? changeOfInnerJoin(plan, *this) : changeOfOuterJoin(plan, *this);
+  if (const auto* op = plan.as<Join>())
+    return op->kind == Join::Kind::Inner ? changeOfInnerJoin(plan, *this) : changeOfOuterJoin(plan, *this);
   if (plan.as<Clocked>()) return changeOfClocked(plan, *this);
-  if (const auto* op = plan.as<Aggregate>()) return op->accumulated ? changeOfAccumulated(plan, *this) : changeOfRegrouped(plan, *this);
+  if (const auto* op = plan.as<Aggregate>())
+    return op->accumulated ? changeOfAccumulated(plan, *this) : changeOfRegrouped(plan, *this);
   if (plan.as<Window>()) return changeOfRegrouped(plan, *this);
   if (plan.as<TopK>()) return changeOfTopK(plan, *this);
   if (plan.as<Materialize>()) return changeOfMaterialized(plan, *this);
@@ -87,7 +94,9 @@ ChangePtr Batch::touchedGroups(const Plan& plan, Change& input) {
 PlanPtr Batch::matching(const PlanPtr& rows, const PlanPtr& keys, const Exprs& conditions) {
   if (rows->as<UnionAll>()) {
     Plans inputs;
-    for (const PlanPtr& input : rows->inputs) inputs.push_back(matching(input, keys, substitute(conditions, renaming(rows->columns, input->columns))));
+    for (const PlanPtr& input : rows->inputs)
+      inputs.push_back(
+          matching(input, keys, substitute(conditions, renaming(rows->columns, input->columns))));
     return withInputs(*rows, std::move(inputs));
   }
   if (const auto* op = rows->as<Project>()) {
@@ -101,7 +110,8 @@ PlanPtr Batch::matching(const PlanPtr& rows, const PlanPtr& keys, const Exprs& c
 
 // IS NOT DISTINCT FROM can use neither an index nor a hash. So there is one query for each way that
 // nulls occur among the keys, with plain equalities and IS NULL.
-void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over, Sink sink) {
+void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over,
+                       Sink sink) {
   const Keys group = groupKeys(plan);
   std::set<NullPattern> patterns;
   keys->forEach([&](Row row, Weight /*weight*/) { patterns.emplace(row.nulls, row.nulls + group.size()); });
@@ -114,10 +124,12 @@ void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<Plan
       for (std::size_t i = 0; i < group.size(); ++i) {
         const Expr absent = scalars.isNull(scalars.reference(wanted[i]));
         same_pattern.push_back(pattern[i] ? absent : scalars.negate(absent));
-        conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column)) : scalars.equalAs(group[i], wanted[i]));
+        conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column))
+                                        : scalars.equalAs(group[i], wanted[i]));
       }
       if (patterns.size() == 1) same_pattern.clear();
-      return once(over(matching(current(plan.input()), filter(argument(0, wanted).plan, same_pattern), conditions)));
+      return once(
+          over(matching(current(plan.input()), filter(argument(0, wanted).plan, same_pattern), conditions)));
     };
     Step step{&plan, {patterns.size() > 1 ? 1U : 0U}};
     step.variant.insert(step.variant.end(), pattern.begin(), pattern.end());

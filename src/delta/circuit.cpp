@@ -11,7 +11,8 @@ namespace {
 constexpr std::uint64_t kAllRows = ~std::uint64_t{0};
 }  // namespace
 
-Circuit::Circuit(PlanPtr root, Scalars& scalars) : root_(std::move(root)), scalars_(scalars), parents_(parentCounts(root_)) {
+Circuit::Circuit(PlanPtr root, Scalars& scalars)
+    : root_(std::move(root)), scalars_(scalars), parents_(parentCounts(root_)) {
   for (const Plan* node : nodesOf(root_)) {
     if (!isStateful(*node)) {
       current_[node] = computed(*node);
@@ -19,7 +20,8 @@ Circuit::Circuit(PlanPtr root, Scalars& scalars) : root_(std::move(root)), scala
     }
     // The map of a source's old rows has none of the source's indexes, so joins read the source.
     const bool is_map = node->as<Materialize>() && !groupKeys(*node).empty();
-    current_[node] = is_map ? current(*node->input()) : makePlan(Stored{static_cast<int>(states_.size())}, {}, node->columns);
+    current_[node] = is_map ? current(*node->input())
+                            : makePlan(Stored{static_cast<int>(states_.size())}, {}, node->columns);
     states_.push_back(node);
   }
 }
@@ -47,7 +49,9 @@ void Circuit::rebuildStates(Engine& engine) {
     const Plan& node = *states_[number];
     const bool accumulated = node.as<Aggregate>() && node.as<Aggregate>()->accumulated;
     const auto rows = [&](Sink sink) {
-      engine.run({nullptr, {number}}, {}, [&] { return batch.once(accumulated ? current(*node.input()) : computed(node)); }, sink);
+      engine.run(
+          {nullptr, {number}}, {},
+          [&] { return batch.once(accumulated ? current(*node.input()) : computed(node)); }, sink);
     };
     State& state = engine.state(static_cast<int>(number));
     if (accumulated) {
@@ -60,7 +64,8 @@ void Circuit::rebuildStates(Engine& engine) {
 }
 
 void Circuit::readRows(Engine& engine, Sink sink) {
-  engine.run({nullptr, {kAllRows}}, {}, [&] { return Batch(*this, engine).once(current(*root_)); }, sink);
+  engine.run(
+      {nullptr, {kAllRows}}, {}, [&] { return Batch(*this, engine).once(current(*root_)); }, sink);
 }
 
 }  // namespace kept::delta

@@ -16,7 +16,8 @@ ChangePtr changeOfClocked(const Plan& plan, Batch& batch) {
   const auto emit = [&](const ChangePtr& rows, bool now, bool negated) {
     const auto build = [&] {
       const ChangeScan change = batch.argument(0, columns);
-      const PlanPtr valued = batch.extend(change.plan, {plan.columns.back()}, {now ? predicate : batch.scalars.atPreviousTime(predicate)});
+      const PlanPtr valued = batch.extend(change.plan, {plan.columns.back()},
+                                          {now ? predicate : batch.scalars.atPreviousTime(predicate)});
       return batch.weighted(valued, plan.columns, negated ? batch.minus(change.weight) : change.weight);
     };
     batch.engine.run({&plan, {now ? 1U : 0U, negated ? 1U : 0U}}, {rows}, build, *output);
@@ -26,7 +27,8 @@ ChangePtr changeOfClocked(const Plan& plan, Batch& batch) {
 
   const auto find_crossing = [&] {
     Plans ranges;
-    for (const Expr range : batch.scalars.changedWithTime(predicate)) ranges.push_back(filter(batch.current(plan.input()), {range}));
+    for (const Expr range : batch.scalars.changedWithTime(predicate))
+      ranges.push_back(filter(batch.current(plan.input()), {range}));
     return batch.once(ranges.size() == 1 ? ranges.front() : makePlan(UnionAll{}, ranges, columns));
   };
   const ChangePtr crossing = batch.engine.newChange(columns);

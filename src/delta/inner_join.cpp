@@ -20,8 +20,12 @@ InputSet only(std::size_t input) { return InputSet{1} << input; }
 class InnerJoinRule {
  public:
   InnerJoinRule(const Plan& plan, Batch& batch)
-      : plan_(plan), conditions_(std::get<Join>(plan.op).conditions), batch_(batch), reads_(batch.circuit.condition_columns[&plan]) {
-    while (reads_.size() < conditions_.size()) reads_.push_back(batch.scalars.columnsOf(conditions_[reads_.size()]));
+      : plan_(plan),
+        conditions_(std::get<Join>(plan.op).conditions),
+        batch_(batch),
+        reads_(batch.circuit.condition_columns[&plan]) {
+    while (reads_.size() < conditions_.size())
+      reads_.push_back(batch.scalars.columnsOf(conditions_[reads_.size()]));
     for (const PlanPtr& input : plan.inputs) changes_.push_back(batch.changeOf(*input));
   }
 
@@ -49,7 +53,8 @@ class InnerJoinRule {
   [[nodiscard]] ColumnSet columnsIn(InputSet inputs) const {
     ColumnSet columns;
     for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if ((inputs & only(i)) != 0) columns.insert(plan_.inputs[i]->columns.begin(), plan_.inputs[i]->columns.end());
+      if ((inputs & only(i)) != 0)
+        columns.insert(plan_.inputs[i]->columns.begin(), plan_.inputs[i]->columns.end());
     }
     return columns;
   }
@@ -61,7 +66,8 @@ class InnerJoinRule {
     const bool joined_before = (done & (done - 1)) != 0;
     Exprs conditions;
     for (std::size_t i = 0; i < conditions_.size(); ++i) {
-      if (within(reads_[i], available) && !(joined_before && within(reads_[i], before))) conditions.push_back(conditions_[i]);
+      if (within(reads_[i], available) && !(joined_before && within(reads_[i], before)))
+        conditions.push_back(conditions_[i]);
     }
     return conditions;
   }
@@ -74,7 +80,8 @@ class InnerJoinRule {
       if (!within(read, available)) needed.insert(read.begin(), read.end());
     }
     Columns columns;
-    std::set_intersection(available.begin(), available.end(), needed.begin(), needed.end(), std::back_inserter(columns));
+    std::set_intersection(available.begin(), available.end(), needed.begin(), needed.end(),
+                          std::back_inserter(columns));
     return columns;
   }
 
@@ -93,13 +100,15 @@ class InnerJoinRule {
     for (std::size_t i = plan_.inputs.size(); i-- > 0;) {
       if ((joined & only(i)) != 0) continue;
       best = i;
-      if (conditionsFor(joined | only(i), 0).size() > conditionsFor(joined, 0).size()) candidates.push_back(i);
+      if (conditionsFor(joined | only(i), 0).size() > conditionsFor(joined, 0).size())
+        candidates.push_back(i);
     }
     if (candidates.size() <= 1) return candidates.empty() ? best : candidates.front();
     double fewest = std::numeric_limits<double>::infinity();
     for (const std::size_t candidate : candidates) {
       const InputSet inputs = joined | only(candidate);
-      const double rows = batch_.engine.estimateRows([&] { return join(Join::Kind::Inner, currentInputs(inputs), conditionsFor(inputs, 0)); });
+      const double rows = batch_.engine.estimateRows(
+          [&] { return join(Join::Kind::Inner, currentInputs(inputs), conditionsFor(inputs, 0)); });
       if (rows <= fewest) std::tie(fewest, best) = std::pair(rows, candidate);
     }
     return best;
@@ -130,7 +139,8 @@ class InnerJoinRule {
     if (partial.rows->size() == 0) return result;
     const auto build = [&] {
       const ChangeScan rows = batch_.argument(0, partial.columns);
-      return batch_.weighted(join(Join::Kind::Inner, concat({rows.plan}, currentInputs(added)), conditionsFor(inputs, partial.inputs)),
+      return batch_.weighted(join(Join::Kind::Inner, concat({rows.plan}, currentInputs(added)),
+                                  conditionsFor(inputs, partial.inputs)),
                              result.columns, rows.weight);
     };
     batch_.engine.run({&plan_, {0, partial.inputs, added}}, {partial.rows}, build, *result.rows);
@@ -142,10 +152,12 @@ class InnerJoinRule {
     const auto build = [&] {
       const ChangeScan rows = batch_.argument(0, partial.columns);
       const ChangeScan change = batch_.argument(1, plan_.inputs[input]->columns);
-      return batch_.weighted(join(Join::Kind::Inner, {rows.plan, change.plan}, conditionsFor(result.inputs, partial.inputs)),
-                             result.columns, batch_.minus(batch_.times(rows.weight, change.weight)));
+      return batch_.weighted(
+          join(Join::Kind::Inner, {rows.plan, change.plan}, conditionsFor(result.inputs, partial.inputs)),
+          result.columns, batch_.minus(batch_.times(rows.weight, change.weight)));
     };
-    batch_.engine.run({&plan_, {1, partial.inputs, input}}, {partial.rows, changes_[input]}, build, *result.rows);
+    batch_.engine.run({&plan_, {1, partial.inputs, input}}, {partial.rows, changes_[input]}, build,
+                      *result.rows);
   }
 
   const Plan& plan_;

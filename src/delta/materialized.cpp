@@ -19,7 +19,8 @@ ChangePtr changeOfMaterialized(const Plan& plan, Batch& batch) {
   const Scan& whole = std::get<Scan>(source->op);
   if (!batch.engine.sourceChanged(whole)) return nullptr;
   Scan scan{whole.relation, whole.with_children};
-  for (const ColumnId column : key) scan.attributes.push_back(whole.attributes[positionOf(source->columns, column)]);
+  for (const ColumnId column : key)
+    scan.attributes.push_back(whole.attributes[positionOf(source->columns, column)]);
   const ChangePtr keys = batch.engine.newChange(key);
   batch.engine.readSourceChange(scan, true, [&](Row row, Weight /*weight*/) { keys->add(row, 1); });
   return regroup(plan, keys, batch);

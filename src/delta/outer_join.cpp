@@ -32,7 +32,8 @@ class OuterJoinRule {
     const ChangePtr output = batch_.engine.newChange(plan_.columns);
     if (left_change_) joinLeftChange(*output);
     if (right_change) joinOldLeft(RightChange, plan_.inputs[1], right_change, *output);
-    if (const ChangePtr flipped = matcher_change ? flips(matcher_change) : nullptr) emitFlips(flipped, *output);
+    if (const ChangePtr flipped = matcher_change ? flips(matcher_change) : nullptr)
+      emitFlips(flipped, *output);
     return output;
   }
 
@@ -43,7 +44,9 @@ class OuterJoinRule {
     const auto build = [&] {
       const ChangeScan left = batch_.argument(0, left_->columns);
       const ColumnId mark = op_.kind == Kind::Mark ? plan_.columns.back() : 0;
-      return batch_.weighted(join(op_.kind, {left.plan, batch_.current(plan_.inputs[1])}, op_.conditions, mark), plan_.columns, left.weight);
+      return batch_.weighted(
+          join(op_.kind, {left.plan, batch_.current(plan_.inputs[1])}, op_.conditions, mark), plan_.columns,
+          left.weight);
     };
     batch_.engine.run({&plan_, {LeftChange}}, {left_change_}, build, sink);
   }
@@ -52,10 +55,15 @@ class OuterJoinRule {
   void joinOldLeft(Query query, const PlanPtr& input, const ChangePtr& change, Sink sink) {
     const auto build = [&](const PlanPtr& left, Expr weight) {
       const ChangeScan right = batch_.argument(0, input->columns);
-      if (query == Affected) return batch_.weighted(join(Kind::Inner, {right.plan, left}, match_conditions_), left_->columns, weight);
-      return batch_.weighted(join(Kind::Inner, {right.plan, left}, op_.conditions), plan_.columns, batch_.times(weight, right.weight));
+      if (query == Affected)
+        return batch_.weighted(join(Kind::Inner, {right.plan, left}, match_conditions_), left_->columns,
+                               weight);
+      return batch_.weighted(join(Kind::Inner, {right.plan, left}, op_.conditions), plan_.columns,
+                             batch_.times(weight, right.weight));
     };
-    batch_.engine.run({&plan_, {query, 0}}, {change}, [&] { return build(batch_.current(left_), batch_.scalars.integer(1)); }, sink);
+    batch_.engine.run(
+        {&plan_, {query, 0}}, {change},
+        [&] { return build(batch_.current(left_), batch_.scalars.integer(1)); }, sink);
     if (!left_change_) return;
     const auto over_left_change = [&] {
       const ChangeScan left = batch_.argument(1, left_->columns);
@@ -73,11 +81,14 @@ class OuterJoinRule {
     const Expr zero = scalars.integer(0);
     const Expr one = scalars.integer(1);
     const Plans branches{
-        batch_.project(join(Kind::Inner, {affected.plan, batch_.current(matcher_)}, match_conditions_), {number, one, zero, zero}),
-        batch_.project(join(Kind::Inner, {affected.plan, change.plan}, match_conditions_), {number, zero, change.weight, one})};
+        batch_.project(join(Kind::Inner, {affected.plan, batch_.current(matcher_)}, match_conditions_),
+                       {number, one, zero, zero}),
+        batch_.project(join(Kind::Inner, {affected.plan, change.plan}, match_conditions_),
+                       {number, zero, change.weight, one})};
     const Columns columns = batch_.newColumns({zero, zero, zero, zero});
     Aggregate totals{{scalars.groupingKey(columns[0])}};
-    for (std::size_t i = 1; i < columns.size(); ++i) totals.calls.push_back(scalars.sum(scalars.reference(columns[i])));
+    for (std::size_t i = 1; i < columns.size(); ++i)
+      totals.calls.push_back(scalars.sum(scalars.reference(columns[i])));
     const Columns results = concat({columns[0]}, batch_.newColumns(totals.calls));
     return makePlan(std::move(totals), {makePlan(UnionAll{}, branches, columns)}, results);
   }
@@ -91,11 +102,15 @@ class OuterJoinRule {
       const ChangeScan rows = batch_.argument(0, left_->columns);
       const PlanPtr counts = matchCounts();
       const Exprs count = batch_.references(counts->columns);
-      const auto any = [&](Expr matches) { return scalars.compute(Operator::Least, matches, scalars.integer(1)); };
-      const Expr direction = scalars.compute(Operator::Subtract, any(count[1]), any(scalars.compute(Operator::Subtract, count[1], count[2])));
+      const auto any = [&](Expr matches) {
+        return scalars.compute(Operator::Least, matches, scalars.integer(1));
+      };
+      const Expr direction = scalars.compute(Operator::Subtract, any(count[1]),
+                                             any(scalars.compute(Operator::Subtract, count[1], count[2])));
       const Expr same_row = scalars.equalAs(scalars.groupingKey(rows.row_number), counts->columns[0]);
-      return batch_.weighted(join(Kind::Inner, {rows.plan, counts}, {same_row}), left_->columns,
-                             batch_.times(direction, scalars.compute(Operator::Divide, rows.weight, count[3])));
+      return batch_.weighted(
+          join(Kind::Inner, {rows.plan, counts}, {same_row}), left_->columns,
+          batch_.times(direction, scalars.compute(Operator::Divide, rows.weight, count[3])));
     };
     const ChangePtr flipped = batch_.engine.newChange(left_->columns);
     batch_.engine.run({&plan_, {Flips}}, {affected, matcher_change}, build, *flipped);
@@ -104,15 +119,17 @@ class OuterJoinRule {
 
   void emitFlips(const ChangePtr& flipped, Sink sink) {
     if (op_.kind == Kind::Semi || op_.kind == Kind::Anti) {
-      return Batch::copy(*flipped, left_->columns, plan_.columns, op_.kind == Kind::Semi ? Weigh::Same : Weigh::Negated, sink);
+      return Batch::copy(*flipped, left_->columns, plan_.columns,
+                         op_.kind == Kind::Semi ? Weigh::Same : Weigh::Negated, sink);
     }
     for (const bool matched : {false, true}) {
       if (matched && op_.kind == Kind::Left) continue;
       const auto build = [&] {
         const ChangeScan rows = batch_.argument(0, left_->columns);
-        const PlanPtr shown = op_.kind == Kind::Mark
-                                  ? batch_.extend(rows.plan, {plan_.columns.back()}, {batch_.scalars.boolean(matched)})
-                                  : batch_.padWithNulls(rows.plan, concat(rows.plan->columns, plan_.inputs[1]->columns));
+        const PlanPtr shown =
+            op_.kind == Kind::Mark
+                ? batch_.extend(rows.plan, {plan_.columns.back()}, {batch_.scalars.boolean(matched)})
+                : batch_.padWithNulls(rows.plan, concat(rows.plan->columns, plan_.inputs[1]->columns));
         return batch_.weighted(shown, plan_.columns, matched ? rows.weight : batch_.minus(rows.weight));
       };
       batch_.engine.run({&plan_, {FlipRows, matched ? 1U : 0U}}, {flipped}, build, sink);

@@ -21,7 +21,8 @@ ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows, Batch& ba
 
 ChangePtr regroup(const Plan& plan, const ChangePtr& keys, Batch& batch) {
   const auto over = [&](PlanPtr rows) { return makePlan(plan.op, {std::move(rows)}, plan.columns); };
-  return replaceGroups(plan, *keys, [&](Sink sink) { batch.readGroups(plan, keys, over, sink); }, batch);
+  return replaceGroups(
+      plan, *keys, [&](Sink sink) { batch.readGroups(plan, keys, over, sink); }, batch);
 }
 
 ChangePtr changeOfRegrouped(const Plan& plan, Batch& batch) {

@@ -41,7 +41,8 @@ PlanPtr overChange(const std::vector<const Plan*>& run, Batch& batch) {
 
 ChangePtr changeOfRowwise(const Plan& plan, Batch& batch) {
   std::vector<const Plan*> run{&plan};
-  while (isRowwise(*run.back()->input()) && !batch.circuit.shared(*run.back()->input())) run.push_back(run.back()->input().get());
+  while (isRowwise(*run.back()->input()) && !batch.circuit.shared(*run.back()->input()))
+    run.push_back(run.back()->input().get());
   const Plan& base = *run.back()->input();
   const ChangePtr input = batch.changeOf(base);
   if (!input) return nullptr;
@@ -52,7 +53,8 @@ ChangePtr changeOfRowwise(const Plan& plan, Batch& batch) {
   if (picked) {
     Batch::copy(*input, base.columns, *picked, Weigh::Same, *output);
   } else {
-    batch.engine.run({&plan, {}}, {input}, [&] { return overChange(run, batch); }, *output);
+    batch.engine.run(
+        {&plan, {}}, {input}, [&] { return overChange(run, batch); }, *output);
   }
   return output;
 }

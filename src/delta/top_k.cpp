@@ -29,7 +29,8 @@ ChangePtr changeOfTopK(const Plan& plan, Batch& batch) {
   const ChangePtr input = batch.changeOf(*plan.input());
   if (!input) return nullptr;
   const ChangePtr keys = batch.touchedGroups(plan, *input);
-  if (std::get<TopK>(plan.op).offset > 0 || removesStoredRow(plan, *input, *keys, batch)) return regroup(plan, keys, batch);
+  if (std::get<TopK>(plan.op).offset > 0 || removesStoredRow(plan, *input, *keys, batch))
+    return regroup(plan, keys, batch);
 
   const ChangePtr candidates = batch.engine.newChange(plan.columns);
   batch.stateOf(plan).readGroups(*keys, *candidates);
@@ -40,7 +41,12 @@ ChangePtr changeOfTopK(const Plan& plan, Batch& batch) {
                                     concat(rows.plan->columns, {batch.scalars.newColumn(rows.weight)}));
     return batch.once(withInputs(plan, {batch.select(copies, plan.columns)}));
   };
-  return replaceGroups(plan, *keys, [&](Sink sink) { batch.engine.run({&plan, {}}, {candidates}, build, sink); }, batch);
+  return replaceGroups(
+      plan, *keys,
+      [&](Sink sink) {
+        batch.engine.run({&plan, {}}, {candidates}, build, sink);
+      },
+      batch);
 }
 
 }  // namespace kept::delta

@@ -130,7 +130,6 @@ IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, 
   return index_beginscan(table, index, snapshot, nullptr, keys, 0);
 }
 
-
 #else
 
 void expandGroupReferences(Query* /*query*/) {}
@@ -154,7 +153,6 @@ void runToCompletion(QueryDesc* query) { standard_ExecutorRun(query, ForwardScan
 IndexScanDesc beginIndexScan(Relation table, Relation index, Snapshot snapshot, int keys) {
   return index_beginscan(table, index, snapshot, keys, 0);
 }
-
 
 #endif
 

@@ -27,15 +27,19 @@ struct From {
     return makeAnd(bound);
   }
   void merge(const From& other, int levels = 0) {
-    for (const auto& [column, value] : other.columns) columns[column] = levels == 0 ? value : shifted(value, levels);
+    for (const auto& [column, value] : other.columns)
+      columns[column] = levels == 0 ? value : shifted(value, levels);
   }
 };
 
-Node* fromList(List* items, Node* condition) { return pg::as<Node>(pg::call(makeFromExpr, items, condition)); }
+Node* fromList(List* items, Node* condition) {
+  return pg::as<Node>(pg::call(makeFromExpr, items, condition));
+}
 
 class Lowering : algebra::Builder {
  public:
-  Lowering(Expressions& expressions, const Bindings& bindings) : Builder(expressions), expressions_(expressions), bindings_(bindings) {}
+  Lowering(Expressions& expressions, const Bindings& bindings)
+      : Builder(expressions), expressions_(expressions), bindings_(bindings) {}
 
   Query* query(const PlanPtr& plan) {
     pg::checkStackDepth();
@@ -63,7 +67,8 @@ class Lowering : algebra::Builder {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       const ColumnType& type = expressions_.typeOf(columns[i]);
       const int attribute = attributes.empty() ? static_cast<int>(i) + 1 : attributes[i];
-      rows.columns[columns[i]] = pg::as<Node>(pg::call(makeVar, index, attribute, type.type, type.modifier, type.collation, 0));
+      rows.columns[columns[i]] =
+          pg::as<Node>(pg::call(makeVar, index, attribute, type.type, type.modifier, type.collation, 0));
     }
     return rows;
   }
@@ -83,8 +88,10 @@ class Lowering : algebra::Builder {
   From from(const PlanPtr& plan, Query* into) {
     pg::checkStackDepth();
     const int width = static_cast<int>(plan->columns.size());
-    if (const auto* op = plan->as<algebra::Scan>()) return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
-    if (const auto* op = plan->as<algebra::Stored>()) return entry(relation(bindings_.states.at(op->state), false, into), plan->columns);
+    if (const auto* op = plan->as<algebra::Scan>())
+      return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
+    if (const auto* op = plan->as<algebra::Stored>())
+      return entry(relation(bindings_.states.at(op->state), false, into), plan->columns);
     if (const auto* op = plan->as<algebra::Opaque>()) {
       return entry(addSubquery(into, pg::copy(pg::as<Query>(op->query.handle))), plan->columns, op->outputs);
     }
@@ -97,7 +104,8 @@ class Lowering : algebra::Builder {
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Join>()) return join(*plan, *op, into);
     if (plan->as<algebra::Materialize>()) return from(plan->input(), into);
-    if (plan->as<algebra::UnionAll>() || algebra::isStateful(*plan)) return entry(addSubquery(into, query(plan)), plan->columns);
+    if (plan->as<algebra::UnionAll>() || algebra::isStateful(*plan))
+      return entry(addSubquery(into, query(plan)), plan->columns);
     return rowwise(*plan, from(plan->input(), into), into);
   }
 
@@ -135,7 +143,8 @@ class Lowering : algebra::Builder {
       rows.merge(results);
     } else {
       From projected{rows.tree};
-      for (std::size_t i = 0; i < plan.columns.size(); ++i) projected.columns[plan.columns[i]] = rows.bind(std::get<algebra::Project>(plan.op).values[i]);
+      for (std::size_t i = 0; i < plan.columns.size(); ++i)
+        projected.columns[plan.columns[i]] = rows.bind(std::get<algebra::Project>(plan.op).values[i]);
       return projected;
     }
     return rows;
@@ -150,7 +159,8 @@ class Lowering : algebra::Builder {
       table->lateral = true;
       return addEntry(into, table, width);
     }
-    if (IsA(linitial(pg::as<List>(call)), RangeTblFunction)) return addFunctions(into, pg::as<List>(call), width, op.ordinality);
+    if (IsA(linitial(pg::as<List>(call)), RangeTblFunction))
+      return addFunctions(into, pg::as<List>(call), width, op.ordinality);
     Query* select = makeSelect();
     select->hasTargetSRFs = select->hasSubLinks = true;
     select->targetList = pg::as<List>(shifted(call, 1));
@@ -178,7 +188,8 @@ class Lowering : algebra::Builder {
     if (op.kind == Kind::Mark) {
       rows.columns[plan.columns.back()] = exists;
     } else {
-      rows.tree = fromList(pg::listOf(rows.tree), op.kind == Kind::Semi ? exists : nodeOf(scalars.negate({exists})));
+      rows.tree =
+          fromList(pg::listOf(rows.tree), op.kind == Kind::Semi ? exists : nodeOf(scalars.negate({exists})));
     }
     return rows;
   }
@@ -196,7 +207,8 @@ class Lowering : algebra::Builder {
     tree->rarg = right.tree;
     tree->quals = rows.bind(op.conditions);
     tree->rtindex = addEntry(into, entry, 0);
-    for (const auto& column : right.columns) pg::call(pg::markNullable, pg::as<Var>(column.second), tree->rtindex);
+    for (const auto& column : right.columns)
+      pg::call(pg::markNullable, pg::as<Var>(column.second), tree->rtindex);
     rows.tree = pg::as<Node>(tree);
     return rows;
   }
@@ -230,7 +242,8 @@ class Lowering : algebra::Builder {
     algebra::ColumnSet seen;
     for (const algebra::Key& key : keys) {
       if (!seen.insert(key.column).second) continue;
-      auto* target = pg::as<TargetEntry>(list_nth(query->targetList, static_cast<int>(algebra::positionOf(columns, key.column))));
+      auto* target = pg::as<TargetEntry>(
+          list_nth(query->targetList, static_cast<int>(algebra::positionOf(columns, key.column))));
       target->ressortgroupref = target->resno;
       pg::append(list, makeSortClause(key, target->ressortgroupref));
     }
@@ -257,7 +270,8 @@ class Lowering : algebra::Builder {
 
   Query* aggregate(const Plan& plan, const algebra::Aggregate& op) {
     if (op.keys.empty() && op.calls.empty()) {
-      return op.scalar ? makeSelect() : query(algebra::makePlan(algebra::TopK{.limit = 1}, {select(plan.input(), {})}, {}));
+      return op.scalar ? makeSelect()
+                       : query(algebra::makePlan(algebra::TopK{.limit = 1}, {select(plan.input(), {})}, {}));
     }
     From rows;
     Query* result = above(query(plan.input()), plan.input()->columns, algebra::columnsOf(op.keys), rows);
@@ -295,7 +309,10 @@ class Lowering : algebra::Builder {
       result->limitOption = op.with_ties ? LIMIT_OPTION_WITH_TIES : LIMIT_OPTION_COUNT;
       return result;
     }
-    const algebra::Window numbering{op.partition, op.order, {}, expressions_.wholeFrame(),
+    const algebra::Window numbering{op.partition,
+                                    op.order,
+                                    {},
+                                    expressions_.wholeFrame(),
                                     {expressions_.rowNumber(false), expressions_.rowNumber(op.with_ties)}};
     const Columns numbers = newColumns(numbering.calls);
     const auto beyond = [&](ColumnId number, std::int64_t bound) {
@@ -303,7 +320,8 @@ class Lowering : algebra::Builder {
     };
     algebra::Exprs conditions{beyond(numbers[0], op.offset)};
     if (op.limit) conditions.push_back(scalars.negate(beyond(numbers[1], op.offset + *op.limit)));
-    const PlanPtr numbered = algebra::makePlan(numbering, plan.inputs, algebra::concat(plan.columns, numbers));
+    const PlanPtr numbered =
+        algebra::makePlan(numbering, plan.inputs, algebra::concat(plan.columns, numbers));
     return query(select(algebra::filter(numbered, conditions), plan.columns));
   }
 
@@ -315,6 +333,8 @@ class Lowering : algebra::Builder {
 
 std::string argumentName(int position) { return "change" + std::to_string(position); }
 
-Query* lower(const PlanPtr& plan, Expressions& expressions, const Bindings& bindings) { return Lowering(expressions, bindings).query(plan); }
+Query* lower(const PlanPtr& plan, Expressions& expressions, const Bindings& bindings) {
+  return Lowering(expressions, bindings).query(plan);
+}
 
 }  // namespace kept::query

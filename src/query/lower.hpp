@@ -8,7 +8,7 @@
 namespace kept::query {
 
 struct Bindings {
-  const std::vector<Oid>& states;        // the relation of each Stored operator
+  const std::vector<Oid>& states;       // the relation of each Stored operator
   std::vector<double> argument_rows{};  // the size of each Argument
 };
 

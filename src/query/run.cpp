@@ -23,7 +23,9 @@ bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
   auto* receiver = reinterpret_cast<Receiver*>(self);
   slot_getallattrs(slot);
   MemoryContext outer = MemoryContextSwitchTo(receiver->per_row);
-  pg::entry([&] { receiver->receive({slot->tts_values, slot->tts_isnull}, slot->tts_tupleDescriptor->natts); });
+  pg::entry([&] {
+    receiver->receive({slot->tts_values, slot->tts_isnull}, slot->tts_tupleDescriptor->natts);
+  });
   MemoryContextSwitchTo(outer);
   MemoryContextReset(receiver->per_row);
   return true;
@@ -46,7 +48,8 @@ QueryEnvironment* environmentOf(const Inputs& inputs) {
 ParamListInfo clockOf(const Inputs& inputs) {
   ParamListInfo parameters = pg::call(makeParamList, 2);
   parameters->params[kClockParameter - 1] = {TimestampTzGetDatum(inputs.now), false, 0, TIMESTAMPTZOID};
-  parameters->params[kPreviousClockParameter - 1] = {TimestampTzGetDatum(inputs.before), false, 0, TIMESTAMPTZOID};
+  parameters->params[kPreviousClockParameter - 1] = {TimestampTzGetDatum(inputs.before), false, 0,
+                                                     TIMESTAMPTZOID};
   return parameters;
 }
 
@@ -72,7 +75,8 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   QueryEnvironment* environment = environmentOf(inputs);
   ParamListInfo clock = clockOf(inputs);
   pg::guard([&] {
-    QueryDesc* query = CreateQueryDesc(statement, "", GetActiveSnapshot(), InvalidSnapshot, &receiver.callbacks, clock, environment, 0);
+    QueryDesc* query = CreateQueryDesc(statement, "", GetActiveSnapshot(), InvalidSnapshot,
+                                       &receiver.callbacks, clock, environment, 0);
     standard_ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
     pg::runToCompletion(query);
     standard_ExecutorFinish(query);

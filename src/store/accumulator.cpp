@@ -17,7 +17,12 @@ namespace kept::store {
 class OperatorState::Accumulator {
  public:
   Accumulator(OperatorState& state, delta::Change* output, delta::Change* stale)
-      : state_(state), layout_(state.layout_), output_(output), stale_(stale), key_(layout_.keys.size()), held_key_(layout_.keys.size()) {}
+      : state_(state),
+        layout_(state.layout_),
+        output_(output),
+        stale_(stale),
+        key_(layout_.keys.size()),
+        held_key_(layout_.keys.size()) {}
 
   void add(Row row, Weight weight) {
     const pg::InContext in_groups(memory_);
@@ -28,7 +33,8 @@ class OperatorState::Accumulator {
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
     for (std::size_t i = 0; i < group.totals.size(); ++i) {
       const auto& position = layout_.argument_positions[i];
-      if (!position || !row.nulls[*position]) group.totals[i]->add(position ? row.values[*position] : 0, weight);
+      if (!position || !row.nulls[*position])
+        group.totals[i]->add(position ? row.values[*position] : 0, weight);
     }
     if (memory_.bytes() + groups_.size() * groupOverhead() > groupsBudget()) flush();
   }
@@ -58,7 +64,8 @@ class OperatorState::Accumulator {
 
   void setKey(Group& group, Row key) {
     layout_.keys.format().encode(key, image_);
-    group.key = static_cast<const char*>(std::memcpy(memory_.allocate(image_.size() + 1), image_.data(), image_.size()));
+    group.key = static_cast<const char*>(
+        std::memcpy(memory_.allocate(image_.size() + 1), image_.data(), image_.size()));
   }
 
   void countKey(Group& group, Weight weight) {
@@ -89,7 +96,8 @@ class OperatorState::Accumulator {
     group.stored = id;
     setKey(group, stored);
     if (output_ != nullptr) output_->add(stored, -1);
-    const varlena* bytes = pg::guard([&] { return PG_DETOAST_DATUM_PACKED(stored.values[layout_.format->width() + 2]); });
+    const varlena* bytes =
+        pg::guard([&] { return PG_DETOAST_DATUM_PACKED(stored.values[layout_.format->width() + 2]); });
     TotalsReader reader({VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)});
     group.rows = reader.get<std::int64_t>();
     if (!layout_.keys.exact()) group.rows_with_key = reader.get<std::int64_t>();

@@ -14,14 +14,18 @@ bool isExact(const algebra::Key& key, const query::ColumnType& type) {
   if (!OidIsValid(key.equality)) return true;
   int modifier = type.modifier;
   const Oid base = pg::call(getBaseTypeAndTypmod, type.type, &modifier);
-  const TypeCacheEntry* entry = pg::call(lookup_type_cache, base, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
-  if (entry->eq_opr != key.equality || base == INTERVALOID || (base == BPCHAROID && modifier < 0)) return false;
+  const TypeCacheEntry* entry =
+      pg::call(lookup_type_cache, base, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
+  if (entry->eq_opr != key.equality || base == INTERVALOID || (base == BPCHAROID && modifier < 0))
+    return false;
   if (base == NUMERICOID) return modifier >= 0;
   if (pg::call(type_is_collatable, base)) {
     if (!OidIsValid(type.collation) || !pg::call(get_collation_isdeterministic, type.collation)) return false;
   }
-  const Oid promise = pg::call(get_opfamily_proc, entry->btree_opf, entry->btree_opintype, entry->btree_opintype, BTEQUALIMAGE_PROC);
-  return OidIsValid(promise) && DatumGetBool(pg::call(OidFunctionCall1Coll, promise, type.collation, ObjectIdGetDatum(entry->btree_opintype)));
+  const Oid promise = pg::call(get_opfamily_proc, entry->btree_opf, entry->btree_opintype,
+                               entry->btree_opintype, BTEQUALIMAGE_PROC);
+  return OidIsValid(promise) && DatumGetBool(pg::call(OidFunctionCall1Coll, promise, type.collation,
+                                                      ObjectIdGetDatum(entry->btree_opintype)));
 }
 
 FmgrInfo* functionInfo(Oid function) {
@@ -30,14 +34,16 @@ FmgrInfo* functionInfo(Oid function) {
   return info;
 }
 
-GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expressions) : format_(typesOf(algebra::columnsOf(keys), expressions)) {
+GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expressions)
+    : format_(typesOf(algebra::columnsOf(keys), expressions)) {
   for (const algebra::Key& key : keys) {
     Part& part = parts_.emplace_back();
     if (isExact(key, expressions.typeOf(key.column))) continue;
     exact_ = false;
     part.equals = functionInfo(pg::call(get_opcode, key.equality));
     RegProcedure hashes = InvalidOid;
-    if (key.hashable && pg::call(get_op_hash_functions, key.equality, &hashes, nullptr)) part.hashes = functionInfo(hashes);
+    if (key.hashable && pg::call(get_op_hash_functions, key.equality, &hashes, nullptr))
+      part.hashes = functionInfo(hashes);
   }
 }
 
@@ -48,7 +54,8 @@ std::int64_t GroupKeys::hash(Row key) const {
     if (!key.nulls[i] && parts_[i].equals == nullptr) {
       part = format_.value(i).hash(key.values[i]);
     } else if (!key.nulls[i] && parts_[i].hashes != nullptr) {
-      part = DatumGetUInt32(pg::call(FunctionCall1Coll, parts_[i].hashes, format_.types()[i].collation, key.values[i]));
+      part = DatumGetUInt32(
+          pg::call(FunctionCall1Coll, parts_[i].hashes, format_.types()[i].collation, key.values[i]));
     }
     result = combineHashes(result, part);
   }
@@ -60,7 +67,8 @@ bool GroupKeys::equal(Row left, Row right) const {
     if (left.nulls[i] != right.nulls[i]) return false;
     if (left.nulls[i] || format_.value(i).sameImage(left.values[i], right.values[i])) continue;
     if (parts_[i].equals == nullptr ||
-        !DatumGetBool(pg::call(FunctionCall2Coll, parts_[i].equals, format_.types()[i].collation, left.values[i], right.values[i]))) {
+        !DatumGetBool(pg::call(FunctionCall2Coll, parts_[i].equals, format_.types()[i].collation,
+                               left.values[i], right.values[i]))) {
       return false;
     }
   }

@@ -14,7 +14,8 @@ bool isExact(const algebra::Key& key, const query::ColumnType& type);
 
 class GroupKeys {
  public:
-  GroupKeys(const algebra::Keys& keys, const query::Expressions& expressions);  // in the current memory context
+  GroupKeys(const algebra::Keys& keys,
+            const query::Expressions& expressions);  // in the current memory context
 
   [[nodiscard]] std::size_t size() const { return parts_.size(); }
   [[nodiscard]] const RowFormat& format() const { return format_; }

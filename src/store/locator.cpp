@@ -24,11 +24,14 @@ constexpr std::size_t kMostHashedColumns = 32;
 std::optional<Locator> describe(Oid oid) {
   const pg::OpenRelation index(oid, AccessShareLock);
   const FormData_pg_index* form = index->rd_index;
-  if (!form->indisvalid || index->rd_rel->relam != BTREE_AM_OID || pg::call(RelationGetIndexPredicate, index.get()) != NIL) return std::nullopt;
+  if (!form->indisvalid || index->rd_rel->relam != BTREE_AM_OID ||
+      pg::call(RelationGetIndexPredicate, index.get()) != NIL)
+    return std::nullopt;
   Locator locator{oid};
   if (const List* expressions = pg::call(RelationGetIndexExpressions, index.get())) {
     const auto* call = pg::as<FuncExpr>(linitial(expressions));
-    if (form->indnkeyatts != 1 || !IsA(call, FuncExpr) || call->funcid != pg::extensionFunction("row_hash")) return std::nullopt;
+    if (form->indnkeyatts != 1 || !IsA(call, FuncExpr) || call->funcid != pg::extensionFunction("row_hash"))
+      return std::nullopt;
     locator.hashed = true;
     for (const Var* argument : pg::each<Var>(call->args)) {
       if (!IsA(argument, Var) || argument->varattno <= 0) return std::nullopt;
@@ -52,7 +55,8 @@ std::optional<Locator> ownLocator(Oid view) {
   const pg::OpenRelation relation(view, AccessShareLock);
   for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
     const auto locator = describe(index);
-    if (locator && (locator->hashed || pg::relationName(index).find(kLabel) != std::string::npos)) return locator;
+    if (locator && (locator->hashed || pg::relationName(index).find(kLabel) != std::string::npos))
+      return locator;
   }
   return std::nullopt;
 }
@@ -71,7 +75,8 @@ Locator createLocator(Oid view) {
   Locator locator;
   locator.columns.resize(keyed ? 0 : types.size());
   std::iota(locator.columns.begin(), locator.columns.end(), 0);
-  for (std::size_t i = 0; keyed && i < analysis.keys.front().columns.size(); ++i) locator.columns.push_back(analysis.keys.front().columns[i] - 1);
+  for (std::size_t i = 0; keyed && i < analysis.keys.front().columns.size(); ++i)
+    locator.columns.push_back(analysis.keys.front().columns[i] - 1);
   if (locator.columns.empty()) return locator;
   locator.columns.resize(std::min(locator.columns.size(), kMostHashedColumns));
 
@@ -82,10 +87,13 @@ Locator createLocator(Oid view) {
     const query::ColumnType& type = types[column];
     locator.hashed = locator.hashed || !fitsInBtree(type);
     names.push_back(type.name);
-    pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier, type.collation, 0));
+    pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
+                                   type.collation, 0));
   }
-  locator.index = locator.hashed ? createIndex(view, kLabel, "btree", {"row_hash"}, query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments))
-                                 : createIndex(view, kLabel, "btree", names);
+  locator.index = locator.hashed
+                      ? createIndex(view, kLabel, "btree", {"row_hash"},
+                                    query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments))
+                      : createIndex(view, kLabel, "btree", names);
   return locator;
 }
 

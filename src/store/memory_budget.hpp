@@ -8,7 +8,9 @@ namespace kept::store {
 
 extern int memory_limit_kb;
 
-inline std::size_t memoryShare(std::size_t parts) { return static_cast<std::size_t>(memory_limit_kb) * 1024 / parts; }
+inline std::size_t memoryShare(std::size_t parts) {
+  return static_cast<std::size_t>(memory_limit_kb) * 1024 / parts;
+}
 inline std::size_t changesBudget() { return memoryShare(4); }  // all RowBags together
 inline std::size_t backlogBudget() { return memoryShare(8); }
 inline std::size_t groupsBudget() { return memoryShare(8); }

@@ -21,14 +21,19 @@ constexpr int kNotANumber = -1;
 constexpr int kInfinity = -2;
 constexpr int kMinusInfinity = -3;
 
-Datum apply(PGFunction function, Datum value) { return pg::call(DirectFunctionCall1Coll, function, InvalidOid, value); }
-Datum apply(PGFunction function, Datum left, Datum right) { return pg::call(DirectFunctionCall2Coll, function, InvalidOid, left, right); }
+Datum apply(PGFunction function, Datum value) {
+  return pg::call(DirectFunctionCall1Coll, function, InvalidOid, value);
+}
+Datum apply(PGFunction function, Datum left, Datum right) {
+  return pg::call(DirectFunctionCall2Coll, function, InvalidOid, left, right);
+}
 Datum rounded(Datum value, int scale) { return apply(numeric_round, value, Int32GetDatum(scale)); }
 int scaleOf(Datum value) { return DatumGetInt32(apply(numeric_scale, value)); }
 bool positive(Datum value) { return DatumGetInt32(apply(numeric_cmp, value, numericOf(0))) > 0; }
 
 Datum parsed(const char* text) {
-  return pg::call(DirectFunctionCall3Coll, numeric_in, InvalidOid, CStringGetDatum(text), Datum{0}, Int32GetDatum(-1));
+  return pg::call(DirectFunctionCall3Coll, numeric_in, InvalidOid, CStringGetDatum(text), Datum{0},
+                  Int32GetDatum(-1));
 }
 
 int classOf(Datum value) {
@@ -51,11 +56,13 @@ void addMultiple(Datum& total, Datum value, Weight weight) {
 
 class NumericTotal : public Total {
  public:
-  explicit NumericTotal(const CallInfo& call) : call_(call), sum_(numericOf(0)), squares_(needsSquares() ? numericOf(0) : 0) {}
+  explicit NumericTotal(const CallInfo& call)
+      : call_(call), sum_(numericOf(0)), squares_(needsSquares() ? numericOf(0) : 0) {}
 
   void add(Datum argument, Weight weight) override {
-    const Datum value = call_.argument_type == NUMERICOID ? pg::guard([&] { return PointerGetDatum(PG_DETOAST_DATUM(argument)); })
-                                                          : numericOf(integerOf(argument, call_.argument_type));
+    const Datum value = call_.argument_type == NUMERICOID
+                            ? pg::guard([&] { return PointerGetDatum(PG_DETOAST_DATUM(argument)); })
+                            : numericOf(integerOf(argument, call_.argument_type));
     const int kind = classOf(value);
     if ((counts_[kind] += weight) == 0) counts_.erase(kind);
     if (kind >= 0) addMultiple(sum_, value, weight);
@@ -72,7 +79,9 @@ class NumericTotal : public Total {
     for (const auto& entry : counts_) count += entry.second;
     if (count <= (call_.accumulation.sample ? 1 : 0)) return std::nullopt;
     if (counts_.begin()->first < 0) {
-      if (needsSquares() || counts_.contains(kNotANumber) || counts_.contains(kInfinity) == counts_.contains(kMinusInfinity)) return parsed("NaN");
+      if (needsSquares() || counts_.contains(kNotANumber) ||
+          counts_.contains(kInfinity) == counts_.contains(kMinusInfinity))
+        return parsed("NaN");
       return parsed(counts_.contains(kInfinity) ? "Infinity" : "-Infinity");
     }
     const int scale = counts_.rbegin()->first;
@@ -111,9 +120,11 @@ class NumericTotal : public Total {
   [[nodiscard]] bool needsSquares() const { return call_.accumulation.kind == Kind::Variance; }
 
   [[nodiscard]] Datum variance(Datum sum, Datum squares, std::int64_t count) const {
-    const Datum spread = apply(numeric_sub, apply(numeric_mul, numericOf(count), squares), apply(numeric_mul, sum, sum));
+    const Datum spread =
+        apply(numeric_sub, apply(numeric_mul, numericOf(count), squares), apply(numeric_mul, sum, sum));
     if (!positive(spread)) return numericOf(0);
-    const Datum quotient = apply(numeric_div, spread, numericOf(WideInteger{count} * (call_.accumulation.sample ? count - 1 : count)));
+    const Datum quotient = apply(
+        numeric_div, spread, numericOf(WideInteger{count} * (call_.accumulation.sample ? count - 1 : count)));
     if (!call_.accumulation.root) return quotient;
     // The root has the variance's scale. The extra digits keep it from being rounded twice.
     const int scale = scaleOf(quotient);
@@ -129,12 +140,16 @@ class NumericTotal : public Total {
 }  // namespace
 
 Datum numericOf(WideInteger value) {
-  if (value == static_cast<std::int64_t>(value)) return PointerGetDatum(pg::call(int64_to_numeric, static_cast<std::int64_t>(value)));
+  if (value == static_cast<std::int64_t>(value))
+    return PointerGetDatum(pg::call(int64_to_numeric, static_cast<std::int64_t>(value)));
   const WideInteger base = 1'000'000'000'000'000'000;
-  return apply(numeric_add, apply(numeric_mul, numericOf(value / base), numericOf(base)), numericOf(value % base));
+  return apply(numeric_add, apply(numeric_mul, numericOf(value / base), numericOf(base)),
+               numericOf(value % base));
 }
 
-Datum numericQuotient(Datum dividend, std::int64_t divisor) { return apply(numeric_div, dividend, numericOf(divisor)); }
+Datum numericQuotient(Datum dividend, std::int64_t divisor) {
+  return apply(numeric_div, dividend, numericOf(divisor));
+}
 
 std::unique_ptr<Total> makeNumericTotal(const CallInfo& call) { return std::make_unique<NumericTotal>(call); }
 

@@ -11,20 +11,26 @@
 namespace kept::store {
 
 StateLayout::StateLayout(const algebra::Plan& plan, const query::Expressions& expressions)
-    : format(std::make_shared<RowFormat>(typesOf(plan.columns, expressions))), keys(algebra::groupKeys(plan), expressions) {
-  for (const algebra::Key& key : algebra::groupKeys(plan)) key_positions.push_back(algebra::positionOf(plan.columns, key.column));
+    : format(std::make_shared<RowFormat>(typesOf(plan.columns, expressions))),
+      keys(algebra::groupKeys(plan), expressions) {
+  for (const algebra::Key& key : algebra::groupKeys(plan))
+    key_positions.push_back(algebra::positionOf(plan.columns, key.column));
   const auto* op = plan.as<algebra::Aggregate>();
   if (op == nullptr || !op->accumulated) return;
 
   scalar = op->scalar;
   const algebra::Columns& input = plan.input()->columns;
-  for (const algebra::Key& key : op->keys) input_key_positions.push_back(algebra::positionOf(input, key.column));
+  for (const algebra::Key& key : op->keys)
+    input_key_positions.push_back(algebra::positionOf(input, key.column));
   for (const algebra::Expr call : op->calls) {
     const algebra::ColumnSet argument = expressions.columnsOf(call);
     const query::Accumulation accumulation = query::accumulationOf(call).value();
-    argument_positions.push_back(argument.empty() ? std::nullopt : std::optional(algebra::positionOf(input, *argument.begin())));
-    const Oid argument_type = argument.empty() ? InvalidOid : pg::call(getBaseType, expressions.typeOf(*argument.begin()).type);
-    FmgrInfo* precedes = OidIsValid(accumulation.order) ? functionInfo(pg::call(get_opcode, accumulation.order)) : nullptr;
+    argument_positions.push_back(
+        argument.empty() ? std::nullopt : std::optional(algebra::positionOf(input, *argument.begin())));
+    const Oid argument_type =
+        argument.empty() ? InvalidOid : pg::call(getBaseType, expressions.typeOf(*argument.begin()).type);
+    FmgrInfo* precedes =
+        OidIsValid(accumulation.order) ? functionInfo(pg::call(get_opcode, accumulation.order)) : nullptr;
     calls.push_back({accumulation, argument_type, format->value(op->keys.size() + calls.size()), precedes});
   }
 }
@@ -55,11 +61,12 @@ void OperatorState::apply(delta::Change& change) {
   change.forEach([&](Row row, Weight weight) {
     if (weight > 0) return insert(row, weight);
     setHashes(row, wanted);
-    table_.lookup(hash_index_, {&wanted.values[format.width()], &wanted.nulls[format.width()]}, 2, [&](Row stored, RowId id) {
-      if (!format.same(stored, row, format.allColumns())) return true;
-      table_.erase(id);
-      return ++weight < 0;
-    });
+    table_.lookup(hash_index_, {&wanted.values[format.width()], &wanted.nulls[format.width()]}, 2,
+                  [&](Row stored, RowId id) {
+                    if (!format.same(stored, row, format.allColumns())) return true;
+                    table_.erase(id);
+                    return ++weight < 0;
+                  });
     if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
   });
   written_ = true;

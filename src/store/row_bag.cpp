@@ -44,12 +44,14 @@ void RowBag::add(Row row, Weight weight) {
   if (!table_) table_.emplace();
   format_->encode(row, image_);
   const auto length = static_cast<std::uint32_t>(image_.size());
-  const std::uint32_t hash = hash_bytes(reinterpret_cast<const unsigned char*>(image_.data()), static_cast<int>(length));
+  const std::uint32_t hash =
+      hash_bytes(reinterpret_cast<const unsigned char*>(image_.data()), static_cast<int>(length));
   const std::size_t mask = table_->slots.size() - 1;
   std::size_t slot = hash & mask;
   for (; table_->slots[slot] != 0; slot = (slot + 1) & mask) {
     Entry& entry = table_->entries[table_->slots[slot] - 1];
-    if (entry.hash != hash || entry.length != length || std::memcmp(entry.image, image_.data(), length) != 0) continue;
+    if (entry.hash != hash || entry.length != length || std::memcmp(entry.image, image_.data(), length) != 0)
+      continue;
     size_ += entry.weight == 0 ? 1 : 0;
     entry.weight += weight;
     size_ -= entry.weight == 0 ? 1 : 0;
@@ -64,7 +66,8 @@ void RowBag::add(Row row, Weight weight) {
 
 const char* RowBag::keep(const std::string& image) {
   if (table_->free == nullptr || table_->free_bytes < image.size()) {
-    table_->free_bytes = std::max(image.size(), std::clamp<std::size_t>(table_->memory.bytes() / 8, 1024, 1 << 20));
+    table_->free_bytes =
+        std::max(image.size(), std::clamp<std::size_t>(table_->memory.bytes() / 8, 1024, 1 << 20));
     table_->free = static_cast<char*>(table_->memory.allocate(table_->free_bytes, alignof(Datum)));
   }
   table_->free_bytes -= image.size();
@@ -92,13 +95,15 @@ void RowBag::spill() {
   if (!overflow_) overflow_.emplace("pg_kept spilled change");
   const pg::InContext in_overflow(*overflow_);
   if (sort_ == nullptr) {
-    sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false, operatorBudgetKb(), nullptr, TUPLESORT_NONE);
+    sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false,
+                     operatorBudgetKb(), nullptr, TUPLESORT_NONE);
   }
   for (const Entry& entry : table_->entries) {
     if (entry.weight == 0) continue;
     const SortedHeader header{0, entry.hash, entry.length};
     image_.assign(reinterpret_cast<const char*>(&header), sizeof(header));
-    image_.append(entry.image, entry.length).append(reinterpret_cast<const char*>(&entry.weight), sizeof(Weight));
+    image_.append(entry.image, entry.length)
+        .append(reinterpret_cast<const char*>(&entry.weight), sizeof(Weight));
     SET_VARSIZE(image_.data(), image_.size());
     pg::call(tuplesort_putdatum, sort_, PointerGetDatum(image_.data()), false);
   }
@@ -149,7 +154,8 @@ void RowBag::mergeSpilled() {
   while (pg::call(pg::nextSortedDatum, sort_, &next)) {
     pg::checkForInterrupts();
     const std::string_view sorted(DatumGetPointer(next), VARSIZE(DatumGetPointer(next)));
-    const std::string_view image = sorted.substr(sizeof(SortedHeader), sorted.size() - sizeof(SortedHeader) - sizeof(Weight));
+    const std::string_view image =
+        sorted.substr(sizeof(SortedHeader), sorted.size() - sizeof(SortedHeader) - sizeof(Weight));
     if (image != current) writer.put(current.data(), std::exchange(total, 0));
     current = image;
     Weight weight = 0;

@@ -19,7 +19,8 @@ std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
 Datum canonicalComposite(Datum value) {
   check_stack_depth();
   HeapTupleHeader header = DatumGetHeapTupleHeader(value);
-  TupleDesc descriptor = lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
+  TupleDesc descriptor =
+      lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
   HeapTupleData tuple{};
   tuple.t_len = HeapTupleHeaderGetDatumLength(header);
   tuple.t_data = header;
@@ -30,7 +31,8 @@ Datum canonicalComposite(Datum value) {
     const FormData_pg_attribute* field = TupleDescAttr(descriptor, i);
     nulls[i] = nulls[i] || field->attisdropped;
     if (nulls[i] || field->attlen != -1) continue;
-    values[i] = type_is_rowtype(field->atttypid) ? canonicalComposite(values[i]) : PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+    values[i] = type_is_rowtype(field->atttypid) ? canonicalComposite(values[i])
+                                                 : PointerGetDatum(PG_DETOAST_DATUM(values[i]));
   }
   const HeapTupleData* canonical = heap_form_tuple(descriptor, values, nulls);
   ReleaseTupleDesc(descriptor);
@@ -42,7 +44,8 @@ const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
   if (fcinfo->flinfo->fn_extra == nullptr) {
     const pg::InContext in_call_site(fcinfo->flinfo->fn_mcxt);
     auto* formats = pg::allocate<ValueFormat>(PG_NARGS());
-    for (int i = 0; i < PG_NARGS(); ++i) new (formats + i) ValueFormat(pg::call(get_fn_expr_argtype, fcinfo->flinfo, i));
+    for (int i = 0; i < PG_NARGS(); ++i)
+      new (formats + i) ValueFormat(pg::call(get_fn_expr_argtype, fcinfo->flinfo, i));
     fcinfo->flinfo->fn_extra = formats;
   }
   return static_cast<const ValueFormat*>(fcinfo->flinfo->fn_extra);
@@ -51,7 +54,8 @@ const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
 }  // namespace
 
 void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
-  for (std::size_t i = 0; i < positions.size(); ++i) set(i, from.values[positions[i]], from.nulls[positions[i]]);
+  for (std::size_t i = 0; i < positions.size(); ++i)
+    set(i, from.values[positions[i]], from.nulls[positions[i]]);
 }
 
 ValueFormat::ValueFormat(Oid type) {
@@ -62,10 +66,14 @@ ValueFormat::ValueFormat(Oid type) {
 // The bits of a Datum beyond the value's own length depend on where it came from.
 Datum ValueFormat::normalized(Datum by_value) const {
   switch (length_) {
-    case 1: return CharGetDatum(DatumGetChar(by_value));
-    case 2: return Int16GetDatum(DatumGetInt16(by_value));
-    case 4: return Int32GetDatum(DatumGetInt32(by_value));
-    default: return by_value;
+    case 1:
+      return CharGetDatum(DatumGetChar(by_value));
+    case 2:
+      return Int16GetDatum(DatumGetInt16(by_value));
+    case 4:
+      return Int32GetDatum(DatumGetInt32(by_value));
+    default:
+      return by_value;
   }
 }
 
@@ -75,14 +83,18 @@ void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use
     return use({reinterpret_cast<const char*>(&word), sizeof(word)});
   }
   char* pointer = DatumGetPointer(value);
-  if (length_ != -1) return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
+  if (length_ != -1)
+    return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
   if (!composite_ && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
     return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
   }
   const pg::Arena scratch("pg_kept value");
   const varlena* plain = [&] {
     const pg::InContext in_scratch(scratch);
-    return pg::guard([&] { return composite_ ? pg::as<varlena>(DatumGetPointer(canonicalComposite(value))) : PG_DETOAST_DATUM(value); });
+    return pg::guard([&] {
+      return composite_ ? pg::as<varlena>(DatumGetPointer(canonicalComposite(value)))
+                        : PG_DETOAST_DATUM(value);
+    });
   }();
   use({VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)});
 }
@@ -91,7 +103,8 @@ std::uint64_t ValueFormat::hash(Datum value) const {
   if (by_value_) return combineHashes(combineHashes(normalized(value), 1), 1);
   std::uint64_t result = 0;
   withBytes(value, [&](std::string_view bytes) {
-    result = hash_bytes_extended(reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()), 0);
+    result = hash_bytes_extended(reinterpret_cast<const unsigned char*>(bytes.data()),
+                                 static_cast<int>(bytes.size()), 0);
   });
   return result;
 }
@@ -99,7 +112,9 @@ std::uint64_t ValueFormat::hash(Datum value) const {
 bool ValueFormat::sameImage(Datum left, Datum right) const {
   if (by_value_) return normalized(left) == normalized(right);
   bool same = false;
-  withBytes(left, [&](std::string_view first) { withBytes(right, [&](std::string_view second) { same = first == second; }); });
+  withBytes(left, [&](std::string_view first) {
+    withBytes(right, [&](std::string_view second) { same = first == second; });
+  });
   return same;
 }
 
@@ -147,18 +162,21 @@ void RowFormat::encode(Row row, std::string& image) const {
 
 void RowFormat::decode(const char* image, RowBuffer& row) const {
   const auto* words = reinterpret_cast<const Datum*>(image + padded(width()));
-  for (std::size_t i = 0; i < width(); ++i) row.set(i, values_[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]), image[i] != 0);
+  for (std::size_t i = 0; i < width(); ++i)
+    row.set(i, values_[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]), image[i] != 0);
 }
 
 std::uint64_t RowFormat::hash(Row row, const std::vector<std::size_t>& columns) const {
   std::uint64_t result = 0;
-  for (const std::size_t column : columns) result = combineHashes(result, row.nulls[column] ? 0 : values_[column].hash(row.values[column]));
+  for (const std::size_t column : columns)
+    result = combineHashes(result, row.nulls[column] ? 0 : values_[column].hash(row.values[column]));
   return result;
 }
 
 bool RowFormat::same(Row left, Row right, const std::vector<std::size_t>& columns) const {
   return std::all_of(columns.begin(), columns.end(), [&](std::size_t i) {
-    return left.nulls[i] == right.nulls[i] && (left.nulls[i] || values_[i].sameImage(left.values[i], right.values[i]));
+    return left.nulls[i] == right.nulls[i] &&
+           (left.nulls[i] || values_[i].sameImage(left.values[i], right.values[i]));
   });
 }
 
@@ -193,7 +211,8 @@ TupleDescData* descriptorOf(const ColumnTypes& types) {
 KEPT_FUNCTION(kept_row_hash) {
   const auto* formats = kept::store::argumentFormats(fcinfo);
   std::uint64_t hash = 0;
-  for (int i = 0; i < PG_NARGS(); ++i) hash = kept::store::combineHashes(hash, PG_ARGISNULL(i) ? 0 : formats[i].hash(PG_GETARG_DATUM(i)));
+  for (int i = 0; i < PG_NARGS(); ++i)
+    hash = kept::store::combineHashes(hash, PG_ARGISNULL(i) ? 0 : formats[i].hash(PG_GETARG_DATUM(i)));
   return UInt64GetDatum(hash);
 }
 
@@ -202,9 +221,12 @@ KEPT_FUNCTION(kept_row_image) {
   std::string image;
   for (int i = 0; i < PG_NARGS(); ++i) {
     if (!PG_ARGISNULL(i)) {
-      formats[i].withBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) { (image += std::to_string(bytes.size()) + ':') += bytes; });
+      formats[i].withBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) {
+        (image += std::to_string(bytes.size()) + ':') += bytes;
+      });
     }
     image += ',';
   }
-  return PointerGetDatum(kept::pg::call(cstring_to_text_with_len, image.data(), static_cast<int>(image.size())));
+  return PointerGetDatum(
+      kept::pg::call(cstring_to_text_with_len, image.data(), static_cast<int>(image.size())));
 }

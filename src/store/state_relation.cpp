@@ -19,13 +19,17 @@ namespace {
 
 constexpr std::string_view kPrefix = "kept_state_";
 
-std::string stateName(Oid view, int number) { return std::string(kPrefix) + std::to_string(view) + '_' + std::to_string(number); }
+std::string stateName(Oid view, int number) {
+  return std::string(kPrefix) + std::to_string(view) + '_' + std::to_string(number);
+}
 
 std::string columnName(std::size_t position) { return "c" + std::to_string(position + 1); }
 
 }  // namespace
 
-Oid findState(Oid view, int number) { return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE); }
+Oid findState(Oid view, int number) {
+  return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE);
+}
 
 std::vector<Oid> statesOf(Oid view) {
   std::vector<Oid> states;
@@ -34,7 +38,8 @@ std::vector<Oid> statesOf(Oid view) {
 }
 
 bool isState(Oid relation) {
-  return pg::call(get_rel_namespace, relation) == PG_CATALOG_NAMESPACE && pg::relationName(relation).starts_with(kPrefix);
+  return pg::call(get_rel_namespace, relation) == PG_CATALOG_NAMESPACE &&
+         pg::relationName(relation).starts_with(kPrefix);
 }
 
 Oid createState(Oid view, int number, const ColumnTypes& types) {
@@ -45,9 +50,11 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
     if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
   }
   const std::string name = stateName(view, number);
-  const Oid state = pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE, pg::call(get_rel_tablespace, view), InvalidOid,
-                             InvalidOid, InvalidOid, pg::relationOwner(view), HEAP_TABLE_AM_OID, descriptorOf(all), NIL, RELKIND_MATVIEW,
-                             RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
+  const Oid state = pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE,
+                             pg::call(get_rel_tablespace, view), InvalidOid, InvalidOid, InvalidOid,
+                             pg::relationOwner(view), HEAP_TABLE_AM_OID, descriptorOf(all), NIL,
+                             RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, Datum{0},
+                             false, true, true, InvalidOid, nullptr);
   const ObjectAddress part{RelationRelationId, state, 0};
   const ObjectAddress whole{RelationRelationId, view, 0};
   pg::guard([&] {
@@ -75,10 +82,12 @@ bool fitsInBtree(const query::ColumnType& type) {
   return pg::call(get_typlen, type.type) > 0 || (widest > 0 && widest <= 256);
 }
 
-Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns, Node* expression) {
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
+                Node* expression) {
   auto* statement = KEPT_NODE(IndexStmt);
   const std::string name = pg::relationName(relation);
-  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label, pg::call(get_rel_namespace, relation), false);
+  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label,
+                                pg::call(get_rel_namespace, relation), false);
   statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
   statement->accessMethod = pg::copyText(method);
   statement->transformed = true;
@@ -104,10 +113,10 @@ void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
     return;
   }
   for (const std::size_t column : columns) {
-    if (OidIsValid(pg::call(GetDefaultOpClass, types[column].type, HASH_AM_OID))) createIndex(state, "probe", "hash", {columnName(column)});
+    if (OidIsValid(pg::call(GetDefaultOpClass, types[column].type, HASH_AM_OID)))
+      createIndex(state, "probe", "hash", {columnName(column)});
   }
 }
-
 
 void dropStates(Oid view) {
   for (const Oid state : statesOf(view)) {

@@ -27,6 +27,7 @@ void dropStates(Oid view);
 // Whether every value of the type fits in a btree entry, beside a few others.
 bool fitsInBtree(const query::ColumnType& type);
 // A column of an index is an attribute's name or an expression.
-Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns, Node* expression = nullptr);
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
+                Node* expression = nullptr);
 
 }  // namespace kept::store

@@ -25,7 +25,10 @@ ItemPointerData pointerTo(RowId id) {
 class Table::Writing {
  public:
   explicit Writing(Table& table)
-      : table_(table), origin_(replorigin_session_origin), identity_(table.relation_->rd_rel->relreplident), memory_(table.executor_->es_per_tuple_exprcontext->ecxt_per_tuple_memory) {
+      : table_(table),
+        origin_(replorigin_session_origin),
+        identity_(table.relation_->rd_rel->relreplident),
+        memory_(table.executor_->es_per_tuple_exprcontext->ecxt_per_tuple_memory) {
     if (table.audience_ == Audience::Nobody) {
       replorigin_session_origin = DoNotReplicateId;
     } else {
@@ -47,7 +50,8 @@ class Table::Writing {
   pg::InContext memory_;
 };
 
-Table::Table(Oid relation, Audience audience) : memory_("pg_kept table"), relation_(relation, RowExclusiveLock), audience_(audience) {
+Table::Table(Oid relation, Audience audience)
+    : memory_("pg_kept table"), relation_(relation, RowExclusiveLock), audience_(audience) {
   const pg::InContext in_table(memory_);
   target_ = KEPT_NODE(ResultRelInfo);
   pg::guard([&] {
@@ -70,7 +74,9 @@ Table::~Table() {
   FreeExecutorState(executor_);
 }
 
-bool Table::neverWritten() const { return pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM) == 0; }
+bool Table::neverWritten() const {
+  return pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM) == 0;
+}
 
 void Table::expectManyInserts() {
   const pg::InContext in_table(memory_);
@@ -85,8 +91,9 @@ TupleTableSlot* Table::checked(Row row) {
     written_->tts_isnull[i] = row.nulls[i];
     if (!row.nulls[i] || !TupleDescAttr(descriptor, i)->attnotnull) continue;
     pg::raise({ERRCODE_NOT_NULL_VIOLATION,
-               "null value in column \"" + std::string(NameStr(TupleDescAttr(descriptor, i)->attname)) + "\" of materialized view " +
-                   pg::quotedRelationName(RelationGetRelid(relation_.get())) + " violates not-null constraint",
+               "null value in column \"" + std::string(NameStr(TupleDescAttr(descriptor, i)->attname)) +
+                   "\" of materialized view " + pg::quotedRelationName(RelationGetRelid(relation_.get())) +
+                   " violates not-null constraint",
                "", "Correct the source rows, or use COALESCE in the query."});
   }
   return pg::call(ExecStoreVirtualTuple, written_);
@@ -116,7 +123,8 @@ void Table::erase(RowId id) {
 
 bool Table::show(TupleTableSlot* slot, Visitor visit) {
   pg::call(slot_getallattrs, slot);
-  return visit({slot->tts_values, slot->tts_isnull}, {ItemPointerGetBlockNumber(&slot->tts_tid), ItemPointerGetOffsetNumber(&slot->tts_tid)});
+  return visit({slot->tts_values, slot->tts_isnull},
+               {ItemPointerGetBlockNumber(&slot->tts_tid), ItemPointerGetOffsetNumber(&slot->tts_tid)});
 }
 
 void Table::scan(Visitor visit) {
@@ -125,7 +133,8 @@ void Table::scan(Visitor visit) {
     ExecClearTuple(found_);
     table_endscan(scan);
   });
-  while (pg::call(table_scan_getnextslot, scan, ForwardScanDirection, found_) && show(found_, visit)) pg::checkForInterrupts();
+  while (pg::call(table_scan_getnextslot, scan, ForwardScanDirection, found_) && show(found_, visit))
+    pg::checkForInterrupts();
 }
 
 void Table::endLookups() {
@@ -146,8 +155,10 @@ void Table::prepareLookups(Oid index, int key_columns) {
     Relation opened = index_open(index, AccessShareLock);
     for (int i = 0; i < key_columns; ++i) {
       const Oid type = opened->rd_opcintype[i];
-      const Oid equals = get_opcode(get_opfamily_member(opened->rd_opfamily[i], type, type, BTEqualStrategyNumber));
-      ScanKeyEntryInitialize(keys_ + i, 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid, opened->rd_indcollation[i], equals, 0);
+      const Oid equals =
+          get_opcode(get_opfamily_member(opened->rd_opfamily[i], type, type, BTEqualStrategyNumber));
+      ScanKeyEntryInitialize(keys_ + i, 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid,
+                             opened->rd_indcollation[i], equals, 0);
     }
     lookups_ = pg::beginIndexScan(relation_.get(), opened, GetActiveSnapshot(), key_columns);
     index_ = opened;
@@ -172,7 +183,8 @@ void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
 }
 
 void raiseMissingRow(Oid relation) {
-  pg::raise({ERRCODE_DATA_CORRUPTED, "a change removes a row that " + pg::quotedRelationName(relation) + " does not hold"});
+  pg::raise({ERRCODE_DATA_CORRUPTED,
+             "a change removes a row that " + pg::quotedRelationName(relation) + " does not hold"});
 }
 
 }  // namespace kept::store

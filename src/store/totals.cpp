@@ -12,7 +12,9 @@ class Count : public Total {
   void add(Datum /*value*/, Weight weight) override { count_ += weight; }
   [[nodiscard]] std::optional<Datum> result() const override { return Int64GetDatum(count_); }
   void save(TotalsWriter& /*writer*/) const override {}
-  void load(TotalsReader& /*reader*/, std::optional<Datum> result) override { count_ = DatumGetInt64(result.value_or(0)); }
+  void load(TotalsReader& /*reader*/, std::optional<Datum> result) override {
+    count_ = DatumGetInt64(result.value_or(0));
+  }
 
  private:
   std::int64_t count_ = 0;
@@ -75,7 +77,8 @@ class Extreme : public Total {
 
  private:
   [[nodiscard]] bool precedesBest(Datum value) const {
-    return call_.precedes != nullptr && DatumGetBool(pg::call(FunctionCall2Coll, call_.precedes, call_.accumulation.collation, value, *best_));
+    return call_.precedes != nullptr && DatumGetBool(pg::call(FunctionCall2Coll, call_.precedes,
+                                                              call_.accumulation.collation, value, *best_));
   }
 
   const CallInfo& call_;
@@ -87,7 +90,8 @@ class Extreme : public Total {
 }  // namespace
 
 std::string_view TotalsReader::take(std::size_t count) {
-  if (count > bytes_.size()) pg::raise({ERRCODE_DATA_CORRUPTED, "the stored totals of a group are too short"});
+  if (count > bytes_.size())
+    pg::raise({ERRCODE_DATA_CORRUPTED, "the stored totals of a group are too short"});
   const std::string_view taken = bytes_.substr(0, count);
   bytes_.remove_prefix(count);
   return taken;

@@ -10,7 +10,8 @@
 
 namespace kept::store {
 
-ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience) : format_(std::move(format)), table_(view, audience) {}
+ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience)
+    : format_(std::move(format)), table_(view, audience) {}
 
 bool ViewRows::empty() {
   bool found = false;
@@ -44,7 +45,8 @@ std::vector<std::size_t> ViewRows::identityColumns(const Locator& locator) const
     for (const Oid oid : pg::each<Oid>(RelationGetIndexList(table_.relation()))) {
       Relation index = index_open(oid, AccessShareLock);
       for (int i = 0; index->rd_index->indisunique && i < index->rd_index->indnkeyatts; ++i) {
-        attributes = bms_add_member(attributes, index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
+        attributes = bms_add_member(attributes,
+                                    index->rd_index->indkey.values[i] - FirstLowInvalidHeapAttributeNumber);
       }
       if (index->rd_index->indisunique) {
         pull_varattnos(pg::as<Node>(RelationGetIndexExpressions(index)), 1, &attributes);
@@ -63,7 +65,9 @@ std::vector<std::size_t> ViewRows::identityColumns(const Locator& locator) const
 }
 
 void ViewRows::findCopies(Row row, const Locator& locator, Table::Visitor visit) {
-  const auto if_same = [&](Row stored, RowId id) { return !format_->same(stored, row, format_->allColumns()) || visit(stored, id); };
+  const auto if_same = [&](Row stored, RowId id) {
+    return !format_->same(stored, row, format_->allColumns()) || visit(stored, id);
+  };
   if (!OidIsValid(locator.index)) return table_.scan(if_same);
   RowBuffer key(locator.hashed ? 1 : locator.columns.size());
   if (locator.hashed) {
@@ -78,14 +82,16 @@ std::int64_t ViewRows::apply(RowBag& change, const Locator& locator) {
   const std::vector<std::size_t> identity = identityColumns(locator);
   RowBuffer added(format_->width());
   std::unordered_multimap<std::uint64_t, const char*> additions;
-  const bool pairs = identity.size() < format_->width() && change.forEachImage([&](const char* image, Weight weight) {
-    if (weight != 1) return;
-    format_->decode(image, added);
-    additions.emplace(format_->hash(added.row(), identity), image);
-  });
+  const bool pairs =
+      identity.size() < format_->width() && change.forEachImage([&](const char* image, Weight weight) {
+        if (weight != 1) return;
+        format_->decode(image, added);
+        additions.emplace(format_->hash(added.row(), identity), image);
+      });
   std::unordered_set<const char*> updated;
   const auto takeSuccessor = [&](Row removed) {
-    for (auto [entry, end] = additions.equal_range(pairs ? format_->hash(removed, identity) : 0); entry != end; ++entry) {
+    for (auto [entry, end] = additions.equal_range(pairs ? format_->hash(removed, identity) : 0);
+         entry != end; ++entry) {
       format_->decode(entry->second, added);
       if (!format_->same(added.row(), removed, identity)) continue;
       updated.insert(entry->second);
