@@ -162,11 +162,14 @@ class Server:
         """Runs a client such as pg_dump or pgbench, and returns its output. Failure raises."""
         return _run(self.bindir / program, *arguments, env=self._client_environment(dbname), **options)
 
-    def spawn(self, program: str, *arguments: object, dbname: str = "postgres") -> "subprocess.Popen[str]":
+    def spawn(
+        self, program: str, *arguments: object, dbname: str = "postgres", piped: bool = False
+    ) -> "subprocess.Popen[str]":
         """Starts a client in the background. It ends with the server at the latest."""
         client = subprocess.Popen(
             [self.bindir / program, *map(str, arguments)],
             env=self._client_environment(dbname),
+            stdin=subprocess.PIPE if piped else None,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
