@@ -31,3 +31,9 @@ InContext::InContext(MemoryContextData* context) : previous_(MemoryContextSwitch
 InContext::~InContext() { MemoryContextSwitchTo(previous_); }
 
 }  // namespace kept::pg
+
+// Every pmr container here is given its Arena. An unoptimized build still names this function, which
+// is otherwise all that it would need Boost.Container's compiled library for.
+namespace boost::container::pmr {
+[[gnu::visibility("hidden")]] memory_resource* get_default_resource() noexcept { return nullptr; }
+}  // namespace boost::container::pmr
