@@ -56,6 +56,17 @@ Bound boundOf(Node* expression) {
   return {true, std::min(value, PG_INT64_MAX / 2)};
 }
 
+// PostgreSQL runs the select list's set-returning functions after ORDER BY, and so after DISTINCT ON,
+// unless one of those needs their results.
+bool expandsSetsAfterSorting(const Query* query) {
+  if (!query->hasTargetSRFs || query->sortClause == NIL) return false;
+  for (const auto* target : pg::each<TargetEntry>(query->targetList)) {
+    if (target->ressortgroupref != 0 && pg::call(expression_returns_set, pg::as<Node>(target->expr)))
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Query* storedQuery(Oid view) {
@@ -170,6 +181,7 @@ Rows Translator::block(Scope& scope) {
     rows.order = keysOf(query->sortClause, query, columns);
   }
   if (query->hasDistinctOn) {
+    if (expandsSetsAfterSorting(query)) throw NoOperator("a set-returning function after DISTINCT ON");
     Keys order = rows.order;
     std::erase_if(order, [&](const auto& key) {
       return algebra::setOf(algebra::columnsOf(distinct)).contains(key.column);

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 import psycopg2
 from harness import Server, Session
@@ -19,9 +20,10 @@ DECLARABLE = {
     "int4": ["int8", "numeric(20, 2)", "float4"],
     "int8": ["numeric", "float8"],
     "numeric": ["float8"],
-    "text": ["varchar(20)", "char(20)"],
+    "text": ["varchar(40)", "char(40)"],
     "bpchar": ["text"],
 }
+ILL_FORMED = re.compile("collation mismatch|determine which collation|FULL JOIN is only supported")
 
 
 @dataclass
@@ -53,7 +55,7 @@ def declared_claim(session: Session, random: Random, query: Select) -> dict[str,
     try:
         session.execute(f"SAVEPOINT s; EXPLAIN CREATE MATERIALIZED VIEW v WITH ({options}) AS {query.sql}")
     except psycopg2.Error as error:
-        if not re.search("cannot be confirmed|would round", str(error)):
+        if not re.search("cannot be confirmed|would round|no collation was derived", str(error)):
             raise
         return {}
     finally:
@@ -62,20 +64,36 @@ def declared_claim(session: Session, random: Random, query: Select) -> dict[str,
     return {f"declared key in [{schema}]": duplicates(", ".join(casts))}
 
 
+def unless_ill_formed(session: Session, sql: str) -> list[tuple[Any, ...]]:
+    """No rows if PostgreSQL objects to what the generator made."""
+    session.execute("SAVEPOINT s")
+    try:
+        return session.execute(sql)
+    except psycopg2.Error as error:
+        if not ILL_FORMED.search(str(error)):
+            raise
+        return []
+    finally:
+        session.execute("ROLLBACK TO s; RELEASE s")
+
+
 def refuted(session: Session, claims: Claims) -> list[str]:
     if not claims.refutations:
         return []
-    (results,) = session.execute(f"WITH q AS MATERIALIZED ({claims.query}) SELECT {', '.join(claims.refutations.values())}")
-    return [claim for claim, result in zip(claims.refutations, results) if result]
+    sql = f"WITH q AS MATERIALIZED ({claims.query}) SELECT {', '.join(claims.refutations.values())}"
+    rows = unless_ill_formed(session, sql)
+    return [claim for row in rows for claim, result in zip(claims.refutations, row) if result]
 
 
 def random_claims(session: Session, random: Random, tables: list[Table]) -> Claims:
-    query = Generator(random, tables).query(random.choice([1, 1, 2, 2, 3]), [])
-    try:
-        return Claims(query.sql, inferred_claims(session, query) | declared_claim(session, random, query))
-    except psycopg2.Error:
-        print(*(statement for table in tables for statement in table.statements), query.sql, sep=";\n")
-        raise
+    while True:
+        query = Generator(random, tables).query(random.choice([1, 1, 2, 2, 3]), [])
+        try:
+            if unless_ill_formed(session, f"EXPLAIN {query.sql}"):
+                return Claims(query.sql, inferred_claims(session, query) | declared_claim(session, random, query))
+        except psycopg2.Error:
+            print(*(statement for table in tables for statement in table.statements), query.sql, sep=";\n")
+            raise
 
 
 def play(session: Session, seed: int, arguments: argparse.Namespace, totals: Counter[str]) -> bool:

@@ -30,6 +30,7 @@ CONVERSIONS = [
     ("bpchar", "text", "{}::text"),
     ("bool", "int4", "{}::int4"),
 ]
+TAGS: list[list[str]] = [[], ["1", "2", "3", "NULL::int4"], ["1", "1.0", "2"], ["'a'::folded", "'A'::folded"]]
 NUMBERS = {"int4", "int8", "numeric", "float8"}
 
 
@@ -130,6 +131,7 @@ class Generator:
     def query(self, depth: int, outer: list[Value]) -> Select:
         operators = [self.plain, self.join, self.join, self.join, self.full_join, self.grouped, self.distinct]
         operators += [self.limited, self.numbered, self.combined, self.subquery, self.function, self.constants]
+        operators += [self.lateral_join] * (depth > 0)
         return self.random.choice(operators)(depth, outer)
 
     def plain(self, depth: int, outer: list[Value]) -> Select:
@@ -147,6 +149,15 @@ class Generator:
         where = self.condition(scope) if self.chance(0.3) else "true"
         return select(self.outputs(scope), f"FROM {left} {kind} JOIN {right} ON {' AND '.join(on)} WHERE {where}")
 
+    def lateral_join(self, depth: int, outer: list[Value]) -> Select:
+        """The right side has keys that hold for one left row only, and is tied to the left's first column."""
+        left, scope = self.item(0, [])
+        right = self.random.choice([self.limited, self.distinct, self.grouped, self.numbered])(depth - 1, scope[:1])
+        alias = f"s{next(self.aliases)}"
+        scope += [Value(f"{alias}.c{i}", kind) for i, kind in enumerate(right.kinds)]
+        kind = self.random.choice(["INNER", "INNER", "LEFT"])
+        return select(self.outputs(scope + outer[:1]), f"FROM {left} {kind} JOIN LATERAL ({right.sql}) {alias} ON true")
+
     def full_join(self, depth: int, outer: list[Value]) -> Select:
         (left, left_scope), (right, right_scope) = self.item(depth - 1, []), self.item(0, [])
         pairs = [(one, other) for one in left_scope for other in right_scope if one.kind == other.kind]
@@ -156,12 +167,15 @@ class Generator:
         scope = left_scope + right_scope
         extra = f" AND {self.condition(scope)}" * self.chance(0.3)
         merged = Value(f"coalesce({one.sql}, {other.sql})", one.kind)
-        return select([merged, *self.outputs(scope)], f"FROM {left} FULL JOIN {right} ON {one.sql} = {other.sql}{extra}")
+        rest = f"FROM {left} FULL JOIN {right} ON {one.sql} = {other.sql}{extra}"
+        return select([merged, *self.outputs(scope)], rest)
 
     def grouped(self, depth: int, outer: list[Value]) -> Select:
         rest, scope = self.source(depth, outer)
         keys = [self.expression(value, scope) for value in self.some(scope, 3)]
-        keys += [self.converted(keys[0])] * self.chance(0.2)
+        shown = [key for key in keys if self.chance(0.85)]
+        if self.chance(0.3):  # the stored form can split a group of equal values
+            keys += [Value(f'{key.sql}::text COLLATE "C"', "text") for key in keys]
         calls = [Value("count(*)", "int8")]
         for value in [each for each in scope if each.kind in NUMBERS][:1]:
             calls.append(Value(f"max({value.sql})" + " FILTER (WHERE false)" * self.chance(0.2), value.kind))
@@ -170,14 +184,15 @@ class Generator:
         grouping = self.random.choice(["{}"] * 4 + ["ROLLUP ({})", "GROUPING SETS (({0}), ({0}))"])
         if grouping != "{}" and self.chance(0.5):
             calls.append(Value(f"grouping({listed(keys)})", "int4"))
-        shown = [key for key in keys if self.chance(0.85)]
         return select(shown + calls, f"{rest} GROUP BY {grouping.format(listed(keys))}")
 
     def distinct(self, depth: int, outer: list[Value]) -> Select:
         rest, scope = self.source(depth, outer)
         if self.chance(0.5):
             return select(self.outputs(self.some(scope, 2)), rest, "DISTINCT ")
-        return select(self.outputs(scope), rest, f"DISTINCT ON ({listed(self.outputs(self.some(scope, 2)))}) ")
+        keys, outputs = listed(self.outputs(self.some(scope, 2))), self.outputs(scope)
+        outputs += [Value("generate_series(1, 2)", "int4")] * self.chance(0.3)
+        return select(outputs, rest + f" ORDER BY {keys}" * self.chance(0.5), f"DISTINCT ON ({keys}) ")
 
     def limited(self, depth: int, outer: list[Value]) -> Select:
         rest, scope = self.source(depth, outer)
@@ -194,7 +209,7 @@ class Generator:
 
     def combined(self, depth: int, outer: list[Value]) -> Select:
         branches: list[Select] = []
-        tags = self.random.choice([[], ["1", "2", "3", "NULL::int4"], ["1", "1.0", "2"], ["'a'::folded", "'A'::folded"]])
+        tags = self.random.choice(TAGS)
         for _ in range(self.random.choice([2, 2, 3])):
             rest, scope = self.source(depth, outer)
             values = self.outputs(self.some(scope, 3))
@@ -231,6 +246,7 @@ class Generator:
 
     def constants(self, depth: int, outer: list[Value]) -> Select:
         kinds = self.random.sample(list(VALUES), 2)
-        rows = [f"({', '.join(literal(self.random, kind) for kind in kinds)})" for _ in range(self.random.randint(1, 3))]
+        size = self.random.randint(1, 3)
+        rows = [f"({', '.join(literal(self.random, kind) for kind in kinds)})" for _ in range(size)]
         columns = [Value(f"column{i + 1}", kind) for i, kind in enumerate(kinds)]
         return select(self.outputs(columns), f"FROM (VALUES {', '.join(rows)}) constants")

@@ -14,7 +14,7 @@ VALUES = {
     "bpchar": ["'a'", "'a '", "'b'"],
     "bool": ["true", "false"],
 }
-TYPES = ["int4"] * 6 + ["text"] + list(VALUES)
+TYPES = ["int4"] * 6 + ["text", "folded", "numeric"] + list(VALUES)
 SET_UP = """
     CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
     CREATE DOMAIN folded AS text COLLATE nocase;
@@ -58,9 +58,9 @@ def random_constraint(random: Random, table: str, columns: dict[str, str]) -> st
         f"CREATE UNIQUE INDEX ON {table} ({key}) NULLS NOT DISTINCT WHERE {random.choice(PREDICATES)}",
         f"CREATE UNIQUE INDEX ON {table} (({first}::text)) NULLS NOT DISTINCT",
     ]
-    if columns[first] in ("text", "folded"):
-        collation = random.choice(['"C"', "nocase"])
-        choices += [f"CREATE UNIQUE INDEX ON {table} ({first} COLLATE {collation}) NULLS NOT DISTINCT"] * 3
+    for name in (name for name, kind in columns.items() if kind in ("text", "folded")):
+        collation = '"C"' if columns[name] == "folded" else "nocase"
+        choices += [f"CREATE UNIQUE INDEX ON {table} ({name} COLLATE {collation}) NULLS NOT DISTINCT"] * 4
     return random.choice(choices)
 
 
