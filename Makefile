@@ -16,11 +16,13 @@
 # make stage                           build for `test/server start|psql|log|stop`
 # make dist, make deb                  a PGXN archive and a Debian package, in build/
 #
-# PG_CONFIG=path chooses the server, OPT=-O0 builds quickly, WERROR=1 makes warnings errors, and
-# SANITIZE=1 builds the module under ASan and UBSan. All four may be set in the environment.
+# PG_CONFIG=path chooses the server, WERROR=1 makes warnings errors, and SANITIZE=1 builds the module
+# under ASan and UBSan. OPT=-O0 rebuilds quickly after an edit: it compiles file by file, where other
+# builds compile a folder at a time (UNITS=1). All five may be set in the environment.
 
 PG_CONFIG ?= pg_config
-OPT ?= -O2 -g
+OPT ?= -O2 -g1
+UNITS ?= $(if $(filter -O0,$(OPT)),,1)
 export PG_CONFIG
 
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" control/pg_kept.control)
@@ -29,7 +31,12 @@ PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed 's/^PostgreSQL \([0
 BUILD := build/pg$(PG_MAJOR)$(if $(SANITIZE),-sanitize)
 
 SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp src/*/*/*.cpp))
+ifeq ($(UNITS),1)
+GROUPS := $(shell awk -f control/units/group.awk $(SOURCES))
+OBJECTS := $(foreach group,$(GROUPS),$(BUILD)/units/$(firstword $(subst :, ,$(group))).o)
+else
 OBJECTS := $(SOURCES:src/%.cpp=$(BUILD)/%.o)
+endif
 LIBRARY := $(BUILD)/pg_kept.so
 SQL_PARTS := $(sort $(wildcard control/parts/*.sql))
 
@@ -70,19 +77,29 @@ $(BUILD)/flags: FORCE
 	$(call record,$(COMPILE))
 
 $(BUILD)/inputs: FORCE
-	$(call record,$(SOURCES) $(SQL_PARTS))
+	$(call record,$(OBJECTS) $(GROUPS) $(SQL_PARTS))
 
 $(BUILD)/%.o: src/%.cpp $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(if $(V),,@echo CXX $<;) $(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -MMD -MP -c -o $@ $<
+
+ifeq ($(UNITS),1)
+# Files that do not compile together after all are compiled one by one.
+UNIT_FILES = $(subst :, ,$(patsubst $*:%,%,$(filter $*:%,$(GROUPS))))
+$(OBJECTS): $(BUILD)/units/%.o: $(SOURCES) $(wildcard src/*/*.hpp src/*/*/*.hpp) $(BUILD)/flags $(BUILD)/inputs
+	@mkdir -p $(@D) && awk -f control/units/write.awk $(UNIT_FILES) >$(@:.o=.cpp)
+	$(if $(V),,@echo CXX $*;) \
+	$(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -iquote . -Wno-subobject-linkage -c -o $@ $(@:.o=.cpp) || \
+		$(COMPILE) -r -nostdlib -o $@ $(UNIT_FILES)
+else
+-include $(OBJECTS:.o=.d)
+endif
 
 $(LIBRARY): $(OBJECTS) $(BUILD)/inputs
 	$(if $(V),,@echo LINK $@;) $(CXX) -shared $(SANITIZERS) -Wl,-Bsymbolic -o $@ $(OBJECTS) $(LDFLAGS) $(MODULE_LIBS)
 
 $(DATA_built): $(SQL_PARTS) $(BUILD)/inputs
 	@cat /dev/null $(SQL_PARTS) >$@
-
--include $(OBJECTS:.o=.d)
 
 all: $(LIBRARY)
 install: install-library

@@ -15,7 +15,7 @@ list(TRANSFORM pg_dependency_includes REPLACE "^-I" "")
 find_library(ICU_UC icuuc HINTS ${pg_libdir} REQUIRED)
 find_library(ICU_I18N icui18n HINTS ${pg_libdir} REQUIRED)
 
-file(GLOB_RECURSE module_sources CONFIGURE_DEPENDS src/*.cpp)
+translation_units(module_sources src/*.cpp)
 add_library(pg_kept MODULE ${module_sources})
 set_target_properties(pg_kept PROPERTIES PREFIX "" VISIBILITY_INLINES_HIDDEN ON
   INSTALL_RPATH_USE_LINK_PATH ON)

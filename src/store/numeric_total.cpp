@@ -112,7 +112,8 @@ class NumericTotal : public Total {
     for (Datum* number : {&sum_, &squares_}) {
       if (*number == 0) continue;
       const std::string_view bytes = reader.take(reader.get<std::uint32_t>());
-      *number = PointerGetDatum(std::memcpy(pg::call(palloc, bytes.size()), bytes.data(), bytes.size()));
+      *number = pg::guard(
+          [&] { return PointerGetDatum(std::memcpy(palloc(bytes.size()), bytes.data(), bytes.size())); });
     }
   }
 

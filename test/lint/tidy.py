@@ -1,7 +1,6 @@
 """Runs clang-tidy: tidy.py PATH... -- COMPILER-FLAG...
 
-Most of its time goes on library headers, so each folder's files are checked as one translation unit.
-Files whose private names collide cannot be, and a batch that does not compile is split in two.
+Most of its time goes on library headers, so it checks the translation units that the build makes.
 """
 
 import os
@@ -16,30 +15,23 @@ CLANG_TIDY = shutil.which("clang-tidy-16") or "clang-tidy"
 PATHS, FLAGS = sys.argv[1:sys.argv.index("--")], sys.argv[sys.argv.index("--"):]
 
 
-def tidy(files: list[Path], *options: str) -> str:
-    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as batch:
-        batch.writelines(f'#include "{file.resolve()}"\n' for file in files)
-        batch.flush()
-        command = [CLANG_TIDY, "--quiet", "--config-file=.clang-tidy", *options, batch.name, *FLAGS]
+def awk(script: str, files: list[str]) -> str:
+    return subprocess.check_output(["awk", "-f", f"control/units/{script}.awk", *files], text=True)
+
+
+def findings(files: list[str]) -> str:
+    with tempfile.NamedTemporaryFile("w", suffix=".cpp") as unit:
+        unit.write(awk("write", files))
+        unit.flush()
+        command = [CLANG_TIDY, "--quiet", "--config-file=.clang-tidy", unit.name, *FLAGS, "-iquote", "."]
         done = subprocess.run(command, capture_output=True, text=True)
     return done.stdout + done.stderr if done.returncode else ""
 
 
-def findings(files: list[Path]) -> str:
-    # One check that costs nothing makes this a quick test of whether the batch compiles.
-    if len(files) > 1 and tidy(files, "--checks=-*,bugprone-no-escape"):
-        middle = len(files) // 2
-        return findings(files[:middle]) + findings(files[middle:])
-    return tidy(files)
-
-
-def batches() -> list[list[Path]]:
-    folders: dict[Path, list[Path]] = {}
-    for path in map(Path, PATHS):
-        for file in sorted(path.rglob("*.cpp")) if path.is_dir() else [path]:
-            folders.setdefault(file.parent, []).append(file)
-    return sorted(folders.values(), key=len, reverse=True)
+def units() -> list[list[str]]:
+    files = [str(file) for path in map(Path, PATHS) for file in (path.rglob("*.cpp") if path.is_dir() else [path])]
+    return sorted((line.split(":")[1:] for line in awk("group", sorted(files)).split()), key=len, reverse=True)
 
 
 with ThreadPoolExecutor(os.cpu_count()) as pool:
-    sys.exit("".join(pool.map(findings, batches())) or None)
+    sys.exit("".join(pool.map(findings, units())) or None)
