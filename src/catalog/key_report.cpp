@@ -1,5 +1,6 @@
 // kept.keys, kept.unconfirmed_keys and kept.replan.
 #include "catalog/columns.hpp"
+#include "catalog/extension_version.hpp"
 #include "catalog/key_state.hpp"
 #include "catalog/key_trust.hpp"
 #include "catalog/ledger.hpp"
@@ -106,9 +107,10 @@ void replan(std::optional<Oid> only) {
 using namespace kept;
 
 KEPT_FUNCTION(kept_key_states) {
+  catalog::requireMatchingVersion();
   pg::call(InitMaterializedSRF, fcinfo, 0);
   for (const Oid view : catalog::keptViews()) {
-    if (!catalog::maySee(view)) continue;
+    if (!catalog::mayMonitor(view)) continue;
     for (const catalog::KeyLine& line : catalog::linesOf(view))
       catalog::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, line);
   }
@@ -117,6 +119,7 @@ KEPT_FUNCTION(kept_key_states) {
 
 KEPT_FUNCTION(kept_replan) {
   pg::call(PreventCommandIfReadOnly, "kept.replan");
+  catalog::requireMatchingVersion();
   catalog::replan(PG_ARGISNULL(0) ? std::nullopt : std::optional(PG_GETARG_OID(0)));
   PG_RETURN_VOID();
 }

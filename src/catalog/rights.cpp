@@ -1,12 +1,18 @@
 #include "catalog/rights.hpp"
 
+#include "catalog/extension_version.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_authid.h"
+}
 
 namespace kept::catalog {
 namespace {
 
 void require(Oid view, bool (*allowed)(Oid), AclResult refusal) {
+  requireMatchingVersion();
   const char kind = pg::call(get_rel_relkind, view);
   if (kind == '\0')
     pg::raise({ERRCODE_UNDEFINED_TABLE, "relation with OID " + std::to_string(view) + " does not exist"});
@@ -24,6 +30,10 @@ bool maySee(Oid view) {
   if (pg::call(pg_class_aclcheck_ext, view, GetUserId(), ACL_SELECT, &gone) == ACLCHECK_OK) return true;
   return !gone && (owns(view) || pg::call(pg_attribute_aclcheck_all, view, GetUserId(), ACL_SELECT,
                                           ACLMASK_ANY) == ACLCHECK_OK);
+}
+
+bool mayMonitor(Oid view) {
+  return pg::call(has_privs_of_role, GetUserId(), ROLE_PG_READ_ALL_STATS) || maySee(view);
 }
 
 void requireVisible(Oid view) { require(view, maySee, ACLCHECK_NO_PRIV); }

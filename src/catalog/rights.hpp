@@ -8,7 +8,11 @@ namespace kept::catalog {
 // Whether the current user owns the view or may read a column of it. False if it is gone.
 bool maySee(Oid view);
 
-// Each raises unless the relation is a materialized view to which the current user has that right.
+// The same, or the user has pg_read_all_stats: for a view's health, but for nothing made of its rows.
+bool mayMonitor(Oid view);
+
+// Each raises unless the relation is a materialized view to which the current user has that right,
+// and the extension's SQL is of the library's version.
 void requireVisible(Oid view);
 void requireOwned(Oid view);
 

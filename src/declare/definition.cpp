@@ -1,5 +1,6 @@
 #include "declare/definition.hpp"
 
+#include "catalog/extension_version.hpp"
 #include "catalog/json.hpp"
 #include "catalog/options.hpp"
 #include "declare/sql_text.hpp"
@@ -132,6 +133,9 @@ void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const
                  ", or set kept.enforce_keys to check the rows instead."});
 }
 
-void requireExtension() { pg::extensionFunction("check_length"); }
+void requireExtension() {
+  catalog::requireMatchingVersion();
+  pg::extensionFunction("check_length");
+}
 
 }  // namespace kept::declare

@@ -1,5 +1,6 @@
 // REFRESH of a kept view. PostgreSQL's own would ignore NOT NULL, and rewrite every row unseen by
 // the views and sinks that follow this one.
+#include "catalog/extension_version.hpp"
 #include "catalog/key_trust.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
@@ -47,6 +48,7 @@ void refreshView(Utility& utility) {
   const Oid view = pg::lockForRefresh(statement->relation, lockFor(statement));
   refuseInternal(view);
   if (!catalog::isKept(view)) return utility.proceed();
+  catalog::requireMatchingVersion();
   if (statement->skipData) {
     utility.proceed();
     return maintain::markUnpopulated(view);

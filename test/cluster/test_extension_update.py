@@ -1,0 +1,78 @@
+"""ALTER EXTENSION ... UPDATE, and databases whose SQL is not of the loaded library's version."""
+
+from pathlib import Path
+
+import psycopg2
+import pytest
+
+from harness import assert_matches_query, wait_until
+
+SETUP = """
+CREATE TABLE t (id int PRIMARY KEY, n int);
+INSERT INTO t VALUES (1, 1);
+CREATE MATERIALIZED VIEW v WITH (kept.schema = 'n int PRIMARY KEY, total int8') AS SELECT n, sum(id) FROM t GROUP BY n;
+CALL kept.sync();
+"""
+REFUSED = [
+    "CREATE MATERIALIZED VIEW w WITH (kept.freeze) AS TABLE t",
+    "ALTER MATERIALIZED VIEW v SET (kept.maintain = 'manual')",
+    "REFRESH MATERIALIZED VIEW v",
+    "SELECT kept.show_create('v')",
+    "TABLE kept.keys",
+    "TABLE kept.views",
+    "CALL kept.sync()",
+]
+
+
+@pytest.fixture
+def add_script(server):
+    """Adds an upgrade script to the staged install, for one test."""
+    folder = Path(server.run("pg_config", "--sharedir").strip()) / "extension"
+    added = []
+
+    def add(start, end, text):
+        added.append(folder / f"pg_kept--{start}--{end}.sql")
+        added[-1].write_text(text)
+        added[-1].chmod(0o644)
+
+    yield add
+    for path in added:
+        path.unlink()
+
+
+def version_of(db):
+    return db.value("SELECT extversion FROM pg_extension WHERE extname = 'pg_kept'")
+
+
+def test_an_older_database_works_again_once_it_is_updated(server, db, add_script):
+    server.psql(SETUP)
+    current = version_of(db)
+    # The older version lacks one routine.
+    add_script(current, "0.0.1", "DROP FUNCTION kept.graph;")
+    add_script("0.0.1", current, (Path(__file__).parents[2] / "control/parts/90_graph.sql").read_text())
+    db.execute("ALTER EXTENSION pg_kept UPDATE TO '0.0.1'")
+    server.restart()
+
+    db = server.connect()
+    for statement in REFUSED:
+        with pytest.raises(psycopg2.errors.ObjectNotInPrerequisiteState, match="(?s)0.0.1.*pg_kept UPDATE"):
+            db.execute(statement)
+    assert any("ALTER EXTENSION pg_kept UPDATE" in str(row) for row in db.execute("SELECT * FROM kept.doctor()"))
+    wait_until(lambda: "worker" in server.log() and "is at version 0.0.1" in server.log(), "the worker's complaint")
+    db.execute("INSERT INTO t VALUES (2, 1), (3, 2); ALTER TABLE t ADD COLUMN more int; CREATE INDEX ON t (n)")
+    assert db.execute("TABLE v") == [(1, 1)]
+    assert "CREATE MATERIALIZED VIEW public.v" in server.run("pg_dump")
+
+    db.execute("ALTER EXTENSION pg_kept UPDATE")
+    assert version_of(db) == current and "public.v" in db.value("SELECT kept.graph()")
+    assert_matches_query(db, "v")
+    assert db.value("SELECT status FROM kept.keys") == "confirmed"
+
+
+def test_a_newer_database_asks_for_a_restart(server, db, add_script):
+    server.psql(SETUP)
+    add_script(version_of(db), "10.0.0", "")
+    db.execute("ALTER EXTENSION pg_kept UPDATE TO '10.0.0'")
+    with pytest.raises(psycopg2.errors.ObjectNotInPrerequisiteState, match="Install pg_kept 10.0.0, and restart"):
+        db.execute("REFRESH MATERIALIZED VIEW v")
+    db.execute("DROP MATERIALIZED VIEW v; DROP EXTENSION pg_kept")
