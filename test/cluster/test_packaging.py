@@ -1,4 +1,4 @@
-"""Each way of installing gives the extension's files, and the archive builds away from the checkout."""
+"""Each way of installing gives an extension that runs the README's examples with its source deleted."""
 
 import json
 import os
@@ -8,58 +8,86 @@ from pathlib import Path
 
 import pytest
 
+from harness.manual import run_examples
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 CONTROL = (CHECKOUT / "control" / "pg_kept.control").read_text()
 VERSION = CONTROL.split("default_version = '")[1].split("'")[0]
-NEEDED = {"pg_kept.so", "pg_kept.control", f"pg_kept--{VERSION}.sql"}
+PG_CONFIG = shutil.which(os.environ.get("PG_CONFIG", "pg_config"))
+JOBS = f"-j{os.cpu_count()}"
+
+pytestmark = pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="needs a git checkout")
 
 
-def run(*command, cwd=CHECKOUT):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*command, cwd=CHECKOUT, **environment):
+    done = subprocess.run(command, cwd=cwd, env=os.environ | environment, check=True, stdout=subprocess.PIPE, text=True)
+    return done.stdout
 
 
 def files_under(folder):
-    return {path.name for path in folder.rglob("*") if path.is_file()}
+    return [path for path in folder.rglob("*") if path.is_file()]
 
 
-def test_uninstall_removes_all_that_install_made(tmp_path):
-    run("make", "install", f"DESTDIR={tmp_path}")
-    assert files_under(tmp_path) >= NEEDED
-    run("make", "uninstall", f"DESTDIR={tmp_path}")
-    assert files_under(tmp_path) == set()
+def server_folder(root, name):
+    return root / run(PG_CONFIG, f"--{name}").strip().lstrip("/")
 
 
-def test_debian_package(tmp_path):
-    bindir = Path(run(os.environ.get("PG_CONFIG", "pg_config"), "--bindir").strip())
+@pytest.fixture
+def clone(tmp_path):
+    run("git", "clone", "-q", CHECKOUT.as_uri(), tmp_path / "clone")
+    return tmp_path / "clone"
+
+
+@pytest.fixture
+def try_install(new_server):
+    """try_install(root, source) deletes the source, and runs a server on the files that are under root."""
+
+    def check(root, source):
+        shutil.rmtree(source)
+        extension = files_under(server_folder(root, "sharedir") / "extension")
+        run("test/server", "stage", server_folder(root, "pkglibdir") / "pg_kept.so", *extension)
+        run_examples(new_server(extension=False), CHECKOUT / "README.md")
+
+    yield check
+    run("make", "-s", "stage")
+
+
+def test_make_install(clone, tmp_path, try_install):
+    run("make", JOBS, cwd=clone)
+    for target in ("install", "uninstall"):
+        run("make", target, f"DESTDIR={tmp_path}/removed", cwd=clone)
+        assert bool(files_under(tmp_path / "removed")) == (target == "install")
+    run("make", "install", f"DESTDIR={tmp_path}/root", cwd=clone)
+    assert run("git", "status", "--porcelain", cwd=clone) == ""
+    try_install(tmp_path / "root", clone)
+
+
+def test_cmake_install(clone, tmp_path, try_install):
+    run("cmake", "-B", "build", f"-DPG_CONFIG={PG_CONFIG}", "-DCMAKE_BUILD_TYPE=None", cwd=clone)
+    run("cmake", "--build", "build", JOBS, cwd=clone, MAKEFLAGS="")
+    run("cmake", "--install", "build", cwd=clone, DESTDIR=str(tmp_path / "root"))
+    try_install(tmp_path / "root", clone)
+
+
+def test_debian_package(clone, tmp_path, try_install):
+    bindir = server_folder(Path("/"), "bindir")
     if not bindir.is_relative_to("/usr/lib/postgresql"):
         pytest.skip("the server is not Debian's")
-    run("make", "deb")
-    (package,) = (CHECKOUT / "build").glob(f"postgresql-{bindir.parent.name}-pg-kept_{VERSION}_*.deb")
-    run("dpkg-deb", "--extract", package, tmp_path)
-    assert files_under(tmp_path) >= NEEDED | {"copyright"}
+    run("make", JOBS, "deb", cwd=clone)
+    (package,) = clone.glob(f"build/postgresql-{bindir.parent.name}-pg-kept_{VERSION}_*.deb")
     assert f"postgresql-{bindir.parent.name}, libc6" in run("dpkg-deb", "--field", package, "Depends")
+    run("dpkg-deb", "--extract", package, tmp_path / "root")
+    assert "copyright" in [path.name for path in files_under(tmp_path / "root")]
+    try_install(tmp_path / "root", clone)
 
 
-@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="make dist needs a git checkout")
-@pytest.mark.skipif(not shutil.which("ccache"), reason="a second build takes too long without ccache")
-def test_archive_builds_an_extension_that_keeps_a_view(tmp_path):
-    run("make", "dist")
-    run("unzip", "-q", CHECKOUT / "build" / f"pg_kept-{VERSION}.zip", cwd=tmp_path)
+def test_pgxn_archive(clone, tmp_path, try_install):
+    run("make", "dist", cwd=clone)
+    run("unzip", "-q", clone / "build" / f"pg_kept-{VERSION}.zip", cwd=tmp_path)
+    shutil.rmtree(clone)
     unpacked = tmp_path / f"pg_kept-{VERSION}"
     meta = json.loads((unpacked / "META.json").read_text())
-    assert meta["version"] == VERSION
-    assert (unpacked / meta["provides"]["pg_kept"]["file"]).exists() and (unpacked / "LICENSE").exists()
-
-    statements = [
-        "CREATE EXTENSION pg_kept",
-        "CREATE TABLE t (n int)",
-        "CREATE MATERIALIZED VIEW v WITH (kept.schema = 'total int8') AS SELECT sum(n) FROM t",
-        "INSERT INTO t VALUES (20), (22)",
-        "CALL kept.sync()",
-        "TABLE v",
-    ]
-    try:
-        run("make", f"-j{os.cpu_count()}", "stage", cwd=unpacked)
-        assert run("test/server", "run", "psql", "-XqAt", *(f"-c{s}" for s in statements), cwd=unpacked) == "42\n"
-    finally:
-        run("test/server", "clean", cwd=unpacked)
+    assert (meta["version"], meta["license"]) == (VERSION, "postgresql") and (unpacked / "LICENSE").exists()
+    assert all((unpacked / meta["provides"]["pg_kept"][part]).exists() for part in ("file", "docfile"))
+    run("make", JOBS, "install", f"DESTDIR={tmp_path}/root", cwd=unpacked)
+    try_install(tmp_path / "root", unpacked)
