@@ -48,7 +48,7 @@ bool hasSourceRights(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration || !declaration->security_invoker) return true;
   const auto error = pg::trySubtransaction([&] { requireSourceRights(view); });
-  if (error && error->transient()) throw *error;
+  if (error && error->transient()) throw pg::Error(*error);
   return !error;
 }
 

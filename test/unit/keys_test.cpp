@@ -133,7 +133,7 @@ TEST_F(Keys, AVolatileInputMayBeRunAgain) {
 
 TEST_F(Keys, UnionAllNeedsAConstantForEachBranch) {
   const auto branch = [&](Expr tag) { return project(keyed({1}), {2, 3}, {tag, reference(1)}); };
-  const auto both = [&](PlanPtr first, PlanPtr second) {
+  const auto both = [&](const PlanPtr& first, const PlanPtr& second) {
     return makePlan(algebra::UnionAll{}, {first, second}, {4, 5});
   };
   const PlanPtr two = both(branch(integer(1)), branch(integer(2)));

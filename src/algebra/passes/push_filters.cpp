@@ -41,7 +41,7 @@ class Pusher : Builder {
       return withInputs(*plan, {push(plan->input(), substitute(conditions, values))});
     }
     if (const auto* op = plan->as<Join>()) {
-      return op->kind == Join::Kind::Inner ? innerJoin(plan, std::move(conditions))
+      return op->kind == Join::Kind::Inner ? innerJoin(plan, conditions)
                                            : outerJoin(*plan, *op, std::move(conditions));
     }
     Plans inputs;
