@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "catalog/fields.hpp"
 #include "pg/handles.hpp"
 
 namespace kept::catalog {
@@ -33,6 +34,7 @@ struct Declaration {
   pg::Settings settings{};      // pinned at creation
   std::vector<int> not_null{};  // attribute numbers, ascending: declared, or else asserted
   bool frozen = false;          // whether the declared schema came from kept.freeze
+  Fields fields{};              // with kept.partition_by
   // The options that were given, as catalog/options.hpp prints them. They set the fields above.
   std::map<std::string, std::string> options{};
 };

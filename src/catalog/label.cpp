@@ -69,6 +69,8 @@ void decodeMember(const std::string& name, const Json& value, const Columns& col
     for (const auto& [option, given] : value.members()) setOption(into, option, given.text());
   } else if (name == "settings") {
     for (const auto& [setting, given] : value.members()) pinSetting(into, setting, given.text());
+  } else if (name == "fields") {
+    into.fields = decodeFields(value);
   } else if (name != "format") {
     refuse("a label has no member \"" + name + '"');
   }
@@ -109,6 +111,7 @@ std::string encodeLabel(const Declaration& declaration, const Columns& columns) 
     members.emplace_back("not_null", jsonTexts(columnNames(columns, declaration.not_null)));
   if (!declaration.keys.empty()) members.emplace_back("keys", encodeKeys(declaration.keys, columns));
   if (!declaration.options.empty()) members.emplace_back("options", encodeTexts(declaration.options));
+  if (declaration.fields.last_id > 0) members.emplace_back("fields", encodeFields(declaration.fields));
   members.emplace_back("settings", encodeTexts(declaration.settings));
   return jsonObject(members);
 }

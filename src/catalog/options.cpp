@@ -100,6 +100,7 @@ constexpr std::array kOptions{
     Option{"security_invoker",
            [](Declaration& view, Value& value) { view.security_invoker = value.boolean(); }},
     Option{"settings", nullptr},
+    Option{"partition_by", nullptr},
     Option{"notify", [](Declaration& view, Value& value) { view.notify = value.name(); }},
 };
 
@@ -157,7 +158,8 @@ void resetOption(Declaration& declaration, const std::string& name) {
                    .keys = declaration.keys,
                    .settings = declaration.settings,
                    .not_null = declaration.not_null,
-                   .frozen = declaration.frozen};
+                   .frozen = declaration.frozen,
+                   .fields = declaration.fields};
   for (const auto& [other, value] : declaration.options) {
     if (other != name) setOption(rest, other, value);
   }

@@ -4,6 +4,7 @@
 #include "declare/definition.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
+#include "partitions/fields.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
@@ -80,6 +81,8 @@ void set(Oid view, const Options& options, const Declaration& before, Declaratio
   }
   if (const auto asserted = assertedColumns(options, catalog::columnsOf(view)))
     declaration.not_null = *asserted;
+  if (options.contains("partition_by"))
+    partitions::setPartitionBy(declaration.fields, options.at("partition_by"), view);
 }
 
 void reset(const Options& options, Declaration& declaration) {
@@ -89,6 +92,7 @@ void reset(const Options& options, Declaration& declaration) {
                                                       : name == "assert_not_null" && !declaration.declared;
     if (describes_columns) undeclare(declaration);
     if (name == "settings") declaration.settings = catalog::currentSettings();
+    if (name == "partition_by") partitions::resetPartitionBy(declaration.fields);
     catalog::resetOption(declaration, name);
   }
 }
@@ -105,7 +109,8 @@ void confirmNewKeys(Oid view, const Declaration& before, const Declaration& afte
 }
 
 bool saysNothing(const Declaration& declaration) {
-  return declaration.options.empty() && !declaration.declared && declaration.not_null.empty();
+  return declaration.options.empty() && !declaration.declared && declaration.not_null.empty() &&
+         declaration.fields.partition_by.empty();
 }
 
 void changeOptions(Oid view, AlterTableStmt* statement) {
@@ -126,6 +131,7 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
     resetting ? reset(options, after) : set(view, options, before, after);
   }
   if (resetting && saysNothing(after)) return present ? giveBack(view) : void();
+  if (!present) partitions::addIndexFields(after.fields, view);
   confirmNewKeys(view, before, after);
   checkViewKeepable(view, after, !present || before.maintain != after.maintain);
   redeclare(view, after);

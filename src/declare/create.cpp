@@ -5,6 +5,7 @@
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
+#include "partitions/fields.hpp"
 #include "pg/ddl.hpp"
 #include "pg/postgres.hpp"
 
@@ -72,6 +73,8 @@ catalog::Declaration defineView(CreateTableAsStmt* statement) {
   declaration.frozen = asksToFreeze(options);
   if (declaration.frozen) declareSchema(inferSchema(query, columns), declaration);
   if (const auto asserted = assertedColumns(options, columns)) declaration.not_null = *asserted;
+  if (options.contains("partition_by"))
+    partitions::setPartitionBy(declaration.fields, options.at("partition_by"), query, columns);
   return declaration;
 }
 

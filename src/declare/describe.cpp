@@ -9,6 +9,7 @@
 #include "catalog/rights.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/sql_text.hpp"
+#include "partitions/fields.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -89,6 +90,8 @@ std::vector<std::string> keptOptionsOf(Oid view, const pg::Settings& session) {
     add("assert_not_null", catalog::columnList(catalog::columnsOf(view), declaration.not_null));
   }
   for (const auto& [name, value] : declaration.options) add(name, value);
+  if (!declaration.fields.partition_by.empty())
+    add("partition_by", partitions::partitionByText(declaration.fields, view));
   if (options.empty()) add("maintain", "async");
   if (const std::string settings = unusualSettings(declaration.settings, session); !settings.empty())
     add("settings", settings);

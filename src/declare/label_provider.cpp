@@ -9,6 +9,7 @@
 #include "declare/definition.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
+#include "partitions/registration.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -53,6 +54,8 @@ void checkLabel(const ObjectAddress* object, const char* label) {
     }
     const bool table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
     if (label == nullptr || (table && std::string_view(label).starts_with(kSourceLabel))) return;
+    const bool listable = kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE;
+    if (listable && std::string_view(label).starts_with(partitions::kRegistrationLabel)) return;
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "only a materialized view takes this kept label",
                "The kept label of a table says what its replica identity was."});
   });

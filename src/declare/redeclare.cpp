@@ -4,6 +4,7 @@
 #include "catalog/key_state.hpp"
 #include "catalog/key_trust.hpp"
 #include "maintain/lifecycle.hpp"
+#include "partitions/fields.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
@@ -44,7 +45,10 @@ void dropIndexesOfRemovedKeys(Oid view, const Declaration& before, const Declara
 
 // Whether the rows must be made current: to keep or to find them another way, or to check a new claim.
 bool needsRefresh(const Declaration& before, const Declaration& after) {
-  return before.maintain != after.maintain || before.settings != after.settings ||
+  // Which targets of a 'manual' view are stale is known only from a refresh on.
+  const bool repartitioned =
+      after.maintain == catalog::Maintain::Manual && before.fields.partition_by != after.fields.partition_by;
+  return before.maintain != after.maintain || before.settings != after.settings || repartitioned ||
          !std::ranges::includes(before.not_null, after.not_null) || !sameKeys(before, after);
 }
 
@@ -77,6 +81,7 @@ void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
     catalog::distrustUnconfirmedKeys(view);
     maintain::refresh(view, maintain::Refresh::Existing);
   } else {
+    if (before.fields != declaration.fields) partitions::fieldsChanged(view);
     maintain::declarationChanged(view);
   }
   catalog::replanReadersOf({view});

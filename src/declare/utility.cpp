@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "partitions/fields.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
@@ -34,6 +35,7 @@ constexpr std::array kHandlers{
     Handler{T_ExplainStmt, explain},
     Handler{T_AlterTableStmt, alterView},
     Handler{T_RefreshMatViewStmt, refreshView},
+    Handler{T_IndexStmt, partitions::addFieldsAfterIndex},
     Handler{T_SecLabelStmt, labelObject},
 };
 

@@ -1,13 +1,25 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#endif
 #include "rewrite/rewriteHandler.h"
 #include "utils/tuplesort.h"
 }
 
 namespace kept::pg {
 
+void explainCount(const char* label, std::int64_t count, ExplainState* output) {
+  ExplainPropertyInteger(label, nullptr, count, output);
+}
+
 #if PG_VERSION_NUM >= 160000
+
+void waivePermissions(Query* query) {
+  for (auto* permissions : each<RTEPermissionInfo>(query->rteperminfos)) permissions->requiredPerms = 0;
+}
 
 bool ownsRelation(Oid relation, Oid role) { return object_ownercheck(RelationRelationId, relation, role); }
 
@@ -49,6 +61,10 @@ void insertIndexEntries(ResultRelInfo* target, EState* state, TupleTableSlot* va
 }
 
 #else
+
+void waivePermissions(Query* query) {
+  for (auto* entry : each<RangeTblEntry>(query->rtable)) entry->requiredPerms = 0;
+}
 
 bool ownsRelation(Oid relation, Oid role) { return pg_class_ownercheck(relation, role); }
 

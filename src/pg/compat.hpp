@@ -10,6 +10,7 @@
 #define KEPT_MUTATOR(function) reinterpret_cast<Node* (*)()>(reinterpret_cast<void (*)()>(function))
 #endif
 
+struct ExplainState;
 struct Tuplesortstate;
 
 namespace kept::pg {
@@ -21,6 +22,9 @@ void checkQueryPermissions(Query* query);
 Oid roleReading(Query* query, RangeTblEntry* entry);
 // Appends a relation to the range table. Reading it needs no right: the caller has checked.
 int addTrustedRelation(Query* query, RangeTblEntry* entry);
+// Has this one query level ask for no right to its relations: the caller has checked.
+void waivePermissions(Query* query);
+void explainCount(const char* label, std::int64_t count, ExplainState* output);
 // Marks a column of a subquery as coming from the nullable side of an outer join.
 void markNullable(Var* var, int join_index);
 // Replaces the query's references to its own grouping step by the grouped expressions.

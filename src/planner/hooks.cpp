@@ -7,6 +7,7 @@
 #include "pg/read_hook.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
+#include "planner/target_scan.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -83,6 +84,7 @@ void installHooks() {
   next_planner = std::exchange(planner_hook, plan);
   next_utility = std::exchange(ProcessUtility_hook, runUtility);
   pg::onMaterializedViewRead(beforeReading);
+  installTargetScan();
 }
 
 }  // namespace kept::planner

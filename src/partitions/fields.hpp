@@ -1,0 +1,31 @@
+// Declaring fields: kept.partition_by, and those that an index brings.
+#pragma once
+
+#include <string>
+
+#include "catalog/columns.hpp"
+#include "catalog/fields.hpp"
+
+namespace kept::declare {
+struct Utility;
+}
+
+namespace kept::partitions {
+
+// Sets kept.partition_by for a view that is being made, from its query and its columns' names, or for
+// one that exists. Raises for a text that is no list of expressions over those columns.
+void setPartitionBy(catalog::Fields& fields, const std::string& text, const Query* query,
+                    const catalog::Columns& names);
+void setPartitionBy(catalog::Fields& fields, const std::string& text, Oid view);
+void resetPartitionBy(catalog::Fields& fields);
+std::string partitionByText(const catalog::Fields& fields, Oid view);
+
+// Gives a field to each expression of the user's indexes on the view.
+void addIndexFields(catalog::Fields& fields, Oid view);
+// The handler of CREATE INDEX that does so.
+void addFieldsAfterIndex(declare::Utility& utility);
+
+// After the fields of a view changed and its rows did not. The caller holds ExclusiveLock.
+void fieldsChanged(Oid view);
+
+}  // namespace kept::partitions

@@ -1,0 +1,16 @@
+// Sources that have no feed, and a function that lists their parts in its place. The function's name
+// is the source's security label, so that it reaches dumps.
+#pragma once
+
+#include <string_view>
+
+#include "partitions/parts.hpp"
+
+namespace kept::partitions {
+
+inline constexpr std::string_view kRegistrationLabel = "parts listed by ";
+
+// Nothing if the source has no function, or after a warning that its function fails.
+std::optional<std::vector<Part>> listedParts(Oid source);
+
+}  // namespace kept::partitions

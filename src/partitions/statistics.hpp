@@ -1,0 +1,55 @@
+// For each target: its rows' count, each field's bounds and nulls, and the pages that hold its rows.
+//
+// They are written in the transaction that writes the rows. So under any snapshot they cover the rows
+// that this snapshot sees, provided that it sees the record of the target [], which every view has.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "partitions/layout.hpp"
+#include "store/row_bag.hpp"
+
+namespace kept::partitions {
+
+struct FieldStatistics {
+  std::uint64_t signature = 0;
+  std::int64_t nulls = 0;
+  Bound lower{};  // both mean nothing while every value is null
+  Bound upper{};
+};
+
+struct PageRange {
+  std::uint32_t first;
+  std::uint32_t last;
+};
+using PageRanges = std::vector<PageRange>;
+
+// Sorts and joins ranges, and then closes the smallest gaps until at most that many are left.
+void compact(PageRanges& ranges, std::size_t most);
+
+struct TargetStatistics {
+  Timestamp refreshed_at = 0;
+  std::int64_t rows = 0;
+  std::uint64_t layout = 0;
+  Oid file = 0;        // the view's file, in which
+  PageRanges pages{};  // these hold all of the target's rows; kept only for a partitioned view
+  std::vector<FieldStatistics> fields{};
+
+  // Null if none were stored for the field as it is now.
+  [[nodiscard]] const FieldStatistics* of(const ResolvedField& field) const;
+};
+
+// By name, and empty if the view has none. A partitioned view's [] has no rows.
+std::map<std::string, TargetStatistics> readStatistics(Oid view, SnapshotData* snapshot);
+Oid fileOf(Oid relation);
+
+// Writers run as the view's owner, under its settings, and their active snapshot sees the rows.
+// `pages` are those that received a row.
+void updateStatistics(Oid view, store::RowBag& change, const std::vector<std::uint32_t>& pages);
+enum class RefreshTimes { Keep, Now };
+void rebuildStatistics(Oid view, RefreshTimes times);
+void markRefreshed(Oid view, const std::vector<std::string>& targets);
+void eraseStatistics(Oid view);
+
+}  // namespace kept::partitions

@@ -1,0 +1,254 @@
+// The plan holds only the tests. Which targets pass them is decided at each execution, from the
+// statistics that the query's own snapshot sees, so a cached plan cannot go wrong. Every filter is still
+// applied to every row that is read.
+#include "planner/target_scan.hpp"
+
+#include "planner/target_tests.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_am.h"
+#include "nodes/extensible.h"
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+}
+
+namespace kept::planner {
+namespace {
+
+constexpr const char* kScanName = "Kept Targets";
+constexpr double kShareForUnknownValues = 0.5;
+
+// Lives as long as the query's memory.
+struct Selection {
+  partitions::LayoutPtr layout;  // none in parallel mode, where it could not be resolved
+  std::optional<std::map<std::string, partitions::TargetStatistics>> targets{};
+  std::optional<partitions::PageRanges> pages{};
+  std::size_t next_range = 0;
+  std::int64_t read = 0;
+  std::int64_t skipped = 0;
+};
+
+struct TargetScanState {
+  CustomScanState scan;
+  Selection* selection;
+  MemoryContextCallback release;
+  List* values;
+  TupleTableSlot* stored;
+  TableScanDesc pages;
+  bool in_range;
+};
+
+const CustomScan* planOf(const TargetScanState* state) { return pg::as<CustomScan>(state->scan.ss.ps.plan); }
+
+void chooseTargets(TargetScanState* state) {
+  Selection& selection = *state->selection;
+  const Oid view = RelationGetRelid(state->scan.ss.ss_currentRelation);
+  selection.next_range = 0;
+  selection.pages = {{0, MaxBlockNumber}};
+  if (!selection.layout) return;
+  const pg::Arena memory("pg_kept targets");
+  const pg::InContext in_memory(memory);
+  if (!selection.targets)
+    selection.targets = partitions::readStatistics(view, state->scan.ss.ps.state->es_snapshot);
+  const TargetTests tests{pg::as<List>(lsecond(planOf(state)->custom_private)), planOf(state)->custom_exprs};
+  const TargetSieve sieve(*selection.layout, tests, [&](int position, TargetSieve::Value& value) {
+    bool null = false;
+    value = pg::call(ExecEvalExprSwitchContext, pg::as<ExprState>(list_nth(state->values, position)),
+                     state->scan.ss.ps.ps_ExprContext, &null);
+    if (null) value.reset();
+    return true;
+  });
+  TargetSieve::Choice choice =
+      sieve.choose(*selection.targets, state->scan.ss.ss_currentRelation->rd_rel->relfilenode);
+  selection.pages = std::move(choice.pages);
+  selection.read += choice.read;
+  selection.skipped += choice.skipped;
+}
+
+// PostgreSQL calls what follows, and its errors pass through: there is nothing to destroy.
+
+bool startNextRange(TargetScanState* state) {
+  Selection* selection = state->selection;
+  if (!selection->pages) pg::entry([&] { chooseTargets(state); });
+  if (selection->next_range == selection->pages->size()) return false;
+  const partitions::PageRange range = (*selection->pages)[selection->next_range++];
+  ItemPointerData first;
+  ItemPointerData last;
+  ItemPointerSet(&first, range.first, FirstOffsetNumber);
+  ItemPointerSet(&last, range.last, MaxOffsetNumber);
+  if (state->pages == nullptr) {
+    state->pages = table_beginscan_tidrange(state->scan.ss.ss_currentRelation,
+                                            state->scan.ss.ps.state->es_snapshot, &first, &last);
+  } else {
+    table_rescan_tidrange(state->pages, &first, &last);
+  }
+  return true;
+}
+
+TupleTableSlot* nextStoredRow(ScanState* node) {
+  auto* state = pg::as<TargetScanState>(node);
+  TupleTableSlot* row = ExecClearTuple(node->ss_ScanTupleSlot);
+  while (!state->in_range ||
+         !table_scan_getnextslot_tidrange(state->pages, ForwardScanDirection, state->stored)) {
+    CHECK_FOR_INTERRUPTS();
+    state->in_range = startNextRange(state);
+    if (!state->in_range) return row;
+  }
+  const int used = intVal(linitial(planOf(state)->custom_private));
+  slot_getsomeattrs(state->stored, used);
+  std::copy_n(state->stored->tts_values, used, row->tts_values);
+  std::copy_n(state->stored->tts_isnull, used, row->tts_isnull);
+  return ExecStoreVirtualTuple(row);
+}
+
+void beginScan(CustomScanState* node, EState* executor, int /*flags*/) {
+  auto* state = pg::as<TargetScanState>(node);
+  const Oid view = RelationGetRelid(node->ss.ss_currentRelation);
+  state->values = ExecInitExprList(planOf(state)->custom_exprs, &node->ss.ps);
+  state->stored = table_slot_create(node->ss.ss_currentRelation, &executor->es_tupleTable);
+  std::fill_n(node->ss.ss_ScanTupleSlot->tts_isnull,
+              RelationGetNumberOfAttributes(node->ss.ss_currentRelation), true);
+  pg::entry(
+      [&] { state->selection = new Selection{IsInParallelMode() ? nullptr : partitions::layoutOf(view)}; });
+  state->release = {[](void* selection) { delete static_cast<Selection*>(selection); }, state->selection,
+                    nullptr};
+  MemoryContextRegisterResetCallback(executor->es_query_cxt, &state->release);
+}
+
+const CustomExecMethods kExecution = [] {
+  CustomExecMethods methods{};
+  methods.CustomName = kScanName;
+  methods.BeginCustomScan = beginScan;
+  methods.ExecCustomScan = [](CustomScanState* node) {
+    return ExecScan(&node->ss, nextStoredRow,
+                    [](ScanState* /*node*/, TupleTableSlot* /*row*/) { return true; });
+  };
+  methods.EndCustomScan = [](CustomScanState* node) {
+    if (TableScanDesc pages = pg::as<TargetScanState>(node)->pages) table_endscan(pages);
+  };
+  methods.ReScanCustomScan = [](CustomScanState* node) {
+    pg::as<TargetScanState>(node)->selection->pages.reset();
+    pg::as<TargetScanState>(node)->in_range = false;
+    ExecScanReScan(&node->ss);
+  };
+  methods.ExplainCustomScan = [](CustomScanState* node, List* /*ancestors*/, ExplainState* output) {
+    if (node->ss.ps.instrument == nullptr) return;
+    pg::explainCount("Targets Read", pg::as<TargetScanState>(node)->selection->read, output);
+    pg::explainCount("Targets Skipped", pg::as<TargetScanState>(node)->selection->skipped, output);
+  };
+  return methods;
+}();
+
+Node* createState(CustomScan* /*plan*/) {
+  auto* state = static_cast<TargetScanState*>(palloc0(sizeof(TargetScanState)));
+  NodeSetTag(state, T_CustomScanState);
+  state->scan.methods = &kExecution;
+  return pg::as<Node>(state);
+}
+
+const CustomScanMethods kPlan{kScanName, createState};
+
+// The path's private list holds the last column in use, the steps and the values.
+Plan* createPlan(PlannerInfo* /*root*/, RelOptInfo* relation, CustomPath* path, List* outputs, List* filters,
+                 List* /*children*/) {
+  CustomScan* plan = makeNode(CustomScan);
+  plan->methods = &kPlan;
+  plan->flags = path->flags;
+  plan->scan.scanrelid = relation->relid;
+  plan->scan.plan.targetlist = outputs;
+  plan->scan.plan.qual = extract_actual_clauses(filters, false);
+  plan->custom_private = list_truncate(list_copy(path->custom_private), 2);
+  plan->custom_exprs = pg::as<List>(lthird(path->custom_private));
+  return &plan->scan.plan;
+}
+
+const CustomPathMethods kPath{kScanName, createPlan, nullptr};
+
+// None if the query reads a system column, which a copy of the values would lack.
+std::optional<int> lastColumnUsed(RelOptInfo* relation, List* filters) {
+  Bitmapset* used = nullptr;
+  pg::call(pull_varattnos, pg::as<Node>(pg::listOf(relation->reltarget->exprs, filters)), relation->relid,
+           &used);
+  int last = 0;
+  for (int member = -1; (member = bms_next_member(used, member)) >= 0;) {
+    const int column = member + FirstLowInvalidHeapAttributeNumber;
+    if (column < 0) return std::nullopt;
+    last = std::max<int>(last, column == 0 ? relation->max_attr : column);
+  }
+  return last;
+}
+
+void estimateCost(PlannerInfo* root, Path& path, Oid view, const partitions::Layout& layout,
+                  const TargetTests& tests) {
+  const RelOptInfo* relation = path.parent;
+  bool all_known = true;
+  const TargetSieve sieve(layout, tests, [&](int position, TargetSieve::Value& value) {
+    const auto* constant = pg::as<Const>(
+        pg::call(estimate_expression_value, root, pg::as<Node>(list_nth(tests.values, position))));
+    if (IsA(constant, Const) && !constant->constisnull) value = constant->constvalue;
+    all_known = all_known && IsA(constant, Const);
+    return IsA(constant, Const);
+  });
+  const auto targets = partitions::readStatistics(view, nullptr);
+  double pages = 0;
+  for (const partitions::PageRange& range : sieve.choose(targets, partitions::fileOf(view)).pages)
+    pages += 1.0 + range.last - range.first;
+  const double share =
+      std::min(pages / std::max<double>(relation->pages, 1), all_known ? 1.0 : kShareForUnknownValues);
+  pg::call(cost_seqscan, &path, root, path.parent, nullptr);
+  // Even where it seems to skip nothing it is preferred to a plain scan, since a later execution may.
+  path.total_cost = path.startup_cost + (path.total_cost - path.startup_cost) * (0.05 + 0.9 * share);
+}
+
+void offerPath(PlannerInfo* root, RelOptInfo* relation, Oid view) {
+  const auto declaration = catalog::readDeclaration(view);
+  if (!declaration || declaration->fields.partition_by.empty()) return;
+  if (pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relam != HEAP_TABLE_AM_OID) return;
+  const partitions::LayoutPtr layout = partitions::layoutOf(view);
+  List* filters = pg::call(extract_actual_clauses, relation->baserestrictinfo, false);
+  const TargetTests tests = targetTestsFor(*layout, filters, static_cast<int>(relation->relid));
+  const std::optional<int> last_column = lastColumnUsed(relation, filters);
+  if (!layout->partitioned() || tests.steps == NIL || !last_column) return;
+
+  auto* path = KEPT_NODE(CustomPath);
+  path->methods = &kPath;
+  path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+  path->custom_private = pg::listOf(pg::call(makeInteger, *last_column), tests.steps, tests.values);
+  path->path.pathtype = T_CustomScan;
+  path->path.parent = relation;
+  path->path.pathtarget = relation->reltarget;
+  estimateCost(root, path->path, view, *layout, tests);
+  pg::call(add_path, relation, &path->path);
+}
+
+set_rel_pathlist_hook_type next_pathlist_hook = nullptr;
+bool skipping_enabled = true;
+
+// Maintenance, which runs as a restricted operation, may read rows whose statistics are yet to be written.
+void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* entry) {
+  if (next_pathlist_hook != nullptr) next_pathlist_hook(root, relation, index, entry);
+  if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_MATVIEW ||
+      relation->baserestrictinfo == NIL)
+    return;
+  if (!skipping_enabled || entry->tablesample != nullptr || relation->lateral_relids != nullptr ||
+      IS_DUMMY_REL(relation))
+    return;
+  if (!InSecurityRestrictedOperation() && !IsInParallelMode())
+    pg::entry([&] { offerPath(root, relation, entry->relid); });
+}
+
+}  // namespace
+
+void installTargetScan() {
+  pg::call(DefineCustomBoolVariable, "kept.enable_skipping",
+           "Lets a query skip the targets of a kept view that its filters rule out.", nullptr,
+           &skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
+  pg::call(RegisterCustomScanMethods, &kPlan);
+  next_pathlist_hook = std::exchange(set_rel_pathlist_hook, addPaths);
+}
+
+}  // namespace kept::planner

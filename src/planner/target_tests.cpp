@@ -1,0 +1,233 @@
+#include "planner/target_tests.hpp"
+
+#include "catalog/options.hpp"
+#include "query/make.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/nbtree.h"
+#include "optimizer/clauses.h"
+#include "utils/array.h"
+}
+
+namespace kept::planner {
+namespace {
+
+using partitions::Layout;
+using partitions::ResolvedField;
+
+enum TestKind { kAllOf, kAnyOf, kIsNull, kIsNotNull, kCompares, kComparesToAny };
+
+// A step is a list of integers: its kind, and then its number of parts, or the rest of these.
+enum StepItem { kKind, kFieldOrParts, kStrategy, kComparison, kValuePosition };
+
+List* stepOf(std::initializer_list<int> items) {
+  List* step = NIL;
+  for (const int item : items) pg::appendInt(step, item);
+  return pg::listOf(step);
+}
+
+const Node* withoutRelabeling(const void* expression) {
+  const auto* node = pg::as<Node>(expression);
+  while (IsA(node, RelabelType)) node = pg::as<Node>(pg::as<RelabelType>(node)->arg);
+  return node;
+}
+
+// Each function gives the steps for a filter, or none if it cannot be refuted.
+class TestFinder {
+ public:
+  TestFinder(const Layout& layout, int relation) : layout_(layout), relation_(relation) {}
+
+  List* combined(TestKind kind, const List* filters) {
+    List* steps = NIL;
+    int parts = 0;
+    for (auto* filter : pg::each<Node>(filters)) {
+      const List* part = stepsFor(filter);
+      if (part == NIL && kind == kAnyOf) return NIL;
+      parts += part != NIL ? 1 : 0;
+      steps = pg::call(list_concat, steps, part);
+    }
+    return parts == 0 ? NIL : pg::call(list_concat, stepOf({kind, parts}), steps);
+  }
+
+  List* values = NIL;
+
+ private:
+  List* stepsFor(Node* filter) {
+    pg::checkStackDepth();
+    if (is_andclause(filter) || is_orclause(filter))
+      return combined(is_andclause(filter) ? kAllOf : kAnyOf, pg::as<BoolExpr>(filter)->args);
+    if (const auto* test = pg::as<NullTest>(filter); IsA(filter, NullTest) && !test->argisrow) {
+      return forFields(test->arg, [&](const ResolvedField& field) {
+        return stepOf({test->nulltesttype == IS_NULL ? kIsNull : kIsNotNull, field.field.id});
+      });
+    }
+    if (const auto* any = pg::as<ScalarArrayOpExpr>(filter); IsA(filter, ScalarArrayOpExpr) && any->useOr)
+      return comparison(kComparesToAny, any->opno, any->inputcollid, linitial(any->args), lsecond(any->args));
+    if (const auto* op = pg::as<OpExpr>(filter); IsA(filter, OpExpr) && list_length(op->args) == 2) {
+      List* steps = comparison(kCompares, op->opno, op->inputcollid, linitial(op->args), lsecond(op->args));
+      if (steps == NIL)
+        steps = comparison(kCompares, pg::call(get_commutator, op->opno), op->inputcollid, lsecond(op->args),
+                           linitial(op->args));
+      if (steps != NIL) return steps;
+    }
+    const bool negated = is_notclause(filter);
+    return comparison(kCompares, pg::call(lookup_type_cache, BOOLOID, TYPECACHE_EQ_OPR)->eq_opr, InvalidOid,
+                      negated ? pg::as<Node>(get_notclausearg(filter)) : filter,
+                      pg::call(makeBoolConst, !negated, false));
+  }
+
+  // Several fields may have the same expression, under different collations.
+  List* forFields(const void* operand, FunctionRef<List*(const ResolvedField&)> test) const {
+    List* steps = NIL;
+    for (const ResolvedField& field : layout_.fields) {
+      Node* expression = pg::copy(withoutRelabeling(field.expression));
+      pg::call(ChangeVarNodes, expression, 1, relation_, 0);
+      if (pg::call(equal, expression, withoutRelabeling(operand)))
+        steps = pg::call(list_concat, steps, test(field));
+    }
+    return steps == NIL ? NIL : pg::call(list_concat, stepOf({kAllOf, list_length(steps)}), steps);
+  }
+
+  List* comparison(TestKind kind, Oid op, Oid collation, const void* operand, void* value) {
+    auto* other = pg::as<Node>(value);
+    if (!OidIsValid(op) || pg::call(contain_var_clause, other) ||
+        pg::call(contain_volatile_functions, other) || pg::call(contain_subplans, other)) {
+      return NIL;
+    }
+    return forFields(operand, [&](const ResolvedField& field) -> List* {
+      const Oid family =
+          pg::call(lookup_type_cache, pg::call(getBaseType, field.type.type), TYPECACHE_BTREE_OPFAMILY)
+              ->btree_opf;
+      if (!field.order.exists() || !pg::call(op_in_opfamily, op, family)) return NIL;
+      int strategy = 0;
+      Oid left = InvalidOid;
+      Oid right = InvalidOid;
+      pg::call(get_op_opfamily_properties, op, family, false, &strategy, &left, &right);
+      const Oid function = pg::call(get_opfamily_proc, family, left, right, BTORDER_PROC);
+      if (!OidIsValid(function) || (field.order.hasSortKeys() && right != TEXTOID) ||
+          !agree(collation, field.type.collation, strategy))
+        return NIL;
+      pg::append(values, other);
+      return stepOf({kind, field.field.id, strategy, static_cast<int>(function), list_length(values) - 1});
+    });
+  }
+
+  // Under all deterministic collations the same strings are equal.
+  static bool agree(Oid filter, Oid field, int strategy) {
+    return filter == field || (strategy == BTEqualStrategyNumber && OidIsValid(filter) && OidIsValid(field) &&
+                               pg::call(get_collation_isdeterministic, filter) &&
+                               pg::call(get_collation_isdeterministic, field));
+  }
+
+  const Layout& layout_;
+  int relation_;
+};
+
+std::vector<Datum> elementsOf(Datum array_value) {
+  Datum* elements = nullptr;
+  bool* nulls = nullptr;
+  int count = 0;
+  pg::guard([&] {
+    ArrayType* array = DatumGetArrayTypeP(array_value);
+    const TypeCacheEntry* type = lookup_type_cache(ARR_ELEMTYPE(array), 0);
+    deconstruct_array(array, type->type_id, type->typlen, type->typbyval, type->typalign, &elements, &nulls,
+                      &count);
+  });
+  std::vector<Datum> present;
+  for (int i = 0; i < count; ++i) {
+    if (!nulls[i]) present.push_back(elements[i]);
+  }
+  return present;
+}
+
+}  // namespace
+
+TargetTests targetTestsFor(const Layout& layout, List* filters, int relation) {
+  TestFinder finder(layout, relation);
+  List* steps = finder.combined(kAllOf, filters);
+  return {steps, finder.values};
+}
+
+TargetSieve::TargetSieve(const Layout& layout, const TargetTests& tests,
+                         FunctionRef<bool(int, Value&)> valueAt) {
+  int step = 0;
+  root_ = read(layout, tests, step, valueAt);
+}
+
+TargetSieve::Test TargetSieve::read(const Layout& layout, const TargetTests& tests, int& step,
+                                    FunctionRef<bool(int, Value&)> valueAt) {
+  const auto* items = pg::as<List>(list_nth(tests.steps, step++));
+  Test test{list_nth_int(items, kKind)};
+  if (test.kind == kAllOf || test.kind == kAnyOf) {
+    for (int i = 0; i < list_nth_int(items, kFieldOrParts); ++i)
+      test.parts.push_back(read(layout, tests, step, valueAt));
+    return test;
+  }
+  const auto field = std::ranges::find(layout.fields, list_nth_int(items, kFieldOrParts),
+                                       [](const ResolvedField& each) { return each.field.id; });
+  // The filter follows the session's settings, and the bounds followed the view's.
+  if (field == layout.fields.end() ||
+      (field->reads_settings && layout.settings != catalog::currentSettings()))
+    return test;
+  Value value;
+  const bool compares = test.kind == kCompares || test.kind == kComparesToAny;
+  if (compares && !valueAt(list_nth_int(items, kValuePosition), value)) return test;
+  test.field = &*field;
+  if (!value) return test;
+  test.strategy = list_nth_int(items, kStrategy);
+  test.comparison = pg::allocate<FmgrInfo>();
+  pg::call(fmgr_info, static_cast<Oid>(list_nth_int(items, kComparison)), test.comparison);
+  for (const Datum operand : test.kind == kCompares ? std::vector{*value} : elementsOf(*value))
+    test.operands.push_back({operand, field->order.hasSortKeys() ? field->order.sortKey(operand) : ""});
+  return test;
+}
+
+// Whether the lower (-1) or upper (1) bound leaves room for a value that passes.
+bool TargetSieve::mayReach(const Test& test, const partitions::Bound& bound, const Operand& operand,
+                           int side) {
+  const partitions::Order& order = test.field->order;
+  if (!order.limits(bound)) return true;
+  const int place =
+      order.hasSortKeys()
+          ? bound.sort_key.compare(operand.sort_key)
+          : DatumGetInt32(pg::call(FunctionCall2Coll, test.comparison, test.field->type.collation,
+                                   order.valueOf(bound), operand.value));
+  if (place != 0) return (place < 0) == (side < 0);
+  return order.hasSortKeys() ||
+         (test.strategy != BTLessStrategyNumber && test.strategy != BTGreaterStrategyNumber);
+}
+
+bool TargetSieve::mayPass(const Test& test, const partitions::TargetStatistics& target) {
+  const auto partMayPass = [&](const Test& part) { return mayPass(part, target); };
+  if (test.kind == kAllOf) return std::ranges::all_of(test.parts, partMayPass);
+  if (test.kind == kAnyOf) return std::ranges::any_of(test.parts, partMayPass);
+  const partitions::FieldStatistics* field = test.field != nullptr ? target.of(*test.field) : nullptr;
+  if (field == nullptr) return true;
+  if (test.kind == kIsNull) return field->nulls > 0;
+  if (field->nulls == target.rows) return false;
+  return test.kind == kIsNotNull || std::ranges::any_of(test.operands, [&](const Operand& operand) {
+           return (test.strategy > BTEqualStrategyNumber || mayReach(test, field->lower, operand, -1)) &&
+                  (test.strategy < BTEqualStrategyNumber || mayReach(test, field->upper, operand, 1));
+         });
+}
+
+TargetSieve::Choice TargetSieve::choose(const std::map<std::string, partitions::TargetStatistics>& targets,
+                                        Oid file) const {
+  const auto head = targets.find(partitions::kOnlyTarget);
+  const bool usable = head != targets.end() && head->second.rows == 0 && head->second.file == file;
+  Choice choice;
+  if (!usable) choice.pages.push_back({0, MaxBlockNumber});
+  for (const auto& [name, target] : targets) {
+    pg::checkForInterrupts();
+    if (target.rows == 0) continue;
+    const bool read = !usable || mayPass(root_, target);
+    ++(read ? choice.read : choice.skipped);
+    if (read) choice.pages.insert(choice.pages.end(), target.pages.begin(), target.pages.end());
+  }
+  partitions::compact(choice.pages, choice.pages.size());
+  return choice;
+}
+
+}  // namespace kept::planner
