@@ -1,0 +1,187 @@
+#include "feed/decoder.hpp"
+
+#include "feed/slot.hpp"
+#include "pg/handles.hpp"
+#include "pg/replication.hpp"
+#include "store/memory_budget.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "catalog/catalog.h"
+#include "replication/decode.h"
+#include "replication/logical.h"
+#include "replication/origin.h"
+#include "storage/procarray.h"
+#include "storage/sinval.h"
+
+PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks);  // NOLINT(bugprone-reserved-identifier)
+}
+
+namespace kept::feed {
+namespace {
+
+Collector* collector = nullptr;  // none if someone else decodes with our plugin: they get nothing
+bool reached_flush = false;
+bool resetting = false;
+
+template <class Body>
+void collect(Body body) {
+  if (collector != nullptr) pg::entry(body);
+}
+
+void onChange(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, Relation relation, ReorderBufferChange* change) {
+  if (!IsCatalogRelation(relation)) collect([&] { collector->change(transaction->xid, relation, *change); });
+}
+
+void onTruncate(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, int count, Relation* relations, ReorderBufferChange* change) {
+  collect([&] {
+    for (int i = 0; i < count; ++i) collector->truncate(transaction->xid, relations[i], change->lsn);
+  });
+}
+
+void onCommit(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, XLogRecPtr lsn) {
+  collect([&] { collector->commit(transaction->xid, lsn, transaction->xact_time.commit_time, rbtxn_has_catalog_changes(transaction)); });
+}
+
+// All that a transaction logs between a savepoint's first record and its rollback is rolled back.
+void onAbort(LogicalDecodingContext* /*context*/, ReorderBufferTXN* aborted, XLogRecPtr lsn) {
+  collect([&] {
+    if (aborted->toptxn == nullptr) return collector->abort(aborted->xid);
+    collector->undo(aborted->toptxn->xid, aborted->first_lsn, lsn);
+  });
+}
+
+// The flushed WAL can end inside a record, and waiting for the rest could take any time.
+int readFlushedPage(XLogReaderState* reader, XLogRecPtr page, int wanted, XLogRecPtr record, char* buffer) {
+  reached_flush = page + wanted > GetFlushRecPtr(nullptr);
+  return reached_flush ? -1 : read_local_xlog_page(reader, page, wanted, record, buffer);
+}
+
+XLogReaderRoutine readerOf(XLogPageReadCB read_page) { return {read_page, wal_segment_open, wal_segment_close}; }
+
+// Recent servers load only the plugins that a setting lists. Ours is added for this process alone.
+void allowPlugin() {
+  if (pg::call(GetConfigOption, "output_plugin_libraries", true, false) != nullptr)
+    pg::call(SetConfigOption, "output_plugin_libraries", kPlugin, PGC_SIGHUP, PGC_S_OVERRIDE);
+}
+
+void resetCaches() {
+  resetting = true;
+  pg::call(InvalidateSystemCaches);
+  resetting = false;
+}
+
+}  // namespace
+
+Lsn flushedPosition() { return GetFlushRecPtr(nullptr); }
+
+// The insert position skips the header of a page that no record has reached, and cannot be flushed.
+Lsn insertPosition() {
+  const Lsn position = GetXLogInsertRecPtr();
+  if (XLogSegmentOffset(position, wal_segment_size) == SizeOfXLogLongPHD) return position - SizeOfXLogLongPHD;
+  return position % XLOG_BLCKSZ == SizeOfXLogShortPHD ? position - SizeOfXLogShortPHD : position;
+}
+
+Lsn flushAll() {
+  pg::call(XLogFlush, insertPosition());
+  return flushedPosition();
+}
+
+Version Decoder::createSlot(const std::string& name) {
+  allowPlugin();
+  pg::call(CheckLogicalDecodingRequirements);
+  pg::createEphemeralSlot(name);
+  XLogReaderRoutine reader = readerOf(read_local_xlog_page);
+  pg::guard([&] {
+    InvalidateCatalogSnapshot();  // the wait can be long, and must not hold back vacuum
+    LogicalDecodingContext* context = CreateInitDecodingContext(kPlugin, NIL, false, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
+    DecodingContextFindStartpoint(context);
+    FreeDecodingContext(context);
+    ReplicationSlotPersist();
+    ReplicationSlotRelease();
+  });
+  // A transaction may be logged before the slot's start and not yet be visible.
+  const Version unsure = Version::of(pg::call(GetTransactionSnapshot));
+  std::vector<FullXid> running = unsure.running;
+  for (FullXid xid = unsure.xmax, next = U64FromFullTransactionId(ReadNextFullTransactionId()); xid < next; ++xid) running.push_back(xid);
+  for (const FullXid xid : running) {
+    if (TransactionIdIsNormal(static_cast<TransactionId>(xid))) pg::call(XactLockTableWait, static_cast<TransactionId>(xid), nullptr, nullptr, XLTW_None);
+  }
+  return Version::of(pg::call(GetTransactionSnapshot));
+}
+
+Decoder::Decoder(const std::string& slot, Collector& into) : catalog_changes_until_(insertPosition()) {
+  allowPlugin();
+  pg::call(CheckLogicalDecodingRequirements);
+  pg::acquireSlot(slot);
+  collector = &into;
+  const pg::InContext in_decoder(memory_);
+  XLogReaderRoutine reader = readerOf(readFlushedPage);
+  context_ = pg::call(CreateDecodingContext, InvalidXLogRecPtr, NIL, false, &reader, nullptr, nullptr, nullptr);
+  pg::call(XLogBeginRead, context_->reader, MyReplicationSlot->data.restart_lsn);
+}
+
+Lsn Decoder::position() const { return context_->reader->EndRecPtr; }
+
+bool Decoder::resettingCaches() { return resetting; }
+
+bool Decoder::catalogMayHaveChanged() {
+  if (std::exchange(invalidations_, SharedInvalidMessageCounter) != SharedInvalidMessageCounter) catalog_changes_until_ = insertPosition() + 1;
+  return position() < catalog_changes_until_;
+}
+
+// Decoding fills the caches with the catalog as it was, and maintenance with the catalog as it is.
+// They can share them only while the two are the same.
+void Decoder::decodeTo(Lsn end) {
+  if (position() >= end) return;
+  const bool differs = catalogMayHaveChanged();
+  if (differs) resetCaches();
+  readRecords(end);
+  if (catalogMayHaveChanged() || differs) resetCaches();
+}
+
+void Decoder::readRecords(Lsn end) {
+  // A large transaction is streamed from this size on, which is far cheaper than PostgreSQL's spilling.
+  logical_decoding_work_mem = store::operatorBudgetKb();
+  const pg::InContext in_decoding(context_->context);
+  ResourceOwner owner = CurrentResourceOwner;
+  XLogReaderState* reader = context_->reader;
+  pg::guard([&] {
+    while (reader->EndRecPtr < end) {
+      CHECK_FOR_INTERRUPTS();
+      const Lsn next = reader->EndRecPtr;
+      char* problem = nullptr;
+      if (XLogReadRecord(reader, &problem) == nullptr) {
+        if (!reached_flush) elog(ERROR, "could not read the WAL: %s", problem != nullptr ? problem : "no record");
+        XLogBeginRead(reader, next);
+        break;
+      }
+      LogicalDecodingProcessRecord(context_, reader);
+      // Replaying a transaction leaves these two at the enclosing transaction's.
+      CurrentResourceOwner = owner;
+      MemoryContextSwitchTo(context_->context);
+    }
+  });
+}
+
+void Decoder::confirm(Lsn position) const {
+  if (position <= context_->slot->data.confirmed_flush) return;
+  pg::call(LogicalConfirmReceivedLocation, position);
+  pg::call(ReplicationSlotMarkDirty);
+}
+
+}  // namespace kept::feed
+
+void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugprone-reserved-identifier)
+  using namespace kept::feed;  // NOLINT(google-build-using-namespace)
+  const auto nothing = [](LogicalDecodingContext* /*context*/, ReorderBufferTXN* /*transaction*/) {};
+  callbacks->begin_cb = callbacks->stream_start_cb = callbacks->stream_stop_cb = nothing;
+  callbacks->change_cb = callbacks->stream_change_cb = onChange;
+  callbacks->truncate_cb = callbacks->stream_truncate_cb = onTruncate;
+  callbacks->commit_cb = callbacks->stream_commit_cb = onCommit;
+  callbacks->stream_abort_cb = onAbort;
+  callbacks->filter_by_origin_cb = [](LogicalDecodingContext* /*context*/, RepOriginId origin) { return origin == DoNotReplicateId; };
+}

@@ -1,0 +1,31 @@
+// The workers' replication slots.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pg/fwd.hpp"
+
+namespace kept::feed {
+
+inline constexpr const char* kPlugin = "pg_kept";
+
+struct SlotState {
+  std::string name;
+  Oid database;
+  int holder;  // a pid, or 0
+  bool invalidated;
+  Lsn restart;
+  Lsn confirmed;
+};
+
+std::string slotName(Oid database, const std::string& worker);
+std::vector<SlotState> ourSlots();
+std::optional<SlotState> findSlot(const std::string& name);
+bool hasFreeSlot();
+
+// Also when this process holds it, or when it is not there.
+void dropSlot(const std::string& name);
+
+}  // namespace kept::feed

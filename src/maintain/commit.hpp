@@ -1,0 +1,17 @@
+// What happens at the end of every transaction: the workers that it concerns are woken.
+#pragma once
+
+namespace kept::maintain {
+
+extern bool synchronous_commit_on;
+extern int synchronous_commit_timeout_ms;
+
+void installCommitHooks();
+
+// Each is about the present transaction.
+void pokeWorkerAtCommit();        // it changed which views there are
+void lookForDatabasesAtCommit();  // it made a database
+void noteUnknownWrites();         // it committed a prepared transaction
+void keepCommitQuiet();           // it is a worker's, and wrote nothing that another must decode
+
+}  // namespace kept::maintain

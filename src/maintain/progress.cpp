@@ -1,0 +1,166 @@
+#include "maintain/progress.hpp"
+
+#include <array>
+
+#include "catalog/ledger.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "common/hashfn.h"
+#include "utils/array.h"
+}
+
+namespace kept::maintain {
+namespace {
+
+using catalog::Ledger;
+using catalog::LedgerRow;
+
+constexpr const char* kViews = "view_ledger";
+constexpr const char* kWorkers = "worker_ledger";
+
+// Writer and Reader go through a row's columns in order. Each number is an int8, and each list an int8[].
+class Writer {
+ public:
+  explicit Writer(Oid key) : row{ObjectIdGetDatum(key)} {}
+
+  template <class Number>
+  void operator()(const Number& number) {
+    row.emplace_back(Int64GetDatum(static_cast<std::int64_t>(number)));
+  }
+  void operator()(const std::string& text) { row.push_back(text.empty() ? std::nullopt : std::optional(catalog::textDatum(text))); }
+  void operator()(const std::vector<Oid>& list) { numbers({list.begin(), list.end()}); }
+  void operator()(const feed::VersionPtr& version) { numbers(version ? version->numbers() : std::vector<std::int64_t>()); }
+
+  LedgerRow row;
+
+ private:
+  void numbers(const std::vector<std::int64_t>& list) {
+    std::vector<Datum> items(list.begin(), list.end());
+    row.emplace_back(PointerGetDatum(pg::call(construct_array, items.data(), static_cast<int>(items.size()), INT8OID, 8, true, TYPALIGN_DOUBLE)));
+  }
+};
+
+class Reader {
+ public:
+  explicit Reader(const LedgerRow& row) : row_(row) {}
+
+  template <class Number>
+  void operator()(Number& number) {
+    number = static_cast<Number>(DatumGetInt64(next().value_or(0)));
+  }
+  void operator()(std::string& text) { text = catalog::textOf(next()); }
+  void operator()(std::vector<Oid>& list) {
+    for (const std::int64_t number : numbers()) list.push_back(static_cast<Oid>(number));
+  }
+  void operator()(feed::VersionPtr& version) {
+    if (const auto list = numbers(); !list.empty()) version = std::make_shared<feed::Version>(feed::Version::from(list));
+  }
+
+ private:
+  const std::optional<Datum>& next() { return row_.at(++column_); }
+
+  std::vector<std::int64_t> numbers() {
+    const Datum value = next().value_or(0);
+    ArrayType* array = pg::guard([&] { return DatumGetArrayTypeP(value); });
+    const auto* first = reinterpret_cast<const std::int64_t*>(ARR_DATA_PTR(array));
+    return {first, first + (ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0])};
+  }
+
+  const LedgerRow& row_;
+  std::size_t column_ = 0;
+};
+
+template <class Visit, class... Fields>
+void visitAll(Visit& visit, Fields&... fields) {
+  (visit(fields), ...);
+}
+
+template <class Visit>
+void columnsOf(Progress& row, Visit& visit) {
+  visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail, row.error.hint, row.rows, row.batches,
+           row.recomputes, row.last_refreshed, row.recompute_time, row.incremental, row.stateless, row.version, row.lsn, row.clock, row.epoch,
+           row.signature, row.leaves, row.whole_row_tables, row.hidden_write);
+}
+
+template <class Visit>
+void columnsOf(Checkpoint& row, Visit& visit) {
+  visitAll(visit, row.saved_by, row.worker, row.system, row.timeline, row.epoch, row.version, row.lsn, row.clock, row.confirmed, row.in_step, row.covered);
+}
+
+template <class Row>
+Row decode(const LedgerRow& stored) {
+  Row row;
+  Reader reader(stored);
+  columnsOf(row, reader);
+  return row;
+}
+
+template <class Row>
+void save(Ledger& ledger, Oid key, Row& row) {
+  row.saved_by = feed::currentXid();
+  Writer writer(key);
+  columnsOf(row, writer);
+  ledger.put(writer.row);
+}
+
+Oid keyOf(const std::string& worker) { return hash_bytes(reinterpret_cast<const unsigned char*>(worker.data()), static_cast<int>(worker.size())); }
+
+}  // namespace
+
+const char* nameOf(State state) { return std::array{"hydrating", "ready", "error", "paused", "unpopulated"}.at(static_cast<std::size_t>(state)); }
+
+std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
+  for (const LedgerRow& row : Ledger(kViews, snapshot).find(view)) return decode<Progress>(row);
+  return std::nullopt;
+}
+
+std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
+  std::map<Oid, Progress> all;
+  for (const LedgerRow& row : Ledger(kViews, snapshot).all()) all.emplace(DatumGetObjectId(row.front().value_or(0)), decode<Progress>(row));
+  return all;
+}
+
+void saveProgress(Oid view, Progress& progress) {
+  Ledger ledger(kViews);
+  const std::vector<LedgerRow> present = ledger.find(view);
+  if ((present.empty() ? 0 : present.front().at(1).value_or(0)) != progress.saved_by) {
+    pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
+  }
+  save(ledger, view, progress);
+}
+
+void announceProgress(Oid view, Progress& progress) {
+  progress.epoch = 0;
+  saveProgress(view, progress);
+  pg::call(CacheInvalidateRelcacheByRelid, view);
+  pg::call(CacheInvalidateRelcacheByRelid, catalog::ledgerOid(kViews));
+  pg::call(CommandCounterIncrement);
+}
+
+void eraseProgress(Oid view) {
+  if (OidIsValid(catalog::ledgerOid(kViews))) Ledger(kViews).erase(view);
+}
+
+bool Checkpoint::speaksFor(Oid view, const Progress& progress) const {
+  return progress.epoch == epoch && progress.saved_by < saved_by && std::ranges::count(in_step, view) > 0;
+}
+
+std::optional<Checkpoint> readCheckpoint(const std::string& worker, SnapshotData* snapshot) {
+  for (const LedgerRow& row : Ledger(kWorkers, snapshot).find(keyOf(worker))) {
+    if (auto checkpoint = decode<Checkpoint>(row); checkpoint.worker == worker) return checkpoint;
+  }
+  return std::nullopt;
+}
+
+void saveCheckpoint(Checkpoint& checkpoint) {
+  Ledger ledger(kWorkers);
+  save(ledger, keyOf(checkpoint.worker), checkpoint);
+}
+
+void eraseCheckpoint(const std::string& worker) {
+  if (OidIsValid(catalog::ledgerOid(kWorkers))) Ledger(kWorkers).erase(keyOf(worker));
+}
+
+}  // namespace kept::maintain

@@ -1,0 +1,84 @@
+#include "maintain/update.hpp"
+
+#include "pg/names.hpp"
+#include "store/state_relation.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+namespace {
+
+// Returns the number of rows that the view then has.
+std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference, delta::Producer rows) {
+  if (difference == nullptr) return store::ViewRows(program.view, program.format(), audience).fill(rows);
+  const store::Locator& locator = program.locator();
+  store::ViewRows view(program.view, program.format(), audience);
+  rows(*difference);
+  const std::int64_t before = view.retractAll(*difference);
+  return before + view.apply(*difference, locator);
+}
+
+}  // namespace
+
+bool canAdvance(Program& program, const Progress& progress) {
+  return program.circuit() != nullptr && !progress.stateless && progress.signature == program.signature().hash &&
+         program.states().size() == program.circuit()->states().size();
+}
+
+Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock, store::Audience audience) {
+  Update update;
+  {
+    Engine engine(program, &changes, clock);
+    update.change = std::static_pointer_cast<store::RowBag>(program.circuit()->advance(engine));
+    update.wrote = update.change || engine.touchedState();
+    progress.recomputes += engine.recomputed() ? 1 : 0;
+  }
+  progress.clock = clock.now;
+  if (!update.change) return update;
+  const store::Locator& locator = program.locator();
+  progress.rows += store::ViewRows(program.view, program.format(), audience).apply(*update.change, locator);
+  return update;
+}
+
+// The states hold subqueries' whole results, and computing those can fail on rows that the query
+// itself never gets to. So only an error of the query as written is the view's.
+Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
+  const Timestamp start = GetCurrentTimestamp();
+  Update update{nullptr, true};
+  const auto reset_difference = [&] { update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr; };
+  reset_difference();
+  if (rows == Rows::Present) program.locator();
+  if (!program.bindStates() || progress.signature != program.signature().hash) program.recreateStates();
+
+  std::optional<pg::Error> failure;
+  if (delta::Circuit* circuit = program.circuit()) {
+    failure = pg::trySubtransaction([&] {
+      Engine engine(program, nullptr, {now, now});
+      circuit->rebuildStates(engine);
+      progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) { circuit->readRows(engine, sink); });
+    });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+  }
+  if (program.circuit() == nullptr || failure) {
+    reset_difference();
+    progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) {
+      query::run(program.planWholeQuery(), {{}, now, now}, [&](delta::Row row, int /*columns*/) { sink(row, 1); });
+    });
+  }
+  if (failure && !progress.stateless) {
+    pg::log("materialized view " + pg::quotedRelationName(program.view) + " is recomputed on every change while a part of its query fails: " + failure->what());
+  }
+
+  progress.stateless = failure.has_value();
+  progress.incremental = !failure && program.recomputedParts().empty();
+  progress.signature = program.signature().hash;
+  progress.leaves = program.leaves();
+  progress.whole_row_tables = program.wholeRowTables();
+  progress.clock = now;
+  progress.recompute_time = GetCurrentTimestamp() - start;
+  if (update.change && update.change->size() == 0) update.change = nullptr;
+  return update;
+}
+
+}  // namespace kept::maintain

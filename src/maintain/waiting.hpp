@@ -1,0 +1,17 @@
+// Waiting for workers. A session draws a ticket, which a worker serves with a snapshot taken later.
+#pragma once
+
+#include <optional>
+
+#include "maintain/worker/shared.hpp"
+
+namespace kept::maintain {
+
+// Until the view, or with none every view, reflects all that was committed before. Raises on timeout,
+// and if this session is in the way. `checkpointed` also has the worker save its version.
+void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed = false);
+
+// After a commit that wrote these relations. It only ever warns.
+void awaitCommit(const Buckets& written, int timeout_ms);
+
+}  // namespace kept::maintain

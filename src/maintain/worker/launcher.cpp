@@ -1,0 +1,154 @@
+// Only a process in a database can tell whether it has kept views. So after a start or a promotion,
+// each database gets a worker in turn, which leaves at once if it finds none.
+#include "maintain/worker/launcher.hpp"
+
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "catalog/readers.hpp"
+#include "feed/decoder.hpp"
+#include "feed/slot.hpp"
+#include "maintain/worker/process.hpp"
+#include "maintain/worker/shared.hpp"
+#include "pg/handles.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+
+PGDLLEXPORT void kept_launcher_main(Datum argument);
+}
+
+namespace kept::maintain {
+
+int max_retained_wal_mb = 16 * 1024;
+
+namespace {
+
+// Whether each database takes connections.
+std::map<Oid, bool> listDatabases() {
+  std::map<Oid, bool> databases;
+  transact([&] {
+    const pg::OpenRelation catalog(DatabaseRelationId, AccessShareLock);
+    TableScanDesc scan = pg::call(table_beginscan_catalog, catalog.get(), 0, nullptr);
+    const pg::Finally end([&] { table_endscan(scan); });
+    while (HeapTuple row = pg::call(heap_getnext, scan, ForwardScanDirection)) {
+      auto* database = pg::as<FormData_pg_database>(GETSTRUCT(row));
+      if (!database_is_invalid_form(database)) databases[database->oid] = database->datallowconn;
+    }
+  });
+  return databases;
+}
+
+class Launcher {
+ public:
+  [[noreturn]] void run() {
+    askToLookForDatabases();
+    for (;;) {
+      if (takeRequestToLookForDatabases()) lookForDatabases();
+      limitRetainedWal();
+      visitNextDatabase();
+      bool waiting = !unvisited_.empty();
+      for (Station& station : stations()) waiting = !ensureProcess(station) || waiting;
+      sleepUntil(clockNow() + (waiting ? 100 * kMillisecond : kSecond));
+    }
+  }
+
+ private:
+  struct Attempt {
+    std::optional<Child> child{};
+    Timestamp not_before = 0;
+  };
+
+  void lookForDatabases() {
+    const std::map<Oid, bool> databases = listDatabases();
+    std::erase_if(known_, [&](Oid database) { return !databases.contains(database); });
+    for (const auto& [database, open] : databases) {
+      if (open && known_.insert(database).second) unvisited_.push_back(database);
+    }
+    for (const feed::SlotState& slot : feed::ourSlots()) {
+      if (known_.insert(slot.database).second) unvisited_.push_back(slot.database);
+    }
+  }
+
+  void visitNextDatabase() {
+    const auto starting = [](const Station& station) { return station.database != InvalidOid && station.phase <= Phase::NoProcess; };
+    if (unvisited_.empty() || std::ranges::count_if(stations(), starting) >= 2) return;
+    if (pokeWorker(unvisited_.back(), "") != nullptr) unvisited_.pop_back();
+  }
+
+  // Answers whether nothing is left to do for the station.
+  bool ensureProcess(Station& station) {
+    Attempt& attempt = attempts_[&station];
+    const Oid database = station.database;
+    if (database == InvalidOid) attempt.not_before = 0;
+    if (attempt.child && !attempt.child->running()) attempt.child.reset();
+    if (database == InvalidOid || station.pid != 0 || attempt.child) return true;
+    if (clockNow() < attempt.not_before) return false;
+    const bool exists = listDatabases().contains(database);
+    std::string name;
+    {
+      const SharedLock lock;
+      if (isSuspended(database)) return true;
+      name = station.name.data();
+      if (!exists) station.database = InvalidOid;
+    }
+    if (!exists) return true;
+    attempt.not_before = clockNow() + kSecond;
+    attempt.child = Child::start("kept_worker_main", "pg_kept worker", name.empty() ? "pg_kept worker" : "pg_kept worker " + name, &station - stations().data(), database);
+    if (!attempt.child && station.phase.exchange(Phase::NoProcess) != Phase::NoProcess) {
+      pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",
+                "Raise max_worker_processes."});
+    }
+    return attempt.child.has_value();
+  }
+
+  static void limitRetainedWal() {
+    const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
+    for (const feed::SlotState& slot : feed::ourSlots()) {
+      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() - slot.restart <= limit) continue;
+      const auto holds = [&](const Station& station) { return station.pid == slot.holder; };
+      if (slot.holder != 0 && std::ranges::none_of(stations(), holds)) continue;
+      pg::log("pg_kept gives up replication slot \"" + slot.name + "\", which retains more than kept.max_retained_wal; its views will be recomputed");
+      if (slot.holder != 0) kill(slot.holder, SIGTERM);
+      for (int i = 0; i < 100 && slot.holder != 0 && std::ranges::any_of(stations(), holds); ++i) sleepUntil(clockNow() + 10 * kMillisecond);
+      if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); })) pg::warn(failure->report());
+    }
+  }
+
+  std::set<Oid> known_;
+  std::vector<Oid> unvisited_;
+  std::map<const Station*, Attempt> attempts_;
+};
+
+}  // namespace
+
+void registerLauncher() {
+  BackgroundWorker launcher{};
+  launcher.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  launcher.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  launcher.bgw_restart_time = 1;
+  strlcpy(launcher.bgw_library_name, "pg_kept", sizeof(launcher.bgw_library_name));
+  strlcpy(launcher.bgw_function_name, "kept_launcher_main", sizeof(launcher.bgw_function_name));
+  strlcpy(launcher.bgw_name, "pg_kept launcher", sizeof(launcher.bgw_name));
+  strlcpy(launcher.bgw_type, "pg_kept launcher", sizeof(launcher.bgw_type));
+  if (!IsBinaryUpgrade) pg::call(RegisterBackgroundWorker, &launcher);
+}
+
+}  // namespace kept::maintain
+
+void kept_launcher_main(Datum /*argument*/) {
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+  BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
+  SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+  kept::maintain::setLauncher(MyLatch);
+  kept::pg::entry([] { kept::maintain::Launcher().run(); });
+}

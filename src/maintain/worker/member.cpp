@@ -1,0 +1,37 @@
+#include "maintain/worker/member.hpp"
+
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+
+bool Member::tryLock(int view_mode) {
+  const auto lock = [&](Oid relation, int mode) {
+    if (pg::call(ConditionalLockRelationOid, relation, mode)) return true;
+    blocked_on = relation;
+    lock_mode = mode;
+    return false;
+  };
+  blocked_on = InvalidOid;
+  if (!lock(view, view_mode)) return false;
+  if (!std::ranges::all_of(program ? program->relations() : progress.leaves, [&](Oid relation) { return lock(relation, AccessShareLock); })) return false;
+  return !program || std::ranges::all_of(program->states(), [&](Oid state) { return lock(state, view_mode); });
+}
+
+bool Member::fail(const pg::Error& error) {
+  Progress failure = progress;
+  failure.state = State::Error;
+  failure.error = error.report();
+  failure.version = nullptr;
+  if (failed() && failure.error.code == progress.error.code && failure.error.message == progress.error.message) return true;
+  const auto problem = tryTransact([&] {
+    pg::call(LockRelationOid, view, RowExclusiveLock);
+    announceProgress(view, failure);
+    pg::log("materialized view " + pg::quotedRelationName(view) + " is in error: " + error.what());
+  });
+  if (!problem) progress = failure;
+  return !problem;
+}
+
+}  // namespace kept::maintain

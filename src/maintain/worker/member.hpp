@@ -1,0 +1,67 @@
+// A view, as its worker knows it.
+#pragma once
+
+#include "maintain/program.hpp"
+#include "maintain/progress.hpp"
+#include "maintain/worker/process.hpp"
+#include "maintain/worker/shared.hpp"
+
+namespace kept::maintain {
+
+// What a round does with a view.
+enum class Turn {
+  Idle,   // nothing concerns it, so it is at the round's version as it stands
+  Apply,  // it is brought to the round's version
+  Hold,   // it stays at its own version, and the backlog keeps what it misses
+  Park,   // it is not maintained for now, and nothing is kept for it
+};
+
+struct Member {
+  explicit Member(Oid view) : view(view) {}
+
+  const Oid view;
+  catalog::Declaration declaration;
+  Progress progress;                 // as last saved
+  std::unique_ptr<Program> program;  // null until it is loaded, and while it cannot be
+  bool stale = true;                 // the program must be loaded anew
+  std::vector<Member*> upstream;     // the worker's views that it reads
+  bool has_dependents = false;
+  Buckets buckets;
+
+  // The rows' version may be ahead of the saved one, over changes that made no difference.
+  feed::VersionPtr version;
+  Lsn lsn = 0;
+  Timestamp clock = 0;
+  bool unsaved = false;   // some of those changes were to its sources
+  bool admitted = false;  // the backlog was found to cover the version, or else:
+  bool must_recompute = false;
+
+  Turn turn = Turn::Hold;
+  Timestamp behind_since = 0;   // of the oldest change that it is known to miss
+  Timestamp blocked_since = 0;  // of its first failure to get a lock
+  Timestamp not_before = 0;
+  Oid blocked_on = 0;
+  int lock_mode = 0;
+  bool urged = false;
+  Ticket served = 0;
+
+  bool keys_due = false;   // a review of its keys has something to do
+  bool keys_hold = false;  // and forbids writes meanwhile
+
+  bool slow = false;  // to recompute, so that a process of its own should
+  bool wants_rebuilder = false;
+  std::optional<Child> rebuilder;
+  Ticket rebuilder_ticket = 0;
+
+  [[nodiscard]] const std::vector<Oid>& leaves() const { return program ? program->leaves() : progress.leaves; }
+  [[nodiscard]] bool resting() const { return progress.state == State::Paused || progress.state == State::Unpopulated; }
+  [[nodiscard]] bool failed() const { return progress.state == State::Error; }
+  [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
+
+  // Locks the view and all that it reads, or notes what is in the way. It never waits.
+  bool tryLock(int view_mode);
+  // Saves the error as the view's, in a transaction of its own. Answers whether it could.
+  bool fail(const pg::Error& error);
+};
+
+}  // namespace kept::maintain

@@ -1,0 +1,114 @@
+#include "maintain/worker/process.hpp"
+
+#include "pg/handles.hpp"
+#include "store/memory_budget.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+}
+
+namespace kept::maintain {
+namespace {
+
+void override(const char* name, const std::string& value) {
+  if (pg::call(GetConfigOption, name, true, false) != nullptr) pg::call(SetConfigOption, name, value.c_str(), PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+// Whatever the server, the database or its owner has set.
+void overrideSettings() {
+  for (const auto& [name, value] : pg::Settings{{"search_path", "pg_catalog, pg_temp"},
+                                                {"default_transaction_isolation", "read committed"},
+                                                {"default_transaction_read_only", "off"},
+                                                {"default_tablespace", ""},
+                                                {"synchronous_commit", "off"},
+                                                {"row_security", "on"},
+                                                {"transaction_timeout", "0"},
+                                                {"lock_timeout", "10ms"},
+                                                {"jit", "off"},
+                                                {"hash_mem_multiplier", "2"},
+                                                {"work_mem", std::to_string(store::operatorBudgetKb())},
+                                                {"maintenance_work_mem", std::to_string(4 * store::operatorBudgetKb())}}) {
+    override(name.c_str(), value);
+  }
+}
+
+}  // namespace
+
+Timestamp clockNow() { return GetCurrentTimestamp(); }
+
+Child::Child(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
+
+std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title, Datum argument, Oid database) {
+  BackgroundWorker worker{};
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  worker.bgw_main_arg = argument;
+  worker.bgw_notify_pid = MyProcPid;
+  strlcpy(worker.bgw_library_name, "pg_kept", sizeof(worker.bgw_library_name));
+  strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
+  strlcpy(worker.bgw_type, type.c_str(), sizeof(worker.bgw_type));
+  strlcpy(worker.bgw_name, title.c_str(), sizeof(worker.bgw_name));
+  std::memcpy(worker.bgw_extra, &database, sizeof(database));
+  BackgroundWorkerHandle* handle = nullptr;
+  const pg::InContext lasting(TopMemoryContext);
+  return pg::call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle)) : std::nullopt;
+}
+
+bool Child::running() const {
+  pid_t pid = 0;
+  return pg::call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
+}
+
+void connectChild() {
+  Oid database = InvalidOid;
+  std::memcpy(&database, MyBgworkerEntry->bgw_extra, sizeof(database));
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+  pg::call(BackgroundWorkerInitializeConnectionByOid, database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+  pg::call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
+  overrideSettings();
+}
+
+void sleepUntil(Timestamp deadline) {
+  const long milliseconds = TimestampDifferenceMilliseconds(clockNow(), deadline);
+  if (milliseconds > 0) pg::call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds, PG_WAIT_EXTENSION);
+  ResetLatch(MyLatch);
+  QueryCancelPending = 0;  // there is nothing to cancel
+  pg::checkForInterrupts();
+  if (ConfigReloadPending == 0) return;
+  ConfigReloadPending = 0;
+  pg::call(ProcessConfigFile, PGC_SIGHUP);
+  if (OidIsValid(MyDatabaseId)) overrideSettings();
+}
+
+void reportActivity(const std::string& what) {
+  SetCurrentStatementStartTimestamp();
+  pg::call(pgstat_report_activity, what.empty() ? STATE_IDLE : STATE_RUNNING, what.empty() ? nullptr : what.c_str());
+  if (what.empty()) pg::call(pgstat_report_stat, false);
+}
+
+std::optional<pg::Error> tryTransact(FunctionRef<void()> body) {
+  return pg::tryTransaction([&] {
+    const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
+    body();
+  });
+}
+
+void transact(FunctionRef<void()> body) {
+  if (auto error = tryTransact(body)) throw pg::Error(*std::move(error));
+}
+
+LockPatience::LockPatience(int milliseconds) : previous_(std::exchange(LockTimeout, milliseconds)) {}
+
+LockPatience::~LockPatience() { LockTimeout = previous_; }
+
+}  // namespace kept::maintain

@@ -1,0 +1,52 @@
+// What the extension's background processes have in common.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "pg/error.hpp"
+
+struct BackgroundWorkerHandle;
+
+namespace kept::maintain {
+
+inline constexpr Timestamp kMillisecond = 1000;
+inline constexpr Timestamp kSecond = 1000 * kMillisecond;
+Timestamp clockNow();
+
+// A process that this one started. It sets this one's latch when it starts and when it ends.
+class Child {
+ public:
+  // Nothing if the server has no process to spare. `entry` names an exported function.
+  static std::optional<Child> start(const char* entry, const std::string& type, const std::string& title, Datum argument, Oid database);
+  [[nodiscard]] bool running() const;
+
+ private:
+  explicit Child(BackgroundWorkerHandle* handle);
+  std::shared_ptr<BackgroundWorkerHandle> handle_;
+};
+
+// Sets up a process that Child started, connected to its database, in which a wait for a lock fails.
+void connectChild();
+
+// Until the latch is set or the time is up, then takes in signals.
+void sleepUntil(Timestamp deadline);
+void reportActivity(const std::string& what);  // empty for idle
+
+// Each runs `body` in a transaction that has an active snapshot.
+[[nodiscard]] std::optional<pg::Error> tryTransact(FunctionRef<void()> body);
+void transact(FunctionRef<void()> body);
+
+// Sets for a scope how long a lock is waited for; zero is for ever.
+class LockPatience {
+ public:
+  explicit LockPatience(int milliseconds);
+  ~LockPatience();
+  LockPatience(const LockPatience&) = delete;
+  LockPatience& operator=(const LockPatience&) = delete;
+
+ private:
+  int previous_;
+};
+
+}  // namespace kept::maintain

@@ -1,0 +1,25 @@
+// Gives tables REPLICA IDENTITY FULL while a view needs their old rows, and puts back what they had
+// afterwards. A label on the table remembers that, also through a dump.
+//
+// The change locks the table exclusively, and all its users queue behind a wait for that lock. So
+// each wait is short, no other lock is held meanwhile, and attempts become rarer.
+#pragma once
+
+#include "maintain/worker/roster.hpp"
+
+namespace kept::maintain {
+
+class ReplicaIdentities {
+ public:
+  void lookAgain() { settled_ = false; }
+  // Outside a transaction. Answers whether it changed a table.
+  bool adjust(const Roster& roster, bool urged);
+  [[nodiscard]] bool settled() const { return settled_; }
+
+ private:
+  bool settled_ = false;
+  Timestamp last_failure_ = 0;
+  Timestamp pause_ = 0;
+};
+
+}  // namespace kept::maintain

@@ -1,0 +1,68 @@
+// One round of a worker: a batch that moves its views to one new version, in one transaction.
+#pragma once
+
+#include "maintain/update.hpp"
+#include "maintain/worker/stream.hpp"
+
+namespace kept::maintain {
+
+extern bool recompute_when_cheaper;
+
+class Round {
+ public:
+  // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
+  Round(Roster& roster, Stream& stream, const Buckets& written, bool tick) : roster_(roster), stream_(stream), written_(written), tick_(tick) {}
+
+  // False if it was put off, in the hope that in a moment no view need be left behind.
+  bool run();
+  [[nodiscard]] bool didWork() const { return did_work_; }
+
+ private:
+  struct Work {
+    Member* member;
+    Progress progress;
+    Update update;
+    bool saved = false;
+  };
+
+  void attempt();
+  void blame(const pg::Error& error);
+  void conclude();
+
+  void takeVersion();
+  bool decideTurns();
+  Turn turnOf(Member& member);
+  bool isDue(Member& member);
+  Turn blocked(Member& member);
+  bool lock(Member& member);
+  bool needsRecompute(Member& member);
+  [[nodiscard]] bool mayUseRebuilder(const Member& member) const;
+  const feed::Span& spanOf(const Member& member);
+
+  void apply(Member& member);
+  void finishWrites();
+
+  Roster& roster_;
+  Stream& stream_;
+  Buckets written_;
+  bool tick_;
+  bool did_work_ = false;
+  std::set<const Member*> refused_;  // for this round, after an error that was not their own
+
+  // Of the present attempt.
+  struct Attempt {
+    SnapshotData* snapshot = nullptr;
+    std::shared_ptr<feed::Version> version{};
+    Lsn lsn = 0;
+    Timestamp now = 0;
+    std::map<const feed::Version*, feed::Span> spans{};
+    std::set<const Member*> locked{};
+    feed::Transaction own{};
+    std::vector<Work> work{};
+    bool put_off = false;
+    Member* current = nullptr;
+    bool recomputing = false;
+  } at_;
+};
+
+}  // namespace kept::maintain

@@ -1,0 +1,149 @@
+// Invariant: every transaction that a view's saved version misses is either still in the slot, or the
+// view fails admission and is recomputed. So the slot moves only behind a durable checkpoint, and
+// never past a commit that is in the backlog.
+#include "maintain/worker/stream.hpp"
+
+#include "feed/slot.hpp"
+#include "maintain/worker/launcher.hpp"
+#include "pg/replication.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+namespace {
+
+constexpr Timestamp kHeartbeat = 8 * kSecond;
+constexpr Lsn kCheckpointDistance = Lsn{4} << 20U;
+
+Checkpoint identityOf(const std::string& worker) { return {worker, GetSystemIdentifier(), GetWALInsertionTimeLine()}; }
+
+// A restore, a failover or a user's hand may have parted the slot from the checkpoint.
+bool continues(const Checkpoint& checkpoint, const std::optional<feed::SlotState>& slot) {
+  const Checkpoint here = identityOf(checkpoint.worker);
+  return slot && !slot->invalidated && slot->restart != 0 && slot->confirmed <= checkpoint.confirmed && checkpoint.system == here.system &&
+         checkpoint.timeline == here.timeline;
+}
+
+void saveDurably(Checkpoint& checkpoint) {
+  transact([&] { saveCheckpoint(checkpoint); });
+  pg::call(XLogFlush, XactLastCommitEnd);
+}
+
+Checkpoint startAnew(const std::string& worker, const std::string& slot) {
+  const LockPatience patient(0);
+  reportActivity("making a replication slot: waiting for open transactions");
+  Checkpoint checkpoint = identityOf(worker);
+  const auto error = pg::tryTransaction([&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
+  if (error) {
+    feed::dropSlot(slot);
+    throw pg::Error(*error);
+  }
+  checkpoint.epoch = clockNow();
+  checkpoint.lsn = checkpoint.confirmed = feed::findSlot(slot).value_or(feed::SlotState{}).confirmed;
+  saveDurably(checkpoint);
+  return checkpoint;
+}
+
+void resume(Member& member, const Checkpoint& checkpoint, const Roster& roster) {
+  if (checkpoint.speaksFor(member.view, member.progress)) {
+    member.version = checkpoint.version;
+    member.lsn = checkpoint.lsn;
+    member.clock = checkpoint.clock;
+  } else if (member.progress.epoch != checkpoint.epoch || std::ranges::count(checkpoint.covered, member.view) == 0) {
+    return;
+  }
+  member.admitted = member.version && roster.seesHiddenWrites(*member.version, member.leaves());
+}
+
+}  // namespace
+
+std::unique_ptr<Stream> Stream::open(Station& station, Roster& roster) {
+  const std::string worker = station.name.data();
+  const std::string slot = feed::slotName(MyDatabaseId, worker);
+  if (wal_level < WAL_LEVEL_LOGICAL) {
+    station.phase = Phase::NotLogical;
+    return nullptr;
+  }
+  std::optional<Checkpoint> checkpoint;
+  transact([&] { checkpoint = readCheckpoint(worker); });
+  if (!checkpoint || !continues(*checkpoint, feed::findSlot(slot))) {
+    feed::dropSlot(slot);
+    station.phase = feed::hasFreeSlot() ? Phase::MakingSlot : Phase::NoSlot;
+    if (station.phase == Phase::NoSlot) return nullptr;
+    checkpoint = startAnew(worker, slot);
+  }
+  for (Member* member : roster.members()) resume(*member, *checkpoint, roster);
+  std::unique_ptr<Stream> stream;
+  if (const auto error = tryTransact([&] { stream = std::make_unique<Stream>(*checkpoint, slot); })) {
+    feed::dropSlot(slot);
+    throw pg::Error(*error);
+  }
+  station.phase = Phase::Running;
+  return stream;
+}
+
+Stream::Stream(Checkpoint checkpoint, const std::string& slot)
+    : backlog(checkpoint.version), checkpoint_(std::move(checkpoint)), decoder_(slot, collector), checkpoint_time_(clockNow()) {
+  collector.collectInto(backlog);
+}
+
+void Stream::decodeFlushed() {
+  const LockPatience patient(0);  // it locks only catalogs, and cannot go on after an error
+  broken_ = true;
+  decoder_.decodeTo(feed::flushedPosition());
+  broken_ = false;
+}
+
+Lsn Stream::undecodedBytes() const { return feed::flushedPosition() - std::min(feed::flushedPosition(), decoder_.position()); }
+
+void Stream::catchUpWith(const feed::Version& target) {
+  const std::uint64_t finished = unflushedCommits().finished;
+  if (const std::uint64_t started = unflushedCommits().started; started != flushed_commits_) {
+    feed::flushAll();
+    flushed_commits_ = started == finished ? std::optional(started) : std::nullopt;
+  }
+  decodeFlushed();
+  std::erase_if(collector.catalog_changes, [&](FullXid xid) {
+    if (!target.sees(xid)) return false;
+    while (xid + 65536 > target.xmin && !pg::hasEnded(static_cast<TransactionId>(xid))) {
+      pg::checkForInterrupts();
+      pg_usleep(100);
+    }
+    return true;
+  });
+}
+
+bool Stream::checkpointDue() const {
+  const Timestamp age = clockNow() - checkpoint_time_;
+  return age >= kHeartbeat || (age >= kSecond && decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance);
+}
+
+void Stream::checkpoint(const Roster& roster) {
+  if (!version) return;
+  Checkpoint next = checkpoint_;
+  next.version = version;
+  next.lsn = lsn;
+  next.clock = clock;
+  next.confirmed = std::max(next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
+  next.in_step.clear();
+  next.covered.clear();
+  for (const Member* member : roster.members()) {
+    if (!member->admitted || member->must_recompute || member->turn == Turn::Park || member->failed() || !member->program) continue;
+    const bool in_step = member->version == version && (!member->program->readsClock() || member->clock == clock);
+    if (in_step) next.in_step.push_back(member->view);
+    if (!in_step && !member->unsaved) next.covered.push_back(member->view);
+  }
+  saveDurably(next);
+  checkpoint_ = next;
+  checkpoint_time_ = clockNow();
+  decoder_.confirm(next.confirmed);
+}
+
+// Half of the launcher's limit, so that views which are behind give way before the slot has to.
+bool Stream::retainsTooMuch() const {
+  const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 19U;
+  if (max_retained_wal_mb < 0 || backlog.retainedBytes() == 0) return false;
+  return backlog.retainedBytes() > limit || lsn > checkpoint_.confirmed + limit;
+}
+
+}  // namespace kept::maintain

@@ -1,0 +1,271 @@
+// A worker's life: it follows the catalog, runs a round whenever a commit concerns one of its views,
+// tells the sessions how far it has come, and leaves when there is nothing to keep.
+#include "catalog/key_trust.hpp"
+#include "feed/slot.hpp"
+#include "maintain/lifecycle.hpp"
+#include "maintain/worker/rebuilder.hpp"
+#include "maintain/worker/replica_identity.hpp"
+#include "maintain/worker/round.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "storage/ipc.h"
+#include "storage/latch.h"
+
+PGDLLEXPORT void kept_worker_main(Datum argument);
+}
+
+namespace kept::maintain {
+namespace {
+
+constexpr Timestamp kTick = kSecond;
+// After a round the worker lets changes gather for some multiple of what the round took, so that
+// under load it leaves the processors to the writers.
+constexpr Timestamp kRestFactor = 12;
+constexpr Timestamp kLongestRest = 40 * kMillisecond;
+
+void reviewKeysOf(Member& member, bool caught_up) {
+  std::optional<catalog::KeyReview> review;
+  const auto error = pg::tryTransaction([&] {
+    if (member.tryLock(AccessShareLock)) review = catalog::reviewKeys(member.view, caught_up);
+  });
+  if (error && !error->transient()) pg::warn(error->report());
+  if (error || !review) return;
+  member.keys_due = *review != catalog::KeyReview::Settled;
+  member.keys_hold = *review == catalog::KeyReview::HoldWrites;
+}
+
+class Worker {
+ public:
+  explicit Worker(Station& station) : station_(station), roster_(station.name.data()) {}
+
+  void run() {
+    while (!finished_) {
+      const Timestamp start = clockNow();
+      Timestamp next = start + 10 * kMillisecond;
+      try {
+        next = step();
+      } catch (const pg::Error& error) {
+        const bool broken = stream_ && stream_->broken();
+        if (broken && !error.transient()) feed::dropSlot(slotName());
+        if (broken || !error.transient()) throw;
+      }
+      reportActivity("");
+      if (!finished_) wait(next, busy_ ? std::min(kRestFactor * (clockNow() - start), kLongestRest) : 0);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::string slotName() const { return feed::slotName(MyDatabaseId, station_.name.data()); }
+
+  // Returns when the next one is due, if no commit comes first.
+  Timestamp step() {
+    busy_ = false;
+    takeRequests();
+    if (reapRebuilders(roster_.members())) roster_.lookAgain();
+    followCatalog();
+    if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
+    if (!roster_.anyPopulated()) return windDown();
+    if (!stream_ && !openStream()) return clockNow() + kTick;
+    urge();
+
+    for (Member* member : roster_.members()) {
+      if (member->keys_hold && !member->stale) reviewKeysOf(*member, false);
+    }
+    const bool tick = clockNow() >= last_tick_ + kTick || ticket_ > station_.served;
+    Round round(roster_, *stream_, written_, tick);
+    if (!round.run()) return clockNow() + kMillisecond;
+    if (tick) last_tick_ = clockNow();
+    busy_ = round.didWork();
+    written_.reset();
+    startRebuilders(roster_.members(), ticket_);
+    for (Member* member : roster_.members()) {
+      if (member->keys_due && !member->keys_hold && inStep(*member)) reviewKeysOf(*member, true);
+    }
+    if (stream_->checkpointDue() || station_.checkpoint_for > station_.served) stream_->checkpoint(roster_);
+    publish();
+    return nextStep();
+  }
+
+  void takeRequests() {
+    ticket_ = station_.requested;
+    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes) roster_.lookAgain();
+    for (const std::size_t bucket : watched_) {
+      const Timestamp since = station_.pending[bucket].load(std::memory_order_relaxed);
+      if (since == 0) continue;
+      if (station_.taken[bucket] == 0) station_.taken[bucket] = since;
+      station_.pending[bucket] = 0;
+      written_.set(bucket);
+    }
+  }
+
+  void followCatalog() {
+    if (!roster_.refresh()) return;
+    identities_.lookAgain();
+    if (stream_) stream_->collector.watch(roster_.watch());
+    Buckets read;
+    for (const Member* member : roster_.members()) read |= member->buckets;
+    watched_.clear();
+    for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
+      station_.watched[bucket] = read[bucket];
+      if (read[bucket]) watched_.push_back(bucket);
+      if (!read[bucket]) station_.pending[bucket] = station_.taken[bucket] = 0;
+    }
+  }
+
+  bool openStream() {
+    station_.announce();
+    stream_ = Stream::open(station_, roster_);
+    roster_.lookAgain();
+    if (stream_) followCatalog();
+    return stream_ != nullptr;
+  }
+
+  void urge() {
+    Buckets urged;
+    if (ticket_ > station_.served) {
+      const SharedLock lock;
+      urged = std::exchange(station_.urged, {});
+    }
+    for (auto member = roster_.members().rbegin(); member != roster_.members().rend(); ++member) {
+      (*member)->urged = (*member)->urged || (urged.any() && ((*member)->buckets & urged).any());
+      for (Member* upstream : (*member)->upstream) upstream->urged = upstream->urged || (*member)->urged;
+    }
+  }
+
+  static bool inStep(const Member& member) { return member.turn == Turn::Idle || member.turn == Turn::Apply; }
+
+  static bool lags(const Member& member) {
+    if (member.turn != Turn::Park) return member.turn == Turn::Hold || member.progress.state == State::Hydrating;
+    return !member.resting() && std::ranges::any_of(member.upstream, [](const Member* upstream) { return lags(*upstream); });
+  }
+
+  static Laggard describe(const Member& member) {
+    Laggard laggard{member.view, member.buckets, member.served, member.lsn, member.behind_since, member.blocked_on, member.lock_mode};
+    if (member.progress.state == State::Hydrating) laggard.served = 0;
+    if (member.program && !member.prepared() && !member.stale) {
+      laggard.blocked_on = member.program->unpreparedTables().front();
+      laggard.lock_mode = AccessExclusiveLock;
+    }
+    for (const Member* upstream : member.upstream) {
+      if (!lags(*upstream)) continue;
+      const Laggard cause = describe(*upstream);
+      if (laggard.since == 0) laggard.since = cause.since;
+      if (!OidIsValid(laggard.blocked_on)) std::tie(laggard.blocked_on, laggard.lock_mode) = std::pair(cause.blocked_on, cause.lock_mode);
+      break;
+    }
+    return laggard;
+  }
+
+  void publish() {
+    std::vector<Laggard> laggards;
+    for (Member* member : roster_.members()) {
+      if (lags(*member)) {
+        laggards.push_back(describe(*member));
+      } else {
+        member->served = ticket_;
+      }
+    }
+    {
+      const SharedLock lock;
+      station_.laggard_count = laggards.size();
+      std::copy_n(laggards.begin(), std::min(laggards.size(), Station::kMostLaggards), station_.laggard_list.begin());
+      station_.version = stream_ ? stream_->lsn : 0;
+      station_.served = ticket_;
+      for (const std::size_t bucket : watched_) station_.taken[bucket].store(0, std::memory_order_relaxed);
+    }
+    station_.announce();
+  }
+
+  [[nodiscard]] Timestamp nextStep() const {
+    const Timestamp now = clockNow();
+    Timestamp next = std::min(last_tick_ + kTick, now + (identities_.settled() ? kTick : 100 * kMillisecond));
+    // A large transaction is best decoded while it is still being written.
+    if (stream_->undecodedBytes() > BLCKSZ * 16) next = std::min(next, now + 20 * kMillisecond);
+    for (const Member* member : roster_.members()) {
+      if (member->turn != Turn::Hold || member->rebuilder) continue;
+      const Timestamp waited = member->blocked_since != 0 ? now - member->blocked_since : kTick;
+      const Timestamp retry = now + std::clamp(waited / 4, kMillisecond, 100 * kMillisecond);
+      const Timestamp ripe = std::max(member->not_before, member->behind_since + member->declaration.max_lag);
+      next = std::min(next, ripe > now && !member->urged ? ripe : retry);
+    }
+    return next;
+  }
+
+  void wait(Timestamp deadline, Timestamp rest) {
+    const auto asked = [&] { return station_.requested > ticket_ || station_.pokes != pokes_; };
+    if (rest >= kMillisecond && !asked()) sleepUntil(std::min(deadline, clockNow() + rest));
+    station_.listening = true;
+    const bool written = std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
+    sleepUntil(written || asked() ? 0 : deadline);
+    station_.listening = false;
+  }
+
+  Timestamp windDown() {
+    station_.phase = Phase::Running;
+    if (stream_ || feed::findSlot(slotName())) {
+      const bool had_stream = std::exchange(stream_, nullptr) != nullptr;
+      feed::dropSlot(slotName());
+      transact([&] { eraseCheckpoint(station_.name.data()); });
+      finished_ = had_stream;  // a process decodes through one slot, so the next view gets a new one
+    }
+    for (Member* member : roster_.members()) member->turn = Turn::Park;
+    publish();
+    const SharedLock lock;
+    if (identities_.settled() && station_.pokes == pokes_) {
+      station_.latch = nullptr;
+      station_.pid = 0;
+      station_.database = InvalidOid;
+      finished_ = true;
+    }
+    return clockNow() + 100 * kMillisecond;
+  }
+
+  Station& station_;
+  Roster roster_;
+  std::unique_ptr<Stream> stream_;
+  ReplicaIdentities identities_;
+  std::vector<std::size_t> watched_;
+  Buckets written_;
+  Ticket ticket_ = 0;
+  std::uint64_t pokes_ = 0;
+  Timestamp last_tick_ = 0;
+  bool busy_ = false;
+  bool finished_ = false;
+};
+
+void leaveStation(int /*code*/, Datum index) {
+  Station& station = stations()[index];
+  if (station.pid == MyProcPid) {
+    station.phase = Phase::Starting;
+    station.latch = nullptr;
+    station.pid = 0;
+  }
+  station.announce();
+  wakeLauncher();
+}
+
+bool enterStation(Station& station, Oid database) {
+  const SharedLock lock;
+  if (station.database != database || station.pid != 0 || isSuspended(database)) return false;
+  station.pid = MyProcPid;
+  station.latch = MyLatch;
+  station.phase = Phase::Starting;
+  return true;
+}
+
+}  // namespace
+}  // namespace kept::maintain
+
+void kept_worker_main(Datum argument) {
+  using namespace kept::maintain;  // NOLINT(google-build-using-namespace)
+  kept::pg::entry([&] {
+    Station& station = stations()[argument];
+    if (!enterStation(station, childDatabase())) return;
+    kept::pg::call(on_shmem_exit, leaveStation, argument);
+    connectChild();
+    readFailedViews();
+    Worker(station).run();
+  });
+}
