@@ -1,4 +1,5 @@
 #include "declare/utility.hpp"
+#include "maintain/setup.hpp"
 #include "planner/hooks.hpp"
 
 #include "pg/postgres.hpp"
@@ -10,6 +11,7 @@ PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
 
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   kept::pg::entry([] {
+    kept::maintain::install();
     kept::declare::installDeclarationHooks();
     kept::planner::installHooks();
   });

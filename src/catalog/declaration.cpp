@@ -64,6 +64,25 @@ void markNotNull(Oid view, const std::vector<int>& not_null) {
   }
 }
 
+std::vector<Oid> labelledRelations(char kind) {
+  const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
+  SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
+  const pg::Finally end([&] { systable_endscan(scan); });
+  std::vector<Oid> relations;
+  while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
+    auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
+    if (label->classoid != RelationRelationId || label->objsubid != 0) continue;
+    const char* provider = pg::guard([&] {
+      bool null = false;
+      return TextDatumGetCString(heap_getattr(tuple, Anum_pg_seclabel_provider, labels->rd_att, &null));
+    });
+    if (strcmp(provider, kLabelProvider) == 0 && pg::call(get_rel_relkind, label->objoid) == kind)
+      relations.push_back(label->objoid);
+  }
+  std::ranges::sort(relations);
+  return relations;
+}
+
 }  // namespace
 
 bool isKept(Oid relation) { return isMaterializedView(relation) && labelOf(relation) != nullptr; }
@@ -94,23 +113,8 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
   pg::call(CommandCounterIncrement);
 }
 
-std::vector<Oid> keptViews() {
-  const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
-  SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
-  const pg::Finally end([&] { systable_endscan(scan); });
-  std::vector<Oid> views;
-  while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
-    auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
-    if (label->classoid != RelationRelationId || label->objsubid != 0) continue;
-    const char* provider = pg::guard([&] {
-      bool null = false;
-      return TextDatumGetCString(heap_getattr(tuple, Anum_pg_seclabel_provider, labels->rd_att, &null));
-    });
-    if (strcmp(provider, kLabelProvider) == 0 && isMaterializedView(label->objoid))
-      views.push_back(label->objoid);
-  }
-  std::ranges::sort(views);
-  return views;
-}
+std::vector<Oid> keptViews() { return labelledRelations(RELKIND_MATVIEW); }
+
+std::vector<Oid> labelledTables() { return labelledRelations(RELKIND_RELATION); }
 
 }  // namespace kept::catalog

@@ -55,5 +55,7 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
 
 // Every kept view of this database.
 std::vector<Oid> keptViews();
+// The tables whose label notes a replica identity to be put back.
+std::vector<Oid> labelledTables();
 
 }  // namespace kept::catalog

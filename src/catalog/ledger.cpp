@@ -21,14 +21,16 @@ Oid ledgerOid(const char* name) {
   return OidIsValid(schema) ? pg::call(get_relname_relid, name, schema) : InvalidOid;
 }
 
-Ledger::Ledger(const char* name) : relation_(requireLedger(name), AccessShareLock) {}
+Ledger::Ledger(const char* name, SnapshotData* snapshot)
+    : relation_(requireLedger(name), AccessShareLock), snapshot_(snapshot) {}
 
 void Ledger::scan(std::optional<Oid> key, FunctionRef<void(HeapTupleData*)> visit) const {
   ScanKeyData scan_key;
   SnapshotData* snapshot = nullptr;
   SysScanDesc scan = pg::guard([&] {
     InvalidateCatalogSnapshot();  // no invalidation message announces a ledger's writes
-    snapshot = RegisterSnapshot(GetNonHistoricCatalogSnapshot(RelationGetRelid(relation_.get())));
+    snapshot = RegisterSnapshot(
+        snapshot_ != nullptr ? snapshot_ : GetNonHistoricCatalogSnapshot(RelationGetRelid(relation_.get())));
     ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key.value_or(InvalidOid)));
     const Oid index = linitial_oid(RelationGetIndexList(relation_.get()));
     return systable_beginscan(relation_.get(), index, true, snapshot, key ? 1 : 0, &scan_key);

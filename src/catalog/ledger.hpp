@@ -20,7 +20,8 @@ Oid ledgerOid(const char* name);
 
 class Ledger {
  public:
-  explicit Ledger(const char* name);
+  // With a snapshot, it reads what that sees instead.
+  explicit Ledger(const char* name, SnapshotData* snapshot = nullptr);
 
   [[nodiscard]] std::vector<LedgerRow> all() const;
   [[nodiscard]] std::vector<LedgerRow> find(Oid key) const;
@@ -34,6 +35,7 @@ class Ledger {
   [[nodiscard]] HeapTupleData* form(const LedgerRow& row) const;
 
   pg::OpenRelation relation_;
+  SnapshotData* snapshot_;
 };
 
 Datum textDatum(const std::string& text);

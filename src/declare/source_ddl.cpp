@@ -5,6 +5,7 @@
 #include "catalog/key_trust.hpp"
 #include "catalog/readers.hpp"
 #include "declare/utility.hpp"
+#include "maintain/lifecycle.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -79,7 +80,9 @@ void onDrop(Oid relation, int flags) {
   const char kind = pg::call(get_rel_relkind, relation);
   if (isIndex(kind)) noteDroppedIndex(relation, flags);
   if (kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE) noteParents(relation);
-  if (catalog::isKept(relation)) catalog::eraseKeyRecords(relation);
+  if (!catalog::isKept(relation)) return;
+  catalog::eraseKeyRecords(relation);
+  maintain::forget(relation);
 }
 
 // The catalog shows the change only after the next command, so the label can still be read.

@@ -16,7 +16,8 @@ constexpr std::size_t kMostMarks = 50000;
 void Span::add(const Transaction& transaction) {
   for (const Part& part : transaction.parts) {
     const auto within = [&](FullXid xid) { return to_->sees(xid) && !from_->sees(xid, part.last_write); };
-    if (std::ranges::any_of(transaction.xids, within)) pieces_[part.relation].push_back({&transaction, &part});
+    if (std::ranges::any_of(transaction.xids, within))
+      pieces_[part.relation].push_back({&transaction, &part});
   }
 }
 
@@ -34,14 +35,16 @@ std::vector<Oid> Span::relations() const {
 
 void Span::forEachRow(const Piece& piece, FunctionRef<void(const LoggedRow&)> visit) const {
   piece.part->rows.forEach([&](const LoggedRow& row) {
-    if (to_->sees(row.xid) && !from_->sees(row.xid, row.lsn) && !piece.transaction->wasUndone(row.lsn)) visit(row);
+    if (to_->sees(row.xid) && !from_->sees(row.xid, row.lsn) && !piece.transaction->wasUndone(row.lsn))
+      visit(row);
   });
 }
 
 void Backlog::enqueue(Queue& queue, Transaction transaction) {
   const bool bundles = queue.size() >= kMostSeparate && queue.back().xids.size() < kFullBundle &&
                        queue.back().undone.empty() && transaction.undone.empty() &&
-                       queue.back().commit_lsn <= transaction.commit_lsn && transaction.bytes() < kLargestBundled;
+                       queue.back().commit_lsn <= transaction.commit_lsn &&
+                       transaction.bytes() < kLargestBundled;
   if (bundles) return queue.back().absorb(transaction);
   queue.push_back(std::move(transaction));
 }
@@ -103,7 +106,8 @@ void Backlog::trim(Needed needed) {
 std::optional<Lsn> Backlog::oldestCommit() const {
   std::optional<Lsn> oldest;
   for (const Queue* queue : {&fresh_, &retained_}) {
-    for (const Transaction& transaction : *queue) oldest = std::min(oldest.value_or(transaction.commit_lsn), transaction.commit_lsn);
+    for (const Transaction& transaction : *queue)
+      oldest = std::min(oldest.value_or(transaction.commit_lsn), transaction.commit_lsn);
   }
   return oldest;
 }

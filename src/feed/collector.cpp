@@ -19,7 +19,8 @@ bool fits(const Capture& capture, TupleDesc descriptor) {
   return true;
 }
 
-std::shared_ptr<const Capture> makeCapture(TupleDesc descriptor, const std::optional<std::vector<int>>& wanted) {
+std::shared_ptr<const Capture> makeCapture(TupleDesc descriptor,
+                                           const std::optional<std::vector<int>>& wanted) {
   std::vector<int> attributes;
   store::ColumnTypes types;
   for (int number = 1; number <= descriptor->natts; ++number) {
@@ -34,14 +35,17 @@ std::shared_ptr<const Capture> makeCapture(TupleDesc descriptor, const std::opti
 // A kept view's writer logs whole old rows, whatever the catalog says.
 bool logsWholeOldRow(const RelationData* relation, const HeapTupleData* old_row) {
   const char identity = relation->rd_rel->relreplident;
-  return old_row != nullptr && (identity == REPLICA_IDENTITY_FULL || (relation->rd_rel->relkind == RELKIND_MATVIEW && identity != REPLICA_IDENTITY_INDEX));
+  return old_row != nullptr &&
+         (identity == REPLICA_IDENTITY_FULL ||
+          (relation->rd_rel->relkind == RELKIND_MATVIEW && identity != REPLICA_IDENTITY_INDEX));
 }
 
 std::vector<int> identityOf(RelationData* relation) {
   std::vector<int> attributes;
   if (relation->rd_rel->relreplident == REPLICA_IDENTITY_FULL) return attributes;
   Bitmapset* key = pg::call(RelationGetIdentityKeyBitmap, relation);
-  for (int member = -1; (member = bms_next_member(key, member)) >= 0;) attributes.push_back(member + FirstLowInvalidHeapAttributeNumber);
+  for (int member = -1; (member = bms_next_member(key, member)) >= 0;)
+    attributes.push_back(member + FirstLowInvalidHeapAttributeNumber);
   bms_free(key);
   return attributes;
 }
@@ -94,7 +98,8 @@ void Collector::addRows(FullXid xid, Part& part, RelationData* relation, const R
     if (tuple == nullptr) return;
     resize(whole_, relation->rd_att->natts);
     heap_deform_tuple(tuple, relation->rd_att, whole_.values.data(), whole_.nulls.data());
-    for (std::size_t i = 0; i < width; ++i) row.set(i, whole_.values[capture.attributes[i] - 1], whole_.nulls[capture.attributes[i] - 1]);
+    for (std::size_t i = 0; i < width; ++i)
+      row.set(i, whole_.values[capture.attributes[i] - 1], whole_.nulls[capture.attributes[i] - 1]);
   };
   const auto add = [&](const store::RowBuffer& row, std::int64_t weight) {
     capture.format.encode(row.row(), image_);
@@ -107,7 +112,8 @@ void Collector::addRows(FullXid xid, Part& part, RelationData* relation, const R
   read(new_row, new_);
   // An update logs no TOAST value that it left alone, but the old row has it.
   for (std::size_t i = 0; i < width; ++i) {
-    const bool varlena = !new_.nulls[i] && TupleDescAttr(relation->rd_att, capture.attributes[i] - 1)->attlen == -1;
+    const bool varlena =
+        !new_.nulls[i] && TupleDescAttr(relation->rd_att, capture.attributes[i] - 1)->attlen == -1;
     if (!varlena || !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(new_.values[i]))) continue;
     new_.set(i, old_.values[i], old_.nulls[i]);
     part.truncated = part.truncated || change.action == REORDER_BUFFER_CHANGE_INSERT;

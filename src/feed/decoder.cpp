@@ -17,7 +17,8 @@ extern "C" {
 #include "storage/procarray.h"
 #include "storage/sinval.h"
 
-PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks* callbacks);  // NOLINT(bugprone-reserved-identifier)
+PGDLLEXPORT void _PG_output_plugin_init(
+    OutputPluginCallbacks* callbacks);  // NOLINT(bugprone-reserved-identifier)
 }
 
 namespace kept::feed {
@@ -32,18 +33,23 @@ void collect(Body body) {
   if (collector != nullptr) pg::entry(body);
 }
 
-void onChange(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, Relation relation, ReorderBufferChange* change) {
+void onChange(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, Relation relation,
+              ReorderBufferChange* change) {
   if (!IsCatalogRelation(relation)) collect([&] { collector->change(transaction->xid, relation, *change); });
 }
 
-void onTruncate(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, int count, Relation* relations, ReorderBufferChange* change) {
+void onTruncate(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, int count,
+                Relation* relations, ReorderBufferChange* change) {
   collect([&] {
     for (int i = 0; i < count; ++i) collector->truncate(transaction->xid, relations[i], change->lsn);
   });
 }
 
 void onCommit(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, XLogRecPtr lsn) {
-  collect([&] { collector->commit(transaction->xid, lsn, transaction->xact_time.commit_time, rbtxn_has_catalog_changes(transaction)); });
+  collect([&] {
+    collector->commit(transaction->xid, lsn, transaction->xact_time.commit_time,
+                      rbtxn_has_catalog_changes(transaction));
+  });
 }
 
 // All that a transaction logs between a savepoint's first record and its rollback is rolled back.
@@ -60,7 +66,9 @@ int readFlushedPage(XLogReaderState* reader, XLogRecPtr page, int wanted, XLogRe
   return reached_flush ? -1 : read_local_xlog_page(reader, page, wanted, record, buffer);
 }
 
-XLogReaderRoutine readerOf(XLogPageReadCB read_page) { return {read_page, wal_segment_open, wal_segment_close}; }
+XLogReaderRoutine readerOf(XLogPageReadCB read_page) {
+  return {read_page, wal_segment_open, wal_segment_close};
+}
 
 // Recent servers load only the plugins that a setting lists. Ours is added for this process alone.
 void allowPlugin() {
@@ -97,7 +105,8 @@ Version Decoder::createSlot(const std::string& name) {
   XLogReaderRoutine reader = readerOf(read_local_xlog_page);
   pg::guard([&] {
     InvalidateCatalogSnapshot();  // the wait can be long, and must not hold back vacuum
-    LogicalDecodingContext* context = CreateInitDecodingContext(kPlugin, NIL, false, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
+    LogicalDecodingContext* context =
+        CreateInitDecodingContext(kPlugin, NIL, false, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
     DecodingContextFindStartpoint(context);
     FreeDecodingContext(context);
     ReplicationSlotPersist();
@@ -106,9 +115,12 @@ Version Decoder::createSlot(const std::string& name) {
   // A transaction may be logged before the slot's start and not yet be visible.
   const Version unsure = Version::of(pg::call(GetTransactionSnapshot));
   std::vector<FullXid> running = unsure.running;
-  for (FullXid xid = unsure.xmax, next = U64FromFullTransactionId(ReadNextFullTransactionId()); xid < next; ++xid) running.push_back(xid);
+  for (FullXid xid = unsure.xmax, next = U64FromFullTransactionId(ReadNextFullTransactionId()); xid < next;
+       ++xid)
+    running.push_back(xid);
   for (const FullXid xid : running) {
-    if (TransactionIdIsNormal(static_cast<TransactionId>(xid))) pg::call(XactLockTableWait, static_cast<TransactionId>(xid), nullptr, nullptr, XLTW_None);
+    if (TransactionIdIsNormal(static_cast<TransactionId>(xid)))
+      pg::call(XactLockTableWait, static_cast<TransactionId>(xid), nullptr, nullptr, XLTW_None);
   }
   return Version::of(pg::call(GetTransactionSnapshot));
 }
@@ -120,7 +132,8 @@ Decoder::Decoder(const std::string& slot, Collector& into) : catalog_changes_unt
   collector = &into;
   const pg::InContext in_decoder(memory_);
   XLogReaderRoutine reader = readerOf(readFlushedPage);
-  context_ = pg::call(CreateDecodingContext, InvalidXLogRecPtr, NIL, false, &reader, nullptr, nullptr, nullptr);
+  context_ =
+      pg::call(CreateDecodingContext, InvalidXLogRecPtr, NIL, false, &reader, nullptr, nullptr, nullptr);
   pg::call(XLogBeginRead, context_->reader, MyReplicationSlot->data.restart_lsn);
 }
 
@@ -129,7 +142,8 @@ Lsn Decoder::position() const { return context_->reader->EndRecPtr; }
 bool Decoder::resettingCaches() { return resetting; }
 
 bool Decoder::catalogMayHaveChanged() {
-  if (std::exchange(invalidations_, SharedInvalidMessageCounter) != SharedInvalidMessageCounter) catalog_changes_until_ = insertPosition() + 1;
+  if (std::exchange(invalidations_, SharedInvalidMessageCounter) != SharedInvalidMessageCounter)
+    catalog_changes_until_ = insertPosition() + 1;
   return position() < catalog_changes_until_;
 }
 
@@ -155,7 +169,8 @@ void Decoder::readRecords(Lsn end) {
       const Lsn next = reader->EndRecPtr;
       char* problem = nullptr;
       if (XLogReadRecord(reader, &problem) == nullptr) {
-        if (!reached_flush) elog(ERROR, "could not read the WAL: %s", problem != nullptr ? problem : "no record");
+        if (!reached_flush)
+          elog(ERROR, "could not read the WAL: %s", problem != nullptr ? problem : "no record");
         XLogBeginRead(reader, next);
         break;
       }
@@ -176,12 +191,14 @@ void Decoder::confirm(Lsn position) const {
 }  // namespace kept::feed
 
 void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugprone-reserved-identifier)
-  using namespace kept::feed;  // NOLINT(google-build-using-namespace)
+  using namespace kept::feed;                                    // NOLINT(google-build-using-namespace)
   const auto nothing = [](LogicalDecodingContext* /*context*/, ReorderBufferTXN* /*transaction*/) {};
   callbacks->begin_cb = callbacks->stream_start_cb = callbacks->stream_stop_cb = nothing;
   callbacks->change_cb = callbacks->stream_change_cb = onChange;
   callbacks->truncate_cb = callbacks->stream_truncate_cb = onTruncate;
   callbacks->commit_cb = callbacks->stream_commit_cb = onCommit;
   callbacks->stream_abort_cb = onAbort;
-  callbacks->filter_by_origin_cb = [](LogicalDecodingContext* /*context*/, RepOriginId origin) { return origin == DoNotReplicateId; };
+  callbacks->filter_by_origin_cb = [](LogicalDecodingContext* /*context*/, RepOriginId origin) {
+    return origin == DoNotReplicateId;
+  };
 }

@@ -37,7 +37,8 @@ class RowLog::SpillFile {
 
   std::size_t append(std::string& bytes) {
     const auto length = static_cast<int>(bytes.size());
-    check(pg::call(FileWrite, file_, bytes.data(), length, size_, WAIT_EVENT_BUFFILE_WRITE) == length, "write");
+    check(pg::call(FileWrite, file_, bytes.data(), length, size_, WAIT_EVENT_BUFFILE_WRITE) == length,
+          "write");
     return std::exchange(size_, size_ + bytes.size());
   }
 
@@ -48,7 +49,9 @@ class RowLog::SpillFile {
 
  private:
   static void check(bool done, const std::string& action) {
-    if (!done) pg::raise({ERRCODE_IO_ERROR, "could not " + action + " a temporary file of decoded rows: " + strerror(errno)});
+    if (!done)
+      pg::raise({ERRCODE_IO_ERROR,
+                 "could not " + action + " a temporary file of decoded rows: " + strerror(errno)});
   }
 
   File file_;
@@ -66,7 +69,8 @@ void RowLog::Chunk::spill() {
 }
 
 void RowLog::add(const LoggedRow& row, const char* image) {
-  if (chunks_.empty() || chunks_.back()->file || chunks_.back()->length >= kFullChunk) chunks_.push_back(std::make_shared<Chunk>());
+  if (chunks_.empty() || chunks_.back()->file || chunks_.back()->length >= kFullChunk)
+    chunks_.push_back(std::make_shared<Chunk>());
   Chunk& chunk = *chunks_.back();
   chunk.memory.append(reinterpret_cast<const char*>(&row), sizeof(row)).append(image, row.length);
   const std::size_t added = sizeof(row) + row.length;
@@ -76,7 +80,8 @@ void RowLog::add(const LoggedRow& row, const char* image) {
   ++rows_;
   // Full chunks go first, so that small logs seldom have to.
   const bool full = chunk.length >= kFullChunk;
-  if (chunk.length >= kSmallestSpill && bytes_in_memory > store::backlogBudget() / (full ? 4 : 2)) chunk.spill();
+  if (chunk.length >= kSmallestSpill && bytes_in_memory > store::backlogBudget() / (full ? 4 : 2))
+    chunk.spill();
 }
 
 void RowLog::forEach(FunctionRef<void(const LoggedRow&)> visit) const {

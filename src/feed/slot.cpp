@@ -38,7 +38,8 @@ std::string slotName(Oid database, const std::string& worker) {
   std::string name = std::string(kPrefix) + std::to_string(database);
   if (worker.empty()) return name;
   name += '_';
-  for (const char letter : worker.substr(0, 24)) name += (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ? letter : '_';
+  for (const char letter : worker.substr(0, 24))
+    name += (letter >= 'a' && letter <= 'z') || (letter >= '0' && letter <= '9') ? letter : '_';
   const auto* bytes = reinterpret_cast<const unsigned char*>(worker.data());
   return name + '_' + std::to_string(hash_bytes(bytes, static_cast<int>(worker.size())));
 }
@@ -48,7 +49,8 @@ std::vector<SlotState> ourSlots() {
   visitSlotsInUse([&](const ReplicationSlot& slot) {
     const std::string name = NameStr(slot.data.name);
     if (!name.starts_with(kPrefix) || std::strcmp(NameStr(slot.data.plugin), kPlugin) != 0) return;
-    slots.push_back({name, slot.data.database, slot.active_pid, pg::isInvalidated(slot), slot.data.restart_lsn, slot.data.confirmed_flush});
+    slots.push_back({name, slot.data.database, slot.active_pid, pg::isInvalidated(slot),
+                     slot.data.restart_lsn, slot.data.confirmed_flush});
   });
   return slots;
 }

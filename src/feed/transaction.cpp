@@ -28,7 +28,8 @@ Part& Transaction::partFor(Oid relation, const std::shared_ptr<const Capture>& c
 }
 
 void Transaction::undo(Lsn from, Lsn to) {
-  for (; !undone.empty() && undone.back().second >= from; undone.pop_back()) from = std::min(from, undone.back().first);
+  for (; !undone.empty() && undone.back().second >= from; undone.pop_back())
+    from = std::min(from, undone.back().first);
   undone.emplace_back(from, to);
 }
 

@@ -20,7 +20,8 @@ FullXid currentXid() { return U64FromFullTransactionId(pg::call(GetTopFullTransa
 Version Version::of(const SnapshotData* snapshot) {
   const FullXid next = nextXid();
   Version version{widenBelow(next, snapshot->xmin), widenBelow(next, snapshot->xmax)};
-  for (std::uint32_t i = 0; i < snapshot->xcnt; ++i) version.running.push_back(widenBelow(next, snapshot->xip[i]));
+  for (std::uint32_t i = 0; i < snapshot->xcnt; ++i)
+    version.running.push_back(widenBelow(next, snapshot->xip[i]));
   const FullXid own = U64FromFullTransactionId(GetTopFullTransactionIdIfAny());
   if (own != 0 && own < version.xmax) version.running.push_back(own);
   std::ranges::sort(version.running);
@@ -32,7 +33,8 @@ bool Version::sees(FullXid xid) const {
 }
 
 bool Version::includes(const Version& other) const {
-  const bool sees_writer = other.writer == 0 || sees(other.writer) || (other.writer == writer && other.split <= split);
+  const bool sees_writer =
+      other.writer == 0 || sees(other.writer) || (other.writer == writer && other.split <= split);
   return sees_writer && other.xmax <= xmax && !(writer != 0 && other.sees(writer)) &&
          std::ranges::none_of(running, [&](FullXid xid) { return other.sees(xid); });
 }

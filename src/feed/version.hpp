@@ -21,7 +21,9 @@ struct Version {
 
   // Whether all that a committed transaction wrote is in this version.
   [[nodiscard]] bool sees(FullXid xid) const;
-  [[nodiscard]] bool sees(FullXid xid, Lsn change) const { return xid == writer ? change < split : sees(xid); }
+  [[nodiscard]] bool sees(FullXid xid, Lsn change) const {
+    return xid == writer ? change < split : sees(xid);
+  }
   // Whether all that is in the other version is in this one.
   [[nodiscard]] bool includes(const Version& other) const;
 

@@ -73,7 +73,9 @@ void onTransactionEvent(XactEvent event, void* /*unused*/) {
 
 // Only now are the transaction's locks gone, which the workers may need.
 void onResourcesReleased(ResourceReleasePhase phase, bool /*commit*/, bool top_level, void* /*unused*/) {
-  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level || !ending.awaited || CurrentResourceOwner != TopTransactionResourceOwner) return;
+  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level || !ending.awaited ||
+      CurrentResourceOwner != TopTransactionResourceOwner)
+    return;
   if (IsTransactionState()) return;
   ending.awaited = false;
   pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });

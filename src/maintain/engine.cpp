@@ -6,7 +6,9 @@
 
 namespace kept::maintain {
 
-delta::ChangePtr Engine::newChange(const algebra::Columns& columns) { return std::make_shared<store::RowBag>(program_.formatOf(columns)); }
+delta::ChangePtr Engine::newChange(const algebra::Columns& columns) {
+  return std::make_shared<store::RowBag>(program_.formatOf(columns));
+}
 
 delta::State& Engine::state(int number) {
   auto& state = states_[number];
@@ -14,14 +16,16 @@ delta::State& Engine::state(int number) {
   return *state;
 }
 
-void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build, delta::Sink sink) {
+void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
+                 delta::Sink sink) {
   query::Inputs inputs{{}, clock_.now, clock_.before};
   std::vector<std::size_t> sizes;
   for (const delta::ChangePtr& argument : arguments) {
     sizes.push_back(argument->size());
     inputs.arguments.push_back(static_cast<store::RowBag&>(*argument).asArgument());
   }
-  query::run(program_.planOf(step, sizes, build), inputs, [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
+  query::run(program_.planOf(step, sizes, build), inputs,
+             [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
 }
 
 double Engine::estimateRows(delta::PlanBuilder build) {

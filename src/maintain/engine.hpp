@@ -20,11 +20,13 @@ struct Clock {
 
 class Engine final : public delta::Engine {
  public:
-  Engine(Program& program, SourceChanges* changes, Clock clock) : program_(program), changes_(changes), clock_(clock) {}
+  Engine(Program& program, SourceChanges* changes, Clock clock)
+      : program_(program), changes_(changes), clock_(clock) {}
 
   delta::ChangePtr newChange(const algebra::Columns& columns) override;
   delta::State& state(int number) override;
-  void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build, delta::Sink sink) override;
+  void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
+           delta::Sink sink) override;
   double estimateRows(delta::PlanBuilder build) override;
   bool sourceChanged(const algebra::Scan& scan) override;
   void readSourceChange(const algebra::Scan& scan, bool keys_only, delta::Sink sink) override;

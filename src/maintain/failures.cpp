@@ -34,7 +34,8 @@ Health healthOf(Oid view) {
   if (!std::exchange(watching, true)) pg::call(CacheRegisterRelcacheCallback, forgetHealth, Datum{0});
   const std::uint64_t before = health_invalidations;
   Health health;
-  if (const auto progress = OidIsValid(catalog::ledgerOid("view_ledger")) ? readProgress(view) : std::nullopt) {
+  if (const auto progress =
+          OidIsValid(catalog::ledgerOid("view_ledger")) ? readProgress(view) : std::nullopt) {
     if (progress->state == State::Error) health.error = progress->error;
     std::ranges::copy_if(progress->leaves, std::back_inserter(health.upstream), catalog::isKept);
   }
@@ -57,13 +58,19 @@ std::optional<Failure> failureOf(Oid view) {
 }
 
 pg::Report reportFor(const Failure& failure, Oid view) {
-  const std::string subject = "Materialized view " + pg::quotedRelationName(view) + (failure.view == view ? "" : " is built on " + pg::quotedRelationName(failure.view) + ", which") + " is in error.";
+  const std::string subject =
+      "Materialized view " + pg::quotedRelationName(view) +
+      (failure.view == view ? "" : " is built on " + pg::quotedRelationName(failure.view) + ", which") +
+      " is in error.";
   const std::string cure = "It recovers by itself once the cause is corrected.";
   if (!pg::call(pg::ownsRelation, failure.view, GetUserId())) {
-    return {failure.error.code, "the query of materialized view " + pg::quotedRelationName(failure.view) + " fails", subject + " Its owner can see why.", cure};
+    return {failure.error.code,
+            "the query of materialized view " + pg::quotedRelationName(failure.view) + " fails",
+            subject + " Its owner can see why.", cure};
   }
   const pg::Report& error = failure.error;
-  return {error.code, error.message, error.detail.empty() ? subject : error.detail + ' ' + subject, error.hint.empty() ? cure : error.hint + ' ' + cure};
+  return {error.code, error.message, error.detail.empty() ? subject : error.detail + ' ' + subject,
+          error.hint.empty() ? cure : error.hint + ' ' + cure};
 }
 
 void raiseIfFailed(Oid view) {

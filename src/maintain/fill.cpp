@@ -48,7 +48,8 @@ void fill(Oid view, const catalog::Declaration& declaration, Progress& progress,
   progress.last_refreshed = GetCurrentTimestamp();
 
   // No view that is already kept can be reading a new one.
-  const store::Audience audience = kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
+  const store::Audience audience =
+      kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
   if (audience == store::Audience::Nobody) progress.hidden_write = feed::currentXid();
   const pg::AsRole owner(program->owner, declaration.settings);
   const Update update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);

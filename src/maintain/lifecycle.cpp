@@ -37,12 +37,18 @@ int chainLength(const std::vector<Oid>& relations, std::map<Oid, int>& known) {
 
 void checkUpstream(const Program& program, const std::string& name) {
   std::map<Oid, int> lengths;
-  if (chainLength(program.leaves(), lengths) >= kLongestChain) refuseAsTooLarge(name, "Kept views may be built on each other " + std::to_string(kLongestChain) + " deep.");
+  if (chainLength(program.leaves(), lengths) >= kLongestChain)
+    refuseAsTooLarge(name,
+                     "Kept views may be built on each other " + std::to_string(kLongestChain) + " deep.");
   if (program.declaration.maintain != Maintain::Async || program.declaration.worker.empty()) return;
   for (const auto& [view, worker] : assignWorkers()) {
-    if (worker.empty() || worker == program.declaration.worker || !std::ranges::binary_search(program.leaves(), view)) continue;
-    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "materialized view \"" + name + "\" cannot have a worker of its own",
-               "It reads " + pg::quotedRelationName(view) + ", which worker \"" + worker + "\" keeps, and views that read each other share one.",
+    if (worker.empty() || worker == program.declaration.worker ||
+        !std::ranges::binary_search(program.leaves(), view))
+      continue;
+    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
+               "materialized view \"" + name + "\" cannot have a worker of its own",
+               "It reads " + pg::quotedRelationName(view) + ", which worker \"" + worker +
+                   "\" keeps, and views that read each other share one.",
                "Set kept.worker = " + pg::quoteLiteral(worker) + ", or leave it out."});
   }
 }
@@ -54,12 +60,14 @@ void checkOldRows(const Program& program) {
       if (source.need != Source::Need::Rows || logsWholeRows(leaf.relation)) continue;
       const std::string table = pg::quotedRelationName(leaf.relation);
       if (program.declaration.old_rows == catalog::OldRows::Map) {
-        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "kept.old_rows = 'map' needs a key of table " + table, "It has no primary key or replica identity.",
+        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "kept.old_rows = 'map' needs a key of table " + table,
+                   "It has no primary key or replica identity.",
                    "Add a primary key, or set kept.old_rows = 'wal'."});
       }
       if (const std::string obstacle = obstacleToWholeRows(leaf.relation); !obstacle.empty()) {
-        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "kept.old_rows = 'wal' needs REPLICA IDENTITY FULL on table " + table, "It cannot be set, as " + obstacle + ".",
-                   "Leave out kept.old_rows, and a map is used."});
+        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+                   "kept.old_rows = 'wal' needs REPLICA IDENTITY FULL on table " + table,
+                   "It cannot be set, as " + obstacle + ".", "Leave out kept.old_rows, and a map is used."});
       }
     }
   }
@@ -67,20 +75,24 @@ void checkOldRows(const Program& program) {
 
 void describe(const Program& program, const std::string& name) {
   if (!program.recomputedParts().empty()) {
-    pg::notice({.message = "materialized view \"" + name + "\" has a part that is recomputed on a change: " + pg::join(program.recomputedParts(), "; "),
+    pg::notice({.message = "materialized view \"" + name + "\" has a part that is recomputed on a change: " +
+                           pg::join(program.recomputedParts(), "; "),
                 .hint = "See kept.explain()."});
   }
   std::vector<std::string> tables;
   for (const Oid table : program.unpreparedTables()) tables.push_back(pg::quotedRelationName(table));
   if (tables.size() > 5) tables = {tables.front(), std::to_string(tables.size() - 1) + " more"};
-  if (!tables.empty()) pg::notice({.message = "REPLICA IDENTITY FULL will be set on " + pg::join(tables) + " while a kept view needs it"});
+  if (!tables.empty())
+    pg::notice({.message = "REPLICA IDENTITY FULL will be set on " + pg::join(tables) +
+                           " while a kept view needs it"});
 }
 
 // Without the extension the view would go stale in silence.
 void dependOnExtension(Oid view, bool depends) {
   const ObjectAddress dependent{RelationRelationId, view, 0};
   const ObjectAddress extension{ExtensionRelationId, pg::call(get_extension_oid, "pg_kept", false), 0};
-  pg::call(deleteDependencyRecordsForSpecific, RelationRelationId, view, DEPENDENCY_NORMAL, ExtensionRelationId, extension.objectId);
+  pg::call(deleteDependencyRecordsForSpecific, RelationRelationId, view, DEPENDENCY_NORMAL,
+           ExtensionRelationId, extension.objectId);
   if (depends) pg::call(recordDependencyOn, &dependent, &extension, DEPENDENCY_NORMAL);
   pg::call(CommandCounterIncrement);
 }
@@ -93,7 +105,8 @@ void handOver(Oid view, Progress& progress) {
 
 }  // namespace
 
-void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name, Oid owner, bool announce) {
+void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
+                   Oid owner, bool announce) {
   if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
     const pg::AsRole as_owner(owner, declaration.settings);
     const Program program(InvalidOid, query, declaration, view_name);
@@ -112,12 +125,14 @@ std::uint64_t refresh(Oid view, Refresh kind) {
   fill(view, declaration, progress, kind);
   progress.recomputes += had_rows ? 1 : 0;
   if (declaration.maintain != Maintain::Async) progress.state = State::Ready;
-  if (declaration.maintain == Maintain::Async && progress.state != State::Paused) progress.state = State::Hydrating;
+  if (declaration.maintain == Maintain::Async && progress.state != State::Paused)
+    progress.state = State::Hydrating;
   {
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
     catalog::indexKeys(view);
     store::dropNeedlessLocator(view, &declaration);
-    if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration)) store::createLocator(view);
+    if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))
+      store::createLocator(view);
   }
   handOver(view, progress);
   return progress.rows;
@@ -152,7 +167,9 @@ void forget(Oid view) {
 
 bool isInternalRelation(Oid relation) {
   if (pg::call(get_rel_relkind, relation) != RELKIND_MATVIEW) return false;
-  return store::isState(relation) || (pg::call(get_rel_namespace, relation) == pg::extensionSchema() && OidIsValid(pg::call(getExtensionOfObject, RelationRelationId, relation)));
+  return store::isState(relation) ||
+         (pg::call(get_rel_namespace, relation) == pg::extensionSchema() &&
+          OidIsValid(pg::call(getExtensionOfObject, RelationRelationId, relation)));
 }
 
 }  // namespace kept::maintain

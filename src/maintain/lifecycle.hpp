@@ -29,11 +29,15 @@ void declarationChanged(Oid view);
 
 // Before the label is removed: drops all that was kept for the view, and leaves its rows.
 void release(Oid view);
+// When the view is dropped.
+void forget(Oid view);
 
 // Whether the relation is a ledger or a view's state, which only the extension may write.
 bool isInternalRelation(Oid relation);
 
 // Raises the view's error if it, or a kept view that it reads, is in that state.
 void raiseIfFailed(Oid view);
+// Turns that off in this process: a worker decides for itself which views it may read.
+void readFailedViews();
 
 }  // namespace kept::maintain

@@ -25,7 +25,8 @@ class Tracer {
       if (compared.size() == 1) trace(*node.input(), {*compared.begin()});
     } else if (isStateful(node) && readsGroups(node)) {
       Columns columns = columnsOf(groupKeys(node));
-      if (const auto* top = node.as<TopK>(); top != nullptr && columns.empty()) columns = columnsOf(top->order);
+      if (const auto* top = node.as<TopK>(); top != nullptr && columns.empty())
+        columns = columnsOf(top->order);
       if (!columns.empty()) trace(*node.input(), columns);
     }
   }
@@ -36,9 +37,9 @@ class Tracer {
   static bool readsGroups(const Plan& node) {
     const auto* op = node.as<Aggregate>();
     return op == nullptr || !op->accumulated || std::ranges::any_of(op->calls, [](Expr call) {
-      const auto accumulation = query::accumulationOf(call);
-      return accumulation && accumulation->kind == query::Accumulation::Kind::Extreme;
-    });
+             const auto accumulation = query::accumulationOf(call);
+             return accumulation && accumulation->kind == query::Accumulation::Kind::Extreme;
+           });
   }
 
   [[nodiscard]] std::optional<ColumnId> bareColumn(Expr expr) const {
@@ -78,7 +79,8 @@ class Tracer {
     Probe probe{&node, {}};
     for (const ColumnId column : wanted) {
       const std::size_t position = std::ranges::find(node.columns, column) - node.columns.begin();
-      if (position < node.columns.size() && std::ranges::count(probe.positions, position) == 0) probe.positions.push_back(position);
+      if (position < node.columns.size() && std::ranges::count(probe.positions, position) == 0)
+        probe.positions.push_back(position);
     }
     if (probe.positions.empty() || !traced_.insert(probe).second) return;
     const bool is_map = node.as<Materialize>() && !groupKeys(node).empty();
@@ -87,7 +89,8 @@ class Tracer {
       Columns below;
       for (const std::size_t position : probe.positions) {
         const auto* project = node.as<Project>();
-        const auto column = project != nullptr ? bareColumn(project->values[position]) : (node.as<UnionAll>() ? *input : node).columns[position];
+        const auto column = project != nullptr ? bareColumn(project->values[position])
+                                               : (node.as<UnionAll>() ? *input : node).columns[position];
         if (column) below.push_back(*column);
       }
       trace(*input, below);

@@ -32,10 +32,12 @@ void addOnce(std::vector<Oid>& list, Oid item) {
 void checkSize(const PlanPtr& root, const std::string& name) {
   std::unordered_map<const Plan*, double> sizes;
   for (const Plan* node : algebra::nodesOf(root)) {
-    if (node->as<algebra::Join>() && node->inputs.size() > kWidestJoin) refuseAsTooLarge(name, "One join may have " + std::to_string(kWidestJoin) + " inputs.");
+    if (node->as<algebra::Join>() && node->inputs.size() > kWidestJoin)
+      refuseAsTooLarge(name, "One join may have " + std::to_string(kWidestJoin) + " inputs.");
     double size = 1;
     for (const PlanPtr& input : node->inputs) size += algebra::isStateful(*input) ? 1 : sizes[input.get()];
-    if (size > kMostOperators) refuseAsTooLarge(name, "Its subqueries and outer joins expand to too many operators.");
+    if (size > kMostOperators)
+      refuseAsTooLarge(name, "Its subqueries and outer joins expand to too many operators.");
     sizes[node] = size;
   }
 }
@@ -43,32 +45,43 @@ void checkSize(const PlanPtr& root, const std::string& name) {
 void requireStorable(const PlanPtr& root, const query::Expressions& expressions) {
   for (const Plan* node : algebra::nodesOf(root)) {
     if (!algebra::isStateful(*node)) continue;
-    if (node->columns.size() + store::kHiddenColumns > MaxHeapAttributeNumber) throw algebra::NoOperator("an intermediate result with this many columns");
+    if (node->columns.size() + store::kHiddenColumns > MaxHeapAttributeNumber)
+      throw algebra::NoOperator("an intermediate result with this many columns");
     for (const algebra::ColumnId column : node->columns) {
-      if (pg::call(get_typtype, expressions.typeOf(column).type) == TYPTYPE_PSEUDO) throw algebra::NoOperator("an intermediate result of type record");
+      if (pg::call(get_typtype, expressions.typeOf(column).type) == TYPTYPE_PSEUDO)
+        throw algebra::NoOperator("an intermediate result of type record");
     }
   }
 }
 
-bool isOpaqueWhole(const Plan& plan) { return plan.as<algebra::Project>() ? isOpaqueWhole(*plan.input()) : plan.as<algebra::Opaque>() != nullptr; }
+bool isOpaqueWhole(const Plan& plan) {
+  return plan.as<algebra::Project>() ? isOpaqueWhole(*plan.input()) : plan.as<algebra::Opaque>() != nullptr;
+}
 
 // Sizes within a factor of four share a plan.
 std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 2; }
 
 }  // namespace
 
-Program::Program(Oid view, const Query* analyzed, catalog::Declaration declaration, const std::string& name)
-    : view(view), owner(GetUserId()), declaration(std::move(declaration)) {
+Program::Program(Oid view, const Query* analyzed, catalog::Declaration declaration,
+                 const std::string& bare_name)
+    : view(view),
+      name(OidIsValid(view) ? pg::qualifiedRelationName(view) : bare_name),
+      owner(GetUserId()),
+      declaration(std::move(declaration)) {
   const pg::InContext in_program(memory_);
   const Query* expanded = query::expandViews(analyzed);
   whole_query_ = query::withClockParameter(expanded);
   reads_clock_ = query::readsClockParameter(whole_query_);
-  compile(expanded, name);
+  compile(expanded, bare_name);
   listRelations(expanded);
   if (this->declaration.maintain == Maintain::Async) planOldRows();
   if (!this->declaration.require_incremental || recomputed_parts_.empty()) return;
-  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "materialized view \"" + name + "\" cannot be kept incrementally with " + recomputed_parts_.front(),
-             "That part would be recomputed whole on a change.", "Rewrite that part, or turn off kept.require_incremental."});
+  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+             "materialized view \"" + bare_name + "\" cannot be kept incrementally with " +
+                 recomputed_parts_.front(),
+             "That part would be recomputed whole on a change.",
+             "Rewrite that part, or turn off kept.require_incremental."});
 }
 
 std::unique_ptr<Program> Program::load(Oid view, const catalog::Declaration& declaration) {
@@ -81,7 +94,8 @@ void Program::compile(const Query* expanded, const std::string& name) {
   const bool manual = declaration.maintain == Maintain::Manual;
   if (!manual) refuseUnkeepable(expanded, name);
   if (!manual) checkRights(expanded);
-  const PlanPtr root = manual ? query::translateAsOpaque(expanded, expressions_, "kept.maintain = 'manual'") : prepare(expanded, name);
+  const PlanPtr root = manual ? query::translateAsOpaque(expanded, expressions_, "kept.maintain = 'manual'")
+                              : prepare(expanded, name);
   format_ = formatOf(root->columns);
   sources_ = sourcesOf(root);
   signature_ = signatureOf(root, sources_, expressions_);
@@ -89,17 +103,20 @@ void Program::compile(const Query* expanded, const std::string& name) {
     if (const auto* opaque = node->as<algebra::Opaque>()) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
-  for (const Plan* node : circuit_.emplace(root, expressions_).states()) layouts_.emplace_back(*node, expressions_);
+  for (const Plan* node : circuit_.emplace(root, expressions_).states())
+    layouts_.emplace_back(*node, expressions_);
 }
 
 PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
   try {
     PlanPtr plan = query::translate(expanded, expressions_, query::Purpose::Maintenance);
     checkSize(plan, name);
-    if (declaration.maintain == Maintain::Async) plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
-    plan = algebra::prepareForMaintenance(plan, expressions_, [&](const PlanPtr& rows, const algebra::Columns& columns) {
-      return query::isUniqueOn(rows, columns, expressions_);
-    });
+    if (declaration.maintain == Maintain::Async)
+      plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
+    plan = algebra::prepareForMaintenance(plan, expressions_,
+                                          [&](const PlanPtr& rows, const algebra::Columns& columns) {
+                                            return query::isUniqueOn(rows, columns, expressions_);
+                                          });
     checkSize(plan, name);
     requireStorable(plan, expressions_);
     return plan;
@@ -112,7 +129,8 @@ void Program::listRelations(const Query* expanded) {
   pg::walk(expanded, [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (!IsA(node, RangeTblEntry) || !OidIsValid(entry->relid) || entry->relid == view) return true;
-    for (const Oid relation : familyOf(entry->relid, query::isSource(entry) && entry->inh)) addOnce(relations_, relation);
+    for (const Oid relation : familyOf(entry->relid, query::isSource(entry) && entry->inh))
+      addOnce(relations_, relation);
     return true;
   });
   for (const Source& source : sources_) {
@@ -123,20 +141,25 @@ void Program::listRelations(const Query* expanded) {
 void Program::planOldRows() {
   for (const Source& source : sources_) {
     for (const Leaf& leaf : source.leaves) {
-      if (source.need != Source::Need::Rows || pg::call(get_rel_relkind, leaf.relation) == RELKIND_MATVIEW) continue;
+      if (source.need != Source::Need::Rows || pg::call(get_rel_relkind, leaf.relation) == RELKIND_MATVIEW)
+        continue;
       const bool logs = logsWholeRows(leaf.relation);
-      if (logs || (declaration.old_rows != catalog::OldRows::Map && obstacleToWholeRows(leaf.relation).empty())) {
+      if (logs ||
+          (declaration.old_rows != catalog::OldRows::Map && obstacleToWholeRows(leaf.relation).empty())) {
         addOnce(whole_row_tables_, leaf.relation);
         if (!logs) addOnce(unprepared_tables_, leaf.relation);
       } else if (!source.attributes.empty()) {
-        recomputed_parts_.push_back("updates and deletes of table " + pg::quotedRelationName(leaf.relation) + ", which logs no old rows");
+        recomputed_parts_.push_back("updates and deletes of table " + pg::quotedRelationName(leaf.relation) +
+                                    ", which logs no old rows");
       }
     }
   }
 }
 
 const Source& Program::sourceOf(const algebra::Scan& scan) const {
-  return *std::ranges::find_if(sources_, [&](const Source& source) { return source.relation == scan.relation && source.with_children == scan.with_children; });
+  return *std::ranges::find_if(sources_, [&](const Source& source) {
+    return source.relation == scan.relation && source.with_children == scan.with_children;
+  });
 }
 
 bool Program::bindStates() {
@@ -149,16 +172,19 @@ bool Program::bindStates() {
 void Program::recreateStates() {
   plans_.clear();
   store::dropStates(view);
-  for (std::size_t number = 0; number < layouts_.size(); ++number) store::createState(view, static_cast<int>(number), layouts_[number].format->types());
+  for (std::size_t number = 0; number < layouts_.size(); ++number)
+    store::createState(view, static_cast<int>(number), layouts_[number].format->types());
   bindStates();
   if (!circuit_) return;
   for (const Probe& probe : probesOf(circuit_->root(), expressions_)) {
-    if (!probe.target->as<algebra::Scan>()) store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
+    if (!probe.target->as<algebra::Scan>())
+      store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
   }
 }
 
 std::unique_ptr<store::OperatorState> Program::openState(int number) const {
-  return std::make_unique<store::OperatorState>(layouts_.at(number), states_.at(number), hash_indexes_.at(number));
+  return std::make_unique<store::OperatorState>(layouts_.at(number), states_.at(number),
+                                                hash_indexes_.at(number));
 }
 
 const store::Locator& Program::locator() {
@@ -173,14 +199,17 @@ const std::shared_ptr<const store::RowFormat>& Program::formatOf(const algebra::
   return format;
 }
 
-PlannedStmt* Program::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows, query::Workload workload) {
+PlannedStmt* Program::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
+                               query::Workload workload) {
   const std::size_t columns = expressions_.columnCount();
-  Query* lowered = query::lower(build(), expressions_, {states_, {argument_rows.begin(), argument_rows.end()}});
+  Query* lowered =
+      query::lower(build(), expressions_, {states_, {argument_rows.begin(), argument_rows.end()}});
   expressions_.forgetColumnsAfter(columns);
   return query::plan(lowered, workload);
 }
 
-PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows, delta::PlanBuilder build) {
+PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
+                             delta::PlanBuilder build) {
   if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
   std::pair key(step.node, step.variant);
   key.second.push_back(step.variant.size());
@@ -189,13 +218,17 @@ PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::siz
 
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);
-  const PlannedStmt* statement = planOnce(build, argument_rows, step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change);
+  const PlannedStmt* statement =
+      planOnce(build, argument_rows,
+               step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change);
   const pg::InContext in_plans(plan_memory_);
   PlannedStmt* kept = pg::copy(statement);
   return plans_[key] = kept;
 }
 
-PlannedStmt* Program::planWholeQuery() const { return query::plan(pg::copy(whole_query_), query::Workload::AsWritten); }
+PlannedStmt* Program::planWholeQuery() const {
+  return query::plan(pg::copy(whole_query_), query::Workload::AsWritten);
+}
 
 void Program::noteChangedRows(std::size_t rows) {
   changed_rows_ += rows;

@@ -15,11 +15,12 @@ class Program {
  public:
   // Runs as the view's owner, locks what the query reads, and raises if it cannot be kept as
   // declared. `view` is InvalidOid while the view is not yet made.
-  Program(Oid view, const Query* analyzed, catalog::Declaration declaration, const std::string& name);
+  Program(Oid view, const Query* analyzed, catalog::Declaration declaration, const std::string& bare_name);
   // Of the stored query, as its owner.
   static std::unique_ptr<Program> load(Oid view, const catalog::Declaration& declaration);
 
   const Oid view;
+  const std::string name;  // qualified
   const Oid owner;
   const catalog::Declaration declaration;
 
@@ -48,8 +49,10 @@ class Program {
   const store::Locator& locator();  // makes an index if the view has none that serves
 
   const std::shared_ptr<const store::RowFormat>& formatOf(const algebra::Columns& columns);
-  PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows, delta::PlanBuilder build);
-  PlannedStmt* planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows, query::Workload workload);
+  PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
+                      delta::PlanBuilder build);
+  PlannedStmt* planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
+                        query::Workload workload);
   [[nodiscard]] PlannedStmt* planWholeQuery() const;
   // Plans are made anew as changes add up, since the sources may have outgrown them.
   void noteChangedRows(std::size_t rows);
@@ -80,7 +83,8 @@ class Program {
   std::vector<Oid> hash_indexes_;
   std::optional<store::Locator> locator_;
   std::map<algebra::Columns, std::shared_ptr<const store::RowFormat>> formats_;
-  std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, PlannedStmt*> plans_;
+  std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, PlannedStmt*>
+      plans_;
   std::size_t changed_rows_ = 0;
   std::size_t changed_rows_at_planning_ = 0;
 };

@@ -29,16 +29,21 @@ class Writer {
   void operator()(const Number& number) {
     row.emplace_back(Int64GetDatum(static_cast<std::int64_t>(number)));
   }
-  void operator()(const std::string& text) { row.push_back(text.empty() ? std::nullopt : std::optional(catalog::textDatum(text))); }
+  void operator()(const std::string& text) {
+    row.push_back(text.empty() ? std::nullopt : std::optional(catalog::textDatum(text)));
+  }
   void operator()(const std::vector<Oid>& list) { numbers({list.begin(), list.end()}); }
-  void operator()(const feed::VersionPtr& version) { numbers(version ? version->numbers() : std::vector<std::int64_t>()); }
+  void operator()(const feed::VersionPtr& version) {
+    numbers(version ? version->numbers() : std::vector<std::int64_t>());
+  }
 
   LedgerRow row;
 
  private:
   void numbers(const std::vector<std::int64_t>& list) {
     std::vector<Datum> items(list.begin(), list.end());
-    row.emplace_back(PointerGetDatum(pg::call(construct_array, items.data(), static_cast<int>(items.size()), INT8OID, 8, true, TYPALIGN_DOUBLE)));
+    row.emplace_back(PointerGetDatum(pg::call(construct_array, items.data(), static_cast<int>(items.size()),
+                                              INT8OID, 8, true, TYPALIGN_DOUBLE)));
   }
 };
 
@@ -55,7 +60,8 @@ class Reader {
     for (const std::int64_t number : numbers()) list.push_back(static_cast<Oid>(number));
   }
   void operator()(feed::VersionPtr& version) {
-    if (const auto list = numbers(); !list.empty()) version = std::make_shared<feed::Version>(feed::Version::from(list));
+    if (const auto list = numbers(); !list.empty())
+      version = std::make_shared<feed::Version>(feed::Version::from(list));
   }
 
  private:
@@ -79,14 +85,16 @@ void visitAll(Visit& visit, Fields&... fields) {
 
 template <class Visit>
 void columnsOf(Progress& row, Visit& visit) {
-  visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail, row.error.hint, row.rows, row.batches,
-           row.recomputes, row.last_refreshed, row.recompute_time, row.incremental, row.stateless, row.version, row.lsn, row.clock, row.epoch,
-           row.signature, row.leaves, row.whole_row_tables, row.hidden_write);
+  visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail,
+           row.error.hint, row.rows, row.batches, row.recomputes, row.last_refreshed, row.recompute_time,
+           row.incremental, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature,
+           row.leaves, row.whole_row_tables, row.hidden_write);
 }
 
 template <class Visit>
 void columnsOf(Checkpoint& row, Visit& visit) {
-  visitAll(visit, row.saved_by, row.worker, row.system, row.timeline, row.epoch, row.version, row.lsn, row.clock, row.confirmed, row.in_step, row.covered);
+  visitAll(visit, row.saved_by, row.worker, row.system, row.timeline, row.epoch, row.version, row.lsn,
+           row.clock, row.confirmed, row.in_step, row.covered);
 }
 
 template <class Row>
@@ -105,11 +113,16 @@ void save(Ledger& ledger, Oid key, Row& row) {
   ledger.put(writer.row);
 }
 
-Oid keyOf(const std::string& worker) { return hash_bytes(reinterpret_cast<const unsigned char*>(worker.data()), static_cast<int>(worker.size())); }
+Oid keyOf(const std::string& worker) {
+  return hash_bytes(reinterpret_cast<const unsigned char*>(worker.data()), static_cast<int>(worker.size()));
+}
 
 }  // namespace
 
-const char* nameOf(State state) { return std::array{"hydrating", "ready", "error", "paused", "unpopulated"}.at(static_cast<std::size_t>(state)); }
+const char* nameOf(State state) {
+  return std::array{"hydrating", "ready", "error", "paused", "unpopulated"}.at(
+      static_cast<std::size_t>(state));
+}
 
 std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
   for (const LedgerRow& row : Ledger(kViews, snapshot).find(view)) return decode<Progress>(row);
@@ -118,7 +131,8 @@ std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
 
 std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
   std::map<Oid, Progress> all;
-  for (const LedgerRow& row : Ledger(kViews, snapshot).all()) all.emplace(DatumGetObjectId(row.front().value_or(0)), decode<Progress>(row));
+  for (const LedgerRow& row : Ledger(kViews, snapshot).all())
+    all.emplace(DatumGetObjectId(row.front().value_or(0)), decode<Progress>(row));
   return all;
 }
 
@@ -126,7 +140,8 @@ void saveProgress(Oid view, Progress& progress) {
   Ledger ledger(kViews);
   const std::vector<LedgerRow> present = ledger.find(view);
   if ((present.empty() ? 0 : present.front().at(1).value_or(0)) != progress.saved_by) {
-    pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
+    pg::raise(
+        {ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
   }
   save(ledger, view, progress);
 }

@@ -30,16 +30,23 @@ constexpr const char* kNoFeed = "No change feed describes it.";
 
 // Of the STABLE built-in functions, those that read the catalog, a table or the session.
 bool readsOutsideItsArguments(std::string_view name) {
-  constexpr std::array kPrefixes{"pg_", "has_", "txid_", "current_", "to_reg", "reg", "inet_client", "inet_server", "acl"};
-  constexpr std::array kNames{"version", "format_type", "session_user", "system_user", "row_security_active", "mxid_age", "oidvectortypes"};
-  if (name == "pg_typeof" || name == "pg_column_size" || name.starts_with("pg_input_") || name == "current_user") return false;
+  constexpr std::array kPrefixes{"pg_", "has_",        "txid_",       "current_", "to_reg",
+                                 "reg", "inet_client", "inet_server", "acl"};
+  constexpr std::array kNames{"version",       "format_type",         "session_user",
+                              "system_user",   "row_security_active", "mxid_age",
+                              "oidvectortypes"};
+  if (name == "pg_typeof" || name == "pg_column_size" || name.starts_with("pg_input_") ||
+      name == "current_user")
+    return false;
   return std::ranges::any_of(kPrefixes, [&](const char* prefix) { return name.starts_with(prefix); }) ||
-         std::ranges::count(kNames, name) > 0 || name.ends_with("_description") || name.find("_to_xml") != std::string_view::npos;
+         std::ranges::count(kNames, name) > 0 || name.ends_with("_description") ||
+         name.find("_to_xml") != std::string_view::npos;
 }
 
 bool namesRelation(Node* node, void* found) {
   if (node == nullptr) return false;
-  if (IsA(node, RangeVar)) return OidIsValid(*static_cast<Oid*>(found) = RangeVarGetRelid(pg::as<RangeVar>(node), NoLock, true));
+  if (IsA(node, RangeVar))
+    return OidIsValid(*static_cast<Oid*>(found) = RangeVarGetRelid(pg::as<RangeVar>(node), NoLock, true));
   return raw_expression_tree_walker(node, KEPT_WALKER(namesRelation), found);
 }
 
@@ -66,7 +73,8 @@ class TimeFlow {
       });
     }
     for (auto* target : pg::each<TargetEntry>(query->targetList)) {
-      if (!target->resjunk && (position == 0 || target->resno == position) && reaches(target->expr, scopes)) return true;
+      if (!target->resjunk && (position == 0 || target->resno == position) && reaches(target->expr, scopes))
+        return true;
     }
     return false;
   }
@@ -94,11 +102,15 @@ class TimeFlow {
     scopes.resize(scopes.size() - var->varlevelsup);
     const RangeTblEntry* entry = rt_fetch(var->varno, scopes.back()->rtable);
     if (entry->rtekind == RTE_SUBQUERY) return reachesOutput(entry->subquery, var->varattno, scopes);
-    if (entry->rtekind == RTE_JOIN && var->varattno > 0) return reaches(list_nth(entry->joinaliasvars, var->varattno - 1), scopes);
-    if (entry->rtekind != RTE_CTE) return reaches(entry->functions, scopes) || reaches(entry->values_lists, scopes) || reaches(entry->joinaliasvars, scopes);
+    if (entry->rtekind == RTE_JOIN && var->varattno > 0)
+      return reaches(list_nth(entry->joinaliasvars, var->varattno - 1), scopes);
+    if (entry->rtekind != RTE_CTE)
+      return reaches(entry->functions, scopes) || reaches(entry->values_lists, scopes) ||
+             reaches(entry->joinaliasvars, scopes);
     scopes.resize(scopes.size() - entry->ctelevelsup);
     for (auto* cte : pg::each<CommonTableExpr>(scopes.back()->cteList)) {
-      if (std::strcmp(cte->ctename, entry->ctename) == 0) return reachesOutput(pg::as<Query>(cte->ctequery), var->varattno, scopes);
+      if (std::strcmp(cte->ctename, entry->ctename) == 0)
+        return reachesOutput(pg::as<Query>(cte->ctequery), var->varattno, scopes);
     }
     return false;
   }
@@ -112,7 +124,8 @@ class Inspection {
 
   void query(const Query* query) {
     pg::walk(query, [&](Node* node, int depth) {
-      if (depth > kDeepestNesting) refuseAsTooLarge(view_, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
+      if (depth > kDeepestNesting)
+        refuseAsTooLarge(view_, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
       if (IsA(node, Query)) level(pg::as<Query>(node));
       expression(node);
       return true;
@@ -124,14 +137,20 @@ class Inspection {
     if (query->rowMarks != NIL) refuse(view_, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows.");
     for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
       if (!query::isSource(entry)) continue;
-      if (++relations_ > kMostRelations) refuseAsTooLarge(view_, "A query may name " + std::to_string(kMostRelations) + " tables, counting those of its views.");
+      if (++relations_ > kMostRelations)
+        refuseAsTooLarge(view_, "A query may name " + std::to_string(kMostRelations) +
+                                    " tables, counting those of its views.");
       if (entry->tablesample != nullptr) refuse(view_, "TABLESAMPLE", kNoFeed);
-      if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) == RLS_ENABLED) {
-        refuse(view_, "row-level security on table " + pg::quotedRelationName(entry->relid), "The table's policies apply to the view's owner, and the feed carries every row.");
+      if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
+          RLS_ENABLED) {
+        refuse(view_, "row-level security on table " + pg::quotedRelationName(entry->relid),
+               "The table's policies apply to the view's owner, and the feed carries every row.");
       }
       relation(entry->relid);
       if (!entry->inh) continue;
-      for (const Oid child : pg::each<Oid>(pg::call(find_all_inheritors, entry->relid, AccessShareLock, nullptr))) relation(child);
+      for (const Oid child :
+           pg::each<Oid>(pg::call(find_all_inheritors, entry->relid, AccessShareLock, nullptr)))
+        relation(child);
     }
   }
 
@@ -139,11 +158,13 @@ class Inspection {
     const pg::CachedRow row(RELOID, oid);
     const auto* form = row.form<FormData_pg_class>();
     const char* kind = nullptr;
-    if (form->relpersistence != RELPERSISTENCE_PERMANENT) kind = form->relpersistence == RELPERSISTENCE_TEMP ? "temporary table " : "unlogged table ";
+    if (form->relpersistence != RELPERSISTENCE_PERMANENT)
+      kind = form->relpersistence == RELPERSISTENCE_TEMP ? "temporary table " : "unlogged table ";
     if (form->relkind == RELKIND_FOREIGN_TABLE) kind = "foreign table ";
     if (form->relkind == RELKIND_SEQUENCE) kind = "sequence ";
     if (oid < FirstNormalObjectId || isInternalRelation(oid)) kind = "system table ";
-    if (kind == nullptr && RELKIND_HAS_STORAGE(form->relkind) && pg::OpenRelation(oid, AccessShareLock)->rd_tableam != GetHeapamTableAmRoutine()) {
+    if (kind == nullptr && RELKIND_HAS_STORAGE(form->relkind) &&
+        pg::OpenRelation(oid, AccessShareLock)->rd_tableam != GetHeapamTableAmRoutine()) {
       kind = "the access method of table ";
     }
     if (kind != nullptr) refuse(view_, kind + pg::quotedRelationName(oid), kNoFeed);
@@ -151,11 +172,19 @@ class Inspection {
 
   void expression(Node* node) {
     if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0) {
-      refuse(view_, "system column " + std::string(NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname)), kNoFeed);
+      refuse(view_,
+             "system column " +
+                 std::string(NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname)),
+             kNoFeed);
     }
     if (query::isClockCall(node)) return;
-    if (const auto* value = pg::as<SQLValueFunction>(node); IsA(node, SQLValueFunction) && value->op >= SVFOP_SESSION_USER) {
-      refuse(view_, value->op == SVFOP_SESSION_USER ? "session_user" : value->op == SVFOP_CURRENT_CATALOG ? "current_catalog" : "current_schema", kNoFeed);
+    if (const auto* value = pg::as<SQLValueFunction>(node);
+        IsA(node, SQLValueFunction) && value->op >= SVFOP_SESSION_USER) {
+      refuse(view_,
+             value->op == SVFOP_SESSION_USER      ? "session_user"
+             : value->op == SVFOP_CURRENT_CATALOG ? "current_catalog"
+                                                  : "current_schema",
+             kNoFeed);
     }
     for (const Oid called : functionsOf(node)) {
       if (functions_.insert(called).second) function(called);
@@ -166,28 +195,34 @@ class Inspection {
     const pg::CachedRow row(PROCOID, oid);
     const auto* form = row.form<FormData_pg_proc>();
     const std::string name = "function " + std::string(pg::call(format_procedure, oid));
-    if (form->provolatile == PROVOLATILE_VOLATILE) refuse(view_, "volatile " + name, "Its result can change while its arguments stay the same.");
+    if (form->provolatile == PROVOLATILE_VOLATILE)
+      refuse(view_, "volatile " + name, "Its result can change while its arguments stay the same.");
     if (oid < FirstNormalObjectId) {
       const bool outside = oid == F_AGE_XID || readsOutsideItsArguments(NameStr(form->proname));
-      if (form->provolatile == PROVOLATILE_STABLE && outside) refuse(view_, name, "It reads the catalog or the session, which no change feed describes.");
+      if (form->provolatile == PROVOLATILE_STABLE && outside)
+        refuse(view_, name, "It reads the catalog or the session, which no change feed describes.");
       return;
     }
     if (const auto body = row.attribute(Anum_pg_proc_prosqlbody)) return parsedBody(name, *body);
-    if (form->provolatile != PROVOLATILE_IMMUTABLE) refuse(view_, name, "It is not IMMUTABLE, so it might read tables.");
+    if (form->provolatile != PROVOLATILE_IMMUTABLE)
+      refuse(view_, name, "It is not IMMUTABLE, so it might read tables.");
     if (form->prolang != SQLlanguageId) return;
-    const Datum text = row.attribute(Anum_pg_proc_prosrc).value_or(0);
-    if (const Oid read = relationIn(pg::guard([&] { return TextDatumGetCString(text); }))) refuse(view_, name, "It reads " + pg::quotedRelationName(read) + ".");
+    const Datum source = row.attribute(Anum_pg_proc_prosrc).value_or(0);
+    if (const Oid read = relationIn(pg::guard([&] { return TextDatumGetCString(source); })))
+      refuse(view_, name, "It reads " + pg::quotedRelationName(read) + ".");
   }
 
   void parsedBody(const std::string& name, Datum body) {
-    pg::walk(pg::guard([&] { return stringToNode(TextDatumGetCString(body)); }), [&](Node* node, int /*depth*/) {
-      if (const auto* entry = pg::as<RangeTblEntry>(node); IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION) {
-        refuse(view_, name, "It reads " + pg::quotedRelationName(entry->relid) + ".");
-      }
-      if (query::isClockCall(node)) refuse(view_, name, "It reads the current time.");
-      expression(node);
-      return true;
-    });
+    pg::walk(pg::guard([&] { return stringToNode(TextDatumGetCString(body)); }),
+             [&](Node* node, int /*depth*/) {
+               if (const auto* entry = pg::as<RangeTblEntry>(node);
+                   IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION) {
+                 refuse(view_, name, "It reads " + pg::quotedRelationName(entry->relid) + ".");
+               }
+               if (query::isClockCall(node)) refuse(view_, name, "It reads the current time.");
+               expression(node);
+               return true;
+             });
   }
 
   const std::string& view_;
@@ -198,12 +233,14 @@ class Inspection {
 }  // namespace
 
 void refuse(const std::string& view_name, const std::string& construct, const std::string& why) {
-  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "materialized view \"" + view_name + "\" cannot be kept current with " + construct, why,
+  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+             "materialized view \"" + view_name + "\" cannot be kept current with " + construct, why,
              "Set kept.maintain = 'manual' to refresh the view yourself."});
 }
 
 void refuseAsTooLarge(const std::string& view_name, const std::string& limit) {
-  pg::raise({ERRCODE_STATEMENT_TOO_COMPLEX, "materialized view \"" + view_name + "\" is too complex to be kept current", limit,
+  pg::raise({ERRCODE_STATEMENT_TOO_COMPLEX,
+             "materialized view \"" + view_name + "\" is too complex to be kept current", limit,
              "Split it into several kept views, or set kept.maintain = 'manual'."});
 }
 
@@ -215,7 +252,8 @@ void refuseUnkeepable(const Query* expanded, const std::string& view_name) {
     return true;
   });
   if (TimeFlow().reachesOutput(plain, 0, {})) {
-    refuse(view_name, "the current time as an output", "Every row would change all the time. A comparison with now() or current_date is fine.");
+    refuse(view_name, "the current time as an output",
+           "Every row would change all the time. A comparison with now() or current_date is fine.");
   }
 }
 
@@ -231,7 +269,8 @@ std::vector<Oid> functionsOf(Node* node) {
   if (!IsA(node, Aggref) && !IsA(node, WindowFunc)) return functions;
   if (const pg::CachedRow row(AGGFNOID, functions.front()); row) {
     const auto* form = row.form<FormData_pg_aggregate>();
-    for (const Oid support : {form->aggtransfn, form->aggfinalfn, form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn}) {
+    for (const Oid support :
+         {form->aggtransfn, form->aggfinalfn, form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn}) {
       if (OidIsValid(support)) functions.push_back(support);
     }
   }

@@ -29,7 +29,10 @@ void stopWorkers(const char* name, bool as_template) {
   const Oid database = pg::call(get_database_oid, name, true);
   if (!OidIsValid(database)) return;
   const bool is_template = pg::CachedRow(DATABASEOID, database).form<FormData_pg_database>()->datistemplate;
-  if (!pg::ownsDatabase(database) && !(as_template && is_template && pg::CachedRow(AUTHOID, GetUserId()).form<FormData_pg_authid>()->rolcreatedb)) return;
+  if (!pg::ownsDatabase(database) &&
+      !(as_template && is_template &&
+        pg::CachedRow(AUTHOID, GetUserId()).form<FormData_pg_authid>()->rolcreatedb))
+    return;
   suspendWorkers(database);
   const Timestamp deadline = clockNow() + 10 * kSecond;
   for (const Station* station : stationsOf(database)) {
@@ -51,7 +54,8 @@ const DefElem* optionNamed(const List* options, const char* name) {
 void beforeDatabaseStatement(const Node* statement) {
   if (IsA(statement, DropdbStmt)) stopWorkers(pg::as<DropdbStmt>(statement)->dbname, false);
   if (IsA(statement, RenameStmt)) stopWorkers(pg::as<RenameStmt>(statement)->subname, false);
-  if (const auto* alter = pg::as<AlterDatabaseStmt>(statement); IsA(statement, AlterDatabaseStmt) && optionNamed(alter->options, "tablespace") != nullptr) {
+  if (const auto* alter = pg::as<AlterDatabaseStmt>(statement);
+      IsA(statement, AlterDatabaseStmt) && optionNamed(alter->options, "tablespace") != nullptr) {
     stopWorkers(alter->dbname, false);
   }
   if (IsA(statement, CreatedbStmt)) {
@@ -73,12 +77,15 @@ bool isAboutDatabase(const Node* statement) {
          (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_DATABASE);
 }
 
-void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context, ParamListInfo parameters,
-                        QueryEnvironment* environment, DestReceiver* destination, QueryCompletion* completion) {
+void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
+                        ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                        QueryCompletion* completion) {
   const Node* statement = planned->utilityStmt;
-  const bool commits_prepared = IsA(statement, TransactionStmt) && pg::as<TransactionStmt>(statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+  const bool commits_prepared = IsA(statement, TransactionStmt) &&
+                                pg::as<TransactionStmt>(statement)->kind == TRANS_STMT_COMMIT_PREPARED;
   if (isAboutDatabase(statement)) pg::entry([&] { beforeDatabaseStatement(statement); });
-  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(planned, text, read_only, context, parameters, environment, destination, completion);
+  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
+      planned, text, read_only, context, parameters, environment, destination, completion);
   if (commits_prepared) pg::entry(afterCommitPrepared);
 }
 

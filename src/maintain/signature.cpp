@@ -52,7 +52,8 @@ class Signer {
       if (relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
       const TupleConstr* constraints = relation->rd_att->constr;
       for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
-        if (TupleDescAttr(relation->rd_att, constraints->defval[i].adnum - 1)->attgenerated != '\0') add(constraints->defval[i].adbin);
+        if (TupleDescAttr(relation->rd_att, constraints->defval[i].adnum - 1)->attgenerated != '\0')
+          add(constraints->defval[i].adbin);
       }
     }
   }
@@ -64,10 +65,15 @@ class Signer {
 
  private:
   void add(std::uint64_t number) { signature_.hash = store::combineHashes(signature_.hash, number); }
-  void add(const char* text) { add(hash_bytes_extended(reinterpret_cast<const unsigned char*>(text), static_cast<int>(std::strlen(text)), 0)); }
+  void add(const char* text) {
+    add(hash_bytes_extended(reinterpret_cast<const unsigned char*>(text), static_cast<int>(std::strlen(text)),
+                            0));
+  }
 
   // Columns are numbered as they appear, since their ids shift when a source gains a column.
-  int numberOf(ColumnId id) { return columns_.try_emplace(id, static_cast<int>(columns_.size()) + 1).first->second; }
+  int numberOf(ColumnId id) {
+    return columns_.try_emplace(id, static_cast<int>(columns_.size()) + 1).first->second;
+  }
 
   void column(ColumnId id) {
     const query::ColumnType& type = expressions_.typeOf(id);
@@ -78,7 +84,9 @@ class Signer {
   void keys(const Keys& keys) {
     add(keys.size());
     for (const Key& key : keys) {
-      for (const Oid part : {static_cast<Oid>(numberOf(key.column)), key.equality, key.order, key.nulls_first ? 1U : 0U}) add(part);
+      for (const Oid part :
+           {static_cast<Oid>(numberOf(key.column)), key.equality, key.order, key.nulls_first ? 1U : 0U})
+        add(part);
     }
   }
 
@@ -93,7 +101,9 @@ class Signer {
       keys(concat(window->order, window->presort));
     } else if (const auto* top = node.as<TopK>()) {
       keys(top->order);
-      for (const std::int64_t part : {top->limit.value_or(-1), top->offset, std::int64_t{top->with_ties ? 1 : 0}}) add(part);
+      for (const std::int64_t part :
+           {top->limit.value_or(-1), top->offset, std::int64_t{top->with_ties ? 1 : 0}})
+        add(part);
     } else if (const auto* opaque = node.as<Opaque>()) {
       add(pg::call(nodeToString, opaque->query.handle));
       contents(opaque->query.handle);
@@ -101,13 +111,17 @@ class Signer {
   }
 
   void expression(const void* tree) {
-    add(pg::call(nodeToString, query::replaceColumns(tree, [&](ColumnId id) { return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0)); })));
+    add(pg::call(nodeToString, query::replaceColumns(tree, [&](ColumnId id) {
+                   return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0));
+                 })));
     contents(tree);
   }
 
   void contents(const void* tree) {
     pg::walk(tree, [&](Node* node, int /*depth*/) {
-      if (IsA(node, Var) || IsA(node, Const) || IsA(node, RowExpr) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr)) types_.insert(pg::call(exprType, node));
+      if (IsA(node, Var) || IsA(node, Const) || IsA(node, RowExpr) || IsA(node, CoerceViaIO) ||
+          IsA(node, FuncExpr))
+        types_.insert(pg::call(exprType, node));
       prints_ = prints_ || IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node);
       for (const Oid called : functionsOf(node)) function(called);
       return true;
@@ -122,19 +136,23 @@ class Signer {
     if (oid < FirstNormalObjectId) return;
     signature_.has_user_functions = true;
     add(form->proisstrict ? 1 : 0);
-    if (const auto settings = row.attribute(Anum_pg_proc_proconfig)) add(pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings));
+    if (const auto settings = row.attribute(Anum_pg_proc_proconfig))
+      add(pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings));
     const auto parsed = row.attribute(Anum_pg_proc_prosqlbody);
     const Datum body = parsed ? *parsed : row.attribute(Anum_pg_proc_prosrc).value_or(0);
-    const char* text = pg::guard([&] { return TextDatumGetCString(body); });
-    add(text);
-    if (parsed) return contents(pg::call(stringToNode, text));
-    if (form->prolang != ClanguageId && form->prolang != INTERNALlanguageId) functionsNamedIn(text);
+    const char* source = pg::guard([&] { return TextDatumGetCString(body); });
+    add(source);
+    if (parsed) return contents(pg::call(stringToNode, source));
+    if (form->prolang != ClanguageId && form->prolang != INTERNALlanguageId) functionsNamedIn(source);
   }
 
   // The catalog does not know what a body in text calls, so every word that names a function counts.
   void functionsNamedIn(std::string_view text) {
-    const auto is_letter = [](char letter) { return IS_HIGHBIT_SET(letter) || std::isalnum(letter) != 0 || letter == '_' || letter == '$'; };
-    for (const auto* start = text.begin(); (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
+    const auto is_letter = [](char letter) {
+      return IS_HIGHBIT_SET(letter) || std::isalnum(letter) != 0 || letter == '_' || letter == '$';
+    };
+    for (const auto* start = text.begin();
+         (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
       const auto* end = std::find_if_not(start, text.end(), is_letter);
       std::string word(std::exchange(start, end), end);
       functionsNamed(word);
@@ -145,9 +163,11 @@ class Signer {
 
   void functionsNamed(const std::string& name) {
     if (name.size() >= NAMEDATALEN || !names_.insert(name).second) return;
-    CatCList* list = pg::guard([&] { return SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name.c_str())); });
+    CatCList* list =
+        pg::guard([&] { return SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name.c_str())); });
     std::set<Oid> found;
-    for (int i = 0; i < list->n_members; ++i) found.insert(pg::as<FormData_pg_proc>(GETSTRUCT(&list->members[i]->tuple))->oid);
+    for (int i = 0; i < list->n_members; ++i)
+      found.insert(pg::as<FormData_pg_proc>(GETSTRUCT(&list->members[i]->tuple))->oid);
     ReleaseSysCacheList(list);
     for (const Oid oid : found) {
       if (oid >= FirstNormalObjectId) function(oid);
@@ -157,7 +177,9 @@ class Signer {
   void describeType(Oid declared) {
     if (declared < FirstNormalObjectId || !types_.insert(declared).second) return;
     const Oid type = pg::call(getBaseType, declared);
-    for (const Oid inner : {pg::call(get_element_type, type), pg::call(get_range_subtype, type), pg::call(get_multirange_range, type)}) describeType(inner);
+    for (const Oid inner : {pg::call(get_element_type, type), pg::call(get_range_subtype, type),
+                            pg::call(get_multirange_range, type)})
+      describeType(inner);
     if (pg::call(type_is_enum, type) && prints_) enumLabels(type);
     const Oid relation = pg::call(get_typ_typrelid, type);
     if (!OidIsValid(relation)) return;
@@ -190,7 +212,8 @@ class Signer {
 
 }  // namespace
 
-Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources, const query::Expressions& expressions) {
+Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources,
+                      const query::Expressions& expressions) {
   Signer signer(expressions);
   signer.plan(plan);
   for (const Source& source : sources) signer.source(source);

@@ -16,6 +16,7 @@ struct Signature {
   bool has_user_functions = false;
 };
 
-Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources, const query::Expressions& expressions);
+Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
+                      const query::Expressions& expressions);
 
 }  // namespace kept::maintain

@@ -23,7 +23,9 @@ using algebra::PlanPtr;
 using algebra::Scan;
 
 int sameAttribute(Oid from, int attribute, Oid to) {
-  return from == to ? attribute : pg::call(get_attnum, to, pg::call(get_attname, from, static_cast<AttrNumber>(attribute), false));
+  return from == to ? attribute
+                    : pg::call(get_attnum, to,
+                               pg::call(get_attname, from, static_cast<AttrNumber>(attribute), false));
 }
 
 bool isPublishedWithColumnList(Oid leaf) {
@@ -31,7 +33,8 @@ bool isPublishedWithColumnList(Oid leaf) {
   pg::appendOid(tables, leaf);
   for (const Oid table : pg::each<Oid>(tables)) {
     for (const Oid publication : pg::each<Oid>(pg::call(GetRelationPublications, table))) {
-      if (pg::CachedRow(PUBLICATIONRELMAP, table, publication).attribute(Anum_pg_publication_rel_prattrs)) return true;
+      if (pg::CachedRow(PUBLICATIONRELMAP, table, publication).attribute(Anum_pg_publication_rel_prattrs))
+        return true;
     }
   }
   return false;
@@ -42,7 +45,8 @@ bool isPublishedWithGeneratedColumns(Oid leaf) {
   const TupleConstr* constraints = relation->rd_att->constr;
   if (!pg::identityCoversGeneratedColumns() || constraints == nullptr) return false;
   bool generated = false;
-  for (int i = 0; i < relation->rd_att->natts; ++i) generated = generated || TupleDescAttr(relation->rd_att, i)->attgenerated != '\0';
+  for (int i = 0; i < relation->rd_att->natts; ++i)
+    generated = generated || TupleDescAttr(relation->rd_att, i)->attgenerated != '\0';
   PublicationDesc published;
   pg::call(RelationBuildPublicationDesc, relation.get(), &published);
   return generated && (published.pubactions.pubupdate || published.pubactions.pubdelete);
@@ -52,10 +56,12 @@ bool isPublishedWithGeneratedColumns(Oid leaf) {
 std::optional<std::set<int>> loggedAttributes(Oid source, Oid leaf) {
   const pg::OpenRelation relation(leaf, AccessShareLock);
   const bool whole = logsWholeRows(leaf);
-  const Bitmapset* key = pg::call(RelationGetIndexAttrBitmap, relation.get(), whole ? INDEX_ATTR_BITMAP_PRIMARY_KEY : INDEX_ATTR_BITMAP_IDENTITY_KEY);
+  const Bitmapset* key = pg::call(RelationGetIndexAttrBitmap, relation.get(),
+                                  whole ? INDEX_ATTR_BITMAP_PRIMARY_KEY : INDEX_ATTR_BITMAP_IDENTITY_KEY);
   if (whole && key == nullptr) return std::nullopt;
   std::set<int> attributes;
-  for (int member = -1; (member = bms_next_member(key, member)) >= 0;) attributes.insert(sameAttribute(leaf, member + FirstLowInvalidHeapAttributeNumber, source));
+  for (int member = -1; (member = bms_next_member(key, member)) >= 0;)
+    attributes.insert(sameAttribute(leaf, member + FirstLowInvalidHeapAttributeNumber, source));
   return attributes;
 }
 
@@ -65,7 +71,8 @@ std::set<int> mapKeyOf(const Scan& scan) {
   for (const Oid leaf : leavesOf(scan.relation, scan.with_children)) {
     const auto logged = loggedAttributes(scan.relation, leaf);
     if (!common) common = logged;
-    if (common && logged) std::erase_if(*common, [&](int attribute) { return attribute <= 0 || !logged->contains(attribute); });
+    if (common && logged)
+      std::erase_if(*common, [&](int attribute) { return attribute <= 0 || !logged->contains(attribute); });
   }
   return common.value_or(std::set<int>{});
 }
@@ -84,12 +91,16 @@ std::optional<std::pair<const Plan*, std::vector<int>>> mappedScan(const Plan& p
   const Plan* scan = plan.input().get();
   while (!scan->as<Scan>()) scan = scan->input().get();
   std::vector<int> attributes;
-  for (const algebra::Key& key : map->source_key) attributes.push_back(scan->as<Scan>()->attributes[algebra::positionOf(scan->columns, key.column)]);
+  for (const algebra::Key& key : map->source_key)
+    attributes.push_back(scan->as<Scan>()->attributes[algebra::positionOf(scan->columns, key.column)]);
   return std::pair(scan, attributes);
 }
 
-void addNeed(std::vector<Source>& sources, const Scan& scan, Source::Need need, const std::vector<int>& attributes) {
-  auto source = std::ranges::find_if(sources, [&](const Source& known) { return known.relation == scan.relation && known.with_children == scan.with_children; });
+void addNeed(std::vector<Source>& sources, const Scan& scan, Source::Need need,
+             const std::vector<int>& attributes) {
+  auto source = std::ranges::find_if(sources, [&](const Source& known) {
+    return known.relation == scan.relation && known.with_children == scan.with_children;
+  });
   if (source == sources.end()) source = sources.insert(source, {scan.relation, scan.with_children});
   source->need = std::max(source->need, need);
   for (const int attribute : attributes) {
@@ -108,19 +119,22 @@ std::vector<int> Leaf::numbersOf(const std::vector<int>& source_attributes) cons
 std::vector<Oid> familyOf(Oid relation, bool with_children) {
   if (!with_children) return {relation};
   std::vector<Oid> family;
-  for (const Oid member : pg::each<Oid>(pg::call(find_all_inheritors, relation, AccessShareLock, nullptr))) family.push_back(member);
+  for (const Oid member : pg::each<Oid>(pg::call(find_all_inheritors, relation, AccessShareLock, nullptr)))
+    family.push_back(member);
   return family;
 }
 
 std::vector<Oid> leavesOf(Oid relation, bool with_children) {
   std::vector<Oid> leaves = familyOf(relation, with_children);
-  std::erase_if(leaves, [](Oid member) { return pg::call(get_rel_relkind, member) == RELKIND_PARTITIONED_TABLE; });
+  std::erase_if(leaves,
+                [](Oid member) { return pg::call(get_rel_relkind, member) == RELKIND_PARTITIONED_TABLE; });
   return leaves;
 }
 
 bool logsWholeRows(Oid leaf) {
   const pg::CachedRow row(RELOID, leaf);
-  return row.form<FormData_pg_class>()->relreplident == REPLICA_IDENTITY_FULL || row.form<FormData_pg_class>()->relkind == RELKIND_MATVIEW;
+  return row.form<FormData_pg_class>()->relreplident == REPLICA_IDENTITY_FULL ||
+         row.form<FormData_pg_class>()->relkind == RELKIND_MATVIEW;
 }
 
 std::string obstacleToWholeRows(Oid leaf) {
@@ -132,9 +146,13 @@ std::string obstacleToWholeRows(Oid leaf) {
 PlanPtr withOldRowMaps(const PlanPtr& plan, catalog::OldRows wanted, query::Expressions& expressions) {
   return algebra::transform(plan, [&](const PlanPtr& node) {
     const auto* scan = node->as<Scan>();
-    if (scan == nullptr || pg::call(get_rel_relkind, scan->relation) == RELKIND_MATVIEW || !wantsMap(*scan, wanted)) return node;
+    if (scan == nullptr || pg::call(get_rel_relkind, scan->relation) == RELKIND_MATVIEW ||
+        !wantsMap(*scan, wanted))
+      return node;
     algebra::Materialize map;
-    for (const int attribute : mapKeyOf(*scan)) map.source_key.push_back(expressions.groupingKey(node->columns[algebra::positionOf(scan->attributes, attribute)]));
+    for (const int attribute : mapKeyOf(*scan))
+      map.source_key.push_back(
+          expressions.groupingKey(node->columns[algebra::positionOf(scan->attributes, attribute)]));
     return map.source_key.empty() ? node : algebra::makePlan(map, {node}, node->columns);
   });
 }
@@ -155,10 +173,12 @@ std::vector<Source> sourcesOf(const PlanPtr& plan) {
     }
   }
   for (Source& source : sources) {
-    for (const int attribute : source.attributes) source.types.push_back(pg::call(get_atttype, source.relation, static_cast<AttrNumber>(attribute)));
+    for (const int attribute : source.attributes)
+      source.types.push_back(pg::call(get_atttype, source.relation, static_cast<AttrNumber>(attribute)));
     for (const Oid relation : leavesOf(source.relation, source.with_children)) {
       Leaf& leaf = source.leaves.emplace_back(Leaf{relation});
-      for (const int attribute : source.attributes) leaf.attributes[attribute] = sameAttribute(source.relation, attribute, relation);
+      for (const int attribute : source.attributes)
+        leaf.attributes[attribute] = sameAttribute(source.relation, attribute, relation);
     }
   }
   return sources;

@@ -35,7 +35,8 @@ std::vector<Oid> leavesOf(Oid relation, bool with_children);
 
 // Puts a stored map above each scan whose old rows should not, or cannot, come from the WAL.
 // Runs as the view's owner.
-algebra::PlanPtr withOldRowMaps(const algebra::PlanPtr& plan, catalog::OldRows wanted, query::Expressions& expressions);
+algebra::PlanPtr withOldRowMaps(const algebra::PlanPtr& plan, catalog::OldRows wanted,
+                                query::Expressions& expressions);
 
 std::vector<Source> sourcesOf(const algebra::PlanPtr& plan);
 

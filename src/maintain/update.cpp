@@ -10,7 +10,8 @@ namespace kept::maintain {
 namespace {
 
 // Returns the number of rows that the view then has.
-std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference, delta::Producer rows) {
+std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference,
+                       delta::Producer rows) {
   if (difference == nullptr) return store::ViewRows(program.view, program.format(), audience).fill(rows);
   const store::Locator& locator = program.locator();
   store::ViewRows view(program.view, program.format(), audience);
@@ -22,11 +23,13 @@ std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag
 }  // namespace
 
 bool canAdvance(Program& program, const Progress& progress) {
-  return program.circuit() != nullptr && !progress.stateless && progress.signature == program.signature().hash &&
+  return program.circuit() != nullptr && !progress.stateless &&
+         progress.signature == program.signature().hash &&
          program.states().size() == program.circuit()->states().size();
 }
 
-Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock, store::Audience audience) {
+Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock,
+               store::Audience audience) {
   Update update;
   {
     Engine engine(program, &changes, clock);
@@ -46,7 +49,9 @@ Update advance(Program& program, Progress& progress, SourceChanges& changes, Clo
 Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
   const Timestamp start = GetCurrentTimestamp();
   Update update{nullptr, true};
-  const auto reset_difference = [&] { update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr; };
+  const auto reset_difference = [&] {
+    update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
+  };
   reset_difference();
   if (rows == Rows::Present) program.locator();
   if (!program.bindStates() || progress.signature != program.signature().hash) program.recreateStates();
@@ -56,18 +61,21 @@ Update recompute(Program& program, Progress& progress, Timestamp now, store::Aud
     failure = pg::trySubtransaction([&] {
       Engine engine(program, nullptr, {now, now});
       circuit->rebuildStates(engine);
-      progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) { circuit->readRows(engine, sink); });
+      progress.rows = writeRows(program, audience, update.change.get(),
+                                [&](delta::Sink sink) { circuit->readRows(engine, sink); });
     });
     if (failure && failure->transient()) throw pg::Error(*failure);
   }
   if (program.circuit() == nullptr || failure) {
     reset_difference();
     progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) {
-      query::run(program.planWholeQuery(), {{}, now, now}, [&](delta::Row row, int /*columns*/) { sink(row, 1); });
+      query::run(program.planWholeQuery(), {{}, now, now},
+                 [&](delta::Row row, int /*columns*/) { sink(row, 1); });
     });
   }
   if (failure && !progress.stateless) {
-    pg::log("materialized view " + pg::quotedRelationName(program.view) + " is recomputed on every change while a part of its query fails: " + failure->what());
+    pg::log("materialized view " + pg::quotedRelationName(program.view) +
+            " is recomputed on every change while a part of its query fails: " + failure->what());
   }
 
   progress.stateless = failure.has_value();

@@ -15,7 +15,8 @@ struct Update {
 };
 
 // By the change rules.
-Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock, store::Audience audience);
+Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock,
+               store::Audience audience);
 
 enum class Rows { Absent, Present };
 

@@ -5,6 +5,7 @@
 #include "maintain/progress.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"
+#include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
 
@@ -52,29 +53,39 @@ class Request {
 };
 
 [[noreturn]] void raiseSelfBlocked(const std::string& detail) {
-  pg::raise({ERRCODE_ACTIVE_SQL_TRANSACTION, "kept views cannot catch up while this transaction is open", detail, "Commit first, then wait."});
+  pg::raise({ERRCODE_ACTIVE_SQL_TRANSACTION, "kept views cannot catch up while this transaction is open",
+             detail, "Commit first, then wait."});
 }
 
 void checkNotInTheWay(const Request& request) {
   for (const Laggard& laggard : request.waiting_for) {
-    for (LOCKMODE held = AccessShareLock; OidIsValid(laggard.blocked_on) && held <= AccessExclusiveLock; ++held) {
+    for (LOCKMODE held = AccessShareLock; OidIsValid(laggard.blocked_on) && held <= AccessExclusiveLock;
+         ++held) {
       if (!DoLockModesConflict(held, laggard.lock_mode) || !pg::holdsLock(laggard.blocked_on, held)) continue;
-      raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(laggard.blocked_on) + " that the worker needs.");
+      raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(laggard.blocked_on) +
+                       " that the worker needs.");
     }
   }
-  if (request.station->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId) return;
+  if (request.station->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId)
+    return;
   LOCKTAG tag;
   SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
-  if (pg::call(LockHasWaiters, &tag, ExclusiveLock, false)) raiseSelfBlocked("It has written, and the worker's new replication slot must wait for it to end.");
+  if (pg::call(LockHasWaiters, &tag, ExclusiveLock, false))
+    raiseSelfBlocked("It has written, and the worker's new replication slot must wait for it to end.");
 }
 
 std::string obstacleOf(const Request& request) {
   switch (request.station->phase) {
-    case Phase::NoProcess: return "No background worker is free.";
-    case Phase::NotLogical: return "wal_level is not logical.";
-    case Phase::NoSlot: return "No replication slot is free.";
-    case Phase::MakingSlot: return "The worker's new replication slot is waiting for open transactions to end.";
-    default: break;
+    case Phase::NoProcess:
+      return "No background worker is free.";
+    case Phase::NotLogical:
+      return "wal_level is not logical.";
+    case Phase::NoSlot:
+      return "No replication slot is free.";
+    case Phase::MakingSlot:
+      return "The worker's new replication slot is waiting for open transactions to end.";
+    default:
+      break;
   }
   const bool locked = !request.waiting_for.empty() && OidIsValid(request.waiting_for.front().blocked_on);
   return locked ? "The worker is waiting for a lock." : "The worker is still at work.";
@@ -88,7 +99,8 @@ std::set<std::string> workersFor(std::optional<Oid> wanted) {
     if ((wanted && view != *wanted) || (workers.contains(worker) && !has_written)) continue;
     const Progress progress = readProgress(view).value_or(Progress{});
     if (progress.state == State::Unpopulated || progress.state == State::Paused) continue;
-    if (has_written && progress.saved_by == feed::currentXid()) raiseSelfBlocked("It has created or changed materialized view " + pg::quotedRelationName(view) + ".");
+    if (has_written && progress.saved_by == feed::currentXid())
+      raiseSelfBlocked("It has created or changed materialized view " + pg::quotedRelationName(view) + ".");
     workers.insert(worker);
   }
   return workers;
@@ -99,7 +111,9 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
   for (const std::string& worker : workersFor(view)) {
     Station* station = findStation(MyDatabaseId, worker);
     if (station == nullptr) station = pokeWorker(MyDatabaseId, worker.c_str());
-    if (station == nullptr) pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no worker can keep the views of this database", "", kSeeDoctor});
+    if (station == nullptr)
+      pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no worker can keep the views of this database",
+                 "", kSeeDoctor});
     wanted.insert(station);
   }
   // One that is clearing up after its last view is waited for too.
@@ -107,7 +121,8 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
     if (!view && station->phase != Phase::NoProcess) wanted.insert(station);
   }
   std::vector<Request> requests;
-  for (Station* station : wanted) requests.emplace_back(*station, view ? Buckets().set(bucketOf(*view)) : Buckets().set(), checkpointed);
+  for (Station* station : wanted)
+    requests.emplace_back(*station, view ? Buckets().set(bucketOf(*view)) : Buckets().set(), checkpointed);
   return requests;
 }
 
@@ -119,8 +134,11 @@ void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed
   for (Request& request : requestsFor(view, checkpointed)) {
     while (!request.served([&](const Laggard& laggard) { return !view || laggard.view == *view; })) {
       checkNotInTheWay(request);
-      if (clockNow() >= deadline) pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up", obstacleOf(request), kSeeDoctor});
-      request.station->await(std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(clockNow(), deadline) + 1));
+      if (clockNow() >= deadline)
+        pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up",
+                   obstacleOf(request), kSeeDoctor});
+      request.station->await(
+          std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(clockNow(), deadline) + 1));
     }
   }
 }
@@ -131,7 +149,8 @@ void awaitCommit(const Buckets& written, int timeout_ms) {
   std::vector<Request> requests;
   for (Station* station : stationsOf(MyDatabaseId)) {
     bool concerned = false;
-    for (std::size_t bucket = 0; bucket < kBuckets && !concerned; ++bucket) concerned = written[bucket] && station->watched[bucket];
+    for (std::size_t bucket = 0; bucket < kBuckets && !concerned; ++bucket)
+      concerned = written[bucket] && station->watched[bucket];
     if (concerned || written.all()) requests.emplace_back(*station, written, false);
   }
   const pg::Finally stop([] { stopAwaiting(); });
@@ -139,8 +158,12 @@ void awaitCommit(const Buckets& written, int timeout_ms) {
     while (!request.served([&](const Laggard& laggard) { return (laggard.buckets & written).any(); })) {
       const bool cancelled = std::exchange(QueryCancelPending, 0) != 0 || ProcDiePending != 0;
       if (cancelled || (timeout_ms > 0 && clockNow() >= deadline)) {
-        return pg::warn({ERRCODE_WARNING, cancelled ? "canceling the wait for kept views to catch up" : "timed out waiting for kept views to catch up",
-                         "The transaction has committed, but the views may not reflect it yet. " + obstacleOf(request), kSeeDoctor});
+        return pg::warn(
+            {ERRCODE_WARNING,
+             cancelled ? "canceling the wait for kept views to catch up"
+                       : "timed out waiting for kept views to catch up",
+             "The transaction has committed, but the views may not reflect it yet. " + obstacleOf(request),
+             kSeeDoctor});
       }
       request.station->await(kPollMilliseconds);
     }

@@ -15,6 +15,16 @@ void explainCount(const char* label, std::int64_t count, ExplainState* output) {
   ExplainPropertyInteger(label, nullptr, count, output);
 }
 
+bool isJsonExpression([[maybe_unused]] const Node* node) {
+#if PG_VERSION_NUM >= 170000
+  if (IsA(node, JsonExpr)) return true;
+#endif
+#if PG_VERSION_NUM >= 160000
+  if (IsA(node, JsonConstructorExpr)) return true;
+#endif
+  return false;
+}
+
 #if PG_VERSION_NUM >= 160000
 
 void waivePermissions(Query* query) {

@@ -38,6 +38,8 @@ Node* virtualColumnExpression(Relation relation, AttrNumber attribute);
 bool isValidNotNull(TupleDesc descriptor, int attribute);
 // A Var for each column of a range table entry, and a null constant for each dropped one.
 void expandEntry(RangeTblEntry* entry, int index, List** variables);
+// Whether the node is one of SQL/JSON's own, which call no function that the catalog lists.
+bool isJsonExpression(const Node* node);
 void noteSortDirection(SortGroupClause* clause);
 void runToCompletion(QueryDesc* query);
 // Updates a row that no one else can be changing, and its index entries.

@@ -16,6 +16,7 @@ struct PlannedStmt;
 struct Query;
 struct RangeTblEntry;
 struct RelationData;
+struct ResourceOwnerData;
 struct SnapshotData;
 struct TupleDescData;
 struct Tuplestorestate;

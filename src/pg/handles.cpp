@@ -64,6 +64,10 @@ UseSnapshot::~UseSnapshot() {
   if (!unwinding_) PopActiveSnapshot();
 }
 
+OwnedBy::OwnedBy(ResourceOwnerData* owner) : previous_(std::exchange(CurrentResourceOwner, owner)) {}
+
+OwnedBy::~OwnedBy() { CurrentResourceOwner = previous_; }
+
 AsRole::AsRole(Oid role, const Settings& settings) : settings_level_(NewGUCNestLevel()) {
   GetUserIdAndSecContext(&previous_role_, &previous_context_);
   SetUserIdAndSecContext(role, previous_context_ | SECURITY_RESTRICTED_OPERATION);

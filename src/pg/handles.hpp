@@ -79,6 +79,18 @@ class UseSnapshot {
   Unwinding unwinding_;
 };
 
+// Makes a resource owner the current one for a scope.
+class OwnedBy {
+ public:
+  explicit OwnedBy(ResourceOwnerData* owner);
+  ~OwnedBy();
+  OwnedBy(const OwnedBy&) = delete;
+  OwnedBy& operator=(const OwnedBy&) = delete;
+
+ private:
+  ResourceOwnerData* previous_;
+};
+
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
 // Runs as a role, in a restricted operation, with a safe search_path and the given settings.

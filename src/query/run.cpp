@@ -56,6 +56,7 @@ ParamListInfo clockOf(const Inputs& inputs) {
 }  // namespace
 
 PlannedStmt* plan(Query* query, Workload workload) {
+  if (workload == Workload::AsWritten) return pg::call(standard_planner, query, "", 0, nullptr);
   // The algebra's nesting is not a join order that anyone chose, so the planner may undo it.
   pg::Settings settings{{"jit", "off"}, {"from_collapse_limit", "11"}, {"join_collapse_limit", "11"}};
   if (workload == Workload::Change) settings.emplace_back("random_page_cost", "1.1");

@@ -9,8 +9,9 @@
 namespace kept::query {
 
 enum class Workload {
-  Whole,   // reads entire sources
-  Change,  // starts from a change, whose rows are mostly in memory
+  AsWritten,  // the user's own query, planned as REFRESH would
+  Whole,      // reads entire sources
+  Change,     // starts from a change, whose rows are mostly in memory
 };
 
 // Scribbles on the query.

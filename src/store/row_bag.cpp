@@ -2,11 +2,13 @@
 
 #include "store/memory_budget.hpp"
 
+#include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/pg_operator.h"
 #include "common/hashfn.h"
+#include "utils/resowner.h"
 #include "utils/tuplesort.h"
 }
 
@@ -30,7 +32,8 @@ struct SortedHeader {
 
 RowBag::Table::Table() : memory("pg_kept change"), entries(&memory), slots(16, 0, &memory) {}
 
-RowBag::RowBag(std::shared_ptr<const RowFormat> format) : format_(std::move(format)) {}
+RowBag::RowBag(std::shared_ptr<const RowFormat> format)
+    : format_(std::move(format)), owner_(CurrentResourceOwner) {}
 
 RowBag::~RowBag() {
   bytes_in_all_bags -= accounted_;
@@ -94,6 +97,7 @@ void RowBag::account() {
 void RowBag::spill() {
   if (!overflow_) overflow_.emplace("pg_kept spilled change");
   const pg::InContext in_overflow(*overflow_);
+  const pg::OwnedBy owned(owner_);
   if (sort_ == nullptr) {
     sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false,
                      operatorBudgetKb(), nullptr, TUPLESORT_NONE);
@@ -145,6 +149,7 @@ void RowBag::mergeSpilled() {
   if (sort_ == nullptr) return;
   if (table_) spill();
   const pg::InContext in_overflow(*overflow_);
+  const pg::OwnedBy owned(owner_);
   pg::call(tuplesort_performsort, sort_);
   ArgumentWriter writer(*format_);
   std::string current;
@@ -208,6 +213,7 @@ query::ArgumentRows RowBag::asArgument() {
   if (stored_.rows != nullptr) return stored_;
   if (!overflow_) overflow_.emplace("pg_kept change as a relation");
   const pg::InContext in_overflow(*overflow_);
+  const pg::OwnedBy owned(owner_);
   ArgumentWriter writer(*format_);
   forEachImage([&](const char* image, Weight weight) { writer.put(image, weight); });
   return stored_ = writer.written;

@@ -60,6 +60,7 @@ class RowBag final : public delta::Change {
   std::string image_;
   std::size_t size_ = 0;
   std::size_t accounted_ = 0;
+  ResourceOwnerData* owner_;           // of its files, which must outlive a subtransaction that fills it
   std::optional<pg::Arena> overflow_;  // for what follows
   Tuplesortstate* sort_ = nullptr;
   query::ArgumentRows stored_{};

@@ -9,6 +9,7 @@
 extern "C" {
 #include "catalog/heap.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_authid.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "commands/matview.h"
@@ -50,11 +51,11 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
     if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
   }
   const std::string name = stateName(view, number);
-  const Oid state = pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE,
-                             pg::call(get_rel_tablespace, view), InvalidOid, InvalidOid, InvalidOid,
-                             pg::relationOwner(view), HEAP_TABLE_AM_OID, descriptorOf(all), NIL,
-                             RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, Datum{0},
-                             false, true, true, InvalidOid, nullptr);
+  const Oid state =
+      pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE,
+               pg::call(get_rel_tablespace, view), InvalidOid, InvalidOid, InvalidOid, BOOTSTRAP_SUPERUSERID,
+               HEAP_TABLE_AM_OID, descriptorOf(all), NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false,
+               false, ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
   const ObjectAddress part{RelationRelationId, state, 0};
   const ObjectAddress whole{RelationRelationId, view, 0};
   pg::guard([&] {

@@ -10,6 +10,21 @@
 
 namespace kept::store {
 
+void forEachRowOf(Oid view, FunctionRef<void(Row)> visit) {
+  const pg::OpenRelation relation(view, AccessShareLock);
+  TupleTableSlot* slot = pg::call(table_slot_create, relation.get(), nullptr);
+  TableScanDesc scan = pg::call(table_beginscan, relation.get(), GetActiveSnapshot(), 0, nullptr);
+  const pg::Finally end([&] {
+    ExecDropSingleTupleTableSlot(slot);
+    table_endscan(scan);
+  });
+  while (pg::call(table_scan_getnextslot, scan, ForwardScanDirection, slot)) {
+    pg::checkForInterrupts();
+    pg::call(slot_getallattrs, slot);
+    visit({slot->tts_values, slot->tts_isnull});
+  }
+}
+
 ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience)
     : format_(std::move(format)), table_(view, audience) {}
 

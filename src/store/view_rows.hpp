@@ -7,6 +7,9 @@
 
 namespace kept::store {
 
+// Needs no more than a reader's lock.
+void forEachRowOf(Oid view, FunctionRef<void(Row)> visit);
+
 class ViewRows {
  public:
   ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience);

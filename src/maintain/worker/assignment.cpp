@@ -27,7 +27,8 @@ std::map<Oid, std::string> assignWorkers() {
   for (bool changed = true; std::exchange(changed, false);) {
     for (const auto& [first, second] : links) {
       if (*first == *second) continue;
-      const std::string chosen = first->empty() || second->empty() ? *first + *second : std::min(*first, *second);
+      const std::string chosen =
+          first->empty() || second->empty() ? *first + *second : std::min(*first, *second);
       *first = *second = chosen;
       changed = true;
     }

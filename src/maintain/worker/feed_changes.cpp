@@ -13,7 +13,8 @@ void FeedChanges::forEachPiece(Oid relation, FunctionRef<void(const Piece&)> vis
 
 bool FeedChanges::changed(const Source& source) {
   bool found = false;
-  for (const Leaf& leaf : source.leaves) forEachPiece(leaf.relation, [&](const Piece& /*piece*/) { found = true; });
+  for (const Leaf& leaf : source.leaves)
+    forEachPiece(leaf.relation, [&](const Piece& /*piece*/) { found = true; });
   return found;
 }
 
@@ -32,7 +33,8 @@ void FeedChanges::read(const Source& source, const std::vector<int>& attributes,
       if (std::exchange(capture, piece.part->capture.get()) != piece.part->capture.get()) {
         captured = store::RowBuffer(capture->attributes.size());
         positions.clear();
-        for (const int number : leaf.numbersOf(attributes)) positions.push_back(algebra::positionOf(capture->attributes, number));
+        for (const int number : leaf.numbersOf(attributes))
+          positions.push_back(algebra::positionOf(capture->attributes, number));
       }
       piece.transaction == &own_ ? piece.part->rows.forEach(emit) : span_.forEachRow(piece, emit);
     });
@@ -56,11 +58,13 @@ bool FeedChanges::describe(const Program& program) const {
 
 std::size_t FeedChanges::rows(const Program& program) const {
   std::size_t count = 0;
-  for (const Oid leaf : program.leaves()) forEachPiece(leaf, [&](const Piece& piece) { count += piece.part->rows.rows(); });
+  for (const Oid leaf : program.leaves())
+    forEachPiece(leaf, [&](const Piece& piece) { count += piece.part->rows.rows(); });
   return count;
 }
 
-void passOn(delta::Change& change, Oid view, const std::shared_ptr<const feed::Capture>& capture, feed::Transaction& own) {
+void passOn(delta::Change& change, Oid view, const std::shared_ptr<const feed::Capture>& capture,
+            feed::Transaction& own) {
   feed::Part& part = own.partFor(view, capture);
   if (!capture) return;
   std::vector<std::size_t> positions;

@@ -25,6 +25,7 @@ class FeedChanges final : public SourceChanges {
 };
 
 // Adds a view's change to the worker's own transaction, for the views that read it.
-void passOn(delta::Change& change, Oid view, const std::shared_ptr<const feed::Capture>& capture, feed::Transaction& own);
+void passOn(delta::Change& change, Oid view, const std::shared_ptr<const feed::Capture>& capture,
+            feed::Transaction& own);
 
 }  // namespace kept::maintain

@@ -78,7 +78,9 @@ class Launcher {
   }
 
   void visitNextDatabase() {
-    const auto starting = [](const Station& station) { return station.database != InvalidOid && station.phase <= Phase::NoProcess; };
+    const auto starting = [](const Station& station) {
+      return station.database != InvalidOid && station.phase <= Phase::NoProcess;
+    };
     if (unvisited_.empty() || std::ranges::count_if(stations(), starting) >= 2) return;
     if (pokeWorker(unvisited_.back(), "") != nullptr) unvisited_.pop_back();
   }
@@ -101,9 +103,12 @@ class Launcher {
     }
     if (!exists) return true;
     attempt.not_before = clockNow() + kSecond;
-    attempt.child = Child::start("kept_worker_main", "pg_kept worker", name.empty() ? "pg_kept worker" : "pg_kept worker " + name, &station - stations().data(), database);
+    attempt.child = Child::start("kept_worker_main", "pg_kept worker",
+                                 name.empty() ? "pg_kept worker" : "pg_kept worker " + name,
+                                 &station - stations().data(), database);
     if (!attempt.child && station.phase.exchange(Phase::NoProcess) != Phase::NoProcess) {
-      pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",
+      pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+                "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",
                 "Raise max_worker_processes."});
     }
     return attempt.child.has_value();
@@ -112,13 +117,17 @@ class Launcher {
   static void limitRetainedWal() {
     const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
     for (const feed::SlotState& slot : feed::ourSlots()) {
-      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() - slot.restart <= limit) continue;
+      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() - slot.restart <= limit)
+        continue;
       const auto holds = [&](const Station& station) { return station.pid == slot.holder; };
       if (slot.holder != 0 && std::ranges::none_of(stations(), holds)) continue;
-      pg::log("pg_kept gives up replication slot \"" + slot.name + "\", which retains more than kept.max_retained_wal; its views will be recomputed");
+      pg::log("pg_kept gives up replication slot \"" + slot.name +
+              "\", which retains more than kept.max_retained_wal; its views will be recomputed");
       if (slot.holder != 0) kill(slot.holder, SIGTERM);
-      for (int i = 0; i < 100 && slot.holder != 0 && std::ranges::any_of(stations(), holds); ++i) sleepUntil(clockNow() + 10 * kMillisecond);
-      if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); })) pg::warn(failure->report());
+      for (int i = 0; i < 100 && slot.holder != 0 && std::ranges::any_of(stations(), holds); ++i)
+        sleepUntil(clockNow() + 10 * kMillisecond);
+      if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); }))
+        pg::warn(failure->report());
     }
   }
 

@@ -15,8 +15,11 @@ bool Member::tryLock(int view_mode) {
   };
   blocked_on = InvalidOid;
   if (!lock(view, view_mode)) return false;
-  if (!std::ranges::all_of(program ? program->relations() : progress.leaves, [&](Oid relation) { return lock(relation, AccessShareLock); })) return false;
-  return !program || std::ranges::all_of(program->states(), [&](Oid state) { return lock(state, view_mode); });
+  if (!std::ranges::all_of(program ? program->relations() : progress.leaves,
+                           [&](Oid relation) { return lock(relation, AccessShareLock); }))
+    return false;
+  return !program ||
+         std::ranges::all_of(program->states(), [&](Oid state) { return lock(state, view_mode); });
 }
 
 bool Member::fail(const pg::Error& error) {
@@ -24,7 +27,9 @@ bool Member::fail(const pg::Error& error) {
   failure.state = State::Error;
   failure.error = error.report();
   failure.version = nullptr;
-  if (failed() && failure.error.code == progress.error.code && failure.error.message == progress.error.message) return true;
+  if (failed() && failure.error.code == progress.error.code &&
+      failure.error.message == progress.error.message)
+    return true;
   const auto problem = tryTransact([&] {
     pg::call(LockRelationOid, view, RowExclusiveLock);
     announceProgress(view, failure);

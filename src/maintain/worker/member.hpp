@@ -53,8 +53,12 @@ struct Member {
   std::optional<Child> rebuilder;
   Ticket rebuilder_ticket = 0;
 
-  [[nodiscard]] const std::vector<Oid>& leaves() const { return program ? program->leaves() : progress.leaves; }
-  [[nodiscard]] bool resting() const { return progress.state == State::Paused || progress.state == State::Unpopulated; }
+  [[nodiscard]] const std::vector<Oid>& leaves() const {
+    return program ? program->leaves() : progress.leaves;
+  }
+  [[nodiscard]] bool resting() const {
+    return progress.state == State::Paused || progress.state == State::Unpopulated;
+  }
   [[nodiscard]] bool failed() const { return progress.state == State::Error; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
 

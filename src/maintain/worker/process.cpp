@@ -18,23 +18,25 @@ namespace kept::maintain {
 namespace {
 
 void override(const char* name, const std::string& value) {
-  if (pg::call(GetConfigOption, name, true, false) != nullptr) pg::call(SetConfigOption, name, value.c_str(), PGC_SUSET, PGC_S_OVERRIDE);
+  if (pg::call(GetConfigOption, name, true, false) != nullptr)
+    pg::call(SetConfigOption, name, value.c_str(), PGC_SUSET, PGC_S_OVERRIDE);
 }
 
 // Whatever the server, the database or its owner has set.
 void overrideSettings() {
-  for (const auto& [name, value] : pg::Settings{{"search_path", "pg_catalog, pg_temp"},
-                                                {"default_transaction_isolation", "read committed"},
-                                                {"default_transaction_read_only", "off"},
-                                                {"default_tablespace", ""},
-                                                {"synchronous_commit", "off"},
-                                                {"row_security", "on"},
-                                                {"transaction_timeout", "0"},
-                                                {"lock_timeout", "10ms"},
-                                                {"jit", "off"},
-                                                {"hash_mem_multiplier", "2"},
-                                                {"work_mem", std::to_string(store::operatorBudgetKb())},
-                                                {"maintenance_work_mem", std::to_string(4 * store::operatorBudgetKb())}}) {
+  for (const auto& [name, value] :
+       pg::Settings{{"search_path", "pg_catalog, pg_temp"},
+                    {"default_transaction_isolation", "read committed"},
+                    {"default_transaction_read_only", "off"},
+                    {"default_tablespace", ""},
+                    {"synchronous_commit", "off"},
+                    {"row_security", "on"},
+                    {"transaction_timeout", "0"},
+                    {"lock_timeout", "10ms"},
+                    {"jit", "off"},
+                    {"hash_mem_multiplier", "2"},
+                    {"work_mem", std::to_string(store::operatorBudgetKb())},
+                    {"maintenance_work_mem", std::to_string(4 * store::operatorBudgetKb())}}) {
     override(name.c_str(), value);
   }
 }
@@ -45,7 +47,8 @@ Timestamp clockNow() { return GetCurrentTimestamp(); }
 
 Child::Child(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
 
-std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title, Datum argument, Oid database) {
+std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title,
+                                  Datum argument, Oid database) {
   BackgroundWorker worker{};
   worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
   worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
@@ -59,7 +62,8 @@ std::optional<Child> Child::start(const char* entry, const std::string& type, co
   std::memcpy(worker.bgw_extra, &database, sizeof(database));
   BackgroundWorkerHandle* handle = nullptr;
   const pg::InContext lasting(TopMemoryContext);
-  return pg::call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle)) : std::nullopt;
+  return pg::call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle))
+                                                                     : std::nullopt;
 }
 
 bool Child::running() const {
@@ -67,20 +71,26 @@ bool Child::running() const {
   return pg::call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
 }
 
-void connectChild() {
+Oid childDatabase() {
   Oid database = InvalidOid;
   std::memcpy(&database, MyBgworkerEntry->bgw_extra, sizeof(database));
+  return database;
+}
+
+void connectChild() {
   pqsignal(SIGHUP, SignalHandlerForConfigReload);
   pqsignal(SIGTERM, die);
   BackgroundWorkerUnblockSignals();
-  pg::call(BackgroundWorkerInitializeConnectionByOid, database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+  pg::call(BackgroundWorkerInitializeConnectionByOid, childDatabase(), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
   pg::call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
   overrideSettings();
 }
 
 void sleepUntil(Timestamp deadline) {
   const long milliseconds = TimestampDifferenceMilliseconds(clockNow(), deadline);
-  if (milliseconds > 0) pg::call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds, PG_WAIT_EXTENSION);
+  if (milliseconds > 0)
+    pg::call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
+             PG_WAIT_EXTENSION);
   ResetLatch(MyLatch);
   QueryCancelPending = 0;  // there is nothing to cancel
   pg::checkForInterrupts();
@@ -92,7 +102,8 @@ void sleepUntil(Timestamp deadline) {
 
 void reportActivity(const std::string& what) {
   SetCurrentStatementStartTimestamp();
-  pg::call(pgstat_report_activity, what.empty() ? STATE_IDLE : STATE_RUNNING, what.empty() ? nullptr : what.c_str());
+  pg::call(pgstat_report_activity, what.empty() ? STATE_IDLE : STATE_RUNNING,
+           what.empty() ? nullptr : what.c_str());
   if (what.empty()) pg::call(pgstat_report_stat, false);
 }
 

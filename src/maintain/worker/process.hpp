@@ -18,7 +18,8 @@ Timestamp clockNow();
 class Child {
  public:
   // Nothing if the server has no process to spare. `entry` names an exported function.
-  static std::optional<Child> start(const char* entry, const std::string& type, const std::string& title, Datum argument, Oid database);
+  static std::optional<Child> start(const char* entry, const std::string& type, const std::string& title,
+                                    Datum argument, Oid database);
   [[nodiscard]] bool running() const;
 
  private:
@@ -26,6 +27,7 @@ class Child {
   std::shared_ptr<BackgroundWorkerHandle> handle_;
 };
 
+Oid childDatabase();  // that this process was started for
 // Sets up a process that Child started, connected to its database, in which a wait for a lock fails.
 void connectChild();
 

@@ -21,7 +21,11 @@ volatile sig_atomic_t timer_expired = 0;
 Timestamp rebuilders_unavailable_until = 0;
 
 TimeoutId timerId() {
-  static const TimeoutId id = RegisterTimeout(USER_TIMEOUT, [] { timer_expired = QueryCancelPending = InterruptPending = 1; });
+  static const TimeoutId id = RegisterTimeout(USER_TIMEOUT, [] {
+    timer_expired = 1;
+    QueryCancelPending = 1;
+    InterruptPending = 1;
+  });
   return id;
 }
 
@@ -70,10 +74,12 @@ bool RebuildTimer::expired() { return std::exchange(timer_expired, 0) != 0; }
 bool rebuildersAvailable() { return clockNow() >= rebuilders_unavailable_until; }
 
 void startRebuilders(const std::vector<Member*>& members, Ticket ticket) {
-  auto running = std::ranges::count_if(members, [](const Member* member) { return member->rebuilder.has_value(); });
+  auto running =
+      std::ranges::count_if(members, [](const Member* member) { return member->rebuilder.has_value(); });
   for (Member* member : members) {
     if (!member->wants_rebuilder || member->rebuilder || running >= kMostRebuilders) continue;
-    member->rebuilder = Child::start("kept_rebuilder_main", "pg_kept rebuilder", "pg_kept rebuilder", member->view, MyDatabaseId);
+    member->rebuilder = Child::start("kept_rebuilder_main", "pg_kept rebuilder", "pg_kept rebuilder",
+                                     member->view, MyDatabaseId);
     member->rebuilder_ticket = member->rebuilder ? ticket : 0;
     if (!member->rebuilder && running == 0) rebuilders_unavailable_until = clockNow() + 5 * kSecond;
     running += member->rebuilder ? 1 : 0;

@@ -66,16 +66,23 @@ void restore(Oid table) {
   if (label == nullptr) return;
   if (!logsWholeRows(table)) return setIdentity(table, '\0', "", nullptr);  // its owner has chosen since
   const std::string was = std::string(label).substr(std::min(kWas.size(), std::strlen(label)));
-  const auto to_index = [&] { setIdentity(table, REPLICA_IDENTITY_INDEX, was.substr(kIndex.size()), nullptr); };
+  const auto to_index = [&] {
+    setIdentity(table, REPLICA_IDENTITY_INDEX, was.substr(kIndex.size()), nullptr);
+  };
   if (was.starts_with(kIndex) && !pg::trySubtransaction(to_index)) return;
   // Where that index is gone, FULL is what keeps a publication working.
-  setIdentity(table, was.starts_with(kIndex) ? '\0' : was == "nothing" ? REPLICA_IDENTITY_NOTHING : REPLICA_IDENTITY_DEFAULT, "", nullptr);
+  setIdentity(table,
+              was.starts_with(kIndex) ? '\0'
+              : was == "nothing"      ? REPLICA_IDENTITY_NOTHING
+                                      : REPLICA_IDENTITY_DEFAULT,
+              "", nullptr);
 }
 
 }  // namespace
 
 bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
-  if (settled_ || clockNow() < last_failure_ + (urged ? std::min(pause_, kShortestPause) : pause_)) return false;
+  if (settled_ || clockNow() < last_failure_ + (urged ? std::min(pause_, kShortestPause) : pause_))
+    return false;
   std::map<Oid, Oid> wanted;  // for each table, the owner of a view that wants it FULL, or none
   for (const Member* member : roster.members()) {
     if (!member->program || member->stale || member->resting()) continue;
@@ -91,7 +98,8 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
   std::size_t done = 0;
   for (const auto& entry : wanted) {
     reportActivity("changing a replica identity");
-    const auto error = tryTransact([&] { OidIsValid(entry.second) ? makeFull(entry.first, entry.second) : restore(entry.first); });
+    const auto error = tryTransact(
+        [&] { OidIsValid(entry.second) ? makeFull(entry.first, entry.second) : restore(entry.first); });
     if (error && !error->transient()) pg::warn(error->report());
     if (error && clockNow() - last_failure_ < kShortestPause) break;
     if (error) last_failure_ = clockNow();

@@ -34,10 +34,13 @@ void onCatalogInvalidated(Datum /*unused*/, int /*cache*/, std::uint32_t /*hash*
 }
 
 bool restsOn(const Member& member, const std::set<Oid>& relations) {
-  const auto any = [&](const auto& list) { return std::ranges::any_of(list, [&](Oid relation) { return relations.contains(relation); }); };
+  const auto any = [&](const auto& list) {
+    return std::ranges::any_of(list, [&](Oid relation) { return relations.contains(relation); });
+  };
   if (relations.contains(member.view)) return true;
   if (!member.program) return member.failed();  // it could be any relation that is in the way
-  return any(member.program->relations()) || any(member.program->states()) || any(member.program->signature().relations);
+  return any(member.program->relations()) || any(member.program->states()) ||
+         any(member.program->signature().relations);
 }
 
 // The default worker starts the named ones, and clears up after those that are gone.
@@ -47,7 +50,8 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
     if (slots.insert(feed::slotName(MyDatabaseId, worker)).second) pokeWorker(MyDatabaseId, worker.c_str());
   }
   for (const feed::SlotState& slot : feed::ourSlots()) {
-    if (slot.database == MyDatabaseId && slot.holder == 0 && !slots.contains(slot.name)) feed::dropSlot(slot.name);
+    if (slot.database == MyDatabaseId && slot.holder == 0 && !slots.contains(slot.name))
+      feed::dropSlot(slot.name);
   }
 }
 
@@ -55,17 +59,20 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 Roster::Roster(std::string worker) : worker_(std::move(worker)) {
   pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
-  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID}) pg::call(CacheRegisterSyscacheCallback, cache, onCatalogInvalidated, Datum{0});
+  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
+    pg::call(CacheRegisterSyscacheCallback, cache, onCatalogInvalidated, Datum{0});
 }
 
 bool Roster::anyPopulated() const {
-  return std::ranges::any_of(order_, [](const Member* member) { return member->progress.state != State::Unpopulated; });
+  return std::ranges::any_of(
+      order_, [](const Member* member) { return member->progress.state != State::Unpopulated; });
 }
 
 void Roster::noticeChanges() {
   pg::call(AcceptInvalidationMessages);
   if (invalidated.count == 0 && !invalidated.everything) return;
-  const std::set<Oid> relations(invalidated.relations.begin(), invalidated.relations.begin() + std::exchange(invalidated.count, 0));
+  const std::set<Oid> relations(invalidated.relations.begin(),
+                                invalidated.relations.begin() + std::exchange(invalidated.count, 0));
   const bool everything = std::exchange(invalidated.everything, false);
   outdated_ = outdated_ || everything || relations.contains(ledger_);
   for (Member* member : order_) {
@@ -102,7 +109,9 @@ void Roster::list() {
   ledger_ = catalog::ledgerOid("view_ledger");
   std::map<Oid, Progress> rows = OidIsValid(ledger_) ? readAllProgress() : std::map<Oid, Progress>();
   order_.clear();
-  std::erase_if(members_, [&](const auto& entry) { return !assignment.contains(entry.first) || assignment.at(entry.first) != worker_; });
+  std::erase_if(members_, [&](const auto& entry) {
+    return !assignment.contains(entry.first) || assignment.at(entry.first) != worker_;
+  });
   others_whole_row_tables_.emplace();
   for (const auto& [view, worker] : assignment) {
     const auto declaration = catalog::readDeclaration(view);
@@ -112,7 +121,8 @@ void Roster::list() {
     if (!relation.form<FormData_pg_class>()->relispopulated) row.state = State::Unpopulated;
     if (row.state == State::Unpopulated) others_whole_row_tables_.reset();
     if (worker != worker_) {
-      if (others_whole_row_tables_) others_whole_row_tables_->insert(row.whole_row_tables.begin(), row.whole_row_tables.end());
+      if (others_whole_row_tables_)
+        others_whole_row_tables_->insert(row.whole_row_tables.begin(), row.whole_row_tables.end());
       continue;
     }
     const auto [entry, added] = members_.try_emplace(view, view);
@@ -129,9 +139,11 @@ void Roster::list() {
 
 // Takes over a view from whoever else wrote it last.
 void Roster::adopt(Member& member, const Progress& progress) {
-  if (progress.hidden_write != member.progress.hidden_write) hidden_writes_[member.view] = progress.hidden_write;
-  const bool same_rows = member.progress.saved_by != 0 && progress.state == member.progress.state && !member.resting() && progress.version &&
-                         member.progress.version && progress.version->numbers() == member.progress.version->numbers();
+  if (progress.hidden_write != member.progress.hidden_write)
+    hidden_writes_[member.view] = progress.hidden_write;
+  const bool same_rows = member.progress.saved_by != 0 && progress.state == member.progress.state &&
+                         !member.resting() && progress.version && member.progress.version &&
+                         progress.version->numbers() == member.progress.version->numbers();
   member.progress = progress;
   member.stale = true;
   if (same_rows) return;
@@ -157,8 +169,10 @@ void Roster::load(Member& member) {
     member.stale = !member.fail(*error);
   }
   if (error || !program) return;
-  const std::uint64_t before = member.failed() && member.program ? member.program->signature().hash : member.progress.signature;
-  member.must_recompute = member.must_recompute || program->signature().hash != before || (member.failed() && !member.program);
+  const std::uint64_t before =
+      member.failed() && member.program ? member.program->signature().hash : member.progress.signature;
+  member.must_recompute =
+      member.must_recompute || program->signature().hash != before || (member.failed() && !member.program);
   member.program = std::move(program);
   member.stale = false;
   member.keys_due = !member.declaration.keys.empty();
@@ -182,7 +196,8 @@ void Roster::link() {
       member.upstream.push_back(&found->second);
       member.buckets |= found->second.buckets;
     }
-    if (member.admitted && member.version && !seesHiddenWrites(*member.version, member.leaves())) member.must_recompute = true;
+    if (member.admitted && member.version && !seesHiddenWrites(*member.version, member.leaves()))
+      member.must_recompute = true;
     order_.push_back(&member);
   };
   for (auto& [view, member] : members_) place(place, member);
@@ -221,7 +236,8 @@ std::optional<std::set<Oid>> Roster::wholeRowTables() const {
   std::optional<std::set<Oid>> tables = others_whole_row_tables_;
   if (!tables) return tables;
   for (const Member* member : order_) {
-    const auto& own = member->program && !member->stale ? member->program->wholeRowTables() : member->progress.whole_row_tables;
+    const auto& own = member->program && !member->stale ? member->program->wholeRowTables()
+                                                        : member->progress.whole_row_tables;
     tables->insert(own.begin(), own.end());
   }
   tables->insert(filled_from_.begin(), filled_from_.end());

@@ -33,7 +33,9 @@ bool anyUpstream(const Member& member, bool (*test)(const Member&)) {
   return std::ranges::any_of(member.upstream, [&](const Member* upstream) { return test(*upstream); });
 }
 
-bool isOutOfService(const Member& member) { return member.turn == Turn::Park || (member.failed() && member.turn != Turn::Apply); }
+bool isOutOfService(const Member& member) {
+  return member.turn == Turn::Park || (member.failed() && member.turn != Turn::Apply);
+}
 
 double estimatedSourceRows(const Program& program) {
   double total = 0;
@@ -74,7 +76,8 @@ bool Round::run() {
 
 void Round::attempt() {
   for (Member* member : roster_.members()) {
-    const bool likely = !member->stale && member->turn != Turn::Park && member->turn != Turn::Hold && (member->buckets & written_).any();
+    const bool likely = !member->stale && member->turn != Turn::Park && member->turn != Turn::Hold &&
+                        (member->buckets & written_).any();
     if (likely && member->declaration.max_lag == 0) lock(*member);
   }
   const pg::Finally release([&] { UnregisterSnapshot(at_.snapshot); });
@@ -119,8 +122,11 @@ bool Round::decideTurns() {
   };
   decide();
   const auto applies = [](const Member* member) { return member->turn == Turn::Apply; };
-  const auto reads_clock = [](const Member* member) { return member->turn == Turn::Idle && member->program->readsClock(); };
-  if (!tick_ && std::ranges::any_of(roster_.members(), applies) && std::ranges::any_of(roster_.members(), reads_clock)) {
+  const auto reads_clock = [](const Member* member) {
+    return member->turn == Turn::Idle && member->program->readsClock();
+  };
+  if (!tick_ && std::ranges::any_of(roster_.members(), applies) &&
+      std::ranges::any_of(roster_.members(), reads_clock)) {
     tick_ = true;
     decide();
   }
@@ -138,61 +144,74 @@ Turn Round::turnOf(Member& member) {
   if (member.stale) return blocked(member);
   if (!member.program) return Turn::Park;
   if (!std::exchange(member.admitted, true)) {
-    const bool covered = member.version && stream_.backlog.covers(*member.version, member.leaves()) && roster_.seesHiddenWrites(*member.version, member.leaves());
+    const bool covered = member.version && stream_.backlog.covers(*member.version, member.leaves()) &&
+                         roster_.seesHiddenWrites(*member.version, member.leaves());
     member.must_recompute = member.must_recompute || !covered;
   }
   const bool due = isDue(member);
-  if (anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Hold; })) return Turn::Hold;
+  if (anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Hold; }))
+    return Turn::Hold;
   if (!due) return member.failed() ? Turn::Park : Turn::Idle;
 
-  const bool gathering = member.progress.state == State::Ready && at_.now < member.behind_since + member.declaration.max_lag;
+  const bool gathering =
+      member.progress.state == State::Ready && at_.now < member.behind_since + member.declaration.max_lag;
   if (!member.urged && (gathering || at_.now < member.not_before)) return Turn::Hold;
   if (member.keys_hold || refused_.contains(&member) || !lock(member)) return blocked(member);
-  member.wants_rebuilder = member.slow && mayUseRebuilder(member) && (needsRecompute(member) || !member.program->recomputedParts().empty());
+  member.wants_rebuilder = member.slow && mayUseRebuilder(member) &&
+                           (needsRecompute(member) || !member.program->recomputedParts().empty());
   return member.wants_rebuilder ? Turn::Hold : Turn::Apply;
 }
 
 bool Round::isDue(Member& member) {
-  if (member.failed() && isOfTheMachine(member.progress.error.code) && at_.now >= member.not_before) member.must_recompute = true;
+  if (member.failed() && isOfTheMachine(member.progress.error.code) && at_.now >= member.not_before)
+    member.must_recompute = true;
   if (member.behind_since != 0) return true;
-  const bool due_anyway = member.must_recompute || (tick_ && member.program->readsClock()) ||
-                          (member.progress.state == State::Hydrating && member.prepared()) ||
-                          anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Apply; });
+  const bool due_anyway =
+      member.must_recompute || (tick_ && member.program->readsClock()) ||
+      (member.progress.state == State::Hydrating && member.prepared()) ||
+      anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Apply; });
   if (due_anyway) member.behind_since = at_.now;
   if (member.must_recompute) return true;
   const feed::Span& span = spanOf(member);
   for (const Oid leaf : member.leaves()) {
     const auto& pieces = span.piecesOf(leaf);
-    if (!pieces.empty()) member.behind_since = std::min(member.behind_since != 0 ? member.behind_since : at_.now, pieces.front().transaction->commit_time);
+    if (!pieces.empty())
+      member.behind_since = std::min(member.behind_since != 0 ? member.behind_since : at_.now,
+                                     pieces.front().transaction->commit_time);
   }
   return member.behind_since != 0;
 }
 
 Turn Round::blocked(Member& member) {
   if (member.blocked_since == 0) member.blocked_since = at_.now;
-  at_.put_off = at_.put_off || (member.progress.state == State::Ready && at_.now < member.blocked_since + kGrace);
+  at_.put_off =
+      at_.put_off || (member.progress.state == State::Ready && at_.now < member.blocked_since + kGrace);
   return Turn::Hold;
 }
 
 bool Round::lock(Member& member) {
-  return at_.locked.contains(&member) || (member.tryLock(RowExclusiveLock) && at_.locked.insert(&member).second);
+  return at_.locked.contains(&member) ||
+         (member.tryLock(RowExclusiveLock) && at_.locked.insert(&member).second);
 }
 
 const feed::Span& Round::spanOf(const Member& member) {
   const auto known = at_.spans.find(member.version.get());
   if (known != at_.spans.end()) return known->second;
-  return at_.spans.emplace(member.version.get(), stream_.backlog.span(member.version, at_.version)).first->second;
+  return at_.spans.emplace(member.version.get(), stream_.backlog.span(member.version, at_.version))
+      .first->second;
 }
 
 bool Round::needsRecompute(Member& member) {
   if (member.must_recompute || member.failed()) return true;
   Program& program = *member.program;
   FeedChanges changes(spanOf(member), at_.own);
-  const bool changed = std::ranges::any_of(program.sources(), [&](const Source& source) { return changes.changed(source); });
+  const bool changed =
+      std::ranges::any_of(program.sources(), [&](const Source& source) { return changes.changed(source); });
   if (!canAdvance(program, member.progress)) return changed || program.readsClock();
   if (!changes.describe(program)) return true;
   const std::size_t rows = changes.rows(program);
-  return recompute_when_cheaper && rows >= kSmallestRecomputedChange && static_cast<double>(rows) > estimatedSourceRows(program);
+  return recompute_when_cheaper && rows >= kSmallestRecomputedChange &&
+         static_cast<double>(rows) > estimatedSourceRows(program);
 }
 
 // A rebuilder reads tables as they are now and kept views as they were last written, so it cannot
@@ -211,7 +230,8 @@ void Round::apply(Member& member) {
   at_.recomputing = needsRecompute(member);
   reportActivity((at_.recomputing ? "recomputing " : "maintaining ") + program.name);
   const pg::AsRole owner(program.owner, program.declaration.settings);
-  const RebuildTimer timer((at_.recomputing || !program.recomputedParts().empty()) && mayUseRebuilder(member));
+  const RebuildTimer timer((at_.recomputing || !program.recomputedParts().empty()) &&
+                           mayUseRebuilder(member));
   if (at_.recomputing) {
     member.stale = true;  // its states may be new, and a rollback would take them away
     work.update = recompute(program, work.progress, at_.now, store::Audience::Nobody, Rows::Present);
@@ -224,7 +244,8 @@ void Round::apply(Member& member) {
   if (!work.update.change) return;
   work.progress.hidden_write = feed::currentXid();
   at_.own.xids = {work.progress.hidden_write};
-  passOn(*work.update.change, member.view, stream_.collector.captureOf(pg::OpenRelation(member.view, NoLock).get()), at_.own);
+  passOn(*work.update.change, member.view,
+         stream_.collector.captureOf(pg::OpenRelation(member.view, NoLock).get()), at_.own);
 }
 
 void Round::finishWrites() {
@@ -243,12 +264,17 @@ void Round::finishWrites() {
     Member& member = *work.member;
     at_.current = &member;
     // Some DDL, such as ATTACH PARTITION, passes our locks, and plans may have seen it.
-    if (member.stale && Program::load(member.view, member.declaration)->signature().hash != member.program->signature().hash) {
+    if (member.stale && Program::load(member.view, member.declaration)->signature().hash !=
+                            member.program->signature().hash) {
       pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a view's definition changed during a batch"});
     }
-    const State state = member.prepared() || member.progress.state == State::Ready ? State::Ready : State::Hydrating;
-    const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) { return std::ranges::binary_search(member.leaves(), part.relation); });
-    work.saved = work.update.wrote || upstream_wrote || state != member.progress.state || member.declaration.max_lag > 0;
+    const State state =
+        member.prepared() || member.progress.state == State::Ready ? State::Ready : State::Hydrating;
+    const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) {
+      return std::ranges::binary_search(member.leaves(), part.relation);
+    });
+    work.saved = work.update.wrote || upstream_wrote || state != member.progress.state ||
+                 member.declaration.max_lag > 0;
     if (!work.saved) continue;
     at_.version->writer = feed::currentXid();
     at_.version->split = 1;
@@ -278,14 +304,16 @@ void Round::blame(const pg::Error& error) {
     roster_.lookAgain();
   } else if (!at_.recomputing && !member.must_recompute) {
     // A change can pair rows that never coexisted, so only the query's own error is the view's.
-    pg::log("recomputing materialized view " + member.program->name + " after an error in a batch: " + error.what());
+    pg::log("recomputing materialized view " + member.program->name +
+            " after an error in a batch: " + error.what());
     member.must_recompute = true;
   } else if (member.fail(error)) {
     member.must_recompute = false;
     member.behind_since = 0;
     member.version = at_.version;
     const Timestamp took = clockNow() - at_.now;
-    member.not_before = clockNow() + std::max(3 * took, isOfTheMachine(error.code()) ? 10 * kSecond : 100 * kMillisecond);
+    member.not_before =
+        clockNow() + std::max(3 * took, isOfTheMachine(error.code()) ? 10 * kSecond : 100 * kMillisecond);
     member.urged = false;
   } else {
     refused_.insert(&member);
@@ -303,7 +331,9 @@ void Round::conclude() {
     member.clock = at_.now;
     if (recomputed) member.slow = clockNow() - at_.now > kSlowRebuild;
     // Until its tables log old rows, every update would make it recompute.
-    member.not_before = recomputed && !member.prepared() ? clockNow() + std::max(kSecond, 3 * member.progress.recompute_time) : 0;
+    member.not_before = recomputed && !member.prepared()
+                            ? clockNow() + std::max(kSecond, 3 * member.progress.recompute_time)
+                            : 0;
     did_work_ = true;
   }
   const bool gives_up = stream_.retainsTooMuch();
@@ -322,8 +352,10 @@ void Round::conclude() {
   }
   const auto needed = [&](const feed::Transaction& transaction, const feed::Part& part) {
     const auto [first, last] = behind.equal_range(part.relation);
-    return (!gives_up && roster_.isFilledFrom(part.relation)) || std::any_of(first, last, [&](const auto& entry) {
-             return std::ranges::any_of(transaction.xids, [&](FullXid xid) { return !entry.second->sees(xid, part.last_write); });
+    return (!gives_up && roster_.isFilledFrom(part.relation)) ||
+           std::any_of(first, last, [&](const auto& entry) {
+             return std::ranges::any_of(
+                 transaction.xids, [&](FullXid xid) { return !entry.second->sees(xid, part.last_write); });
            });
   };
   at_.own.commit_lsn = at_.lsn;

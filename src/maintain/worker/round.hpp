@@ -11,7 +11,8 @@ extern bool recompute_when_cheaper;
 class Round {
  public:
   // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
-  Round(Roster& roster, Stream& stream, const Buckets& written, bool tick) : roster_(roster), stream_(stream), written_(written), tick_(tick) {}
+  Round(Roster& roster, Stream& stream, const Buckets& written, bool tick)
+      : roster_(roster), stream_(stream), written_(written), tick_(tick) {}
 
   // False if it was put off, in the hope that in a moment no view need be left behind.
   bool run();

@@ -33,7 +33,9 @@ struct Claims {
     if (count < Capacity) list[count++] = {MyProcPid, database, relation};
   }
   void removeOwn() {
-    count = std::remove_if(list.begin(), list.begin() + count, [](const Claim& claim) { return claim.pid == MyProcPid; }) - list.begin();
+    count = std::remove_if(list.begin(), list.begin() + count,
+                           [](const Claim& claim) { return claim.pid == MyProcPid; }) -
+            list.begin();
   }
   [[nodiscard]] std::span<const Claim> all() const { return {list.data(), count}; }
 };
@@ -60,7 +62,9 @@ bool has_suspensions = false;
 // More than can run, so that a worker with no process still has a place to say so.
 std::size_t stationCount() { return static_cast<std::size_t>(max_worker_processes) + 16; }
 
-std::size_t sharedBytes() { return sizeof(Shared) + stationCount() * (sizeof(Station) + sizeof(ConditionVariable)); }
+std::size_t sharedBytes() {
+  return sizeof(Shared) + stationCount() * (sizeof(Station) + sizeof(ConditionVariable));
+}
 
 void requestSpace() {
   if (next_request != nullptr) next_request();
@@ -96,7 +100,8 @@ Station* stationNamed(Oid database, const char* name) {
 
 // Tickets go on from where they were, so that none is ever served twice.
 Station* openStation(Oid database, const char* name) {
-  Station* station = std::find_if(all_stations, all_stations + stationCount(), [](const Station& place) { return place.database == InvalidOid; });
+  Station* station = std::find_if(all_stations, all_stations + stationCount(),
+                                  [](const Station& place) { return place.database == InvalidOid; });
   if (station == all_stations + stationCount()) return nullptr;
   strlcpy(station->name.data(), name, station->name.size());
   station->phase = Phase::Starting;
@@ -119,7 +124,8 @@ void Station::wake() const noexcept {
 void Station::announce() { ConditionVariableBroadcast(announcements + (this - all_stations)); }
 
 void Station::await(long milliseconds) {
-  pg::call(ConditionVariableTimedSleep, announcements + (this - all_stations), milliseconds, PG_WAIT_EXTENSION);
+  pg::call(ConditionVariableTimedSleep, announcements + (this - all_stations), milliseconds,
+           PG_WAIT_EXTENSION);
 }
 
 void stopAwaiting() { ConditionVariableCancelSleep(); }
@@ -135,7 +141,9 @@ void requestSharedMemory() {
 
 bool isPreloaded() { return shared != nullptr; }
 
-std::span<Station> stations() noexcept { return {all_stations, shared != nullptr ? shared->stations_used.load() : 0}; }
+std::span<Station> stations() noexcept {
+  return {all_stations, shared != nullptr ? shared->stations_used.load() : 0};
+}
 
 std::vector<Station*> stationsOf(Oid database) {
   std::vector<Station*> found;
@@ -214,7 +222,9 @@ void endSuspensions() noexcept {
   wakeLauncher();
 }
 
-bool isSuspended(Oid database) { return std::ranges::count(shared->suspensions.all(), database, &Claim::database) > 0; }
+bool isSuspended(Oid database) {
+  return std::ranges::count(shared->suspensions.all(), database, &Claim::database) > 0;
+}
 
 UnflushedCommits& unflushedCommits() noexcept { return shared->unflushed; }
 

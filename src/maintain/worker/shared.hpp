@@ -44,8 +44,8 @@ struct Station {
   std::atomic<int> pid;
   std::atomic<Latch*> latch;
   std::atomic<Phase> phase;
-  std::atomic<bool> listening;         // whether a commit should set the latch
-  std::atomic<std::uint64_t> pokes;    // each asks it to look for views again
+  std::atomic<bool> listening;       // whether a commit should set the latch
+  std::atomic<std::uint64_t> pokes;  // each asks it to look for views again
   std::atomic<Ticket> requested;
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
 
@@ -56,15 +56,17 @@ struct Station {
   std::array<std::atomic<Timestamp>, kBuckets> taken;
 
   // The rest needs SharedLock.
-  Buckets urged;  // views that someone is waiting for, whatever their kept.max_lag
-  Ticket served;  // all that was committed before this ticket was drawn is in the views, but for:
+  Buckets urged;              // views that someone is waiting for, whatever their kept.max_lag
+  Ticket served;              // all that was committed before this ticket was drawn is in the views, but for:
   std::size_t laggard_count;  // may be more than are listed
   std::array<Laggard, kMostLaggards> laggard_list;
   Lsn version;
 
-  [[nodiscard]] std::span<const Laggard> laggards() const { return {laggard_list.data(), std::min(laggard_count, kMostLaggards)}; }
+  [[nodiscard]] std::span<const Laggard> laggards() const {
+    return {laggard_list.data(), std::min(laggard_count, kMostLaggards)};
+  }
   void wake() const noexcept;
-  void announce();                  // to those who wait
+  void announce();                // to those who wait
   void await(long milliseconds);  // returns at an announcement, or at once the first time
 };
 

@@ -15,13 +15,15 @@ namespace {
 constexpr Timestamp kHeartbeat = 8 * kSecond;
 constexpr Lsn kCheckpointDistance = Lsn{4} << 20U;
 
-Checkpoint identityOf(const std::string& worker) { return {worker, GetSystemIdentifier(), GetWALInsertionTimeLine()}; }
+Checkpoint identityOf(const std::string& worker) {
+  return {worker, GetSystemIdentifier(), GetWALInsertionTimeLine()};
+}
 
 // A restore, a failover or a user's hand may have parted the slot from the checkpoint.
 bool continues(const Checkpoint& checkpoint, const std::optional<feed::SlotState>& slot) {
   const Checkpoint here = identityOf(checkpoint.worker);
-  return slot && !slot->invalidated && slot->restart != 0 && slot->confirmed <= checkpoint.confirmed && checkpoint.system == here.system &&
-         checkpoint.timeline == here.timeline;
+  return slot && !slot->invalidated && slot->restart != 0 && slot->confirmed <= checkpoint.confirmed &&
+         checkpoint.system == here.system && checkpoint.timeline == here.timeline;
 }
 
 void saveDurably(Checkpoint& checkpoint) {
@@ -33,7 +35,8 @@ Checkpoint startAnew(const std::string& worker, const std::string& slot) {
   const LockPatience patient(0);
   reportActivity("making a replication slot: waiting for open transactions");
   Checkpoint checkpoint = identityOf(worker);
-  const auto error = pg::tryTransaction([&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
+  const auto error = pg::tryTransaction(
+      [&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
   if (error) {
     feed::dropSlot(slot);
     throw pg::Error(*error);
@@ -49,7 +52,8 @@ void resume(Member& member, const Checkpoint& checkpoint, const Roster& roster) 
     member.version = checkpoint.version;
     member.lsn = checkpoint.lsn;
     member.clock = checkpoint.clock;
-  } else if (member.progress.epoch != checkpoint.epoch || std::ranges::count(checkpoint.covered, member.view) == 0) {
+  } else if (member.progress.epoch != checkpoint.epoch ||
+             std::ranges::count(checkpoint.covered, member.view) == 0) {
     return;
   }
   member.admitted = member.version && roster.seesHiddenWrites(*member.version, member.leaves());
@@ -83,7 +87,10 @@ std::unique_ptr<Stream> Stream::open(Station& station, Roster& roster) {
 }
 
 Stream::Stream(Checkpoint checkpoint, const std::string& slot)
-    : backlog(checkpoint.version), checkpoint_(std::move(checkpoint)), decoder_(slot, collector), checkpoint_time_(clockNow()) {
+    : backlog(checkpoint.version),
+      checkpoint_(std::move(checkpoint)),
+      decoder_(slot, collector),
+      checkpoint_time_(clockNow()) {
   collector.collectInto(backlog);
 }
 
@@ -94,7 +101,9 @@ void Stream::decodeFlushed() {
   broken_ = false;
 }
 
-Lsn Stream::undecodedBytes() const { return feed::flushedPosition() - std::min(feed::flushedPosition(), decoder_.position()); }
+Lsn Stream::undecodedBytes() const {
+  return feed::flushedPosition() - std::min(feed::flushedPosition(), decoder_.position());
+}
 
 void Stream::catchUpWith(const feed::Version& target) {
   const std::uint64_t finished = unflushedCommits().finished;
@@ -115,7 +124,8 @@ void Stream::catchUpWith(const feed::Version& target) {
 
 bool Stream::checkpointDue() const {
   const Timestamp age = clockNow() - checkpoint_time_;
-  return age >= kHeartbeat || (age >= kSecond && decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance);
+  return age >= kHeartbeat ||
+         (age >= kSecond && decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance);
 }
 
 void Stream::checkpoint(const Roster& roster) {
@@ -124,12 +134,16 @@ void Stream::checkpoint(const Roster& roster) {
   next.version = version;
   next.lsn = lsn;
   next.clock = clock;
-  next.confirmed = std::max(next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
+  next.confirmed = std::max(
+      next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
   next.in_step.clear();
   next.covered.clear();
   for (const Member* member : roster.members()) {
-    if (!member->admitted || member->must_recompute || member->turn == Turn::Park || member->failed() || !member->program) continue;
-    const bool in_step = member->version == version && (!member->program->readsClock() || member->clock == clock);
+    if (!member->admitted || member->must_recompute || member->turn == Turn::Park || member->failed() ||
+        !member->program)
+      continue;
+    const bool in_step =
+        member->version == version && (!member->program->readsClock() || member->clock == clock);
     if (in_step) next.in_step.push_back(member->view);
     if (!in_step && !member->unsaved) next.covered.push_back(member->view);
   }

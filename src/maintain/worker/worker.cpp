@@ -90,7 +90,8 @@ class Worker {
 
   void takeRequests() {
     ticket_ = station_.requested;
-    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes) roster_.lookAgain();
+    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes)
+      roster_.lookAgain();
     for (const std::size_t bucket : watched_) {
       const Timestamp since = station_.pending[bucket].load(std::memory_order_relaxed);
       if (since == 0) continue;
@@ -137,12 +138,15 @@ class Worker {
   static bool inStep(const Member& member) { return member.turn == Turn::Idle || member.turn == Turn::Apply; }
 
   static bool lags(const Member& member) {
-    if (member.turn != Turn::Park) return member.turn == Turn::Hold || member.progress.state == State::Hydrating;
-    return !member.resting() && std::ranges::any_of(member.upstream, [](const Member* upstream) { return lags(*upstream); });
+    if (member.turn != Turn::Park)
+      return member.turn == Turn::Hold || member.progress.state == State::Hydrating;
+    return !member.resting() &&
+           std::ranges::any_of(member.upstream, [](const Member* upstream) { return lags(*upstream); });
   }
 
   static Laggard describe(const Member& member) {
-    Laggard laggard{member.view, member.buckets, member.served, member.lsn, member.behind_since, member.blocked_on, member.lock_mode};
+    Laggard laggard{member.view,         member.buckets,    member.served,   member.lsn,
+                    member.behind_since, member.blocked_on, member.lock_mode};
     if (member.progress.state == State::Hydrating) laggard.served = 0;
     if (member.program && !member.prepared() && !member.stale) {
       laggard.blocked_on = member.program->unpreparedTables().front();
@@ -152,7 +156,8 @@ class Worker {
       if (!lags(*upstream)) continue;
       const Laggard cause = describe(*upstream);
       if (laggard.since == 0) laggard.since = cause.since;
-      if (!OidIsValid(laggard.blocked_on)) std::tie(laggard.blocked_on, laggard.lock_mode) = std::pair(cause.blocked_on, cause.lock_mode);
+      if (!OidIsValid(laggard.blocked_on))
+        std::tie(laggard.blocked_on, laggard.lock_mode) = std::pair(cause.blocked_on, cause.lock_mode);
       break;
     }
     return laggard;
@@ -170,7 +175,8 @@ class Worker {
     {
       const SharedLock lock;
       station_.laggard_count = laggards.size();
-      std::copy_n(laggards.begin(), std::min(laggards.size(), Station::kMostLaggards), station_.laggard_list.begin());
+      std::copy_n(laggards.begin(), std::min(laggards.size(), Station::kMostLaggards),
+                  station_.laggard_list.begin());
       station_.version = stream_ ? stream_->lsn : 0;
       station_.served = ticket_;
       for (const std::size_t bucket : watched_) station_.taken[bucket].store(0, std::memory_order_relaxed);
@@ -197,7 +203,8 @@ class Worker {
     const auto asked = [&] { return station_.requested > ticket_ || station_.pokes != pokes_; };
     if (rest >= kMillisecond && !asked()) sleepUntil(std::min(deadline, clockNow() + rest));
     station_.listening = true;
-    const bool written = std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
+    const bool written =
+        std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
     sleepUntil(written || asked() ? 0 : deadline);
     station_.listening = false;
   }

@@ -1,0 +1,68 @@
+// kept.sync.
+#include "catalog/extension_version.hpp"
+#include "catalog/rights.hpp"
+#include "maintain/lifecycle.hpp"
+#include "maintain/progress.hpp"
+#include "maintain/waiting.hpp"
+#include "pg/handles.hpp"
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+namespace {
+
+std::int64_t timeoutOf(const Interval* interval) {
+  constexpr double kLongest = 1e18;
+  const double days = static_cast<double>(interval->month) * DAYS_PER_MONTH + interval->day;
+  const double microseconds = days * USECS_PER_DAY + static_cast<double>(interval->time);
+  if (microseconds < 0) pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "the timeout must not be negative"});
+  return static_cast<std::int64_t>(std::min(microseconds, kLongest));
+}
+
+// A view that is not being maintained holds back those that read it.
+void requireMaintained(Oid view, Oid named) {
+  pg::checkStackDepth();
+  const Progress progress = readProgress(view).value_or(Progress{});
+  const std::string name = pg::qualifiedRelationName(view);
+  const std::string detail =
+      view == named ? "" : "Materialized view " + pg::quotedRelationName(named) + " is built on it.";
+  const std::string subject = "materialized view " + pg::quotedRelationName(view);
+  if (!pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relispopulated) {
+    pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, subject + " has not been populated", detail,
+               "Run REFRESH MATERIALIZED VIEW " + name + ';'});
+  }
+  if (progress.state == State::Paused) {
+    pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, subject + " is paused", detail,
+               "Run CALL kept.resume(" + pg::quoteLiteral(name) + ");"});
+  }
+  if (catalog::requireDeclaration(view).maintain != catalog::Maintain::Async) return;
+  for (const Oid leaf : progress.leaves) {
+    if (catalog::isKept(leaf)) requireMaintained(leaf, named);
+  }
+}
+
+void syncViews(std::optional<Oid> view, std::int64_t timeout) {
+  if (view) {
+    catalog::requireVisible(*view);
+    catalog::requireDeclaration(*view);
+  }
+  awaitViews(view, timeout);
+  pg::call(AcceptInvalidationMessages);
+  if (!view) return;
+  raiseIfFailed(*view);
+  requireMaintained(*view, *view);
+}
+
+}  // namespace
+}  // namespace kept::maintain
+
+KEPT_FUNCTION(kept_sync) {
+  using namespace kept;  // NOLINT(google-build-using-namespace)
+  pg::call(PreventCommandDuringRecovery, "kept.sync");
+  catalog::requireMatchingVersion();
+  if (PG_ARGISNULL(1)) pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the timeout must not be null"});
+  maintain::syncViews(PG_ARGISNULL(0) ? std::nullopt : std::optional(PG_GETARG_OID(0)),
+                      maintain::timeoutOf(PG_GETARG_INTERVAL_P(1)));
+  PG_RETURN_VOID();
+}

@@ -1,0 +1,52 @@
+// kept.views.
+#include <array>
+
+#include "catalog/extension_version.hpp"
+#include "maintain/status.hpp"
+#include "pg/result_set.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+namespace {
+
+using Value = std::optional<Datum>;
+
+Datum intervalOf(std::int64_t microseconds) {
+  auto* interval = pg::allocate<Interval>();
+  interval->time = microseconds;
+  return IntervalPGetDatum(interval);
+}
+
+void addViewRow(const pg::ResultSet& result, const Status& status) {
+  const Progress& progress = status.progress;
+  const catalog::Maintain maintain = status.declaration.maintain;
+  const bool populated = status.state != State::Unpopulated;
+  const auto if_populated = [&](Datum value) { return populated ? Value(value) : std::nullopt; };
+  const bool behind = status.behind_since != 0;
+  const Lsn present = presentPosition();
+  const Lsn version = maintain == catalog::Maintain::Immediate ? present : status.version;
+  result.add(
+      {ObjectIdGetDatum(status.view),
+       pg::textOrNull(std::array{"async", "immediate", "manual"}.at(static_cast<std::size_t>(maintain))),
+       BoolGetDatum(status.declaration.declared), pg::textOrNull(nameOf(status.state)),
+       pg::textOrNull(progress.incremental ? "incremental" : "recompute"),
+       if_populated(UInt64GetDatum(version)),
+       if_populated(
+           intervalOf(behind ? std::max<Timestamp>(GetCurrentTimestamp() - status.behind_since, 1) : 0)),
+       if_populated(UInt64GetDatum(behind && present > version ? present - version : 0)),
+       Int64GetDatum(progress.rows), if_populated(TimestampTzGetDatum(progress.last_refreshed)),
+       Int64GetDatum(progress.batches), Int64GetDatum(progress.recomputes),
+       pg::textOrNull(status.failure ? reportFor(*status.failure, status.view).message : ""),
+       pg::textOrNull(status.worker.value_or(""))});
+}
+
+}  // namespace
+}  // namespace kept::maintain
+
+KEPT_FUNCTION(kept_view_states) {
+  kept::catalog::requireMatchingVersion();
+  const kept::pg::ResultSet result(fcinfo);
+  for (const auto& status : kept::maintain::viewStatuses()) kept::maintain::addViewRow(result, status);
+  return 0;
+}
