@@ -14,7 +14,7 @@ WHERE provider = 'kept' AND objtype = 'materialized view' AND objnamespace = 'de
 -- Options stand beside PostgreSQL's own, and are stored in their usual spelling.
 CREATE MATERIALIZED VIEW opts WITH (fillfactor = 70, KEPT.Maintain = 'Manual', kept.max_lag = '1.5 seconds',
   kept.worker = reports, kept.old_rows = 'wal', kept.notify = 'Changed', kept.security_invoker = on,
-  kept.require_incremental, kept.enforce_keys = 0) AS SELECT id FROM t;
+  kept.require_incremental = no, kept.enforce_keys = 0) AS SELECT id FROM t;
 SELECT reloptions, label FROM pg_class, labels WHERE oid = 'opts'::regclass AND objname = 'opts';
 DROP MATERIALIZED VIEW opts;
 CREATE MATERIALIZED VIEW v WITH (kept.scheme = 'id int') AS SELECT id FROM t;

@@ -15,7 +15,11 @@ std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag
   if (difference == nullptr) return store::ViewRows(program.view, program.format(), audience).fill(rows);
   const store::Locator& locator = program.locator();
   store::ViewRows view(program.view, program.format(), audience);
-  rows(*difference);
+  // A row that is already there is not written, but the column may have been nullable when it was.
+  rows([&](delta::Row row, delta::Weight weight) {
+    view.requireNotNull(row);
+    difference->add(row, weight);
+  });
   const std::int64_t before = view.retractAll(*difference);
   return before + view.apply(*difference, locator);
 }

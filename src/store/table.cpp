@@ -83,19 +83,23 @@ void Table::expectManyInserts() {
   if (bulk_ == nullptr) bulk_ = pg::call(GetBulkInsertState);
 }
 
-TupleTableSlot* Table::checked(Row row) {
-  TupleDesc descriptor = relation_->rd_att;
-  pg::call(ExecClearTuple, written_);
-  for (int i = 0; i < descriptor->natts; ++i) {
-    written_->tts_values[i] = row.values[i];
-    written_->tts_isnull[i] = row.nulls[i];
-    if (!row.nulls[i] || !TupleDescAttr(descriptor, i)->attnotnull) continue;
+void Table::requireNotNull(Row row) const {
+  for (int i = 0; i < relation_->rd_att->natts; ++i) {
+    const FormData_pg_attribute* column = TupleDescAttr(relation_->rd_att, i);
+    if (!row.nulls[i] || !column->attnotnull) continue;
     pg::raise({ERRCODE_NOT_NULL_VIOLATION,
-               "null value in column \"" + std::string(NameStr(TupleDescAttr(descriptor, i)->attname)) +
+               "null value in column \"" + std::string(NameStr(column->attname)) +
                    "\" of materialized view " + pg::quotedRelationName(RelationGetRelid(relation_.get())) +
                    " violates not-null constraint",
                "", "Correct the source rows, or use COALESCE in the query."});
   }
+}
+
+TupleTableSlot* Table::checked(Row row) {
+  requireNotNull(row);
+  pg::call(ExecClearTuple, written_);
+  std::copy_n(row.values, relation_->rd_att->natts, written_->tts_values);
+  std::copy_n(row.nulls, relation_->rd_att->natts, written_->tts_isnull);
   return pg::call(ExecStoreVirtualTuple, written_);
 }
 

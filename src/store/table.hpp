@@ -40,6 +40,7 @@ class Table {
   [[nodiscard]] bool neverWritten() const;
   void expectManyInserts();
 
+  void requireNotNull(Row row) const;  // as every write does
   void insert(Row row);
   void update(RowId id, Row row);
   void erase(RowId id);

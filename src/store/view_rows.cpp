@@ -28,12 +28,6 @@ void forEachRowOf(Oid view, FunctionRef<void(Row)> visit) {
 ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience)
     : format_(std::move(format)), table_(view, audience) {}
 
-bool ViewRows::empty() {
-  bool found = false;
-  table_.scan([&](Row /*row*/, RowId /*id*/) { return !(found = true); });
-  return !found;
-}
-
 std::int64_t ViewRows::retractAll(delta::Change& change) {
   std::int64_t count = 0;
   table_.scan([&](Row row, RowId /*id*/) {

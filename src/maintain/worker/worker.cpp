@@ -80,9 +80,7 @@ class Worker {
     busy_ = round.didWork();
     written_.reset();
     startRebuilders(roster_.members(), ticket_);
-    for (Member* member : roster_.members()) {
-      if (member->keys_due && !member->keys_hold && inStep(*member)) reviewKeysOf(*member, true);
-    }
+    trustKeys();
     if (stream_->checkpointDue() || station_.checkpoint_for > station_.served) stream_->checkpoint(roster_);
     publish();
     return nextStep();
@@ -132,6 +130,20 @@ class Worker {
     for (auto member = roster_.members().rbegin(); member != roster_.members().rend(); ++member) {
       (*member)->urged = (*member)->urged || (urged.any() && ((*member)->buckets & urged).any());
       for (Member* upstream : (*member)->upstream) upstream->urged = upstream->urged || (*member)->urged;
+    }
+  }
+
+  // A key that is trusted again may confirm those of the views that read it.
+  void trustKeys() {
+    std::set<const Member*> reviewed;
+    for (Member* member : roster_.members()) {
+      if (!member->keys_due && std::ranges::none_of(member->upstream, [&](const Member* upstream) {
+            return reviewed.contains(upstream);
+          }))
+        continue;
+      reviewed.insert(member);
+      if (!member->declaration.keys.empty() && !member->keys_hold && inStep(*member))
+        reviewKeysOf(*member, true);
     }
   }
 
