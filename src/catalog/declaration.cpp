@@ -64,7 +64,7 @@ void markNotNull(Oid view, const std::vector<int>& not_null) {
   }
 }
 
-std::vector<Oid> labelledRelations(char kind) {
+std::vector<Oid> labelledRelations(char kind, const char* mentioning) {
   const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
   SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
   const pg::Finally end([&] { systable_endscan(scan); });
@@ -72,12 +72,14 @@ std::vector<Oid> labelledRelations(char kind) {
   while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
     auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
     if (label->classoid != RelationRelationId || label->objsubid != 0) continue;
-    const char* provider = pg::guard([&] {
+    const auto field = [&](int column) {
       bool null = false;
-      return TextDatumGetCString(heap_getattr(tuple, Anum_pg_seclabel_provider, labels->rd_att, &null));
-    });
-    if (strcmp(provider, kLabelProvider) == 0 && pg::call(get_rel_relkind, label->objoid) == kind)
-      relations.push_back(label->objoid);
+      return pg::guard(
+          [&] { return TextDatumGetCString(heap_getattr(tuple, column, labels->rd_att, &null)); });
+    };
+    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) != 0) continue;
+    if (mentioning != nullptr && strstr(field(Anum_pg_seclabel_label), mentioning) == nullptr) continue;
+    if (pg::call(get_rel_relkind, label->objoid) == kind) relations.push_back(label->objoid);
   }
   std::ranges::sort(relations);
   return relations;
@@ -113,8 +115,8 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
   pg::call(CommandCounterIncrement);
 }
 
-std::vector<Oid> keptViews() { return labelledRelations(RELKIND_MATVIEW); }
+std::vector<Oid> keptViews(const char* mentioning) { return labelledRelations(RELKIND_MATVIEW, mentioning); }
 
-std::vector<Oid> labelledTables() { return labelledRelations(RELKIND_RELATION); }
+std::vector<Oid> labelledTables() { return labelledRelations(RELKIND_RELATION, nullptr); }
 
 }  // namespace kept::catalog

@@ -20,6 +20,16 @@ struct DeclaredKey {
   std::string name{};  // empty if the user gave none
 };
 
+struct DeclaredSink {
+  std::string name{};
+  std::string target{};                // schema.name, quoted for SQL; see catalog/bindings.hpp
+  std::vector<std::string> columns{};  // the target's, for the view's first columns in order
+  std::vector<int> key{};              // attribute numbers of the view
+  bool enforced = true;
+
+  bool operator==(const DeclaredSink&) const = default;
+};
+
 struct Declaration {
   Maintain maintain = Maintain::Async;
   bool declared = false;  // whether the schema was stated
@@ -35,6 +45,9 @@ struct Declaration {
   std::vector<int> not_null{};  // attribute numbers, ascending: declared, or else asserted
   bool frozen = false;          // whether the declared schema came from kept.freeze
   Fields fields{};              // with kept.partition_by
+  std::string replaces{};       // the target of a pending replacement, named as a sink's is
+  bool add_columns = false;
+  std::vector<DeclaredSink> sinks{};
   // The options that were given, as catalog/options.hpp prints them. They set the fields above.
   std::map<std::string, std::string> options{};
 };
@@ -53,8 +66,8 @@ Declaration requireDeclaration(Oid view);
 // Writes the label and the columns' NOT NULL marks; nothing removes both. Reads no row.
 void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
 
-// Every kept view of this database.
-std::vector<Oid> keptViews();
+// Every kept view of this database, or only those whose label has this text in it.
+std::vector<Oid> keptViews(const char* mentioning = nullptr);
 // The tables whose label notes a replica identity to be put back.
 std::vector<Oid> labelledTables();
 

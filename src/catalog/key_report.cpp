@@ -7,10 +7,6 @@
 #include "catalog/rights.hpp"
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "utils/array.h"
-}
-
 namespace kept::catalog {
 namespace {
 
@@ -66,13 +62,6 @@ std::vector<KeyLine> linesOf(Oid view) {
   lines.clear();
   describe(recordedKeys(view), recordedLine);
   return lines;
-}
-
-Datum textArray(const std::vector<std::string>& texts) {
-  auto* items = pg::allocate<Datum>(texts.size());
-  std::ranges::transform(texts, items, textDatum);
-  return PointerGetDatum(
-      pg::call(construct_array, items, static_cast<int>(texts.size()), TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 void emit(const ReturnSetInfo* result, Oid view, const KeyLine& line) {

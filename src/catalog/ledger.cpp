@@ -3,6 +3,10 @@
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "utils/array.h"
+}
+
 namespace kept::catalog {
 namespace {
 
@@ -97,6 +101,13 @@ void Ledger::erase(Oid key) {
 }
 
 Datum textDatum(const std::string& text) { return PointerGetDatum(pg::call(cstring_to_text, text.c_str())); }
+
+Datum textArray(const std::vector<std::string>& texts) {
+  auto* items = pg::allocate<Datum>(texts.size());
+  std::ranges::transform(texts, items, textDatum);
+  return PointerGetDatum(
+      pg::call(construct_array, items, static_cast<int>(texts.size()), TEXTOID, -1, false, TYPALIGN_INT));
+}
 
 std::string textOf(const std::optional<Datum>& datum) {
   return datum ? pg::guard([&] { return TextDatumGetCString(*datum); }) : "";

@@ -39,6 +39,7 @@ class Ledger {
 };
 
 Datum textDatum(const std::string& text);
+Datum textArray(const std::vector<std::string>& texts);
 std::string textOf(const std::optional<Datum>& datum);  // empty for null
 
 }  // namespace kept::catalog

@@ -42,6 +42,12 @@ bool hasKeptOptions(const List* options) {
   return false;
 }
 
+Node* keptOption(const char* name, const std::string& value) {
+  Node* given = pg::as<Node>(pg::call(makeString, pg::copyText(value)));
+  return pg::as<Node>(
+      pg::call(makeDefElemExtended, pg::copyText("kept"), pg::copyText(name), given, DEFELEM_UNSPEC, -1));
+}
+
 Options takeKeptOptions(List*& options) {
   Options taken;
   List* others = NIL;

@@ -12,6 +12,7 @@ namespace kept::declare {
 using Options = std::map<std::string, std::string>;  // by name, without "kept."
 
 bool hasKeptOptions(const List* options);
+Node* keptOption(const char* name, const std::string& value);  // a DefElem
 
 // Removes the kept.* options from a list of DefElem. Raises for one that is unknown or repeated.
 Options takeKeptOptions(List*& options);

@@ -35,6 +35,9 @@ struct Utility {
   void requireWritable() const;
 };
 
+// Runs a statement that needs no analysis as if the user had typed it, with hooks and event triggers.
+void runStatement(Node* statement, const std::string& text);
+
 // Handlers. Each sees the statements that its row in utility.cpp names, and proceeds or acts instead.
 void createView(Utility& utility);
 void explain(Utility& utility);
@@ -42,6 +45,7 @@ void alterView(Utility& utility);
 void refreshView(Utility& utility);
 void labelObject(Utility& utility);
 void reviewKeysAfter(Utility& utility);
+void followRenames(Utility& utility);
 
 // Hooks of other kinds, which installDeclarationHooks installs too.
 void installLabelProvider();

@@ -35,6 +35,40 @@ void replaceViewQuery(CreateTableAsStmt* statement, Query* query) {
 #endif
 }
 
+Query* asRuleAction([[maybe_unused]] Oid view, const Query* query) {
+  Query* action = copy(query);
+#if PG_VERSION_NUM < 160000
+  // The range table begins with two entries, which FROM does not name, for the view itself.
+  const auto* first = action->rtable != NIL ? as<RangeTblEntry>(linitial(action->rtable)) : nullptr;
+  guard([&] {
+    if (first != nullptr && first->rtekind == RTE_RELATION && !first->inFromCl) {
+      action->rtable = list_delete_first_n(action->rtable, 2);
+    } else {
+      OffsetVarNodes(as<Node>(action), 2, 0);
+    }
+    Relation relation = relation_open(view, AccessShareLock);
+    for (const char* name : {"new", "old"}) {
+      RangeTblEntry* entry =
+          addRangeTableEntryForRelation(make_parsestate(nullptr), relation, AccessShareLock,
+                                        makeAlias(name, NIL), false, false)
+              ->p_rte;
+      entry->requiredPerms = 0;
+      action->rtable = lcons(entry, action->rtable);
+    }
+    relation_close(relation, NoLock);
+  });
+#endif
+  return action;
+}
+
+bool ownsSchema(Oid schema, Oid role) {
+#if PG_VERSION_NUM >= 160000
+  return call(object_ownercheck, NamespaceRelationId, schema, role);
+#else
+  return call(pg_namespace_ownercheck, schema, role);
+#endif
+}
+
 bool hasWithoutOverlaps([[maybe_unused]] const Constraint* constraint) {
 #if PG_VERSION_NUM >= 180000
   return constraint->without_overlaps;

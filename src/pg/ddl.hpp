@@ -20,6 +20,10 @@ Oid lockForRefresh(const RangeVar* name, int lock_mode);
 // Gives a CREATE MATERIALIZED VIEW another analyzed query.
 void replaceViewQuery(CreateTableAsStmt* statement, Query* query);
 
+// An analyzed or stored query in the form that this view's rule holds.
+Query* asRuleAction(Oid view, const Query* query);
+
+bool ownsSchema(Oid schema, Oid role);
 bool hasWithoutOverlaps(const Constraint* constraint);
 bool hasStorageClause(const ColumnDef* column);
 
