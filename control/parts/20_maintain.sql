@@ -48,3 +48,8 @@ COMMENT ON PROCEDURE kept.pause(regclass) IS 'stops maintaining a view, which st
 
 CREATE PROCEDURE kept.resume(matview regclass) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_resume';
 COMMENT ON PROCEDURE kept.resume(regclass) IS 'has a paused view catch up, or one in error try again';
+
+CREATE FUNCTION kept.explain(matview regclass) RETURNS text
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'kept_explain';
+COMMENT ON FUNCTION kept.explain(regclass) IS
+'how each operator of a view is maintained, what state it keeps, and which source index would help';
