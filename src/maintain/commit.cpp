@@ -31,7 +31,7 @@ void beforeCommit() {
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   ending.unflushed = synchronous_commit == SYNCHRONOUS_COMMIT_OFF;
   if (ending.unflushed) ++unflushedCommits().started;
-  ending.awaited = synchronous_commit_on && !IsBackgroundWorker;
+  ending.awaited = synchronous_commit_on && MyBackendType != B_BG_WORKER;
 }
 
 void tell(Station& station) {

@@ -23,7 +23,8 @@ bool leadsAnIndex(Oid table, const ColumnNames& columns) {
   for (const Oid oid : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
     const pg::CachedRow index(INDEXRELID, oid);
     const AttrNumber first = index.form<FormData_pg_index>()->indkey.values[0];
-    if (first <= 0 || !index.form<FormData_pg_index>()->indisvalid || index.attribute(Anum_pg_index_indpred)) continue;
+    if (first <= 0 || !index.form<FormData_pg_index>()->indisvalid || index.attribute(Anum_pg_index_indpred))
+      continue;
     if (std::ranges::count(columns, std::string(pg::call(get_attname, table, first, false))) > 0) return true;
   }
   return false;
@@ -33,7 +34,8 @@ ColumnNames indexableColumns(const algebra::Scan& scan, const std::vector<std::s
   ColumnNames names;
   for (const std::size_t position : positions) {
     const auto attribute = static_cast<AttrNumber>(scan.attributes[position]);
-    if (OidIsValid(pg::call(GetDefaultOpClass, pg::call(get_atttype, scan.relation, attribute), BTREE_AM_OID)))
+    if (OidIsValid(
+            pg::call(GetDefaultOpClass, pg::call(get_atttype, scan.relation, attribute), BTREE_AM_OID)))
       names.emplace_back(pg::call(get_attname, scan.relation, attribute, false));
   }
   return names;
@@ -50,10 +52,12 @@ std::vector<std::string> missingIndexes(Program& program) {
     if (columns.empty()) continue;
     std::vector<Oid> tables = leavesOf(scan->relation, scan->with_children);
     std::erase_if(tables, [&](Oid table) { return leadsAnIndex(table, columns); });
-    if (!tables.empty() && pg::call(get_rel_relkind, scan->relation) == RELKIND_PARTITIONED_TABLE) tables = {scan->relation};
+    if (!tables.empty() && pg::call(get_rel_relkind, scan->relation) == RELKIND_PARTITIONED_TABLE)
+      tables = {scan->relation};
     std::ranges::transform(columns, columns.begin(), pg::quoteIdentifier);
     for (const Oid table : tables) {
-      const std::string statement = "CREATE INDEX ON " + pg::qualifiedRelationName(table) + " (" + pg::join(columns) + ");";
+      const std::string statement =
+          "CREATE INDEX ON " + pg::qualifiedRelationName(table) + " (" + pg::join(columns) + ");";
       if (std::ranges::count(statements, statement) == 0) statements.push_back(statement);
     }
   }

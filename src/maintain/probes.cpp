@@ -25,7 +25,7 @@ class Tracer {
       if (compared.size() == 1) trace(*node.input(), {*compared.begin()});
     } else if (isStateful(node) && readsGroups(node)) {
       Columns columns = columnsOf(groupKeys(node));
-      if (const auto* top = node.as<TopK>(); top != nullptr && columns.empty())
+      if (const auto* top = node.as<TopK>(); top != nullptr && columns.empty() && keepsOrder(*node.input()))
         columns = columnsOf(top->order);
       if (!columns.empty()) trace(*node.input(), columns);
     }
@@ -34,6 +34,12 @@ class Tracer {
   std::vector<Probe> probes;
 
  private:
+  // Whether an index below could give the rows in order.
+  static bool keepsOrder(const Plan& node) {
+    return node.as<Scan>() || isStateful(node) ||
+           ((node.as<Project>() || node.as<Filter>()) && keepsOrder(*node.input()));
+  }
+
   static bool readsGroups(const Plan& node) {
     const auto* op = node.as<Aggregate>();
     return op == nullptr || !op->accumulated || std::ranges::any_of(op->calls, [](Expr call) {
