@@ -20,6 +20,16 @@ namespace {
 // Tells our indexes from the user's, also after a dump.
 constexpr const char* kComment = "pg_kept: a declared key; unique while the key is trusted";
 
+bool isMadeForKey(Oid index) {
+  const char* comment = pg::call(GetComment, index, RelationRelationId, 0);
+  return comment != nullptr && strcmp(comment, kComment) == 0;
+}
+
+// The index that finds the rows of a view with no key is dropped once a key has one of its own.
+bool isLocator(Oid index) {
+  return pg::relationName(index).find("kept_rows") != std::string::npos && !isMadeForKey(index);
+}
+
 bool comparesAsColumn(Relation index, int position, const FormData_pg_attribute* column) {
   const Oid operator_class = pg::call(GetDefaultOpClass, column->atttypid, BTREE_AM_OID);
   return OidIsValid(operator_class) && index->rd_indcollation[position] == column->attcollation &&
@@ -114,7 +124,7 @@ std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key) {
   for (const Oid oid : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
     const pg::OpenRelation index(oid, AccessShareLock);
     const std::vector<int> columns = plainColumns(relation.get(), index.get());
-    if (std::ranges::is_permutation(columns, key.columns))
+    if (std::ranges::is_permutation(columns, key.columns) && !isLocator(oid))
       ranked.emplace_back(!describe(oid).unique, columns != key.columns, oid);
   }
   std::ranges::sort(ranked);
@@ -150,8 +160,7 @@ void createKeyIndex(Oid view, const DeclaredKey& key, bool unique) {
 
 void dropKeyIndexes(Oid view, const DeclaredKey& key) {
   for (const KeyIndex& index : indexesOf(view, key)) {
-    const char* comment = pg::call(GetComment, index.oid, RelationRelationId, 0);
-    if (comment == nullptr || strcmp(comment, kComment) != 0) continue;
+    if (!isMadeForKey(index.oid)) continue;
     const ObjectAddress address{RelationRelationId, index.oid, 0};
     pg::call(performDeletion, &address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
   }
