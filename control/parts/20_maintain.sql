@@ -25,7 +25,7 @@ COMMENT ON INDEX kept.worker_ledger_key IS 'internal: finds a worker''s checkpoi
 CREATE FUNCTION kept.view_states()
 RETURNS TABLE (matview regclass, maintain text, declared boolean, state text, strategy text, version pg_lsn,
                lag interval, lag_bytes int8, rows int8, last_refreshed timestamptz, batches int8,
-               recomputes int8, error text, worker text)
+               recomputes int8, error text, worker text, replaces regclass)
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_view_states';
 COMMENT ON FUNCTION kept.view_states() IS 'internal: the rows of kept.views';
 

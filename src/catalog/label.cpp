@@ -1,5 +1,6 @@
 #include "catalog/label.hpp"
 
+#include "catalog/bindings.hpp"
 #include "catalog/json.hpp"
 #include "catalog/options.hpp"
 #include "pg/names.hpp"
@@ -34,6 +35,19 @@ std::string encodeKeys(const std::vector<DeclaredKey>& keys, const Columns& colu
   return jsonArray(items);
 }
 
+std::string encodeSinks(const std::vector<DeclaredSink>& sinks, const Columns& columns) {
+  std::vector<std::string> items;
+  items.reserve(sinks.size());
+  for (const DeclaredSink& sink : sinks) {
+    items.push_back(jsonObject({{"name", jsonText(sink.name)},
+                                {"target", jsonText(sink.target)},
+                                {"columns", jsonTexts(sink.columns)},
+                                {"key", jsonTexts(columnNames(columns, sink.key))},
+                                {"enforced", sink.enforced ? "true" : "false"}}));
+  }
+  return jsonArray(items);
+}
+
 std::vector<int> decodeColumns(const Json& names, const Columns& columns) {
   std::vector<int> numbers;
   for (const Json& name : names.items()) numbers.push_back(columnNumber(columns, name.text()));
@@ -56,6 +70,33 @@ DeclaredKey decodeKey(const Json& object, const Columns& columns) {
   return key;
 }
 
+DeclaredSink decodeSink(const Json& object, const Columns& columns) {
+  DeclaredSink sink;
+  for (const auto& [name, value] : object.members()) {
+    if (name == "name") {
+      sink.name = value.text();
+    } else if (name == "target") {
+      sink.target = value.text();
+    } else if (name == "columns") {
+      for (const Json& column : value.items()) sink.columns.push_back(column.text());
+    } else if (name == "key") {
+      sink.key = decodeColumns(value, columns);
+    } else if (name == "enforced") {
+      sink.enforced = value.boolean();
+    } else {
+      refuse("a sink has no member \"" + name + '"');
+    }
+  }
+  if (sink.name.empty() || sink.name.size() >= NAMEDATALEN) refuse("a sink needs a name of 1 to 63 bytes");
+  if (!isRelationName(sink.target)) refuse("a sink needs a table's name as its target");
+  if (sink.key.empty() || sink.key.size() > INDEX_MAX_KEYS || asSet(sink.key).size() != sink.key.size())
+    refuse("a sink's key must have 1 to " + std::to_string(INDEX_MAX_KEYS) + " different columns");
+  if (sink.columns.size() > columns.size() ||
+      std::cmp_greater(std::ranges::max(sink.key), sink.columns.size()))
+    refuse("a sink's columns must be the view's first ones, with its key among them");
+  return sink;
+}
+
 void decodeMember(const std::string& name, const Json& value, const Columns& columns, Declaration& into) {
   if (name == "schema") {
     into.declared = true;
@@ -65,6 +106,8 @@ void decodeMember(const std::string& name, const Json& value, const Columns& col
     into.not_null = asSet(decodeColumns(value, columns));
   } else if (name == "keys") {
     for (const Json& key : value.items()) into.keys.push_back(decodeKey(key, columns));
+  } else if (name == "sinks") {
+    for (const Json& sink : value.items()) into.sinks.push_back(decodeSink(sink, columns));
   } else if (name == "options") {
     for (const auto& [option, given] : value.members()) setOption(into, option, given.text());
   } else if (name == "settings") {
@@ -112,6 +155,7 @@ std::string encodeLabel(const Declaration& declaration, const Columns& columns) 
   if (!declaration.keys.empty()) members.emplace_back("keys", encodeKeys(declaration.keys, columns));
   if (!declaration.options.empty()) members.emplace_back("options", encodeTexts(declaration.options));
   if (declaration.fields.last_id > 0) members.emplace_back("fields", encodeFields(declaration.fields));
+  if (!declaration.sinks.empty()) members.emplace_back("sinks", encodeSinks(declaration.sinks, columns));
   members.emplace_back("settings", encodeTexts(declaration.settings));
   return jsonObject(members);
 }

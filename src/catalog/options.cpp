@@ -3,6 +3,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "catalog/bindings.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -41,6 +42,11 @@ struct Value {
 
   [[nodiscard]] std::string name() const {
     if (text.empty() || text.size() >= NAMEDATALEN) refuse("names of 1 to 63 bytes");
+    return text;
+  }
+
+  [[nodiscard]] std::string relationName() const {
+    if (!isRelationName(text)) refuse("names of materialized views, with or without a schema");
     return text;
   }
 
@@ -102,6 +108,8 @@ constexpr std::array kOptions{
     Option{"settings", nullptr},
     Option{"partition_by", nullptr},
     Option{"notify", [](Declaration& view, Value& value) { view.notify = value.name(); }},
+    Option{"replaces", [](Declaration& view, Value& value) { view.replaces = value.relationName(); }},
+    Option{"add_columns", [](Declaration& view, Value& value) { view.add_columns = value.boolean(); }},
 };
 
 // Any role may set each of these, so a label that names one gives its writer nothing new.
@@ -159,7 +167,8 @@ void resetOption(Declaration& declaration, const std::string& name) {
                    .settings = declaration.settings,
                    .not_null = declaration.not_null,
                    .frozen = declaration.frozen,
-                   .fields = declaration.fields};
+                   .fields = declaration.fields,
+                   .sinks = declaration.sinks};
   for (const auto& [other, value] : declaration.options) {
     if (other != name) setOption(rest, other, value);
   }

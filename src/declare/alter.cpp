@@ -68,6 +68,10 @@ void undeclare(Declaration& declaration) {
 }
 
 void set(Oid view, const Options& options, const Declaration& before, Declaration& declaration) {
+  if (options.contains("replaces") || options.contains("add_columns")) {
+    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "an existing view cannot be made a replacement", "",
+               "Give kept.replaces and kept.add_columns to CREATE MATERIALIZED VIEW."});
+  }
   applyOptions(options, declaration);
   if (const auto schema = statedSchema(options)) {
     requireSameColumns(view, *schema, before);
@@ -110,7 +114,7 @@ void confirmNewKeys(Oid view, const Declaration& before, const Declaration& afte
 
 bool saysNothing(const Declaration& declaration) {
   return declaration.options.empty() && !declaration.declared && declaration.not_null.empty() &&
-         declaration.fields.partition_by.empty();
+         declaration.fields.partition_by.empty() && declaration.sinks.empty();
 }
 
 void changeOptions(Oid view, AlterTableStmt* statement) {

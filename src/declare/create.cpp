@@ -1,8 +1,10 @@
 #include "declare/create.hpp"
 
+#include "catalog/bindings.hpp"
 #include "catalog/options.hpp"
 #include "declare/casts.hpp"
 #include "declare/redeclare.hpp"
+#include "declare/replacement.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
 #include "partitions/fields.hpp"
@@ -59,22 +61,27 @@ catalog::Columns columnsToCreate(const CreateTableAsStmt* statement) {
 
 catalog::Declaration defineView(CreateTableAsStmt* statement) {
   requireExtension();
-  const Options options = takeKeptOptions(statement->into->options);
+  Options options = takeKeptOptions(statement->into->options);
   catalog::Declaration declaration{.settings = catalog::currentSettings()};
+  const Oid target = replacedView(options);
+  if (OidIsValid(target)) inheritOptions(target, options, declaration);
   applyOptions(options, declaration);
-  const std::optional<Schema> schema = statedSchema(options);
+  std::optional<Schema> schema = statedSchema(options);
+  if (OidIsValid(target) && !schema) schema = inheritedSchema(target, statement);
   if (schema) imposeSchema(statement, *schema);
   const auto* query = pg::as<Query>(statement->query);
   const catalog::Columns columns = columnsToCreate(statement);
   if (schema) declareSchema(*schema, declaration);
-  for (const catalog::DeclaredKey& key : declaration.keys) {
-    if (!declaration.enforce_keys) requireConfirmed(key, query, columns, statement->into->rel->relname);
-  }
   declaration.frozen = asksToFreeze(options);
   if (declaration.frozen) declareSchema(inferSchema(query, columns), declaration);
   if (const auto asserted = assertedColumns(options, columns)) declaration.not_null = *asserted;
   if (options.contains("partition_by"))
     partitions::setPartitionBy(declaration.fields, options.at("partition_by"), query, columns);
+  if (OidIsValid(target)) requireReplaceable(target, {query, columns, declaration});
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    if (schema && !declaration.enforce_keys)
+      requireConfirmed(key, query, columns, statement->into->rel->relname);
+  }
   return declaration;
 }
 
@@ -102,6 +109,7 @@ void createView(Utility& utility) {
   const Oid view = createChecked(statement, declaration, [&] { utility.proceed(); });
   if (!fill) return redeclare(view, declaration);
   catalog::writeDeclaration(view, declaration);
+  catalog::bindReplacement(view);
   const std::uint64_t rows = maintain::refresh(view, maintain::Refresh::Creation);
   if (utility.completion != nullptr) SetQueryCompletion(utility.completion, CMDTAG_SELECT, rows);
 }

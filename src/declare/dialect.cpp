@@ -30,6 +30,10 @@ std::vector<Tokens> split(Tokens tokens, char separator, int depth) {
   return parts;
 }
 
+std::string quotedName(const RangeVar* name) {
+  return pg::call(quote_qualified_identifier, name->schemaname, name->relname);
+}
+
 class StatementReader {
  public:
   StatementReader(const std::string& text, Tokens tokens)
@@ -158,10 +162,10 @@ class StatementReader {
     if (!others) blank(native_, clause_start, here());
   }
 
-  void readClauses(CreateCommand& command, bool replacement) {
+  void readClauses(bool replacement) {
     const std::size_t start = here();
     if (replacement && !startsWith(rest_, {"for"})) fail("A replacement names its target with FOR.");
-    if (accept("for")) command.replaces = readName();
+    if (accept("for")) addOption("replaces", quotedName(readName()));
     if (accept({"in", "cluster"})) addOption("worker", readWord());
     blank(native_, start, here());
     if (accept("using")) readWord();
@@ -180,26 +184,23 @@ class StatementReader {
     accept({"if", "not", "exists"});
     readName();
     if (at('(')) readColumns(command);
-    readClauses(command, replacement);
+    readClauses(replacement);
     command.statement = pg::as<RawStmt>(linitial(parseEdited(text_, native_)));
     completeOptions(pg::as<CreateTableAsStmt>(command.statement->stmt)->into);
     return command;
   }
 
   void addOption(const char* name, const std::string& value) {
-    pg::append(options_,
-               pg::call(makeDefElemExtended, pg::copyText("kept"), pg::copyText(name),
-                        pg::as<Node>(pg::call(makeString, pg::copyText(value))), DEFELEM_UNSPEC, -1));
+    pg::append(options_, keptOption(name, value));
   }
 
-  // Here an option needs no "kept.", and a view needs no option to be kept.
+  // Here an option needs no "kept.".
   void completeOptions(IntoClause* into) {
     for (auto* option : pg::each<DefElem>(into->options)) {
       if (option->defnamespace == nullptr && catalog::isOption(option->defname))
         option->defnamespace = pg::copyText("kept");
       pg::append(options_, option);
     }
-    if (!hasKeptOptions(options_)) addOption("maintain", "async");
     into->options = options_;
   }
 

@@ -14,9 +14,8 @@ struct RawStmt;
 namespace kept::declare {
 
 struct CreateCommand {
-  RawStmt* statement = nullptr;  // a native CREATE MATERIALIZED VIEW, with kept.* options
+  RawStmt* statement = nullptr;  // a native CREATE MATERIALIZED VIEW, which may lack a kept.* option
   bool or_replace = false;
-  RangeVar* replaces = nullptr;
   std::size_t schema_start = 0;  // where the column definitions stand in the text, if there are any
   std::size_t schema_end = 0;
 };

@@ -1,7 +1,10 @@
 // kept.execute: runs each statement as its native spelling would run.
 #include "catalog/ledger.hpp"
+#include "declare/definition.hpp"
 #include "declare/dialect.hpp"
+#include "declare/replace.hpp"
 #include "declare/sql_text.hpp"
+#include "declare/swap.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -13,34 +16,50 @@ extern "C" {
 namespace kept::declare {
 namespace {
 
-[[noreturn]] void unsupported(const std::string& what) {
-  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, what + " is not supported by this version of pg_kept"});
+Query* analyze(RawStmt* statement, const char* text) {
+  return pg::call(parse_analyze_fixedparams, statement, text, nullptr, 0, nullptr);
 }
 
-void runNative(RawStmt* statement, const std::string& text) {
-  const char* source = pg::copyText(text);
-  Query* analyzed = pg::call(parse_analyze_fixedparams, statement, source, nullptr, 0, nullptr);
-  const List* planned = pg::call(pg_plan_queries, pg::listOf(analyzed), source, 0, nullptr);
-  pg::call(ProcessUtility, pg::as<PlannedStmt>(linitial(planned)), source, false, PROCESS_UTILITY_QUERY,
+void create(RawStmt* statement, const char* text) {
+  List*& options = pg::as<CreateTableAsStmt>(statement->stmt)->into->options;
+  if (!hasKeptOptions(options)) pg::append(options, keptOption("maintain", "async"));
+  const List* planned = pg::call(pg_plan_queries, pg::listOf(analyze(statement, text)), text, 0, nullptr);
+  pg::call(ProcessUtility, pg::as<PlannedStmt>(linitial(planned)), text, false, PROCESS_UTILITY_QUERY,
            nullptr, nullptr, None_Receiver, nullptr);
 }
 
-bool exists(const RangeVar* name) {
-  return OidIsValid(pg::call(get_relname_relid, name->relname, pg::call(RangeVarGetCreationNamespace, name)));
+void createOrReplace(const CreateCommand& command, const char* text) {
+  const auto* statement = pg::as<CreateTableAsStmt>(command.statement->stmt);
+  const RangeVar* name = statement->into->rel;
+  if (command.or_replace && statement->if_not_exists)
+    pg::raise({ERRCODE_SYNTAX_ERROR, "OR REPLACE cannot be used together with IF NOT EXISTS"});
+  const Oid existing = command.or_replace ? pg::call(get_relname_relid, name->relname,
+                                                     pg::call(RangeVarGetCreationNamespace, name))
+                                          : InvalidOid;
+  if (!OidIsValid(existing)) return create(command.statement, text);
+  if (List* options = statement->into->options; takeKeptOptions(options).contains("replaces")) {
+    abandonReplacement(existing);
+    return create(command.statement, text);
+  }
+  replaceInOneStep(existing, pg::as<CreateTableAsStmt>(analyze(command.statement, text)->utilityStmt));
 }
 
 void run(const CreateCommand& command, const std::string& text) {
-  const RangeVar* name = pg::as<CreateTableAsStmt>(command.statement->stmt)->into->rel;
-  if (command.replaces != nullptr || (command.or_replace && exists(name))) unsupported("replacing a view");
   widening(text, command.schema_start, command.schema_end,
-           [&] { pointingInto(text, [&] { runNative(command.statement, text); }); });
+           [&] { pointingInto(text, [&] { createOrReplace(command, pg::copyText(text)); }); });
 }
 
-void run(const ApplyReplacementCommand& /*command*/, const std::string& /*text*/) {
-  unsupported("APPLY REPLACEMENT");
+Oid find(const RangeVar* name) {
+  return pg::call(RangeVarGetRelidExtended, name, NoLock, 0, nullptr, nullptr);
 }
 
-void run(const SwapSchemasCommand& /*command*/, const std::string& /*text*/) { unsupported("SWAP WITH"); }
+void run(const ApplyReplacementCommand& command, const std::string& /*text*/) {
+  applyReplacement(find(command.target), find(command.replacement));
+}
+
+void run(const SwapSchemasCommand& command, const std::string& /*text*/) {
+  swapSchemas(command.first, command.second);
+}
 
 void execute(const std::string& text) {
   for (const Command& command : parseCommands(text)) {

@@ -4,6 +4,7 @@
 // a label on a view with no rows is checked only for its form, and makes no index.
 #include <string_view>
 
+#include "catalog/bindings.hpp"
 #include "catalog/label.hpp"
 #include "catalog/options.hpp"
 #include "declare/definition.hpp"
@@ -34,7 +35,10 @@ void labelView(Oid view, const char* label) {
   if (label == nullptr) return catalog::isKept(view) ? giveBack(view) : void();
   const catalog::Declaration declaration = catalog::decodeLabel(label, view);
   // pg_upgrade has not brought the view's files yet.
-  if (IsBinaryUpgrade) return catalog::writeDeclaration(view, declaration);
+  if (IsBinaryUpgrade) {
+    catalog::writeDeclaration(view, declaration);
+    return catalog::bindReplacement(view);
+  }
   requireExtension();
   refuseInternal(view);
   catalog::checkSettings(declaration.settings);

@@ -1,5 +1,6 @@
 #include "declare/redeclare.hpp"
 
+#include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
 #include "catalog/key_state.hpp"
 #include "catalog/key_trust.hpp"
@@ -7,6 +8,7 @@
 #include "partitions/fields.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
+#include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -75,6 +77,7 @@ void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
   if (before.not_null != declaration.not_null || !sameKeys(before, declaration)) lockAgainstReaders(view);
   dropIndexesOfRemovedKeys(view, before, declaration);
   catalog::writeDeclaration(view, declaration);
+  catalog::bindReplacement(view);
   if (!isPopulated(view)) {
     maintain::markUnpopulated(view);
   } else if (refreshing) {
@@ -84,6 +87,7 @@ void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
     if (before.fields != declaration.fields) partitions::fieldsChanged(view);
     maintain::declarationChanged(view);
   }
+  sinks::declarationChanged(view, before);
   catalog::replanReadersOf({view});
 }
 
@@ -95,8 +99,11 @@ void redeclare(Oid view, const Declaration& declaration) {
 void giveBack(Oid view) {
   lockAgainstReaders(view);
   maintain::release(view);
-  dropIndexesOfRemovedKeys(view, catalog::requireDeclaration(view), {});
+  const Declaration before = catalog::requireDeclaration(view);
+  dropIndexesOfRemovedKeys(view, before, {});
   catalog::writeDeclaration(view, std::nullopt);
+  sinks::declarationChanged(view, before);
+  catalog::bindReplacement(view);
   catalog::replanReadersOf({view});
 }
 

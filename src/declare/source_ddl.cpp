@@ -7,6 +7,8 @@
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
 #include "pg/names.hpp"
+#include "sinks/sinks.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -80,6 +82,7 @@ void onDrop(Oid relation, int flags) {
   const char kind = pg::call(get_rel_relkind, relation);
   if (isIndex(kind)) noteDroppedIndex(relation, flags);
   if (kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE) noteParents(relation);
+  sinks::forgetDropped(relation);
   if (!catalog::isKept(relation)) return;
   catalog::eraseKeyRecords(relation);
   maintain::forget(relation);

@@ -37,6 +37,8 @@ constexpr std::array kHandlers{
     Handler{T_RefreshMatViewStmt, refreshView},
     Handler{T_IndexStmt, partitions::addFieldsAfterIndex},
     Handler{T_SecLabelStmt, labelObject},
+    Handler{T_RenameStmt, followRenames},
+    Handler{T_AlterObjectSchemaStmt, followRenames},
 };
 
 ProcessUtility_hook_type previous_hook = nullptr;
@@ -101,6 +103,14 @@ void Utility::requireWritable() const {
     PreventCommandIfParallelMode(command);
     PreventCommandDuringRecovery(command);
   });
+}
+
+void runStatement(Node* statement, const std::string& text) {
+  auto* planned = KEPT_NODE(PlannedStmt);
+  planned->commandType = CMD_UTILITY;
+  planned->utilityStmt = statement;
+  pg::call(ProcessUtility, planned, pg::copyText(text), false, PROCESS_UTILITY_QUERY, nullptr, nullptr,
+           None_Receiver, nullptr);
 }
 
 void installDeclarationHooks() {

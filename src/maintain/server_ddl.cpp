@@ -8,6 +8,7 @@
 #include "maintain/worker/shared.hpp"
 #include "pg/handles.hpp"
 #include "pg/replication.hpp"
+#include "sinks/courier_process.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -42,6 +43,7 @@ void stopWorkers(const char* name, bool as_template) {
       pg_usleep(kMillisecond);
     }
   }
+  sinks::stopCourier(database);
 }
 
 const DefElem* optionNamed(const List* options, const char* name) {

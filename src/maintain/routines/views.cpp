@@ -1,6 +1,7 @@
 // kept.views.
 #include <array>
 
+#include "catalog/bindings.hpp"
 #include "catalog/extension_version.hpp"
 #include "maintain/status.hpp"
 #include "pg/result_set.hpp"
@@ -26,6 +27,7 @@ void addViewRow(const pg::ResultSet& result, const Status& status) {
   const bool behind = status.behind_since != 0;
   const Lsn present = presentPosition();
   const Lsn version = maintain == catalog::Maintain::Immediate ? present : status.version;
+  const Oid replaced = catalog::boundRelation(status.declaration.replaces);
   result.add(
       {ObjectIdGetDatum(status.view),
        pg::textOrNull(std::array{"async", "immediate", "manual"}.at(static_cast<std::size_t>(maintain))),
@@ -38,7 +40,8 @@ void addViewRow(const pg::ResultSet& result, const Status& status) {
        Int64GetDatum(progress.rows), if_populated(TimestampTzGetDatum(progress.last_refreshed)),
        Int64GetDatum(progress.batches), Int64GetDatum(progress.recomputes),
        pg::textOrNull(status.failure ? reportFor(*status.failure, status.view).message : ""),
-       pg::textOrNull(status.worker.value_or(""))});
+       pg::textOrNull(status.worker.value_or("")),
+       OidIsValid(replaced) ? Value(ObjectIdGetDatum(replaced)) : std::nullopt});
 }
 
 }  // namespace

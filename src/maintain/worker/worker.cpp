@@ -6,6 +6,7 @@
 #include "maintain/worker/rebuilder.hpp"
 #include "maintain/worker/replica_identity.hpp"
 #include "maintain/worker/round.hpp"
+#include "sinks/courier_process.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -66,6 +67,7 @@ class Worker {
     if (reapRebuilders(roster_.members())) roster_.lookAgain();
     followCatalog();
     if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
+    sinks::superviseCourier();
     if (!roster_.anyPopulated()) return windDown();
     if (!stream_ && !openStream()) return clockNow() + kTick;
     urge();

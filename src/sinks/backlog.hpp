@@ -1,0 +1,39 @@
+// What is still owed to sinks' targets, in two ledgers. Writers of a view only add to them, so they
+// never conflict. Whoever removes an entry holds a lock on the view that keeps other removers out.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sinks/writer.hpp"
+
+namespace kept::sinks {
+
+inline constexpr const char* kEverySink = "";  // in place of a name, for erasing
+
+// kept.sink_queue has the keys of a foreign sink that have changed. It says nothing of how: a row
+// that was added and removed again may have been delivered in between.
+void queueKeys(const Sink& sink, store::RowBag& change);
+void queueEverything(Oid view, const std::string& sink);
+
+struct Queued {
+  Rows keys;  // as removed rows, with nulls in the other columns
+  bool everything = false;
+};
+
+// These two go by the active snapshot.
+bool hasQueued(Oid view, const std::string& sink);
+Queued takeQueued(const Sink& sink);
+
+// kept.sink_ledger has the sinks whose targets are not known to equal their views.
+struct Mark {
+  std::string error{};  // empty if the target just has not been compared yet
+};
+
+std::optional<Mark> markOf(Oid view, const std::string& sink);
+void addMark(Oid view, const std::string& sink, const Mark& mark);
+void eraseMarks(Oid view, const std::string& sink);
+
+void eraseQueued(Oid view, const std::string& sink);
+
+}  // namespace kept::sinks

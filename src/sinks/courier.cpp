@@ -1,0 +1,264 @@
+// A delivery to a foreign table takes two transactions. The first takes the sink's queue and reads the
+// view, under one snapshot. The second writes the target. It has no lock on the view and no transaction
+// id, so however long the other server takes, it holds back neither the view nor the WAL.
+//
+// What was taken from the queue is lost if the second fails. So a delivery after an error, and the
+// first of each courier, compares the whole target. That also mends a target that is ahead of the
+// view after a crash or a failover, and keeps the queue short while the other server is down.
+#include "sinks/courier.hpp"
+
+#include <list>
+
+#include "catalog/bindings.hpp"
+#include "maintain/worker/process.hpp"
+#include "pg/names.hpp"
+#include "sinks/backlog.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/timeout.h"
+}
+
+namespace kept::sinks {
+namespace {
+
+constexpr int kSilenceMilliseconds = 30'000;  // after which a target is given up for this attempt
+constexpr Timestamp kBusyPause = 100 * maintain::kMillisecond;
+constexpr Timestamp kIdlePause = maintain::kSecond;
+constexpr Timestamp kFirstRetry = 100 * maintain::kMillisecond;
+constexpr Timestamp kLongestRetry = 5 * maintain::kSecond;
+constexpr int kRestPerFailure = 10;  // times what a failed attempt took, of the view's time
+
+// What the courier remembers of a sink.
+struct Route {
+  Oid view;
+  catalog::DeclaredSink declared;
+  bool foreign;
+  bool equal = false;  // the foreign target equals the view but for the queued keys
+  Timestamp not_before = 0;
+  std::int64_t retry = kFirstRetry;
+  std::int64_t time_on_view = 0;       // of the last attempt
+  std::optional<std::string> error{};  // that attempt's outcome, until it is reported; empty for success
+};
+
+// Gives up on a target that has been silent for too long.
+class Patience {
+ public:
+  Patience() { renew(); }
+  ~Patience() { disable_timeout(STATEMENT_TIMEOUT, false); }
+  Patience(const Patience&) = delete;
+  Patience& operator=(const Patience&) = delete;
+
+  static void renew() { enable_timeout_after(STATEMENT_TIMEOUT, kSilenceMilliseconds); }
+};
+
+// Runs `body` if the view can be locked at once, and still has its rows and this sink.
+bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog::Declaration&)> body) {
+  bool ran = false;
+  maintain::transact([&] {
+    if (!pg::call(ConditionalLockRelationOid, route.view, mode)) return;
+    const auto declaration = catalog::readDeclaration(route.view);
+    if (!declaration || std::ranges::count(declaration->sinks, route.declared) == 0) return;
+    if (!pg::OpenRelation(route.view, NoLock)->rd_rel->relispopulated) return;
+    const pg::AsRole owner(pg::relationOwner(route.view), declaration->settings);
+    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
+    const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));
+    body(*declaration);
+    ran = true;
+  });
+  return ran;
+}
+
+// The remote transaction commits with this one, so the patience must outlast it.
+void withTarget(const Sink& sink, FunctionRef<void()> body) {
+  const Patience patience;
+  const maintain::LockPatience as_long_as_that(0);
+  maintain::transact([&] {
+    pg::call(LockRelationOid, sink.target, RowExclusiveLock);
+    const pg::AsRole owner(sink.owner, sink.settings);
+    body();
+  });
+}
+
+class Stopwatch {
+ public:
+  explicit Stopwatch(std::int64_t& into) : into_(into) {}
+  ~Stopwatch() { into_ = GetCurrentTimestamp() - start_; }
+  Stopwatch(const Stopwatch&) = delete;
+  Stopwatch& operator=(const Stopwatch&) = delete;
+
+ private:
+  std::int64_t& into_;
+  Timestamp start_ = GetCurrentTimestamp();
+};
+
+void repairLocal(Route& route) {
+  const Stopwatch watch(route.time_on_view);
+  withView(route, ShareRowExclusiveLock, [&](const catalog::Declaration& declaration) {
+    const Sink sink = openSink(route.view, declaration, route.declared);
+    makeEqual(sink, allRows(sink));
+    eraseMarks(route.view, sink.name);
+  });
+}
+
+// The view is not read whole for a server that is still down.
+bool reachForeign(const Route& route) {
+  Sink sink;
+  const auto drain = [&](const catalog::Declaration& /*declaration*/) {
+    eraseQueued(route.view, route.declared.name);
+  };
+  const auto open = [&](const catalog::Declaration& declaration) {
+    sink = openSink(route.view, declaration, route.declared);
+  };
+  if (!withView(route, RowShareLock, drain) || !withView(route, RowShareLock, open)) return false;
+  withTarget(sink, [&] { probe(sink); });
+  return true;
+}
+
+// Rows on their way from one transaction to the next, which a bag's temporary files would not outlast.
+class Parcel {
+ public:
+  explicit Parcel(const Rows& rows) : types_(rows.format->types()) {
+    const pg::InContext in_parcel(memory_);
+    store::ColumnTypes with_weight = types_;
+    with_weight.push_back({INT8OID});
+    descriptor_ = store::descriptorOf(with_weight);
+    store_.reset(pg::call(tuplestore_begin_heap, false, true, work_mem));
+    store::RowBuffer packed(with_weight.size());
+    rows.bag->forEach([&](store::Row row, store::Weight weight) {
+      for (std::size_t i = 0; i < types_.size(); ++i) packed.set(i, row.values[i], row.nulls[i]);
+      packed.set(types_.size(), Int64GetDatum(weight), false);
+      pg::call(tuplestore_putvalues, store_.get(), descriptor_, packed.values.data(), packed.nulls.data());
+    });
+  }
+
+  [[nodiscard]] Rows unpack() const {
+    Rows rows(types_);
+    TupleTableSlot* slot = pg::call(MakeSingleTupleTableSlot, descriptor_, &TTSOpsMinimalTuple);
+    while (pg::call(tuplestore_gettupleslot, store_.get(), true, false, slot)) {
+      pg::call(slot_getallattrs, slot);
+      rows.bag->add({slot->tts_values, slot->tts_isnull}, DatumGetInt64(slot->tts_values[types_.size()]));
+    }
+    pg::call(ExecDropSingleTupleTableSlot, slot);
+    return rows;
+  }
+
+ private:
+  pg::Arena memory_{"pg_kept parcel"};
+  store::ColumnTypes types_;
+  TupleDesc descriptor_ = nullptr;
+  std::unique_ptr<Tuplestorestate, void (*)(Tuplestorestate*)> store_{nullptr, tuplestore_end};
+};
+
+void deliverForeign(Route& route) {
+  if (!route.equal && !reachForeign(route)) return;
+  Sink sink;
+  std::optional<Parcel> parcel;
+  bool everything = !route.equal;
+  withView(route, RowShareLock, [&](const catalog::Declaration& declaration) {
+    const Stopwatch watch(route.time_on_view);
+    sink = openSink(route.view, declaration, route.declared);
+    const Queued queued = takeQueued(sink);
+    everything = everything || queued.everything;
+    parcel.emplace(everything ? allRows(sink) : rowsForChange(sink, queued.keys));
+  });
+  if (!parcel) return;
+  withTarget(sink, [&] {
+    const auto progress = [] { Patience::renew(); };
+    everything ? makeEqual(sink, parcel->unpack(), progress) : writeRows(sink, parcel->unpack(), progress);
+  });
+  route.equal = true;
+  route.error = "";
+}
+
+// A foreign sink's mark only reports. A local one's is erased by the repair itself.
+void report(Route& route) {
+  if (!route.error) return;
+  const bool reported = withView(route, RowShareLock, [&](const catalog::Declaration& /*declaration*/) {
+    const std::optional<Mark> mark = markOf(route.view, route.declared.name);
+    const bool settled = route.error->empty() ? !mark : mark ? mark->error == *route.error : !route.foreign;
+    if (settled) return;
+    eraseMarks(route.view, route.declared.name);
+    if (!route.error->empty()) addMark(route.view, route.declared.name, {*route.error});
+  });
+  if (reported) route.error.reset();
+}
+
+void serve(Route& route) {
+  route.time_on_view = 0;
+  maintain::reportActivity("writing sink " + route.declared.name);
+  try {
+    route.foreign ? deliverForeign(route) : repairLocal(route);
+    route.retry = kFirstRetry;
+  } catch (const pg::Error& error) {
+    const bool silent = error.code() == ERRCODE_QUERY_CANCELED;
+    const pg::Report cause = error.report();
+    route.equal = false;
+    route.error = silent ? "the target did not answer in time"
+                         : cause.message + (cause.detail.empty() ? "" : ": " + cause.detail);
+    route.not_before = GetCurrentTimestamp() + std::max(route.retry, route.time_on_view * kRestPerFailure);
+    if (route.retry == kFirstRetry)
+      pg::log("sink \"" + route.declared.name + "\" has failed, and will be tried again: " + *route.error);
+    route.retry = std::min(route.retry * 2, kLongestRetry);
+  }
+}
+
+// The sinks that need a courier: all foreign ones, and the local ones that have a mark.
+void forEachRoute(FunctionRef<void(Route)> visit) {
+  if (!OidIsValid(pg::extensionSchema())) return;
+  for (const Oid view : catalog::viewsWithSinks()) {
+    for (const catalog::DeclaredSink& sink :
+         catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks) {
+      if (isForeign(sink) || markOf(view, sink.name)) visit({view, sink, isForeign(sink)});
+    }
+  }
+}
+
+class Courier {
+ public:
+  // Answers whether any sink still needs it.
+  bool round() {
+    std::vector<Route*> due;
+    maintain::transact([&] {
+      std::list<Route> known = std::exchange(routes_, {});
+      forEachRoute([&](Route route) {
+        const auto same = std::ranges::find_if(known, [&](const Route& other) {
+          return other.view == route.view && other.declared == route.declared &&
+                 other.foreign == route.foreign;
+        });
+        Route& kept = routes_.emplace_back(same != known.end() ? *same : std::move(route));
+        if (kept.not_before <= GetCurrentTimestamp() &&
+            (!kept.equal || hasQueued(kept.view, kept.declared.name)))
+          due.push_back(&kept);
+      });
+    });
+    for (Route* route : due) serve(*route);
+    for (Route& route : routes_) report(route);
+    busy_ = !due.empty() || std::ranges::any_of(routes_, [](const Route& route) { return !route.equal; });
+    return !routes_.empty();
+  }
+
+  void rest() const {
+    maintain::reportActivity("");
+    maintain::sleepUntil(GetCurrentTimestamp() + (busy_ ? kBusyPause : kIdlePause));
+  }
+
+ private:
+  std::list<Route> routes_;
+  bool busy_ = false;
+};
+
+}  // namespace
+
+bool courierIsNeeded() {
+  bool needed = false;
+  forEachRoute([&](const Route& /*route*/) { needed = true; });
+  return needed;
+}
+
+void runCourier() {
+  for (Courier courier; courier.round();) courier.rest();
+}
+
+}  // namespace kept::sinks

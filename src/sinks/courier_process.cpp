@@ -1,0 +1,108 @@
+#include "sinks/courier_process.hpp"
+
+#include <csignal>
+
+#include "maintain/worker/process.hpp"
+#include "sinks/courier.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+#include "postmaster/bgworker.h"
+#include "storage/proc.h"
+
+PGDLLEXPORT void kept_courier_main(Datum argument);
+}
+
+namespace kept::sinks {
+namespace {
+
+constexpr const char* kProcessType = "pg_kept courier";
+constexpr Timestamp kBetweenStarts = 100 * maintain::kMillisecond;
+constexpr Timestamp kBetweenLooks = 2 * maintain::kSecond;
+
+// Answers whether the last time is long enough ago, and if so makes this the last time.
+bool takeTurn(Timestamp& last, Timestamp interval) {
+  const Timestamp now = GetCurrentTimestamp();
+  if (now >= last && now < last + interval) return false;
+  last = now;
+  return true;
+}
+
+// Two processes can each start one. The lock is held until the process ends.
+bool becomeTheOnlyCourier() {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, DatabaseRelationId, MyDatabaseId, 1);
+  bool alone = false;
+  maintain::transact(
+      [&] { alone = pg::call(LockAcquire, &tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL; });
+  return alone;
+}
+
+PGPROC* findCourier(Oid database) {
+  for (std::uint32_t i = 0; i < ProcGlobal->allProcCount; ++i) {
+    PGPROC* process = &ProcGlobal->allProcs[i];
+    if (process->databaseId != database || process->pid == 0 ||
+        process->procgloballist != &ProcGlobal->bgworkerFreeProcs)
+      continue;
+    const char* type = GetBackgroundWorkerTypeByPid(process->pid);
+    if (type != nullptr && strcmp(type, kProcessType) == 0) return process;
+  }
+  return nullptr;
+}
+
+// Runs after a commit, and so must not raise. If no process can be had, a later call tries again.
+void wakeOrStart() {
+  if (PGPROC* courier = findCourier(MyDatabaseId)) return SetLatch(&courier->procLatch);
+  static Timestamp last_start = 0;
+  if (!takeTurn(last_start, kBetweenStarts)) return;
+  BackgroundWorker worker{};
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  std::memcpy(worker.bgw_extra, &MyDatabaseId, sizeof MyDatabaseId);  // for maintain::childDatabase
+  strlcpy(worker.bgw_library_name, "pg_kept", sizeof worker.bgw_library_name);
+  strlcpy(worker.bgw_function_name, "kept_courier_main", BGW_MAXLEN);
+  strlcpy(worker.bgw_name, kProcessType, BGW_MAXLEN);
+  strlcpy(worker.bgw_type, kProcessType, BGW_MAXLEN);
+  RegisterDynamicBackgroundWorker(&worker, nullptr);
+}
+
+bool wanted_at_commit = false;
+
+void onTransactionEnd(XactEvent event, void* /*argument*/) noexcept {
+  const bool ended = event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT;
+  if (ended && std::exchange(wanted_at_commit, false) && event != XACT_EVENT_ABORT) wakeOrStart();
+}
+
+}  // namespace
+
+void callCourierAtCommit() {
+  static bool watching = false;
+  if (!watching) pg::call(RegisterXactCallback, onTransactionEnd, nullptr);
+  watching = true;
+  wanted_at_commit = !IsBinaryUpgrade;
+}
+
+void superviseCourier() {
+  static Timestamp last_look = 0;
+  if (!takeTurn(last_look, kBetweenLooks) || findCourier(MyDatabaseId) != nullptr) return;
+  maintain::transact([] {
+    if (courierIsNeeded()) callCourierAtCommit();
+  });
+}
+
+void stopCourier(Oid database) {
+  const PGPROC* courier = findCourier(database);
+  if (const int pid = courier != nullptr ? courier->pid : 0; pid != 0) kill(pid, SIGTERM);
+}
+
+}  // namespace kept::sinks
+
+void kept_courier_main(Datum /*argument*/) {
+  kept::pg::entry([] {
+    kept::maintain::connectChild();
+    if (kept::sinks::becomeTheOnlyCourier()) kept::sinks::runCourier();
+  });
+}

@@ -1,0 +1,140 @@
+// Invariant: a local target that has no mark equals its view in every snapshot. One that has a mark
+// is left alone until it has been compared whole, with the view's writers kept out.
+#include "sinks/sinks.hpp"
+
+#include "catalog/bindings.hpp"
+#include "catalog/columns.hpp"
+#include "pg/names.hpp"
+#include "sinks/backlog.hpp"
+#include "sinks/courier_process.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/async.h"
+}
+
+namespace kept::sinks {
+namespace {
+
+using catalog::Declaration;
+using catalog::DeclaredSink;
+
+// Beyond this, to compare the whole target is cheaper than a round trip for each row.
+constexpr std::size_t kMostQueuedRows = 100'000;
+
+// Changes to the view's other columns cancel out.
+Rows project(const Sink& sink, store::RowBag& change) {
+  Rows projected(sink.from);
+  change.forEach([&](store::Row row, store::Weight weight) { projected.bag->add(row, weight); });
+  return projected;
+}
+
+void writeLocally(const Sink& sink, const Rows& change, bool concurrent_writers) {
+  // Two writers with rows of one key would each miss the other's.
+  if (concurrent_writers) pg::call(LockRelationOid, sink.target, ShareRowExclusiveLock);
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  writeRows(sink, rowsForChange(sink, change));
+}
+
+void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared,
+                  store::RowBag* change) {
+  if (isForeign(declared) && (change == nullptr || change->size() > kMostQueuedRows)) {
+    queueEverything(view, declared.name);
+    return callCourierAtCommit();
+  }
+  const Sink sink = openSink(view, declaration, declared);
+  if (change == nullptr) {
+    const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+    makeEqual(sink, allRows(sink));
+    return eraseMarks(view, sink.name);
+  }
+  const Rows projected = project(sink, *change);
+  if (projected.bag->size() == 0) return;
+  if (sink.foreign) {
+    queueKeys(sink, *projected.bag);
+    callCourierAtCommit();
+  } else if (!markOf(view, sink.name)) {
+    const bool immediate = declaration.maintain == catalog::Maintain::Immediate;
+    writeLocally(sink, projected, immediate && !containsTrustedKey(view, declared.key));
+  }
+}
+
+void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared,
+                  store::RowBag* change) {
+  const auto failure = pg::trySubtransaction([&] { followChange(view, declaration, declared, change); });
+  if (!failure) return;
+  if (failure->transient()) throw pg::Error(*failure);
+  if (markOf(view, declared.name).value_or(Mark{}).error.empty()) {
+    pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
+              "It will be tried again. kept.sinks shows its state."});
+    addMark(view, declared.name, {failure->what()});
+  }
+  if (isForeign(declared)) queueEverything(view, declared.name);
+  callCourierAtCommit();
+}
+
+void eraseBacklog(Oid view, const std::string& sink) {
+  eraseQueued(view, sink);
+  eraseMarks(view, sink);
+}
+
+void endSinksInto(Oid table, Oid view) {
+  const auto writes = [&](const DeclaredSink& sink) { return catalog::boundRelation(sink.target) == table; };
+  if (std::ranges::none_of(catalog::readDeclaration(view).value_or(Declaration{}).sinks, writes)) return;
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  std::optional<Declaration> declaration = catalog::readDeclaration(view);
+  if (!declaration) return;
+  for (const DeclaredSink& sink : declaration->sinks) {
+    if (!writes(sink)) continue;
+    pg::notice(
+        {.message = "sink \"" + sink.name + "\" ends with its target " + pg::quotedRelationName(table)});
+    eraseBacklog(view, sink.name);
+  }
+  std::erase_if(declaration->sinks, writes);
+  catalog::writeDeclaration(view, declaration);
+}
+
+}  // namespace
+
+void follow(Oid view, const Declaration& declaration, store::RowBag* change) {
+  for (const DeclaredSink& declared : declaration.sinks) followOrMark(view, declaration, declared, change);
+  if (!declaration.notify.empty())
+    pg::call(Async_Notify, declaration.notify.c_str(), pg::copyText(pg::qualifiedRelationName(view)));
+}
+
+void takeNewColumns(Oid view, DeclaredSink& sink) {
+  const catalog::Columns columns = catalog::columnsOf(view);
+  const Oid target = catalog::boundRelation(sink.target);
+  for (std::size_t i = sink.columns.size(); i < columns.size(); ++i) {
+    if (pg::call(get_attnum, target, columns[i].name.c_str()) <= 0) return;
+    sink.columns.push_back(columns[i].name);
+  }
+}
+
+void declarationChanged(Oid view, const Declaration& before) {
+  const Declaration after = catalog::readDeclaration(view).value_or(Declaration{});
+  for (const DeclaredSink& sink : before.sinks) {
+    if (std::ranges::count(after.sinks, sink) == 0) eraseBacklog(view, sink.name);
+  }
+  if (!pg::OpenRelation(view, NoLock)->rd_rel->relispopulated) return;
+  for (const DeclaredSink& sink : after.sinks) {
+    if (std::ranges::count(before.sinks, sink) > 0) continue;
+    const pg::AsRole owner(pg::relationOwner(view), after.settings);
+    if (isForeign(sink)) addMark(view, sink.name, {});
+    followOrMark(view, after, sink, nullptr);
+  }
+}
+
+void forgetDropped(Oid relation) {
+  const char kind = pg::call(get_rel_relkind, relation);
+  if (kind == RELKIND_MATVIEW) {
+    if (catalog::isKept(relation)) eraseBacklog(relation, kEverySink);
+    return;
+  }
+  if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) return;
+  if (pg::call(get_rel_persistence, relation) == RELPERSISTENCE_TEMP) return;
+  for (const Oid view : catalog::viewsWithSinks()) endSinksInto(relation, view);
+}
+
+}  // namespace kept::sinks

@@ -1,0 +1,28 @@
+// Sinks keep a table equal to a view. This is all that the rest of the extension calls.
+//
+//   sink       what a label's entry means now, and whether it can work
+//   writer     reads the view and writes the target, with the text from sql and through statement
+//   backlog    what is still owed to a target
+//   courier    the process that pays it: for foreign tables, and after an error
+//   routines   kept.create_sink and the like
+#pragma once
+
+#include "catalog/declaration.hpp"
+#include "store/row_bag.hpp"
+
+namespace kept::sinks {
+
+// In the transaction that wrote the view's rows, as its owner. A null change stands for any change.
+// Also sends kept.notify. Only a lock or a cancel makes it raise: a target's error becomes its sink's.
+void follow(Oid view, const catalog::Declaration& declaration, store::RowBag* change);
+
+// Gives a sink the view's further columns, as far as its target has them too.
+void takeNewColumns(Oid view, catalog::DeclaredSink& sink);
+
+// After a label was written under ExclusiveLock: brings the sinks that are new or changed up to date.
+void declarationChanged(Oid view, const catalog::Declaration& before);
+
+// While a relation is being dropped: ends the sinks from it, and those into it.
+void forgetDropped(Oid relation);
+
+}  // namespace kept::sinks

@@ -1,0 +1,39 @@
+// Works out what a target should hold, and writes it. Reading the view and writing the target are
+// separate steps, so that the courier can let go of the view before it waits for another server.
+// All of it runs as the view's owner.
+#pragma once
+
+#include <memory>
+
+#include "sinks/sink.hpp"
+#include "store/row_bag.hpp"
+
+namespace kept::sinks {
+
+// Rows of a sink's columns.
+struct Rows {
+  explicit Rows(const store::ColumnTypes& types);
+
+  std::shared_ptr<const store::RowFormat> format;
+  std::unique_ptr<store::RowBag> bag;
+};
+
+// These two read the view under the active snapshot, and give one row for each key: with weight 1 if
+// the target should hold it, and with weight -1 if it should hold none of that key.
+Rows rowsForChange(const Sink& sink, const Rows& change);
+Rows allRows(const Sink& sink);
+
+using Progress = FunctionRef<void()>;  // called as the target answers
+
+// Upserts and deletes, so that to do it twice is to do it once.
+void writeRows(
+    const Sink& sink, const Rows& wanted, Progress progress = [] {});
+
+// Reads the whole target, and writes where it differs from `allRows`.
+void makeEqual(
+    const Sink& sink, Rows all, Progress progress = [] {});
+
+// Raises if the target cannot be read.
+void probe(const Sink& sink);
+
+}  // namespace kept::sinks
