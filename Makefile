@@ -6,6 +6,7 @@
 # make test                            every suite below
 # make test-versions                   make test on PostgreSQL 15 to 18 (16 to 18 from conda-forge)
 # make lint                            formatters, linters and compiler warnings; see also make format
+# make lint SINCE=HEAD~3               quicker: no compile, and clang-tidy only on the folders that changed
 #
 # make unit      [T='Keys.*']          test/unit, under ASan and UBSan
 # make regress   [T='name ...']        sql/NAME.sql against expected/NAME.out
@@ -18,7 +19,8 @@
 #
 # PG_CONFIG=path chooses the server, WERROR=1 makes warnings errors, and SANITIZE=1 builds the module
 # under ASan and UBSan. OPT=-O0 rebuilds quickly after an edit: it compiles file by file, where other
-# builds compile a folder at a time (UNITS=1). All five may be set in the environment.
+# builds compile a folder at a time (UNITS=1). BUILDER=cmake runs the tests on an unoptimized build by
+# CMake. All may be set in the environment.
 
 PG_CONFIG ?= pg_config
 OPT ?= -O2 -g1

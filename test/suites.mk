@@ -11,8 +11,15 @@ run_suite = rm -rf $(BUILD)/$@ && mkdir -p $(BUILD)/$@ && \
 		--outputdir=$(BUILD)/$@ --load-extension=pg_kept $(3) || \
 	{ head -n 300 $(BUILD)/$@/regression.diffs; echo "Results and the server's log: $(BUILD)/$@"; exit 1; }
 
-stage: all
-	@test/server stage $(LIBRARY) $(DATA) $(DATA_built)
+STAGED_LIBRARY = $(if $(filter cmake,$(BUILDER)),$(BUILD)/cmake/pg_kept.so,$(LIBRARY))
+
+$(BUILD)/cmake/pg_kept.so: FORCE
+	@cmake -B $(@D) -DPG_CONFIG="$$(command -v $(PG_CONFIG))" -DCMAKE_BUILD_TYPE=None \
+		-DKEPT_WERROR=$(if $(WERROR),ON,OFF) --log-level=WARNING >/dev/null
+	@MAKEFLAGS= cmake --build $(@D) -j $(JOBS) -- -s
+
+stage: $(STAGED_LIBRARY) $(DATA_built)
+	@test/server stage $(STAGED_LIBRARY) $(DATA) $(DATA_built)
 
 regress: stage
 	@$(call run_suite,regress/pg_regress,.,$(or $(T),$(REGRESS)))
@@ -52,7 +59,7 @@ test-versions:
 
 lint:
 	@test/setup lint
-	@$(MAKE) -s -k -j $(JOBS) lint-format lint-layers lint-scripts lint-warnings
+	@$(MAKE) -s -k -j $(JOBS) lint-format lint-layers lint-scripts $(if $(SINCE),,lint-warnings)
 	@$(MAKE) -s lint-tidy
 
 CXX_FILES = $(shell find src test control -name '*.[ch]pp' -o -name '*.h')
@@ -77,8 +84,13 @@ lint-warnings:
 	$(MAKE) WERROR=1 all
 	$(MAKE) WERROR=1 unit-build
 
+# A folder's own lint may miss what a change to one of its headers causes in another.
+CHANGED_FILES = $(shell git diff --name-only '$(SINCE)' -- src test/unit; git ls-files -o --exclude-standard src test/unit)
+CHANGED_FOLDERS = $(wildcard $(sort $(shell printf '%s\n' $(CHANGED_FILES) | cut -d/ -f1,2)))
+
 lint-tidy:
-	$(PYTHON3) test/lint/tidy.py $(or $(T),src test/unit) -- -std=c++20 $(MODULE_CPPFLAGS)
+	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
+	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src test/unit)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
 .PHONY: stage regress isolation cluster random random-keys unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

@@ -110,6 +110,7 @@ def test_a_whole_migration_at_once(db, wrapping):
     db.execute("DO $$ BEGIN CALL kept.sync(); ASSERT (SELECT amount FROM best) = 12; END $$")
 
 
+@pytest.mark.once
 def test_behind_pgbouncer_in_transaction_mode(server):
     folder = server.folder
     (folder / "users").write_text('"postgres" ""\n')
@@ -142,6 +143,7 @@ def test_behind_pgbouncer_in_transaction_mode(server):
         assert second.execute("TABLE totals") == []
 
 
+@pytest.mark.once
 def test_the_prometheus_exporter_serves_the_query_file(server, db):
     server.psql(f"""
         {TABLE}; {VIEW}; INSERT INTO sales VALUES (1, 'north', 5), (2, 'south', NULL);

@@ -52,6 +52,7 @@ def try_install(new_server):
     run("make", "-s", "stage")
 
 
+@pytest.mark.once
 def test_make_install(clone, tmp_path, try_install):
     run("make", JOBS, cwd=clone)
     for target in ("install", "uninstall"):
@@ -63,12 +64,15 @@ def test_make_install(clone, tmp_path, try_install):
 
 
 def test_cmake_install(clone, tmp_path, try_install):
-    run("cmake", "-B", "build", f"-DPG_CONFIG={PG_CONFIG}", "-DCMAKE_BUILD_TYPE=None", cwd=clone)
-    run("cmake", "--build", "build", JOBS, cwd=clone, MAKEFLAGS="")
-    run("cmake", "--install", "build", cwd=clone, DESTDIR=str(tmp_path / "root"))
+    # The folder's depth and the flags are those of BUILDER=cmake, so that ccache has the objects.
+    build, werror = "build/test/cmake", f"-DKEPT_WERROR={'ON' if os.environ.get('WERROR') else 'OFF'}"
+    run("cmake", "-B", build, f"-DPG_CONFIG={PG_CONFIG}", "-DCMAKE_BUILD_TYPE=None", werror, cwd=clone)
+    run("cmake", "--build", build, JOBS, cwd=clone, MAKEFLAGS="")
+    run("cmake", "--install", build, cwd=clone, DESTDIR=str(tmp_path / "root"))
     try_install(tmp_path / "root", clone)
 
 
+@pytest.mark.once
 def test_debian_package(clone, tmp_path, try_install):
     bindir = server_folder(Path("/"), "bindir")
     if not bindir.is_relative_to("/usr/lib/postgresql"):
@@ -81,6 +85,7 @@ def test_debian_package(clone, tmp_path, try_install):
     try_install(tmp_path / "root", clone)
 
 
+@pytest.mark.once
 def test_pgxn_archive(clone, tmp_path, try_install):
     run("make", "dist", cwd=clone)
     run("unzip", "-q", clone / "build" / f"pg_kept-{VERSION}.zip", cwd=tmp_path)

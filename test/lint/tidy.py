@@ -30,6 +30,8 @@ def findings(files: list[str]) -> str:
 
 def units() -> list[list[str]]:
     files = [str(file) for path in map(Path, PATHS) for file in (path.rglob("*.cpp") if path.is_dir() else [path])]
+    if not files:
+        return []
     return sorted((line.split(":")[1:] for line in awk("group", sorted(files)).split()), key=len, reverse=True)
 
 
