@@ -1,5 +1,6 @@
 #include "maintain/update.hpp"
 
+#include "pg/activity.hpp"
 #include "pg/names.hpp"
 #include "store/state_relation.hpp"
 #include "store/view_rows.hpp"
@@ -12,6 +13,7 @@ namespace {
 // Returns the number of rows that the view then has.
 std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference,
                        delta::Producer rows) {
+  pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
   if (difference == nullptr) return store::ViewRows(program.view, program.format(), audience).fill(rows);
   const store::Locator& locator = program.locator();
   store::ViewRows view(program.view, program.format(), audience);
@@ -20,7 +22,9 @@ std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag
     view.requireNotNull(row);
     difference->add(row, weight);
   });
+  pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
   const std::int64_t before = view.retractAll(*difference);
+  pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
   return before + view.apply(*difference, locator);
 }
 
@@ -52,6 +56,7 @@ Update advance(Program& program, Progress& progress, SourceChanges& changes, Clo
 // itself never gets to. So only an error of the query as written is the view's.
 Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
   const Timestamp start = GetCurrentTimestamp();
+  const pg::ActivityReport report(program.view);
   Update update{nullptr, true};
   const auto reset_difference = [&] {
     update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;

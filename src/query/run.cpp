@@ -1,5 +1,6 @@
 #include "query/run.hpp"
 
+#include "pg/activity.hpp"
 #include "pg/handles.hpp"
 #include "query/lower.hpp"
 
@@ -28,6 +29,7 @@ bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
   });
   MemoryContextSwitchTo(outer);
   MemoryContextReset(receiver->per_row);
+  pg::ActivityReport::countRow();
   return true;
 }
 
@@ -75,6 +77,7 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   Receiver receiver{{receiveRow, start, stop, stop, DestNone}, receive, per_row.context()};
   QueryEnvironment* environment = environmentOf(inputs);
   ParamListInfo clock = clockOf(inputs);
+  pg::ActivityReport::expect(estimatedRows(statement));
   pg::guard([&] {
     QueryDesc* query = CreateQueryDesc(statement, "", GetActiveSnapshot(), InvalidSnapshot,
                                        &receiver.callbacks, clock, environment, 0);
