@@ -23,6 +23,7 @@ SELECT round_trip(q) FROM unnest(ARRAY[
   'SELECT "Tag", count(*), count(doc), 1 AS count_2 FROM t GROUP BY 1',
   'SELECT json_agg(doc), max(id) FROM t',
   'SELECT json_agg(doc) FROM t',
+  'SELECT min(id) AS xmin, max(id) AS xmax FROM t',
   'SELECT id + 1, id + 2, "Tag"::bpchar, "Tag"::"char" AS "order" FROM t',
   'SELECT * FROM (SELECT id FROM t) a, (SELECT id FROM t) b']) q;
 SELECT kept.infer_schema('SELECT nope FROM t');

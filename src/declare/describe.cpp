@@ -15,6 +15,7 @@
 
 extern "C" {
 #include "access/reloptions.h"
+#include "catalog/heap.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "commands/tablespace.h"
@@ -29,12 +30,13 @@ namespace {
       {ERRCODE_INVALID_PARAMETER_VALUE, "a schema can be inferred only for one query that changes no data"});
 }
 
+// From each other, and from those of the system columns.
 void makeNamesDistinct(catalog::Columns& columns) {
   std::set<std::string> given;
   for (const catalog::Column& column : columns) given.insert(column.name);
   std::set<std::string> used;
   for (catalog::Column& column : columns) {
-    if (used.insert(column.name).second) continue;
+    if (SystemAttributeByName(column.name.c_str()) == nullptr && used.insert(column.name).second) continue;
     std::string name;
     for (int number = 2; name.empty() || !given.insert(name).second; ++number)
       name = pg::call(makeObjectName, column.name.c_str(), nullptr, pg::copyText(std::to_string(number)));

@@ -57,7 +57,7 @@ def test_psql_describes_views_and_the_extension(server):
 
 def test_sqlalchemy_reflects_types_nullability_and_the_key(server):
     server.psql(f"{TABLE}; {VIEW}; INSERT INTO sales VALUES (1, 'north', 5); CALL kept.sync()")
-    engine = sqlalchemy.create_engine("postgresql+psycopg2://", connect_args={"dsn": server.conninfo()})
+    engine = sqlalchemy.create_engine("postgresql+psycopg2://", creator=lambda: psycopg2.connect(server.conninfo()))
     totals = sqlalchemy.Table("totals", sqlalchemy.MetaData(), autoload_with=engine)
     assert [(column.name, str(column.type), column.nullable) for column in totals.columns] == [
         ("shop", "VARCHAR(20)", False),

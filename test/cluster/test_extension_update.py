@@ -76,3 +76,36 @@ def test_a_newer_database_asks_for_a_restart(server, db, add_script):
     with pytest.raises(psycopg2.errors.ObjectNotInPrerequisiteState, match="Install pg_kept 10.0.0, and restart"):
         db.execute("REFRESH MATERIALIZED VIEW v")
     db.execute("DROP MATERIALIZED VIEW v; DROP EXTENSION pg_kept")
+
+
+def rewrite(db, matview, statement):
+    """Runs DML on a materialized view, by calling it a table for that long."""
+    kind = f"UPDATE pg_class SET relkind = '{{}}', relhasrules = {{}} WHERE oid = '{matview}'::regclass"
+    rules = db.value("SELECT relhasrules FROM pg_class WHERE oid = %s::regclass", matview)
+    db.execute(f"{kind.format('r', False)}; {statement}; {kind.format('m', rules)}")
+
+
+@pytest.mark.parametrize("maintain", ["async"])
+def test_state_of_an_older_format_is_rebuilt(server, db, maintain):
+    db.execute("CREATE TABLE t AS SELECT id, id % 3 AS n FROM generate_series(1, 30) id")
+    db.keep("v", "SELECT n, sum(id), count(DISTINCT id / 4) FROM t GROUP BY n", f"kept.maintain = '{maintain}'")
+    db.sync()
+    recomputes = db.status("v", "recomputes")
+    server.configure({"max_worker_processes": 0})
+    server.restart()
+
+    # The format's number is a part of the signature. Rules that trusted this state would give wrong sums.
+    db = server.connect()
+    states = db.column(r"SELECT oid::regclass FROM pg_class WHERE relname LIKE 'kept\_state\_%' AND relkind = 'm'")
+    assert states
+    for state in states:
+        rewrite(db, state, f"DELETE FROM {state}")
+    rewrite(db, "kept.view_ledger", "UPDATE kept.view_ledger SET signature = signature # 1")
+    server.configure({"max_worker_processes": 24})
+    server.restart()
+
+    db = server.connect()
+    for turn in (31, 32):
+        db.execute("INSERT INTO t VALUES (%s, 1)", turn)
+        assert_matches_query(db, "v")
+        assert db.status("v", "recomputes") == recomputes + 1

@@ -36,8 +36,23 @@ def duplicates(key: str) -> str:
     return f"EXISTS (SELECT FROM q GROUP BY {key} HAVING count(*) > 1)"
 
 
+def accepts(session: Session, schema: str, query: Select, refusals: str = "") -> bool:
+    """Raises for any refusal but those that the pattern allows."""
+    options = f"kept.maintain = 'manual', kept.schema = '{schema}'"
+    try:
+        session.execute(f"SAVEPOINT s; EXPLAIN CREATE MATERIALIZED VIEW v WITH ({options}) AS {query.sql}")
+    except psycopg2.Error as error:
+        if not re.search("no collation was derived" + refusals, str(error)):
+            raise
+        return False
+    finally:
+        session.execute("ROLLBACK TO s; RELEASE s")
+    return True
+
+
 def inferred_claims(session: Session, query: Select) -> dict[str, str]:
     schema = session.value("SELECT kept.infer_schema(%s)", query.sql)
+    accepts(session, schema, query)
     keys = re.findall(r"UNIQUE (?:NULLS NOT DISTINCT )?\((.*?)\)", schema)
     columns = re.findall(r"(c\d+) (?:[^,]|,\d)* NOT NULL", schema)
     return {f"key ({key})": duplicates(key) for key in keys} | {
@@ -51,15 +66,8 @@ def declared_claim(session: Session, random: Random, query: Select) -> dict[str,
     key = [i for i in range(len(types)) if random.random() < 0.7] or [0]
     schema = ", ".join(f"c{i} {kind}" for i, kind in enumerate(types))
     schema += f", UNIQUE NULLS NOT DISTINCT ({', '.join(f'c{i}' for i in key)})"
-    options = f"kept.maintain = 'manual', kept.schema = '{schema}'"
-    try:
-        session.execute(f"SAVEPOINT s; EXPLAIN CREATE MATERIALIZED VIEW v WITH ({options}) AS {query.sql}")
-    except psycopg2.Error as error:
-        if not re.search("cannot be confirmed|would round|no collation was derived", str(error)):
-            raise
+    if not accepts(session, schema, query, "|cannot be confirmed|would round"):
         return {}
-    finally:
-        session.execute("ROLLBACK TO s; RELEASE s")
     casts = (f"c{i}" if types[i] == query.kinds[i] else f"c{i}::{types[i]}" for i in key)
     return {f"declared key in [{schema}]": duplicates(", ".join(casts))}
 
