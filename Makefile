@@ -14,6 +14,7 @@
 # make cluster   [T='-k crash']        test/cluster; T goes to pytest
 # make random    [T='--seed 7']        the differential test; T=--help lists its options
 # make random-keys [T='--seed 7']      looks for rows that refute an inferred key
+# make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
 # make stage                           build for `test/server start|psql|log|stop`
 # make dist, make deb                  a PGXN archive and a Debian package, in build/
 #

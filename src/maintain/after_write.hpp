@@ -13,7 +13,7 @@ struct ViewWrite {
 };
 
 // Runs as the view's owner, and the active snapshot sees the new rows. In a worker a wait for a lock
-// ends at once in an error, which holds the view back.
-void afterWrite(const ViewWrite& write);
+// ends at once in an error, which holds the view back. Answers whether it wrote what the feed carries.
+bool afterWrite(const ViewWrite& write);
 
 }  // namespace kept::maintain

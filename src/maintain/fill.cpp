@@ -4,6 +4,7 @@
 #include "maintain/after_write.hpp"
 #include "maintain/update.hpp"
 #include "maintain/worker/shared.hpp"
+#include "partitions/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -52,8 +53,10 @@ void fill(Oid view, const catalog::Declaration& declaration, Progress& progress,
       kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
   if (audience == store::Audience::Nobody) progress.hidden_write = feed::currentXid();
   const pg::AsRole owner(program->owner, declaration.settings);
+  partitions::FullRefresh targets(view, declaration);
   const Update update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
   if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
+  targets.finish(progress.version);
 }
 
 }  // namespace kept::maintain

@@ -8,6 +8,7 @@
 #include "maintain/refusals.hpp"
 #include "maintain/setup.hpp"
 #include "maintain/worker/assignment.hpp"
+#include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
 #include "store/state_relation.hpp"
 
@@ -145,6 +146,7 @@ void markUnpopulated(Oid view) {
   progress.version = nullptr;
   progress.rows = progress.signature = 0;
   store::dropStates(view);
+  partitions::forgetView(view);
   handOver(view, progress);
 }
 
@@ -162,6 +164,7 @@ void release(Oid view) {
 
 void forget(Oid view) {
   eraseProgress(view);
+  partitions::forgetView(view);
   pokeWorkerAtCommit();
 }
 

@@ -63,6 +63,8 @@ void dropUnusedFields(catalog::Fields& fields) {
 }
 
 void addFieldsOfIndex(catalog::Fields& fields, Relation index, const store::ColumnTypes& columns) {
+  // A partial index's expression may fail on the rows that it leaves out.
+  if (pg::call(RelationGetIndexPredicate, index) != NIL) return;
   const List* expressions = NIL;  // as written: the relcache has them simplified
   if (const auto stored =
           pg::CachedRow(INDEXRELID, RelationGetRelid(index)).attribute(Anum_pg_index_indexprs))
@@ -217,7 +219,7 @@ void fieldsChanged(Oid view) {
   if (!declare::isPopulated(view)) return;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   const pg::AsRole as_owner(pg::relationOwner(view), catalog::requireDeclaration(view).settings);
-  rebuildStatistics(view, RefreshTimes::Keep);
+  rebuildStatistics(view);
 }
 
 }  // namespace kept::partitions

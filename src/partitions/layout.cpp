@@ -65,7 +65,7 @@ ResolvedField resolveField(const catalog::Field& field, Node* expression, const 
   const bool reads_settings = pg::call(contain_mutable_functions, expression);
   Packer signature;
   signature << field.id << pg::call(nodeToString, expression) << functionVersions(expression)
-            << collatorVersion(type.collation);
+            << actualCollatorVersion(type.collation) << recordedCollatorVersion(type.collation);
   for (const auto& setting : reads_settings ? settings : pg::Settings{}) signature << setting.second;
   return {field,          expression,
           type,           Order(type, !field.collation.empty()),

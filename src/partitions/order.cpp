@@ -119,7 +119,7 @@ std::string Order::sortKey(Datum text) const {
   return key.substr(0, kLongestSortKey);
 }
 
-std::string collatorVersion(Oid collation) {
+std::string actualCollatorVersion(Oid collation) {
   if (!OidIsValid(collation)) return "";
   const bool of_database = collation == DEFAULT_COLLATION_OID;
   const Oid object = of_database ? MyDatabaseId : collation;
@@ -128,10 +128,14 @@ std::string collatorVersion(Oid collation) {
   call->args[0].value = ObjectIdGetDatum(object);
   const Datum actual =
       pg::call(of_database ? pg_database_collation_actual_version : pg_collation_actual_version, call);
-  const pg::CachedRow row(of_database ? DATABASEOID : COLLOID, object);
-  return catalog::textOf(call->isnull ? std::nullopt : std::optional(actual)) + ' ' +
-         catalog::textOf(
-             row.attribute(of_database ? Anum_pg_database_datcollversion : Anum_pg_collation_collversion));
+  return catalog::textOf(call->isnull ? std::nullopt : std::optional(actual));
+}
+
+std::string recordedCollatorVersion(Oid collation) {
+  return catalog::textOf(
+      collation == DEFAULT_COLLATION_OID
+          ? pg::CachedRow(DATABASEOID, MyDatabaseId).attribute(Anum_pg_database_datcollversion)
+          : pg::CachedRow(COLLOID, collation).attribute(Anum_pg_collation_collversion));
 }
 
 }  // namespace kept::partitions

@@ -40,7 +40,8 @@ class Order {
   const void* collator_ = nullptr;
 };
 
-// The version of the collator in use and the one that the catalog records. Empty for no collation.
-std::string collatorVersion(Oid collation);
+// The version of the collator in use, and the one that the catalog records. Empty for no collation.
+std::string actualCollatorVersion(Oid collation);
+std::string recordedCollatorVersion(Oid collation);
 
 }  // namespace kept::partitions

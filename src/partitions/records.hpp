@@ -50,6 +50,9 @@ class Packer {
     bytes_ += text;
     return *this;
   }
+  Packer& operator<<(const std::optional<std::uint64_t>& number) {
+    return *this << number.has_value() << number.value_or(0);
+  }
   [[nodiscard]] const std::string& bytes() const { return bytes_; }
 
  private:
@@ -69,6 +72,12 @@ class Unpacker {
     std::uint32_t size = 0;
     *this >> size;
     text = take(size);
+    return *this;
+  }
+  Unpacker& operator>>(std::optional<std::uint64_t>& number) {
+    bool present = false;
+    *this >> present >> number.emplace();
+    if (!present) number.reset();
     return *this;
   }
   [[nodiscard]] bool done() const { return rest_.empty(); }

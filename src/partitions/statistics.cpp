@@ -1,6 +1,8 @@
 #include "partitions/statistics.hpp"
 
 #include "partitions/records.hpp"
+#include "store/written_pages.hpp"
+
 #include "pg/postgres.hpp"
 
 namespace kept::partitions {
@@ -36,28 +38,8 @@ TargetStatistics unpackStatistics(std::string_view bytes) {
   return target;
 }
 
-void scanRows(Oid view, const PageRanges& ranges, FunctionRef<void(Row, std::uint32_t page)> visit) {
-  const pg::OpenRelation relation(view, AccessShareLock);
-  TupleTableSlot* slot = pg::call(table_slot_create, relation.get(), nullptr);
-  const pg::Finally drop([&] { ExecDropSingleTupleTableSlot(slot); });
-  for (const PageRange& range : ranges) {
-    TableScanDesc scan = pg::guard([&] {
-      ItemPointerData first;
-      ItemPointerData last;
-      ItemPointerSet(&first, range.first, FirstOffsetNumber);
-      ItemPointerSet(&last, range.last, MaxOffsetNumber);
-      return table_beginscan_tidrange(relation.get(), GetActiveSnapshot(), &first, &last);
-    });
-    const pg::Finally end([&] { table_endscan(scan); });
-    const auto next = [&] {
-      CHECK_FOR_INTERRUPTS();
-      if (!table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot)) return false;
-      slot_getallattrs(slot);
-      return true;
-    };
-    while (pg::guard(next))
-      visit({slot->tts_values, slot->tts_isnull}, ItemPointerGetBlockNumber(&slot->tts_tid));
-  }
+bool isOutdated(const TargetStatistics& head, Oid view, const Layout& layout) {
+  return head.layout != layout.signature || (layout.partitioned() && head.file != fileOf(view));
 }
 
 // What a write adds to and takes from each target.
@@ -161,6 +143,30 @@ class Tally {
 
 }  // namespace
 
+void scanRows(Oid view, const PageRanges& ranges, FunctionRef<void(Row, std::uint32_t page)> visit) {
+  const pg::OpenRelation relation(view, AccessShareLock);
+  TupleTableSlot* slot = pg::call(table_slot_create, relation.get(), nullptr);
+  const pg::Finally drop([&] { ExecDropSingleTupleTableSlot(slot); });
+  for (const PageRange& range : ranges) {
+    TableScanDesc scan = pg::guard([&] {
+      ItemPointerData first;
+      ItemPointerData last;
+      ItemPointerSet(&first, range.first, FirstOffsetNumber);
+      ItemPointerSet(&last, range.last, MaxOffsetNumber);
+      return table_beginscan_tidrange(relation.get(), GetActiveSnapshot(), &first, &last);
+    });
+    const pg::Finally end([&] { table_endscan(scan); });
+    const auto next = [&] {
+      CHECK_FOR_INTERRUPTS();
+      if (!table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot)) return false;
+      slot_getallattrs(slot);
+      return true;
+    };
+    while (pg::guard(next))
+      visit({slot->tts_values, slot->tts_isnull}, ItemPointerGetBlockNumber(&slot->tts_tid));
+  }
+}
+
 void compact(PageRanges& ranges, std::size_t most) {
   if (ranges.size() < 2) return;
   const auto join = [&](std::uint64_t widest_gap) {
@@ -182,8 +188,8 @@ const FieldStatistics* TargetStatistics::of(const ResolvedField& field) const {
 
 Oid fileOf(Oid relation) { return pg::CachedRow(RELOID, relation).form<FormData_pg_class>()->relfilenode; }
 
-std::map<std::string, TargetStatistics> readStatistics(Oid view, SnapshotData* snapshot) {
-  std::map<std::string, TargetStatistics> targets;
+Statistics readStatistics(Oid view, SnapshotData* snapshot) {
+  Statistics targets;
   Records(kTargetLedger, snapshot)
       .forEach(view, [&](Oid /*view*/, std::string_view name, std::string_view record) {
         targets.emplace(name, unpackStatistics(record));
@@ -191,7 +197,14 @@ std::map<std::string, TargetStatistics> readStatistics(Oid view, SnapshotData* s
   return targets;
 }
 
-void updateStatistics(Oid view, store::RowBag& change, const std::vector<std::uint32_t>& pages) {
+Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot) {
+  Statistics targets = readStatistics(view, snapshot);
+  if (layout.partitioned()) targets.erase(kOnlyTarget);
+  return targets;
+}
+
+void updateStatistics(Oid view, store::RowBag& change) {
+  const std::vector<std::uint32_t> pages = store::takeWrittenPages(view);
   const LayoutPtr layout = layoutOf(view);
   const pg::Arena memory("pg_kept statistics");
   const pg::InContext in_memory(memory);
@@ -201,8 +214,13 @@ void updateStatistics(Oid view, store::RowBag& change, const std::vector<std::ui
     return record ? unpackStatistics(*record) : TargetStatistics{};
   };
   const TargetStatistics head = storedFor(kOnlyTarget);
-  if (head.layout != layout->signature || (layout->partitioned() && head.file != fileOf(view)))
-    return rebuildStatistics(view, RefreshTimes::Keep);
+  if (isOutdated(head, view, *layout)) {
+    rebuildStatistics(view);
+    std::set<std::string> written;
+    FieldValues values(*layout);
+    change.forEach([&](Row row, store::Weight /*weight*/) { written.insert(values.targetOf(row)); });
+    return markRefreshed(view, written);
+  }
 
   Tally tally(*layout);
   change.forEach([&](Row row, store::Weight weight) { tally.add(row, weight); });
@@ -225,7 +243,7 @@ void updateStatistics(Oid view, store::RowBag& change, const std::vector<std::ui
   pg::seeOwnWrites();
 }
 
-void rebuildStatistics(Oid view, RefreshTimes times) {
+void rebuildStatistics(Oid view) {
   const LayoutPtr layout = layoutOf(view);
   const pg::Arena memory("pg_kept statistics");
   const pg::InContext in_memory(memory);
@@ -235,8 +253,7 @@ void rebuildStatistics(Oid view, RefreshTimes times) {
     if (layout->partitioned()) Tally::place(target, page);
   });
 
-  std::map<std::string, TargetStatistics> before;
-  if (times == RefreshTimes::Keep) before = readStatistics(view, nullptr);
+  Statistics before = readStatistics(view, nullptr);
   const Timestamp otherwise =
       before.contains(kOnlyTarget) ? before[kOnlyTarget].refreshed_at : GetCurrentTimestamp();
   eraseStatistics(view);
@@ -250,7 +267,12 @@ void rebuildStatistics(Oid view, RefreshTimes times) {
   pg::seeOwnWrites();
 }
 
-void markRefreshed(Oid view, const std::vector<std::string>& targets) {
+void rebuildOutdatedStatistics(Oid view) {
+  const auto head = Records(kTargetLedger).get(view, kOnlyTarget);
+  if (!head || isOutdated(unpackStatistics(*head), view, *layoutOf(view))) rebuildStatistics(view);
+}
+
+void markRefreshed(Oid view, const std::set<std::string>& targets) {
   Records ledger(kTargetLedger);
   const Timestamp now = GetCurrentTimestamp();
   for (const std::string& name : targets) {

@@ -6,6 +6,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "partitions/layout.hpp"
 #include "store/row_bag.hpp"
@@ -40,16 +41,23 @@ struct TargetStatistics {
   [[nodiscard]] const FieldStatistics* of(const ResolvedField& field) const;
 };
 
-// By name, and empty if the view has none. A partitioned view's [] has no rows.
-std::map<std::string, TargetStatistics> readStatistics(Oid view, SnapshotData* snapshot);
+using Statistics = std::map<std::string, TargetStatistics>;  // by the target's name
+
+// Empty if the view has none. A partitioned view's [] has no rows.
+Statistics readStatistics(Oid view, SnapshotData* snapshot);
+// The same, without a partitioned view's [].
+Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot);
 Oid fileOf(Oid relation);
 
 // Writers run as the view's owner, under its settings, and their active snapshot sees the rows.
-// `pages` are those that received a row.
-void updateStatistics(Oid view, store::RowBag& change, const std::vector<std::uint32_t>& pages);
-enum class RefreshTimes { Keep, Now };
-void rebuildStatistics(Oid view, RefreshTimes times);
-void markRefreshed(Oid view, const std::vector<std::string>& targets);
+void updateStatistics(Oid view, store::RowBag& change);
+void rebuildStatistics(Oid view);
+// Rebuilds them unless they are of the view's present fields and file.
+void rebuildOutdatedStatistics(Oid view);
+void markRefreshed(Oid view, const std::set<std::string>& targets);
 void eraseStatistics(Oid view);
+
+// The rows on these pages that the active snapshot sees.
+void scanRows(Oid view, const PageRanges& ranges, FunctionRef<void(Row, std::uint32_t page)> visit);
 
 }  // namespace kept::partitions

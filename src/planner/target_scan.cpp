@@ -3,6 +3,7 @@
 // applied to every row that is read.
 #include "planner/target_scan.hpp"
 
+#include "planner/target_sources.hpp"
 #include "planner/target_tests.hpp"
 
 #include "pg/postgres.hpp"
@@ -25,7 +26,7 @@ constexpr double kShareForUnknownValues = 0.5;
 // Lives as long as the query's memory.
 struct Selection {
   partitions::LayoutPtr layout;  // none in parallel mode, where it could not be resolved
-  std::optional<std::map<std::string, partitions::TargetStatistics>> targets{};
+  std::optional<partitions::Statistics> targets{};
   std::optional<partitions::PageRanges> pages{};
   std::size_t next_range = 0;
   std::int64_t read = 0;
@@ -249,6 +250,7 @@ void installTargetScan() {
            &skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   pg::call(RegisterCustomScanMethods, &kPlan);
   next_pathlist_hook = std::exchange(set_rel_pathlist_hook, addPaths);
+  installSourceRestriction();
 }
 
 }  // namespace kept::planner

@@ -213,8 +213,7 @@ bool TargetSieve::mayPass(const Test& test, const partitions::TargetStatistics& 
          });
 }
 
-TargetSieve::Choice TargetSieve::choose(const std::map<std::string, partitions::TargetStatistics>& targets,
-                                        Oid file) const {
+TargetSieve::Choice TargetSieve::choose(const partitions::Statistics& targets, Oid file) const {
   const auto head = targets.find(partitions::kOnlyTarget);
   const bool usable = head != targets.end() && head->second.rows == 0 && head->second.file == file;
   Choice choice;

@@ -33,8 +33,7 @@ class TargetSieve {
     partitions::PageRanges pages{};
   };
   // All pages, if the statistics do not describe the view's present file.
-  [[nodiscard]] Choice choose(const std::map<std::string, partitions::TargetStatistics>& targets,
-                              Oid file) const;
+  [[nodiscard]] Choice choose(const partitions::Statistics& targets, Oid file) const;
 
  private:
   struct Operand {

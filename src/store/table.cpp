@@ -1,6 +1,7 @@
 #include "store/table.hpp"
 
 #include "pg/names.hpp"
+#include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -16,6 +17,12 @@ ItemPointerData pointerTo(RowId id) {
   ItemPointerData pointer;
   ItemPointerSet(&pointer, id.block, id.offset);
   return pointer;
+}
+
+// States, which live in pg_catalog, have no targets.
+void notePage(Relation relation, const TupleTableSlot* written) {
+  if (RelationGetNamespace(relation) != PG_CATALOG_NAMESPACE)
+    noteWrittenPage(RelationGetRelid(relation), ItemPointerGetBlockNumber(&written->tts_tid));
 }
 
 }  // namespace
@@ -110,6 +117,7 @@ void Table::insert(Row row) {
     table_tuple_insert(relation_.get(), slot, GetCurrentCommandId(true), 0, bulk_);
     if (target_->ri_NumIndices > 0) pg::insertIndexEntries(target_, executor_, slot);
   });
+  if (bulk_ == nullptr) notePage(relation_.get(), slot);
 }
 
 void Table::update(RowId id, Row row) {
@@ -117,6 +125,7 @@ void Table::update(RowId id, Row row) {
   ItemPointerData pointer = pointerTo(id);
   const Writing writing(*this);
   pg::call(pg::updateRow, target_, executor_, &pointer, slot, InvalidSnapshot);
+  notePage(relation_.get(), slot);
 }
 
 void Table::erase(RowId id) {

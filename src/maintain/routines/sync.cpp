@@ -4,6 +4,7 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/waiting.hpp"
+#include "partitions/change_notes.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 
@@ -48,6 +49,7 @@ void syncViews(std::optional<Oid> view, std::int64_t timeout) {
     catalog::requireDeclaration(*view);
   }
   awaitViews(view, timeout);
+  partitions::awaitStaleness(view, timeout);
   pg::call(AcceptInvalidationMessages);
   if (!view) return;
   raiseIfFailed(*view);

@@ -250,14 +250,14 @@ void Round::apply(Member& member) {
 
 void Round::finishWrites() {
   // What this writes to tables reaches the views through the feed, so no view may have read it yet.
-  const Lsn before = XactLastRecEnd;
+  bool wrote_tables = false;
   for (Work& work : at_.work) {
     if (!work.update.change) continue;
     at_.current = work.member;
     const pg::AsRole owner(work.member->program->owner, work.member->declaration.settings);
-    afterWrite({work.member->view, work.member->declaration, work.update.change.get()});
+    wrote_tables |= afterWrite({work.member->view, work.member->declaration, work.update.change.get()});
   }
-  if (XactLastRecEnd == before) keepCommitQuiet();
+  if (!wrote_tables) keepCommitQuiet();
 
   roster_.noticeChanges();
   for (Work& work : at_.work) {
@@ -358,6 +358,7 @@ void Round::conclude() {
                  transaction.xids, [&](FullXid xid) { return !entry.second->sees(xid, part.last_write); });
            });
   };
+  notes_.take(stream_.backlog, at_.version);
   at_.own.commit_lsn = at_.lsn;
   at_.own.commit_time = at_.now;
   stream_.backlog.add(std::move(at_.own));

@@ -3,6 +3,7 @@
 
 #include "maintain/update.hpp"
 #include "maintain/worker/stream.hpp"
+#include "partitions/note_taker.hpp"
 
 namespace kept::maintain {
 
@@ -11,8 +12,8 @@ extern bool recompute_when_cheaper;
 class Round {
  public:
   // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
-  Round(Roster& roster, Stream& stream, const Buckets& written, bool tick)
-      : roster_(roster), stream_(stream), written_(written), tick_(tick) {}
+  Round(Roster& roster, Stream& stream, partitions::NoteTaker& notes, const Buckets& written, bool tick)
+      : roster_(roster), stream_(stream), notes_(notes), written_(written), tick_(tick) {}
 
   // False if it was put off, in the hope that in a moment no view need be left behind.
   bool run();
@@ -45,6 +46,7 @@ class Round {
 
   Roster& roster_;
   Stream& stream_;
+  partitions::NoteTaker& notes_;
   Buckets written_;
   bool tick_;
   bool did_work_ = false;

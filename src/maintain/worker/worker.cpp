@@ -39,7 +39,8 @@ void reviewKeysOf(Member& member, bool caught_up) {
 
 class Worker {
  public:
-  explicit Worker(Station& station) : station_(station), roster_(station.name.data()) {}
+  explicit Worker(Station& station)
+      : station_(station), roster_(station.name.data()), notes_(station.name.front() == '\0') {}
 
   void run() {
     while (!finished_) {
@@ -68,7 +69,7 @@ class Worker {
     followCatalog();
     if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
     sinks::superviseCourier();
-    if (!roster_.anyPopulated()) return windDown();
+    if (!notes_.needsFeed() && !roster_.anyPopulated()) return windDown();
     if (!stream_ && !openStream()) return clockNow() + kTick;
     urge();
 
@@ -76,14 +77,16 @@ class Worker {
       if (member->keys_hold && !member->stale) reviewKeysOf(*member, false);
     }
     const bool tick = clockNow() >= last_tick_ + kTick || ticket_ > station_.served;
-    Round round(roster_, *stream_, written_, tick);
+    Round round(roster_, *stream_, notes_, written_, tick);
     if (!round.run()) return clockNow() + kMillisecond;
     if (tick) last_tick_ = clockNow();
     busy_ = round.didWork();
     written_.reset();
     startRebuilders(roster_.members(), ticket_);
     trustKeys();
-    if (stream_->checkpointDue() || station_.checkpoint_for > station_.served) stream_->checkpoint(roster_);
+    const bool checkpoint = stream_->checkpointDue() || station_.checkpoint_for > station_.served;
+    if (tick || checkpoint) notes_.save();
+    if (checkpoint) stream_->checkpoint(roster_);
     publish();
     return nextStep();
   }
@@ -104,6 +107,7 @@ class Worker {
   void followCatalog() {
     if (!roster_.refresh()) return;
     identities_.lookAgain();
+    notes_.lookAgain();
     if (stream_) stream_->collector.watch(roster_.watch());
     Buckets read;
     for (const Member* member : roster_.members()) read |= member->buckets;
@@ -245,6 +249,7 @@ class Worker {
 
   Station& station_;
   Roster roster_;
+  partitions::NoteTaker notes_;
   std::unique_ptr<Stream> stream_;
   ReplicaIdentities identities_;
   std::vector<std::size_t> watched_;

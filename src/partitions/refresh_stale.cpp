@@ -1,0 +1,158 @@
+// kept.refresh_stale. It runs the view's own query over the parts that the stale targets depend on.
+// That gives those targets' rows, and wrong ones for other targets, which are passed over.
+#include "catalog/key_trust.hpp"
+#include "feed/decoder.hpp"
+#include "maintain/after_write.hpp"
+#include "maintain/commit.hpp"
+#include "maintain/program.hpp"
+#include "maintain/progress.hpp"
+#include "maintain/worker/process.hpp"
+#include "partitions/routines.hpp"
+#include "partitions/statistics.hpp"
+#include "partitions/survey.hpp"
+#include "pg/names.hpp"
+#include "planner/target_sources.hpp"
+#include "query/clock.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+}
+
+namespace kept::partitions {
+namespace {
+
+constexpr Timestamp kReportInterval = 10 * maintain::kSecond;
+
+std::string counted(std::size_t count, const std::string& noun) {
+  return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
+class StaleRefresh {
+ public:
+  explicit StaleRefresh(maintain::Program& program)
+      : program_(program),
+        view_(program.view),
+        name_("materialized view " + pg::quotedRelationName(view_)),
+        survey_(view_, program.declaration),
+        layout_(*survey_.inputs().layout),
+        values_(layout_) {}
+
+  void run() {
+    feed::Version version = feed::Version::of(GetActiveSnapshot());
+    rebuildOutdatedStatistics(view_);
+    if (!survey_->anyChange()) return pg::notice({.message = name_ + " has no stale target"});
+    version.writer = feed::currentXid();
+    version.split = feed::insertPosition();
+
+    const Statistics built = builtTargets(view_, layout_, nullptr);
+    for (const auto& entry : built) stale_.insert(entry.first);
+    if (!survey_->allStale()) stale_ = survey_->staleTargets(stale_);
+    const std::set<Oid> relations =
+        survey_->allStale() ? survey_->relations() : survey_->relationsFor(stale_);
+    pg::notice({.message = "refreshing " +
+                           (survey_->allStale() ? "all targets" : counted(stale_.size(), "target")) + " of " +
+                           name_ + " from " + std::to_string(relations.size()) + " of " +
+                           counted(survey_->relations().size(), "source table")});
+    computeRows(relations);
+    retractRows(built);
+    survey_->save(version);
+    saveProgress(version, write());
+  }
+
+ private:
+  // Rows of other targets, computed from too few parts, may fail where the whole query does not.
+  void computeRows(const std::set<Oid>& relations) {
+    if (relations == survey_->relations()) return computeFrom(relations);
+    const auto failure = pg::trySubtransaction([&] { computeFrom(relations); });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+    if (failure) computeFrom(survey_->relations());
+  }
+
+  void computeFrom(const std::set<Oid>& relations) {
+    change_.emplace(program_.format());
+    PlannedStmt* plan = planner::planOver(query::withClockParameter(survey_.inputs().query), relations);
+    if (survey_.inputs().leavesMoved()) {
+      pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a partition was attached or detached during the refresh",
+                 "", "Call kept.refresh_stale again."});
+    }
+    const Timestamp now = GetCurrentTransactionStartTimestamp();
+    Timestamp reported = maintain::clockNow();
+    std::size_t rows = 0;
+    query::run(plan, {{}, now, now}, [&](Row row, int /*columns*/) {
+      if (!isStale(row)) return;
+      change_->add(row, 1);
+      if (++rows % 256 != 0 || maintain::clockNow() < reported + kReportInterval) return;
+      reported = maintain::clockNow();
+      pg::notice({.message = "computed " + counted(rows, "row") + " of " + name_ + " so far"});
+    });
+  }
+
+  bool isStale(Row row) { return survey_->allStale() || stale_.contains(values_.targetOf(row)); }
+
+  void retractRows(const Statistics& built) {
+    PageRanges pages;
+    if (survey_->allStale()) pages.push_back({0, MaxBlockNumber});
+    for (const auto& [name, target] : built) {
+      if (stale_.contains(name)) pages.insert(pages.end(), target.pages.begin(), target.pages.end());
+    }
+    compact(pages, pages.size());
+    scanRows(view_, pages, [&](Row row, std::uint32_t /*page*/) {
+      if (isStale(row)) change_->add(row, -1);
+    });
+  }
+
+  // Returns by how many rows the view grew.
+  std::int64_t write() {
+    std::int64_t added = 0;
+    std::int64_t removed = 0;
+    change_->forEach(
+        [&](Row /*row*/, store::Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
+    if (added + removed > 0) {
+      const store::Locator& locator = program_.locator();
+      store::ViewRows(view_, program_.format(), store::Audience::Dependents).apply(*change_, locator);
+      maintain::afterWrite({view_, program_.declaration, &*change_});
+    }
+    markRefreshed(view_, stale_);
+    pg::notice({.message = "refreshed " + name_ + ": " + counted(added, "row") + " added, " +
+                           std::to_string(removed) + " removed"});
+    return added - removed;
+  }
+
+  void saveProgress(const feed::Version& version, std::int64_t growth) {
+    maintain::Progress progress = maintain::readProgress(view_).value_or(maintain::Progress{});
+    progress.state = maintain::State::Ready;
+    progress.rows += growth;
+    progress.batches += 1;
+    progress.version = std::make_shared<feed::Version>(version);
+    progress.lsn = version.split;
+    progress.last_refreshed = GetCurrentTimestamp();
+    progress.leaves = program_.leaves();
+    maintain::announceProgress(view_, progress);
+    maintain::pokeWorkerAtCommit();
+  }
+
+  maintain::Program& program_;
+  const Oid view_;
+  const std::string name_;
+  Surveying survey_;
+  const Layout& layout_;
+  FieldValues values_;
+  std::set<std::string> stale_;
+  std::optional<store::RowBag> change_;
+};
+
+}  // namespace
+
+void refreshStale(Oid view, const catalog::Declaration& declaration) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "kept.refresh_stale");
+  catalog::distrustUnconfirmedKeys(view);
+  const std::unique_ptr<maintain::Program> program = maintain::Program::load(view, declaration);
+  StaleRefresh(*program).run();
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  catalog::indexKeys(view);
+}
+
+}  // namespace kept::partitions

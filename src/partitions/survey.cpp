@@ -1,0 +1,226 @@
+#include "partitions/survey.hpp"
+
+#include "maintain/worker/process.hpp"
+#include "pg/names.hpp"
+#include "pg/replication.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::partitions {
+namespace {
+
+// Past these, it is better to do the work of stale targets than to go on waiting for the worker.
+constexpr Timestamp kLongestWait = 60 * maintain::kSecond;
+constexpr Timestamp kLongestWaitForSlot = 5 * maintain::kSecond;
+
+PartKey keyOf(const Part& part) { return {part.relation, part.values}; }
+
+// The feed carries a transaction's writes only once it has committed.
+bool mayHaveWritten(Oid table) {
+  return GetTopTransactionIdIfAny() != InvalidTransactionId &&
+         (pg::holdsLock(table, RowExclusiveLock) || pg::holdsLock(table, AccessExclusiveLock));
+}
+
+std::uint64_t signatureOf(const PrunedPlan& plan, std::uint64_t of_inputs) {
+  Packer signature;
+  signature << of_inputs;
+  for (const Summary& summary : plan.summaries) {
+    signature << summary.relation << summary.values.size();
+    for (const Summary::Value& value : summary.values)
+      signature << value.grain << pg::call(nodeToString, value.expression);
+    for (const Node* filter : summary.filters) signature << pg::call(nodeToString, filter);
+  }
+  return hashOf(signature.bytes());
+}
+
+bool notesAreCurrent() { return awaitNotes(kLongestWait, kLongestWaitForSlot) == NotesAre::Current; }
+
+SnapshotData* snapshotWithOwnWrites() {
+  pg::call(CommandCounterIncrement);
+  return pg::call(GetLatestSnapshot);
+}
+
+}  // namespace
+
+Survey::Survey(const Inputs& inputs, std::optional<Baseline> before, ChangeNotes notes)
+    : inputs_(inputs),
+      before_(std::move(before)),
+      notes_(std::move(notes)),
+      version_(feed::Version::of(GetActiveSnapshot())),
+      repeatable_(inputs.repeatable()) {
+  // A precision that has failed is tried again only by a full refresh, as the attempt reads every part.
+  const Precision finest = !repeatable_ ? Precision::Whole : before_ ? before_->precision : Precision::Joins;
+  for (const Precision precision : {Precision::Joins, Precision::Values}) {
+    if (precision < finest || !inputs.layout->partitioned()) continue;
+    bool possible = false;
+    const auto failure = pg::trySubtransaction([&] { possible = tryPrecision(precision); });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+    if (possible) return;
+  }
+  tryPrecision(Precision::Whole);
+}
+
+bool Survey::tryPrecision(Precision precision) {
+  auto plan = prune(inputs_.view, inputs_.query, *inputs_.layout, precision);
+  if (!plan) return false;
+  plan_ = *std::move(plan);
+  now_ = {signatureOf(plan_, inputs_.signature()), precision};
+  all_stale_ =
+      !repeatable_ || !before_ || before_->signature != now_.signature || before_->precision != precision;
+  findChanges();
+  visitParts([&](std::uint32_t summary, const Part& part) {
+    if (changed_.contains(keyOf(part)))
+      now_.parts[keyOf(part)].summaries[summary] = summarize(plan_.summaries[summary], part);
+  });
+  dependencies_.reset();
+  old_dependencies_.clear();
+  if (precision == Precision::Whole) {
+    all_stale_ = anyChange();
+    return true;
+  }
+  dependencies_ = dependenciesOf(plan_, *inputs_.layout, now_.parts);
+  const auto same_summaries = [&](const PartKey& key) {
+    return before_->parts.contains(key) && now_.parts.contains(key) &&
+           before_->parts.at(key).summaries == now_.parts.at(key).summaries;
+  };
+  if (!all_stale_ && !std::ranges::all_of(changed_, same_summaries))
+    old_dependencies_ = dependenciesOf(plan_, *inputs_.layout, before_->parts);
+  return true;
+}
+
+void Survey::visitParts(FunctionRef<void(std::uint32_t, const Part&)> visit) {
+  for (std::uint32_t summary = 0; summary < plan_.summaries.size(); ++summary) {
+    for (const Oid leaf : inputs_.leavesOf(plan_.summaries[summary])) {
+      if (!parts_.contains(leaf)) parts_.emplace(leaf, partsOf(leaf));
+      for (const Part& part : parts_.at(leaf)) visit(summary, part);
+    }
+  }
+}
+
+// Leaves each unchanged part as the baseline has it, and each changed one with empty summaries.
+void Survey::findChanges() {
+  changed_.clear();
+  visitParts([&](std::uint32_t summary, const Part& part) {
+    now_.parts.try_emplace(keyOf(part), PartState{part.witness, part.mark}).first->second.summaries[summary];
+  });
+  for (const auto& [leaf, parts] : parts_) {
+    for (const Part& part : parts) {
+      const PartKey key = keyOf(part);
+      const auto state = now_.parts.find(key);
+      if (state == now_.parts.end()) continue;
+      const Timestamp noted = notes_.contains(leaf) ? notes_.at(leaf).changed_at : 0;
+      if (part.changed_at || noted != 0) changed_at_[key] = part.changed_at.value_or(noted);
+      const PartState* old = !all_stale_ && before_->parts.contains(key) ? &before_->parts.at(key) : nullptr;
+      const auto same_number = [](const auto& left, const auto& right) { return left.first == right.first; };
+      if (old != nullptr && std::ranges::equal(old->summaries, state->second.summaries, same_number) &&
+          isUnchanged(part, *old)) {
+        state->second = *old;
+      } else {
+        changed_.insert(key);
+      }
+    }
+  }
+  if (!before_) return;
+  for (const auto& entry : before_->parts) {
+    if (!now_.parts.contains(entry.first)) changed_.insert(entry.first);
+  }
+}
+
+bool Survey::isUnchanged(const Part& part, const PartState& old) const {
+  if (part.witness == Part::Witness::None || part.witness != old.witness || part.mark != old.mark)
+    return false;
+  if (part.witness == Part::Witness::Mark) return true;
+  if (mayHaveWritten(part.relation))
+    return old.fingerprint && old.fingerprint == fingerprintOf(part.relation);
+  return isFollowed(part.relation) &&
+         notes_.at(part.relation).unchangedSince(before_->version, old.fingerprint);
+}
+
+bool Survey::isFollowed(Oid table) const {
+  return before_ && before_->parts.contains({table, ""}) && notes_.contains(table) &&
+         version_.includes(notes_.at(table).floor);
+}
+
+const Dependencies& Survey::dependencies() {
+  if (!dependencies_) dependencies_ = dependenciesOf(plan_, *inputs_.layout, now_.parts);
+  return *dependencies_;
+}
+
+std::string Survey::dependencyQuery() {
+  std::vector<std::vector<Part>> parts(plan_.summaries.size());
+  visitParts([&](std::uint32_t summary, const Part& part) { parts[summary].push_back(part); });
+  return partitions::dependencyQuery(plan_, *inputs_.layout, parts);
+}
+
+std::set<std::string> Survey::staleTargets(const std::set<std::string>& built) {
+  if (!anyChange()) return {};
+  const auto touched = [&](const Dependencies& all, const std::string& target) {
+    const auto sources = all.find(target);
+    return sources != all.end() &&
+           std::ranges::any_of(sources->second, [&](const PartKey& key) { return changed_.contains(key); });
+  };
+  std::set<std::string> stale;
+  for (const auto& entry : dependencies()) {
+    if (all_stale_ || touched(dependencies(), entry.first)) stale.insert(entry.first);
+  }
+  for (const std::string& target : built) {
+    if (!dependencies().contains(target) || touched(old_dependencies_, target)) stale.insert(target);
+  }
+  // A target that had no rows can gain some by losing a source, as under NOT EXISTS.
+  for (const auto& entry : old_dependencies_) {
+    if (dependencies().contains(entry.first) && touched(old_dependencies_, entry.first))
+      stale.insert(entry.first);
+  }
+  return stale;
+}
+
+std::set<Oid> Survey::relationsFor(const std::set<std::string>& targets) {
+  std::set<Oid> relations;
+  for (const auto& [target, sources] : dependencies()) {
+    if (!targets.contains(target)) continue;
+    for (const PartKey& key : sources) relations.insert(key.first);
+  }
+  return relations;
+}
+
+std::set<Oid> Survey::relations() const {
+  std::set<Oid> relations;
+  for (const auto& entry : parts_) relations.insert(entry.first);
+  return relations;
+}
+
+std::optional<Timestamp> Survey::changedAt(const std::string& target) const {
+  std::optional<Timestamp> last;
+  const auto take = [&](const PartKey& key) {
+    if (changed_at_.contains(key)) last = std::max(last, std::optional(changed_at_.at(key)));
+  };
+  if (now_.precision == Precision::Whole) {
+    for (const auto& entry : now_.parts) take(entry.first);
+  }
+  for (const Dependencies* all : {dependencies_ ? &*dependencies_ : &old_dependencies_, &old_dependencies_}) {
+    if (all->contains(target)) std::ranges::for_each(all->at(target), take);
+  }
+  return last;
+}
+
+void Survey::save(const feed::Version& version) {
+  now_.version = version;
+  for (auto& [key, part] : now_.parts) {
+    if (!repeatable_) part.witness = Part::Witness::None;  // no feed could show it to be fresh
+    const bool unproven = part.witness == Part::Witness::Feed && changed_.contains(key) &&
+                          (!isFollowed(key.first) || mayHaveWritten(key.first));
+    if (unproven && feedIsPossible()) part.fingerprint = fingerprintOf(key.first);
+  }
+  saveBaseline(inputs_.view, now_, before_);
+}
+
+// The first wait lets the worker begin its notes before the snapshot, and the second completes them for it.
+Surveying::Surveying(Oid view, const catalog::Declaration& declaration)
+    : owner_(pg::relationOwner(view), declaration.settings),
+      inputs_(view),
+      has_feed_(!tablesFollowedFor(view).empty() && notesAreCurrent()),
+      snapshot_(snapshotWithOwnWrites()),
+      survey_(inputs_, readBaseline(view),
+              has_feed_ && notesAreCurrent() ? readChangeNotes() : ChangeNotes()) {}
+
+}  // namespace kept::partitions
