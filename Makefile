@@ -87,13 +87,15 @@ $(BUILD)/%.o: src/%.cpp $(BUILD)/flags
 	$(if $(V),,@echo CXX $<;) $(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -MMD -MP -c -o $@ $<
 
 ifeq ($(UNITS),1)
-# Files that do not compile together after all are compiled one by one.
+# Files that do not compile together after all are compiled one by one. GCC's optimizer takes each move
+# of a small_vector for an over-read.
+COMPILE_UNIT = $(COMPILE) -Wno-subobject-linkage -Wno-stringop-overread
 UNIT_FILES = $(subst :, ,$(patsubst $*:%,%,$(filter $*:%,$(GROUPS))))
 $(OBJECTS): $(BUILD)/units/%.o: $(SOURCES) $(wildcard src/*/*.hpp src/*/*/*.hpp) $(BUILD)/flags $(BUILD)/inputs
 	@mkdir -p $(@D) && awk -f control/units/write.awk $(UNIT_FILES) >$(@:.o=.cpp)
 	$(if $(V),,@echo CXX $*;) \
-	$(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -iquote . -Wno-subobject-linkage -c -o $@ $(@:.o=.cpp) || \
-		$(COMPILE) -r -nostdlib -o $@ $(UNIT_FILES)
+	$(CCACHE) $(COMPILE_UNIT) -fdebug-prefix-map='$(CURDIR)'=. -iquote . -c -o $@ $(@:.o=.cpp) || \
+		$(COMPILE_UNIT) -r -nostdlib -o $@ $(UNIT_FILES)
 else
 -include $(OBJECTS:.o=.d)
 endif

@@ -18,6 +18,6 @@ function(translation_units result)
     list(APPEND units ${PROJECT_BINARY_DIR}/${result}/${name}.cpp)
   endforeach()
   set_source_files_properties(${units} PROPERTIES
-    COMPILE_OPTIONS "-iquote${PROJECT_SOURCE_DIR};$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>")
+    COMPILE_OPTIONS "-iquote${PROJECT_SOURCE_DIR};$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage;-Wno-stringop-overread>")
   set(${result} ${units} PARENT_SCOPE)
 endfunction()
