@@ -35,7 +35,7 @@ CREATE MATERIALIZED VIEW listed (x, y) WITH (kept.schema = 'a int, b text') AS S
 SELECT left(try('id int, grp text NOT NULL'), 5);
 CREATE MATERIALIZED VIEW checked WITH (kept.schema = 'id int, n int NOT NULL', kept.maintain = 'manual')
 AS SELECT id, n FROM t WHERE id <> 2;
-CREATE MATERIALIZED VIEW asserted (a, "B") WITH (kept.assert_not_null = 'A, "B"') AS SELECT id, n FROM t WHERE id <> 2;
+CREATE MATERIALIZED VIEW asserted (a, "B") WITH (kept.assert_not_null = '(A, "B")') AS SELECT id, n FROM t WHERE id <> 2;
 SELECT attrelid::regclass, attname, attnotnull FROM pg_attribute
 WHERE attrelid IN ('checked'::regclass, 'asserted'::regclass) AND attnum > 0 ORDER BY attrelid, attnum;
 UPDATE t SET n = NULL WHERE id = 1;

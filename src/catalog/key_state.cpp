@@ -4,6 +4,7 @@
 #include "catalog/json.hpp"
 #include "catalog/ledger.hpp"
 #include "pg/names.hpp"
+#include "query/facts_tables.hpp"
 #include "query/translate.hpp"
 
 #include "pg/postgres.hpp"
@@ -53,12 +54,15 @@ std::string encodePremises(const std::vector<query::Premise>& premises) {
 std::string reasonForLoss(const KeyRecord& record) {
   if (record.derivation.empty()) return "the sources' present constraints do not imply it";
   std::vector<std::string> gone;
+  std::string obstacle;
   for (const auto& [identity, description] : Json::parse(record.premises).members()) {
-    if (!query::stillHolds(identity)) gone.push_back(description.text());
+    if (query::stillHolds(identity)) continue;
+    gone.push_back(description.text());
+    if (obstacle.empty()) obstacle = query::obstacleTo(identity);
   }
   if (gone.empty()) return "its proof no longer applies: " + record.derivation;
   return "it rested on " + pg::join(gone, " and ") + ", which no longer " +
-         (gone.size() > 1 ? "hold" : "holds");
+         (gone.size() > 1 ? "hold" : "holds") + (obstacle.empty() ? "" : ": " + obstacle);
 }
 
 }  // namespace

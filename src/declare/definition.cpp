@@ -99,7 +99,7 @@ std::optional<std::vector<int>> assertedColumns(const Options& options, const ca
   if (value == options.end()) return std::nullopt;
   const std::string& text = value->second;
   const char* const hint = "kept.assert_not_null takes column names, as in 'a, b'.";
-  const std::vector<Token> tokens = tokenize(text);
+  const std::vector<Token> tokens = tokenize(bareList(text));
   std::vector<int> numbers;
   for (std::size_t i = 0; i < tokens.size(); ++i) {
     if (i % 2 == 0 ? tokens[i].word.empty() : tokens[i].symbol != ',')

@@ -57,25 +57,6 @@ const char* refusedWord(const Constraint* constraint) {
   return pg::hasWithoutOverlaps(constraint) ? "WITHOUT OVERLAPS" : nullptr;
 }
 
-// The text without what people put around a list: parentheses, and a last comma or semicolon.
-std::string bareList(const std::string& text) {
-  std::vector<Token> tokens = tokenize(text);
-  std::string list = text;
-  const auto dropLast = [&](char symbol) {
-    if (tokens.empty() || tokens.back().symbol != symbol) return;
-    list[tokens.back().start] = ' ';
-    tokens.pop_back();
-  };
-  dropLast(';');
-  if (!tokens.empty() && tokens.front().symbol == '(' && std::ranges::count(tokens, 0, &Token::depth) == 2 &&
-      tokens.back().symbol == ')') {
-    list[tokens.front().start] = ' ';
-    dropLast(')');
-  }
-  dropLast(',');
-  return list;
-}
-
 class SchemaReader {
  public:
   explicit SchemaReader(const std::string& text) : text_(text) {

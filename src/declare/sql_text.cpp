@@ -95,6 +95,24 @@ void blank(std::string& text, std::size_t start, std::size_t end) {
   text.replace(start, end - start, end - start, ' ');
 }
 
+std::string bareList(const std::string& text) {
+  std::vector<Token> tokens = tokenize(text);
+  std::string list = text;
+  const auto dropLast = [&](char symbol) {
+    if (tokens.empty() || tokens.back().symbol != symbol) return;
+    list[tokens.back().start] = ' ';
+    tokens.pop_back();
+  };
+  dropLast(';');
+  if (!tokens.empty() && tokens.front().symbol == '(' && std::ranges::count(tokens, 0, &Token::depth) == 2 &&
+      tokens.back().symbol == ')') {
+    list[tokens.front().start] = ' ';
+    dropLast(')');
+  }
+  dropLast(',');
+  return list;
+}
+
 List* parseEdited(const std::string& original, const std::string& edited, const std::string& prefix,
                   const std::string& suffix) {
   const std::string whole = prefix + edited + suffix;

@@ -30,6 +30,9 @@ std::vector<Token> tokenize(const std::string& text);
 // Overwrites bytes with spaces, so that all others stay in their places.
 void blank(std::string& text, std::size_t start, std::size_t end);
 
+// The text without what people put around a list: parentheses, and a last comma or semicolon.
+std::string bareList(const std::string& text);
+
 // Parses `prefix + edited + suffix`, where `edited` is `original` with some bytes blanked.
 // The nodes' locations count the prefix; an error's position is one in `original`.
 List* parseEdited(const std::string& original, const std::string& edited, const std::string& prefix = "",

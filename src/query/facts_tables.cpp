@@ -1,4 +1,6 @@
 // The constraints of a source that hold of every row that a scan of it can see.
+#include "query/facts_tables.hpp"
+
 #include "algebra/build.hpp"
 #include "catalog/declaration.hpp"
 #include "pg/names.hpp"
@@ -30,6 +32,18 @@ void forEachUniqueIndex(Relation table, FunctionRef<void(Relation)> visit) {
     const FormData_pg_index* form = index->rd_index;
     if (form->indisunique && form->indimmediate && index->rd_rel->relam == BTREE_AM_OID) visit(index);
   }
+}
+
+algebra::Scan scanBehind(const std::string& premise) {
+  return {atooid(premise.c_str()), premise.find(kOnly) == std::string::npos};
+}
+
+bool hasOutdatedCollation(Relation index) {
+  for (int i = 0; i < index->rd_index->indnkeyatts; ++i) {
+    if (collationVersionChanged(TupleDescAttr(index->rd_att, i)->atttypid, index->rd_indcollation[i]))
+      return true;
+  }
+  return false;
 }
 
 class Source {
@@ -191,7 +205,7 @@ bool hasUniqueIndex(Oid relation, const std::vector<int>& attributes, AsOf rows)
 }
 
 bool stillHolds(const std::string& premise) {
-  algebra::Scan scan{atooid(premise.c_str()), premise.find(kOnly) == std::string::npos};
+  algebra::Scan scan = scanBehind(premise);
   if (pg::call(get_rel_name, scan.relation) == nullptr) return false;
   const pg::OpenRelation table(scan.relation, AccessShareLock);
   Expressions expressions;
@@ -208,6 +222,19 @@ bool stillHolds(const std::string& premise) {
   return std::ranges::any_of(facts.keys, [&](const auto& key) { return key.reason.premise == premise; }) ||
          std::ranges::any_of(facts.not_null,
                              [&](const auto& entry) { return entry.second.premise == premise; });
+}
+
+std::string obstacleTo(const std::string& premise) {
+  const algebra::Scan scan = scanBehind(premise);
+  if (pg::call(get_rel_name, scan.relation) == nullptr) return "";
+  Expressions expressions;
+  if (!Source(*algebra::makePlan(algebra::Scan(scan), {}, {}), expressions).enforcesConstraints())
+    return "the table has a child that it does not bind";
+  bool outdated = false;
+  forEachUniqueIndex(pg::OpenRelation(scan.relation, AccessShareLock).get(), [&](Relation index) {
+    if (premise.ends_with(" index " + std::to_string(index->rd_id))) outdated = hasOutdatedCollation(index);
+  });
+  return outdated ? "its collation has changed version, so REINDEX it and refresh that version" : "";
 }
 
 keys::TableFacts CatalogFacts::table(const algebra::Plan& scan) {
