@@ -100,7 +100,9 @@ void Program::compile(const Query* expanded, const std::string& name) {
   sources_ = sourcesOf(root);
   signature_ = signatureOf(root, sources_, expressions_);
   for (const Plan* node : algebra::nodesOf(root)) {
-    if (const auto* opaque = node->as<algebra::Opaque>()) recomputed_parts_.push_back(opaque->reason);
+    const auto* opaque = node->as<algebra::Opaque>();
+    const bool constant = !manual && opaque != nullptr && opaque->sources.empty() && !opaque->reads_clock;
+    if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
   for (const Plan* node : circuit_.emplace(root, expressions_).states())

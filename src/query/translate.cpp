@@ -1,6 +1,7 @@
 // The steps of a SELECT, in the order that SQL evaluates them.
 #include "pg/handles.hpp"
 #include "query/clock.hpp"
+#include "query/hoist_clock.hpp"
 #include "query/make.hpp"
 #include "query/translator.hpp"
 
@@ -88,7 +89,8 @@ Query* expandViews(const Query* query) {
 }
 
 algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purpose purpose) {
-  const Query* query = purpose == Purpose::Maintenance ? withClockParameter(expanded) : expanded;
+  const Query* query =
+      purpose == Purpose::Maintenance ? withClockHoisted(withClockParameter(expanded)) : expanded;
   const Rows rows = Translator(expressions, purpose).query(query, nullptr);
   return algebra::Builder(expressions).select(rows.plan, rows.outputs);
 }

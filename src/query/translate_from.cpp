@@ -60,7 +60,11 @@ Query* recursiveQuery(const Query* owner, const RangeTblEntry* reference) {
   pg::append(query->jointree->fromlist, makeEntryReference(1));
   List* variables = NIL;
   pg::call(pg::expandEntry, entry, 1, &variables);
-  for (auto* variable : pg::each<Node>(variables)) addOutput(query, variable);
+  for (auto* variable : pg::each<Var>(variables)) {
+    addOutput(query, variable);
+    pg::as<TargetEntry>(llast(query->targetList))->resname =
+        strVal(list_nth(entry->eref->colnames, variable->varattno - 1));
+  }
   return query;
 }
 
@@ -167,11 +171,13 @@ Rows Translator::entry(int index, Scope& scope) {
       return cte(entry, scope);
     case RTE_RESULT:
       return {algebra::oneRow()};
-    case RTE_SUBQUERY:
-      // Moving conditions across the barrier would show the view's owner rows that it hides.
+    case RTE_SUBQUERY: {
+      Rows rows = query(entry->subquery, &scope);
+      // A condition that crossed the barrier could show rows that it hides, and none crosses a stored copy.
       if (entry->security_barrier && purpose_ == Purpose::Maintenance)
-        return opaque(entry->subquery, "a security_barrier view");
-      return query(entry->subquery, &scope);
+        rows.plan = makePlan(algebra::Materialize{}, {rows.plan}, rows.plan->columns);
+      return rows;
+    }
     default:
       throw NoOperator("this kind of FROM item");
   }

@@ -1,0 +1,60 @@
+"""Measures pg_kept against its peers. Each figure is a ratio of medians from interleaved runs."""
+
+import argparse
+from pathlib import Path
+from typing import Callable
+
+import accounts
+import tpch
+from timing import server_with
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench T=", description=__doc__)
+    add = parser.add_argument
+    add("measures", nargs="*", help="the measures to take (default: all); an unknown name lists them")
+    add("--runs", type=int, default=5, help="of each contender (default 5)")
+    add("--seconds", type=int, default=5, help="of each throughput run (default 5)")
+    add("--tpch", type=Path, help="a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
+    add("--queries", type=int, nargs="+", default=list(range(1, 23)), help="the TPC-H queries to run")
+    return parser.parse_args()
+
+
+def measure_tpch(arguments: argparse.Namespace) -> accounts.Figures:
+    if not arguments.tpch:
+        return {}
+    with server_with("pg_kept") as server:
+        figures = tpch.measure(server, arguments.tpch, arguments.queries, arguments.runs)
+        peer = accounts.has_pg_ivm(server)
+    if peer:
+        with server_with("pg_ivm") as server:
+            figures["accepted by pg_ivm"] = tpch.accepted_by_pg_ivm(server, arguments.tpch, arguments.queries)
+    return figures
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    runs, duration = arguments.runs, arguments.seconds
+    measures: dict[str, tuple[str, Callable[[], accounts.Figures]]] = {
+        "writers": ("throughput over no view; at least 0.85", lambda: accounts.writers(runs, duration)),
+        "one-row": ("time until visible over the update; at most 2", lambda: accounts.one_row(runs)),
+        "large-update": ("time until visible over the update; at most 1.5", lambda: accounts.large_update(runs)),
+        "backlog": ("speed over bare decoding; at least 0.6", lambda: accounts.backlog(runs)),
+        "tpch": ("REFRESH over the wait; mean at least 10, none under 2", lambda: measure_tpch(arguments)),
+        "more-data": ("one-row change at 10 times the data; at most 1.3", lambda: accounts.more_data(runs)),
+        "creation": ("over a stock view and its index; at most 1.5", lambda: accounts.creation(runs)),
+        "many-views": ("100 views over one; at most 3", lambda: accounts.many_views(runs)),
+        "any-size": ("a batch over a recompute; at most 1.3", lambda: accounts.any_size(runs)),
+        "unrelated": ("over no extension; reads 0.98, writes 0.95", lambda: accounts.unrelated_work(runs, duration)),
+        "idle": ("an idle worker", lambda: accounts.idle(6 * duration)),
+    }
+    if unknown := set(arguments.measures) - set(measures):
+        raise SystemExit(f"no measure {', '.join(unknown)}; there are {', '.join(measures)}")
+    for name in arguments.measures or measures:
+        title, measure = measures[name]
+        print(f"{name}: {title}", flush=True)
+        figures = measure()
+        print("  " + ("; ".join(f"{label} {value:.2f}" for label, value in figures.items()) or "not run"), flush=True)
+
+
+main()

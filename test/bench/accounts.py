@@ -1,0 +1,266 @@
+"""Views over pgbench's tables, against no view at all, REFRESH and pg_ivm."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import quantiles
+from typing import Iterator
+
+from harness import Server, Session
+
+from timing import medians, rate_in, require_equal, script_rate, seconds, server_with
+
+Figures = dict[str, float]
+QUERIES = {
+    "by_branch": "SELECT bid, count(*) AS accounts, sum(abalance) AS balance FROM pgbench_accounts GROUP BY bid",
+    "joined": "SELECT aid, abalance, bid, bbalance FROM pgbench_accounts JOIN pgbench_branches USING (bid)",
+}
+SYNC = "CALL kept.sync()"
+ONE_ROW = "\\set aid random(1, 100000)\nUPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n"
+UPDATE_SOME = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= {}"
+
+
+def has_pg_ivm(server: Server) -> bool:
+    return bool(server.execute("SELECT FROM pg_available_extensions WHERE name = 'pg_ivm'"))
+
+
+@contextmanager
+def bank(extension: str | None, views: list[str], scale: int = 10) -> Iterator[Server]:
+    """With no extension, the views are ordinary ones."""
+    with server_with(extension) as server:
+        server.run("pgbench", "-i", "-q", "-s", scale)
+        session = server.connect()
+        for view in views:
+            if extension == "pg_ivm":
+                session.execute("SELECT pgivm.create_immv(%s, %s)", view, QUERIES[view])
+            else:
+                session.keep(view, QUERIES[view], "kept.require_incremental" if extension else "fillfactor = 100")
+        if extension == "pg_kept":
+            session.sync()
+        settle(server)
+        yield server
+        if extension == "pg_kept":
+            require_equal(server)
+
+
+def settle(server: Server) -> None:
+    server.execute("VACUUM ANALYZE")
+    server.execute("CHECKPOINT")
+
+
+@contextmanager
+def contenders(views: list[str]) -> Iterator[dict[str, Server]]:
+    with ExitStack() as stack:
+        servers = {"bare": stack.enter_context(bank(None, views)), "kept": stack.enter_context(bank("pg_kept", views))}
+        if has_pg_ivm(servers["bare"]):
+            servers["pg_ivm"] = stack.enter_context(bank("pg_ivm", views))
+        yield servers
+
+
+def over_bare(figures: Figures) -> Figures:
+    return {name: value / figures["bare"] for name, value in figures.items() if name != "bare"}
+
+
+def wal_position(server: Server) -> int:
+    return int(server.value("SELECT pg_current_wal_insert_lsn() - '0/0'"))
+
+
+def worker_pid(server: Server) -> int:
+    return int(server.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept worker'"))
+
+
+def worker_megabytes(server: Server) -> float:
+    status = Path(f"/proc/{worker_pid(server)}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]) / 1024
+
+
+def writers(runs: int, duration: int) -> Figures:
+    lags: list[float] = []
+    memory: list[float] = []
+    wal: dict[str, float] = {}
+
+    def rate(name: str, server: Server) -> float:
+        before, watcher = wal_position(server), server.connect()
+        client = server.spawn("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", duration)
+        while client.poll() is None:
+            time.sleep(0.047)  # out of step with any timer
+            if name == "kept":
+                lags.append(float(watcher.value("SELECT extract(epoch FROM max(lag)) FROM kept.views")))
+        if name == "kept":
+            memory.append(worker_megabytes(server))
+        result = rate_in(client.communicate()[0])
+        wal[name] = (wal_position(server) - before) / (result * duration)
+        watcher.close()
+        return result
+
+    with contenders(list(QUERIES)) as servers:
+        rates = medians({name: partial(rate, name, server) for name, server in servers.items()}, runs)
+        state = servers["kept"].value(
+            "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relname ^@ 'kept_state_' AND relkind = 'm'"
+        )
+    return over_bare(rates) | {
+        "bare transactions a second": rates["bare"],
+        "p99 lag in ms": quantiles(lags, n=100)[-1] * 1000,
+        "WAL bytes a transaction, bare": wal["bare"],
+        "WAL bytes a transaction, kept": wal["kept"],
+        "state in kB": float(state) / 1024,
+        "worker's private MB": max(memory),
+    }
+
+
+def latency(server: Server, script: str, transactions: int = 1000) -> float:
+    return 1 / script_rate(server, script, "-t", transactions)
+
+
+def refreshes(views: list[str]) -> str:
+    return "".join(f"REFRESH MATERIALIZED VIEW {view};\n" for view in views)
+
+
+def one_row(runs: int) -> Figures:
+    with contenders(list(QUERIES)) as servers:
+        scripts = {name: ONE_ROW + (SYNC if name == "kept" else "") for name in servers}
+        timers = {name: partial(latency, server, scripts[name]) for name, server in servers.items()}
+        timers["REFRESH"] = partial(latency, servers["bare"], ONE_ROW + refreshes(list(QUERIES)), 1)
+        times = medians(timers, runs)
+    return over_bare(times) | {"bare ms": times["bare"] * 1000}
+
+
+def timed_update(server: Server, rows: int, *then: str) -> float:
+    settle(server)
+    with server.connect() as session:
+        return seconds(session, UPDATE_SOME.format(rows), *then)
+
+
+def large_update(runs: int) -> Figures:
+    with contenders(["by_branch"]) as servers:
+        then = {name: [SYNC] if name == "kept" else [] for name in servers}
+        timers = {name: partial(timed_update, server, 300_000, *then[name]) for name, server in servers.items()}
+        timers["REFRESH"] = partial(timed_update, servers["bare"], 300_000, refreshes(["by_branch"]))
+        return over_bare(medians(timers, runs)) | {"worker's private MB": worker_megabytes(servers["kept"])}
+
+
+@contextmanager
+def worker_stopped(server: Server) -> Iterator[None]:
+    server.execute(SYNC)
+    pid = worker_pid(server)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def decoding_seconds(server: Server) -> float:
+    """Outside a worker, pg_kept's plugin does nothing with a change."""
+    with server.connect() as session:
+        return seconds(session, "SELECT count(*) FROM pg_logical_slot_get_binary_changes('bare', NULL, NULL)")
+
+
+def add_bare_slot(server: Server) -> None:
+    if server.value("SELECT current_setting('output_plugin_libraries', true)") is not None:
+        server.configure({"output_plugin_libraries": "pg_kept"})
+        server.restart()
+    server.execute("SELECT pg_create_logical_replication_slot('bare', 'pg_kept')")
+
+
+def backlog(runs: int) -> Figures:
+    def work_off(server: Server) -> float:
+        with server.connect() as session:
+            with worker_stopped(server):
+                script_rate(server, "SET synchronous_commit = off;\n" + ONE_ROW, "-c", 2, "-t", 30_000)
+            return seconds(session, SYNC)
+
+    with bank("pg_kept", ["by_branch"]) as server:
+        add_bare_slot(server)
+        pairs = [(work_off(server), decoding_seconds(server)) for _ in range(runs)]
+    return {"kept": sorted(bare for _, bare in pairs)[runs // 2] / sorted(kept for kept, _ in pairs)[runs // 2]}
+
+
+def more_data(runs: int) -> Figures:
+    with bank("pg_kept", list(QUERIES), 1) as small, bank("pg_kept", list(QUERIES), 10) as large:
+        times = medians({"bare": partial(latency, small, ONE_ROW + SYNC), "kept": partial(latency, large, ONE_ROW + SYNC)}, runs)
+    return over_bare(times)
+
+
+def creation(runs: int) -> Figures:
+    def create(session: Session, view: str, options: str, *then: str) -> float:
+        took = seconds(session, f"CREATE MATERIALIZED VIEW made WITH ({options}) AS {QUERIES[view]}", *then)
+        session.execute("DROP MATERIALIZED VIEW made")
+        return took
+
+    figures = {}
+    with bank("pg_kept", ["by_branch"]) as server:
+        session = server.connect()
+        session.keep("keeps_the_identity", "TABLE pgbench_branches")
+        session.sync()
+        for view, key in (("by_branch", "bid"), ("joined", "aid")):
+            stock = partial(create, session, view, "fillfactor = 100", f"CREATE UNIQUE INDEX ON made ({key})")
+            kept = partial(create, session, view, "kept.require_incremental", SYNC)
+            figures[view] = over_bare(medians({"bare": stock, "kept": kept}, runs))["kept"]
+    return figures
+
+
+def many_views(runs: int) -> Figures:
+    query = "SELECT count(*), sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN {0} * 1000 + 1 AND {0} * 1000 + 1000"
+    script = ONE_ROW.replace("100000", "1000") + SYNC
+    with bank("pg_kept", [], 1) as alone, bank("pg_kept", [], 1) as crowded:
+        for server, views in ((alone, 1), (crowded, 100)):
+            for number in range(views):
+                server.execute(f"CREATE MATERIALIZED VIEW v{number} WITH (kept.require_incremental) AS {query.format(number)}")
+            server.execute(SYNC)
+        return over_bare(medians({"bare": partial(latency, alone, script), "kept": partial(latency, crowded, script)}, runs))
+
+
+def any_size(runs: int) -> Figures:
+    """The worker's time for a change that it has already decoded, over a REFRESH of the same change."""
+
+    def after_change(server: Server, view: str, rows: int, refresh: bool) -> float:
+        with server.connect() as session, server.connect() as holder:
+            settle(server)
+            holder.execute(f"BEGIN; REFRESH MATERIALIZED VIEW {view}")  # its lock holds the worker back
+            session.execute(UPDATE_SOME.format(rows))
+            session.execute("INSERT INTO marks DEFAULT VALUES")
+            session.sync("marked")
+            return seconds(holder, f"REFRESH MATERIALIZED VIEW {view}; COMMIT") if refresh else seconds(holder, "COMMIT", SYNC)
+
+    figures = {}
+    for view in QUERIES:
+        with bank("pg_kept", [view], 3) as server:
+            server.execute("CREATE TABLE marks (); CREATE MATERIALIZED VIEW marked WITH (kept.require_incremental) AS TABLE marks")
+            server.execute(SYNC)
+            for percent in (1, 10, 30, 100):
+                timer = partial(after_change, server, view, 3000 * percent)
+                times = medians({"bare": partial(timer, True), "kept": partial(timer, False)}, runs)
+                figures[f"{view}, {percent}%"] = over_bare(times)["kept"]
+    return figures
+
+
+def unrelated_work(runs: int, duration: int) -> Figures:
+    def rate(server: Server, mode: str) -> float:
+        return rate_in(server.run("pgbench", "-n", mode, "-c", 4, "-T", duration))
+
+    with bank(None, []) as bare, bank("pg_kept", []) as kept:
+        kept.execute("CREATE TABLE other (id int PRIMARY KEY)")
+        kept.connect().keep("of_other", "TABLE other")
+        kept.execute(SYNC)
+        return {
+            name: over_bare(medians({"bare": partial(rate, bare, mode), "kept": partial(rate, kept, mode)}, runs))["kept"]
+            for name, mode in (("reads", "-S"), ("writes", "-N"))
+        }
+
+
+def idle(duration: int) -> Figures:
+    def processor_ms(server: Server) -> float:
+        return int(Path(f"/proc/{worker_pid(server)}/schedstat").read_text().split()[0]) / 1e6
+
+    with bank("pg_kept", list(QUERIES), 1) as server:
+        time.sleep(10)  # the worker reads what the set-up wrote
+        wal, processor = wal_position(server), processor_ms(server)
+        time.sleep(duration)
+        return {
+            "WAL bytes a second": (wal_position(server) - wal) / duration,
+            "processor ms a second": (processor_ms(server) - processor) / duration,
+        }
