@@ -105,6 +105,7 @@ void Program::compile(const Query* expanded, const std::string& name) {
     if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
+  if (declaration.maintain == Maintain::Async) makeSieves(root);
   for (const Plan* node : circuit_.emplace(root, expressions_).states())
     layouts_.emplace_back(*node, expressions_);
 }
@@ -156,6 +157,18 @@ void Program::planOldRows() {
       }
     }
   }
+}
+
+void Program::makeSieves(const PlanPtr& root) {
+  const auto needs_every_change = [](const Plan* node) {
+    return node->as<algebra::Opaque>() || (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
+  };
+  if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
+  for (const Source& source : sources_) sieves_.emplace_back(root, source, expressions_);
+}
+
+bool Program::mayConcern(SourceChanges& changes) {
+  return sieves_.empty() || std::ranges::any_of(sieves_, [&](Sieve& sieve) { return sieve.passesAny(changes); });
 }
 
 const Source& Program::sourceOf(const algebra::Scan& scan) const {

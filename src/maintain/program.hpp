@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "delta/circuit.hpp"
+#include "maintain/sieve.hpp"
 #include "maintain/signature.hpp"
 #include "query/run.hpp"
 #include "store/locator.hpp"
@@ -41,6 +42,9 @@ class Program {
   [[nodiscard]] const std::vector<Oid>& wholeRowTables() const { return whole_row_tables_; }
   [[nodiscard]] const std::vector<Oid>& unpreparedTables() const { return unprepared_tables_; }
 
+  // False only if the changes are sure to leave the rows and the states as they are.
+  bool mayConcern(SourceChanges& changes);
+
   // Finds the state relations, and answers whether all are there.
   bool bindStates();
   void recreateStates();
@@ -62,6 +66,7 @@ class Program {
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
   void listRelations(const Query* expanded);
   void planOldRows();
+  void makeSieves(const algebra::PlanPtr& root);
 
   pg::Arena memory_{"pg_kept program"};
   pg::Arena plan_memory_{"pg_kept plans"};
@@ -70,6 +75,7 @@ class Program {
   std::optional<delta::Circuit> circuit_;
   std::shared_ptr<const store::RowFormat> format_;
   std::vector<Source> sources_;
+  std::vector<Sieve> sieves_;  // one for each source, or none
   std::vector<Oid> leaves_;
   std::vector<Oid> relations_;
   Signature signature_;
