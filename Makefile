@@ -15,6 +15,7 @@
 # make random    [T='--seed 7']        the differential test; T=--help lists its options
 # make random-keys [T='--seed 7']      looks for rows that refute an inferred key
 # make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
+# make bench     [T='writers']         the benchmark; T=--help lists its options
 # make stage                           build for `test/server start|psql|log|stop`
 # make dist, make deb                  a PGXN archive and a Debian package, in build/
 #

@@ -39,6 +39,9 @@ random-keys: stage
 random-partitions: stage
 	@PYTHONPATH=test $(PYTHON3) test/random/partitions $(T)
 
+bench: stage
+	@PYTHONPATH=test $(PYTHON3) test/bench $(T)
+
 unit: unit-build
 	@build/unit/unit_tests --gtest_brief=1 $(if $(T),--gtest_filter='$(T)')
 
@@ -82,6 +85,7 @@ lint-scripts:
 	$(PYTHON3) -m flake8 test
 	MYPYPATH=test/random $(PYTHON3) -m mypy --config-file .mypy.ini test/harness test/lint/*.py test/random/*.py
 	MYPYPATH=test:test/random/keys $(PYTHON3) -m mypy --config-file .mypy.ini test/random/keys/*.py
+	MYPYPATH=test:test/bench $(PYTHON3) -m mypy --config-file .mypy.ini test/bench/*.py
 	MYPYPATH=test:test/random/partitions $(PYTHON3) -m mypy --config-file .mypy.ini test/random/partitions/*.py
 
 lint-warnings:
@@ -96,5 +100,5 @@ lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
 	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src test/unit)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: stage regress isolation cluster random random-keys random-partitions unit unit-build demo test test-versions
+.PHONY: bench stage regress isolation cluster random random-keys random-partitions unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

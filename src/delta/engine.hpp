@@ -1,5 +1,4 @@
-// What change rules ask of the database. PostgreSQL supplies it in maintain/, and the unit tests
-// supply an interpreter.
+// What change rules ask of the database. PostgreSQL supplies it, in maintain/.
 #pragma once
 
 #include <boost/container/small_vector.hpp>

@@ -161,14 +161,16 @@ void Program::planOldRows() {
 
 void Program::makeSieves(const PlanPtr& root) {
   const auto needs_every_change = [](const Plan* node) {
-    return node->as<algebra::Opaque>() || (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
+    return node->as<algebra::Opaque>() ||
+           (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
   };
   if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
   for (const Source& source : sources_) sieves_.emplace_back(root, source, expressions_);
 }
 
 bool Program::mayConcern(SourceChanges& changes) {
-  return sieves_.empty() || std::ranges::any_of(sieves_, [&](Sieve& sieve) { return sieve.passesAny(changes); });
+  return sieves_.empty() ||
+         std::ranges::any_of(sieves_, [&](Sieve& sieve) { return sieve.passesAny(changes); });
 }
 
 const Source& Program::sourceOf(const algebra::Scan& scan) const {

@@ -16,7 +16,8 @@ bool neverFails(Oid op) {
   const Oid function = pg::call(get_opcode, op);
   if (op >= FirstNormalObjectId || pg::call(func_volatile, function) != PROVOLATILE_IMMUTABLE) return false;
   const std::string name = pg::call(get_func_name, function);
-  const bool compares_numbers = name.starts_with("numeric_") && pg::call(get_func_rettype, function) == BOOLOID;
+  const bool compares_numbers =
+      name.starts_with("numeric_") && pg::call(get_func_rettype, function) == BOOLOID;
   return compares_numbers || pg::call(get_func_leakproof, function);
 }
 
@@ -24,25 +25,29 @@ bool isHarmless(const Node* condition) {
   return !pg::contains(condition, [](Node* node, int /*depth*/) {
     if (IsA(node, OpExpr)) return !neverFails(pg::as<OpExpr>(node)->opno);
     if (IsA(node, ScalarArrayOpExpr)) return !neverFails(pg::as<ScalarArrayOpExpr>(node)->opno);
-    return !IsA(node, Var) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, BoolExpr) && !IsA(node, NullTest) &&
-           !IsA(node, BooleanTest) && !IsA(node, RelabelType) && !IsA(node, ArrayExpr);
+    return !IsA(node, Var) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, BoolExpr) &&
+           !IsA(node, NullTest) && !IsA(node, BooleanTest) && !IsA(node, RelabelType) &&
+           !IsA(node, ArrayExpr);
   });
 }
 
 // What a filter on a scan asks of a row that has the source's attributes; null if nothing harmless.
-Node* harmlessPart(const algebra::Plan& filter, const algebra::Plan& scan, const Source& source, query::Expressions& expressions) {
+Node* harmlessPart(const algebra::Plan& filter, const algebra::Plan& scan, const Source& source,
+                   query::Expressions& expressions) {
   List* parts = NIL;
   for (const algebra::Expr condition : std::get<algebra::Filter>(filter.op).conditions) {
     if (pg::call(checkExprHasSubLink, query::nodeOf(condition))) continue;
     const Node* folded = pg::call(eval_const_expressions, nullptr, query::nodeOf(condition));
     if (!isHarmless(folded)) continue;
     pg::append(parts, query::replaceColumns(folded, [&](algebra::ColumnId column) {
-      auto* var = pg::as<Var>(expressions.reference(column).handle);
-      const int attribute = std::get<algebra::Scan>(scan.op).attributes[algebra::positionOf(scan.columns, column)];
-      var->varno = 1;
-      var->varattno = static_cast<AttrNumber>(algebra::positionOf(source.attributes, attribute) + 1);
-      return pg::as<Node>(var);
-    }));
+                 auto* var = pg::as<Var>(expressions.reference(column).handle);
+                 const int attribute =
+                     std::get<algebra::Scan>(scan.op).attributes[algebra::positionOf(scan.columns, column)];
+                 var->varno = 1;
+                 var->varattno =
+                     static_cast<AttrNumber>(algebra::positionOf(source.attributes, attribute) + 1);
+                 return pg::as<Node>(var);
+               }));
   }
   return query::makeAnd(parts);
 }
@@ -51,7 +56,8 @@ Node* harmlessPart(const algebra::Plan& filter, const algebra::Plan& scan, const
 Node* testOf(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions) {
   const auto is_source = [&](const algebra::Plan& node) {
     const auto* scan = node.as<algebra::Scan>();
-    return scan != nullptr && scan->relation == source.relation && scan->with_children == source.with_children;
+    return scan != nullptr && scan->relation == source.relation &&
+           scan->with_children == source.with_children;
   };
   List* alternatives = NIL;
   for (const algebra::Plan* node : algebra::nodesOf(root)) {
@@ -73,7 +79,8 @@ store::ColumnTypes columnTypesOf(const Source& source) {
 
 }  // namespace
 
-Sieve::Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions) : source_(source), format_(columnTypesOf(source)) {
+Sieve::Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
+    : source_(source), format_(columnTypesOf(source)) {
   Node* test = testOf(root, source, expressions);
   if (test == nullptr) return;
   TupleDesc descriptor = store::descriptorOf(format_.types());

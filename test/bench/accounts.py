@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import quantiles
-from typing import Iterator
+from typing import Callable, Iterator
 
 from harness import Server, Session
 
@@ -62,6 +62,10 @@ def contenders(views: list[str]) -> Iterator[dict[str, Server]]:
 
 def over_bare(figures: Figures) -> Figures:
     return {name: value / figures["bare"] for name, value in figures.items() if name != "bare"}
+
+
+def compared(measure: Callable[[Server], float], bare: Server, kept: Server, runs: int) -> Figures:
+    return over_bare(medians({"bare": partial(measure, bare), "kept": partial(measure, kept)}, runs))
 
 
 def wal_position(server: Server) -> int:
@@ -181,8 +185,7 @@ def backlog(runs: int) -> Figures:
 
 def more_data(runs: int) -> Figures:
     with bank("pg_kept", list(QUERIES), 1) as small, bank("pg_kept", list(QUERIES), 10) as large:
-        times = medians({"bare": partial(latency, small, ONE_ROW + SYNC), "kept": partial(latency, large, ONE_ROW + SYNC)}, runs)
-    return over_bare(times)
+        return compared(partial(latency, script=ONE_ROW + SYNC), small, large, runs)
 
 
 def creation(runs: int) -> Figures:
@@ -204,14 +207,15 @@ def creation(runs: int) -> Figures:
 
 
 def many_views(runs: int) -> Figures:
-    query = "SELECT count(*), sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN {0} * 1000 + 1 AND {0} * 1000 + 1000"
+    query = "SELECT count(*), sum(abalance) FROM pgbench_accounts WHERE aid BETWEEN {} AND {}"
     script = ONE_ROW.replace("100000", "1000") + SYNC
     with bank("pg_kept", [], 1) as alone, bank("pg_kept", [], 1) as crowded:
         for server, views in ((alone, 1), (crowded, 100)):
+            session = server.connect()
             for number in range(views):
-                server.execute(f"CREATE MATERIALIZED VIEW v{number} WITH (kept.require_incremental) AS {query.format(number)}")
-            server.execute(SYNC)
-        return over_bare(medians({"bare": partial(latency, alone, script), "kept": partial(latency, crowded, script)}, runs))
+                session.keep(f"v{number}", query.format(number * 1000 + 1, number * 1000 + 1000))
+            session.sync()
+        return compared(partial(latency, script=script), alone, crowded, runs)
 
 
 def any_size(runs: int) -> Figures:
@@ -224,12 +228,13 @@ def any_size(runs: int) -> Figures:
             session.execute(UPDATE_SOME.format(rows))
             session.execute("INSERT INTO marks DEFAULT VALUES")
             session.sync("marked")
-            return seconds(holder, f"REFRESH MATERIALIZED VIEW {view}; COMMIT") if refresh else seconds(holder, "COMMIT", SYNC)
+            return seconds(holder, refreshes([view]), "COMMIT") if refresh else seconds(holder, "COMMIT", SYNC)
 
     figures = {}
     for view in QUERIES:
         with bank("pg_kept", [view], 3) as server:
-            server.execute("CREATE TABLE marks (); CREATE MATERIALIZED VIEW marked WITH (kept.require_incremental) AS TABLE marks")
+            server.execute("CREATE TABLE marks ()")
+            server.connect().keep("marked", "TABLE marks")
             server.execute(SYNC)
             for percent in (1, 10, 30, 100):
                 timer = partial(after_change, server, view, 3000 * percent)
@@ -247,7 +252,7 @@ def unrelated_work(runs: int, duration: int) -> Figures:
         kept.connect().keep("of_other", "TABLE other")
         kept.execute(SYNC)
         return {
-            name: over_bare(medians({"bare": partial(rate, bare, mode), "kept": partial(rate, kept, mode)}, runs))["kept"]
+            name: compared(partial(rate, mode=mode), bare, kept, runs)["kept"]
             for name, mode in (("reads", "-S"), ("writes", "-N"))
         }
 

@@ -20,8 +20,8 @@ def listed_queries():
             yield f"line_{number}", kind, line
 
 
-def fault_of(db, view, kind, query, recomputes):
-    state, strategy, now = db.execute(f"SELECT state, strategy, recomputes FROM statuses WHERE name = '{view}'")[0]
+def fault_of(db, view, kind, query, status, recomputes):
+    state, strategy, now = status
     if (state, strategy) != ("ready", "recompute" if kind == "recompute" else "incremental"):
         return f"{state}: {db.value('SELECT kept.explain(%s)', view)}"
     if kind != "recompute" and recomputes.setdefault(view, now) != now:
@@ -42,9 +42,10 @@ def test_listed_queries(server, db):
             faults[view] = f"{query}: {error}"
     for step in range(1, STEPS + 1):
         db.sync()
-        db.execute("DROP TABLE IF EXISTS statuses; CREATE TEMP TABLE statuses AS SELECT matview::text AS name, * FROM kept.views")
+        rows = db.execute("SELECT matview::text, state, strategy, recomputes FROM kept.views")
+        statuses = {view: status for view, *status in rows}
         for view, kind, query in listed_queries():
-            if view not in faults and (fault := fault_of(db, view, kind, query, recomputes)):
+            if view not in faults and (fault := fault_of(db, view, kind, query, statuses[view], recomputes)):
                 faults[view] = f"{query}: {fault}"
         db.execute("CALL stir(%s)", step)
     assert not faults, "\n".join(f"{view}: {fault}" for view, fault in faults.items())

@@ -42,6 +42,7 @@ struct Member {
   Timestamp not_before = 0;
   Oid blocked_on = 0;
   int lock_mode = 0;
+  bool sieved = false;  // the last change of its sources did not concern it
   bool urged = false;
   Ticket served = 0;
 

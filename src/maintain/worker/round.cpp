@@ -27,6 +27,7 @@ namespace {
 // How long the other views wait for one that is locked, as by vacuum for a moment.
 constexpr Timestamp kGrace = 200 * kMillisecond;
 constexpr Lsn kDecodedUnderLocks = Lsn{1} << 20U;
+constexpr std::size_t kMostSievedRows = 256;  // beyond it, the rules' own overhead is small
 constexpr std::size_t kSmallestRecomputedChange = 100000;
 
 bool anyUpstream(const Member& member, bool (*test)(const Member&)) {
@@ -78,7 +79,7 @@ void Round::attempt() {
   for (Member* member : roster_.members()) {
     const bool likely = !member->stale && member->turn != Turn::Park && member->turn != Turn::Hold &&
                         (member->buckets & written_).any();
-    if (likely && member->declaration.max_lag == 0) lock(*member);
+    if (likely && !member->sieved && member->declaration.max_lag == 0) lock(*member);
   }
   const pg::Finally release([&] { UnregisterSnapshot(at_.snapshot); });
   for (bool locked_more = true; locked_more && !at_.put_off;) {
@@ -172,6 +173,7 @@ bool Round::isDue(Member& member) {
       anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Apply; });
   if (due_anyway) member.behind_since = at_.now;
   if (member.must_recompute) return true;
+  if (!due_anyway && isSievedOut(member)) return false;
   const feed::Span& span = spanOf(member);
   for (const Oid leaf : member.leaves()) {
     const auto& pieces = span.piecesOf(leaf);
@@ -180,6 +182,18 @@ bool Round::isDue(Member& member) {
                                      pieces.front().transaction->commit_time);
   }
   return member.behind_since != 0;
+}
+
+bool Round::isSievedOut(Member& member) {
+  Program& program = *member.program;
+  FeedChanges changes(spanOf(member), at_.own);
+  const std::size_t rows = changes.rows(program);
+  if (rows == 0) return false;
+  member.sieved = rows <= kMostSievedRows && member.progress.state == State::Ready &&
+                  canAdvance(program, member.progress) && changes.describe(program) &&
+                  !program.mayConcern(changes);
+  member.unsaved = member.unsaved || member.sieved;
+  return member.sieved;
 }
 
 Turn Round::blocked(Member& member) {

@@ -35,6 +35,7 @@ class Round {
   bool decideTurns();
   Turn turnOf(Member& member);
   bool isDue(Member& member);
+  bool isSievedOut(Member& member);
   Turn blocked(Member& member);
   bool lock(Member& member);
   bool needsRecompute(Member& member);
