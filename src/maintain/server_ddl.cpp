@@ -88,7 +88,7 @@ void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, 
   if (isAboutDatabase(statement)) pg::entry([&] { beforeDatabaseStatement(statement); });
   (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
       planned, text, read_only, context, parameters, environment, destination, completion);
-  if (commits_prepared) pg::entry(afterCommitPrepared);
+  if (commits_prepared) pg::entry([] { afterCommitPrepared(); });
 }
 
 }  // namespace
