@@ -1,4 +1,5 @@
 #include "declare/utility.hpp"
+#include "maintain/immediate/hooks.hpp"
 #include "maintain/setup.hpp"
 #include "planner/hooks.hpp"
 
@@ -14,5 +15,6 @@ void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
     kept::maintain::install();
     kept::declare::installDeclarationHooks();
     kept::planner::installHooks();
+    kept::maintain::immediate::installHooks();
   });
 }

@@ -18,7 +18,7 @@ struct Clock {
   Timestamp before = 0;
 };
 
-class Engine final : public delta::Engine {
+class Engine : public delta::Engine {
  public:
   Engine(Program& program, SourceChanges* changes, Clock clock)
       : program_(program), changes_(changes), clock_(clock) {}

@@ -2,9 +2,12 @@
 
 #include "feed/decoder.hpp"
 #include "maintain/after_write.hpp"
+#include "maintain/immediate/limits.hpp"
+#include "maintain/immediate/settle.hpp"
+#include "maintain/immediate/triggers.hpp"
 #include "maintain/update.hpp"
 #include "maintain/worker/shared.hpp"
-#include "partitions/lifecycle.hpp"
+#include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -24,6 +27,18 @@ feed::VersionPtr versionOfFill() {
   return version;
 }
 
+// An immediate view's triggers are in place, and writers that did not fire them are gone, before the
+// snapshot.
+std::unique_ptr<Program> programToFill(Oid view, const catalog::Declaration& declaration,
+                                       const Progress& progress) {
+  for (;;) {
+    std::unique_ptr<Program> program = Program::load(view, declaration);
+    if (declaration.maintain != catalog::Maintain::Immediate) return program;
+    immediate::checkSources(*program, pg::relationName(view));
+    if (!immediate::attach(view, progress)) return program;
+  }
+}
+
 bool markPopulated(Oid view) {
   const pg::OpenRelation relation(view, NoLock);
   const bool was = relation->rd_rel->relispopulated;
@@ -34,17 +49,18 @@ bool markPopulated(Oid view) {
 }  // namespace
 
 void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind) {
-  const std::unique_ptr<Program> program = Program::load(view, declaration);
+  const std::unique_ptr<Program> program = programToFill(view, declaration, progress);
+  const bool by_triggers = declaration.maintain == catalog::Maintain::Immediate;
   if (declaration.maintain == catalog::Maintain::Async) registerFill(program->leaves());
   const Rows rows = markPopulated(view) ? Rows::Present : Rows::Absent;
 
   // A snapshot from before the locks may find a rewritten table empty, so no worker goes on from one.
-  const bool old_snapshot = kind == Refresh::Creation && IsolationUsesXactSnapshot();
+  const bool old_snapshot = kind == Refresh::Creation && IsolationUsesXactSnapshot() && !by_triggers;
   pg::call(CommandCounterIncrement);
   const pg::UseSnapshot snapshot(pg::call(old_snapshot ? GetTransactionSnapshot : GetLatestSnapshot));
   pg::seeOwnWrites();
-  progress.version = old_snapshot ? nullptr : versionOfFill();
-  progress.lsn = feed::insertPosition();
+  progress.version = old_snapshot || by_triggers ? nullptr : versionOfFill();
+  progress.lsn = by_triggers ? 0 : feed::insertPosition();
   progress.error = {};
   progress.last_refreshed = GetCurrentTimestamp();
 
@@ -52,11 +68,15 @@ void fill(Oid view, const catalog::Declaration& declaration, Progress& progress,
   const store::Audience audience =
       kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
   if (audience == store::Audience::Nobody) progress.hidden_write = feed::currentXid();
-  const pg::AsRole owner(program->owner, declaration.settings);
-  partitions::FullRefresh targets(view, declaration);
-  const Update update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
-  if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
-  targets.finish(progress.version);
+  Update update;
+  {
+    const pg::AsRole owner(program->owner, declaration.settings);
+    partitions::FullRefresh targets(view, declaration);
+    update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
+    if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
+    targets.finish(progress.version);
+  }
+  if (by_triggers) immediate::passOn(view, update.change.get());
 }
 
 }  // namespace kept::maintain

@@ -4,12 +4,17 @@
 #include "catalog/ledger.hpp"
 #include "maintain/commit.hpp"
 #include "maintain/fill.hpp"
+#include "maintain/immediate/captured.hpp"
+#include "maintain/immediate/limits.hpp"
+#include "maintain/immediate/review.hpp"
+#include "maintain/immediate/settle.hpp"
 #include "maintain/program.hpp"
 #include "maintain/refusals.hpp"
 #include "maintain/setup.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
+#include "pg/write_hook.hpp"
 #include "store/state_relation.hpp"
 
 #include "pg/postgres.hpp"
@@ -104,25 +109,17 @@ void handOver(Oid view, Progress& progress) {
   pokeWorkerAtCommit();
 }
 
-}  // namespace
-
-void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
-                   Oid owner, bool announce) {
-  if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
-    const pg::AsRole as_owner(owner, declaration.settings);
-    const Program program(InvalidOid, query, declaration, view_name);
-    checkUpstream(program, view_name);
-    if (declaration.maintain == Maintain::Async) checkOldRows(program);
-    requireSetUp(declaration.maintain);
-    if (announce) describe(program, view_name);
-  }
-  requireSetUp(declaration.maintain);
+void endImmediate(Oid view, const Progress& progress) {
+  if (!immediate::wasMaintained(progress)) return;
+  immediate::refuseIfBuiltOn(view);
+  immediate::reviewLater(view);
 }
 
-std::uint64_t refresh(Oid view, Refresh kind) {
+std::uint64_t fillAndHandOver(Oid view, Refresh kind) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = readProgress(view).value_or(Progress{});
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
+  if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
   fill(view, declaration, progress, kind);
   progress.recomputes += had_rows ? 1 : 0;
   if (declaration.maintain != Maintain::Async) progress.state = State::Ready;
@@ -139,8 +136,38 @@ std::uint64_t refresh(Oid view, Refresh kind) {
   return progress.rows;
 }
 
+}  // namespace
+
+void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
+                   Oid owner, bool announce) {
+  if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
+    const pg::AsRole as_owner(owner, declaration.settings);
+    const Program program(InvalidOid, query, declaration, view_name);
+    checkUpstream(program, view_name);
+    if (declaration.maintain == Maintain::Async) checkOldRows(program);
+    if (declaration.maintain == Maintain::Immediate) immediate::checkSources(program, view_name);
+    requireSetUp(declaration.maintain);
+    if (announce) describe(program, view_name);
+  }
+  requireSetUp(declaration.maintain);
+}
+
+// In the midst of a write, the fill sees rows whose triggers are yet to fire.
+std::uint64_t refresh(Oid view, Refresh kind) {
+  const bool amid_write = pg::isWriting() || immediate::anyCaptured();
+  std::uint64_t rows = 0;
+  {
+    const pg::Writing writing;
+    rows = fillAndHandOver(view, kind);
+  }
+  if (amid_write) immediate::recomputeLater(view);
+  immediate::settle();
+  return rows;
+}
+
 void markUnpopulated(Oid view) {
   Progress progress = readProgress(view).value_or(Progress{});
+  if (immediate::wasMaintained(progress)) immediate::reviewLater(view);
   progress.state = State::Unpopulated;
   progress.error = {};
   progress.version = nullptr;
@@ -156,6 +183,7 @@ void declarationChanged(Oid view) {
 }
 
 void release(Oid view) {
+  endImmediate(view, readProgress(view).value_or(Progress{}));
   store::dropStates(view);
   store::dropNeedlessLocator(view, nullptr);
   dependOnExtension(view, false);
@@ -163,6 +191,7 @@ void release(Oid view) {
 }
 
 void forget(Oid view) {
+  immediate::reviewLater(view);
   eraseProgress(view);
   partitions::forgetView(view);
   pokeWorkerAtCommit();

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "catalog/rights.hpp"
+#include "maintain/immediate/locking.hpp"
 #include "maintain/index_advice.hpp"
 #include "maintain/progress.hpp"
 #include "pg/handles.hpp"
@@ -160,6 +161,8 @@ std::string explainView(Oid view) {
   Explainer explainer(*program);
   std::vector<std::string>& lines = explainer.lines;
   lines.push_back(headline(*program, readProgress(view).value_or(Progress{})));
+  if (program->declaration.maintain == catalog::Maintain::Immediate)
+    lines.push_back(immediate::describeLocking(*program));
   if (program->circuit() != nullptr) explainer.addOperator(*program->circuit()->root(), 0);
   for (const std::string& statement : missingIndexes(*program))
     lines.push_back("This index would help: " + statement);

@@ -3,6 +3,7 @@
 
 #include "catalog/bindings.hpp"
 #include "catalog/extension_version.hpp"
+#include "maintain/immediate/row_count.hpp"
 #include "maintain/status.hpp"
 #include "pg/result_set.hpp"
 
@@ -19,6 +20,11 @@ Datum intervalOf(std::int64_t microseconds) {
   return IntervalPGetDatum(interval);
 }
 
+Value rowsOf(const Status& status, bool by_triggers) {
+  const auto rows = by_triggers ? immediate::countRows(status.view) : status.progress.rows;
+  return rows ? Value(Int64GetDatum(*rows)) : std::nullopt;
+}
+
 void addViewRow(const pg::ResultSet& result, const Status& status) {
   const Progress& progress = status.progress;
   const catalog::Maintain maintain = status.declaration.maintain;
@@ -26,7 +32,10 @@ void addViewRow(const pg::ResultSet& result, const Status& status) {
   const auto if_populated = [&](Datum value) { return populated ? Value(value) : std::nullopt; };
   const bool behind = status.behind_since != 0;
   const Lsn present = presentPosition();
-  const Lsn version = maintain == catalog::Maintain::Immediate ? present : status.version;
+  const bool by_triggers = maintain == catalog::Maintain::Immediate;
+  const Lsn version = by_triggers ? present : status.version;
+  const Timestamp refreshed =
+      by_triggers && !status.failure ? GetCurrentTimestamp() : progress.last_refreshed;
   const Oid replaced = catalog::boundRelation(status.declaration.replaces);
   result.add(
       {ObjectIdGetDatum(status.view),
@@ -37,7 +46,7 @@ void addViewRow(const pg::ResultSet& result, const Status& status) {
        if_populated(
            intervalOf(behind ? std::max<Timestamp>(GetCurrentTimestamp() - status.behind_since, 1) : 0)),
        if_populated(UInt64GetDatum(behind && present > version ? present - version : 0)),
-       Int64GetDatum(progress.rows), if_populated(TimestampTzGetDatum(progress.last_refreshed)),
+       rowsOf(status, by_triggers), if_populated(TimestampTzGetDatum(refreshed)),
        Int64GetDatum(progress.batches), Int64GetDatum(progress.recomputes),
        pg::textOrNull(status.failure ? reportFor(*status.failure, status.view).message : ""),
        pg::textOrNull(status.worker.value_or("")),

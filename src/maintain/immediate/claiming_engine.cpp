@@ -1,0 +1,79 @@
+#include "maintain/immediate/claiming_engine.hpp"
+
+#include "maintain/immediate/claims.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain::immediate {
+namespace {
+
+using delta::Change;
+using delta::Row;
+using delta::Weight;
+
+class ClaimingState final : public delta::State {
+ public:
+  ClaimingState(delta::State& state, const Keeper::BoundState& bound) : state_(state), bound_(bound) {}
+
+  void apply(Change& change) override { claimed().apply(change); }
+  void eraseGroups(Change& keys, delta::Sink erased) override { claimed().eraseGroups(keys, erased); }
+  void replace(delta::Producer rows, Change* difference) override { claimed().replace(rows, difference); }
+  void clear() override { claimed().clear(); }
+
+  void readGroups(Change& keys, delta::Sink sink) override {
+    const auto all = [&](delta::Sink take) { keys.forEach(take); };
+    claimOnce(all, bound_.layout.keys.format().allColumns(), Trace::Needed);
+    state_.readGroups(keys, sink);
+  }
+
+  void accumulate(delta::Producer rows, Change* output, Change* stale) override {
+    claimOnce(rows, bound_.layout.input_key_positions, Trace::Follows);
+    state_.accumulate(rows, output, stale);
+  }
+
+ private:
+  delta::State& claimed() {
+    if (!claimed_) throw std::logic_error("a rule writes a state before it names its groups");
+    return state_;
+  }
+
+  void claimOnce(delta::Producer rows, const std::vector<std::size_t>& key_positions, Trace trace) {
+    if (std::exchange(claimed_, true)) return;
+    GroupSet groups;
+    store::RowBuffer key(key_positions.size());
+    rows([&](Row row, Weight /*weight*/) {
+      key.pick(row, key_positions);
+      groups.add(bound_.layout.keys.hash(key.row()));
+    });
+    claim(bound_.relation, bound_.hash_index, groups, trace);
+    pg::guard([] {
+      PopActiveSnapshot();
+      PushCopiedSnapshot(GetLatestSnapshot());
+    });
+  }
+
+  delta::State& state_;
+  const Keeper::BoundState& bound_;
+  bool claimed_ = false;
+};
+
+}  // namespace
+
+delta::State& ClaimingEngine::state(int number) {
+  auto& state = claiming_[number];
+  if (!state) state = std::make_unique<ClaimingState>(Engine::state(number), keeper_.states.at(number));
+  return *state;
+}
+
+// The claims are lodged in the first state, under hashes that none of its groups has.
+void claimRows(const Keeper& keeper, Change& change) {
+  const store::RowFormat& format = *keeper.program->format();
+  GroupSet rows;
+  change.forEach([&](Row row, Weight /*weight*/) {
+    rows.add(
+        static_cast<std::int64_t>(store::combineHashes(keeper.view, format.hash(row, format.allColumns()))));
+  });
+  claim(keeper.states.front().relation, keeper.states.front().hash_index, rows, Trace::Needed);
+}
+
+}  // namespace kept::maintain::immediate

@@ -1,0 +1,84 @@
+#include "maintain/immediate/hooks.hpp"
+
+#include "maintain/immediate/captured.hpp"
+#include "maintain/immediate/claims.hpp"
+#include "maintain/immediate/review.hpp"
+#include "maintain/immediate/settle.hpp"
+#include "pg/write_hook.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/trigger.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::maintain::immediate {
+namespace {
+
+ProcessUtility_hook_type next_statement_hook = nullptr;
+
+bool writesRowsItself(const Node* statement) {
+  return IsA(statement, TruncateStmt) || (IsA(statement, CopyStmt) && pg::as<CopyStmt>(statement)->is_from);
+}
+
+void runStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
+                  ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                  QueryCompletion* completion) {
+  const Node* statement = planned->utilityStmt;
+  const bool complete = context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
+  const std::size_t first_note = noteCount();
+  auto run = [&] {
+    (next_statement_hook != nullptr ? next_statement_hook : standard_ProcessUtility)(
+        planned, text, read_only, context, parameters, environment, destination, completion);
+  };
+  if (writesRowsItself(statement)) {
+    pg::whileWriting([](void* body) { (*static_cast<decltype(run)*>(body))(); }, &run);
+  } else {
+    run();
+  }
+  if (!complete) return;
+  pg::entry([&] {
+    noteStatement(statement);
+    reviewSince(first_note);
+    settle();
+  });
+}
+
+// Replication and deferred triggers write outside any statement. A sink can queue more such triggers.
+void settleBeforeCommit() {
+  reviewSince(0);
+  while (anyCaptured() && !pg::isWriting()) {
+    settle();
+    pg::call(AfterTriggerFireDeferred);
+  }
+}
+
+void onTransaction(XactEvent event, void* /*unused*/) {
+  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) {
+    if (anyCaptured() || noteCount() > 0) pg::entry(settleBeforeCommit);
+  } else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE) {
+    if (anyCaptured()) dropCaptured(0);
+    forgetClaims();
+    forgetNotes();
+  }
+}
+
+void onSubtransaction(SubXactEvent event, SubTransactionId /*own*/, SubTransactionId /*parent*/,
+                      void* /*unused*/) {
+  if (!anyCaptured()) return;
+  if (event == SUBXACT_EVENT_PRE_COMMIT_SUB) pg::entry(passCapturedToParent);
+  if (event == SUBXACT_EVENT_ABORT_SUB) dropCaptured(GetCurrentTransactionNestLevel());
+}
+
+}  // namespace
+
+void installHooks() {
+  pg::onWritingStatementEnd(settle);
+  next_statement_hook = std::exchange(ProcessUtility_hook, runStatement);
+  installReviewHook();
+  RegisterXactCallback(onTransaction, nullptr);
+  RegisterSubXactCallback(onSubtransaction, nullptr);
+}
+
+}  // namespace kept::maintain::immediate

@@ -1,0 +1,199 @@
+#include "maintain/immediate/keeper.hpp"
+
+#include "catalog/extension_version.hpp"
+#include "catalog/key_trust.hpp"
+#include "maintain/immediate/limits.hpp"
+#include "pg/names.hpp"
+#include "store/state_relation.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain::immediate {
+namespace {
+
+std::unordered_map<Oid, KeeperPtr> keepers;
+std::vector<Oid>* invalidated_while_loading = nullptr;
+
+bool restsOn(const Keeper& keeper, Oid relation) {
+  if (!OidIsValid(relation) || relation == keeper.view || !keeper.program) return true;
+  const Program& program = *keeper.program;
+  return std::ranges::binary_search(program.relations(), relation) ||
+         std::ranges::count(program.states(), relation) > 0 ||
+         program.signature().relations.contains(relation);
+}
+
+void onRelationChange(Datum /*unused*/, Oid relation) noexcept {
+  if (invalidated_while_loading != nullptr) invalidated_while_loading->push_back(relation);
+  for (const auto& [view, keeper] : keepers) keeper->stale = keeper->stale || restsOn(*keeper, relation);
+}
+
+void watchCatalog() {
+  static bool watching = false;
+  if (std::exchange(watching, true)) return;
+  pg::call(CacheRegisterRelcacheCallback, onRelationChange, Datum{0});
+  const auto on_change = [](Datum, int, std::uint32_t) noexcept { onRelationChange(0, InvalidOid); };
+  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
+    pg::call(CacheRegisterSyscacheCallback, cache, +on_change, Datum{0});
+}
+
+class Loading {
+ public:
+  Loading() : outer_(std::exchange(invalidated_while_loading, &invalidated)) {}
+  ~Loading() {
+    invalidated_while_loading = outer_;
+    if (outer_ != nullptr) outer_->insert(outer_->end(), invalidated.begin(), invalidated.end());
+  }
+  Loading(const Loading&) = delete;
+  Loading& operator=(const Loading&) = delete;
+
+  std::vector<Oid> invalidated;
+
+ private:
+  std::vector<Oid>* outer_;
+};
+
+int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
+  pg::checkStackDepth();
+  int height = 0;
+  for (const Oid leaf : leaves) {
+    if (pg::call(get_rel_relkind, leaf) != RELKIND_MATVIEW) continue;
+    if (!known.contains(leaf)) known[leaf] = heightOf(readProgress(leaf).value_or(Progress{}).leaves, known);
+    height = std::max(height, known[leaf] + 1);
+  }
+  return height;
+}
+
+void compile(Keeper& keeper, const catalog::Declaration& declaration) {
+  std::unique_ptr<Program> program = Program::load(keeper.view, declaration);
+  checkSources(*program, pg::relationName(keeper.view));
+  for (const Oid leaf : program->leaves()) {
+    if (pg::CachedRow(RELOID, leaf).form<FormData_pg_class>()->relispopulated) continue;
+    pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+               "materialized view " + pg::quotedRelationName(leaf) + " has not been populated", "",
+               "Use the REFRESH MATERIALIZED VIEW command."});
+  }
+  const pg::AsRole owner(program->owner, declaration.settings);
+  keeper.locking = lockingOf(*program);
+  keeper.program = std::move(program);
+}
+
+void listAttributes(Keeper& keeper) {
+  const auto add = [&](Oid relation, const std::vector<int>& numbers) {
+    std::vector<int>& known = keeper.attributes[relation];
+    known.insert(known.end(), numbers.begin(), numbers.end());
+    std::ranges::sort(known);
+    known.erase(std::unique(known.begin(), known.end()), known.end());
+  };
+  for (const Source& source : keeper.program->sources()) {
+    add(source.relation, source.attributes);
+    for (const Leaf& leaf : source.leaves) add(leaf.relation, leaf.numbersOf(source.attributes));
+  }
+}
+
+// Takes no lock on a state, which a recompute that this session is about to wait for may drop.
+void compareWithLedger(Keeper& keeper) {
+  const Progress progress = readProgress(keeper.view).value_or(Progress{});
+  keeper.failed = progress.state == State::Error;
+  std::map<Oid, int> heights;
+  keeper.height = heightOf(keeper.program ? keeper.program->leaves() : progress.leaves, heights);
+  if (!keeper.program) {
+    keeper.outdated = !keeper.failed || progress.error.message != keeper.failure->message;
+    return;
+  }
+  const delta::Circuit* circuit = keeper.program->circuit();
+  keeper.outdated =
+      progress.state != State::Ready || progress.signature != keeper.program->signature().hash ||
+      store::statesOf(keeper.view).size() != (circuit != nullptr ? circuit->states().size() : 0);
+  keeper.stateless = circuit == nullptr || progress.stateless;
+}
+
+// It gives back the locks that compiling takes. A writer that held them while it waited for the view
+// would deadlock with an ALTER that goes on to lock out readers.
+std::optional<pg::Error> compileUnlocked(Keeper& keeper) {
+  bool done = false;
+  const auto error = pg::trySubtransaction([&] {
+    pg::call(LockRelationOid, keeper.view, AccessShareLock);
+    compile(keeper, catalog::requireDeclaration(keeper.view));
+    done = true;
+    throw std::runtime_error("a rollback that releases locks");
+  });
+  if (!done && error->transient()) throw pg::Error(*error);
+  return done ? std::nullopt : error;
+}
+
+KeeperPtr load(Oid view) {
+  watchCatalog();
+  std::erase_if(keepers, [](const auto& entry) { return entry.second->stale; });
+  const Loading loading;
+  if (!isMaintained(view)) return nullptr;
+  catalog::requireMatchingVersion();
+  auto keeper = std::make_shared<Keeper>(view);
+  const pg::Arena scratch("pg_kept loading");
+  const pg::InContext in_scratch(scratch);
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  const auto failure = compileUnlocked(*keeper);
+  if (!isMaintained(view)) return nullptr;
+  if (failure) keeper->failure = failure->report();
+  if (!failure) listAttributes(*keeper);
+  compareWithLedger(*keeper);
+  keeper->dependents = dependentsOf(view);
+  keeper->stale =
+      std::ranges::any_of(loading.invalidated, [&](Oid relation) { return restsOn(*keeper, relation); });
+  return keepers[view] = keeper;
+}
+
+LOCKMODE lockFor(const Keeper& keeper, Purpose purpose) {
+  const bool recomputes = keeper.program && (keeper.stateless || purpose == Purpose::Recompute);
+  return keeper.outdated || (recomputes && !keeper.locking.whole()) ? ExclusiveLock : RowExclusiveLock;
+}
+
+}  // namespace
+
+const std::shared_ptr<const store::RowFormat>& Keeper::formatOf(Oid leaf) {
+  auto& format = formats[leaf];
+  if (format) return format;
+  store::ColumnTypes types;
+  for (const int number : attributes.at(leaf))
+    types.push_back({pg::call(get_atttype, leaf, static_cast<AttrNumber>(number))});
+  return format = std::make_shared<const store::RowFormat>(std::move(types));
+}
+
+void Keeper::lockSources() const {
+  for (const Oid relation : program->relations()) pg::call(LockRelationOid, relation, AccessShareLock);
+}
+
+// Sources are locked before the view, as TRUNCATE and DDL on one of them do it.
+KeeperPtr enter(Oid view, Purpose purpose) {
+  for (LOCKMODE held = NoLock;;) {
+    const auto known = keepers.find(view);
+    KeeperPtr keeper = known != keepers.end() && !known->second->stale ? known->second : load(view);
+    if (!keeper) return nullptr;
+    if (keeper->program && (!keeper->locking.only_totals || purpose == Purpose::Recompute))
+      keeper->lockSources();
+    const LOCKMODE mode = lockFor(*keeper, purpose);
+    if (mode <= held && !keeper->program) return keeper;  // any invalidation at all makes this one stale
+    pg::call(LockRelationOid, view, held = mode);
+    if (!keeper->stale) return keeper;
+  }
+}
+
+void bindStates(Keeper& keeper) {
+  Program& program = *keeper.program;
+  const std::vector<const algebra::Plan*>& operators = program.circuit()->states();
+  if (keeper.states.size() != operators.size()) {
+    if (!program.bindStates()) {
+      pg::raise({ERRCODE_DATA_CORRUPTED, "a state of materialized view " + program.name + " is damaged", "",
+                 "Run REFRESH MATERIALIZED VIEW " + program.name + ';'});
+    }
+    const pg::InContext in_keeper(keeper.memory);
+    keeper.states.clear();
+    for (std::size_t number = 0; number < operators.size(); ++number) {
+      const Oid state = program.states()[number];
+      keeper.states.push_back(
+          {state, store::hashIndexOf(state), {*operators[number], program.expressions()}});
+    }
+  }
+  for (const Oid state : program.states()) pg::call(LockRelationOid, state, RowExclusiveLock);
+}
+
+}  // namespace kept::maintain::immediate

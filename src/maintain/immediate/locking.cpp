@@ -1,0 +1,66 @@
+#include "maintain/immediate/locking.hpp"
+
+#include "query/analysis.hpp"
+#include "query/translate.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "optimizer/clauses.h"
+}
+
+namespace kept::maintain::immediate {
+namespace {
+
+using algebra::Plan;
+
+bool isAccumulated(const Plan& node) {
+  return node.as<algebra::Aggregate>() != nullptr && node.as<algebra::Aggregate>()->accumulated;
+}
+
+// A leakproof function raises no error that depends on its arguments.
+bool mayRaise(const Plan* node) {
+  bool found = false;
+  if (isAccumulated(*node)) return false;
+  algebra::withExpressions(*node, [&](algebra::Expr expr) {
+    found = found || pg::call(contain_leaked_vars, query::nodeOf(expr));
+    return expr;
+  });
+  return found;
+}
+
+}  // namespace
+
+Locking lockingOf(Program& program) {
+  if (program.circuit() == nullptr || !program.recomputedParts().empty())
+    return {.whole_because = "a part of the query is recomputed", .may_misfire = true};
+  const std::vector<const Plan*> nodes = algebra::nodesOf(program.circuit()->root());
+  const std::vector<const Plan*>& states = program.circuit()->states();
+  const bool raises = std::ranges::any_of(nodes, mayRaise);
+  if (std::ranges::any_of(nodes, [](const Plan* node) { return node->as<algebra::Join>() != nullptr; }))
+    return {.whole_because = "a change is joined with rows that others may be writing",
+            .may_misfire = raises};
+
+  const bool keyed = !query::analyze(query::storedQuery(program.view)).keys.empty();
+  if (!keyed && states.empty()) return {.whole_because = "the view has no key, so its rows may repeat"};
+  const bool only_totals = states.empty() || (states.size() == 1 && isAccumulated(*states.front()));
+  return {.claims_rows = !keyed, .only_totals = only_totals, .may_misfire = raises && !only_totals};
+}
+
+std::string describeLocking(Program& program) {
+  const Locking locking = lockingOf(program);
+  if (locking.whole())
+    return "Writers lock the whole view until they commit, as " + locking.whole_because + '.';
+  if (program.circuit()->states().empty()) return "Writers take no lock beyond those on their own rows.";
+  return std::string("Writers lock only the groups that they change") +
+         (locking.claims_rows ? ", and the view's rows that equal theirs." : ".");
+}
+
+void lockWhole(Oid view) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, view, 0);
+  if (pg::call(LockAcquire, &tag, ExclusiveLock, false, false) == LOCKACQUIRE_OK)
+    pg::call(AcceptInvalidationMessages);
+}
+
+}  // namespace kept::maintain::immediate

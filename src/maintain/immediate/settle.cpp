@@ -1,0 +1,192 @@
+#include "maintain/immediate/settle.hpp"
+
+#include "catalog/key_trust.hpp"
+#include "maintain/after_write.hpp"
+#include "maintain/fill.hpp"
+#include "maintain/immediate/captured.hpp"
+#include "maintain/immediate/claiming_engine.hpp"
+#include "maintain/immediate/claims.hpp"
+#include "maintain/immediate/limits.hpp"
+#include "pg/names.hpp"
+#include "pg/write_hook.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain::immediate {
+namespace {
+
+constexpr int kMostVisits = 100;  // of one view after one statement
+
+using ChangePtr = std::shared_ptr<store::RowBag>;
+
+void passTo(const std::vector<Oid>& dependents, Oid view, store::RowBag* change) {
+  for (const Oid dependent : dependents) {
+    const KeeperPtr keeper = enter(dependent);
+    if (!keeper) continue;
+    if (keeper->outdated || keeper->failed) {
+      recomputeLater(dependent);
+    } else if (change != nullptr && keeper->attributes.contains(view)) {
+      Captured* captured = capturedFor(dependent);
+      change->forEach([&](delta::Row row, delta::Weight weight) { captured->add(view, row, weight); });
+    }
+  }
+}
+
+// This transaction's reads would show a mixture of its snapshot and of rows from after it.
+void requireSeen(Oid view, const Progress& latest) {
+  if (!IsolationUsesXactSnapshot()) return;
+  const auto seen = readProgress(view, pg::call(GetTransactionSnapshot));
+  if (seen.value_or(Progress{}).saved_by != latest.saved_by) raiseConflict();
+}
+
+void putInError(const Keeper& keeper, Progress& progress, const pg::Report& error) {
+  if (keeper.failed && progress.error.message == error.message) return;
+  progress.state = State::Error;
+  progress.error = error;
+  announceProgress(keeper.view, progress);
+  if (keeper.failed) return;
+  pg::warn({ERRCODE_WARNING,
+            "materialized view " + pg::quotedRelationName(keeper.view) + " can no longer be kept current",
+            "Reading it fails until the cause is corrected.", "See kept.views."});
+}
+
+// A view that is in error has missed changes, so an error of its query need not be this writer's.
+void rebuild(const Keeper& keeper) {
+  Progress progress = readProgress(keeper.view).value_or(Progress{});
+  if (keeper.failure) return putInError(keeper, progress, *keeper.failure);
+  requireSeen(keeper.view, progress);
+  if (IsolationUsesXactSnapshot()) requireUnchangedRows(keeper.view);
+  Progress rebuilt = progress;
+  const auto refill = [&] { fill(keeper.view, keeper.program->declaration, rebuilt, Refresh::Existing); };
+  if (!keeper.failed) {
+    refill();
+  } else if (const auto error = pg::trySubtransaction(refill)) {
+    if (error->transient()) throw pg::Error(*error);
+    return putInError(keeper, progress, error->report());
+  }
+  rebuilt.state = State::Ready;
+  ++rebuilt.recomputes;
+  const bool news = keeper.outdated || rebuilt.stateless != progress.stateless;
+  (news ? announceProgress : saveProgress)(keeper.view, rebuilt);
+}
+
+struct Outcome {
+  ChangePtr change{};
+  bool recomputed = false;  // a part
+};
+
+Outcome applyRules(Keeper& keeper, Captured& captured) {
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  const auto advance = [&](Engine&& engine) {
+    const delta::ChangePtr change = keeper.program->circuit()->advance(engine);
+    return Outcome{std::static_pointer_cast<store::RowBag>(change), engine.recomputed()};
+  };
+  return keeper.locking.whole() ? advance(Engine(*keeper.program, &captured, {}))
+                                : advance(ClaimingEngine(keeper, &captured));
+}
+
+// A rule can pair rows that never coexisted, so only the query's own error is the writer's.
+std::optional<Outcome> tryRules(Keeper& keeper, Captured& captured) {
+  if (!keeper.locking.may_misfire) return applyRules(keeper, captured);
+  Outcome outcome{std::make_shared<store::RowBag>(keeper.program->format())};
+  const auto error = pg::trySubtransaction([&] {
+    const Outcome inner = applyRules(keeper, captured);
+    if (inner.change) inner.change->forEach(*outcome.change);  // its files end with the subtransaction
+    outcome.recomputed = inner.recomputed;
+  });
+  if (error && error->transient()) throw pg::Error(*error);
+  if (outcome.change->size() == 0) outcome.change = nullptr;
+  return error ? std::nullopt : std::optional(outcome);
+}
+
+void writeRows(Keeper& keeper, store::RowBag& change) {
+  Program& program = *keeper.program;
+  if (keeper.locking.claims_rows) claimRows(keeper, change);
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  const store::Locator& locator = program.locator();
+  store::ViewRows(keeper.view, program.format(), store::Audience::Dependents).apply(change, locator);
+  afterWrite({keeper.view, program.declaration, &change});
+}
+
+// Writers that take turns sign the ledger, which is how REPEATABLE READ learns of them.
+// Answers whether the rules could be applied.
+bool advanceBy(Keeper& keeper, Captured& captured) {
+  Program& program = *keeper.program;
+  const bool whole = keeper.locking.whole();
+  Progress progress;
+  if (whole || IsolationUsesXactSnapshot()) progress = readProgress(keeper.view).value_or(Progress{});
+  requireSeen(keeper.view, progress);
+  std::optional<Outcome> outcome;
+  {
+    const pg::AsRole owner(program.owner, program.declaration.settings);
+    bindStates(keeper);
+    if (!keeper.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
+    outcome = tryRules(keeper, captured);
+    if (!outcome) return false;
+    if (outcome->change) writeRows(keeper, *outcome->change);
+  }
+  if (whole && (outcome->recomputed || progress.saved_by != feed::currentXid())) {
+    progress.recomputes += outcome->recomputed ? 1 : 0;
+    saveProgress(keeper.view, progress);
+  }
+  if (outcome->change) passTo(keeper.dependents, keeper.view, outcome->change.get());
+  return true;
+}
+
+// DDL has usually done this. It passes over a view that it cannot lock.
+void reviewKeys(Keeper& keeper) {
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  catalog::distrustUnconfirmedKeys(keeper.view);
+  keeper.keys_reviewed = true;
+}
+
+// Each wait may bring news of the view, and then it is loaded again.
+KeeperPtr lockToWrite(Captured& captured, Purpose purpose) {
+  for (bool again = false;; again = true) {
+    KeeperPtr keeper = enter(captured.keeper->view, purpose);
+    if (!keeper || !keeper->program) return keeper;
+    if (!keeper->keys_reviewed) reviewKeys(*keeper);
+    if (keeper->locking.whole()) lockWhole(keeper->view);
+    if (keeper->locking.only_totals && captured.removes()) keeper->lockSources();
+    if (!keeper->stale || again) return keeper;
+  }
+}
+
+void maintainView(Captured& captured) {
+  if (captured.serves(*captured.keeper)) {
+    if (captured.rows() == 0 && captured.keeper->program->recomputedParts().empty()) return;
+    const KeeperPtr keeper = lockToWrite(captured, Purpose::Change);
+    if (!keeper || (captured.serves(*keeper) && advanceBy(*keeper, captured))) return;
+  }
+  if (const KeeperPtr keeper = lockToWrite(captured, Purpose::Recompute)) rebuild(*keeper);
+}
+
+}  // namespace
+
+void settle() {
+  if (!anyCaptured() || pg::isWriting()) return;
+  const pg::Writing writing;
+  pg::Arena scratch("pg_kept statement");
+  const pg::InContext in_scratch(scratch);
+  boost::container::small_vector<Oid, 8> visited;
+  while (const std::unique_ptr<Captured> captured = takeCaptured()) {
+    const Oid view = visited.emplace_back(captured->keeper->view);
+    if (std::ranges::count(visited, view) > kMostVisits) {
+      pg::raise({ERRCODE_INVALID_RECURSION,
+                 "keeping materialized view " + pg::quotedRelationName(view) + " changes its own sources",
+                 "A sink of the view, or a trigger on a sink's table, writes to a table that the view reads.",
+                 "Remove that trigger or sink."});
+    }
+    pg::call(CommandCounterIncrement);
+    maintainView(*captured);
+  }
+}
+
+void passOn(Oid view, store::RowBag* change) { passTo(dependentsOf(view), view, change); }
+
+void recomputeLater(Oid view) {
+  if (enter(view, Purpose::Recompute)) capturedFor(view)->giveUp();
+}
+
+}  // namespace kept::maintain::immediate

@@ -1,0 +1,21 @@
+// Brings the immediate views up to date with what has been captured.
+//
+// The rules need the sources to be exactly "the view's version plus the change". While a statement is
+// writing, they are not: it has rows whose triggers are yet to fire, and a cascade, a writing CTE or
+// another trigger may be halfway through a second table. So all waits for the outermost one to end.
+#pragma once
+
+#include "store/row_bag.hpp"
+
+namespace kept::maintain::immediate {
+
+// Does nothing while a statement is writing.
+void settle();
+
+// After a fill of an immediate view, for those that are built on it. Null stands for no known change.
+void passOn(Oid view, store::RowBag* change);
+
+// Has the next `settle` recompute the view.
+void recomputeLater(Oid view);
+
+}  // namespace kept::maintain::immediate

@@ -1,0 +1,62 @@
+#include "pg/write_hook.hpp"
+
+#include <utility>
+
+#include "pg/postgres.hpp"
+
+namespace kept::pg {
+namespace {
+
+ExecutorRun_hook_type next_run = nullptr;
+ExecutorFinish_hook_type next_finish = nullptr;
+void (*writing_ended)() = nullptr;
+int open_writes = 0;
+
+bool writesRows(const QueryDesc* query) {
+  return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+}
+
+template <class Body>
+void runCounted(const QueryDesc* query, Body body) {
+  if (!writesRows(query)) return body();
+  whileWriting([](void* stored) { (*static_cast<Body*>(stored))(); }, &body);
+}
+
+// What follows the query differs between versions.
+template <class... Rest>
+void runExecutor(QueryDesc* query, Rest... rest) {
+  runCounted(query, [&] { (next_run != nullptr ? next_run : standard_ExecutorRun)(query, rest...); });
+}
+
+void finishExecutor(QueryDesc* query) {
+  runCounted(query, [&] { (next_finish != nullptr ? next_finish : standard_ExecutorFinish)(query); });
+  if (writesRows(query)) entry(writing_ended);
+}
+
+}  // namespace
+
+void onWritingStatementEnd(void (*ended)()) {
+  writing_ended = ended;
+  next_run = ExecutorRun_hook;
+  ExecutorRun_hook = runExecutor;
+  next_finish = std::exchange(ExecutorFinish_hook, finishExecutor);
+}
+
+bool isWriting() {
+  return open_writes > 0 || DatumGetInt32(call(DirectFunctionCall1Coll, pg_trigger_depth, InvalidOid, 0)) > 0;
+}
+
+void whileWriting(void (*body)(void*), void* argument) {
+  ++open_writes;
+  PG_TRY();
+  { body(argument); }
+  PG_FINALLY();
+  { --open_writes; }
+  PG_END_TRY();
+}
+
+Writing::Writing() { ++open_writes; }
+
+Writing::~Writing() { --open_writes; }
+
+}  // namespace kept::pg
