@@ -1,15 +1,22 @@
 #include "maintain/after_write.hpp"
 
 #include "partitions/statistics.hpp"
+#include "partitions/unstored.hpp"
 #include "sinks/sinks.hpp"
+#include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::maintain {
 
 bool afterWrite(const ViewWrite& write) {
-  write.change != nullptr ? partitions::updateStatistics(write.view, *write.change)
-                          : partitions::rebuildStatistics(write.view);
+  if (partitions::hasUnstoredStatistics(write.declaration)) {
+    store::takeWrittenPages(write.view);
+  } else if (write.change != nullptr) {
+    partitions::updateStatistics(write.view, *write.change);
+  } else {
+    partitions::rebuildStatistics(write.view);
+  }
   const Lsn before = XactLastRecEnd;
   sinks::follow(write.view, write.declaration, write.change);
   return XactLastRecEnd != before;

@@ -7,6 +7,7 @@
 #include "maintain/immediate/triggers.hpp"
 #include "maintain/update.hpp"
 #include "maintain/worker/shared.hpp"
+#include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"

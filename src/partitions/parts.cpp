@@ -6,6 +6,7 @@
 #include "partitions/records.hpp"
 #include "partitions/registration.hpp"
 #include "partitions/statistics.hpp"
+#include "partitions/unstored.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -21,6 +22,11 @@ namespace {
 
 // The feed does not see all that is written to a kept view, but its statistics do.
 Part keptViewAsPart(Oid view) {
+  if (hasUnstoredStatistics(view)) {
+    Part measured{view, Part::Witness::Mark};
+    measured.mark = hashOfRows(view);
+    return measured;
+  }
   Part part{view, Part::Witness::None};
   Packer state;
   for (const auto& [name, target] : readStatistics(view, GetActiveSnapshot())) {

@@ -1,6 +1,8 @@
 #include "partitions/statistics.hpp"
 
 #include "partitions/records.hpp"
+#include "partitions/unstored.hpp"
+#include "pg/names.hpp"
 #include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
@@ -141,6 +143,17 @@ class Tally {
   std::unordered_map<std::string, Target> targets_;
 };
 
+TargetStatistics measureOnlyTarget(Oid view, const Layout& layout) {
+  const pg::AsRole owner(pg::relationOwner(view), layout.settings);
+  const pg::Arena memory("pg_kept statistics");
+  const pg::InContext in_memory(memory);
+  Tally tally(layout);
+  scanRows(view, {{0, MaxBlockNumber}}, [&](Row row, std::uint32_t /*page*/) { tally.add(row, 1); });
+  TargetStatistics measured{.refreshed_at = GetCurrentTimestamp(), .file = fileOf(view)};
+  tally.applyTo(measured, tally.targets().at(kOnlyTarget));
+  return measured;
+}
+
 }  // namespace
 
 void scanRows(Oid view, const PageRanges& ranges, FunctionRef<void(Row, std::uint32_t page)> visit) {
@@ -198,6 +211,7 @@ Statistics readStatistics(Oid view, SnapshotData* snapshot) {
 }
 
 Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot) {
+  if (hasUnstoredStatistics(view)) return {{kOnlyTarget, measureOnlyTarget(view, layout)}};
   Statistics targets = readStatistics(view, snapshot);
   if (layout.partitioned()) targets.erase(kOnlyTarget);
   return targets;
@@ -244,6 +258,7 @@ void updateStatistics(Oid view, store::RowBag& change) {
 }
 
 void rebuildStatistics(Oid view) {
+  if (hasUnstoredStatistics(view)) return eraseStatistics(view);
   const LayoutPtr layout = layoutOf(view);
   const pg::Arena memory("pg_kept statistics");
   const pg::InContext in_memory(memory);

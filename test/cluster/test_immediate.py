@@ -132,6 +132,24 @@ def test_async_views_and_sinks_follow_an_immediate_view(db):
     assert db.status("busy", "recomputes") == recomputes
 
 
+def test_statistics_and_staleness_follow_concurrent_writers(server, db):
+    create(db, {"totals": BY_GROUP["totals"]})
+    db.keep("by_shop", BY_GROUP["totals"], IMMEDIATE + ", kept.partition_by = 'shop'")
+    db.keep("snapshot", "TABLE totals", "kept.maintain = 'manual'")
+    db.execute("VACUUM FULL by_shop")
+    stale = "SELECT is_stale FROM kept.stale_partitions('snapshot')"
+    assert not db.value(stale)
+    other = server.connect()
+    other.execute("BEGIN; INSERT INTO sales VALUES (100, 50, 900)")
+    db.execute("SET lock_timeout = '10 s'; INSERT INTO sales VALUES (101, 60, 800)")
+    other.execute("COMMIT")
+    assert db.value(stale)
+    assert db.execute("SELECT shop FROM by_shop WHERE max > 700 ORDER BY 1") == [(50,), (60,)]
+    highest = """SELECT max(upper_bound::int), sum(row_count) FROM kept.field_stats JOIN kept.fields USING (matview, field_id)
+                 WHERE matview = %s::regclass AND name = 'max'"""
+    assert db.execute(highest, "totals") == db.execute(highest, "by_shop") == [(900, 9)]
+
+
 def test_replicated_writes_reach_the_views(server, db, new_server):
     publisher = new_server()
     publisher.execute(SALES + ROWS + "; CREATE PUBLICATION everything FOR ALL TABLES")

@@ -1,6 +1,7 @@
 #include "maintain/immediate/claiming_engine.hpp"
 
 #include "maintain/immediate/claims.hpp"
+#include "partitions/layout.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -66,14 +67,22 @@ delta::State& ClaimingEngine::state(int number) {
 }
 
 // The claims are lodged in the first state, under hashes that none of its groups has.
-void claimRows(const Keeper& keeper, Change& change) {
-  const store::RowFormat& format = *keeper.program->format();
-  GroupSet rows;
-  change.forEach([&](Row row, Weight /*weight*/) {
-    rows.add(
-        static_cast<std::int64_t>(store::combineHashes(keeper.view, format.hash(row, format.allColumns()))));
-  });
-  claim(keeper.states.front().relation, keeper.states.front().hash_index, rows, Trace::Needed);
+void claimOutput(const Keeper& keeper, Change& change) {
+  GroupSet shared;
+  const auto add = [&](std::uint64_t hash) {
+    shared.add(static_cast<std::int64_t>(store::combineHashes(keeper.view, hash)));
+  };
+  if (keeper.locking.claims_rows) {
+    const store::RowFormat& format = *keeper.program->format();
+    change.forEach([&](Row row, Weight /*weight*/) { add(format.hash(row, format.allColumns())); });
+  }
+  if (keeper.locking.claims_targets) {
+    const partitions::LayoutPtr layout = partitions::layoutOf(keeper.view);
+    partitions::FieldValues values(*layout);
+    change.forEach([&](Row row, Weight /*weight*/) { add(std::hash<std::string>()(values.targetOf(row))); });
+  }
+  if (shared.sorted().empty()) return;
+  claim(keeper.states.front().relation, keeper.states.front().hash_index, shared, Trace::Needed);
 }
 
 }  // namespace kept::maintain::immediate

@@ -20,7 +20,7 @@ class ClaimingEngine final : public Engine {
   std::map<int, std::unique_ptr<delta::State>> claiming_;
 };
 
-// Where equal rows of the view can come from different groups, two writers must not remove the same copy.
-void claimRows(const Keeper& keeper, delta::Change& change);
+// Claims what writers of different groups can share: copies of one row of the view, and targets.
+void claimOutput(const Keeper& keeper, delta::Change& change);
 
 }  // namespace kept::maintain::immediate

@@ -43,8 +43,13 @@ Locking lockingOf(Program& program) {
 
   const bool keyed = !query::analyze(query::storedQuery(program.view)).keys.empty();
   if (!keyed && states.empty()) return {.whole_because = "the view has no key, so its rows may repeat"};
+  const bool partitioned = !program.declaration.fields.partition_by.empty();
+  if (partitioned && states.empty()) return {.whole_because = "they share the statistics of its targets"};
   const bool only_totals = states.empty() || (states.size() == 1 && isAccumulated(*states.front()));
-  return {.claims_rows = !keyed, .only_totals = only_totals, .may_misfire = raises && !only_totals};
+  return {.claims_rows = !keyed,
+          .claims_targets = partitioned,
+          .only_totals = only_totals,
+          .may_misfire = raises && !only_totals};
 }
 
 std::string describeLocking(Program& program) {
@@ -53,7 +58,8 @@ std::string describeLocking(Program& program) {
     return "Writers lock the whole view until they commit, as " + locking.whole_because + '.';
   if (program.circuit()->states().empty()) return "Writers take no lock beyond those on their own rows.";
   return std::string("Writers lock only the groups that they change") +
-         (locking.claims_rows ? ", and the view's rows that equal theirs." : ".");
+         (locking.claims_rows ? ", and the view's rows that equal theirs" : "") +
+         (locking.claims_targets ? ", and their targets." : ".");
 }
 
 void lockWhole(Oid view) {

@@ -12,9 +12,10 @@ namespace kept::maintain::immediate {
 struct Locking {
   // If not empty, writers take turns for this reason. Otherwise they claim the groups that they change.
   std::string whole_because{};
-  bool claims_rows = false;  // two groups can yield the same row of the view, so rows are claimed too
-  bool only_totals = false;  // at most one accumulated aggregate, so that an insert reads no source
-  bool may_misfire = false;  // a rule could raise an error where the query would not
+  bool claims_rows = false;     // two groups can yield the same row of the view, so rows are claimed too
+  bool claims_targets = false;  // of kept.partition_by, each of which has one record of statistics
+  bool only_totals = false;     // at most one accumulated aggregate, so that an insert reads no source
+  bool may_misfire = false;     // a rule could raise an error where the query would not
 
   [[nodiscard]] bool whole() const { return !whole_because.empty(); }
 };

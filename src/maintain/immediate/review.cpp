@@ -7,6 +7,7 @@
 #include "maintain/immediate/limits.hpp"
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
+#include "partitions/statistics.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
 
@@ -107,6 +108,12 @@ void review(Oid view) {
   if (!keeper) return;
   Progress progress = readProgress(view).value_or(Progress{});
   if (keeper->program && attach(view, progress)) keeper = enter(view);
+  if (keeper->locking.claims_targets && !keeper->outdated) {
+    // As after VACUUM FULL. Writers that share the view must not be the ones to rebuild them.
+    const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+    const pg::AsRole owner(keeper->program->owner, keeper->program->declaration.settings);
+    partitions::rebuildOutdatedStatistics(view);
+  }
   if (keeper->outdated && !(keeper->program && adoptEmptyLeaves(*keeper->program, progress)))
     recomputeLater(view);
 }

@@ -102,7 +102,7 @@ std::optional<Outcome> tryRules(Keeper& keeper, Captured& captured) {
 
 void writeRows(Keeper& keeper, store::RowBag& change) {
   Program& program = *keeper.program;
-  if (keeper.locking.claims_rows) claimRows(keeper, change);
+  claimOutput(keeper, change);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   const store::Locator& locator = program.locator();
   store::ViewRows(keeper.view, program.format(), store::Audience::Dependents).apply(change, locator);

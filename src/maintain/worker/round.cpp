@@ -26,6 +26,7 @@ namespace {
 
 // How long the other views wait for one that is locked, as by vacuum for a moment.
 constexpr Timestamp kGrace = 200 * kMillisecond;
+constexpr Timestamp kDependentsPatience = 30 * kSecond;
 constexpr Lsn kDecodedUnderLocks = Lsn{1} << 20U;
 constexpr std::size_t kMostSievedRows = 256;  // beyond it, the rules' own overhead is small
 constexpr std::size_t kSmallestRecomputedChange = 100000;
@@ -229,10 +230,16 @@ bool Round::needsRecompute(Member& member) {
 }
 
 // A rebuilder reads tables as they are now and kept views as they were last written, so it cannot
-// serve a view that reads both. And a view that always needs one would never let its dependents move.
+// serve a view that reads both. And a view that always needs one would never let its dependents move
+// while its sources are busy, so the worker does it itself when they have waited long.
 bool Round::mayUseRebuilder(const Member& member) const {
   const bool one_version = member.upstream.empty() || member.upstream.size() == member.leaves().size();
-  const bool starves = member.has_dependents && !member.progress.incremental;
+  const Timestamp patience = std::max(kDependentsPatience, 10 * member.progress.recompute_time);
+  const bool starves =
+      !member.progress.incremental && std::ranges::any_of(roster_.members(), [&](const Member* other) {
+        return other->behind_since != 0 && at_.now > other->behind_since + patience &&
+               std::ranges::count(other->upstream, &member) > 0;
+      });
   return roster_.members().size() > 1 && one_version && !starves && rebuildersAvailable() &&
          !anyUpstream(member, [](const Member& upstream) { return upstream.progress.state != State::Ready; });
 }
