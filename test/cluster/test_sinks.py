@@ -178,8 +178,10 @@ def test_a_view_reaches_a_subscriber(new_server, server, db):
 
 
 def test_notify_follows_each_batch_that_changed_the_view(server, db):
-    db.keep("v", TOTALS, "kept.notify = 'Totals'")
+    db.keep("v", TOTALS)
     db.sync()
+    db.execute("ALTER MATERIALIZED VIEW v SET (kept.notify = 'Totals'); SET statement_timeout = '1min'")
+    assert db.value("SELECT kept.verify('v')") == 0
     listener = server.connect()
     listener.execute('LISTEN "Totals"')
 

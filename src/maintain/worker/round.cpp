@@ -171,6 +171,7 @@ bool Round::isDue(Member& member) {
   const bool due_anyway =
       member.must_recompute || (tick_ && member.program->readsClock()) ||
       (member.progress.state == State::Hydrating && member.prepared()) ||
+      (member.progress.state == State::Ready && member.progress.epoch != stream_.epoch()) ||
       anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Apply; });
   if (due_anyway) member.behind_since = at_.now;
   if (member.must_recompute) return true;
@@ -294,8 +295,9 @@ void Round::finishWrites() {
     const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) {
       return std::ranges::binary_search(member.leaves(), part.relation);
     });
+    // A checkpoint speaks only for the views whose progress this worker wrote last.
     work.saved = work.update.wrote || upstream_wrote || state != member.progress.state ||
-                 member.declaration.max_lag > 0;
+                 member.declaration.max_lag > 0 || member.progress.epoch != stream_.epoch();
     if (!work.saved) continue;
     at_.version->writer = feed::currentXid();
     at_.version->split = 1;
