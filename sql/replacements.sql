@@ -153,5 +153,24 @@ CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW IF NOT EXISTS ids AS SELE
 CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW plain AS SELECT * FROM t');
 SELECT * FROM ids ORDER BY id;
 
+-- A key that a pending replacement loses is lost in the target too.
+CREATE TABLE t3 (id int PRIMARY KEY, g text, n int);
+CREATE MATERIALIZED VIEW r WITH (kept.replaces = v) AS SELECT * FROM t3;
+ALTER TABLE t3 DROP CONSTRAINT t3_pkey;
+INSERT INTO t3 VALUES (1, 'a', 1), (1, 'a', 2);
+CALL kept.apply_replacement('v', 'r');
+SELECT status, (SELECT count(DISTINCT id) || ' of ' || count(*) FROM v) FROM kept.keys WHERE matview = 'v'::regclass;
+
+-- Fields keep their ids, and their statistics follow the rows.
+CREATE MATERIALIZED VIEW parted WITH (kept.maintain = 'manual', kept.partition_by = 'id % 2') AS SELECT id, n FROM t;
+SELECT kept.add_field('parted', 'n + 1');
+CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW parted WITH (add_columns) AS SELECT id, n, g FROM t WHERE id < 4$$);
+SELECT field_id, kind, name, expression FROM kept.fields WHERE matview = 'parted'::regclass ORDER BY 1;
+SELECT target, lower_bound, upper_bound, row_count FROM kept.field_stats WHERE matview = 'parted'::regclass AND field_id = 5 ORDER BY 1;
+CREATE MATERIALIZED VIEW r WITH (kept.replaces = parted, kept.partition_by = 'g') AS SELECT id, n, g FROM t;
+CALL kept.apply_replacement('parted', 'r');
+SELECT field_id FROM kept.fields WHERE matview = 'parted'::regclass ORDER BY 1;
+SELECT target, is_stale FROM kept.stale_partitions('parted') ORDER BY 1;
+
 DROP SCHEMA replacements CASCADE;
 DROP ROLE regress_replacer;
