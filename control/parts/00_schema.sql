@@ -18,3 +18,7 @@ COMMENT ON FUNCTION kept.row_hash IS 'Internal: what the index of a view with no
 CREATE FUNCTION kept.row_image(VARIADIC "any") RETURNS bytea
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_row_image';
 COMMENT ON FUNCTION kept.row_image IS 'Internal: bytes that are equal exactly when the stored values are';
+
+CREATE FUNCTION kept.sorted_text("any") RETURNS bytea
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sorted_text';
+COMMENT ON FUNCTION kept.sorted_text IS 'Internal: bytes that are equal for a list''s items in any order';

@@ -4,9 +4,11 @@
 #include "maintain/open_answers.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "delta/batch.hpp"
+#include "pg/names.hpp"
 #include "query/aggregate_calls.hpp"
 #include "query/make.hpp"
 
@@ -34,7 +36,7 @@ class AnswerCheck : delta::Batch {
     const PlanPtr computed_part = project(computed, values);
     const std::int64_t invented =
         node.as<algebra::TopK>() ? surplus(stored, circuit.current(*node.input())) : 0;
-    return invented + unequalRows(stored_part, computed_part);
+    return invented + unequalRows(stored_part, computed_part) + distantFloats(node, stored, computed);
   }
 
  private:
@@ -69,6 +71,29 @@ class AnswerCheck : delta::Batch {
     runOnce(filter(select(groups, {total}), {scalars.negate(scalars.isNull(scalars.reference(total)))}),
             [&](delta::Row /*row*/, delta::Weight weight) { rows += std::abs(weight); });
     return rows;
+  }
+
+  // Sums of floats differ in their last digits with the order of addition.
+  std::int64_t distantFloats(const Plan& node, const PlanPtr& stored, const PlanPtr& computed) {
+    const auto* op = node.as<algebra::Aggregate>();
+    const PlanPtr both = algebra::makePlan(algebra::UnionAll{}, {stored, computed}, node.columns);
+    std::int64_t groups = 0;
+    for (std::size_t i = 0; op != nullptr && i < op->calls.size(); ++i) {
+      if (!isInexact(op->calls[i])) continue;
+      const void* value = scalars.reference(node.columns[op->keys.size() + i]).handle;
+      const bool single = query::typeOf(value) == FLOAT4OID;
+      if (single) value = query::makeCall(F_FLOAT8_FLOAT4, FLOAT8OID, pg::listOf(value));
+      const algebra::Aggregate range{op->keys, {{query::makeAggregate(F_MIN_FLOAT8, FLOAT8OID, value)}, {query::makeAggregate(F_MAX_FLOAT8, FLOAT8OID, value)}}};
+      const algebra::Columns bounds = newColumns(range.calls);
+      const PlanPtr ranges = algebra::makePlan(range, {both}, algebra::concat(algebra::columnsOf(op->keys), bounds));
+      runOnce(once(select(ranges, bounds)), [&](delta::Row row, delta::Weight /*weight*/) {
+        if (row.nulls[0]) return;
+        const double low = DatumGetFloat8(row.values[0]);
+        const double high = DatumGetFloat8(row.values[1]);
+        groups += high - low > (single ? 1e-2 : 1e-7) * std::max({std::abs(low), std::abs(high), 1.0}) ? 1 : 0;
+      });
+    }
+    return groups;
   }
 
   bool hasTies(const Plan& node, const algebra::Window& window) {
@@ -106,13 +131,27 @@ class AnswerCheck : delta::Batch {
            name != "mode";
   }
 
+  // Whether an aggregate lists its rows, so that any order of them gives the same characters.
+  static bool listsItsRows(const Aggref* call) {
+    if (!IsA(call, Aggref) || call->aggfnoid >= FirstNormalObjectId) return false;
+    const std::string name = pg::call(get_func_name, call->aggfnoid);
+    if (name == "string_agg") return IsA(pg::as<TargetEntry>(lsecond(call->args))->expr, Const);
+    return name == "array_agg" || name == "json_agg" || name == "jsonb_agg";
+  }
+
+  Value openResult(const Aggref* call, algebra::ColumnId result) {
+    const Value value = scalars.reference(result);
+    if (!listsItsRows(call)) return scalars.isNull(value);
+    return {query::makeCall(pg::extensionFunction("sorted_text"), BYTEAOID, pg::listOf(value.handle))};
+  }
+
   void addAggregateResults(const Plan& node, const algebra::Aggregate& op, algebra::Exprs& values) {
     for (std::size_t i = 0; i < op.calls.size(); ++i) {
       const algebra::ColumnId result = node.columns[op.keys.size() + i];
       const auto* call = pg::as<Aggref>(op.calls[i].handle);
       const bool determined = query::accumulationOf(op.calls[i]) ||
                               (IsA(call, Aggref) && ignoresOrder(call->aggfnoid) && !isInexact(op.calls[i]));
-      values.push_back(determined ? comparable(result) : scalars.isNull(scalars.reference(result)));
+      values.push_back(determined ? comparable(result) : openResult(call, result));
     }
   }
 
@@ -155,3 +194,13 @@ std::int64_t invalidStateRows(Program& program, Engine& engine) {
 }
 
 }  // namespace kept::maintain
+
+KEPT_FUNCTION(kept_sorted_text) {
+  Oid output = InvalidOid;
+  bool varlena = false;
+  kept::pg::call(getTypeOutputInfo, kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0), &output, &varlena);
+  std::string printed = kept::pg::call(OidOutputFunctionCall, output, PG_GETARG_DATUM(0));
+  std::erase_if(printed, [](char letter) { return letter == ' ' || letter == '\n'; });  // json_agg lays out its list
+  std::ranges::sort(printed);
+  return PointerGetDatum(kept::pg::call(cstring_to_text, printed.c_str()));
+}
