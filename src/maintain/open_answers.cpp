@@ -83,14 +83,18 @@ class AnswerCheck : delta::Batch {
       const void* value = scalars.reference(node.columns[op->keys.size() + i]).handle;
       const bool single = query::typeOf(value) == FLOAT4OID;
       if (single) value = query::makeCall(F_FLOAT8_FLOAT4, FLOAT8OID, pg::listOf(value));
-      const algebra::Aggregate range{op->keys, {{query::makeAggregate(F_MIN_FLOAT8, FLOAT8OID, value)}, {query::makeAggregate(F_MAX_FLOAT8, FLOAT8OID, value)}}};
+      const algebra::Aggregate range{op->keys,
+                                     {{query::makeAggregate(F_MIN_FLOAT8, FLOAT8OID, value)},
+                                      {query::makeAggregate(F_MAX_FLOAT8, FLOAT8OID, value)}}};
       const algebra::Columns bounds = newColumns(range.calls);
-      const PlanPtr ranges = algebra::makePlan(range, {both}, algebra::concat(algebra::columnsOf(op->keys), bounds));
+      const PlanPtr ranges =
+          algebra::makePlan(range, {both}, algebra::concat(algebra::columnsOf(op->keys), bounds));
       runOnce(once(select(ranges, bounds)), [&](delta::Row row, delta::Weight /*weight*/) {
         if (row.nulls[0]) return;
         const double low = DatumGetFloat8(row.values[0]);
         const double high = DatumGetFloat8(row.values[1]);
-        groups += high - low > (single ? 1e-2 : 1e-7) * std::max({std::abs(low), std::abs(high), 1.0}) ? 1 : 0;
+        groups +=
+            high - low > (single ? 1e-2 : 1e-7) * std::max({std::abs(low), std::abs(high), 1.0}) ? 1 : 0;
       });
     }
     return groups;
@@ -198,9 +202,11 @@ std::int64_t invalidStateRows(Program& program, Engine& engine) {
 KEPT_FUNCTION(kept_sorted_text) {
   Oid output = InvalidOid;
   bool varlena = false;
-  kept::pg::call(getTypeOutputInfo, kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0), &output, &varlena);
+  kept::pg::call(getTypeOutputInfo, kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0), &output,
+                 &varlena);
   std::string printed = kept::pg::call(OidOutputFunctionCall, output, PG_GETARG_DATUM(0));
-  std::erase_if(printed, [](char letter) { return letter == ' ' || letter == '\n'; });  // json_agg lays out its list
+  std::erase_if(printed,
+                [](char letter) { return letter == ' ' || letter == '\n'; });  // json_agg lays out its list
   std::ranges::sort(printed);
   return PointerGetDatum(kept::pg::call(cstring_to_text, printed.c_str()));
 }
