@@ -49,11 +49,6 @@ void Captured::takeOver(Captured& later) {
   removes_ = removes_ || later.removes_;
 }
 
-void Captured::giveUp() {
-  given_up_ = true;
-  leaves_.clear();
-}
-
 bool Captured::serves(const Keeper& present) const {
   return !given_up_ && present.program && !present.outdated && !present.stateless &&
          present.program->signature().hash == keeper->program->signature().hash;
@@ -103,14 +98,18 @@ std::unique_ptr<Captured> takeCaptured() {
   return std::move(pending.extract(lowest).mapped());
 }
 
+// If this fails halfway, the subtransaction rolls back, and its parent is left with rows that never were.
 void passCapturedToParent() {
   const int level = GetCurrentTransactionNestLevel();
-  for (const auto& [key, captured] : takeFrom(level)) {
-    auto& parent = pending[{level - 1, key.second}];
-    if (!parent)
-      parent =
-          std::make_unique<Captured>(captured->keeper, ResourceOwnerGetParent(CurTransactionResourceOwner));
-    parent->takeOver(*captured);
+  ResourceOwnerData* const owner = ResourceOwnerGetParent(CurTransactionResourceOwner);
+  try {
+    for (const auto& [key, captured] : takeFrom(level)) {
+      auto empty = std::make_unique<Captured>(captured->keeper, owner);
+      pending.try_emplace({level - 1, key.second}, std::move(empty)).first->second->takeOver(*captured);
+    }
+  } catch (...) {
+    for (const auto& [key, captured] : pending) captured->giveUp();
+    throw;
   }
 }
 

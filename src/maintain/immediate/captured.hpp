@@ -16,7 +16,7 @@ class Captured final : public SourceChanges {
   // `row` has all of the leaf's attributes up to the last in use.
   void add(Oid leaf, delta::Row row, delta::Weight weight);
   void takeOver(Captured& later);
-  void giveUp();  // the rows do not tell what has happened, so the view is recomputed
+  void giveUp() { given_up_ = true; }  // the rows do not tell what has happened, so the view is recomputed
 
   bool changed(const Source& source) override;
   void read(const Source& source, const std::vector<int>& attributes, delta::Sink sink) override;

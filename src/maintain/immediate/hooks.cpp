@@ -9,6 +9,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "tcop/utility.h"
 }
@@ -40,7 +41,7 @@ void runStatement(PlannedStmt* planned, const char* text, bool read_only, Proces
   if (!complete) return;
   pg::entry([&] {
     noteStatement(statement);
-    reviewSince(first_note);
+    if (!creating_extension) reviewSince(first_note);  // a script may be halfway through our own ledgers
     settle();
   });
 }

@@ -136,7 +136,6 @@ bool advanceBy(Keeper& keeper, Captured& captured) {
 
 // DDL has usually done this. It passes over a view that it cannot lock.
 void reviewKeys(Keeper& keeper) {
-  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   catalog::distrustUnconfirmedKeys(keeper.view);
   keeper.keys_reviewed = true;
 }
@@ -167,7 +166,9 @@ void maintainView(Captured& captured) {
 void settle() {
   if (!anyCaptured() || pg::isWriting()) return;
   const pg::Writing writing;
-  pg::Arena scratch("pg_kept statement");
+  std::optional<pg::UseSnapshot> snapshot;
+  if (!ActiveSnapshotSet()) snapshot.emplace(pg::call(GetLatestSnapshot));
+  const pg::Arena scratch("pg_kept statement");
   const pg::InContext in_scratch(scratch);
   boost::container::small_vector<Oid, 8> visited;
   while (const std::unique_ptr<Captured> captured = takeCaptured()) {
