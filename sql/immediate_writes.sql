@@ -33,6 +33,7 @@ AS SELECT city, sum(amount) FROM shops LEFT JOIN sales USING (shop) GROUP BY cit
 CREATE MATERIALIZED VIEW pairs WITH (kept.maintain = 'immediate')
 AS SELECT a.id, b.id AS other FROM sales a JOIN sales b ON a.shop = b.shop AND a.id < b.id;
 CREATE MATERIALIZED VIEW sizes WITH (kept.maintain = 'immediate') AS SELECT count(*) FROM sales GROUP BY shop;
+CREATE MATERIALIZED VIEW lists WITH (kept.maintain = 'immediate') AS SELECT array_agg(id ORDER BY id) FROM sales;
 CREATE MATERIALIZED VIEW large WITH (kept.maintain = 'immediate') AS SELECT id, amount FROM sales WHERE amount > 30;
 CREATE MATERIALIZED VIEW shares WITH (kept.maintain = 'immediate')
 AS SELECT id, total, sum FROM sales JOIN by_shop USING (shop) JOIN shops USING (shop) JOIN by_city USING (city);

@@ -25,6 +25,7 @@ SELECT (SELECT max(team) FROM paid);
 COPY paid TO STDOUT;
 TABLE over_paid;
 TABLE nested;
+SELECT DISTINCT matview FROM kept.field_stats;
 
 -- Every column that the query uses counts, in filters and subqueries too. Others do not.
 RESET ROLE;

@@ -90,6 +90,7 @@ class Claimant {
       pg::checkForInterrupts();
       pg::call(simple_heap_delete, state_.get(), &trace);
     }
+    if (!traces_.empty()) pg::call(CommandCounterIncrement);
   }
 
  private:

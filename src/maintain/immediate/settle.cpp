@@ -96,6 +96,9 @@ std::optional<Outcome> tryRules(Keeper& keeper, Captured& captured) {
     outcome.recomputed = inner.recomputed;
   });
   if (error && error->transient()) throw pg::Error(*error);
+  if (error)
+    pg::log("recomputing materialized view " + keeper.program->name +
+            " after an error in a change: " + error->what());
   if (outcome.change->size() == 0) outcome.change = nullptr;
   return error ? std::nullopt : std::optional(outcome);
 }
