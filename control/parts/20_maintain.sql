@@ -16,7 +16,8 @@ COMMENT ON INDEX kept.view_ledger_matview IS 'internal: finds a view''s progress
 CREATE MATERIALIZED VIEW kept.worker_ledger AS
 SELECT NULL::oid AS key, NULL::int8 AS saved_by, NULL::text AS worker, NULL::int8 AS system,
        NULL::int8 AS timeline, NULL::int8 AS epoch, NULL::int8[] AS version, NULL::int8 AS lsn,
-       NULL::int8 AS clock, NULL::int8 AS confirmed, NULL::int8[] AS in_step, NULL::int8[] AS covered
+       NULL::int8 AS clock, NULL::int8 AS confirmed, NULL::int8[] AS in_step, NULL::int8[] AS covered,
+       NULL::int8 AS saved_at
 WHERE false;
 CREATE INDEX worker_ledger_key ON kept.worker_ledger (key);
 COMMENT ON MATERIALIZED VIEW kept.worker_ledger IS 'internal: where each worker goes on after a restart';

@@ -10,6 +10,7 @@
 #include "declare/definition.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
+#include "maintain/lifecycle.hpp"
 #include "partitions/registration.hpp"
 #include "pg/postgres.hpp"
 
@@ -37,6 +38,7 @@ void labelView(Oid view, const char* label) {
   // pg_upgrade has not brought the view's files yet.
   if (IsBinaryUpgrade) {
     catalog::writeDeclaration(view, declaration);
+    maintain::markUpgraded(view);
     return catalog::bindReplacement(view);
   }
   requireExtension();

@@ -98,6 +98,16 @@ Lsn flushAll() {
   return flushedPosition();
 }
 
+void awaitTransactionsBefore(FullXid limit) {
+  const Version now = Version::of(pg::call(GetTransactionSnapshot));
+  std::vector<FullXid> running = now.running;
+  for (FullXid xid = now.xmax; xid < limit; ++xid) running.push_back(xid);
+  for (const FullXid xid : running) {
+    if (xid < limit && TransactionIdIsNormal(static_cast<TransactionId>(xid)))
+      pg::call(XactLockTableWait, static_cast<TransactionId>(xid), nullptr, nullptr, XLTW_None);
+  }
+}
+
 Version Decoder::createSlot(const std::string& name) {
   allowPlugin();
   pg::call(CheckLogicalDecodingRequirements);
@@ -113,15 +123,7 @@ Version Decoder::createSlot(const std::string& name) {
     ReplicationSlotRelease();
   });
   // A transaction may be logged before the slot's start and not yet be visible.
-  const Version unsure = Version::of(pg::call(GetTransactionSnapshot));
-  std::vector<FullXid> running = unsure.running;
-  for (FullXid xid = unsure.xmax, next = U64FromFullTransactionId(ReadNextFullTransactionId()); xid < next;
-       ++xid)
-    running.push_back(xid);
-  for (const FullXid xid : running) {
-    if (TransactionIdIsNormal(static_cast<TransactionId>(xid)))
-      pg::call(XactLockTableWait, static_cast<TransactionId>(xid), nullptr, nullptr, XLTW_None);
-  }
+  awaitTransactionsBefore(U64FromFullTransactionId(ReadNextFullTransactionId()));
   return Version::of(pg::call(GetTransactionSnapshot));
 }
 

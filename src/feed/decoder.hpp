@@ -42,4 +42,7 @@ Lsn flushedPosition();
 Lsn insertPosition();  // the end of the last record
 Lsn flushAll();
 
+// Until those that have written are visible or aborted. Needs a transaction that has not written.
+void awaitTransactionsBefore(FullXid limit);
+
 }  // namespace kept::feed

@@ -9,6 +9,7 @@
 extern "C" {
 #include "common/hashfn.h"
 #include "replication/slot.h"
+#include "storage/standby.h"
 }
 
 namespace kept::feed {
@@ -68,8 +69,14 @@ bool hasFreeSlot() {
   return used < max_replication_slots;
 }
 
-void dropSlot(const std::string& name) {
+void markRestartPoint() { pg::call(LogStandbySnapshot); }
+
+void releaseSlot() {
   if (MyReplicationSlot != nullptr) pg::call(ReplicationSlotRelease);
+}
+
+void dropSlot(const std::string& name) {
+  releaseSlot();
   if (findSlot(name)) pg::call(ReplicationSlotDrop, name.c_str(), true);
 }
 

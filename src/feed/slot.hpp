@@ -25,6 +25,11 @@ std::vector<SlotState> ourSlots();
 std::optional<SlotState> findSlot(const std::string& name);
 bool hasFreeSlot();
 
+// Logs a point from which decoding can start. PostgreSQL does so only every 15 seconds, and a slot retains
+// the WAL back to the last one.
+void markRestartPoint();
+
+void releaseSlot();  // if this process holds one
 // Also when this process holds it, or when it is not there.
 void dropSlot(const std::string& name);
 

@@ -33,8 +33,9 @@ void Transaction::undo(Lsn from, Lsn to) {
   undone.emplace_back(from, to);
 }
 
+// A range ends where its rollback's record does, which is where the next change starts.
 bool Transaction::wasUndone(Lsn change) const {
-  const auto range = std::ranges::lower_bound(undone, change, {}, &std::pair<Lsn, Lsn>::second);
+  const auto range = std::ranges::upper_bound(undone, change, {}, &std::pair<Lsn, Lsn>::second);
   return range != undone.end() && range->first <= change;
 }
 

@@ -140,6 +140,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind) {
 
 void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
                    Oid owner, bool announce) {
+  if (declaration.maintain != Maintain::Manual) refuseTooManyRelations(query, view_name);
   if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
     const pg::AsRole as_owner(owner, declaration.settings);
     const Program program(InvalidOid, query, declaration, view_name);
@@ -181,6 +182,8 @@ void declarationChanged(Oid view) {
   Progress progress = readProgress(view).value_or(Progress{});
   handOver(view, progress);
 }
+
+void markUpgraded(Oid view) { dependOnExtension(view, true); }
 
 void release(Oid view) {
   endImmediate(view, readProgress(view).value_or(Progress{}));

@@ -27,6 +27,9 @@ void markUnpopulated(Oid view);
 // After the label of a populated view was written or changed. Does not read the sources.
 void declarationChanged(Oid view);
 
+// After pg_upgrade has brought its label. The view's progress comes with the ledger's files.
+void markUpgraded(Oid view);
+
 // Before the label is removed: drops all that was kept for the view, and leaves its rows.
 void release(Oid view);
 // When the view is dropped.

@@ -94,7 +94,7 @@ void columnsOf(Progress& row, Visit& visit) {
 template <class Visit>
 void columnsOf(Checkpoint& row, Visit& visit) {
   visitAll(visit, row.saved_by, row.worker, row.system, row.timeline, row.epoch, row.version, row.lsn,
-           row.clock, row.confirmed, row.in_step, row.covered);
+           row.clock, row.confirmed, row.in_step, row.covered, row.saved_at);
 }
 
 template <class Row>

@@ -57,6 +57,7 @@ struct Checkpoint {
   Lsn confirmed = 0;
   std::vector<Oid> in_step{};  // views that are at `version`, though no write of their own says so
   std::vector<Oid> covered{};  // views that are at their own versions, and whose changes the slot still has
+  Timestamp saved_at = 0;
   FullXid saved_by = 0;
 
   // Whether the view is at this checkpoint's version rather than at the one in its own row.

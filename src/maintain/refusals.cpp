@@ -19,6 +19,7 @@ extern "C" {
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
 }
@@ -118,6 +119,38 @@ class TimeFlow {
   std::set<std::pair<const Query*, int>> visited_;
 };
 
+void countRelation(int& count, const std::string& view_name) {
+  if (++count > kMostRelations) {
+    refuseAsTooLarge(view_name, "A query may name " + std::to_string(kMostRelations) +
+                                    " tables, counting those of its views.");
+  }
+}
+
+// A view that reads no relation counts as one, so that the count also bounds the work of counting.
+void countRelations(const Query* query, int& count, const std::string& view_name) {
+  pg::checkStackDepth();
+  pg::walk(query, [&](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (!IsA(node, RangeTblEntry) || !query::isSource(entry)) return true;
+    const int before = count;
+    if (entry->relkind == RELKIND_VIEW) {
+      const pg::OpenRelation view(entry->relid, AccessShareLock);
+      countRelations(pg::copy(pg::call(get_view_query, view.get())), count, view_name);
+    }
+    if (count == before) countRelation(count, view_name);
+    return true;
+  });
+}
+
+std::size_t widthOf(const FromExpr* joins) {
+  std::size_t inputs = 0;
+  pg::walk(joins, [&](Node* node, int /*depth*/) {
+    inputs += IsA(node, RangeTblRef) ? 1 : 0;
+    return !IsA(node, Query);
+  });
+  return inputs;
+}
+
 class Inspection {
  public:
   explicit Inspection(const std::string& view_name) : view_(view_name) {}
@@ -135,11 +168,11 @@ class Inspection {
  private:
   void level(Query* query) {
     if (query->rowMarks != NIL) refuse(view_, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows.");
+    if (widthOf(query->jointree) > kWidestJoin)
+      refuseAsTooLarge(view_, "One join may have " + std::to_string(kWidestJoin) + " inputs.");
     for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
       if (!query::isSource(entry)) continue;
-      if (++relations_ > kMostRelations)
-        refuseAsTooLarge(view_, "A query may name " + std::to_string(kMostRelations) +
-                                    " tables, counting those of its views.");
+      countRelation(relations_, view_);
       if (entry->tablesample != nullptr) refuse(view_, "TABLESAMPLE", kNoFeed);
       if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
           RLS_ENABLED) {
@@ -155,19 +188,7 @@ class Inspection {
   }
 
   void relation(Oid oid) {
-    const pg::CachedRow row(RELOID, oid);
-    const auto* form = row.form<FormData_pg_class>();
-    const char* kind = nullptr;
-    if (form->relpersistence != RELPERSISTENCE_PERMANENT)
-      kind = form->relpersistence == RELPERSISTENCE_TEMP ? "temporary table " : "unlogged table ";
-    if (form->relkind == RELKIND_FOREIGN_TABLE) kind = "foreign table ";
-    if (form->relkind == RELKIND_SEQUENCE) kind = "sequence ";
-    if (oid < FirstNormalObjectId || isInternalRelation(oid)) kind = "system table ";
-    if (kind == nullptr && RELKIND_HAS_STORAGE(form->relkind) &&
-        pg::OpenRelation(oid, AccessShareLock)->rd_tableam != GetHeapamTableAmRoutine()) {
-      kind = "the access method of table ";
-    }
-    if (kind != nullptr) refuse(view_, kind + pg::quotedRelationName(oid), kNoFeed);
+    if (const char* kind = kindWithNoFeed(oid)) refuse(view_, kind + pg::quotedRelationName(oid), kNoFeed);
   }
 
   void expression(Node* node) {
@@ -238,10 +259,28 @@ void refuse(const std::string& view_name, const std::string& construct, const st
              "Set kept.maintain = 'manual' to refresh the view yourself."});
 }
 
+const char* kindWithNoFeed(Oid relation) {
+  const pg::CachedRow row(RELOID, relation);
+  const auto* form = row.form<FormData_pg_class>();
+  if (relation < FirstNormalObjectId || isInternalRelation(relation)) return "system table ";
+  if (form->relkind == RELKIND_SEQUENCE) return "sequence ";
+  if (form->relkind == RELKIND_FOREIGN_TABLE) return "foreign table ";
+  if (form->relpersistence != RELPERSISTENCE_PERMANENT)
+    return form->relpersistence == RELPERSISTENCE_TEMP ? "temporary table " : "unlogged table ";
+  const bool heap = !RELKIND_HAS_STORAGE(form->relkind) ||
+                    pg::OpenRelation(relation, AccessShareLock)->rd_tableam == GetHeapamTableAmRoutine();
+  return heap ? nullptr : "the access method of table ";
+}
+
 void refuseAsTooLarge(const std::string& view_name, const std::string& limit) {
   pg::raise({ERRCODE_STATEMENT_TOO_COMPLEX,
              "materialized view \"" + view_name + "\" is too complex to be kept current", limit,
              "Split it into several kept views, or set kept.maintain = 'manual'."});
+}
+
+void refuseTooManyRelations(const Query* analyzed, const std::string& view_name) {
+  int count = 0;
+  countRelations(analyzed, count, view_name);
 }
 
 void refuseUnkeepable(const Query* expanded, const std::string& view_name) {

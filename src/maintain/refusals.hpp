@@ -13,8 +13,14 @@ inline constexpr int kMostRelations = 256;
 inline constexpr std::size_t kWidestJoin = 64;
 inline constexpr int kLongestChain = 64;
 
+// Takes a query whose plain views are not yet expanded, since that can take any amount of memory.
+void refuseTooManyRelations(const Query* analyzed, const std::string& view_name);
+
 // Takes a query whose plain views are expanded, and runs as the view's owner.
 void refuseUnkeepable(const Query* expanded, const std::string& view_name);
+
+// The words that go before the name of a relation whose changes are not logged; null for any other.
+const char* kindWithNoFeed(Oid relation);
 
 [[noreturn]] void refuse(const std::string& view_name, const std::string& construct, const std::string& why);
 [[noreturn]] void refuseAsTooLarge(const std::string& view_name, const std::string& limit);

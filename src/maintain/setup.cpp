@@ -3,7 +3,9 @@
 #include <climits>
 
 #include "maintain/commit.hpp"
+#include "maintain/ddl_guard.hpp"
 #include "maintain/server_ddl.hpp"
+#include "maintain/upgrade.hpp"
 #include "maintain/worker/launcher.hpp"
 #include "maintain/worker/round.hpp"
 #include "pg/names.hpp"
@@ -55,15 +57,17 @@ void defineSettings() {
 
 std::vector<SetUpProblem> setUpProblems(catalog::Maintain maintain) {
   std::vector<SetUpProblem> problems;
-  if (!isPreloaded()) problems.push_back({"pg_kept is not in shared_preload_libraries", preloadCommand()});
-  if (maintain != catalog::Maintain::Async) return problems;
-  if (wal_level < WAL_LEVEL_LOGICAL)
-    problems.push_back({"wal_level is not logical", "ALTER SYSTEM SET wal_level = logical;"});
-  if (max_replication_slots == 0)
-    problems.push_back({"max_replication_slots is 0", "ALTER SYSTEM SET max_replication_slots = 10;"});
-  if (max_worker_processes < 3)
+  const auto add = [&](const std::string& setting, const char* problem, const char* value) {
+    problems.push_back({setting, setting + problem, "ALTER SYSTEM SET " + setting + " = " + value + ';'});
+  };
+  if (!isPreloaded()) {
     problems.push_back(
-        {"max_worker_processes leaves no room for a worker", "ALTER SYSTEM SET max_worker_processes = 8;"});
+        {"shared_preload_libraries", "pg_kept is not in shared_preload_libraries", preloadCommand()});
+  }
+  if (maintain != catalog::Maintain::Async) return problems;
+  if (wal_level < WAL_LEVEL_LOGICAL) add("wal_level", " is not logical", "logical");
+  if (max_replication_slots == 0) add("max_replication_slots", " is 0", "10");
+  if (max_worker_processes < 3) add("max_worker_processes", " leaves no room for a worker", "8");
   return problems;
 }
 
@@ -87,6 +91,8 @@ void install() {
   registerLauncher();
   installCommitHooks();
   installServerDdlHook();
+  installDdlGuard();
+  installUpgradeHook();
 }
 
 }  // namespace kept::maintain

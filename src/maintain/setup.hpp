@@ -9,6 +9,7 @@
 namespace kept::maintain {
 
 struct SetUpProblem {
+  std::string setting;
   std::string problem;
   std::string command;
 };

@@ -8,6 +8,7 @@
 
 extern "C" {
 #include "catalog/pg_enum.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "common/hashfn.h"
 #include "utils/catcache.h"
@@ -41,15 +42,22 @@ class Signer {
       });
       details(*node);
     }
+    for (const Oid type : std::exchange(types_, {})) describeType(type);
   }
 
   void source(const Source& source) {
     std::set<Oid> leaves;
     for (const Leaf& leaf : source.leaves) leaves.insert(leaf.relation);
+    for (const Oid member : familyOf(source.relation, source.with_children)) {
+      if (member != source.relation) membership(member);
+    }
+    // PostgreSQL lets a rewrite change the columns that a query reads only as part of a whole row.
+    const bool whole_rows = signature_.relations.contains(source.relation);
     for (const Oid leaf : leaves) {
       const pg::OpenRelation relation(leaf, AccessShareLock);
       add(leaf);
-      if (relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
+      if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
+      if (whole_rows) add(relation->rd_att->natts);
       const TupleConstr* constraints = relation->rd_att->constr;
       for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
         if (TupleDescAttr(relation->rd_att, constraints->defval[i].adnum - 1)->attgenerated != '\0')
@@ -58,16 +66,24 @@ class Signer {
     }
   }
 
-  Signature finish() {
-    for (const Oid type : std::exchange(types_, {})) describeType(type);
-    return signature_;
-  }
+  [[nodiscard]] const Signature& signature() const { return signature_; }
 
  private:
   void add(std::uint64_t number) { signature_.hash = store::combineHashes(signature_.hash, number); }
   void add(const char* text) {
     add(hash_bytes_extended(reinterpret_cast<const unsigned char*>(text), static_cast<int>(std::strlen(text)),
                             0));
+  }
+
+  // Anything can have been done to a table that was detached and attached again.
+  void membership(Oid child) {
+    const pg::OpenRelation links(InheritsRelationId, AccessShareLock);
+    ScanKeyData key;
+    pg::call(ScanKeyInit, &key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, child);
+    SysScanDesc scan =
+        pg::call(systable_beginscan, links.get(), InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
+    const pg::Finally end([&] { systable_endscan(scan); });
+    while (HeapTuple link = pg::call(systable_getnext, scan)) add(HeapTupleHeaderGetRawXmin(link->t_data));
   }
 
   // Columns are numbered as they appear, since their ids shift when a source gains a column.
@@ -217,7 +233,7 @@ Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources,
   Signer signer(expressions);
   signer.plan(plan);
   for (const Source& source : sources) signer.source(source);
-  return signer.finish();
+  return signer.signature();
 }
 
 }  // namespace kept::maintain

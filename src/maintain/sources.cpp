@@ -3,6 +3,7 @@
 #include <set>
 
 #include "algebra/build.hpp"
+#include "maintain/subscribed.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
 
@@ -140,6 +141,7 @@ bool logsWholeRows(Oid leaf) {
 std::string obstacleToWholeRows(Oid leaf) {
   if (!pg::call(pg::ownsRelation, leaf, GetUserId())) return "the view's owner does not own it";
   if (isPublishedWithColumnList(leaf)) return "it is published with a column list";
+  if (isSubscribedByIndex(leaf)) return "a subscription needs its replica identity index";
   return isPublishedWithGeneratedColumns(leaf) ? "it is published and has generated columns" : "";
 }
 

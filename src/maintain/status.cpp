@@ -6,7 +6,7 @@
 #include "catalog/rights.hpp"
 #include "feed/decoder.hpp"
 #include "maintain/worker/assignment.hpp"
-#include "maintain/worker/shared.hpp"
+#include "maintain/worker/process.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
@@ -16,6 +16,8 @@ extern "C" {
 
 namespace kept::maintain {
 namespace {
+
+constexpr Timestamp kLongestSilence = 20 * kSecond;
 
 void noteBehind(Status& status, Timestamp since) {
   if (since != 0 && (status.behind_since == 0 || since < status.behind_since)) status.behind_since = since;
@@ -29,7 +31,9 @@ void addSources(Oid view, const std::map<Oid, Progress>& all, std::set<Oid>& sou
 }
 
 // The ledgers say only what was last written. The worker knows how far it has come since.
-void askWorker(Status& status, const Station& station, const std::set<Oid>& sources) {
+// Answers whether it had anything to say of the view.
+bool askWorker(Status& status, const Station& station, const std::set<Oid>& sources) {
+  noteBehind(status, station.taken[bucketOf(status.view)]);
   for (const Oid source : sources) {
     noteBehind(status, station.taken[bucketOf(source)]);
     noteBehind(status, station.pending[bucketOf(source)]);
@@ -39,31 +43,70 @@ void askWorker(Status& status, const Station& station, const std::set<Oid>& sour
   if (laggard != station.laggards().end()) {
     noteBehind(status, laggard->since);
     status.blocked_on = laggard->blocked_on;
-    status.version = std::max(status.version, laggard->version);
-  } else if (status.state == State::Ready) {
-    status.version = std::max(status.version, station.version);
+    if (status.state != State::Paused) status.version = std::max(status.version, laggard->version);
+    return true;
   }
+  if (station.laggard_count >= Station::kMostLaggards) return false;
+  if (status.state == State::Ready) status.version = std::max(status.version, station.version);
+  return true;
+}
+
+// A standby has only the ledgers, where a running worker leaves a mark every few seconds.
+bool seemsFollowedOnPrimary(const Status& status, Timestamp current_at) {
+  return status.state != State::Paused && !OidIsValid(status.held_by) &&
+         GetLatestXTime() < current_at + kLongestSilence;
 }
 
 void followWorker(Status& status, const std::string& worker, const std::map<Oid, Progress>& all) {
+  Timestamp current_at = status.progress.last_refreshed;
   const auto checkpoint = readCheckpoint(worker, GetActiveSnapshot());
-  if (checkpoint && checkpoint->speaksFor(status.view, status.progress)) status.version = checkpoint->lsn;
+  if (checkpoint && checkpoint->speaksFor(status.view, status.progress)) {
+    status.version = checkpoint->lsn;
+    current_at = checkpoint->saved_at;
+  }
   if (status.state == State::Unpopulated) return;
   std::set<Oid> sources;
   addSources(status.view, all, sources);
-  const auto stopped = [&](Oid view) { return all.contains(view) && all.at(view).state == State::Paused; };
-  const Station* station = findStation(MyDatabaseId, worker);
-  const bool followed = RecoveryInProgress() || (station != nullptr && station->phase == Phase::Running);
-  // No one is looking at the changes that it misses, so there may be any since its last one.
-  if (status.state == State::Error || stopped(status.view) || std::ranges::any_of(sources, stopped) ||
-      !followed) {
-    noteBehind(status, status.progress.last_refreshed);
-  } else if (station != nullptr) {
-    askWorker(status, *station, sources);
+  for (const Oid source : sources) {
+    const State state = all.contains(source) ? all.at(source).state : State::Ready;
+    if (state == State::Paused || state == State::Unpopulated) status.held_by = source;
   }
+  bool known = false;
+  if (RecoveryInProgress()) {
+    known = seemsFollowedOnPrimary(status, current_at);
+  } else if (const Station* station = findStation(MyDatabaseId, worker);
+             station != nullptr && station->phase == Phase::Running) {
+    known = askWorker(status, *station, sources);
+  } else if (status.state == State::Ready && workerStatus(worker).stalled()) {
+    status.state = State::Hydrating;
+  }
+  // If no one is looking at the changes that it misses, there may be any.
+  if (!known || (status.state == State::Error && status.behind_since == 0)) noteBehind(status, current_at);
 }
 
 }  // namespace
+
+bool WorkerStatus::stalled() const {
+  return !error.empty() || (phase != Phase::Starting && phase != Phase::Stopped && phase != Phase::Running);
+}
+
+WorkerStatus workerStatus(const std::string& name) {
+  if (const Station* station = findStation(MyDatabaseId, name)) {
+    const SharedLock lock;
+    return {station->phase, station->pid, station->error.data()};
+  }
+  // The launcher asks for no more workers while it has no process for those before them.
+  const bool starved = std::ranges::any_of(stations(), [](const Station& station) {
+    return station.database != InvalidOid && station.phase == Phase::NoProcess;
+  });
+  return {starved || !isPreloaded() ? Phase::NoProcess : Phase::Starting};
+}
+
+Lsn versionOf(Oid view, const Progress& progress) {
+  Status status{.view = view, .progress = progress, .state = progress.state, .version = progress.lsn};
+  followWorker(status, assignWorkers()[view], {});
+  return status.version;
+}
 
 std::vector<Status> viewStatuses() {
   const std::map<Oid, Progress> all = readAllProgress(GetActiveSnapshot());

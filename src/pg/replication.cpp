@@ -83,6 +83,8 @@ bool mayExecute(Oid function) {
 
 #endif
 
+bool upgradeCarriesSlots() { return PG_VERSION_NUM >= 170000; }
+
 bool visitWrittenRelations(FunctionRef<void(Oid)> visit) noexcept {
   if (!pgstat_track_counts) return false;
   for (const auto* table = pgstat_get_xact_stack_level(1)->first; table != nullptr; table = table->next)

@@ -14,6 +14,7 @@ namespace kept::pg {
 void createEphemeralSlot(const std::string& name);
 void acquireSlot(const std::string& name);
 bool isInvalidated(const ReplicationSlot& slot);
+bool upgradeCarriesSlots();
 
 // Null where the change has no such row.
 HeapTupleData* oldRowOf(const ReorderBufferChange& change);

@@ -41,3 +41,22 @@ def server(new_server, request):
 @pytest.fixture
 def db(server):
     return server.connect()
+
+
+@pytest.fixture(scope="module")
+def module_server():
+    with Server() as server:
+        server.start().execute("CREATE EXTENSION pg_kept; CREATE SCHEMA anchor")
+        server.execute("CREATE MATERIALIZED VIEW anchor.keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
+        yield server
+
+
+@pytest.fixture
+def shared_db(module_server):
+    """For many small cases: a session on a server that the module's tests share, with an empty schema public."""
+    start = len(module_server.log())
+    module_server.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public; GRANT ALL ON SCHEMA public TO PUBLIC")
+    yield module_server.connect()
+    module_server.disconnect()
+    print(module_server.log()[start:][-6000:])
+    assert module_server.crashes() == []

@@ -116,12 +116,17 @@ class Server:
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: self.log().count(ready) > starts, "crash recovery")
 
-    def destroy(self) -> None:
+    def disconnect(self) -> None:
+        """Ends every client and session that was started through this object."""
         for client in self._clients:
             client.kill()
             client.communicate()
         for session in self._sessions:
             session.close()
+        self._clients.clear()
+
+    def destroy(self) -> None:
+        self.disconnect()
         try:
             if self.running:
                 self.stop("immediate")

@@ -2,7 +2,7 @@
 #include "catalog/declaration.hpp"
 #include "catalog/rights.hpp"
 #include "maintain/commit.hpp"
-#include "maintain/progress.hpp"
+#include "maintain/status.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -34,8 +34,9 @@ void changeState(Oid view, Progress& progress, State state) {
 
 void pauseView(Oid view) {
   Progress progress = readProgress(view).value_or(Progress{});
-  if (progress.state != State::Paused && progress.state != State::Unpopulated)
-    changeState(view, progress, State::Paused);
+  if (progress.state == State::Paused || progress.state == State::Unpopulated) return;
+  progress.lsn = versionOf(view, progress);
+  changeState(view, progress, State::Paused);
 }
 
 void resumeView(Oid view) {

@@ -1,4 +1,6 @@
 // kept.sync.
+#include <set>
+
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
 #include "maintain/lifecycle.hpp"
@@ -22,8 +24,9 @@ std::int64_t timeoutOf(const Interval* interval) {
 }
 
 // A view that is not being maintained holds back those that read it.
-void requireMaintained(Oid view, Oid named) {
+void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
   pg::checkStackDepth();
+  if (!seen.insert(view).second) return;
   const Progress progress = readProgress(view).value_or(Progress{});
   const std::string name = pg::qualifiedRelationName(view);
   const std::string detail =
@@ -39,7 +42,7 @@ void requireMaintained(Oid view, Oid named) {
   }
   if (catalog::requireDeclaration(view).maintain != catalog::Maintain::Async) return;
   for (const Oid leaf : progress.leaves) {
-    if (catalog::isKept(leaf)) requireMaintained(leaf, named);
+    if (catalog::isKept(leaf)) requireMaintained(leaf, named, seen);
   }
 }
 
@@ -53,7 +56,8 @@ void syncViews(std::optional<Oid> view, std::int64_t timeout) {
   pg::call(AcceptInvalidationMessages);
   if (!view) return;
   raiseIfFailed(*view);
-  requireMaintained(*view, *view);
+  std::set<Oid> seen;
+  requireMaintained(*view, *view, seen);
 }
 
 }  // namespace

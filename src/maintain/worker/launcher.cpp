@@ -31,6 +31,9 @@ int max_retained_wal_mb = 16 * 1024;
 
 namespace {
 
+constexpr Timestamp kShortestRestart = 100 * kMillisecond;
+constexpr Timestamp kLongestRestart = 30 * kSecond;
+
 // Whether each database takes connections.
 std::map<Oid, bool> listDatabases() {
   std::map<Oid, bool> databases;
@@ -64,6 +67,8 @@ class Launcher {
   struct Attempt {
     std::optional<Child> child{};
     Timestamp not_before = 0;
+    Timestamp pause = 0;      // after its last process was stopped
+    std::uint64_t asked = 0;  // how often it had been by then
   };
 
   void lookForDatabases() {
@@ -85,14 +90,30 @@ class Launcher {
     if (pokeWorker(unvisited_.back(), "") != nullptr) unvisited_.pop_back();
   }
 
+  // A worker that keeps failing is started ever more rarely, unless a session asks for it. The first
+  // pause is also the time in which its slot can be dropped by hand.
+  static bool isDue(const Station& station, Attempt& attempt) {
+    const bool wanted = station.phase != Phase::Stopped || station.pokes + station.requested != attempt.asked;
+    return clockNow() >= attempt.not_before + (wanted ? 0 : attempt.pause);
+  }
+
+  static void noteEnd(const Station& station, Attempt& attempt) {
+    const SharedLock lock;
+    attempt.child.reset();
+    attempt.pause =
+        station.error.front() == '\0' ? kSecond : std::clamp(2 * attempt.pause, kSecond, kLongestRestart);
+    attempt.asked = station.pokes + station.requested;
+    attempt.not_before = station.phase == Phase::Stopped ? clockNow() : attempt.not_before;
+  }
+
   // Answers whether nothing is left to do for the station.
   bool ensureProcess(Station& station) {
     Attempt& attempt = attempts_[&station];
     const Oid database = station.database;
-    if (database == InvalidOid) attempt.not_before = 0;
-    if (attempt.child && !attempt.child->running()) attempt.child.reset();
+    if (attempt.child && !attempt.child->running()) noteEnd(station, attempt);
+    if (database == InvalidOid) attempt.not_before = attempt.pause = 0;
     if (database == InvalidOid || station.pid != 0 || attempt.child) return true;
-    if (clockNow() < attempt.not_before) return false;
+    if (!isDue(station, attempt)) return false;
     const bool exists = listDatabases().contains(database);
     std::string name;
     {
@@ -102,7 +123,7 @@ class Launcher {
       if (!exists) station.database = InvalidOid;
     }
     if (!exists) return true;
-    attempt.not_before = clockNow() + kSecond;
+    attempt.not_before = clockNow() + kShortestRestart;
     attempt.child = Child::start("kept_worker_main", "pg_kept worker",
                                  name.empty() ? "pg_kept worker" : "pg_kept worker " + name,
                                  &station - stations().data(), database);
@@ -117,14 +138,15 @@ class Launcher {
   static void limitRetainedWal() {
     const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
     for (const feed::SlotState& slot : feed::ourSlots()) {
-      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() - slot.restart <= limit)
+      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() <= slot.restart + limit)
         continue;
       const auto holds = [&](const Station& station) { return station.pid == slot.holder; };
       if (slot.holder != 0 && std::ranges::none_of(stations(), holds)) continue;
       pg::log("pg_kept gives up replication slot \"" + slot.name +
               "\", which retains more than kept.max_retained_wal; its views will be recomputed");
       if (slot.holder != 0) kill(slot.holder, SIGTERM);
-      for (int i = 0; i < 100 && slot.holder != 0 && std::ranges::any_of(stations(), holds); ++i)
+      const Timestamp deadline = clockNow() + kSecond;
+      while (slot.holder != 0 && std::ranges::any_of(stations(), holds) && clockNow() < deadline)
         sleepUntil(clockNow() + 10 * kMillisecond);
       if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); }))
         pg::warn(failure->report());

@@ -39,4 +39,14 @@ bool Member::fail(const pg::Error& error) {
   return !problem;
 }
 
+bool Member::failedByChance() const {
+  constexpr std::array kPassing{ERRCODE_INSUFFICIENT_RESOURCES, ERRCODE_SYSTEM_ERROR,
+                                ERRCODE_TRANSACTION_ROLLBACK, ERRCODE_OPERATOR_INTERVENTION};
+  return failed() && std::ranges::count(kPassing, ERRCODE_TO_CATEGORY(progress.error.code)) > 0;
+}
+
+void Member::putOffRetry(Timestamp took) {
+  not_before = clockNow() + std::max(3 * took, failedByChance() ? 10 * kSecond : 100 * kMillisecond);
+}
+
 }  // namespace kept::maintain

@@ -39,11 +39,14 @@ struct Member {
   Turn turn = Turn::Hold;
   Timestamp behind_since = 0;   // of the oldest change that it is known to miss
   Timestamp blocked_since = 0;  // of its first failure to get a lock
+  Timestamp missed_since = 0;   // while it is parked: of the first change that passed it by
   Timestamp not_before = 0;
+  int setbacks = 0;  // attempts in a row that were cut short
   Oid blocked_on = 0;
   int lock_mode = 0;
   bool sieved = false;  // the last change of its sources did not concern it
   bool urged = false;
+  bool awaited = false;  // it is behind, but on its way
   Ticket served = 0;
 
   bool keys_due = false;   // a review of its keys has something to do
@@ -61,12 +64,17 @@ struct Member {
     return progress.state == State::Paused || progress.state == State::Unpopulated;
   }
   [[nodiscard]] bool failed() const { return progress.state == State::Error; }
+  [[nodiscard]] bool inStep() const { return turn == Turn::Idle || turn == Turn::Apply; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
 
   // Locks the view and all that it reads, or notes what is in the way. It never waits.
   bool tryLock(int view_mode);
   // Saves the error as the view's, in a transaction of its own. Answers whether it could.
   bool fail(const pg::Error& error);
+  // Whether its error can pass with no change of the data, as a full disk can.
+  [[nodiscard]] bool failedByChance() const;
+  // After a recompute that failed, and took this long.
+  void putOffRetry(Timestamp took);
 };
 
 }  // namespace kept::maintain

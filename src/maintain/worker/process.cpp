@@ -25,7 +25,9 @@ void override(const char* name, const std::string& value) {
 // Whatever the server, the database or its owner has set.
 void overrideSettings() {
   for (const auto& [name, value] :
-       pg::Settings{{"search_path", "pg_catalog, pg_temp"},
+       pg::Settings{{"exit_on_error", "off"},
+                    {"role", "none"},
+                    {"search_path", "pg_catalog, pg_temp"},
                     {"default_transaction_isolation", "read committed"},
                     {"default_transaction_read_only", "off"},
                     {"default_tablespace", ""},
@@ -59,6 +61,9 @@ std::optional<Child> Child::start(const char* entry, const std::string& type, co
   strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
   strlcpy(worker.bgw_type, type.c_str(), sizeof(worker.bgw_type));
   strlcpy(worker.bgw_name, title.c_str(), sizeof(worker.bgw_name));
+  // Databases of other encodings show it too.
+  std::ranges::replace_if(
+      worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
   std::memcpy(worker.bgw_extra, &database, sizeof(database));
   BackgroundWorkerHandle* handle = nullptr;
   const pg::InContext lasting(TopMemoryContext);
@@ -70,6 +75,8 @@ bool Child::running() const {
   pid_t pid = 0;
   return pg::call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
 }
+
+void Child::stop() const { TerminateBackgroundWorker(handle_.get()); }
 
 Oid childDatabase() {
   Oid database = InvalidOid;

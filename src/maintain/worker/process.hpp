@@ -21,6 +21,7 @@ class Child {
   static std::optional<Child> start(const char* entry, const std::string& type, const std::string& title,
                                     Datum argument, Oid database);
   [[nodiscard]] bool running() const;
+  void stop() const;
 
  private:
   explicit Child(BackgroundWorkerHandle* handle);

@@ -19,6 +19,7 @@ constexpr int kMostRebuilders = 2;
 
 volatile sig_atomic_t timer_expired = 0;
 Timestamp rebuilders_unavailable_until = 0;
+std::vector<Child> started_rebuilders;
 
 TimeoutId timerId() {
   static const TimeoutId id = RegisterTimeout(USER_TIMEOUT, [] {
@@ -42,11 +43,13 @@ void rebuild(Oid view) {
   reportActivity("recomputing " + pg::qualifiedRelationName(view));
   const auto before = std::make_shared<feed::Version>(feed::Version::of(pg::call(GetTransactionSnapshot)));
   Progress rebuilt = progress;
+  const Timestamp start = clockNow();
   const auto error = pg::trySubtransaction([&] { fill(view, *declaration, rebuilt, Refresh::Existing); });
   if (error && error->transient()) return;
   if (error) {
     progress.state = State::Error;
     progress.error = error->report();
+    progress.recompute_time = clockNow() - start;
     progress.version = before;  // so that only later changes make it try again
     return announceProgress(view, progress);
   }
@@ -82,7 +85,11 @@ void startRebuilders(const std::vector<Member*>& members, Ticket ticket) {
                                      member->view, MyDatabaseId);
     member->rebuilder_ticket = member->rebuilder ? ticket : 0;
     if (!member->rebuilder && running == 0) rebuilders_unavailable_until = clockNow() + 5 * kSecond;
-    running += member->rebuilder ? 1 : 0;
+    if (!member->rebuilder) continue;
+    ++running;
+    ++member->setbacks;  // until it is seen to have written
+    std::erase_if(started_rebuilders, [](const Child& child) { return !child.running(); });
+    started_rebuilders.push_back(*member->rebuilder);
   }
 }
 
@@ -94,6 +101,10 @@ bool reapRebuilders(const std::vector<Member*>& members) {
     any = true;
   }
   return any;
+}
+
+void stopRebuilders() {
+  for (const Child& child : started_rebuilders) child.stop();
 }
 
 }  // namespace kept::maintain

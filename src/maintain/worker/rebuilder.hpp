@@ -29,5 +29,7 @@ bool rebuildersAvailable();
 void startRebuilders(const std::vector<Member*>& members, Ticket ticket);
 // Answers whether any has ended.
 bool reapRebuilders(const std::vector<Member*>& members);
+// They must not outlive their worker: one would keep DROP DATABASE waiting.
+void stopRebuilders();
 
 }  // namespace kept::maintain

@@ -1,5 +1,6 @@
 #include "maintain/worker/replica_identity.hpp"
 
+#include "maintain/subscribed.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -44,6 +45,7 @@ void setIdentity(Oid table, char kind, const std::string& index, const char* lab
   if (kind != '\0') pg::call(AlterTableInternal, table, pg::listOf(command), false);
   const ObjectAddress address{RelationRelationId, table, 0};
   pg::call(SetSecurityLabel, &address, catalog::kLabelProvider, label);
+  pg::call(CommandCounterIncrement);
 }
 
 std::string describeIdentity(Oid table) {
@@ -53,29 +55,44 @@ std::string describeIdentity(Oid table) {
   return OidIsValid(index) ? std::string(kIndex) + pg::relationName(index) : "nothing";
 }
 
+// The identity that the table had, if pg_kept has changed it.
+std::optional<std::string> formerIdentity(Oid table) {
+  const ObjectAddress address{RelationRelationId, table, 0};
+  const char* label = pg::call(GetSecurityLabel, &address, catalog::kLabelProvider);
+  if (label == nullptr || !std::string_view(label).starts_with(kWas)) return std::nullopt;
+  return label + kWas.size();
+}
+
+// A publication refuses them unless the replica identity suits it.
+bool allowsUpdates(Oid table) {
+  pg::call(CommandCounterIncrement);
+  return !pg::trySubtransaction([&] {
+    const pg::OpenRelation relation(table, AccessShareLock);
+    for (const CmdType command : {CMD_UPDATE, CMD_DELETE})
+      pg::call(CheckCmdReplicaIdentity, relation.get(), command);
+  });
+}
+
 void makeFull(Oid table, Oid view_owner) {
   if (!lockBriefly(table) || logsWholeRows(table)) return;
   if (const pg::AsRole owner(view_owner); !obstacleToWholeRows(table).empty()) return;
   setIdentity(table, REPLICA_IDENTITY_FULL, "", pg::copyText(std::string(kWas) + describeIdentity(table)));
 }
 
+// FULL stays where the former identity's index is gone, or a publication has come to need it.
 void restore(Oid table) {
-  if (!lockBriefly(table)) return;
-  const ObjectAddress address{RelationRelationId, table, 0};
-  const char* label = pg::call(GetSecurityLabel, &address, catalog::kLabelProvider);
-  if (label == nullptr) return;
-  if (!logsWholeRows(table)) return setIdentity(table, '\0', "", nullptr);  // its owner has chosen since
-  const std::string was = std::string(label).substr(std::min(kWas.size(), std::strlen(label)));
-  const auto to_index = [&] {
-    setIdentity(table, REPLICA_IDENTITY_INDEX, was.substr(kIndex.size()), nullptr);
-  };
-  if (was.starts_with(kIndex) && !pg::trySubtransaction(to_index)) return;
-  // Where that index is gone, FULL is what keeps a publication working.
-  setIdentity(table,
-              was.starts_with(kIndex) ? '\0'
-              : was == "nothing"      ? REPLICA_IDENTITY_NOTHING
-                                      : REPLICA_IDENTITY_DEFAULT,
-              "", nullptr);
+  const std::optional<std::string> was = formerIdentity(table);
+  if (!was) return;
+  setIdentity(table, '\0', "", nullptr);
+  if (!logsWholeRows(table)) return;  // its owner has chosen since
+  const bool allowed_updates = allowsUpdates(table);
+  const auto refusal = pg::trySubtransaction([&] {
+    if (was->starts_with(kIndex))
+      return setIdentity(table, REPLICA_IDENTITY_INDEX, was->substr(kIndex.size()), nullptr);
+    setIdentity(table, was == "nothing" ? REPLICA_IDENTITY_NOTHING : REPLICA_IDENTITY_DEFAULT, "", nullptr);
+  });
+  if (refusal && refusal->transient()) throw pg::Error(*refusal);
+  if (allowed_updates && !allowsUpdates(table)) setIdentity(table, REPLICA_IDENTITY_FULL, "", nullptr);
 }
 
 }  // namespace
@@ -91,15 +108,17 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
   if (const auto needed = roster.wholeRowTables()) {
     transact([&] {
       for (const Oid table : catalog::labelledTables()) {
-        if (!needed->contains(table)) wanted.emplace(table, InvalidOid);
+        if (!needed->contains(table) && formerIdentity(table)) wanted.emplace(table, InvalidOid);
       }
     });
   }
   std::size_t done = 0;
   for (const auto& entry : wanted) {
     reportActivity("changing a replica identity");
-    const auto error = tryTransact(
-        [&] { OidIsValid(entry.second) ? makeFull(entry.first, entry.second) : restore(entry.first); });
+    const auto error = tryTransact([&] {
+      if (OidIsValid(entry.second)) return makeFull(entry.first, entry.second);
+      if (lockBriefly(entry.first)) restore(entry.first);
+    });
     if (error && !error->transient()) pg::warn(error->report());
     if (error && clockNow() - last_failure_ < kShortestPause) break;
     if (error) last_failure_ = clockNow();
@@ -108,6 +127,19 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
   settled_ = done == wanted.size();
   pause_ = settled_ ? 0 : std::clamp(2 * pause_, kShortestPause, kLongestPause);
   return done > 0;
+}
+
+void yieldToReplication(const std::vector<Oid>& tables) {
+  for (const Oid table : tables) {
+    const std::optional<std::string> was = formerIdentity(table);
+    if (!was) continue;
+    pg::call(LockRelationOid, table, AccessShareLock);
+    if (!pg::CachedRow(RELOID, table)) continue;
+    const pg::AsRole owner(pg::relationOwner(table));
+    if (allowsUpdates(table) && !(was->starts_with(kIndex) && isSubscribed(table))) continue;
+    pg::call(LockRelationOid, table, AccessExclusiveLock);
+    restore(table);
+  }
 }
 
 }  // namespace kept::maintain

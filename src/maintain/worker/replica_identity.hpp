@@ -22,4 +22,8 @@ class ReplicaIdentities {
   Timestamp pause_ = 0;
 };
 
+// Puts back the identity of each table on which the FULL that pg_kept set would now make replication, or
+// updates, fail. For the transaction that has changed a publication, a subscription or such a table.
+void yieldToReplication(const std::vector<Oid>& tables);
+
 }  // namespace kept::maintain

@@ -1,5 +1,6 @@
 #include "maintain/worker/roster.hpp"
 
+#include "catalog/extension_version.hpp"
 #include "catalog/ledger.hpp"
 #include "feed/decoder.hpp"
 #include "feed/slot.hpp"
@@ -59,7 +60,7 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 Roster::Roster(std::string worker) : worker_(std::move(worker)) {
   pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
-  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
+  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID, OPEROID})
     pg::call(CacheRegisterSyscacheCallback, cache, onCatalogInvalidated, Datum{0});
 }
 
@@ -80,7 +81,7 @@ void Roster::noticeChanges() {
   }
 }
 
-bool Roster::refresh() {
+void Roster::refresh() {
   const std::uint64_t generation = fillGeneration();
   const bool fills_changed = generation != fill_generation_;
   if (fills_changed) {
@@ -100,14 +101,19 @@ bool Roster::refresh() {
     load(member);
     changed = changed || !member.stale;
   }
-  if (changed) link();
-  return changed;
+  if (!changed) return;
+  link();
+  ++edition_;
 }
 
 void Roster::list() {
   const std::map<Oid, std::string> assignment = assignWorkers();
   ledger_ = catalog::ledgerOid("view_ledger");
-  std::map<Oid, Progress> rows = OidIsValid(ledger_) ? readAllProgress() : std::map<Oid, Progress>();
+  std::map<Oid, Progress> rows;
+  if (!assignment.empty()) {
+    catalog::requireMatchingVersion();
+    rows = readAllProgress();
+  }
   order_.clear();
   std::erase_if(members_, [&](const auto& entry) {
     return !assignment.contains(entry.first) || assignment.at(entry.first) != worker_;
@@ -151,28 +157,31 @@ void Roster::adopt(Member& member, const Progress& progress) {
   member.lsn = progress.lsn;
   member.clock = progress.clock;
   member.admitted = member.must_recompute = member.unsaved = false;
-  member.behind_since = member.not_before = 0;
+  member.behind_since = member.not_before = member.setbacks = 0;
+  if (member.failed()) member.putOffRetry(progress.recompute_time);
   member.served = std::max(member.served, std::exchange(member.rebuilder_ticket, 0));
 }
 
 void Roster::load(Member& member) {
   std::unique_ptr<Program> program;
+  bool has_states = false;
   const auto error = tryTransact([&] {
     if (!member.tryLock(AccessShareLock)) return;
     const auto declaration = catalog::readDeclaration(member.view);
     if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
     program = Program::load(member.view, *declaration);
-    if (!program->bindStates()) member.must_recompute = true;
+    has_states = program->bindStates();
   });
   if (error && !error->transient()) {
     member.program = nullptr;
     member.stale = !member.fail(*error);
   }
   if (error || !program) return;
-  const std::uint64_t before =
-      member.failed() && member.program ? member.program->signature().hash : member.progress.signature;
-  member.must_recompute =
-      member.must_recompute || program->signature().hash != before || (member.failed() && !member.program);
+  // A view in error tries again only if the program is another than the one that failed.
+  const std::uint64_t hash = program->signature().hash;
+  const bool differs = member.failed() ? !member.program || hash != member.program->signature().hash
+                                       : !has_states || hash != member.progress.signature;
+  member.must_recompute = member.must_recompute || differs;
   member.program = std::move(program);
   member.stale = false;
   member.keys_due = !member.declaration.keys.empty();

@@ -19,9 +19,10 @@ class Roster {
   // Takes in invalidations, and marks stale the members that they concern.
   void noticeChanges();
   void lookAgain() { outdated_ = true; }
-  // Outside a transaction: finds the views, and loads the programs that locks allow. Answers whether
-  // anything may have changed.
-  bool refresh();
+  // Outside a transaction: finds the views, and loads the programs that locks allow.
+  void refresh();
+  // Moves whenever a refresh may have changed anything.
+  [[nodiscard]] std::uint64_t edition() const { return edition_; }
   [[nodiscard]] bool knowsAllFills() const { return fill_generation_ == fillGeneration(); }
 
   [[nodiscard]] feed::Watch watch() const;
@@ -41,6 +42,7 @@ class Roster {
   std::map<Oid, Member> members_;
   std::vector<Member*> order_;
   bool outdated_ = true;
+  std::uint64_t edition_ = 0;
   Oid ledger_ = 0;
   std::uint64_t fill_generation_ = 0;
   std::set<Oid> filled_from_;

@@ -30,6 +30,8 @@ constexpr Timestamp kDependentsPatience = 30 * kSecond;
 constexpr Lsn kDecodedUnderLocks = Lsn{1} << 20U;
 constexpr std::size_t kMostSievedRows = 256;  // beyond it, the rules' own overhead is small
 constexpr std::size_t kSmallestRecomputedChange = 100000;
+constexpr int kMostSetbacks = 10;
+constexpr int kMostRebuilderSetbacks = 3;
 
 bool anyUpstream(const Member& member, bool (*test)(const Member&)) {
   return std::ranges::any_of(member.upstream, [&](const Member* upstream) { return test(*upstream); });
@@ -51,10 +53,10 @@ double estimatedSourceRows(const Program& program) {
   return total;
 }
 
-// Such errors can pass with no change of the data.
-bool isOfTheMachine(int code) {
-  const int category = ERRCODE_TO_CATEGORY(code);
-  return category == ERRCODE_INSUFFICIENT_RESOURCES || category == ERRCODE_SYSTEM_ERROR;
+// A function can raise any error, also one that would otherwise be the moment's.
+bool keepsRecurring(Member& member, const pg::Error& error) {
+  return member.program->signature().has_user_functions && error.code() != ERRCODE_LOCK_NOT_AVAILABLE &&
+         ++member.setbacks > kMostSetbacks;
 }
 
 }  // namespace
@@ -165,8 +167,7 @@ Turn Round::turnOf(Member& member) {
 }
 
 bool Round::isDue(Member& member) {
-  if (member.failed() && isOfTheMachine(member.progress.error.code) && at_.now >= member.not_before)
-    member.must_recompute = true;
+  if (member.failedByChance() && at_.now >= member.not_before) member.must_recompute = true;
   if (member.behind_since != 0) return true;
   const bool due_anyway =
       member.must_recompute || (tick_ && member.program->readsClock()) ||
@@ -242,6 +243,7 @@ bool Round::mayUseRebuilder(const Member& member) const {
                std::ranges::count(other->upstream, &member) > 0;
       });
   return roster_.members().size() > 1 && one_version && !starves && rebuildersAvailable() &&
+         member.setbacks < kMostRebuilderSetbacks &&
          !anyUpstream(member, [](const Member& upstream) { return upstream.progress.state != State::Ready; });
 }
 
@@ -321,7 +323,7 @@ void Round::blame(const pg::Error& error) {
   did_work_ = true;
   if (RebuildTimer::expired()) {
     member.slow = true;
-  } else if (error.transient()) {
+  } else if (error.transient() && !keepsRecurring(member, error)) {
     refused_.insert(&member);
     member.stale = member.stale || error.code() == ERRCODE_T_R_SERIALIZATION_FAILURE;
     roster_.lookAgain();
@@ -334,14 +336,13 @@ void Round::blame(const pg::Error& error) {
     member.must_recompute = false;
     member.behind_since = 0;
     member.version = at_.version;
-    const Timestamp took = clockNow() - at_.now;
-    member.not_before =
-        clockNow() + std::max(3 * took, isOfTheMachine(error.code()) ? 10 * kSecond : 100 * kMillisecond);
+    member.putOffRetry(clockNow() - at_.now);
     member.urged = false;
   } else {
     refused_.insert(&member);
   }
-  if (roster_.refresh()) stream_.collector.watch(roster_.watch());
+  roster_.refresh();
+  stream_.collector.watch(roster_.watch());
 }
 
 void Round::conclude() {
@@ -351,6 +352,7 @@ void Round::conclude() {
     if (work.saved) member.progress = std::move(work.progress);
     member.unsaved = !work.saved;
     member.must_recompute = false;
+    member.setbacks = 0;
     member.clock = at_.now;
     if (recomputed) member.slow = clockNow() - at_.now > kSlowRebuild;
     // Until its tables log old rows, every update would make it recompute.

@@ -106,6 +106,7 @@ Station* openStation(Oid database, const char* name) {
   strlcpy(station->name.data(), name, station->name.size());
   station->phase = Phase::Starting;
   station->laggard_count = station->version = 0;
+  station->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
     station->watched[bucket] = true;
     station->pending[bucket] = station->taken[bucket] = 0;

@@ -33,7 +33,16 @@ struct Laggard {
   int lock_mode;
 };
 
-enum class Phase { Starting, NoProcess, NotLogical, NoSlot, MakingSlot, Running };
+enum class Phase {
+  Starting,
+  NoProcess,
+  Stopped,  // by an error or a signal; the launcher starts it again
+  NotLogical,
+  NoSlot,
+  MakingSlot,
+  CatchingUp,  // in its first round with a new slot
+  Running,
+};
 
 // A worker's place. It outlives the worker's process, until there is nothing left to keep.
 struct Station {
@@ -61,6 +70,7 @@ struct Station {
   std::size_t laggard_count;  // may be more than are listed
   std::array<Laggard, kMostLaggards> laggard_list;
   Lsn version;
+  std::array<char, 256> error;  // that ended its last process, until a round succeeds
 
   [[nodiscard]] std::span<const Laggard> laggards() const {
     return {laggard_list.data(), std::min(laggard_count, kMostLaggards)};

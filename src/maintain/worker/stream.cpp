@@ -12,7 +12,7 @@
 namespace kept::maintain {
 namespace {
 
-constexpr Timestamp kHeartbeat = 8 * kSecond;
+constexpr Timestamp kHeartbeat = 6 * kSecond;
 constexpr Lsn kCheckpointDistance = Lsn{4} << 20U;
 
 Checkpoint identityOf(const std::string& worker) {
@@ -27,13 +27,21 @@ bool continues(const Checkpoint& checkpoint, const std::optional<feed::SlotState
 }
 
 void saveDurably(Checkpoint& checkpoint) {
+  checkpoint.saved_at = clockNow();
   transact([&] { saveCheckpoint(checkpoint); });
   pg::call(XLogFlush, XactLastCommitEnd);
 }
 
+// A new slot waits for every transaction that has written, and holds back WAL meanwhile. So those that
+// were open at the first attempt are waited for beforehand, briefly at each attempt.
+bool outwaitOldTransactions() {
+  static const FullXid first_new = U64FromFullTransactionId(ReadNextFullTransactionId());
+  const LockPatience brief(500);
+  return !pg::tryTransaction([] { feed::awaitTransactionsBefore(first_new); });
+}
+
 Checkpoint startAnew(const std::string& worker, const std::string& slot) {
   const LockPatience patient(0);
-  reportActivity("making a replication slot: waiting for open transactions");
   Checkpoint checkpoint = identityOf(worker);
   const auto error = pg::tryTransaction(
       [&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
@@ -74,15 +82,17 @@ std::unique_ptr<Stream> Stream::open(Station& station, Roster& roster) {
     feed::dropSlot(slot);
     station.phase = feed::hasFreeSlot() ? Phase::MakingSlot : Phase::NoSlot;
     if (station.phase == Phase::NoSlot) return nullptr;
+    reportActivity("making a replication slot: waiting for open transactions");
+    if (!outwaitOldTransactions()) return nullptr;
     checkpoint = startAnew(worker, slot);
+    station.phase = Phase::CatchingUp;
   }
   for (Member* member : roster.members()) resume(*member, *checkpoint, roster);
   std::unique_ptr<Stream> stream;
   if (const auto error = tryTransact([&] { stream = std::make_unique<Stream>(*checkpoint, slot); })) {
-    feed::dropSlot(slot);
+    error->transient() ? feed::releaseSlot() : feed::dropSlot(slot);
     throw pg::Error(*error);
   }
-  station.phase = Phase::Running;
   return stream;
 }
 
@@ -124,8 +134,8 @@ void Stream::catchUpWith(const feed::Version& target) {
 
 bool Stream::checkpointDue() const {
   const Timestamp age = clockNow() - checkpoint_time_;
-  return age >= kHeartbeat ||
-         (age >= kSecond && decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance);
+  const bool far = decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance;
+  return age >= kHeartbeat || (age >= kSecond && (far || marked_restart_point_));
 }
 
 void Stream::checkpoint(const Roster& roster) {
@@ -147,6 +157,8 @@ void Stream::checkpoint(const Roster& roster) {
     if (in_step) next.in_step.push_back(member->view);
     if (!in_step && !member->unsaved) next.covered.push_back(member->view);
   }
+  marked_restart_point_ = next.confirmed >= checkpoint_.confirmed + kCheckpointDistance;
+  if (marked_restart_point_) feed::markRestartPoint();
   saveDurably(next);
   checkpoint_ = next;
   checkpoint_time_ = clockNow();

@@ -8,7 +8,8 @@ namespace kept::maintain {
 
 class Stream {
  public:
-  // Goes on from the last checkpoint, or else makes a new slot. Null if the server cannot give one.
+  // Goes on from the last checkpoint, or else makes a new slot. Null if the server cannot give one
+  // yet, and the station's phase says why.
   static std::unique_ptr<Stream> open(Station& station, Roster& roster);
   Stream(Checkpoint checkpoint, const std::string& slot);
 
@@ -36,6 +37,7 @@ class Stream {
   Checkpoint checkpoint_;
   feed::Decoder decoder_;
   Timestamp checkpoint_time_ = 0;
+  bool marked_restart_point_ = false;  // at the last checkpoint; the next one lets the slot move there
   std::optional<std::uint64_t> flushed_commits_;
   bool broken_ = false;
 };

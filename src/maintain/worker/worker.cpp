@@ -3,6 +3,7 @@
 #include "catalog/key_trust.hpp"
 #include "feed/slot.hpp"
 #include "maintain/lifecycle.hpp"
+#include "maintain/worker/laggards.hpp"
 #include "maintain/worker/rebuilder.hpp"
 #include "maintain/worker/replica_identity.hpp"
 #include "maintain/worker/round.hpp"
@@ -11,6 +12,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "mb/pg_wchar.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 
@@ -70,8 +72,9 @@ class Worker {
     if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
     sinks::superviseCourier();
     if (!notes_.needsFeed() && !roster_.anyPopulated()) return windDown();
-    if (!stream_ && !openStream()) return clockNow() + kTick;
+    if (!stream_ && !openStream()) return clockNow() + (station_.phase == Phase::MakingSlot ? 0 : kTick);
     urge();
+    markRecomputes();
 
     for (Member* member : roster_.members()) {
       if (member->keys_hold && !member->stale) reviewKeysOf(*member, false);
@@ -105,7 +108,8 @@ class Worker {
   }
 
   void followCatalog() {
-    if (!roster_.refresh()) return;
+    roster_.refresh();
+    if (std::exchange(edition_, roster_.edition()) == roster_.edition()) return;
     identities_.lookAgain();
     notes_.lookAgain();
     if (stream_) stream_->collector.watch(roster_.watch());
@@ -148,48 +152,21 @@ class Worker {
           }))
         continue;
       reviewed.insert(member);
-      if (!member->declaration.keys.empty() && !member->keys_hold && inStep(*member))
+      if (!member->declaration.keys.empty() && !member->keys_hold && member->inStep())
         reviewKeysOf(*member, true);
     }
   }
 
-  static bool inStep(const Member& member) { return member.turn == Turn::Idle || member.turn == Turn::Apply; }
-
-  static bool lags(const Member& member) {
-    if (member.turn != Turn::Park)
-      return member.turn == Turn::Hold || member.progress.state == State::Hydrating;
-    return !member.resting() &&
-           std::ranges::any_of(member.upstream, [](const Member* upstream) { return lags(*upstream); });
-  }
-
-  static Laggard describe(const Member& member) {
-    Laggard laggard{member.view,         member.buckets,    member.served,   member.lsn,
-                    member.behind_since, member.blocked_on, member.lock_mode};
-    if (member.progress.state == State::Hydrating) laggard.served = 0;
-    if (member.program && !member.prepared() && !member.stale) {
-      laggard.blocked_on = member.program->unpreparedTables().front();
-      laggard.lock_mode = AccessExclusiveLock;
+  // No commit has marked what DDL or a lost slot leaves to do, and sessions must not take it for done.
+  void markRecomputes() {
+    for (const Member* member : roster_.members()) {
+      std::atomic<Timestamp>& taken = station_.taken[bucketOf(member->view)];
+      if (member->must_recompute && member->turn != Turn::Park && taken == 0) taken = clockNow();
     }
-    for (const Member* upstream : member.upstream) {
-      if (!lags(*upstream)) continue;
-      const Laggard cause = describe(*upstream);
-      if (laggard.since == 0) laggard.since = cause.since;
-      if (!OidIsValid(laggard.blocked_on))
-        std::tie(laggard.blocked_on, laggard.lock_mode) = std::pair(cause.blocked_on, cause.lock_mode);
-      break;
-    }
-    return laggard;
   }
 
   void publish() {
-    std::vector<Laggard> laggards;
-    for (Member* member : roster_.members()) {
-      if (lags(*member)) {
-        laggards.push_back(describe(*member));
-      } else {
-        member->served = ticket_;
-      }
-    }
+    const std::vector<Laggard> laggards = takeStock(roster_.members(), stream_.get(), ticket_);
     {
       const SharedLock lock;
       station_.laggard_count = laggards.size();
@@ -197,6 +174,8 @@ class Worker {
                   station_.laggard_list.begin());
       station_.version = stream_ ? stream_->lsn : 0;
       station_.served = ticket_;
+      station_.phase = Phase::Running;
+      station_.error.front() = '\0';
       for (const std::size_t bucket : watched_) station_.taken[bucket].store(0, std::memory_order_relaxed);
     }
     station_.announce();
@@ -228,10 +207,9 @@ class Worker {
   }
 
   Timestamp windDown() {
-    station_.phase = Phase::Running;
     if (stream_ || feed::findSlot(slotName())) {
-      const bool had_stream = std::exchange(stream_, nullptr) != nullptr;
       feed::dropSlot(slotName());
+      const bool had_stream = std::exchange(stream_, nullptr) != nullptr;
       transact([&] { eraseCheckpoint(station_.name.data()); });
       finished_ = had_stream;  // a process decodes through one slot, so the next view gets a new one
     }
@@ -256,15 +234,24 @@ class Worker {
   Buckets written_;
   Ticket ticket_ = 0;
   std::uint64_t pokes_ = 0;
+  std::uint64_t edition_ = 0;
   Timestamp last_tick_ = 0;
   bool busy_ = false;
   bool finished_ = false;
 };
 
-void leaveStation(int /*code*/, Datum index) {
+void noteError(Station& station, const char* message) {
+  const int length = pg_mbcliplen(message, static_cast<int>(std::strlen(message)),
+                                  static_cast<int>(station.error.size()) - 1);
+  const SharedLock lock;
+  strlcpy(station.error.data(), message, length + 1);
+}
+
+void leaveStation(int code, Datum index) {
+  stopRebuilders();
   Station& station = stations()[index];
-  if (station.pid == MyProcPid) {
-    station.phase = Phase::Starting;
+  if (const SharedLock lock; station.pid == MyProcPid) {
+    station.phase = code == 0 || isSuspended(station.database) ? Phase::Starting : Phase::Stopped;
     station.latch = nullptr;
     station.pid = 0;
   }
@@ -292,6 +279,11 @@ void kept_worker_main(Datum argument) {
     kept::pg::call(on_shmem_exit, leaveStation, argument);
     connectChild();
     readFailedViews();
-    Worker(station).run();
+    try {
+      Worker(station).run();
+    } catch (const std::exception& error) {
+      noteError(station, error.what());
+      throw;
+    }
   });
 }

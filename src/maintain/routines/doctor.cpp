@@ -1,0 +1,192 @@
+// kept.doctor. It waits for no lock, since it is asked when something is stuck. Any role may see what it
+// says of settings, slots and workers, as pg_settings and pg_replication_slots show as much.
+#include <map>
+
+#include "catalog/columns.hpp"
+#include "catalog/extension_version.hpp"
+#include "catalog/key_state.hpp"
+#include "feed/slot.hpp"
+#include "maintain/setup.hpp"
+#include "maintain/status.hpp"
+#include "maintain/worker/launcher.hpp"
+#include "maintain/worker/process.hpp"
+#include "pg/names.hpp"
+#include "pg/result_set.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "executor/spi.h"
+#include "replication/slot.h"
+}
+
+namespace kept::maintain {
+namespace {
+
+constexpr Timestamp kWorryingLag = 60 * kSecond;
+constexpr Lsn kWorryingWal = Lsn{1} << 30U;
+constexpr const char* kThenRestart = " -- then restart the server";
+constexpr const char* kShowWorkers =
+    "SELECT pid, state, wait_event, query_start, query FROM pg_stat_activity WHERE backend_type LIKE "
+    "'pg_kept%';";
+constexpr const char* kShowWriters =
+    "SELECT pid, NULL AS gid, xact_start FROM pg_stat_activity WHERE backend_xid IS NOT NULL "
+    "UNION ALL SELECT NULL, gid, prepared FROM pg_prepared_xacts ORDER BY xact_start; -- end the oldest";
+
+std::string raiseSetting(const std::string& name, int present) {
+  return "ALTER SYSTEM SET " + name + " = " + std::to_string(present + std::max(present / 2, 4)) + ';' +
+         kThenRestart;
+}
+
+std::string callOn(const std::string& routine, Oid view) {
+  return "CALL kept." + routine + '(' + pg::quoteLiteral(pg::qualifiedRelationName(view)) + ");";
+}
+
+std::string refreshCommand(Oid view) {
+  return "REFRESH MATERIALIZED VIEW " + pg::qualifiedRelationName(view) + ';';
+}
+
+std::string listOf(const std::vector<Oid>& views) {
+  constexpr std::size_t kMostNamed = 5;
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < std::min(views.size(), kMostNamed); ++i)
+    names.push_back(pg::quotedRelationName(views[i]));
+  if (views.size() > kMostNamed)
+    names.push_back("and " + std::to_string(views.size() - kMostNamed) + " more");
+  return pg::join(names);
+}
+
+bool hasRows(Oid view) {
+  const pg::CachedRow row(RELOID, view);
+  return row && row.form<FormData_pg_class>()->relispopulated;
+}
+
+class Doctor {
+ public:
+  explicit Doctor(FunctionCallInfo call) : result_(call) {}
+
+  void examine() {
+    for (const SetUpProblem& found : setUpProblems(catalog::Maintain::Async))
+      add("setting", found.setting, found.problem, found.command + kThenRestart);
+    for (const feed::SlotState& slot : feed::ourSlots()) examineSlot(slot);
+    if (const auto mismatch = catalog::versionMismatch())
+      return add("extension", "pg_kept", mismatch->message, mismatch->hint);
+    const std::vector<Status> statuses = viewStatuses();
+    std::map<std::string, std::vector<Oid>> workers;
+    for (const Status& status : statuses) {
+      if (status.worker && status.state != State::Unpopulated) workers[*status.worker].push_back(status.view);
+    }
+    for (const auto& [worker, views] : workers) examineWorker(worker, views);
+    for (const Status& status : statuses) {
+      examineView(status);
+      examineKeys(status.view);
+    }
+    examineSinks();
+  }
+
+ private:
+  void add(const char* kind, const std::string& name, const std::string& problem,
+           const std::string& command) {
+    result_.add(
+        {pg::textOrNull(kind), pg::textOrNull(name), pg::textOrNull(problem), pg::textOrNull(command)});
+  }
+
+  // Those of all databases, since they fill the same disk.
+  void examineSlot(const feed::SlotState& slot) {
+    const auto report = [&](const std::string& problem, const std::string& command) {
+      add("slot", slot.name, "the replication slot " + problem, command);
+    };
+    const std::string drop = "SELECT pg_drop_replication_slot(" + pg::quoteLiteral(slot.name) + ");";
+    if (!isPreloaded()) return report("has no worker, and retains WAL without limit", drop);
+    if (slot.invalidated) return report("is invalidated; its worker will make another and recompute", drop);
+    const Lsn retained =
+        slot.restart != 0 ? presentPosition() - std::min(presentPosition(), slot.restart) : 0;
+    const Lsn limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
+    if (retained <= (max_retained_wal_mb < 0 ? kWorryingWal : limit / 2)) return;
+    report("retains " + std::to_string(retained >> 20U) + " MB of WAL, for " +
+               (slot.holder != 0 ? "an open transaction or a worker that is behind"
+                                 : "a worker that is not running"),
+           slot.holder != 0 ? kShowWriters : drop);
+  }
+
+  void examineWorker(const std::string& name, const std::vector<Oid>& views) {
+    if (RecoveryInProgress() || !isPreloaded()) return;
+    const WorkerStatus worker = workerStatus(name);
+    const auto report = [&](const std::string& problem, const std::string& command) {
+      add("worker", name.empty() ? "default" : name,
+          "the worker is not keeping " + listOf(views) + ": " + problem, command);
+    };
+    if (worker.phase == Phase::NoProcess) {
+      report("no background worker is free", raiseSetting("max_worker_processes", max_worker_processes));
+    } else if (worker.phase == Phase::NoSlot) {
+      report("no replication slot is free", raiseSetting("max_replication_slots", max_replication_slots));
+    } else if (worker.phase == Phase::MakingSlot) {
+      report("its new replication slot is waiting for open transactions to end", kShowWriters);
+    } else if (!worker.error.empty()) {
+      // The text may quote any view's data.
+      report("it failed" + (superuser() ? " with: " + worker.error : ", as the server's log tells"),
+             "CALL kept.sync(); -- starts it again at once");
+    }
+  }
+
+  void examineView(const Status& status) {
+    const auto report = [&](const std::string& problem, const std::string& command) {
+      add("view", pg::qualifiedRelationName(status.view), problem, command);
+    };
+    const Timestamp lag = status.behind_since != 0 ? clockNow() - status.behind_since : 0;
+    if (status.state == State::Unpopulated) {
+      report("the view is unpopulated", refreshCommand(status.view));
+    } else if (status.failure) {
+      report("the view is in error: " + reportFor(*status.failure, status.view).message,
+             callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");
+    } else if (status.state == State::Paused) {
+      report("the view is paused", callOn("resume", status.view));
+    } else if (const Oid cause = status.held_by) {
+      report("the view is held back by " + pg::quotedRelationName(cause) +
+                 (hasRows(cause) ? ", which is paused" : ", which is unpopulated"),
+             hasRows(cause) ? callOn("resume", cause) : refreshCommand(cause));
+    } else if (OidIsValid(status.blocked_on)) {
+      report("the view is waiting for a lock on " + pg::quotedRelationName(status.blocked_on),
+             "SELECT pid, mode FROM pg_locks WHERE granted AND database = " + std::to_string(MyDatabaseId) +
+                 " AND relation = " + std::to_string(status.blocked_on) + "; -- end that transaction");
+    } else if (lag > kWorryingLag + status.declaration.max_lag) {
+      report("the view is " + std::to_string(lag / kSecond) + " s behind", kShowWorkers);
+    }
+  }
+
+  void examineKeys(Oid view) {
+    for (const catalog::KeyState& state : catalog::recordedKeys(view)) {
+      if (!state.record.since || !hasRows(view)) continue;
+      add("key", pg::qualifiedRelationName(view),
+          "key (" + catalog::columnList(catalog::columnsOf(view), state.key.columns) +
+              ") is unconfirmed: " + state.record.reason,
+          callOn("replan", view) + " -- once that is mended");
+    }
+  }
+
+  void examineSinks() {
+    pg::call(SPI_connect);
+    const pg::Finally finish([] { SPI_finish(); });
+    pg::call(SPI_execute, "SELECT name, matview, target, error FROM kept.sinks WHERE error IS NOT NULL", true,
+             0);
+    const SPITupleTable* rows = SPI_tuptable;
+    for (std::uint64_t i = 0; i < rows->numvals; ++i) {
+      const auto column = [&](int number) -> std::string {
+        const char* text = pg::call(SPI_getvalue, rows->vals[i], rows->tupdesc, number);
+        return text != nullptr ? text : "its target";
+      };
+      add("sink", column(1), "the sink from " + column(2) + " to " + column(3) + " is in error: " + column(4),
+          "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
+    }
+  }
+
+  pg::ResultSet result_;
+};
+
+}  // namespace
+}  // namespace kept::maintain
+
+KEPT_FUNCTION(kept_doctor) {
+  kept::maintain::Doctor(fcinfo).examine();
+  return 0;
+}

@@ -1,0 +1,187 @@
+"""An ordinary role can own kept views, and gains nothing by it."""
+
+import pytest
+
+from faults import TABLE, TOTALS, WRITE, assert_follows, problems, raises, terminate_worker
+from harness import assert_matches_query
+
+ROLES = """DO $$ BEGIN CREATE ROLE keeper LOGIN; CREATE ROLE reader LOGIN; CREATE ROLE staff;
+           EXCEPTION WHEN duplicate_object THEN END $$;
+           ALTER ROLE keeper NOBYPASSRLS; GRANT staff TO keeper"""
+
+
+@pytest.fixture
+def db(shared_db):
+    shared_db.execute(f"{ROLES}; {TABLE}; GRANT SELECT ON t TO staff")
+    return shared_db
+
+
+@pytest.fixture
+def keeper(module_server, db):
+    return module_server.connect(user="keeper")
+
+
+@pytest.fixture
+def reader(module_server, db):
+    return module_server.connect(user="reader")
+
+
+def test_a_right_to_read_is_enough_and_changes_no_table(db, keeper):
+    keeper.keep("v", TOTALS)
+    assert_follows(db)
+    assert keeper.value("SELECT kept.verify('v')") == 0
+    assert db.value("SELECT relreplident FROM pg_class WHERE oid = 't'::regclass") == "d"
+
+
+def test_user_code_runs_as_the_owner_and_restricted(db, keeper):
+    keeper.execute("""
+        CREATE FUNCTION context(n int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$
+        DECLARE refused int := 0; attempt text;
+        BEGIN
+            FOREACH attempt IN ARRAY ARRAY['role', 'session_authorization', 'log_statement'] LOOP
+                BEGIN
+                    PERFORM set_config(attempt, current_setting(attempt), false);
+                EXCEPTION WHEN insufficient_privilege THEN refused := refused + 1;
+                END;
+            END LOOP;
+            RETURN concat_ws(' ', current_user, current_setting('search_path'), refused);
+        END $$""")
+    keeper.keep("v", "SELECT DISTINCT context(n) FROM t")
+    for step in (WRITE, "TRUNCATE t; INSERT INTO t VALUES (1, 1, 1)", "REFRESH MATERIALIZED VIEW v"):
+        db.execute(step)
+        db.sync()
+        assert db.column("TABLE v") == ["keeper pg_catalog, pg_temp 3"], step
+
+
+@pytest.mark.parametrize(
+    "revoke, grant",
+    [
+        ("REVOKE SELECT ON t FROM staff", "GRANT SELECT (id, g, n) ON t TO keeper"),
+        ("REVOKE staff FROM keeper", "GRANT staff TO keeper"),
+        ("REVOKE EXECUTE ON FUNCTION f FROM PUBLIC", "GRANT EXECUTE ON FUNCTION f TO keeper"),
+    ],
+)
+def test_a_lost_right_puts_the_view_in_error(db, keeper, revoke, grant):
+    db.execute("CREATE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN n")
+    keeper.keep("v", "SELECT g, f(n) FROM t")
+    db.sync()
+    db.execute(f"{revoke}; INSERT INTO t VALUES (50, 50, 50)")
+    db.sync()
+    assert keeper.status("v") == "error"
+    for statement in ("TABLE v", "REFRESH MATERIALIZED VIEW v", "SELECT kept.verify('v')"):
+        with raises("42501"):
+            keeper.execute(statement)
+    keeper.execute("CALL kept.pause('v')")
+    assert keeper.value("SELECT max(g) FROM v") == 2
+    keeper.execute("CALL kept.resume('v')")
+    db.sync()
+    db.execute(grant)
+    assert_follows(db)
+
+
+def test_row_level_security_is_never_bypassed(db, keeper):
+    db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id < 3)")
+    with raises("0A000", "row-level security"):
+        keeper.keep("v", TOTALS)
+    keeper.keep("by_hand", "TABLE t", "kept.maintain = 'manual'")
+    db.execute("REFRESH MATERIALIZED VIEW by_hand")
+    assert keeper.value("SELECT count(*) FROM by_hand") == 2
+    with raises("0A000", "row-level security"):
+        keeper.execute("""SECURITY LABEL FOR kept ON MATERIALIZED VIEW by_hand IS '{"format": 1}'""")
+
+    db.execute("ALTER ROLE keeper BYPASSRLS")
+    keeper.keep("v", TOTALS)
+    assert_follows(db)
+    db.execute("ALTER ROLE keeper NOBYPASSRLS")
+    with raises("0A000", "row-level security"):
+        keeper.sync("v")
+
+
+def test_a_security_barrier_hides_rows_from_the_owners_functions(db, keeper):
+    db.execute("""CREATE VIEW few WITH (security_barrier) AS SELECT * FROM t WHERE id < 3;
+                  REVOKE SELECT ON t FROM staff; GRANT SELECT ON few TO keeper""")
+    keeper.execute("""CREATE FUNCTION seen(id int) RETURNS bool IMMUTABLE COST 0.0001 LANGUAGE plpgsql
+                      AS $$ BEGIN RAISE NOTICE 'saw %', id; RETURN true; END $$""")
+    keeper.keep("v", "SELECT * FROM few WHERE seen(id)")
+    assert {notice.split()[-1] for notice in keeper.notices if "saw" in notice} == {"1", "2"}
+
+
+def test_others_learn_nothing_of_a_view(db, keeper, reader):
+    db.execute("ALTER TABLE t ADD secret text DEFAULT '1'")
+    keeper.keep("v", "SELECT g, sum(secret::int) FROM t GROUP BY g")
+    db.execute("UPDATE t SET secret = 'swordfish' WHERE id = 1")
+    db.sync()
+    assert reader.execute("TABLE kept.views") == [] and problems(reader) == []
+    for statement in ("TABLE v", "CALL kept.pause('v')", "CALL kept.resume('v')", "CALL kept.sync('v')"):
+        with raises("42501"):
+            reader.execute(statement)
+
+    keeper.execute("GRANT SELECT ON v TO reader")
+    assert "swordfish" in keeper.status("v", "error")
+    with raises("22P02") as failure:
+        reader.execute("TABLE v")
+    assert "swordfish" not in f"{failure.value} {reader.execute('TABLE kept.views')} {problems(reader)}"
+
+    internal = db.column("SELECT oid::regclass FROM pg_class WHERE relname ~ '^kept_state|ledger' AND relkind = 'm'")
+    assert any(name.startswith("kept_state") for name in internal)
+    for name in internal:
+        db.execute(f"ANALYZE {name}")
+        for statement in (f"TABLE {name}", f"REFRESH MATERIALIZED VIEW {name}"):
+            with raises("42501"):
+                keeper.execute(statement)
+    assert keeper.execute("SELECT FROM pg_stats WHERE tablename ~ '^kept_state|ledger'") == []
+
+
+def test_a_label_written_by_hand_gives_no_right(db, reader):
+    reader.execute("CREATE MATERIALIZED VIEW v AS TABLE t WITH NO DATA")
+    label = "SECURITY LABEL FOR kept ON MATERIALIZED VIEW v IS %s"
+    with raises("22023"):
+        reader.execute(label, '{"format": 1, "settings": {"role": "postgres"}}')
+    reader.execute(label, '{"format": 1}')
+    reader.execute("CALL kept.resume('v')")
+    db.execute(WRITE)
+    db.sync()
+    for session in (reader, db):
+        with raises("42501"):
+            session.execute("REFRESH MATERIALIZED VIEW v")
+    assert reader.status("v") == "unpopulated"
+
+
+def test_the_settings_of_a_database_do_not_reach_its_worker(db):
+    settings = {"role": "reader", "exit_on_error": "on", "default_transaction_read_only": "on", "search_path": "public"}
+    db.execute("; ".join(f"ALTER DATABASE postgres SET {name} = {value}" for name, value in settings.items()))
+    try:
+        terminate_worker(db)
+        db.keep("v", TOTALS)
+        db.keep("failed", "SELECT 1 / (n - 100) FROM t")
+        db.execute("UPDATE t SET n = 100")
+        db.sync()
+        assert_follows(db)
+        assert db.status("failed") == "error"
+    finally:
+        db.execute("ALTER DATABASE postgres RESET ALL")
+
+
+@pytest.mark.parametrize("encoding, word", [("UTF8", "Ωμέγα 名"), ("LATIN1", "Größe"), ("EUC_JP", "名前")])
+def test_awkward_names_in_any_encoding(module_server, encoding, word):
+    database = f'"A ""b"" {encoding}"'
+    module_server.execute(f"CREATE DATABASE {database} TEMPLATE template0 ENCODING {encoding}")
+    db = module_server.connect(f'A "b" {encoding}', client_encoding="UTF8")
+    name = f'"It\'s ""{word}"""'
+    view = f"{name}.{name}"
+    db.execute(f"CREATE EXTENSION pg_kept; CREATE SCHEMA {name}; CREATE TABLE {name} ({name} text NOT NULL, n int)")
+    db.execute(f'CREATE UNIQUE INDEX "{word}" ON {name} ({name})')
+    db.execute(f'ALTER TABLE {name} REPLICA IDENTITY USING INDEX "{word}"')
+    options = f"kept.schema = $${name} text PRIMARY KEY, n int8$$, kept.worker = $${name}$$"
+    db.keep(view, f"SELECT {name}, sum(10 / n) FROM {name} GROUP BY 1", options)
+    db.execute(f"INSERT INTO {name} VALUES ('{word}', 1)")
+    assert_matches_query(db, view)
+    assert module_server.execute("SELECT application_name FROM pg_stat_activity")
+    db.execute(f"UPDATE {name} SET n = 0")
+    db.sync()
+    db.execute(db.value("SELECT command FROM kept.doctor()"))
+    db.execute(f"UPDATE {name} SET n = 2")
+    assert_matches_query(db, view)
+    db.execute(f"DROP MATERIALIZED VIEW {view}")
+    db.sync()
+    assert db.value("SELECT count(*) FROM pg_index WHERE indisreplident") == 1
