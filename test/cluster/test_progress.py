@@ -10,7 +10,7 @@ from harness import assert_matches_query, wait_until
 SETUP = """
 CREATE TABLE t AS SELECT generate_series(1, 1000) AS id;
 ANALYZE t;
-CREATE FUNCTION gate(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+CREATE FUNCTION gate(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 BEGIN
   IF id = 700 THEN PERFORM pg_advisory_xact_lock_shared(1); END IF;
   RETURN id;
