@@ -258,6 +258,7 @@ void runGuardedStatement(PlannedStmt* planned, const char* text, bool read_only,
     (next_after_guard != nullptr ? next_after_guard : standard_ProcessUtility)(
         planned, text, read_only, context, parameters, environment, destination, completion);
   };
+  if (IsA(planned->utilityStmt, GrantStmt)) return pg::entry([&] { runApartFromIdentityChanges(run); });
   if (IsBinaryUpgrade || !needsGuard(planned->utilityStmt)) return run();
   pg::entry([&] { guardStatement(planned->utilityStmt, run); });
 }

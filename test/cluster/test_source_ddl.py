@@ -133,6 +133,21 @@ def test_a_migration_holds_back_only_the_views_that_it_locks(module_server, shar
     assert problems(db) == []
 
 
+def test_grants_do_not_collide_with_a_change_of_replica_identity(shared_db):
+    db = shared_db
+    db.execute(TABLE)
+
+    def grant_and_look():
+        db.execute("GRANT SELECT ON t TO PUBLIC; REVOKE SELECT ON t FROM PUBLIC")
+        return db.value("SELECT relreplident FROM pg_class WHERE oid = 't'::regclass")
+
+    for _ in range(3):
+        db.keep("v", TOTALS)
+        wait_until(lambda: any(grant_and_look() == "f" for _ in range(200)), "REPLICA IDENTITY FULL")
+        db.execute("DROP MATERIALIZED VIEW v")
+        wait_until(lambda: any(grant_and_look() == "d" for _ in range(200)), "the former identity")
+
+
 def test_the_view_is_renamed_moved_and_given_away(shared_db):
     db = shared_db
     keep_totals(db)

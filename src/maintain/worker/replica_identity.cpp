@@ -20,6 +20,15 @@ constexpr int kLockWait = 100;
 constexpr Timestamp kShortestPause = 250 * kMillisecond;
 constexpr Timestamp kLongestPause = 5 * kSecond;
 
+// No relation has this OID, so the lock stands for the catalog rows of all.
+void lockCatalogRows(LOCKMODE mode) { pg::call(LockDatabaseObject, RelationRelationId, InvalidOid, 0, mode); }
+
+// As against the moment's error, such as a concurrent update of the catalog.
+bool isRefusal(const std::optional<pg::Error>& error) {
+  if (error && (error->transient() || error->code() == ERRCODE_INTERNAL_ERROR)) throw pg::Error(*error);
+  return error.has_value();
+}
+
 // Answers whether the table is still there.
 bool lockBriefly(Oid table) {
   const LockPatience brief(kLockWait);
@@ -32,6 +41,7 @@ bool lockBriefly(Oid table) {
     throw;
   }
   DeadlockTimeout = deadlock_timeout;
+  lockCatalogRows(ExclusiveLock);
   return static_cast<bool>(pg::CachedRow(RELOID, table));
 }
 
@@ -66,11 +76,11 @@ std::optional<std::string> formerIdentity(Oid table) {
 // A publication refuses them unless the replica identity suits it.
 bool allowsUpdates(Oid table) {
   pg::call(CommandCounterIncrement);
-  return !pg::trySubtransaction([&] {
+  return !isRefusal(pg::trySubtransaction([&] {
     const pg::OpenRelation relation(table, AccessShareLock);
     for (const CmdType command : {CMD_UPDATE, CMD_DELETE})
       pg::call(CheckCmdReplicaIdentity, relation.get(), command);
-  });
+  }));
 }
 
 void makeFull(Oid table, Oid view_owner) {
@@ -91,7 +101,7 @@ void restore(Oid table) {
       return setIdentity(table, REPLICA_IDENTITY_INDEX, was->substr(kIndex.size()), nullptr);
     setIdentity(table, was == "nothing" ? REPLICA_IDENTITY_NOTHING : REPLICA_IDENTITY_DEFAULT, "", nullptr);
   });
-  if (refusal && refusal->transient()) throw pg::Error(*refusal);
+  if (isRefusal(refusal)) return;
   if (allowed_updates && !allowsUpdates(table)) setIdentity(table, REPLICA_IDENTITY_FULL, "", nullptr);
 }
 
@@ -119,7 +129,8 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
       if (OidIsValid(entry.second)) return makeFull(entry.first, entry.second);
       if (lockBriefly(entry.first)) restore(entry.first);
     });
-    if (error && !error->transient()) pg::warn(error->report());
+    if (error && !error->transient())
+      pg::log("could not change a replica identity yet: " + error->report().message);
     if (error && clockNow() - last_failure_ < kShortestPause) break;
     if (error) last_failure_ = clockNow();
     done += error ? 0 : 1;
@@ -127,6 +138,12 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
   settled_ = done == wanted.size();
   pause_ = settled_ ? 0 : std::clamp(2 * pause_, kShortestPause, kLongestPause);
   return done > 0;
+}
+
+void runApartFromIdentityChanges(FunctionRef<void()> statement) {
+  lockCatalogRows(RowShareLock);
+  pg::guard(statement);
+  pg::call(UnlockDatabaseObject, RelationRelationId, InvalidOid, 0, RowShareLock);
 }
 
 void yieldToReplication(const std::vector<Oid>& tables) {

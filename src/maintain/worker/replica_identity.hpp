@@ -22,6 +22,10 @@ class ReplicaIdentities {
   Timestamp pause_ = 0;
 };
 
+// GRANT and REVOKE update a table's catalog row with no lock that would keep them from a worker that is
+// changing its identity, and would then fail. This runs such a statement while no worker is.
+void runApartFromIdentityChanges(FunctionRef<void()> statement);
+
 // Puts back the identity of each table on which the FULL that pg_kept set would now make replication, or
 // updates, fail. For the transaction that has changed a publication, a subscription or such a table.
 void yieldToReplication(const std::vector<Oid>& tables);
