@@ -48,14 +48,12 @@ class Signer {
   void source(const Source& source) {
     std::set<Oid> leaves;
     for (const Leaf& leaf : source.leaves) leaves.insert(leaf.relation);
-    for (const Oid member : familyOf(source.relation, source.with_children)) {
-      if (member != source.relation) membership(member);
-    }
     // PostgreSQL lets a rewrite change the columns that a query reads only as part of a whole row.
     const bool whole_rows = signature_.relations.contains(source.relation);
     for (const Oid leaf : leaves) {
       const pg::OpenRelation relation(leaf, AccessShareLock);
       add(leaf);
+      membership(leaf, source.relation);
       if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
       if (whole_rows) add(relation->rd_att->natts);
       const TupleConstr* constraints = relation->rd_att->constr;
@@ -76,14 +74,19 @@ class Signer {
   }
 
   // Anything can have been done to a table that was detached and attached again.
-  void membership(Oid child) {
+  void membership(Oid child, Oid top) {
+    pg::checkStackDepth();
+    if (child == top) return;
     const pg::OpenRelation links(InheritsRelationId, AccessShareLock);
     ScanKeyData key;
     pg::call(ScanKeyInit, &key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, child);
     SysScanDesc scan =
         pg::call(systable_beginscan, links.get(), InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
     const pg::Finally end([&] { systable_endscan(scan); });
-    while (HeapTuple link = pg::call(systable_getnext, scan)) add(HeapTupleHeaderGetRawXmin(link->t_data));
+    while (HeapTuple link = pg::call(systable_getnext, scan)) {
+      add(HeapTupleHeaderGetRawXmin(link->t_data));
+      membership(pg::as<FormData_pg_inherits>(GETSTRUCT(link))->inhparent, top);
+    }
   }
 
   // Columns are numbered as they appear, since their ids shift when a source gains a column.
