@@ -111,6 +111,7 @@ def play(session: Session, seed: int, arguments: argparse.Namespace, totals: Cou
     definitions = [statement for table in tables for statement in table.statements]
     session.execute("BEGIN; " + "; ".join(definitions))
     all_claims = [random_claims(session, random, tables) for _ in range(arguments.queries)]
+    all_claims += [Claims(q.sql, inferred_claims(session, q)) for q in Generator(random, tables).whole_tables()]
     totals["queries"] += len(all_claims)
     totals.update("NOT NULL" if "NOT NULL" in c else c.split(" ")[0] for each in all_claims for c in each.refutations)
     failures = []
@@ -131,7 +132,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make random-keys T=", description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="of the first round; each further round adds one")
     parser.add_argument("--seconds", type=float, default=20, help="start no round after this long (default 20)")
-    parser.add_argument("--queries", type=int, default=40, help="in a round (default 40)")
+    parser.add_argument("--queries", type=int, default=40, help="random ones in a round (default 40)")
     parser.add_argument("--fillings", type=int, default=3, help="of the tables, in a round (default 3)")
     arguments = parser.parse_args()
     totals: Counter[str] = Counter()

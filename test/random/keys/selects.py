@@ -128,6 +128,15 @@ class Generator:
         conditions += [self.condition(scope) for _ in range(self.random.choice([0, 0, 1, 1, 2]))]
         return f"FROM {item} WHERE {' AND '.join(conditions) or 'true'}", scope
 
+    def whole_tables(self) -> list[Select]:
+        """Deeper queries seldom let a wrong key of a table or of a cast show."""
+        selects = []
+        for table in self.tables:
+            columns = [Value(name, kind) for name, kind in table.columns.items()]
+            for values in (columns, [self.converted(column) for column in columns]):
+                selects.append(select(values, f"FROM {table.name}"))
+        return selects
+
     def query(self, depth: int, outer: list[Value]) -> Select:
         operators = [self.plain, self.join, self.join, self.join, self.full_join, self.grouped, self.distinct]
         operators += [self.limited, self.numbered, self.combined, self.subquery, self.function, self.constants]
