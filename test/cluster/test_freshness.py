@@ -116,7 +116,9 @@ def test_named_workers_are_processes_of_their_own(db):
         db.keep("fourth", "TABLE second", "kept.worker = 'elsewhere'")
 
     # Views move between workers while they are written, and a worker goes with its last view.
-    for change in ("first SET (kept.worker = 'reports')", "first RESET (kept.worker)", "second SET (kept.worker = 'b')"):
+    for change in (
+        "first SET (kept.worker = 'reports')", "first RESET (kept.worker)", "second SET (kept.worker = 'b')"
+    ):
         add(db)
         db.execute(f"ALTER MATERIALIZED VIEW {change}")
         add(db)
@@ -193,7 +195,9 @@ def test_a_map_gives_old_rows_where_the_wal_cannot(server, db):
     db.execute("UPDATE asked SET n = n * 2")
     server.restart("immediate")
     db = server.connect()
-    for write in ("DELETE FROM asked WHERE id = 3", "ALTER TABLE asked DROP CONSTRAINT asked_pkey", "UPDATE asked SET g = 0"):
+    for write in (
+        "DELETE FROM asked WHERE id = 3", "ALTER TABLE asked DROP CONSTRAINT asked_pkey", "UPDATE asked SET g = 0"
+    ):
         db.execute(write)
         assert_matches_query(db, "of_asked")
 

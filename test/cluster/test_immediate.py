@@ -109,7 +109,8 @@ def test_views_are_made_switched_and_dropped_under_load(server, db):
             bank.wait_for_transfers(server, 20)
         db.execute("REFRESH MATERIALIZED VIEW teller_totals")
         bank.wait_for_transfers(server, 20)
-        assert len(set(*db.execute("SELECT balance, (SELECT sum(balance) FROM teller_totals) FROM history_totals"))) == 1
+        balances = db.execute("SELECT balance, (SELECT sum(balance) FROM teller_totals) FROM history_totals")
+        assert len(set(*balances)) == 1
         db.execute("DROP MATERIALIZED VIEW teller_totals")
     assert "deadlock detected" not in server.log()
     assert_matches_query(db, "history_totals")
@@ -145,7 +146,8 @@ def test_statistics_and_staleness_follow_concurrent_writers(server, db):
     other.execute("COMMIT")
     assert db.value(stale)
     assert db.execute("SELECT shop FROM by_shop WHERE max > 700 ORDER BY 1") == [(50,), (60,)]
-    highest = """SELECT max(upper_bound::int), sum(row_count) FROM kept.field_stats JOIN kept.fields USING (matview, field_id)
+    highest = """SELECT max(upper_bound::int), sum(row_count)
+                 FROM kept.field_stats JOIN kept.fields USING (matview, field_id)
                  WHERE matview = %s::regclass AND name = 'max'"""
     assert db.execute(highest, "totals") == db.execute(highest, "by_shop") == [(900, 9)]
 

@@ -39,7 +39,8 @@ class Sources:
         if kind == "none":
             return "", []
         key = "k" if kind == "list" else "(d / 6)"
-        return f"PARTITION BY LIST ({key})", ["FOR VALUES IN (0)", "FOR VALUES IN (1)", "FOR VALUES IN (2, 3)", "DEFAULT"]
+        bounds = ["FOR VALUES IN (0)", "FOR VALUES IN (1)", "FOR VALUES IN (2, 3)", "DEFAULT"]
+        return f"PARTITION BY LIST ({key})", bounds
 
     def _value(self, below: int) -> str:
         return "NULL" if self.random.random() < 0.06 else str(self.random.randrange(below))
