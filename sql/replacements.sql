@@ -172,5 +172,21 @@ CALL kept.apply_replacement('parted', 'r');
 SELECT field_id FROM kept.fields WHERE matview = 'parted'::regclass ORDER BY 1;
 SELECT target, is_stale FROM kept.stale_partitions('parted') ORDER BY 1;
 
+-- An immediate view follows its new source at once, and so do its dependents and its sink.
+CREATE MATERIALIZED VIEW prompt WITH (kept.maintain = 'immediate') AS SELECT g, sum(n) AS total FROM t GROUP BY g;
+CREATE MATERIALIZED VIEW prompt_total WITH (kept.maintain = 'immediate') AS SELECT sum(total) FROM prompt;
+CREATE TABLE prompt_out (g text PRIMARY KEY, total int8, rows int8);
+CALL kept.create_sink('prompt', 'prompt', 'prompt_out', ARRAY['g']);
+CREATE MATERIALIZED VIEW r WITH (kept.replaces = prompt, kept.add_columns) AS
+SELECT g, sum(n) AS total, count(*) AS rows FROM t3 GROUP BY g;
+BEGIN;
+CALL kept.apply_replacement('prompt', 'r');
+SELECT * FROM prompt_total;
+INSERT INTO t3 VALUES (2, 'b', 100);
+INSERT INTO t VALUES (7, 'a', 1000);
+SELECT * FROM prompt JOIN prompt_out USING (g), prompt_total ORDER BY g;
+COMMIT;
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 't'::regclass;
+
 DROP SCHEMA replacements CASCADE;
 DROP ROLE regress_replacer;

@@ -44,21 +44,25 @@ def link(db, remote):
     )
 
 
-def test_a_local_target_equals_its_view_in_every_snapshot(server, db, tmp_path):
-    db.keep("v", TOTALS)
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_local_target_equals_its_view_in_every_snapshot(server, db, tmp_path, maintain):
+    db.keep("v", TOTALS, f"kept.maintain = '{maintain}'")
     db.execute(f"CREATE TABLE out {TARGET}; {CREATE_SINK}")
     db.keep("downstream", "SELECT count(*), sum(total * g) FROM out")
     (tmp_path / "writer").write_text(
         "\\set id random(1, 100)\nUPDATE t SET n = n + 1, g = nullif((n + :id) % 60, 0) WHERE id = :id;\n"
     )
-    server.spawn("pgbench", "-n", "-T", 3600, "-R", 300, "--random-seed", 1, "-f", tmp_path / "writer")
-    goal = db.status("v", "batches") + 20
+    writers = server.spawn("pgbench", "-n", "-c2", "-T3600", "-R300", "--random-seed=1", "-f", tmp_path / "writer")
+    seen = set()
 
     def compare():
         assert db.value(DIFFERS) == 0
-        return db.status("v", "batches") >= goal
+        assert writers.poll() is None, writers.communicate()
+        seen.add(db.value("SELECT sum(total) FROM out"))
+        return len(seen) >= 20
 
-    wait_until(compare, "20 batches")
+    wait_until(compare, "20 versions of the target")
+    assert db.value("SELECT state FROM kept.sinks") == "ready"
     server.restart("immediate")
     db = server.connect()
     assert db.value(DIFFERS) == 0
