@@ -16,6 +16,7 @@
 # make random-keys [T='--seed 7']      looks for rows that refute an inferred key
 # make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
 # make bench     [T='writers']         the benchmark; T=--help lists its options
+# make bench-stale FLIGHTS_DATA=folder  kept.refresh_stale against a stock REFRESH
 # make stage                           build for `test/server start|psql|log|stop`
 # make dist, make deb                  a PGXN archive and a Debian package, in build/
 #

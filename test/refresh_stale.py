@@ -1,18 +1,20 @@
 """Times kept.refresh_stale against a stock REFRESH, after a change to one month of nycflights13.
 
-    make stage && FLIGHTS_DATA=folder python3 test/refresh_stale.py
+    make bench-stale FLIGHTS_DATA=folder
 
-The folder holds the data and its load.sql.
+The folder holds the data and its load.sql. Processor time is the session's own, so it is not given for a
+parallel plan; unlike elapsed time, it means something on a busy machine too.
 """
 
 import os
 import statistics
 import sys
 import time
+from pathlib import Path
 
 from harness import Server, Session, difference
 
-RUNS = 9
+RUNS = 15
 QUERY = """
     SELECT make_date(year, month, day) AS day, name AS airline, count(*) AS flights, avg(dep_delay) AS delay
     FROM monthly JOIN airlines USING (carrier) GROUP BY 1, 2
@@ -36,24 +38,34 @@ def stale_after(db: Session, change: str) -> list[str]:
     return db.column("SELECT target ->> 0 FROM kept.stale_partitions('daily') WHERE is_stale ORDER BY 1")
 
 
-def milliseconds(db: Session, statement: str) -> float:
-    start = time.perf_counter()
+def milliseconds(db: Session, statement: str) -> tuple[float, float]:
+    """Elapsed, and on a processor."""
+
+    def clocks() -> tuple[int, int]:
+        return time.perf_counter_ns(), int(Path(f"/proc/{db.pid}/schedstat").read_text().split()[0])
+
+    start = clocks()
     db.execute(statement)
-    return (time.perf_counter() - start) * 1000
+    end = clocks()
+    return (end[0] - start[0]) / 1e6, (end[1] - start[1]) / 1e6
 
 
 def measure(db: Session) -> None:
-    ours, stock = [], []
+    ours, serial, parallel = [], [], []
     for run in range(RUNS):
         stale = stale_after(db, f"UPDATE monthly SET dep_delay = dep_delay + 1 WHERE month = 3 AND day = {run + 1}")
         assert stale == [f"2013-03-{day:02}" for day in range(1, 32)], stale
+        parallel.append(milliseconds(db, "REFRESH MATERIALIZED VIEW stock"))
+        db.execute("SET max_parallel_workers_per_gather = 0")
+        serial.append(milliseconds(db, "REFRESH MATERIALIZED VIEW stock"))
         ours.append(milliseconds(db, "CALL kept.refresh_stale('daily')"))
-        stock.append(milliseconds(db, "REFRESH MATERIALIZED VIEW stock"))
+        db.execute("RESET max_parallel_workers_per_gather")
         assert not difference(db, "daily", "TABLE stock")
     print("a change in March: the 31 days of March are stale")
-    for name, times in (("kept.refresh_stale", ours), ("stock REFRESH", stock)):
-        print(f"{name}: median {statistics.median(times):.1f} ms of {RUNS}, {min(times):.1f} to {max(times):.1f}")
-    print(f"ratio of medians: {statistics.median(stock) / statistics.median(ours):.1f}")
+    comparisons = ("processor time", serial, 1), ("elapsed", serial, 0), ("elapsed, stock in parallel", parallel, 0)
+    for title, stock, clock in comparisons:
+        theirs, mine = (statistics.median(run[clock] for run in runs) for runs in (stock, ours))
+        print(f"{title}: stock REFRESH {theirs:.1f} ms, kept.refresh_stale {mine:.1f} ms, ratio {theirs / mine:.1f}")
     stale = stale_after(db, "UPDATE airlines SET name = upper(name) WHERE carrier = 'HA'")
     assert len(stale) == 365, stale
     print("a change to airlines: all 365 days are stale")

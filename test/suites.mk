@@ -42,6 +42,9 @@ random-partitions: stage
 bench: stage
 	@PYTHONPATH=test $(PYTHON3) test/bench $(T)
 
+bench-stale: stage
+	@$(PYTHON3) test/refresh_stale.py
+
 unit: unit-build
 	@build/unit/unit_tests --gtest_brief=1 $(if $(T),--gtest_filter='$(T)')
 
@@ -100,5 +103,5 @@ lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
 	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src test/unit)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: bench stage regress isolation cluster random random-keys random-partitions unit unit-build demo test test-versions
+.PHONY: bench bench-stale stage regress isolation cluster random random-keys random-partitions unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

@@ -1,5 +1,6 @@
 #include "maintain/update.hpp"
 
+#include "partitions/target_order.hpp"
 #include "pg/activity.hpp"
 #include "pg/names.hpp"
 #include "store/state_relation.hpp"
@@ -14,7 +15,11 @@ namespace {
 std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference,
                        delta::Producer rows) {
   pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
-  if (difference == nullptr) return store::ViewRows(program.view, program.format(), audience).fill(rows);
+  if (difference == nullptr) {
+    return store::ViewRows(program.view, program.format(), audience).fill([&](delta::Sink sink) {
+      partitions::inTargetOrder(program.view, rows, sink);
+    });
+  }
   const store::Locator& locator = program.locator();
   store::ViewRows view(program.view, program.format(), audience);
   // A row that is already there is not written, but the column may have been nullable when it was.

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "catalog/ledger.hpp"
+#include "partitions/distinct_inputs.hpp"
 #include "partitions/statement.hpp"
 #include "pg/names.hpp"
 #include "query/lower.hpp"
@@ -23,6 +24,16 @@ store::ColumnTypes valueTypesOf(const Summary& summary) {
                      pg::call(exprCollation, value.expression)});
   }
   return types;
+}
+
+NamedRows argumentOf(store::RowBag& rows) { return {rows.asArgument(), static_cast<double>(rows.size())}; }
+
+// Of a bag's own columns, without its weights.
+std::string selectionOf(std::uint32_t argument, std::size_t width) {
+  std::vector<std::string> columns;
+  while (columns.size() < width) columns.push_back('c' + std::to_string(columns.size() + 1));
+  return "SELECT " + pg::join(columns) + " FROM " +
+         pg::quoteIdentifier(query::argumentName(static_cast<int>(argument)));
 }
 
 // The plan as a whole statement, given a query for each summary. `output` is over `target` and `source`.
@@ -72,11 +83,20 @@ std::vector<std::string> summarize(const Summary& summary, const Part& part) {
   const pg::InContext in_memory(memory);
   const store::RowFormat format(valueTypesOf(summary));
   std::vector<std::string> images;
-  runOnPart(summaryQuery(summary, part), [&](Row row) {
+  const auto keep = [&](Row row) {
     if (images.size() == kMostSummaryRows)
       pg::raise({ERRCODE_PROGRAM_LIMIT_EXCEEDED, "a summary of a partition has too many rows"});
     format.encode(row, images.emplace_back());
-  });
+  };
+  const bool scans = part.values.empty() && !boundsSummarize(summary, part);
+  if (const auto inputs = scans ? distinctInputsOf(summary, part.relation) : std::nullopt) {
+    runStatement(summaryQuery(summary, part,
+                              '(' + selectionOf(0, inputs->columns.size()) + ") t (" +
+                                  pg::join(inputs->columns) + ')'),
+                 {argumentOf(*inputs->rows)}, keep);
+  } else {
+    runOnPart(summaryQuery(summary, part), keep);
+  }
   std::ranges::sort(images);
   return images;
 }
@@ -93,11 +113,8 @@ Dependencies dependenciesOf(const PrunedPlan& plan, const Layout& layout,
     types.insert(types.begin(), {OIDOID});
     store::RowBag& bag = bags.emplace_back(std::make_shared<store::RowFormat>(types));
     fillSummary(bag, plan.summaries[number], number, parts);
-    std::vector<std::string> columns;
-    while (columns.size() < types.size()) columns.push_back('c' + std::to_string(columns.size() + 1));
-    queries.push_back("SELECT " + pg::join(columns) + " FROM " +
-                      pg::quoteIdentifier(query::argumentName(static_cast<int>(number))));
-    arguments.push_back({bag.asArgument(), static_cast<double>(bag.size())});
+    queries.push_back(selectionOf(number, types.size()));
+    arguments.push_back(argumentOf(bag));
   }
   std::vector<const PartKey*> keys;
   for (const auto& entry : parts) keys.push_back(&entry.first);

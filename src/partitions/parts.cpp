@@ -14,7 +14,6 @@
 extern "C" {
 #include "access/transam.h"
 #include "catalog/pg_am.h"
-#include "catalog/pg_statistic.h"
 }
 
 namespace kept::partitions {
@@ -48,37 +47,6 @@ std::vector<std::string> columnsRead(Oid relation, const Node* expression) {
   return names;
 }
 
-// The columns that the summary's values are computed from, if ANALYZE found that they repeat a lot.
-// It is then cheaper to compute the values once for each combination.
-std::vector<std::string> repetitiveInputs(const Summary& summary, Oid leaf) {
-  constexpr double kFewestRepeats = 8;
-  std::vector<std::string> inputs;
-  if (std::ranges::all_of(summary.values,
-                          [](const Summary::Value& value) { return IsA(value.expression, Var); }))
-    return inputs;
-  double combinations = 1;
-  bool exact = true;
-  for (const Summary::Value& value : summary.values) {
-    exact = exact && !pg::contains(value.expression, [](Node* node, int /*depth*/) {
-              return IsA(node, Var) && !equalMeansSame(node);
-            });
-    for (const std::string& name : columnsRead(summary.relation, value.expression)) {
-      if (std::ranges::count(inputs, pg::quoteIdentifier(name)) > 0) continue;
-      inputs.push_back(pg::quoteIdentifier(name));
-      HeapTuple row =
-          pg::call(SearchSysCache3, STATRELATTINH, leaf, pg::call(get_attnum, leaf, name.c_str()), false);
-      if (row == nullptr) return {};
-      const double distinct = pg::as<FormData_pg_statistic>(GETSTRUCT(row))->stadistinct;
-      ReleaseSysCache(row);
-      exact = exact && distinct > 0;
-      combinations *= distinct;
-    }
-  }
-  const bool repeats =
-      combinations * kFewestRepeats < pg::CachedRow(RELOID, leaf).form<FormData_pg_class>()->reltuples;
-  return exact && repeats ? inputs : std::vector<std::string>{};
-}
-
 }  // namespace
 
 std::vector<Part> partsOf(Oid leaf) {
@@ -92,7 +60,13 @@ std::vector<Part> partsOf(Oid leaf) {
   return {{leaf, logged ? Part::Witness::Feed : Part::Witness::None, form->relfilenode}};
 }
 
-std::string summaryQuery(const Summary& summary, const Part& part) {
+bool boundsSummarize(const Summary& summary, const Part& part) {
+  const PartitionBounds bounds(summary.relation, part.relation);
+  return std::ranges::all_of(summary.values,
+                             [&](const Summary::Value& value) { return bounds.fix(value.expression); });
+}
+
+std::string summaryQuery(const Summary& summary, const Part& part, const std::string& stand_in) {
   const pg::WithSettings portable(portableSettings());
   const auto sql = [&](const Node* expression) {
     return printExpression(expression, [&](const Var* column) {
@@ -116,15 +90,13 @@ std::string summaryQuery(const Summary& summary, const Part& part) {
   for (const std::string& name : listed ? std::vector<std::string>{} : part.columns)
     filters.push_back(pg::quoteIdentifier(name) + " IS NOT DISTINCT FROM (SELECT " +
                       pg::quoteIdentifier(name) + " FROM " + listed_row + ')');
-  std::string rows = (listed ? listed_row : "ONLY " + table) +
-                     (filters.empty() ? "" : " WHERE " + pg::join(filters, " AND "));
+  const std::string stored = stand_in.empty() ? "ONLY " + table : stand_in;
+  const std::string rows =
+      (listed ? listed_row : stored) + (filters.empty() ? "" : " WHERE " + pg::join(filters, " AND "));
 
   std::vector<std::string> values;
   std::vector<std::string> groups;
-  const PartitionBounds bounds(summary.relation, part.relation);
-  const bool one_row = listed || std::ranges::all_of(summary.values, [&](const Summary::Value& value) {
-                         return bounds.fix(value.expression);
-                       });
+  const bool one_row = listed || boundsSummarize(summary, part);
   for (const Summary::Value& value : summary.values) {
     const bool exact = one_row || value.grain == Grain::Exact;
     values.push_back(exact ? sql(value.expression)
@@ -132,8 +104,6 @@ std::string summaryQuery(const Summary& summary, const Part& part) {
     if (exact) groups.push_back(std::to_string(values.size()));
   }
   if (one_row) return "SELECT " + pg::join(values) + " FROM " + rows + " LIMIT 1";
-  if (const auto inputs = repetitiveInputs(summary, part.relation); !inputs.empty())
-    rows = "(SELECT DISTINCT " + pg::join(inputs) + " FROM " + rows + ") t";
   return "SELECT " + pg::join(values) + " FROM " + rows +
          (groups.empty() ? " HAVING count(*) > 0" : " GROUP BY " + pg::join(groups));
 }

@@ -6,10 +6,10 @@
 #include "maintain/commit.hpp"
 #include "maintain/program.hpp"
 #include "maintain/progress.hpp"
-#include "maintain/worker/process.hpp"
 #include "partitions/routines.hpp"
 #include "partitions/statistics.hpp"
 #include "partitions/survey.hpp"
+#include "pg/activity.hpp"
 #include "pg/names.hpp"
 #include "planner/target_sources.hpp"
 #include "query/clock.hpp"
@@ -24,10 +24,15 @@ extern "C" {
 namespace kept::partitions {
 namespace {
 
-constexpr Timestamp kReportInterval = 10 * maintain::kSecond;
-
 std::string counted(std::size_t count, const std::string& noun) {
   return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
+// Each row's target is computed while the query runs, and such a function may be unfit for parallel mode.
+bool callsUserFunction(const Layout& layout) {
+  return std::ranges::any_of(layout.partition, [&](std::size_t field) {
+    return !functionVersions(layout.fields[field].expression).empty();
+  });
 }
 
 class StaleRefresh {
@@ -56,8 +61,12 @@ class StaleRefresh {
                            (survey_->allStale() ? "all targets" : counted(stale_.size(), "target")) + " of " +
                            name_ + " from " + std::to_string(relations.size()) + " of " +
                            counted(survey_->relations().size(), "source table")});
+    const pg::ActivityReport report(view_);
+    pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
     computeRows(relations);
+    pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
     retractRows(built);
+    pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
     survey_->save(version);
     saveProgress(version, write());
   }
@@ -73,20 +82,15 @@ class StaleRefresh {
 
   void computeFrom(const std::set<Oid>& relations) {
     change_.emplace(program_.format());
-    PlannedStmt* plan = planner::planOver(query::withClockParameter(survey_.inputs().query), relations);
+    PlannedStmt* plan = planner::planOver(query::withClockParameter(survey_.inputs().query), relations,
+                                          !callsUserFunction(layout_));
     if (survey_.inputs().leavesMoved()) {
       pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a partition was attached or detached during the refresh",
                  "", "Call kept.refresh_stale again."});
     }
     const Timestamp now = GetCurrentTransactionStartTimestamp();
-    Timestamp reported = maintain::clockNow();
-    std::size_t rows = 0;
     query::run(plan, {{}, now, now}, [&](Row row, int /*columns*/) {
-      if (!isStale(row)) return;
-      change_->add(row, 1);
-      if (++rows % 256 != 0 || maintain::clockNow() < reported + kReportInterval) return;
-      reported = maintain::clockNow();
-      pg::notice({.message = "computed " + counted(rows, "row") + " of " + name_ + " so far"});
+      if (isStale(row)) change_->add(row, 1);
     });
   }
 

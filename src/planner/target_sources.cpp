@@ -42,12 +42,12 @@ void afterPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEn
 
 }  // namespace
 
-PlannedStmt* planOver(Query* query, const std::set<Oid>& relations) {
+PlannedStmt* planOver(Query* query, const std::set<Oid>& relations, bool parallel) {
   struct Scope {
     Restriction outer;
     ~Scope() { restriction = outer; }
   } const scope{std::exchange(restriction, {pg::call(makeParamList, 0), &relations})};
-  return pg::call(standard_planner, query, "", 0, restriction.parameters);
+  return pg::call(standard_planner, query, "", parallel ? CURSOR_OPT_PARALLEL_OK : 0, restriction.parameters);
 }
 
 void installSourceRestriction() {

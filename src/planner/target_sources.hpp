@@ -8,7 +8,7 @@
 namespace kept::planner {
 
 // The plan scans no table or partition but these. Scribbles on the query.
-PlannedStmt* planOver(Query* query, const std::set<Oid>& relations);
+PlannedStmt* planOver(Query* query, const std::set<Oid>& relations, bool parallel);
 
 void installSourceRestriction();
 

@@ -7,6 +7,7 @@ result depends on skipping. The oracle is PostgreSQL's own answer to the query.
 
 import argparse
 import json
+import re
 import sys
 import time
 from collections import Counter
@@ -44,7 +45,7 @@ class Case:
         self.check_plan()
         for _ in range(STEPS):
             for _ in range(self.random.choice([1, 1, 2])):
-                self.run(self.sources.change())
+                self.run(self.sources.change(re.findall(r"\b[abc]\b", self.query)))
             self.check_staleness()
             self.check_statistics()
             self.check_skipping()
@@ -99,7 +100,7 @@ class Case:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1, help="of the first case; each next one adds 1")
-    parser.add_argument("--cases", type=int, default=30)
+    parser.add_argument("--cases", type=int, default=25)
     arguments = parser.parse_args()
     totals: Counter[str] = Counter()
     failed = 0

@@ -26,7 +26,7 @@ class Sources:
             if nested:
                 statements.append(f"CREATE TABLE {name}_one PARTITION OF {name} FOR VALUES IN (1)")
                 statements.append(f"CREATE TABLE {name}_rest PARTITION OF {name} DEFAULT")
-        return [*statements, self._insert(table, self.random.randint(0, 16))]
+        return [*statements, self._insert(table, self.random.randint(0, 30))]
 
     def _partitioning(self) -> tuple[str, list[str]]:
         kind = self.random.choice(["range"] * 5 + ["expression", "list", "hash", "none"])
@@ -39,8 +39,8 @@ class Sources:
         if kind == "none":
             return "", []
         key = "k" if kind == "list" else "(d / 6)"
-        bounds = ["FOR VALUES IN (0)", "FOR VALUES IN (1)", "FOR VALUES IN (2, 3)", "DEFAULT"]
-        return f"PARTITION BY LIST ({key})", bounds
+        lists = [f"FOR VALUES IN ({values})" for values in ("0", "1", "2, 3")]
+        return f"PARTITION BY LIST ({key})", [*lists, "DEFAULT"]
 
     def _value(self, below: int) -> str:
         return "NULL" if self.random.random() < 0.06 else str(self.random.randrange(below))
@@ -49,11 +49,11 @@ class Sources:
         rows = [f"({self._value(DAYS)}, {self._value(4)}, {self._value(10)})" for _ in range(count)]
         return f"INSERT INTO {table} VALUES {', '.join(rows)}" if rows else f"ANALYZE {table}"
 
-    def change(self) -> str:
+    def change(self, tables: list[str]) -> str:
         """One statement. While a partition is detached, no row is added to its table."""
-        table = self.random.choice(TABLES)
+        table = self.random.choice(tables)
         day = self.random.randrange(DAYS)
-        some = f"d BETWEEN {day} AND {day + 1}"
+        some = f"d BETWEEN {day} AND {day + 2}"
         choices = [f"UPDATE {table} SET x = {self._value(10)} WHERE {some}", f"DELETE FROM {table} WHERE {some}"]
         away = [name for name in self.detached if name[0] == table]
         if away and self.random.random() < 0.6:
