@@ -29,7 +29,6 @@ def load(server: Server, db: Session, folder: str) -> None:
     db.execute("INSERT INTO monthly TABLE flights")
     db.execute("VACUUM ANALYZE")
     db.execute(f"CREATE MATERIALIZED VIEW stock AS {QUERY}")
-    db.keep("daily", QUERY, "kept.maintain = 'manual', kept.partition_by = 'day'")
 
 
 def stale_after(db: Session, change: str) -> list[str]:
@@ -50,29 +49,32 @@ def milliseconds(db: Session, statement: str) -> tuple[float, float]:
     return (end[0] - start[0]) / 1e6, (end[1] - start[1]) / 1e6
 
 
-def measure(db: Session) -> None:
+def measure(db: Session, partition_by: str, in_march: int, in_all: int) -> None:
+    db.keep("daily", QUERY, f"kept.maintain = 'manual', kept.partition_by = $${partition_by}$$")
     ours, serial, parallel = [], [], []
     for run in range(RUNS):
         stale = stale_after(db, f"UPDATE monthly SET dep_delay = dep_delay + 1 WHERE month = 3 AND day = {run + 1}")
-        assert stale == [f"2013-03-{day:02}" for day in range(1, 32)], stale
+        assert [target[:7] for target in stale] == ["2013-03"] * in_march, stale
         parallel.append(milliseconds(db, "REFRESH MATERIALIZED VIEW stock"))
         db.execute("SET max_parallel_workers_per_gather = 0")
         serial.append(milliseconds(db, "REFRESH MATERIALIZED VIEW stock"))
         ours.append(milliseconds(db, "CALL kept.refresh_stale('daily')"))
         db.execute("RESET max_parallel_workers_per_gather")
         assert not difference(db, "daily", "TABLE stock")
-    print("a change in March: the 31 days of March are stale")
+    print(f"== by {partition_by}: a change in March leaves {in_march} of {in_all} targets stale, all in March")
     comparisons = ("processor time", serial, 1), ("elapsed", serial, 0), ("elapsed, stock in parallel", parallel, 0)
     for title, stock, clock in comparisons:
         theirs, mine = (statistics.median(run[clock] for run in runs) for runs in (stock, ours))
         print(f"{title}: stock REFRESH {theirs:.1f} ms, kept.refresh_stale {mine:.1f} ms, ratio {theirs / mine:.1f}")
     stale = stale_after(db, "UPDATE airlines SET name = upper(name) WHERE carrier = 'HA'")
-    assert len(stale) == 365, stale
-    print("a change to airlines: all 365 days are stale")
+    assert len(stale) == in_all, stale
+    print("a change to airlines leaves all stale")
+    db.execute("DROP MATERIALIZED VIEW daily")
 
 
 if __name__ == "__main__":
     data = os.environ.get("FLIGHTS_DATA") or sys.exit(__doc__)
     with Server({"shared_buffers": "256MB"}).start() as scratch, scratch.connect() as session:
         load(scratch, session, data)
-        measure(session)
+        measure(session, "day", 31, 365)
+        measure(session, "date_trunc('month', day::timestamp)", 1, 12)

@@ -1,4 +1,4 @@
-// A baseline is a head, a list for the worker, and a record for each part.
+// A baseline is a head, the dependencies, a list for the worker, and a record for each part.
 #include "partitions/baseline.hpp"
 
 #include "partitions/change_notes.hpp"
@@ -10,6 +10,7 @@ namespace {
 
 constexpr const char* kPartLedger = "part_ledger";
 constexpr std::string_view kHead = "head";
+constexpr std::string_view kPairs = "pairs";
 constexpr std::string_view kFollowed = "tables";
 
 std::string packKey(const PartKey& key) { return (Packer() << key.first << key.second).bytes(); }
@@ -37,6 +38,26 @@ PartState unpackPart(Unpacker& record) {
   return part;
 }
 
+std::string packDependencies(const Dependencies& dependencies) {
+  Packer record;
+  for (const auto& [target, sources] : dependencies) {
+    record << target << static_cast<std::uint32_t>(sources.size());
+    for (const std::uint32_t source : sources) record << source;
+  }
+  return record.bytes();
+}
+
+Dependencies unpackDependencies(Unpacker& record) {
+  Dependencies dependencies;
+  for (std::string target; !record.done();) {
+    std::uint32_t count = 0;
+    record >> target >> count;
+    for (std::uint32_t& source : dependencies.emplace_hint(dependencies.end(), target, count)->second)
+      record >> source;
+  }
+  return dependencies;
+}
+
 }  // namespace
 
 std::optional<Baseline> readBaseline(Oid view) {
@@ -48,6 +69,8 @@ std::optional<Baseline> readBaseline(Oid view) {
       record >> baseline.signature >> baseline.precision;
       baseline.version = unpackVersion(record);
       found = true;
+    } else if (key == kPairs) {
+      baseline.dependencies = std::make_shared<Dependencies>(unpackDependencies(record));
     } else if (key != kFollowed) {
       PartKey part;
       Unpacker(key) >> part.first >> part.second;
@@ -71,6 +94,11 @@ void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseli
     for (const auto& entry : stored->parts) {
       if (!baseline.parts.contains(entry.first)) ledger.erase(view, packKey(entry.first));
     }
+  }
+  if (baseline.precision == Precision::Whole) {
+    ledger.erase(view, kPairs);
+  } else if (!stored || stored->dependencies != baseline.dependencies) {
+    ledger.put(view, kPairs, packDependencies(*baseline.dependencies));
   }
   Packer head;
   pack(head << baseline.signature << baseline.precision, baseline.version);

@@ -21,11 +21,15 @@ struct PartState {
   bool operator==(const PartState&) const = default;
 };
 
+// For each target's name, the positions of its sources in a map of parts.
+using Dependencies = std::map<std::string, std::vector<std::uint32_t>>;
+
 struct Baseline {
   std::uint64_t signature = 0;  // of all that the rows and the summaries rest on, but for the sources' parts
   Precision precision = Precision::Joins;
   feed::Version version{};
   std::map<PartKey, PartState> parts{};
+  std::shared_ptr<const Dependencies> dependencies{};  // not stored if the precision is Whole
 };
 
 // As the active snapshot sees it.

@@ -116,13 +116,11 @@ Dependencies dependenciesOf(const PrunedPlan& plan, const Layout& layout,
     queries.push_back(selectionOf(number, types.size()));
     arguments.push_back(argumentOf(bag));
   }
-  std::vector<const PartKey*> keys;
-  for (const auto& entry : parts) keys.push_back(&entry.first);
   Dependencies dependencies;
   runStatement(withSummaries(plan, layout, queries, "target::text, source FROM pairs"), arguments,
                [&](Row row) {
-                 std::vector<PartKey>& sources = dependencies[catalog::textOf(row.values[0])];
-                 if (!row.nulls[1]) sources.push_back(*keys.at(DatumGetObjectId(row.values[1]) - 1));
+                 std::vector<std::uint32_t>& sources = dependencies[catalog::textOf(row.values[0])];
+                 if (!row.nulls[1]) sources.push_back(DatumGetObjectId(row.values[1]) - 1);
                });
   return dependencies;
 }

@@ -1,13 +1,9 @@
 // Runs a pruned plan over summaries, to pair each target with the parts that it may depend on.
 #pragma once
 
-#include <set>
-
 #include "partitions/baseline.hpp"
 
 namespace kept::partitions {
-
-using Dependencies = std::map<std::string, std::vector<PartKey>>;  // by the target's name
 
 // The images of a part's rows in a summary, sorted. Raises if there are too many to keep.
 std::vector<std::string> summarize(const Summary& summary, const Part& part);

@@ -52,11 +52,7 @@ class StaleRefresh {
     version.writer = feed::currentXid();
     version.split = feed::insertPosition();
 
-    const Statistics built = builtTargets(view_, layout_, nullptr);
-    for (const auto& entry : built) stale_.insert(entry.first);
-    if (!survey_->allStale()) stale_ = survey_->staleTargets(stale_);
-    const std::set<Oid> relations =
-        survey_->allStale() ? survey_->relations() : survey_->relationsFor(stale_);
+    const std::set<Oid> relations = chooseWork();
     pg::notice({.message = "refreshing " +
                            (survey_->allStale() ? "all targets" : counted(stale_.size(), "target")) + " of " +
                            name_ + " from " + std::to_string(relations.size()) + " of " +
@@ -65,13 +61,25 @@ class StaleRefresh {
     pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
     computeRows(relations);
     pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
-    retractRows(built);
+    retractRows();
     pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
     survey_->save(version);
     saveProgress(version, write());
   }
 
  private:
+  // Finds the stale targets, and returns the relations to read.
+  std::set<Oid> chooseWork() {
+    if (survey_->allStale()) {
+      for (const auto& entry : builtTargets(view_, layout_, nullptr)) stale_.insert(entry.first);
+      return survey_->relations();
+    }
+    stale_ = survey_->staleTargets();
+    std::set<Oid> relations;
+    for (const std::string& target : stale_) relations.merge(survey_->relationsFor(target));
+    return relations;
+  }
+
   // Rows of other targets, computed from too few parts, may fail where the whole query does not.
   void computeRows(const std::set<Oid>& relations) {
     if (relations == survey_->relations()) return computeFrom(relations);
@@ -96,13 +104,8 @@ class StaleRefresh {
 
   bool isStale(Row row) { return survey_->allStale() || stale_.contains(values_.targetOf(row)); }
 
-  void retractRows(const Statistics& built) {
-    PageRanges pages;
-    if (survey_->allStale()) pages.push_back({0, MaxBlockNumber});
-    for (const auto& [name, target] : built) {
-      if (stale_.contains(name)) pages.insert(pages.end(), target.pages.begin(), target.pages.end());
-    }
-    compact(pages, pages.size());
+  void retractRows() {
+    const PageRanges pages = survey_->allStale() ? PageRanges{{0, MaxBlockNumber}} : pagesOf(view_, stale_);
     scanRows(view_, pages, [&](Row row, std::uint32_t /*page*/) {
       if (isStale(row)) change_->add(row, -1);
     });
@@ -152,9 +155,10 @@ class StaleRefresh {
 
 void refreshStale(Oid view, const catalog::Declaration& declaration) {
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "kept.refresh_stale");
-  catalog::distrustUnconfirmedKeys(view);
+  if (!declaration.keys.empty()) catalog::distrustUnconfirmedKeys(view);
   const std::unique_ptr<maintain::Program> program = maintain::Program::load(view, declaration);
   StaleRefresh(*program).run();
+  if (declaration.keys.empty()) return;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   catalog::indexKeys(view);
 }

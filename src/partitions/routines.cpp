@@ -42,12 +42,10 @@ void listDependencies(Oid view, const pg::ResultSet& result) {
   const bool sees_unbuilt = isOwner(view);
   Surveying survey(view, declaration);
   const Statistics built = builtTargets(view, *survey.inputs().layout, GetActiveSnapshot());
-  for (const auto& [target, parts] : survey->dependencies()) {
-    if (!sees_unbuilt && !built.contains(target)) continue;
-    std::set<Oid> sources;
-    for (const PartKey& part : parts) sources.insert(part.first);
-    const Datum name = targetDatum(target);
-    for (const Oid source : sources) result.add({name, ObjectIdGetDatum(source)});
+  for (const auto& entry : survey->dependencies()) {
+    if (!sees_unbuilt && !built.contains(entry.first)) continue;
+    const Datum name = targetDatum(entry.first);
+    for (const Oid source : survey->relationsFor(entry.first)) result.add({name, ObjectIdGetDatum(source)});
   }
 }
 
@@ -63,8 +61,10 @@ void listStaleness(Oid view, const pg::ResultSet& result) {
   const Statistics built = builtTargets(view, *survey.inputs().layout, GetActiveSnapshot());
   std::set<std::string> targets;
   for (const auto& entry : built) targets.insert(entry.first);
-  const std::set<std::string> stale = survey->staleTargets(targets);
-  if (sees_unbuilt) targets.insert(stale.begin(), stale.end());
+  const std::set<std::string> stale = survey->staleTargets();
+  for (const std::string& target : stale) {
+    if (sees_unbuilt && survey->dependencies().contains(target)) targets.insert(target);
+  }
   for (const std::string& target : targets) {
     result.add(
         {targetDatum(target),

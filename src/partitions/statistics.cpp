@@ -217,6 +217,17 @@ Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot) 
   return targets;
 }
 
+PageRanges pagesOf(Oid view, const std::set<std::string>& targets) {
+  const Records ledger(kTargetLedger);
+  PageRanges pages;
+  for (const std::string& name : targets) {
+    if (const auto record = ledger.get(view, name))
+      std::ranges::copy(unpackStatistics(*record).pages, std::back_inserter(pages));
+  }
+  compact(pages, pages.size());
+  return pages;
+}
+
 void updateStatistics(Oid view, store::RowBag& change) {
   const std::vector<std::uint32_t> pages = store::takeWrittenPages(view);
   const LayoutPtr layout = layoutOf(view);

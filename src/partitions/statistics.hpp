@@ -47,6 +47,7 @@ using Statistics = std::map<std::string, TargetStatistics>;  // by the target's 
 Statistics readStatistics(Oid view, SnapshotData* snapshot);
 // The same, without a partitioned view's [].
 Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot);
+PageRanges pagesOf(Oid view, const std::set<std::string>& targets);
 Oid fileOf(Oid relation);
 
 // Writers run as the view's owner, under its settings, and their active snapshot sees the rows.

@@ -1,6 +1,7 @@
 #include "partitions/survey.hpp"
 
 #include "maintain/worker/process.hpp"
+#include "partitions/statistics.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
 
@@ -31,6 +32,12 @@ std::uint64_t signatureOf(const PrunedPlan& plan, std::uint64_t of_inputs) {
     for (const Node* filter : summary.filters) signature << pg::call(nodeToString, filter);
   }
   return hashOf(signature.bytes());
+}
+
+std::vector<PartKey> keysOf(const Baseline& baseline) {
+  std::vector<PartKey> keys;
+  for (const auto& entry : baseline.parts) keys.push_back(entry.first);
+  return keys;
 }
 
 bool notesAreCurrent() { return awaitNotes(kLongestWait, kLongestWaitForSlot) == NotesAre::Current; }
@@ -72,19 +79,20 @@ bool Survey::tryPrecision(Precision precision) {
     if (changed_.contains(keyOf(part)))
       now_.parts[keyOf(part)].summaries[summary] = summarize(plan_.summaries[summary], part);
   });
-  dependencies_.reset();
-  old_dependencies_.clear();
+  keys_ = keysOf(now_);
+  if (before_) old_keys_ = keysOf(*before_);
   if (precision == Precision::Whole) {
     all_stale_ = anyChange();
     return true;
   }
-  dependencies_ = dependenciesOf(plan_, *inputs_.layout, now_.parts);
   const auto same_summaries = [&](const PartKey& key) {
     return before_->parts.contains(key) && now_.parts.contains(key) &&
            before_->parts.at(key).summaries == now_.parts.at(key).summaries;
   };
-  if (!all_stale_ && !std::ranges::all_of(changed_, same_summaries))
-    old_dependencies_ = dependenciesOf(plan_, *inputs_.layout, before_->parts);
+  now_.dependencies =
+      !all_stale_ && std::ranges::all_of(changed_, same_summaries)
+          ? before_->dependencies
+          : std::make_shared<Dependencies>(dependenciesOf(plan_, *inputs_.layout, now_.parts));
   return true;
 }
 
@@ -142,8 +150,9 @@ bool Survey::isFollowed(Oid table) const {
 }
 
 const Dependencies& Survey::dependencies() {
-  if (!dependencies_) dependencies_ = dependenciesOf(plan_, *inputs_.layout, now_.parts);
-  return *dependencies_;
+  if (!now_.dependencies)
+    now_.dependencies = std::make_shared<Dependencies>(dependenciesOf(plan_, *inputs_.layout, now_.parts));
+  return *now_.dependencies;
 }
 
 std::string Survey::dependencyQuery() {
@@ -152,33 +161,41 @@ std::string Survey::dependencyQuery() {
   return partitions::dependencyQuery(plan_, *inputs_.layout, parts);
 }
 
-std::set<std::string> Survey::staleTargets(const std::set<std::string>& built) {
-  if (!anyChange()) return {};
-  const auto touched = [&](const Dependencies& all, const std::string& target) {
-    const auto sources = all.find(target);
-    return sources != all.end() &&
-           std::ranges::any_of(sources->second, [&](const PartKey& key) { return changed_.contains(key); });
+// The old dependencies count too: a target can even gain rows by losing a source, as under NOT EXISTS.
+std::set<std::string> Survey::touchedTargets() {
+  std::set<std::string> touched;
+  const auto collect = [&](const Dependencies& all, const std::vector<PartKey>& keys) {
+    std::vector<char> changed(keys.size());
+    std::ranges::transform(keys, changed.begin(), [&](const PartKey& key) { return changed_.contains(key); });
+    for (const auto& [target, sources] : all) {
+      bool stale = all_stale_;
+      for (const std::uint32_t source : sources) stale = stale || changed[source] != 0;
+      if (stale) touched.insert(touched.end(), target);
+    }
   };
-  std::set<std::string> stale;
-  for (const auto& entry : dependencies()) {
-    if (all_stale_ || touched(dependencies(), entry.first)) stale.insert(entry.first);
-  }
-  for (const std::string& target : built) {
-    if (!dependencies().contains(target) || touched(old_dependencies_, target)) stale.insert(target);
-  }
-  // A target that had no rows can gain some by losing a source, as under NOT EXISTS.
-  for (const auto& entry : old_dependencies_) {
-    if (dependencies().contains(entry.first) && touched(old_dependencies_, entry.first))
-      stale.insert(entry.first);
+  if (anyChange()) collect(dependencies(), keys_);
+  if (!all_stale_ && !changed_.empty() && before_->dependencies != now_.dependencies)
+    collect(*before_->dependencies, old_keys_);
+  return touched;
+}
+
+std::set<std::string> Survey::staleTargets() {
+  std::set<std::string> stale = touchedTargets();
+  // A source with no snapshot can give the query rows that it did not give its summary.
+  const auto unsure = [&](const PartKey& key) {
+    return before_->parts.contains(key) && before_->parts.at(key).witness != Part::Witness::Feed;
+  };
+  if (!all_stale_ && std::ranges::none_of(changed_, unsure)) return stale;
+  for (const auto& entry : builtTargets(inputs_.view, *inputs_.layout, GetActiveSnapshot())) {
+    if (all_stale_ || !before_->dependencies->contains(entry.first)) stale.insert(entry.first);
   }
   return stale;
 }
 
-std::set<Oid> Survey::relationsFor(const std::set<std::string>& targets) {
+std::set<Oid> Survey::relationsFor(const std::string& target) {
   std::set<Oid> relations;
-  for (const auto& [target, sources] : dependencies()) {
-    if (!targets.contains(target)) continue;
-    for (const PartKey& key : sources) relations.insert(key.first);
+  if (const auto sources = dependencies().find(target); sources != dependencies().end()) {
+    for (const std::uint32_t source : sources->second) relations.insert(keys_[source].first);
   }
   return relations;
 }
@@ -194,12 +211,15 @@ std::optional<Timestamp> Survey::changedAt(const std::string& target) const {
   const auto take = [&](const PartKey& key) {
     if (changed_at_.contains(key)) last = std::max(last, std::optional(changed_at_.at(key)));
   };
-  if (now_.precision == Precision::Whole) {
-    for (const auto& entry : now_.parts) take(entry.first);
-  }
-  for (const Dependencies* all : {dependencies_ ? &*dependencies_ : &old_dependencies_, &old_dependencies_}) {
-    if (all->contains(target)) std::ranges::for_each(all->at(target), take);
-  }
+  const auto takeSources = [&](const Baseline& baseline, const std::vector<PartKey>& keys) {
+    if (baseline.precision == Precision::Whole) {
+      std::ranges::for_each(keys, take);
+    } else if (baseline.dependencies->contains(target)) {
+      for (const std::uint32_t source : baseline.dependencies->at(target)) take(keys[source]);
+    }
+  };
+  takeSources(now_, keys_);
+  if (before_) takeSources(*before_, old_keys_);
   return last;
 }
 

@@ -1,6 +1,8 @@
 // A view's sources as the active snapshot sees them, set against what its last refresh saw.
 #pragma once
 
+#include <set>
+
 #include "partitions/change_notes.hpp"
 #include "partitions/dependencies.hpp"
 #include "partitions/inputs.hpp"
@@ -18,10 +20,10 @@ class Survey {
 
   [[nodiscard]] bool allStale() const { return all_stale_; }
   [[nodiscard]] bool anyChange() const { return all_stale_ || !changed_.empty(); }
-  // Of the built targets, and of those that may have rows now.
-  [[nodiscard]] std::set<std::string> staleTargets(const std::set<std::string>& built);
-  // The relations from which these targets can be computed.
-  [[nodiscard]] std::set<Oid> relationsFor(const std::set<std::string>& targets);
+  // Some of them may have no rows, before or after a refresh.
+  [[nodiscard]] std::set<std::string> staleTargets();
+  // The relations from which a target can be computed.
+  [[nodiscard]] std::set<Oid> relationsFor(const std::string& target);
   [[nodiscard]] std::set<Oid> relations() const;
   // The last known change of any of a target's sources.
   [[nodiscard]] std::optional<Timestamp> changedAt(const std::string& target) const;
@@ -35,6 +37,7 @@ class Survey {
   bool isUnchanged(const Part& part, const PartState& old) const;
   bool isFollowed(Oid table) const;
   void findChanges();
+  std::set<std::string> touchedTargets();
 
   const Inputs& inputs_;
   std::optional<Baseline> before_;
@@ -48,8 +51,8 @@ class Survey {
   Baseline now_;
   bool all_stale_ = false;
   std::set<PartKey> changed_;  // those that are new or gone too
-  std::optional<Dependencies> dependencies_;
-  Dependencies old_dependencies_;
+  std::vector<PartKey> keys_;  // by position, now and before
+  std::vector<PartKey> old_keys_;
 };
 
 // Surveys a view as it is now. For its scope the current user is the view's owner, and the active
