@@ -49,7 +49,7 @@ std::uint64_t Inputs::signature() const {
   std::vector<maintain::Source> roots;  // for their generated columns
   for (const auto& entry : leaves_) {
     if (pg::call(get_rel_relkind, entry.first.first) != RELKIND_MATVIEW)
-      roots.push_back({.leaves = {{entry.first.first}}});
+      roots.push_back({.relation = entry.first.first, .leaves = {{entry.first.first}}});
   }
   query::Expressions expressions;
   Packer signature;
