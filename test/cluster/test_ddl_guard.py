@@ -58,7 +58,8 @@ REFUSED = {
     "CREATE OR REPLACE VIEW p AS SELECT random()::int AS g": "volatile function random",
     'CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO p DO INSTEAD SELECT g FROM remote': "foreign table",
     "CREATE OR REPLACE VIEW p AS SELECT g FROM v": "read itself",
-    "ALTER VIEW p SET (security_barrier)": "security_barrier",
+    """ALTER VIEW p OWNER TO postgres; ALTER TABLE guarded FORCE ROW LEVEL SECURITY;
+       ALTER VIEW p SET (security_invoker)""": "row-level security",
 }
 ALLOWED = [
     f"SET LOCAL ROLE keeper; CREATE TABLE more PARTITION OF t {RANGE}",

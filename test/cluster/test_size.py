@@ -11,6 +11,8 @@ import pytest
 from faults import LONG, TABLE, WRITE, assert_follows, keep_totals, long_test, problems, raises, worker_pid
 from harness import assert_matches_query
 
+pytestmark = pytest.mark.once
+
 TOO_LARGE = {
     "nested 64 deep": "SELECT * FROM (" * 70 + "TABLE t" + ") s" * 70,
     "may name 256 tables": "SELECT count(*) FROM t WHERE " + " OR ".join(["EXISTS (TABLE t)"] * 260),
