@@ -172,6 +172,13 @@ SET TimeZone = 'Asia/Tokyo';
 INSERT INTO visits VALUES ('2024-01-01 23:00+00');
 SELECT *, current_setting('TimeZone') FROM daily;
 
+-- An owner's function never runs under the writer's search_path, be it only in an index.
+CREATE FUNCTION safe_path(int8) RETURNS int8 IMMUTABLE LANGUAGE plpgsql
+AS $$ BEGIN RAISE NOTICE 'search_path is %', current_setting('search_path'); RETURN $1; END $$;
+DELETE FROM visits;
+CREATE INDEX ON daily (safe_path(count));
+INSERT INTO visits VALUES ('2024-01-02');
+
 SET client_min_messages = warning;
 DROP SCHEMA immediate_ddl CASCADE;
 DROP ROLE regress_keeper, regress_writer;

@@ -66,6 +66,20 @@ delta::State& ClaimingEngine::state(int number) {
   return *state;
 }
 
+void ClaimingEngine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
+                         delta::Sink sink) {
+  if (step.node == nullptr || arguments.size() != 1 || !step.variant.empty() ||
+      !(step.node->as<algebra::Project>() || step.node->as<algebra::Filter>()))
+    return Engine::run(step, arguments, build, sink);
+  auto known = keeper_.rowwise_queries.find(step.node);
+  if (known == keeper_.rowwise_queries.end()) {
+    const PlannedStmt* statement = keeper_.program->planOf(step, {arguments.front()->size()}, build);
+    const pg::InContext in_keeper(keeper_.memory);
+    known = keeper_.rowwise_queries.emplace(step.node, RowwiseQuery::of(statement)).first;
+  }
+  known->second ? known->second->run(*arguments.front(), sink) : Engine::run(step, arguments, build, sink);
+}
+
 // The claims are lodged in the first state, under hashes that none of its groups has.
 void claimOutput(const Keeper& keeper, Change& change) {
   GroupSet shared;

@@ -14,6 +14,8 @@ class ClaimingEngine final : public Engine {
       : Engine(*keeper.program, changes, {}), keeper_(keeper) {}
 
   delta::State& state(int number) override;
+  void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
+           delta::Sink sink) override;
 
  private:
   Keeper& keeper_;

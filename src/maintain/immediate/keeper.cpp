@@ -74,6 +74,7 @@ void compile(Keeper& keeper, const catalog::Declaration& declaration) {
   }
   const pg::AsRole owner(program->owner, declaration.settings);
   keeper.locking = lockingOf(*program);
+  keeper.only_built_ins = runsOnlyBuiltIns(*program);
   keeper.program = std::move(program);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "maintain/immediate/locking.hpp"
+#include "maintain/immediate/shortcuts.hpp"
 
 namespace kept::maintain::immediate {
 
@@ -19,6 +20,7 @@ struct Keeper {
   std::unique_ptr<Program> program;   // null if it cannot be loaded, as when the owner has lost a right,
   std::optional<pg::Report> failure;  // and then this is why
   Locking locking;
+  bool only_built_ins = false;
   bool failed = false;     // the ledger says that the view is in error
   bool outdated = false;   // the rows or states are not those of this program, or the failure is news
   bool stateless = false;  // no rule applies, and every change is a recompute
@@ -31,6 +33,7 @@ struct Keeper {
 
   pg::Arena memory{"pg_kept keeper"};
   std::vector<BoundState> states;
+  std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries;
   std::map<Oid, std::shared_ptr<const store::RowFormat>> formats;
 
   // Of a leaf's attributes in use.

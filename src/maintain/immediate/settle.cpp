@@ -122,7 +122,12 @@ bool advanceBy(Keeper& keeper, Captured& captured) {
   requireSeen(keeper.view, progress);
   std::optional<Outcome> outcome;
   {
-    const pg::AsRole owner(program.owner, program.declaration.settings);
+    std::variant<std::monostate, AsOwnerOfBuiltIns, pg::AsRole> owner;
+    if (keeper.only_built_ins) {
+      owner.emplace<AsOwnerOfBuiltIns>(program);
+    } else {
+      owner.emplace<pg::AsRole>(program.owner, program.declaration.settings);
+    }
     bindStates(keeper);
     if (!keeper.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
     outcome = tryRules(keeper, captured);
