@@ -57,7 +57,7 @@ void settleBeforeCommit() {
 
 void onTransaction(XactEvent event, void* /*unused*/) {
   if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) {
-    if (anyCaptured() || noteCount() > 0) pg::entry(settleBeforeCommit);
+    if (anyCaptured() || noteCount() > 0) pg::entry([] { settleBeforeCommit(); });
   } else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE) {
     if (anyCaptured()) dropCaptured(0);
     forgetClaims();
@@ -68,7 +68,7 @@ void onTransaction(XactEvent event, void* /*unused*/) {
 void onSubtransaction(SubXactEvent event, SubTransactionId /*own*/, SubTransactionId /*parent*/,
                       void* /*unused*/) {
   if (!anyCaptured()) return;
-  if (event == SUBXACT_EVENT_PRE_COMMIT_SUB) pg::entry(passCapturedToParent);
+  if (event == SUBXACT_EVENT_PRE_COMMIT_SUB) pg::entry([] { passCapturedToParent(); });
   if (event == SUBXACT_EVENT_ABORT_SUB) dropCaptured(GetCurrentTransactionNestLevel());
 }
 
