@@ -25,7 +25,7 @@ void dropSlotsOfDatabase() {
 void beforeFirstQuery(ParseState* state, Query* query, JumbleState* jumble) {
   static bool done = false;
   if (next_analyze_hook != nullptr) next_analyze_hook(state, query, jumble);
-  if (!std::exchange(done, true)) pg::entry(dropSlotsOfDatabase);
+  if (!std::exchange(done, true)) pg::entry([] { dropSlotsOfDatabase(); });
 }
 
 }  // namespace
