@@ -78,6 +78,11 @@ class Scalars {
 
   // An equality, never true of nulls, under which each side can be grouped: see groupingKey.
   [[nodiscard]] virtual std::optional<Equality> asEquality(Expr expr) const = 0;
+  // Whether the condition is never true while all of these columns are null.
+  [[nodiscard]] virtual bool rejectsNulls(Expr condition, const ColumnSet& columns) const = 0;
+  // For a comparison with the column `bound`, a condition on the rows for which it differs from that with
+  // `old_bound`, if neither is null. An index can serve it. Nothing for any other condition.
+  virtual std::optional<Expr> betweenBounds(Expr comparison, ColumnId bound, ColumnId old_bound) = 0;
   virtual Expr withOperands(Expr equality, const Equality& operands) = 0;
   virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
 

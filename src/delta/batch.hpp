@@ -68,6 +68,8 @@ ChangePtr changeOfTopK(const Plan& plan, Batch& batch);
 ChangePtr changeOfMaterialized(const Plan& plan, Batch& batch);
 ChangePtr changeOfOpaque(const Plan& plan, Batch& batch);
 
+// An inner join's term for one input's change, if that only moves a bound. Answers whether it does.
+bool joinMovedBound(const Plan& plan, std::size_t input, Change& change, Batch& batch, Sink sink);
 // Replaces the stored rows of these groups by the produced ones, and returns the difference.
 ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows, Batch& batch);
 // Likewise, computing the groups from the operator's input.

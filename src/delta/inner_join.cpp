@@ -30,10 +30,14 @@ class InnerJoinRule {
   }
 
   ChangePtr change() {
+    if (std::ranges::count(changes_, nullptr) == std::ssize(changes_)) return nullptr;
+    output_ = batch_.engine.newChange(plan_.columns);
     InputSet earlier = 0;
+    for (std::size_t i = 0; i < changes_.size() && earlier == 0; ++i) {
+      if (changes_[i] && joinMovedBound(plan_, i, *changes_[i], batch_, *output_)) earlier = only(i);
+    }
     for (std::size_t i = 0; i < changes_.size(); ++i) {
-      if (!changes_[i]) continue;
-      if (!output_) output_ = batch_.engine.newChange(plan_.columns);
+      if (!changes_[i] || (earlier & only(i)) != 0) continue;
       addTerm(i, earlier);
       earlier |= only(i);
     }

@@ -7,6 +7,7 @@
 
 extern "C" {
 #include "access/nbtree.h"
+#include "optimizer/clauses.h"
 #include "parser/parse_coerce.h"
 }
 
@@ -208,6 +209,23 @@ std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {
     return std::nullopt;
   }
   return algebra::Equality{{linitial(op->args)}, {lsecond(op->args)}};
+}
+
+bool Expressions::rejectsNulls(Handle condition, const algebra::ColumnSet& columns) const {
+  const Bitmapset* strict = pg::call(find_nonnullable_rels, nodeOf(condition));
+  return std::ranges::any_of(columns, [&](ColumnId column) { return bms_is_member(column, strict); });
+}
+
+std::optional<Handle> Expressions::betweenBounds(Handle comparison, ColumnId bound, ColumnId old_bound) {
+  const auto sides = asComparison(comparison);
+  const auto is_bound = [&](Handle side, Handle other) {
+    return asColumn(side) == bound && !columnsOf(other).contains(bound);
+  };
+  if (!sides || (!is_bound(sides->left, sides->right) && !is_bound(sides->right, sides->left)))
+    return std::nullopt;
+  const Handle before = substitute(comparison, {{bound, reference(old_bound)}});
+  return Handle{makeOr(pg::listOf(makeAnd(pg::listOf(comparison.handle, negate(before).handle)),
+                                  makeAnd(pg::listOf(before.handle, negate(comparison).handle))))};
 }
 
 Handle Expressions::withOperands(Handle equality, const algebra::Equality& operands) {

@@ -63,6 +63,9 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr image(const algebra::Columns& columns) override;
   algebra::Key imageKey(ColumnId image) override;
   [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;
+  [[nodiscard]] bool rejectsNulls(algebra::Expr condition, const algebra::ColumnSet& columns) const override;
+  std::optional<algebra::Expr> betweenBounds(algebra::Expr comparison, ColumnId bound,
+                                             ColumnId old_bound) override;
   algebra::Expr withOperands(algebra::Expr equality, const algebra::Equality& operands) override;
   algebra::Key groupingKey(ColumnId column) override;
   algebra::Expr sum(algebra::Expr integer) override;

@@ -36,17 +36,16 @@ FOREIGN_KEYS = [
 
 # A thousandth of each of five tables: orders are replaced with their lines, and the rest is updated.
 CHANGE = """
-CREATE TEMP TABLE chosen ON COMMIT DROP AS
-    SELECT o_orderkey AS key FROM orders WHERE (hashint4(o_orderkey) & 2147483647) % 2000 = {n};
-ANALYZE chosen;
-CREATE TEMP TABLE new_orders ON COMMIT DROP AS SELECT * FROM orders WHERE o_orderkey IN (TABLE chosen);
-CREATE TEMP TABLE new_lines ON COMMIT DROP AS SELECT * FROM lineitem WHERE l_orderkey IN (TABLE chosen);
-DELETE FROM lineitem WHERE l_orderkey IN (TABLE chosen);
-DELETE FROM orders WHERE o_orderkey IN (TABLE chosen);
-UPDATE new_orders SET o_orderkey = o_orderkey + 10000000, o_orderdate = o_orderdate - 40;
-UPDATE new_lines SET l_orderkey = l_orderkey + 10000000, l_quantity = l_quantity % 50 + 1, l_shipdate = l_shipdate - 40;
-INSERT INTO orders TABLE new_orders;
-INSERT INTO lineitem TABLE new_lines;
+WITH gone AS (DELETE FROM orders WHERE (hashint4(o_orderkey) & 2147483647) % 2000 = {n} RETURNING *),
+     lines AS (DELETE FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM gone) RETURNING *),
+     added AS (
+        INSERT INTO orders
+        SELECT o_orderkey + 10000000, o_custkey, o_orderstatus, o_totalprice, o_orderdate - 40, o_orderpriority,
+               o_clerk, o_shippriority, o_comment FROM gone)
+INSERT INTO lineitem
+SELECT l_orderkey + 10000000, l_partkey, l_suppkey, l_linenumber, l_quantity % 50 + 1, l_extendedprice + 1,
+       l_discount, l_tax, l_returnflag, l_linestatus, l_shipdate - 40, l_commitdate, l_receiptdate, l_shipinstruct,
+       l_shipmode, l_comment FROM lines;
 UPDATE customer SET c_acctbal = c_acctbal + 500, c_nationkey = (c_nationkey + 1) % 25 WHERE c_custkey % 1000 = {n};
 UPDATE part SET p_size = p_size % 50 + 1, p_name = reverse(p_name) WHERE p_partkey % 1000 = {n};
 UPDATE partsupp SET ps_supplycost = ps_supplycost / 2, ps_availqty = ps_availqty / 2 WHERE ps_partkey % 1000 = {n} + 1

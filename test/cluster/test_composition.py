@@ -53,6 +53,7 @@ LOCAL_QUERIES = [
     "SELECT parent, n, rank() OVER (PARTITION BY parent ORDER BY n) FROM children",
     "SELECT id FROM parents EXCEPT ALL SELECT parent FROM children WHERE n = 0",
     "SELECT id FROM children ORDER BY id LIMIT 30",
+    "SELECT id FROM parents WHERE id > (SELECT avg(id)::int FROM children)",
 ]
 ROWS_READ = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_all_tables
                WHERE relname IN ('parents', 'children') OR relname ^@ 'kept_state_' OR relname ^@ 'local_'"""

@@ -127,6 +127,8 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   algebra::Key imageKey(ColumnId) override { unused(); }
   std::optional<algebra::Equality> asEquality(Expr) const override { unused(); }
   Expr withOperands(Expr, const algebra::Equality&) override { unused(); }
+  [[nodiscard]] bool rejectsNulls(Expr, const algebra::ColumnSet&) const override { unused(); }
+  std::optional<Expr> betweenBounds(Expr, ColumnId, ColumnId) override { unused(); }
   algebra::Key groupingKey(ColumnId) override { unused(); }
   Expr sum(Expr) override { unused(); }
   Expr count(Expr) override { unused(); }

@@ -33,6 +33,12 @@ class Pusher : Builder {
     return taken;
   }
 
+  bool dropsUnmatched(const Exprs& conditions, const PlanPtr& right) {
+    const ColumnSet padded = setOf(right->columns);
+    return std::any_of(conditions.begin(), conditions.end(),
+                       [&](Expr condition) { return scalars.rejectsNulls(condition, padded); });
+  }
+
   PlanPtr pushInto(const PlanPtr& plan, Exprs conditions) {
     if (const auto* op = plan->as<Filter>()) return push(plan->input(), concat(op->conditions, conditions));
     if (const auto* op = plan->as<Project>()) {
@@ -41,6 +47,10 @@ class Pusher : Builder {
       return withInputs(*plan, {push(plan->input(), substitute(conditions, values))});
     }
     if (const auto* op = plan->as<Join>()) {
+      if (op->kind == Join::Kind::Left && dropsUnmatched(conditions, plan->inputs[1])) {
+        const PlanPtr inner = join(Join::Kind::Inner, plan->inputs, op->conditions);
+        return innerJoin(inner, conditions);
+      }
       return op->kind == Join::Kind::Inner ? innerJoin(plan, conditions)
                                            : outerJoin(*plan, *op, std::move(conditions));
     }

@@ -46,6 +46,9 @@ SELECT id, (SELECT count(*) FROM orders WHERE customer = (note ->> 'k')::int + s
 SELECT id FROM customers c WHERE EXISTS (SELECT FROM orders WHERE customer = c.id UNION ALL SELECT FROM lines WHERE order_id = c.id OFFSET 2)
 SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE customer = c.id AND NOT EXISTS (SELECT FROM lines WHERE order_id = o.id AND product < c.id))
 SELECT id FROM customers c WHERE id = ANY (ARRAY(SELECT quantity FROM lines))
+SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders) AND (SELECT max(quantity) FROM lines WHERE product = 1) <= customer
+SELECT c.id FROM customers c JOIN orders o ON o.customer = c.id WHERE o.id <> (SELECT count(*) FROM lines)
+SELECT c.id, o.total FROM customers c LEFT JOIN orders o ON o.customer = c.id WHERE o.total > 3 OR o.total < c.id
 SELECT id, total / nullif((SELECT sum(total) FROM orders), 0) AS share FROM orders
 SELECT region, (SELECT count(*) FROM customers WHERE region = c.region) FROM customers c GROUP BY region
 SELECT sum((SELECT count(*) FROM lines WHERE order_id = o.id)) FROM orders o
