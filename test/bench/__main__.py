@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Callable
 
 import accounts
+import immediate
 import tpch
 from timing import server_with
 
@@ -32,6 +33,11 @@ def measure_tpch(arguments: argparse.Namespace) -> accounts.Figures:
     return figures
 
 
+def measure_immediate(arguments: argparse.Namespace) -> accounts.Figures:
+    with server_with("pg_kept") as server:
+        return immediate.measure(server, arguments.runs, arguments.seconds)
+
+
 def main() -> None:
     arguments = parse_arguments()
     runs, duration = arguments.runs, arguments.seconds
@@ -46,6 +52,7 @@ def main() -> None:
         "many-views": ("100 views over one; at most 3", lambda: accounts.many_views(runs)),
         "any-size": ("a batch over a recompute; at most 1.3", lambda: accounts.any_size(runs)),
         "unrelated": ("over no extension; reads 0.98, writes 0.95", lambda: accounts.unrelated_work(runs, duration)),
+        "immediate": ("throughput over no view; at least 0.6", lambda: measure_immediate(arguments)),
         "idle": ("an idle worker", lambda: accounts.idle(6 * duration)),
     }
     if unknown := set(arguments.measures) - set(measures):

@@ -93,18 +93,20 @@ void connectChild() {
   overrideSettings();
 }
 
-void sleepUntil(Timestamp deadline) {
+bool sleepUntil(Timestamp deadline) {
   const long milliseconds = TimestampDifferenceMilliseconds(clockNow(), deadline);
-  if (milliseconds > 0)
-    pg::call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-             PG_WAIT_EXTENSION);
-  ResetLatch(MyLatch);
+  const bool woken =
+      milliseconds <= 0 || (pg::call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+                                     milliseconds, PG_WAIT_EXTENSION) &
+                            WL_LATCH_SET) != 0;
+  if (woken) ResetLatch(MyLatch);
   QueryCancelPending = 0;  // there is nothing to cancel
   pg::checkForInterrupts();
-  if (ConfigReloadPending == 0) return;
+  if (ConfigReloadPending == 0) return woken;
   ConfigReloadPending = 0;
   pg::call(ProcessConfigFile, PGC_SIGHUP);
   if (OidIsValid(MyDatabaseId)) overrideSettings();
+  return woken;
 }
 
 void reportActivity(const std::string& what) {

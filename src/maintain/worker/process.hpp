@@ -32,8 +32,8 @@ Oid childDatabase();  // that this process was started for
 // Sets up a process that Child started, connected to its database, in which a wait for a lock fails.
 void connectChild();
 
-// Until the latch is set or the time is up, then takes in signals.
-void sleepUntil(Timestamp deadline);
+// Until the latch is set or the time is up, then takes in signals. Answers whether it was set.
+bool sleepUntil(Timestamp deadline);
 void reportActivity(const std::string& what);  // empty for idle
 
 // Each runs `body` in a transaction that has an active snapshot.

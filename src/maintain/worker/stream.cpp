@@ -115,6 +115,8 @@ Lsn Stream::undecodedBytes() const {
   return feed::flushedPosition() - std::min(feed::flushedPosition(), decoder_.position());
 }
 
+Lsn Stream::unreadBytes() const { return feed::insertPosition() - decoder_.position(); }
+
 void Stream::catchUpWith(const feed::Version& target) {
   const std::uint64_t finished = unflushedCommits().finished;
   if (const std::uint64_t started = unflushedCommits().started; started != flushed_commits_) {

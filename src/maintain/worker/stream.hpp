@@ -18,6 +18,7 @@ class Stream {
   void catchUpWith(const feed::Version& version);
   void decodeFlushed();
   [[nodiscard]] Lsn undecodedBytes() const;
+  [[nodiscard]] Lsn unreadBytes() const;  // flushed or not
   // After an error in decoding, the stream is of no further use.
   [[nodiscard]] bool broken() const { return broken_; }
 

@@ -26,7 +26,8 @@ constexpr Timestamp kTick = kSecond;
 // After a round the worker lets changes gather for some multiple of what the round took, so that
 // under load it leaves the processors to the writers.
 constexpr Timestamp kRestFactor = 12;
-constexpr Timestamp kLongestRest = 40 * kMillisecond;
+constexpr Timestamp kLongestRest = 50 * kMillisecond;
+constexpr Lsn kWorthDecoding = Lsn{1} << 20U;
 
 void reviewKeysOf(Member& member, bool caught_up) {
   std::optional<catalog::KeyReview> review;
@@ -83,7 +84,7 @@ class Worker {
     Round round(roster_, *stream_, notes_, written_, tick);
     if (!round.run()) return clockNow() + kMillisecond;
     if (tick) last_tick_ = clockNow();
-    busy_ = round.didWork();
+    busy_ = round.didWork() || written_.any();
     written_.reset();
     startRebuilders(roster_.members(), ticket_);
     trustKeys();
@@ -184,8 +185,6 @@ class Worker {
   [[nodiscard]] Timestamp nextStep() const {
     const Timestamp now = clockNow();
     Timestamp next = std::min(last_tick_ + kTick, now + (identities_.settled() ? kTick : 100 * kMillisecond));
-    // A large transaction is best decoded while it is still being written.
-    if (stream_->undecodedBytes() > BLCKSZ * 16) next = std::min(next, now + 20 * kMillisecond);
     for (const Member* member : roster_.members()) {
       if (member->turn != Turn::Hold || member->rebuilder) continue;
       const Timestamp waited = member->blocked_since != 0 ? now - member->blocked_since : kTick;
@@ -202,8 +201,19 @@ class Worker {
     station_.listening = true;
     const bool written =
         std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
-    sleepUntil(written || asked() ? 0 : deadline);
+    watchWalUntil(written || asked() ? 0 : deadline);
     station_.listening = false;
+  }
+
+  // A large transaction is best decoded while it is still being written, and no commit announces it.
+  void watchWalUntil(Timestamp deadline) {
+    while (!sleepUntil(std::min(deadline, clockNow() + (wal_grows_ ? 10 : 100) * kMillisecond)) &&
+           clockNow() < deadline) {
+      wal_grows_ = stream_ && stream_->unreadBytes() > kWorthDecoding;
+      if (!wal_grows_) continue;
+      feed::flushAll();
+      return;
+    }
   }
 
   Timestamp windDown() {
@@ -237,6 +247,7 @@ class Worker {
   std::uint64_t edition_ = 0;
   Timestamp last_tick_ = 0;
   bool busy_ = false;
+  bool wal_grows_ = false;
   bool finished_ = false;
 };
 
