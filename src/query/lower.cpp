@@ -36,6 +36,10 @@ Node* fromList(List* items, Node* condition) {
   return pg::as<Node>(pg::call(makeFromExpr, items, condition));
 }
 
+// With no statistics on a change, the planner overrates what probing with it costs, and hashes whole
+// tables instead. A smaller size corrects that, down to where it would begin to loop over a table.
+double plannedSize(double rows) { return std::max(std::min(rows, 32.0), rows / 8); }
+
 class Lowering : algebra::Builder {
  public:
   Lowering(Expressions& expressions, const Bindings& bindings)
@@ -98,7 +102,7 @@ class Lowering : algebra::Builder {
     if (const auto* op = plan->as<algebra::Argument>()) {
       RangeTblEntry* change = typedEntry(RTE_NAMEDTUPLESTORE, plan->columns);
       change->enrname = pg::copyText(argumentName(op->position));
-      change->enrtuples = bindings_.argument_rows.at(op->position);
+      change->enrtuples = plannedSize(bindings_.argument_rows.at(op->position));
       return entry(addEntry(into, change, width), plan->columns);
     }
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);

@@ -50,13 +50,17 @@ std::optional<Locator> keyLocator(Oid view, const catalog::Declaration& declarat
   return std::nullopt;
 }
 
+bool hasOwnName(Oid index) {
+  const std::string name = pg::relationName(index);
+  return name.substr(0, name.find_last_not_of("0123456789") + 1).ends_with('_' + std::string(kLabel));
+}
+
 // The name marks an index as ours, and comes back with it from a dump.
 std::optional<Locator> ownLocator(Oid view) {
   const pg::OpenRelation relation(view, AccessShareLock);
   for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
     const auto locator = describe(index);
-    if (locator && (locator->hashed || pg::relationName(index).find(kLabel) != std::string::npos))
-      return locator;
+    if (locator && (locator->hashed || hasOwnName(index))) return locator;
   }
   return std::nullopt;
 }

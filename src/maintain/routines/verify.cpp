@@ -97,13 +97,16 @@ std::int64_t verifyView(Oid view) {
   }
   const pg::UseSnapshot held(pg::call(GetLatestSnapshot));
   const feed::Version oldest = feed::Version::of(GetActiveSnapshot());
-  for (;;) {
+  for (const Timestamp deadline = clockNow() + kVerifyTimeout; clockNow() < deadline;) {
     awaitViews(view, kVerifyTimeout, true);
     pg::call(AcceptInvalidationMessages);
     raiseIfFailed(view);
     if (isHeldBack(view)) return differenceNow(*program, progress);
     if (const auto rows = differenceAtVersion(*program, oldest)) return *rows;
   }
+  pg::raise({ERRCODE_QUERY_CANCELED,
+             "timed out waiting for a version of materialized view " + pg::quotedRelationName(view), "",
+             "See kept.doctor()."});
 }
 
 }  // namespace
