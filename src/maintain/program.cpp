@@ -210,6 +210,13 @@ const store::Locator& Program::locator() {
   return *locator_;
 }
 
+void Program::remakeLocator() {
+  locator_.reset();
+  store::dropNeedlessLocator(view, nullptr);
+  pg::call(CommandCounterIncrement);
+  locator();
+}
+
 const std::shared_ptr<const store::RowFormat>& Program::formatOf(const algebra::Columns& columns) {
   auto& format = formats_[columns];
   if (!format) format = std::make_shared<const store::RowFormat>(store::typesOf(columns, expressions_));

@@ -52,6 +52,7 @@ class Program {
   [[nodiscard]] std::unique_ptr<store::OperatorState> openState(int number) const;
   const store::Locator& locator();  // makes an index if the view has none that serves
 
+  void remakeLocator();
   const std::shared_ptr<const store::RowFormat>& formatOf(const algebra::Columns& columns);
   PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
                       delta::PlanBuilder build);

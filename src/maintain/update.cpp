@@ -67,7 +67,10 @@ Update recompute(Program& program, Progress& progress, Timestamp now, store::Aud
     update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
   };
   reset_difference();
-  if (rows == Rows::Present) program.locator();
+  // A value of a row type hashes differently once that type has gained or lost a field.
+  const bool rehashes =
+      progress.signature != program.signature().hash && !program.signature().relations.empty();
+  if (rows == Rows::Present && program.locator().hashed && rehashes) program.remakeLocator();
   if (!program.bindStates() || progress.signature != program.signature().hash) program.recreateStates();
 
   std::optional<pg::Error> failure;

@@ -43,6 +43,21 @@ def test_rows_enter_and_leave_with_no_write(db):
     assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
 
 
+def test_a_row_type_gains_a_field(db):
+    db.execute("CREATE TYPE pair AS (a int, b text); CREATE TABLE t (n int, p pair)")
+    db.execute("INSERT INTO t SELECT i, ROW(i, 'x')::pair FROM generate_series(1, 4) i")
+    db.keep("pairs", "SELECT p, ARRAY[p] AS listed FROM t")
+    db.keep("whole", "SELECT t AS whole FROM t")
+    db.sync()
+    db.execute("ALTER TYPE pair ADD ATTRIBUTE c int; ALTER TABLE t ADD extra int")
+    db.sync()
+    recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
+    db.execute("DELETE FROM t WHERE n = 1; UPDATE t SET p.c = 5, extra = 1 WHERE n = 2")
+    assert_matches_query(db, "pairs")
+    assert_matches_query(db, "whole")
+    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
+
+
 LOCAL_QUERIES = [
     "SELECT p.id, c.n FROM parents p FULL JOIN children c ON c.parent = p.id",
     "SELECT id FROM parents WHERE id NOT IN (SELECT parent FROM children WHERE n > 2)",
