@@ -164,9 +164,10 @@ class AnswerCheck : delta::Batch {
     const algebra::Columns results = algebra::addedColumns(node);
     for (std::size_t i = 0; i < op.calls.size(); ++i) {
       const auto* call = pg::as<WindowFunc>(op.calls[i].handle);
+      const auto* frame =
+          pg::as<WindowClause>(list_nth(pg::as<List>(op.frame.handle), static_cast<int>(call->winref) - 1));
       const bool by_peers =
-          call->winagg ? ignoresOrder(call->winfnoid) &&
-                             (pg::as<WindowClause>(op.frame.handle)->frameOptions & FRAMEOPTION_ROWS) == 0
+          call->winagg ? ignoresOrder(call->winfnoid) && (frame->frameOptions & FRAMEOPTION_ROWS) == 0
                        : call->winfnoid == F_RANK_ || call->winfnoid == F_DENSE_RANK_;
       if (!ties || (by_peers && !isInexact(op.calls[i]))) values.push_back(comparable(results[i]));
     }

@@ -244,6 +244,7 @@ Handle Expressions::rowNumber(bool share_ties) {
   auto* call = KEPT_NODE(WindowFunc);
   call->winfnoid = share_ties ? F_RANK_ : F_ROW_NUMBER;
   call->wintype = INT8OID;
+  call->winref = 1;
   call->location = -1;
   return {call};
 }
@@ -268,7 +269,8 @@ std::optional<algebra::RankBound> Expressions::rankBound(Handle call, ColumnId r
 Handle Expressions::wholeFrame() {
   auto* frame = KEPT_NODE(WindowClause);
   frame->frameOptions = FRAMEOPTION_DEFAULTS;
-  return {frame};
+  frame->winref = 1;
+  return {pg::listOf(frame)};
 }
 
 }  // namespace kept::query

@@ -289,17 +289,13 @@ class Lowering : algebra::Builder {
     const Columns& columns = plan.input()->columns;
     From rows;
     Query* result = above(sorted(plan.input(), op.presort), columns, columns, rows);
-    auto* clause = pg::as<WindowClause>(rows.bind(op.frame));
-    clause->partitionClause = clauses(op.partition, columns, result);
-    clause->orderClause = clauses(op.order, columns, result);
-    clause->winref = 1;
-    result->windowClause = pg::listOf(clause);
-    result->hasWindowFuncs = true;
-    for (const algebra::Expr call : op.calls) {
-      auto* function = pg::as<WindowFunc>(rows.bind(call));
-      function->winref = 1;
-      addOutput(result, function);
+    result->windowClause = pg::as<List>(rows.bind(op.frame));
+    for (auto* clause : pg::each<WindowClause>(result->windowClause)) {
+      clause->partitionClause = clauses(op.partition, columns, result);
+      clause->orderClause = clauses(op.order, columns, result);
     }
+    result->hasWindowFuncs = true;
+    for (const algebra::Expr call : op.calls) addOutput(result, rows.bind(call));
     return result;
   }
 

@@ -258,43 +258,6 @@ Rows Translator::setOperation(const Node* tree, Scope& scope) {
   return {makePlan(algebra::SetOperation{kind, op->all, keys}, inputs, columns), columns};
 }
 
-void Translator::addWindows(Scope& scope, Rows& rows) {
-  const Query* query = scope.query;
-  const auto keysFor = [&](const List* clauses) {
-    Keys keys;
-    for (auto* clause : pg::each<SortGroupClause>(clauses)) {
-      const Node* raw = pg::call(get_sortgroupclause_expr, clause, query->targetList);
-      const Value value = expression(raw, scope, rows.plan);
-      if (pg::call(expression_returns_set, nodeOf(value)))
-        throw NoOperator("a set-returning function in a window");
-      keys.push_back(keyOf(clause, columnFor(rows.plan, value)));
-    }
-    return keys;
-  };
-  for (auto* clause : pg::each<WindowClause>(query->windowClause)) {
-    std::vector<const Node*> calls;
-    pg::walk(query->targetList, [&](Node* node, int /*depth*/) {
-      if (IsA(node, WindowFunc) && pg::as<WindowFunc>(node)->winref == clause->winref) calls.push_back(node);
-      return !IsA(node, Query);
-    });
-    if (calls.empty()) continue;
-    algebra::Window window{keysFor(clause->partitionClause), keysFor(clause->orderClause), rows.order};
-    WindowClause* frame = pg::copy(clause);
-    frame->partitionClause = frame->orderClause = NIL;
-    frame->name = frame->refname = nullptr;
-    if (needsOperators(pg::as<Node>(frame)) ||
-        !scalars.columnsOf(expression(pg::as<Node>(frame), scope, rows.plan)).empty()) {
-      throw NoOperator("a window frame that is not constant");
-    }
-    window.frame = {frame};
-    for (const Node* call : calls) window.calls.push_back({translateChildren(call, scope, rows.plan)});
-    const Columns results = newColumns(window.calls);
-    for (std::size_t i = 0; i < calls.size(); ++i)
-      scope.computed.emplace_back(calls[i], scalars.reference(results[i]));
-    rows.plan = makePlan(std::move(window), {rows.plan}, concat(rows.plan->columns, results));
-  }
-}
-
 void Translator::addLimit(Scope& scope, Rows& rows) {
   const Query* query = scope.query;
   const bool with_ties = query->limitCount != nullptr && query->limitOption == LIMIT_OPTION_WITH_TIES;

@@ -57,7 +57,6 @@ class Translator : private algebra::Builder {
   Rows block(Scope& scope);
   Rows setOperation(const Node* tree, Scope& scope);
   algebra::Columns columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan);
-  void addWindows(Scope& scope, Rows& rows);
   void addLimit(Scope& scope, Rows& rows);
   Rows renamed(const Rows& rows);
 
@@ -74,6 +73,9 @@ class Translator : private algebra::Builder {
   Rows cte(const RangeTblEntry* entry, Scope& scope);
   algebra::Columns entryColumns(int index, Scope& scope);
   void addWholeRow(int index, Scope& scope, PlanPtr& plan);
+
+  // translate_window.cpp
+  void addWindows(Scope& scope, Rows& rows);
 
   // translate_grouping.cpp
   void addGrouping(Scope& scope, Rows& rows);

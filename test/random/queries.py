@@ -135,6 +135,9 @@ def values(context: Context) -> Fragment:
 
 def grouped(context: Context, clause: Callable[[list[Fragment]], Fragment], least_keys: int) -> Fragment:
     source, alias = context.source()
+    if least_keys:
+        # Before 18, PostgreSQL mixes up two grouping columns that a flattened subquery makes the same.
+        source = sql("", "(SELECT * FROM {} OFFSET 0) " + alias, source)
     rows = context.reading(alias)
     keys = context.random.sample(rows.local, context.random.randint(least_keys, least_keys + 2))
     computed = [aggregate(rows, kind) for kind in ("int", "numeric", "text", "int")]

@@ -96,6 +96,7 @@ SELECT customer FROM orders INTERSECT ALL SELECT quantity FROM lines EXCEPT ALL 
 SELECT 'x' AS kind, NULL AS n FROM customers UNION ALL (SELECT 'y', id FROM orders ORDER BY id DESC LIMIT 2)
 SELECT id, rank() OVER w, lag(total) OVER w, sum(total) OVER (w ROWS 2 PRECEDING), ntile(3) OVER w FROM orders WINDOW w AS (PARTITION BY paid ORDER BY id)
 SELECT id, count(*) OVER (ORDER BY placed RANGE BETWEEN '9 days' PRECEDING AND CURRENT ROW EXCLUDE TIES), sum(id) FILTER (WHERE paid) OVER () FROM orders
+SELECT product, row_number() OVER w, count(*) OVER (w ROWS UNBOUNDED PRECEDING), lag(product) OVER (ORDER BY product ROWS 1 PRECEDING) FROM lines WINDOW w AS (ORDER BY product)
 SELECT customer, sum(count(*)) OVER (ORDER BY customer), cume_dist() OVER (ORDER BY count(*)) FROM orders GROUP BY 1
 SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY customer ORDER BY id DESC) AS n FROM orders) x WHERE n <= 2
 SELECT * FROM (SELECT id, dense_rank() OVER (PARTITION BY paid ORDER BY customer) AS n FROM orders) x WHERE 3 > n
