@@ -35,7 +35,8 @@ constexpr int kCheckLockWait = 100;
 struct Altered {
   std::set<Oid> functions{};
   std::set<Oid> rules{};
-  std::set<Oid> children{};  // that gained or lost a parent
+  std::set<Oid> children{};              // that gained or lost a parent
+  std::map<Oid, std::string> indexes{};  // with their former names
 };
 
 Altered* altered = nullptr;  // by the innermost statement that is being guarded
@@ -60,6 +61,9 @@ void noteAltered(ObjectAccessType access, Oid catalog, Oid object, int part, voi
     if (catalog == ProcedureRelationId) altered->functions.insert(object);
     if (catalog == RewriteRelationId) altered->rules.insert(object);
     if (catalog == InheritsRelationId) altered->children.insert(object);
+    if (catalog == RelationRelationId && access == OAT_POST_ALTER &&
+        pg::call(get_rel_relkind, object) == RELKIND_INDEX)
+      altered->indexes.emplace(object, pg::relationName(object));
   });
 }
 
@@ -141,8 +145,10 @@ bool meansUnkeepable(int code) {
 }
 
 // A view with no rows is checked when it gets them. One that cannot be kept already may be on the mend.
-void requireStillKeepable(Oid view) {
+// Another role's view does not stand in the way: it goes into error, as after a REVOKE.
+void requireStillKeepable(Oid view, bool whoever_owns) {
   const auto error = tryAside([&] {
+    if (!whoever_owns && !pg::call(pg::ownsRelation, view, GetUserId())) return;
     if (!pg::OpenRelation(view, AccessShareLock)->rd_rel->relispopulated) return;
     if (meansUnkeepable(readProgress(view).value_or(Progress{}).error.code)) return;
     checkKeepable(query::storedQuery(view), catalog::requireDeclaration(view), pg::relationName(view),
@@ -188,7 +194,9 @@ void checkViews(const Node* statement, const Altered& changes) {
   std::set<Oid> views = keptAtOrAbove(relations);
   if (!changes.rules.empty()) std::ranges::for_each(views, requireNoCycle);
   for (const Oid child : changes.children) views.merge(viewsConcernedByChild(child));
-  std::ranges::for_each(views, requireStillKeepable);
+  // These could be undone before a worker looks, and it would never learn of the writes in between.
+  const bool hides_writes = OidIsValid(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod}));
+  for (const Oid view : views) requireStillKeepable(view, hides_writes);
 }
 
 bool changesReplication(const Node* statement) {
@@ -227,6 +235,7 @@ void guardStatement(const Node* statement, FunctionRef<void()> run) {
                                                      : pg::call(GetTransactionSnapshot));
   pg::call(CommandCounterIncrement);
   checkViews(statement, changes);
+  for (const auto& [index, former_name] : changes.indexes) followIndexRename(index, former_name);
   checkIdentities(statement);
 }
 
@@ -241,6 +250,10 @@ bool needsGuard(const Node* statement) {
       return pg::as<DefineStmt>(statement)->replace;
     case T_ViewStmt:
       return pg::as<ViewStmt>(statement)->replace;
+    case T_RenameStmt: {
+      const ObjectType kind = pg::as<RenameStmt>(statement)->renameType;
+      return kind == OBJECT_INDEX || kind == OBJECT_TABLE || kind == OBJECT_TABCONSTRAINT;
+    }
     case T_AlterTableStmt:
     case T_AlterFunctionStmt:
     case T_RuleStmt:

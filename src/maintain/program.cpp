@@ -28,6 +28,19 @@ void addOnce(std::vector<Oid>& list, Oid item) {
   if (place == list.end() || *place != item) list.insert(place, item);
 }
 
+// Reading a view that has kept.security_invoker takes rights to what its own query reads.
+void addRelationsBehind(Oid source, std::set<Oid>& relations) {
+  pg::checkStackDepth();
+  const auto declaration = catalog::readDeclaration(source);
+  if (!declaration || !declaration->security_invoker) return;
+  pg::walk(query::expandViews(query::storedQuery(source)), [&](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (IsA(node, RangeTblEntry) && OidIsValid(entry->relid) && relations.insert(entry->relid).second)
+      addRelationsBehind(entry->relid, relations);
+    return true;
+  });
+}
+
 // A query repeats a subplan for each of its parents, up to the nearest stored operators.
 void checkSize(const PlanPtr& root, const std::string& name) {
   std::unordered_map<const Plan*, double> sizes;
@@ -136,9 +149,12 @@ void Program::listRelations(const Query* expanded) {
       addOnce(relations_, relation);
     return true;
   });
+  std::set<Oid> behind;
   for (const Source& source : sources_) {
     for (const Leaf& leaf : source.leaves) addOnce(leaves_, leaf.relation);
+    addRelationsBehind(source.relation, behind);
   }
+  for (const Oid relation : behind) addOnce(relations_, relation);
 }
 
 void Program::planOldRows() {

@@ -1,12 +1,15 @@
 #include "maintain/signature.hpp"
 
 #include "algebra/build.hpp"
+#include "maintain/reach.hpp"
 #include "maintain/refusals.hpp"
 #include "store/row_format.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/dependency.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
@@ -56,6 +59,7 @@ class Signer {
       membership(leaf, source.relation);
       if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
       if (whole_rows) add(relation->rd_att->natts);
+      if (source.need == Source::Need::Keys) mapKey(relation.get());
       const TupleConstr* constraints = relation->rd_att->constr;
       for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
         if (TupleDescAttr(relation->rd_att, constraints->defval[i].adnum - 1)->attgenerated != '\0')
@@ -71,6 +75,15 @@ class Signer {
   void add(const char* text) {
     add(hash_bytes_extended(reinterpret_cast<const unsigned char*>(text), static_cast<int>(std::strlen(text)),
                             0));
+  }
+
+  // The query need not read a map's key, and then a rewrite may change it. That makes the key's index and
+  // constraint anew. The constraint is the better sign, as it outlasts REINDEX CONCURRENTLY.
+  void mapKey(Relation leaf) {
+    const Oid identity = pg::call(RelationGetReplicaIndex, leaf);
+    const Oid index = OidIsValid(identity) ? identity : leaf->rd_pkindex;
+    const Oid constraint = OidIsValid(index) ? pg::call(get_index_constraint, index) : InvalidOid;
+    add(OidIsValid(constraint) ? constraint : index);
   }
 
   // Anything can have been done to a table that was detached and attached again.
@@ -155,6 +168,7 @@ class Signer {
     if (oid < FirstNormalObjectId) return;
     signature_.has_user_functions = true;
     add(form->proisstrict ? 1 : 0);
+    if (form->prokind == PROKIND_AGGREGATE) aggregate(oid);
     if (const auto settings = row.attribute(Anum_pg_proc_proconfig))
       add(pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings));
     const auto parsed = row.attribute(Anum_pg_proc_prosqlbody);
@@ -162,34 +176,24 @@ class Signer {
     const char* source = pg::guard([&] { return TextDatumGetCString(body); });
     add(source);
     if (parsed) return contents(pg::call(stringToNode, source));
-    if (form->prolang != ClanguageId && form->prolang != INTERNALlanguageId) functionsNamedIn(source);
-  }
-
-  // The catalog does not know what a body in text calls, so every word that names a function counts.
-  void functionsNamedIn(std::string_view text) {
-    const auto is_letter = [](char letter) {
-      return IS_HIGHBIT_SET(letter) || std::isalnum(letter) != 0 || letter == '_' || letter == '$';
-    };
-    for (const auto* start = text.begin();
-         (start = std::find_if(start, text.end(), is_letter)) != text.end();) {
-      const auto* end = std::find_if_not(start, text.end(), is_letter);
-      std::string word(std::exchange(start, end), end);
-      functionsNamed(word);
-      std::ranges::transform(word, word.begin(), pg_ascii_tolower);
-      functionsNamed(word);
+    if (form->prolang == ClanguageId || form->prolang == INTERNALlanguageId) return;
+    for (const std::string& name : namesIn(source)) {
+      for (const Oid named : userFunctionsNamed(name)) function(named);
     }
   }
 
-  void functionsNamed(const std::string& name) {
-    if (name.size() >= NAMEDATALEN || !names_.insert(name).second) return;
-    CatCList* list =
-        pg::guard([&] { return SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name.c_str())); });
-    std::set<Oid> found;
-    for (int i = 0; i < list->n_members; ++i)
-      found.insert(pg::as<FormData_pg_proc>(GETSTRUCT(&list->members[i]->tuple))->oid);
-    ReleaseSysCacheList(list);
-    for (const Oid oid : found) {
-      if (oid >= FirstNormalObjectId) function(oid);
+  void aggregate(Oid oid) {
+    const pg::CachedRow row(AGGFNOID, oid);
+    if (!row) return;
+    const auto* form = row.form<FormData_pg_aggregate>();
+    for (const Oid part : {form->aggtransfn, form->aggfinalfn, form->aggcombinefn, form->aggserialfn,
+                           form->aggdeserialfn, form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn,
+                           form->aggsortop, form->aggtranstype, form->aggmtranstype})
+      add(part);
+    for (const int column : {Anum_pg_aggregate_agginitval, Anum_pg_aggregate_aggminitval}) {
+      const auto initial = row.attribute(column);
+      add(initial ? 1 : 0);
+      if (initial) add(pg::guard([&] { return TextDatumGetCString(*initial); }));
     }
   }
 
@@ -225,7 +229,6 @@ class Signer {
   std::map<ColumnId, int> columns_;
   std::set<Oid> types_;
   std::set<Oid> functions_;
-  std::set<std::string> names_;
   bool prints_ = false;  // whether anything could turn an enum value into text, or back
 };
 

@@ -85,7 +85,7 @@ def rewrite(db, matview, statement):
     db.execute(f"{kind.format('r', False)}; {statement}; {kind.format('m', rules)}")
 
 
-@pytest.mark.parametrize("maintain", ["async"])
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
 def test_state_of_an_older_format_is_rebuilt(server, db, maintain):
     db.execute("CREATE TABLE t AS SELECT id, id % 3 AS n FROM generate_series(1, 30) id")
     db.keep("v", "SELECT n, sum(id), count(DISTINCT id / 4) FROM t GROUP BY n", f"kept.maintain = '{maintain}'")

@@ -79,6 +79,50 @@ def test_a_lost_right_puts_the_view_in_error(db, keeper, revoke, grant):
     assert_follows(db)
 
 
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_right_that_is_lost_behind_an_invoker_view(db, keeper, maintain):
+    mode = f"kept.maintain = '{maintain}'"
+    db.keep("low", TOTALS, f"{mode}, kept.security_invoker")
+    db.keep("high", "TABLE low", f"{mode}, kept.security_invoker")
+    db.execute("GRANT SELECT, TRIGGER ON low, high TO keeper")
+    keeper.keep("v", "TABLE high", mode)
+    assert_follows(db)
+    db.execute(f"REVOKE SELECT ON t FROM staff; {WRITE}")
+    db.sync()
+    with raises("42501"):
+        keeper.execute("TABLE v")
+    db.execute("GRANT SELECT ON t TO staff")
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_view_does_not_stop_the_owner_of_its_source(db, keeper, reader, maintain):
+    db.execute("ALTER TABLE t OWNER TO reader; GRANT TRIGGER ON t TO staff")
+    keeper.keep("v", TOTALS, f"kept.maintain = '{maintain}'")
+    db.sync()
+    reader.execute(f"ALTER TABLE t ENABLE ROW LEVEL SECURITY; {WRITE}")
+    db.sync()
+    with raises("0A000", "row-level security"):
+        keeper.execute("TABLE v")
+    reader.execute("ALTER TABLE t DISABLE ROW LEVEL SECURITY")
+    assert_follows(db)
+
+
+def test_a_writer_learns_nothing_from_the_error_of_an_immediate_view(db, reader):
+    db.execute("""CREATE TABLE secrets AS SELECT * FROM (VALUES (50, 'swordfish'), (51, NULL)) s (id, word);
+                  GRANT INSERT ON t TO reader""")
+    query = "SELECT id, word::int FROM t JOIN secrets USING (id)"
+    db.keep("v", query, "kept.maintain = 'immediate', kept.assert_not_null = 'word'")
+    with raises("22P02", "makes the query of materialized view public.v fail") as failure:
+        reader.execute("INSERT INTO t VALUES (50)")
+    assert "swordfish" not in str(failure.value)
+    with raises("23502", 'null value in column "word"'):
+        reader.execute("INSERT INTO t VALUES (51)")
+    db.execute("GRANT SELECT ON t, secrets TO reader")
+    with raises("22P02", "swordfish"):
+        reader.execute("INSERT INTO t VALUES (50)")
+
+
 def test_row_level_security_is_never_bypassed(db, keeper):
     db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY few ON t USING (id < 3)")
     with raises("0A000", "row-level security"):

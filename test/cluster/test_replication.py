@@ -85,6 +85,21 @@ def test_a_publication_with_a_column_list_never_stops_updates(shared_db, order):
     assert identity_of(db) == "d"
 
 
+def test_the_former_identity_index_is_renamed_or_dropped(shared_db):
+    db = shared_db
+    for table in ("t", "u"):
+        db.execute(f"""CREATE TABLE {table} (id int NOT NULL, n int); CREATE UNIQUE INDEX {table}_id ON {table} (id);
+                       ALTER TABLE {table} REPLICA IDENTITY USING INDEX {table}_id""")
+    db.keep("v", "TABLE t UNION ALL TABLE u")
+    wait_until(lambda: identity_of(db) + identity_of(db, "u") == "ff", "REPLICA IDENTITY FULL")
+    db.execute("ALTER INDEX t_id RENAME TO second; ALTER TABLE t ADD CONSTRAINT third UNIQUE USING INDEX second")
+    db.execute("ALTER TABLE t RENAME CONSTRAINT third TO fourth; DROP INDEX u_id")
+    db.execute("CREATE PUBLICATION renamed FOR TABLE t (id); UPDATE t SET n = 1")
+    assert identity_of(db) == "i"
+    with raises("42P10", 'make updates of table "u" fail'):
+        db.execute("CREATE PUBLICATION dropped FOR TABLE u (id)")
+
+
 def test_an_identity_that_a_publication_has_come_to_need_stays(shared_db):
     db = shared_db
     db.execute("CREATE TABLE keyless AS SELECT 1 AS n")

@@ -113,6 +113,80 @@ def test_ddl_that_changes_the_result(shared_db, case):
     assert_follows(db)
 
 
+@pytest.mark.parametrize("key", ["PRIMARY KEY (id)", "UNIQUE (id), REPLICA IDENTITY USING INDEX t_id_key"])
+def test_a_rewrite_of_the_key_of_a_map(shared_db, key):
+    db = shared_db
+    db.execute(f"{TABLE}; ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE t ADD {key}")
+    db.keep("v", TOTALS, "kept.old_rows = 'map'")
+    db.sync()
+    before = db.status("v", "recomputes")
+    for step in ("VACUUM FULL t", "REINDEX TABLE CONCURRENTLY t"):
+        db.execute(step)
+        assert_follows(db)
+        assert db.status("v", "recomputes") == before, step
+    db.execute("ALTER TABLE t ALTER id TYPE int USING id + 100; UPDATE t SET n = 0")
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_definitions_that_the_query_does_not_show(shared_db, maintain):
+    db = shared_db
+    aggregate = "CREATE OR REPLACE AGGREGATE total(int) (STYPE = int, SFUNC = {}, INITCOND = {})"
+    db.execute(f"""{TABLE}; {FUNCTION} RETURN n + 1; {aggregate.format("int4pl", 0)};
+        CREATE FUNCTION e(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.f(n); END';
+        CREATE FUNCTION spare(n int) RETURNS int IMMUTABLE RETURN n;
+        CREATE VIEW p AS SELECT g, e(n) FROM t""")
+    db.keep("v", "SELECT g, total(e) FROM p GROUP BY g", f"kept.maintain = '{maintain}'")
+    for step in (
+        aggregate.format("int4pl", 2),
+        aggregate.format("int4mul", 2),
+        f"DROP FUNCTION f; {FUNCTION} RETURN n + 2",
+        "DROP FUNCTION f; ALTER FUNCTION spare RENAME TO f",
+    ):
+        db.sync()
+        db.execute(step)
+        assert_matches_query(db, "v")
+
+
+def test_a_new_enum_value_under_an_immediate_view(shared_db):
+    db = shared_db
+    db.execute(f"{TABLE}; CREATE TYPE mood AS ENUM ('sad'); ALTER TABLE t ADD mood mood DEFAULT 'sad'")
+    db.keep("v", "SELECT id, enum_range(mood) FROM t", "kept.maintain = 'immediate'")
+    db.keep("labels", "SELECT id, mood::text FROM t", "kept.maintain = 'immediate'")
+    db.execute("ALTER TYPE mood ADD VALUE 'glad'")
+    assert_matches_query(db, "labels")
+    with raises("55P04"):
+        db.execute("TABLE v")
+    db.execute(WRITE)
+    assert_matches_query(db, "v")
+
+
+def test_definitions_lock_only_the_immediate_views_that_they_change(module_server, shared_db):
+    db = shared_db
+    db.execute(f"{TABLE}; {FUNCTION} RETURN n; CREATE TABLE u (n int); CREATE TYPE mood AS ENUM ('sad')")
+    db.keep("v", "SELECT f(n) FROM t", "kept.maintain = 'immediate'")
+    db.keep("w", "TABLE u", "kept.maintain = 'immediate'")
+    migration = module_server.connect()
+    migration.execute("BEGIN; LOCK u")
+    db.execute(f"""BEGIN; SET LOCAL lock_timeout = '10s'; ALTER FUNCTION f COST 5; ALTER TYPE mood ADD VALUE 'glad';
+                   CREATE OR REPLACE FUNCTION mine() RETURNS int RETURN 1""")
+    assert db.column("SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384") == []
+    db.execute("COMMIT")
+    migration.execute("COMMIT")
+
+
+@pytest.mark.parametrize("query", ["SELECT id, {} FROM t", "SELECT {}::text, count(*) FROM t GROUP BY 1"])
+def test_an_immediate_view_that_misses_a_row_is_recomputed(shared_db, query):
+    db = shared_db
+    db.execute(f"{TABLE}; ALTER TABLE t ADD body text DEFAULT 'dogs'")
+    db.execute("CREATE TEXT SEARCH CONFIGURATION c (COPY = english)")
+    db.keep("v", query.format("to_tsvector('public.c', body)"), "kept.maintain = 'immediate'")
+    db.execute("ALTER TEXT SEARCH CONFIGURATION c ALTER MAPPING FOR asciiword WITH simple")
+    db.execute("DELETE FROM t WHERE id = 1")
+    assert db.status("v", "recomputes") == 1
+    assert_follows(db)
+
+
 @pytest.mark.parametrize("order", [("t", "u", "v"), ("v", "u", "t"), ("u", "v", "t")])
 def test_a_migration_holds_back_only_the_views_that_it_locks(module_server, shared_db, order):
     db = shared_db

@@ -32,7 +32,7 @@ void watchCatalog() {
   if (std::exchange(watching, true)) return;
   pg::call(CacheRegisterRelcacheCallback, onRelationChange, Datum{0});
   const auto on_change = [](Datum, int, std::uint32_t) noexcept { onRelationChange(0, InvalidOid); };
-  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
+  for (const int cache : {PROCOID, AGGFNOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
     pg::call(CacheRegisterSyscacheCallback, cache, +on_change, Datum{0});
 }
 

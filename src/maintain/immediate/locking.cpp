@@ -1,5 +1,6 @@
 #include "maintain/immediate/locking.hpp"
 
+#include "maintain/refusals.hpp"
 #include "query/analysis.hpp"
 #include "query/translate.hpp"
 
@@ -29,9 +30,44 @@ bool mayRaise(const Plan* node) {
   return found;
 }
 
-}  // namespace
+// Text search, collations and time zones all come in by way of a text or a configuration.
+bool restsOnOutsideData(Oid function) {
+  if (function >= FirstNormalObjectId) return true;
+  const pg::CachedRow row(PROCOID, function);
+  const auto* form = row.form<FormData_pg_proc>();
+  const Oid* types = form->proargtypes.values;
+  return form->provolatile != PROVOLATILE_IMMUTABLE ||
+         (!form->proleakproof && std::any_of(types, types + form->pronargs, [](Oid type) {
+           return type == TEXTOID || type == REGCONFIGOID || type == REGDICTIONARYOID;
+         }));
+}
 
-Locking lockingOf(Program& program) {
+bool mayDrift(const Plan* plan) {
+  bool found = false;
+  algebra::withExpressions(*plan, [&](algebra::Expr expr) {
+    found = found || pg::contains(expr.handle, [](Node* node, int /*depth*/) {
+              return std::ranges::any_of(functionsOf(node), restsOnOutsideData);
+            });
+    return expr;
+  });
+  return found;
+}
+
+// Below a lone accumulated aggregate, or where there is no state, an insert removes nothing.
+void noteDrift(delta::Circuit& circuit, Locking& locking) {
+  std::vector<const Plan*> drifting = algebra::nodesOf(circuit.root());
+  std::erase_if(drifting, [](const Plan* node) { return !mayDrift(node); });
+  locking.drifts_on_removal = !drifting.empty();
+  if (locking.only_totals && circuit.states().empty()) return;
+  if (locking.only_totals) {
+    const Plan* totals = circuit.states().front();
+    for (const Plan* below : algebra::nodesOf(totals->input())) std::erase(drifting, below);
+    std::erase(drifting, totals);
+  }
+  locking.drifts_on_insert = !drifting.empty();
+}
+
+Locking locksOf(Program& program) {
   if (program.circuit() == nullptr || !program.recomputedParts().empty())
     return {.whole_because = "a part of the query is recomputed", .may_misfire = true};
   const std::vector<const Plan*> nodes = algebra::nodesOf(program.circuit()->root());
@@ -50,6 +86,14 @@ Locking lockingOf(Program& program) {
           .claims_targets = partitioned,
           .only_totals = only_totals,
           .may_misfire = raises && !only_totals};
+}
+
+}  // namespace
+
+Locking lockingOf(Program& program) {
+  Locking locking = locksOf(program);
+  if (program.circuit() != nullptr) noteDrift(*program.circuit(), locking);
+  return locking;
 }
 
 std::string describeLocking(Program& program) {

@@ -16,6 +16,9 @@ struct Locking {
   bool claims_targets = false;  // of kept.partition_by, each of which has one record of statistics
   bool only_totals = false;     // at most one accumulated aggregate, so that an insert reads no source
   bool may_misfire = false;     // a rule could raise an error where the query would not
+  // A function's result may change with no DDL, and then a rule removes a row that was never stored.
+  bool drifts_on_removal = false;
+  bool drifts_on_insert = false;
 
   [[nodiscard]] bool whole() const { return !whole_because.empty(); }
 };

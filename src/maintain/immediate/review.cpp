@@ -7,6 +7,7 @@
 #include "maintain/immediate/limits.hpp"
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
+#include "maintain/reach.hpp"
 #include "partitions/statistics.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
@@ -27,10 +28,13 @@ struct Note {
   enum class Kind {
     Relation,  // its readers
     View,      // itself and its readers
-    Everything,
+    Function,  // the views that may call it
+    Type,      // the views that may use a type that is not built in
     Failures,  // the views in error
   } kind;
   Oid relation = InvalidOid;
+  Oid function = InvalidOid;
+  std::string former_name{};  // of the function
 };
 
 std::vector<Note> notes;
@@ -39,12 +43,22 @@ object_access_hook_type next_access_hook = nullptr;
 // An index, a sequence or a temporary table makes no difference to any view's rows.
 void noteRelation(Oid relation) {
   const char kind = pg::call(get_rel_relkind, relation);
-  if (kind == RELKIND_COMPOSITE_TYPE) return notes.push_back({Note::Kind::Everything});
+  if (kind == RELKIND_COMPOSITE_TYPE) return notes.push_back({Note::Kind::Type});
   const bool read = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
                     kind == RELKIND_MATVIEW;
   if (read && relation >= FirstNormalObjectId &&
       pg::call(get_rel_persistence, relation) != RELPERSISTENCE_TEMP)
     notes.push_back({Note::Kind::Relation, relation});
+}
+
+std::string nameOfFunction(Oid function) {
+  const char* name = pg::call(get_func_name, function);
+  return name != nullptr ? name : "";
+}
+
+// The catalog does not show the change yet.
+void noteFunction(Oid function) {
+  notes.push_back({Note::Kind::Function, InvalidOid, function, nameOfFunction(function)});
 }
 
 void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument) {
@@ -57,6 +71,8 @@ void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument
 
 void onAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
   if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
+  if (catalog == ProcedureRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
+    pg::entry([&] { noteFunction(object); });
   if (access == OAT_POST_ALTER || access == OAT_DROP)
     pg::entry([&] { noteAccess(access, catalog, object, argument); });
 }
@@ -120,6 +136,41 @@ void review(Oid view) {
 
 bool isInError(Oid view) { return readProgress(view).value_or(Progress{}).state == State::Error; }
 
+// The rollback gives back the locks that it takes to find out.
+bool isOutdated(Oid view) {
+  bool outdated = false;
+  bool known = false;
+  const auto error = pg::trySubtransaction([&] {
+    const KeeperPtr keeper = enter(view);
+    outdated = keeper && keeper->outdated;
+    known = true;
+    throw std::runtime_error("a rollback that releases locks");
+  });
+  if (!known) throw pg::Error(*error);
+  return outdated;
+}
+
+// Anyone can make a function or a type, and that must not lock the views that have nothing to do with it.
+std::vector<Oid> viewsChangedByDefinitions(const std::vector<Note>& taken) {
+  std::set<std::string> functions;
+  bool types = false;
+  for (const Note& note : taken) {
+    types = types || note.kind == Note::Kind::Type;
+    if (note.kind == Note::Kind::Function)
+      functions.insert({note.former_name, nameOfFunction(note.function)});
+  }
+  if (IsBinaryUpgrade || (functions.empty() && !types)) return {};
+  std::vector<Oid> views;
+  for (const Oid view : catalog::keptViews()) {
+    if (!isMaintained(view)) continue;
+    const Reach reach = reachOf(view);
+    const auto reached = [&](const std::string& name) { return reach.function_names.contains(name); };
+    if (((types && reach.user_types) || std::ranges::any_of(functions, reached)) && isOutdated(view))
+      views.push_back(view);
+  }
+  return views;
+}
+
 }  // namespace
 
 void installReviewHook() { next_access_hook = std::exchange(object_access_hook, onAccess); }
@@ -127,13 +178,7 @@ void installReviewHook() { next_access_hook = std::exchange(object_access_hook, 
 void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
 
 void noteStatement(const Node* statement) {
-  const auto* rename = pg::as<RenameStmt>(statement);
-  const auto* relabel = pg::as<AlterEnumStmt>(statement);
-  if ((IsA(statement, CreateFunctionStmt) && pg::as<CreateFunctionStmt>(statement)->replace) ||
-      (IsA(statement, DefineStmt) && pg::as<DefineStmt>(statement)->replace) ||
-      IsA(statement, AlterFunctionStmt) || (IsA(statement, AlterEnumStmt) && relabel->oldVal != nullptr) ||
-      (IsA(statement, RenameStmt) && rename->renameType == OBJECT_FUNCTION))
-    notes.push_back({Note::Kind::Everything});
+  if (IsA(statement, AlterEnumStmt)) notes.push_back({Note::Kind::Type});
   if (IsA(statement, GrantStmt) || IsA(statement, GrantRoleStmt) || IsA(statement, AlterRoleStmt))
     notes.push_back({Note::Kind::Failures});
   if (const RangeVar* name = relationNamedBy(statement))
@@ -162,11 +207,10 @@ void reviewSince(std::size_t first) {
   }
   std::set<Oid> views(relations.begin(), relations.end());
   for (const Oid reader : catalog::materializedReaders(relations)) views.insert(reader);
-  if (kinds.contains(Note::Kind::Everything) || kinds.contains(Note::Kind::Failures)) {
+  for (const Oid view : viewsChangedByDefinitions(taken)) views.insert(view);
+  if (kinds.contains(Note::Kind::Failures) && !IsBinaryUpgrade) {
     for (const Oid view : catalog::keptViews()) {
-      if (kinds.contains(Note::Kind::Everything) ||
-          (!IsBinaryUpgrade && isMaintained(view) && isInError(view)))
-        views.insert(view);
+      if (isMaintained(view) && isInError(view)) views.insert(view);
     }
   }
   for (const Oid view : views) {

@@ -6,6 +6,7 @@
 #include "maintain/immediate/captured.hpp"
 #include "maintain/immediate/claiming_engine.hpp"
 #include "maintain/immediate/claims.hpp"
+#include "maintain/immediate/discretion.hpp"
 #include "maintain/immediate/limits.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
@@ -52,6 +53,7 @@ void putInError(const Keeper& keeper, Progress& progress, const pg::Report& erro
 }
 
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
+// Nor is it a fault to add an enum value, though no query can use it before the commit.
 void rebuild(const Keeper& keeper) {
   Progress progress = readProgress(keeper.view).value_or(Progress{});
   if (keeper.failure) return putInError(keeper, progress, *keeper.failure);
@@ -59,10 +61,11 @@ void rebuild(const Keeper& keeper) {
   if (IsolationUsesXactSnapshot()) requireUnchangedRows(keeper.view);
   Progress rebuilt = progress;
   const auto refill = [&] { fill(keeper.view, keeper.program->declaration, rebuilt, Refresh::Existing); };
-  if (!keeper.failed) {
+  if (!keeper.failed && !keeper.outdated) {
     refill();
   } else if (const auto error = pg::trySubtransaction(refill)) {
-    if (error->transient()) throw pg::Error(*error);
+    const bool blameless = keeper.failed || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
+    if (error->transient() || !blameless) throw pg::Error(*error);
     return putInError(keeper, progress, error->report());
   }
   rebuilt.state = State::Ready;
@@ -86,30 +89,40 @@ Outcome applyRules(Keeper& keeper, Captured& captured) {
                                 : advance(ClaimingEngine(keeper, &captured));
 }
 
-// A rule can pair rows that never coexisted, so only the query's own error is the writer's.
-std::optional<Outcome> tryRules(Keeper& keeper, Captured& captured) {
-  if (!keeper.locking.may_misfire) return applyRules(keeper, captured);
+void writeRows(Keeper& keeper, const Outcome& outcome) {
+  if (!outcome.change) return;
+  Program& program = *keeper.program;
+  claimOutput(keeper, *outcome.change);
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  const store::Locator& locator = program.locator();
+  store::ViewRows(keeper.view, program.format(), store::Audience::Dependents).apply(*outcome.change, locator);
+}
+
+// A rule can pair rows that never coexisted, or miss a row that a function once gave. Only the query's own
+// error is the writer's. A subtransaction is too dear for the views to which neither can happen.
+std::optional<Outcome> tryChange(Keeper& keeper, Captured& captured) {
+  const Locking& locking = keeper.locking;
+  if (!locking.may_misfire && !(captured.removes() ? locking.drifts_on_removal : locking.drifts_on_insert)) {
+    const Outcome outcome = applyRules(keeper, captured);
+    writeRows(keeper, outcome);
+    return outcome;
+  }
   Outcome outcome{std::make_shared<store::RowBag>(keeper.program->format())};
+  bool may_be_misfire = locking.may_misfire;
   const auto error = pg::trySubtransaction([&] {
     const Outcome inner = applyRules(keeper, captured);
+    may_be_misfire = false;
+    writeRows(keeper, inner);
     if (inner.change) inner.change->forEach(*outcome.change);  // its files end with the subtransaction
     outcome.recomputed = inner.recomputed;
   });
-  if (error && error->transient()) throw pg::Error(*error);
-  if (error)
-    pg::log("recomputing materialized view " + keeper.program->name +
-            " after an error in a change: " + error->what());
   if (outcome.change->size() == 0) outcome.change = nullptr;
-  return error ? std::nullopt : std::optional(outcome);
-}
-
-void writeRows(Keeper& keeper, store::RowBag& change) {
-  Program& program = *keeper.program;
-  claimOutput(keeper, change);
-  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  const store::Locator& locator = program.locator();
-  store::ViewRows(keeper.view, program.format(), store::Audience::Dependents).apply(change, locator);
-  afterWrite({keeper.view, program.declaration, &change});
+  if (!error) return outcome;
+  if (error->transient() || (!may_be_misfire && error->code() != ERRCODE_DATA_CORRUPTED))
+    throw pg::Error(*error);
+  pg::log("recomputing materialized view " + keeper.program->name +
+          " after an error in a change: " + error->what());
+  return std::nullopt;
 }
 
 // Writers that take turns sign the ledger, which is how REPEATABLE READ learns of them.
@@ -130,9 +143,12 @@ bool advanceBy(Keeper& keeper, Captured& captured) {
     }
     bindStates(keeper);
     if (!keeper.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
-    outcome = tryRules(keeper, captured);
+    outcome = tryChange(keeper, captured);
     if (!outcome) return false;
-    if (outcome->change) writeRows(keeper, *outcome->change);
+    if (outcome->change) {
+      const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+      afterWrite({keeper.view, program.declaration, outcome->change.get()});
+    }
   }
   if (whole && (outcome->recomputed || progress.saved_by != feed::currentXid())) {
     progress.recomputes += outcome->recomputed ? 1 : 0;
@@ -188,7 +204,7 @@ void settle() {
                  "Remove that trigger or sink."});
     }
     pg::call(CommandCounterIncrement);
-    maintainView(*captured);
+    runDiscreetly(*captured->keeper, [&] { maintainView(*captured); });
   }
 }
 

@@ -6,6 +6,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/index.h"
 #include "commands/seclabel.h"
 #include "commands/tablecmds.h"
 #include "storage/proc.h"
@@ -146,6 +147,14 @@ void runApartFromIdentityChanges(FunctionRef<void()> statement) {
   pg::call(UnlockDatabaseObject, RelationRelationId, InvalidOid, 0, RowShareLock);
 }
 
+void followIndexRename(Oid index, const std::string& former_name) {
+  const Oid table = pg::call(IndexGetRelation, index, true);
+  if (!OidIsValid(table) || formerIdentity(table) != std::string(kIndex) + former_name) return;
+  const std::string name = pg::relationName(index);
+  if (name != former_name)
+    setIdentity(table, '\0', "", pg::copyText(std::string(kWas).append(kIndex) + name));
+}
+
 void yieldToReplication(const std::vector<Oid>& tables) {
   for (const Oid table : tables) {
     const std::optional<std::string> was = formerIdentity(table);
@@ -156,6 +165,13 @@ void yieldToReplication(const std::vector<Oid>& tables) {
     if (allowsUpdates(table) && !(was->starts_with(kIndex) && isSubscribed(table))) continue;
     pg::call(LockRelationOid, table, AccessExclusiveLock);
     restore(table);
+    if (!logsWholeRows(table) || allowsUpdates(table)) continue;
+    pg::raise({ERRCODE_INVALID_COLUMN_REFERENCE,
+               "this change would make updates of table " + pg::quotedRelationName(table) + " fail",
+               "It has REPLICA IDENTITY FULL for a kept view, and its former identity, " + *was +
+                   ", cannot be put back.",
+               "First choose another with ALTER TABLE " + pg::qualifiedRelationName(table) +
+                   " REPLICA IDENTITY, in the same transaction."});
   }
 }
 

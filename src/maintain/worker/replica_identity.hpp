@@ -26,6 +26,9 @@ class ReplicaIdentities {
 // changing its identity, and would then fail. This runs such a statement while no worker is.
 void runApartFromIdentityChanges(FunctionRef<void()> statement);
 
+// For the transaction that may have renamed an index, as a label knows it by name.
+void followIndexRename(Oid index, const std::string& former_name);
+
 // Puts back the identity of each table on which the FULL that pg_kept set would now make replication, or
 // updates, fail. For the transaction that has changed a publication, a subscription or such a table.
 void yieldToReplication(const std::vector<Oid>& tables);

@@ -60,7 +60,7 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 Roster::Roster(std::string worker) : worker_(std::move(worker)) {
   pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
-  for (const int cache : {PROCOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID, OPEROID})
+  for (const int cache : {PROCOID, AGGFNOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID, OPEROID})
     pg::call(CacheRegisterSyscacheCallback, cache, onCatalogInvalidated, Datum{0});
 }
 
