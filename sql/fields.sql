@@ -121,5 +121,40 @@ SET ROLE regress_field_reader;
 TABLE shown;
 RESET ROLE;
 
+-- Labels in the targets' names change, and those in expressions follow.
+CREATE TYPE mood AS ENUM ('a');
+CREATE TYPE pair AS (moods mood[], x int);
+CREATE TABLE pairs (p pair, n int);
+INSERT INTO pairs VALUES (('{a}', 1), 1);
+CREATE MATERIALIZED VIEW by_pair WITH (kept.maintain = 'immediate', kept.partition_by = 'p') AS TABLE pairs;
+SELECT kept.add_field('by_pair', $$(p).moods[(p).x] = 'a'$$);
+ALTER TYPE mood RENAME VALUE 'a' TO 'z';
+UPDATE pairs SET n = 2;
+SELECT n FROM by_pair WHERE n = 2;
+ALTER TYPE pair RENAME ATTRIBUTE x TO y;
+UPDATE pairs SET n = 3;
+SELECT n FROM by_pair WHERE n = 3;
+SELECT expression, data_type FROM kept.fields WHERE matview = 'by_pair'::regclass AND expression IS NOT NULL;
+CREATE MATERIALIZED VIEW by_name WITH (kept.partition_by = 'n::regclass') AS TABLE pairs;
+
+-- Skipping raises no error that the filter would not, and minds clock changes.
+CREATE TABLE moments (k int, n int, at timestamp);
+INSERT INTO moments VALUES (1, 1, '2024-03-10 02:30'), (1, 2, '2024-03-10 03:00');
+CREATE MATERIALIZED VIEW by_k WITH (kept.maintain = 'manual', kept.partition_by = 'k') AS TABLE moments;
+SELECT count(*) FROM by_k WHERE k > 0 OR n = (SELECT n FROM moments);
+SELECT count(*) FROM by_k WHERE k < 0 OR n = (SELECT n FROM moments);
+SET plan_cache_mode = force_generic_plan;
+PREPARE divided(int) AS SELECT count(*) FROM by_k WHERE k > 0 OR n = 10 / $1;
+EXECUTE divided(0);
+RESET plan_cache_mode;
+SET TimeZone = 'America/New_York';
+SELECT n FROM by_k WHERE at > timestamptz '2024-03-10 03:15';
+RESET TimeZone;
+
+-- Each row is read once when a subquery's result arrives in the middle of the scan.
+CREATE MATERIALIZED VIEW spread WITH (kept.maintain = 'manual', kept.partition_by = 'k') AS
+SELECT n / 500 AS k, n FROM generate_series(0, 2999) n;
+SELECT count(*), count(DISTINCT n) AS different FROM spread WHERE k < 2 OR k = (SELECT 4);
+
 DROP SCHEMA fields CASCADE;
 DROP ROLE regress_field_reader;

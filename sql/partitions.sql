@@ -199,6 +199,26 @@ SELECT kept.dependencies_plan('amounts');
 CALL kept.refresh_stale('amounts');
 RESET ROLE;
 
+-- Targets are named by labels, which can change.
+CREATE TYPE mood AS ENUM ('a');
+CREATE TABLE moods (m mood, n int);
+INSERT INTO moods VALUES ('a', 1);
+CREATE MATERIALIZED VIEW by_mood WITH (kept.maintain = 'manual', kept.partition_by = 'm') AS TABLE moods;
+ALTER TYPE mood RENAME VALUE 'a' TO 'z';
+UPDATE moods SET n = 100;
+CALL kept.refresh_stale('by_mood');
+SELECT * FROM by_mood WHERE n = 100;
+
+-- Another row in the same place, from the same transaction.
+BEGIN;
+CREATE TABLE reloaded (n int);
+INSERT INTO reloaded VALUES (1);
+CREATE MATERIALIZED VIEW of_reloaded WITH (kept.maintain = 'manual') AS TABLE reloaded;
+TRUNCATE reloaded;
+INSERT INTO reloaded VALUES (2);
+COMMIT;
+SELECT target, is_stale FROM kept.stale_partitions('of_reloaded');
+
 DROP SCHEMA partitions CASCADE;
 DROP ROLE regress_partition_reader;
 SELECT count(*) AS left_behind FROM (TABLE kept.part_ledger UNION ALL TABLE kept.target_ledger) records

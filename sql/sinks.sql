@@ -130,6 +130,19 @@ SELECT state, (SELECT count(*) FROM copy) FROM kept.sinks;
 REFRESH MATERIALIZED VIEW v;
 SELECT state, (SELECT count(*) FROM copy), (SELECT count(*) FROM one_each) FROM kept.sinks;
 
+-- No target has a deferred constraint, or shares rows with another.
+CREATE MATERIALIZED VIEW ids WITH (kept.schema = 'id int PRIMARY KEY') AS SELECT 1 AS id;
+CREATE TABLE known (id int PRIMARY KEY);
+INSERT INTO known VALUES (1);
+CREATE TABLE whole (id int) PARTITION BY LIST (id);
+CREATE TABLE part PARTITION OF whole DEFAULT;
+ALTER TABLE part ADD CONSTRAINT late FOREIGN KEY (id) REFERENCES known DEFERRABLE INITIALLY DEFERRED;
+CALL kept.create_sink('whole', 'ids', 'whole');
+ALTER TABLE part ALTER CONSTRAINT late DEFERRABLE INITIALLY IMMEDIATE;
+CALL kept.create_sink('whole', 'ids', 'whole');
+CALL kept.create_sink('part', 'ids', 'part');
+TABLE whole;
+
 DROP SCHEMA sinks, sinks_moved CASCADE;
 DROP ROLE regress_sinker;
 SELECT count(*) FROM kept.sink_ledger;

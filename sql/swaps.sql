@@ -50,4 +50,26 @@ SELECT name, matview, target FROM kept.sinks ORDER BY name;
 SELECT * FROM blue.out ORDER BY id;
 SELECT matview, replaces FROM kept.views WHERE replaces IS NOT NULL;
 
+-- Registered sources and fields keep their functions.
+CREATE UNLOGGED TABLE blue.u (id int);
+INSERT INTO blue.u VALUES (25);
+CREATE FUNCTION blue.parts() RETURNS TABLE (part text, changed_at timestamptz)
+BEGIN ATOMIC SELECT 'all', to_timestamp(0); END;
+CREATE FUNCTION blue.f(int) RETURNS int IMMUTABLE RETURN $1 / 10;
+CREATE FUNCTION "Green".f(int) RETURNS int IMMUTABLE RETURN $1;
+CREATE COLLATION blue.plain FROM "C";
+CALL kept.register_source('blue.u', 'blue.parts');
+CREATE MATERIALIZED VIEW tens WITH (kept.maintain = 'manual', kept.partition_by = 'blue.f(id)') AS
+SELECT id, 'x' AS word FROM blue.u;
+SELECT kept.add_field('tens', 'word', 'blue.plain');
+SET client_min_messages = error;
+CALL kept.swap_schemas('blue', 'Green');
+SET client_min_messages = warning;
+ALTER FUNCTION "Green".f RENAME TO tenth;
+SELECT label FROM pg_seclabel WHERE objoid = '"Green".u'::regclass;
+SELECT expression, data_type FROM kept.fields WHERE matview = 'tens'::regclass AND kind <> 'column' ORDER BY field_id;
+SELECT target, is_stale FROM kept.stale_partitions('tens') ORDER BY target;
+DROP FUNCTION "Green".tenth;
+SELECT target, is_stale FROM kept.stale_partitions('tens') ORDER BY target;
+
 DROP SCHEMA swaps, blue, "Green" CASCADE;

@@ -56,7 +56,10 @@ bool needsRefresh(const Declaration& before, const Declaration& after) {
 
 }  // namespace
 
-bool isPopulated(Oid view) { return pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relispopulated; }
+bool isPopulated(Oid view) {
+  const pg::CachedRow row(RELOID, view);
+  return row && row.form<FormData_pg_class>()->relispopulated;
+}
 
 void refuseInternal(Oid relation) {
   if (!maintain::isInternalRelation(relation)) return;

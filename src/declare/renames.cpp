@@ -1,10 +1,12 @@
-// Keeps the names in labels bound to their relations and columns, through any statement that renames
+// Keeps the names in labels bound to their objects, through any statement that renames
 // or moves one: it notes what each name means before the statement, and what that is called after.
 #include <map>
 
 #include "catalog/bindings.hpp"
 #include "catalog/options.hpp"
 #include "declare/utility.hpp"
+#include "partitions/field_names.hpp"
+#include "partitions/registration.hpp"
 #include "pg/ddl.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
@@ -78,15 +80,21 @@ void outwaitBinders(const Node* statement) {
     pg::call(LockRelationOid, relation, AccessExclusiveLock);
 }
 
-}  // namespace
+// What an expression or a function's signature can name.
+bool mayRenameInExpression(ObjectType kind) {
+  return mayRenameBound(kind) || kind == OBJECT_FUNCTION || kind == OBJECT_ROUTINE ||
+         kind == OBJECT_OPERATOR || kind == OBJECT_TYPE || kind == OBJECT_DOMAIN ||
+         kind == OBJECT_ATTRIBUTE || kind == OBJECT_VIEW || kind == OBJECT_COLLATION ||
+         kind == OBJECT_TSCONFIGURATION || kind == OBJECT_TSDICTIONARY;
+}
 
-void followRenames(Utility& utility) {
-  const Node* statement = utility.statement();
-  const ObjectType kind = IsA(statement, RenameStmt) ? pg::as<RenameStmt>(statement)->renameType
-                                                     : pg::as<AlterObjectSchemaStmt>(statement)->objectType;
-  if (!mayRenameBound(kind) || !OidIsValid(pg::extensionSchema())) return utility.proceed();
-  utility.requireWritable();
-  outwaitBinders(statement);
+std::optional<ObjectType> kindRenamedBy(const Node* statement) {
+  if (IsA(statement, RenameStmt)) return pg::as<RenameStmt>(statement)->renameType;
+  if (IsA(statement, AlterObjectSchemaStmt)) return pg::as<AlterObjectSchemaStmt>(statement)->objectType;
+  return pg::as<AlterEnumStmt>(statement)->oldVal != nullptr ? std::optional(OBJECT_TYPE) : std::nullopt;
+}
+
+void proceedWithBindings(Utility& utility) {
   std::map<Oid, Bindings> views;
   for (const Oid view : catalog::viewsWithBindings()) {
     if (const auto declaration = catalog::readDeclaration(view))
@@ -101,6 +109,21 @@ void followRenames(Utility& utility) {
     declaration = catalog::readDeclaration(view);  // it may have changed during the wait
     if (declaration && rename(*declaration, bindings)) catalog::writeDeclaration(view, declaration);
   }
+}
+
+}  // namespace
+
+void followRenames(Utility& utility) {
+  const std::optional<ObjectType> kind = kindRenamedBy(utility.statement());
+  if (!kind || !mayRenameInExpression(*kind) || !OidIsValid(pg::extensionSchema())) return utility.proceed();
+  utility.requireWritable();
+  if (mayRenameBound(*kind)) outwaitBinders(utility.statement());
+  const partitions::FieldNames fields;
+  const partitions::Registrations registrations;
+  mayRenameBound(*kind) ? proceedWithBindings(utility) : utility.proceed();
+  pg::call(CommandCounterIncrement);
+  fields.followRename();
+  registrations.followRename();
 }
 
 }  // namespace kept::declare

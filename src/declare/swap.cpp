@@ -12,6 +12,7 @@
 #include "maintain/failures.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/waiting.hpp"
+#include "partitions/field_names.hpp"
 #include "pg/ddl.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
@@ -173,7 +174,11 @@ void renameSchema(const std::string& from, const std::string& to) {
 }
 
 // The labels that the renames will rewrite. To wait for them later would be to keep readers waiting.
-void lockLabelsNaming(const std::vector<Oid>& relations) {
+void lockLabelsNaming(const std::vector<std::string>& schemas, const std::vector<Oid>& relations) {
+  for (const std::string& schema : schemas) {
+    for (const Oid view : partitions::viewsWithFieldsNaming(schema))
+      pg::call(LockRelationOid, view, ExclusiveLock);
+  }
   const auto inside = [&](const std::string& name) {
     return std::ranges::count(relations, catalog::boundRelation(name)) > 0;
   };
@@ -201,7 +206,7 @@ void swapSchemas(const std::string& first, const std::string& second, std::int64
 
   std::vector<Oid> relations = relationsIn(schemas.first);
   std::ranges::copy(relationsIn(schemas.second), std::back_inserter(relations));
-  lockLabelsNaming(relations);
+  lockLabelsNaming({first, second}, relations);
   shutOutReaders(relations);
   const std::string aside = "kept_swap_" + std::to_string(schemas.first);
   renameSchema(first, aside);

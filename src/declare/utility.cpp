@@ -39,6 +39,7 @@ constexpr std::array kHandlers{
     Handler{T_SecLabelStmt, labelObject},
     Handler{T_RenameStmt, followRenames},
     Handler{T_AlterObjectSchemaStmt, followRenames},
+    Handler{T_AlterEnumStmt, followRenames},
 };
 
 ProcessUtility_hook_type previous_hook = nullptr;

@@ -139,6 +139,7 @@ void awaitStaleness(std::optional<Oid> view, std::int64_t timeout) {
 }
 
 // Freezing leaves a row's raw xmin as it was, and only a rewrite, which makes a new file, moves a row.
+// The bytes count too: after a TRUNCATE, one transaction can put another row in the same place.
 std::uint64_t fingerprintOf(Oid table) {
   const pg::OpenRelation relation(table, AccessShareLock);
   return pg::guard([&] {
@@ -149,7 +150,9 @@ std::uint64_t fingerprintOf(Oid table) {
           std::uint64_t{ItemPointerGetBlockNumber(&row->t_self)} << 16U | row->t_self.ip_posid;
       const std::uint64_t version =
           store::combineHashes(store::combineHashes(place, 0), HeapTupleHeaderGetRawXmin(row->t_data));
-      sum += store::combineHashes(store::combineHashes(version, 0), 1);
+      const std::uint64_t bytes = hashOf({reinterpret_cast<const char*>(row->t_data) + SizeofHeapTupleHeader,
+                                          row->t_len - SizeofHeapTupleHeader});
+      sum += store::combineHashes(store::combineHashes(store::combineHashes(version, 0), bytes), 1);
     }
     table_endscan(scan);
     return sum;

@@ -6,6 +6,7 @@
 #include "declare/utility.hpp"
 #include "partitions/expression_text.hpp"
 #include "partitions/statistics.hpp"
+#include "partitions/type_labels.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
 
@@ -46,6 +47,12 @@ void partitionBy(catalog::Fields& fields, const std::string& text, const store::
   std::vector<int> ids;
   for (Node* expression : expressions) {
     while (IsA(expression, CollateExpr)) expression = pg::as<Node>(pg::as<CollateExpr>(expression)->arg);
+    if (const Oid type = query::typeOf(expression); printsObjectNames(type)) {
+      pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+                 "cannot partition by a value of type " + std::string(pg::call(format_type_be, type)),
+                 "Its text, which would name the target, changes when an object is renamed.",
+                 "Cast it to oid."});
+    }
     const catalog::Field& field = fieldFor(fields, expression, InvalidOid);
     if (std::ranges::count(ids, field.id) > 0) {
       pg::raise({ERRCODE_DUPLICATE_COLUMN,

@@ -3,6 +3,7 @@
 #include "maintain/refusals.hpp"
 #include "maintain/signature.hpp"
 #include "partitions/records.hpp"
+#include "pg/names.hpp"
 #include "query/clock.hpp"
 #include "query/translate.hpp"
 
@@ -14,7 +15,13 @@ Inputs::Inputs(Oid view)
     : view(view),
       query(query::expandViews(query::storedQuery(view))),
       layout(layoutOf(view)),
-      leaves_(findLeaves()) {}
+      leaves_(findLeaves()) {
+  if (layout->partitioned() || catalog::requireDeclaration(view).fields.partition_by.empty()) return;
+  pg::warn({ERRCODE_WARNING,
+            "kept.partition_by of materialized view " + pg::quotedRelationName(view) + " no longer resolves",
+            "The view has the one target []. In kept.fields, the expression has no data_type.",
+            "Restore what it names, or set the option again."});
+}
 
 Inputs::Leaves Inputs::findLeaves() const {
   Leaves leaves;

@@ -2,6 +2,7 @@
 
 #include "partitions/expression_text.hpp"
 #include "partitions/records.hpp"
+#include "partitions/type_labels.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
 
@@ -15,11 +16,12 @@ namespace kept::partitions {
 namespace {
 
 std::unordered_map<Oid, LayoutPtr> layouts;
+std::set<Oid> composites_in_layouts;
 std::uint64_t layout_invalidations = 0;
 
 void forgetLayout(Datum /*unused*/, Oid view) noexcept {
   ++layout_invalidations;
-  if (OidIsValid(view)) {
+  if (OidIsValid(view) && !composites_in_layouts.contains(view)) {
     layouts.erase(view);
   } else {
     layouts.clear();
@@ -30,7 +32,7 @@ void watchCatalogs() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
   pg::call(CacheRegisterRelcacheCallback, forgetLayout, Datum{0});
-  for (const int cache : {PROCOID, COLLOID, DATABASEOID, NAMESPACEOID}) {
+  for (const int cache : {PROCOID, COLLOID, DATABASEOID, NAMESPACEOID, ENUMOID}) {
     const auto forgetAll = [](Datum unused, int /*cache*/, uint32 /*hash*/) {
       forgetLayout(unused, InvalidOid);
     };
@@ -59,13 +61,24 @@ Node* expressionOf(const catalog::Field& field, const Layout& layout, Oid owner)
   return expression;
 }
 
+// Targets are named by their values' text, and a function may read the text of its arguments.
+std::string labelsBehind(Node* expression) {
+  std::string labels = labelsIn(query::typeOf(expression), composites_in_layouts);
+  pg::walk(expression, [&](Node* node, int /*depth*/) {
+    if (IsA(node, Var) && node != expression) labels += labelsIn(query::typeOf(node), composites_in_layouts);
+    return true;
+  });
+  return labels;
+}
+
 ResolvedField resolveField(const catalog::Field& field, Node* expression, const pg::Settings& settings) {
   const query::ColumnType type{query::typeOf(expression), pg::call(exprTypmod, expression),
                                pg::call(exprCollation, expression)};
   const bool reads_settings = pg::call(contain_mutable_functions, expression);
   Packer signature;
   signature << field.id << pg::call(nodeToString, expression) << functionVersions(expression)
-            << actualCollatorVersion(type.collation) << recordedCollatorVersion(type.collation);
+            << actualCollatorVersion(type.collation) << recordedCollatorVersion(type.collation)
+            << labelsBehind(expression);
   for (const auto& setting : reads_settings ? settings : pg::Settings{}) signature << setting.second;
   return {field,          expression,
           type,           Order(type, !field.collation.empty()),

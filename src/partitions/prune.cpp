@@ -341,6 +341,8 @@ class Pruning : algebra::Builder {
       return pg::as<Node>(result);
     };
     const Oid op = pg::as<OpExpr>(condition.handle)->opno;
+    // Clock changes put timestamps out of order when they are compared with a timestamptz.
+    if (pg::call(op_volatile, op) != PROVOLATILE_IMMUTABLE) return compared(op, Grain::Exact, Grain::Exact);
     const std::string name = pg::call(get_opname, op);
     if (name == "<" || name == "<=") return compared(op, Grain::Least, Grain::Greatest);
     if (name == ">" || name == ">=") return compared(op, Grain::Greatest, Grain::Least);

@@ -4,6 +4,7 @@
 
 #include "catalog/json.hpp"
 #include "catalog/ledger.hpp"
+#include "catalog/readers.hpp"
 #include "partitions/records.hpp"
 #include "partitions/statement.hpp"
 #include "pg/names.hpp"
@@ -11,6 +12,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_seclabel.h"
 #include "commands/seclabel.h"
 #include "utils/regproc.h"
 }
@@ -22,6 +24,25 @@ bool hasNoFeed(Oid source) {
   const char kind = pg::call(get_rel_relkind, source);
   return kind == RELKIND_FOREIGN_TABLE ||
          (kind == RELKIND_RELATION && pg::call(get_rel_persistence, source) == RELPERSISTENCE_UNLOGGED);
+}
+
+// Empty if the source has none.
+std::string registeredName(Oid source) {
+  const ObjectAddress address{RelationRelationId, source, 0};
+  const char* label = pg::call(GetSecurityLabel, &address, catalog::kLabelProvider);
+  if (label == nullptr || !std::string_view(label).starts_with(kRegistrationLabel)) return "";
+  return label + kRegistrationLabel.size();
+}
+
+void setRegisteredName(Oid source, const std::string& name) {
+  const ObjectAddress address{RelationRelationId, source, 0};
+  const std::string label = std::string(kRegistrationLabel) + name;
+  pg::call(SetSecurityLabel, &address, catalog::kLabelProvider, name.empty() ? nullptr : label.c_str());
+}
+
+Oid functionNamed(const std::string& name) {
+  return pg::guard(
+      [&] { return DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(name.c_str()))); });
 }
 
 [[noreturn]] void refuseFunction(Oid function, const std::string& why) {
@@ -71,9 +92,7 @@ std::string listingQuery(Oid source, Oid function) {
 
 // Parts with the same values cannot be read apart, so they count as one.
 std::vector<Part> readListing(Oid source, const std::string& function_name) {
-  const Oid function = pg::guard([&] {
-    return DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(function_name.c_str())));
-  });
+  const Oid function = functionNamed(function_name);
   std::map<std::string, Part> by_values;
   runStatement(listingQuery(source, function), {}, [&](Row row) {
     Part& part = by_values.try_emplace(catalog::textOf(row.values[2]), Part{source, Part::Witness::Mark})
@@ -107,29 +126,25 @@ void registerSource(Oid source, Oid function) {
                "The feed tells when an ordinary table has changed.",
                "For a partitioned table, register each of its foreign partitions."});
   }
-  std::string label;
+  std::string name;
   if (OidIsValid(function)) {
-    const std::string name = pg::call(format_procedure_qualified, function);
+    name = pg::call(format_procedure_qualified, function);
     const pg::AsRole as_owner(pg::relationOwner(source));
     readListing(source, name);
-    label = std::string(kRegistrationLabel) + name;
   }
-  const ObjectAddress address{RelationRelationId, source, 0};
-  pg::call(SetSecurityLabel, &address, catalog::kLabelProvider, label.empty() ? nullptr : label.c_str());
+  setRegisteredName(source, name);
 }
 
 }  // namespace
 
 // The function is the choice of the source's owner, so it gets that role's rights and not the view's owner's.
 std::optional<std::vector<Part>> listedParts(Oid source) {
-  if (!hasNoFeed(source)) return std::nullopt;
-  const ObjectAddress address{RelationRelationId, source, 0};
-  const char* label = pg::call(GetSecurityLabel, &address, catalog::kLabelProvider);
-  if (label == nullptr || !std::string_view(label).starts_with(kRegistrationLabel)) return std::nullopt;
+  const std::string name = hasNoFeed(source) ? registeredName(source) : "";
+  if (name.empty()) return std::nullopt;
   std::vector<Part> parts;
   const auto failure = pg::trySubtransaction([&] {
     const pg::AsRole as_owner(pg::relationOwner(source));
-    parts = readListing(source, label + kRegistrationLabel.size());
+    parts = readListing(source, name);
   });
   if (!failure) return parts;
   if (failure->transient()) throw pg::Error(*failure);
@@ -137,6 +152,33 @@ std::optional<std::vector<Part>> listedParts(Oid source) {
             "could not list the parts of " + pg::quotedRelationName(source) + ": " + failure->what(),
             "What reads it is stale.", "Mend the function, or call kept.register_source again."});
   return std::nullopt;
+}
+
+Registrations::Registrations() {
+  std::vector<Oid> labelled;
+  catalog::scanCatalog(SecLabelRelationId, SecLabelObjectIndexId, {}, [&](const void* row) {
+    const auto* label = pg::as<FormData_pg_seclabel>(row);
+    if (label->classoid == RelationRelationId && label->objsubid == 0) labelled.push_back(label->objoid);
+  });
+  for (const Oid source : labelled) {
+    const std::string name = registeredName(source);
+    if (name.empty()) continue;
+    const auto failure = pg::trySubtransaction([&] {
+      const pg::AsRole as_owner(pg::relationOwner(source));
+      by_source_.emplace(source, Registered{name, functionNamed(name)});
+    });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+  }
+}
+
+void Registrations::followRename() const {
+  for (const auto& [source, registered] : by_source_) {
+    const std::string name = pg::call(format_procedure_qualified, registered.function);
+    if (name == registered.name) continue;
+    pg::call(LockRelationOid, source, ShareUpdateExclusiveLock);
+    if (registeredName(source) == registered.name) setRegisteredName(source, name);
+  }
+  pg::call(CommandCounterIncrement);
 }
 
 }  // namespace kept::partitions

@@ -1,6 +1,9 @@
 // The plan holds only the tests. Which targets pass them is decided at each execution, from the
 // statistics that the query's own snapshot sees, so a cached plan cannot go wrong. Every filter is still
 // applied to every row that is read.
+//
+// Choosing must raise no error that the filter would not. So it never runs a subquery: the scan goes page
+// by page until the filter has needed the result, and then chooses again.
 #include "planner/target_scan.hpp"
 
 #include "planner/target_sources.hpp"
@@ -28,9 +31,24 @@ struct Selection {
   partitions::LayoutPtr layout;  // none in parallel mode, where it could not be resolved
   std::optional<partitions::Statistics> targets{};
   std::optional<partitions::PageRanges> pages{};
+  std::vector<const ParamExecData*> awaited{};  // results of subqueries that have not run
   std::size_t next_range = 0;
-  std::int64_t read = 0;
+  BlockNumber next_page = 0;
+  std::int64_t read = 0;  // by the present scan
   std::int64_t skipped = 0;
+  std::int64_t read_earlier = 0;
+  std::int64_t skipped_earlier = 0;
+
+  [[nodiscard]] bool mustChoose() const {
+    return !pages ||
+           std::ranges::any_of(awaited, [](const auto* result) { return result->execPlan == nullptr; });
+  }
+  void restart() {
+    pages.reset();
+    next_page = 0;
+    read_earlier += std::exchange(read, 0);
+    skipped_earlier += std::exchange(skipped, 0);
+  }
 };
 
 struct TargetScanState {
@@ -45,10 +63,41 @@ struct TargetScanState {
 
 const CustomScan* planOf(const TargetScanState* state) { return pg::as<CustomScan>(state->scan.ss.ps.plan); }
 
+// False if the value awaits a subquery, or fails.
+bool computeOperand(TargetScanState* state, int position, TargetSieve::Value& value) {
+  ExprContext* context = state->scan.ss.ps.ps_ExprContext;
+  auto& awaited = state->selection->awaited;
+  const std::size_t awaited_before = awaited.size();
+  bool may_fail = false;
+  pg::walk(list_nth(planOf(state)->custom_exprs, position), [&](Node* node, int /*depth*/) {
+    if (IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_EXEC) {
+      const ParamExecData* result = &context->ecxt_param_exec_vals[pg::as<Param>(node)->paramid];
+      if (result->execPlan != nullptr) awaited.push_back(result);
+    }
+    may_fail = may_fail || !(IsA(node, Const) || IsA(node, Param) || IsA(node, RelabelType));
+    return true;
+  });
+  if (awaited.size() > awaited_before || (may_fail && IsInParallelMode())) return false;
+  const auto compute = [&] {
+    bool null = false;
+    value = pg::call(ExecEvalExprSwitchContext, pg::as<ExprState>(list_nth(state->values, position)), context,
+                     &null);
+    if (null) value.reset();
+  };
+  if (!may_fail) {
+    compute();
+    return true;
+  }
+  const auto failure = pg::trySubtransaction(compute);
+  if (failure && failure->transient()) throw pg::Error(*failure);
+  return !failure;
+}
+
 void chooseTargets(TargetScanState* state) {
   Selection& selection = *state->selection;
   const Oid view = RelationGetRelid(state->scan.ss.ss_currentRelation);
   selection.next_range = 0;
+  selection.awaited.clear();
   selection.pages = {{0, MaxBlockNumber}};
   if (!selection.layout) return;
   const pg::Arena memory("pg_kept targets");
@@ -57,26 +106,30 @@ void chooseTargets(TargetScanState* state) {
     selection.targets = partitions::readStatistics(view, state->scan.ss.ps.state->es_snapshot);
   const TargetTests tests{pg::as<List>(lsecond(planOf(state)->custom_private)), planOf(state)->custom_exprs};
   const TargetSieve sieve(*selection.layout, tests, [&](int position, TargetSieve::Value& value) {
-    bool null = false;
-    value = pg::call(ExecEvalExprSwitchContext, pg::as<ExprState>(list_nth(state->values, position)),
-                     state->scan.ss.ps.ps_ExprContext, &null);
-    if (null) value.reset();
-    return true;
+    return computeOperand(state, position, value);
   });
   TargetSieve::Choice choice =
       sieve.choose(*selection.targets, state->scan.ss.ss_currentRelation->rd_rel->relfilenode);
   selection.pages = std::move(choice.pages);
-  selection.read += choice.read;
-  selection.skipped += choice.skipped;
+  selection.read = choice.read;
+  selection.skipped = choice.skipped;
+  const bool no_statistics = !selection.pages->empty() && selection.pages->back().last == MaxBlockNumber;
+  if (no_statistics) selection.awaited.clear();
 }
 
 // PostgreSQL calls what follows, and its errors pass through: there is nothing to destroy.
 
 bool startNextRange(TargetScanState* state) {
   Selection* selection = state->selection;
-  if (!selection->pages) pg::entry([&] { chooseTargets(state); });
-  if (selection->next_range == selection->pages->size()) return false;
-  const partitions::PageRange range = (*selection->pages)[selection->next_range++];
+  if (selection->mustChoose()) pg::entry([&] { chooseTargets(state); });
+  const partitions::PageRanges& ranges = *selection->pages;
+  while (selection->next_range < ranges.size() && ranges[selection->next_range].last < selection->next_page)
+    ++selection->next_range;
+  if (selection->next_range == ranges.size()) return false;
+  partitions::PageRange range = ranges[selection->next_range];
+  range.first = std::max(range.first, selection->next_page);
+  if (!selection->awaited.empty()) range.last = range.first;
+  selection->next_page = range.last + 1;
   ItemPointerData first;
   ItemPointerData last;
   ItemPointerSet(&first, range.first, FirstOffsetNumber);
@@ -132,14 +185,15 @@ const CustomExecMethods kExecution = [] {
     if (TableScanDesc pages = pg::as<TargetScanState>(node)->pages) table_endscan(pages);
   };
   methods.ReScanCustomScan = [](CustomScanState* node) {
-    pg::as<TargetScanState>(node)->selection->pages.reset();
+    pg::as<TargetScanState>(node)->selection->restart();
     pg::as<TargetScanState>(node)->in_range = false;
     ExecScanReScan(&node->ss);
   };
   methods.ExplainCustomScan = [](CustomScanState* node, List* /*ancestors*/, ExplainState* output) {
     if (node->ss.ps.instrument == nullptr) return;
-    pg::explainCount("Targets Read", pg::as<TargetScanState>(node)->selection->read, output);
-    pg::explainCount("Targets Skipped", pg::as<TargetScanState>(node)->selection->skipped, output);
+    const Selection* selection = pg::as<TargetScanState>(node)->selection;
+    pg::explainCount("Targets Read", selection->read_earlier + selection->read, output);
+    pg::explainCount("Targets Skipped", selection->skipped_earlier + selection->skipped, output);
   };
   return methods;
 }();

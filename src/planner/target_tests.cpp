@@ -105,6 +105,9 @@ class TestFinder {
       Oid left = InvalidOid;
       Oid right = InvalidOid;
       pg::call(get_op_opfamily_properties, op, family, false, &strategy, &left, &right);
+      // Clock changes put timestamps out of order when they are converted to timestamptz. It does no harm
+      // where only the value is converted.
+      if (pg::call(op_volatile, op) != PROVOLATILE_IMMUTABLE && left != TIMESTAMPTZOID) return NIL;
       const Oid function = pg::call(get_opfamily_proc, family, left, right, BTORDER_PROC);
       if (!OidIsValid(function) || (field.order.hasSortKeys() && right != TEXTOID) ||
           !agree(collation, field.type.collation, strategy))

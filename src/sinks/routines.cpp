@@ -3,6 +3,7 @@
 #include "catalog/columns.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
+#include "declare/redeclare.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 #include "sinks/backlog.hpp"
@@ -19,17 +20,13 @@ namespace {
 
 using catalog::Declaration;
 using catalog::DeclaredSink;
+using declare::isPopulated;
 
 void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
   for (const Oid view : catalog::viewsWithSinks()) {
     for (const DeclaredSink& sink : catalog::readDeclaration(view).value_or(Declaration{}).sinks)
       visit(view, sink);
   }
-}
-
-bool isPopulated(Oid view) {
-  const pg::CachedRow row(RELOID, view);
-  return row && row.form<FormData_pg_class>()->relispopulated;
 }
 
 Declaration lockOwnView(Oid view, const char* command) {
@@ -51,11 +48,18 @@ void requireWritable(Oid target, Oid role) {
 void requireNoClash(const std::string& name, Oid target) {
   // Held to the end, so that two transactions cannot both find a name or a table free.
   pg::call(LockDatabaseObject, RelationRelationId, catalog::ledgerOid("sink_ledger"), 1, ExclusiveLock);
+  const std::vector<Oid> family = catalog::familyOf(target);
   forEachSink([&](Oid /*view*/, const DeclaredSink& other) {
     if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
-    if (catalog::boundRelation(other.target) == target)
+    const Oid taken = catalog::boundRelation(other.target);
+    if (taken == target)
       pg::raise({ERRCODE_OBJECT_IN_USE,
                  pg::quotedRelationName(target) + " is already the target of sink \"" + other.name + '"'});
+    if (OidIsValid(taken) && std::ranges::find_first_of(family, catalog::familyOf(taken)) != family.end())
+      pg::raise(
+          {ERRCODE_OBJECT_IN_USE,
+           pg::quotedRelationName(target) + " shares rows with the target of sink \"" + other.name + '"',
+           "Each sink would delete the other's rows.", "Choose a table outside its partitions and parents."});
   });
 }
 
@@ -97,6 +101,7 @@ void requireTrustedKey(Oid view, const DeclaredSink& sink) {
 // A local target is filled now, and its errors are the caller's.
 void start(Oid view, const Declaration& before, const Declaration& after, const DeclaredSink& declared) {
   const Sink sink = openSink(view, after, declared);
+  for (const Oid table : catalog::familyOf(sink.target)) requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
   if (sink.foreign || !isPopulated(view)) return declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);

@@ -10,6 +10,7 @@
 
 extern "C" {
 #include "catalog/catalog.h"
+#include "commands/trigger.h"
 #include "parser/parse_coerce.h"
 }
 
@@ -91,6 +92,7 @@ Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::
     pg::raise({ERRCODE_UNDEFINED_TABLE, "table " + declared.target + " does not exist"});
   const pg::OpenRelation target(sink.target, AccessShareLock);
   requireTable(target.get());
+  requireNothingDeferred(sink.target);
   sink.from = store::typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
   sink.from.resize(declared.columns.size());
   for (const int number : declared.key) sink.key.push_back(number - 1);
@@ -98,6 +100,23 @@ Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::
     sink.to.push_back(
         targetColumn(target.get(), declared.columns[i], sink.from[i], std::ranges::count(sink.key, i) > 0));
   return sink;
+}
+
+// It would fire at commit, outside the restricted operation. SET CONSTRAINTS is no way out, as it would
+// outlast the write and change the rest of the caller's transaction.
+void requireNothingDeferred(Oid table) {
+  const pg::OpenRelation relation(table, AccessShareLock);
+  for (int i = 0; relation->trigdesc != nullptr && i < relation->trigdesc->numtriggers; ++i) {
+    const Trigger& trigger = relation->trigdesc->triggers[i];
+    if (!trigger.tginitdeferred || trigger.tgenabled == TRIGGER_DISABLED) continue;
+    const char* constraint = pg::call(get_constraint_name, trigger.tgconstraint);
+    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+               "a sink cannot write to " + pg::quotedRelationName(table) +
+                   ", which has deferred constraint \"" +
+                   (constraint != nullptr ? constraint : trigger.tgname) + '"',
+               "A sink writes as its view's owner, and can leave no check for the commit.",
+               "Make the constraint INITIALLY IMMEDIATE."});
+  }
 }
 
 bool isForeign(const catalog::DeclaredSink& declared) {

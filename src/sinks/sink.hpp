@@ -25,6 +25,9 @@ struct Sink {
 // The caller holds RowShareLock or more on the view, so that the names keep their meaning.
 Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::DeclaredSink& declared);
 
+// Raises if a write to the table would queue a trigger for the commit.
+void requireNothingDeferred(Oid table);
+
 bool isForeign(const catalog::DeclaredSink& declared);
 
 // Whether these columns contain a key of the view that is trusted at present. Locks its sources.
