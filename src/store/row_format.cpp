@@ -8,12 +8,20 @@
 
 extern "C" {
 #include "common/hashfn.h"
+#include "utils/array.h"
 }
 
 namespace kept::store {
 namespace {
 
 std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
+
+bool holdsRows(Oid type) {
+  const Oid element = get_base_element_type(type);
+  return OidIsValid(element) ? holdsRows(element) : type_is_rowtype(type);
+}
+
+Datum canonicalValue(Datum value, Oid type);
 
 // A composite value may hold compressed fields, and carries header bits that say nothing of its value.
 Datum canonicalComposite(Datum value) {
@@ -31,12 +39,29 @@ Datum canonicalComposite(Datum value) {
     const FormData_pg_attribute* field = TupleDescAttr(descriptor, i);
     nulls[i] = nulls[i] || field->attisdropped;
     if (nulls[i] || field->attlen != -1) continue;
-    values[i] = type_is_rowtype(field->atttypid) ? canonicalComposite(values[i])
-                                                 : PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+    values[i] = canonicalValue(values[i], field->atttypid);
   }
   const HeapTupleData* canonical = heap_form_tuple(descriptor, values, nulls);
   ReleaseTupleDesc(descriptor);
   return PointerGetDatum(canonical->t_data);
+}
+
+Datum canonicalValue(Datum value, Oid type) {
+  if (type_is_rowtype(type)) return canonicalComposite(value);
+  if (!holdsRows(type)) return PointerGetDatum(PG_DETOAST_DATUM(value));
+  ArrayType* array = DatumGetArrayTypeP(value);
+  const Oid element = ARR_ELEMTYPE(array);
+  int16 length = 0;
+  bool by_value = false;
+  char alignment = 0;
+  get_typlenbyvalalign(element, &length, &by_value, &alignment);
+  Datum* items = nullptr;
+  bool* nulls = nullptr;
+  int count = 0;
+  deconstruct_array(array, element, length, by_value, alignment, &items, &nulls, &count);
+  for (int i = 0; i < count; ++i) items[i] = nulls[i] ? 0 : canonicalValue(items[i], element);
+  return PointerGetDatum(construct_md_array(items, nulls, ARR_NDIM(array), ARR_DIMS(array), ARR_LBOUND(array),
+                                            element, length, by_value, alignment));
 }
 
 // The types of a variadic function's arguments, found once for each call site.
@@ -60,7 +85,7 @@ void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
 
 ValueFormat::ValueFormat(Oid type) {
   pg::call(get_typlenbyval, type, &length_, &by_value_);
-  composite_ = length_ == -1 && pg::call(type_is_rowtype, type);
+  if (length_ == -1 && pg::call(holdsRows, type)) composite_ = type;
 }
 
 // The bits of a Datum beyond the value's own length depend on where it came from.
@@ -85,15 +110,15 @@ void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use
   char* pointer = DatumGetPointer(value);
   if (length_ != -1)
     return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
-  if (!composite_ && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
+  if (!OidIsValid(composite_) && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
     return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
   }
   const pg::Arena scratch("pg_kept value");
   const varlena* plain = [&] {
     const pg::InContext in_scratch(scratch);
     return pg::guard([&] {
-      return composite_ ? pg::as<varlena>(DatumGetPointer(canonicalComposite(value)))
-                        : PG_DETOAST_DATUM(value);
+      return OidIsValid(composite_) ? pg::as<varlena>(DatumGetPointer(canonicalValue(value, composite_)))
+                                    : PG_DETOAST_DATUM(value);
     });
   }();
   use({VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)});

@@ -52,7 +52,7 @@ class ValueFormat {
 
   std::int16_t length_ = 0;
   bool by_value_ = false;
-  bool composite_ = false;
+  Oid composite_ = 0;  // the type, if it is a row type or an array of one
 };
 
 inline std::uint64_t combineHashes(std::uint64_t first, std::uint64_t second) {
