@@ -39,6 +39,26 @@ class AnswerCheck : delta::Batch {
     return invented + unequalRows(stored_part, computed_part) + distantFloats(node, stored, computed);
   }
 
+  bool isOpen(const Plan& node) {
+    if (const auto* op = node.as<algebra::TopK>())
+      return hasTies(node, algebra::concat(op->partition, op->order));
+    if (const auto* op = node.as<algebra::Window>())
+      return hasTies(node, algebra::concat(op->partition, op->order));
+    const auto* op = node.as<algebra::Aggregate>();
+    if (op == nullptr) return node.as<algebra::Opaque>() != nullptr;
+    const auto has_several_images = [&](const algebra::Key& key) {
+      return !store::isExact(key, expressions_.typeOf(key.column));
+    };
+    for (std::size_t i = 0; i < op->calls.size(); ++i) {
+      const auto accumulation = query::accumulationOf(op->calls[i]);
+      const bool picks = accumulation && accumulation->kind >= query::Accumulation::Kind::Extreme;
+      if (!accumulation ||
+          (picks && has_several_images(scalars.groupingKey(node.columns[op->keys.size() + i]))))
+        return true;
+    }
+    return std::ranges::any_of(op->keys, has_several_images);
+  }
+
  private:
   void runOnce(const PlanPtr& query, delta::Sink sink) {
     engine.run(
@@ -100,11 +120,11 @@ class AnswerCheck : delta::Batch {
     return groups;
   }
 
-  bool hasTies(const Plan& node, const algebra::Window& window) {
+  bool hasTies(const Plan& node, const algebra::Keys& order) {
     algebra::Aggregate peers{.calls = {expressions_.countRows()}};
     const algebra::ColumnId count = scalars.newColumn(peers.calls.front());
     algebra::Columns columns;
-    for (const algebra::Key& key : algebra::concat(window.partition, window.order)) {
+    for (const algebra::Key& key : order) {
       if (std::ranges::count(columns, key.column) > 0) continue;
       columns.push_back(key.column);
       peers.keys.push_back(key);
@@ -160,7 +180,7 @@ class AnswerCheck : delta::Batch {
   }
 
   void addWindowResults(const Plan& node, const algebra::Window& op, algebra::Exprs& values) {
-    const bool ties = hasTies(node, op);
+    const bool ties = hasTies(node, algebra::concat(op.partition, op.order));
     const algebra::Columns results = algebra::addedColumns(node);
     for (std::size_t i = 0; i < op.calls.size(); ++i) {
       const auto* call = pg::as<WindowFunc>(op.calls[i].handle);
@@ -191,11 +211,12 @@ class AnswerCheck : delta::Batch {
 
 }  // namespace
 
-std::int64_t invalidStateRows(Program& program, Engine& engine) {
+bool storesAnotherValidAnswer(Program& program, Engine& engine) {
   AnswerCheck check(program, engine);
-  std::int64_t rows = 0;
-  for (const algebra::Plan* node : program.circuit()->states()) rows += check.invalidRows(*node);
-  return rows;
+  const auto& states = program.circuit()->states();
+  return std::ranges::any_of(states, [&](const algebra::Plan* node) { return check.isOpen(*node); }) &&
+         std::ranges::all_of(states,
+                             [&](const algebra::Plan* node) { return check.invalidRows(*node) == 0; });
 }
 
 }  // namespace kept::maintain

@@ -8,7 +8,7 @@
 
 namespace kept::maintain {
 
-// The number of stored rows that no valid answer of their operator, over its stored inputs, has.
-std::int64_t invalidStateRows(Program& program, Engine& engine);
+// Whether some operator's answer is open, and each stores a valid one for its stored inputs.
+bool storesAnotherValidAnswer(Program& program, Engine& engine);
 
 }  // namespace kept::maintain

@@ -32,12 +32,36 @@ Keys keysOf(const List* clauses, const Query* query, const Columns& columns) {
   return keys;
 }
 
+// A literal with a COLLATE clause has no type yet.
+Node* readAs(Node* literal, Oid type) {
+  auto* cast = KEPT_NODE(CoerceViaIO);
+  cast->arg = pg::as<Expr>(literal);
+  cast->resulttype = type;
+  cast->coerceformat = COERCE_IMPLICIT_CAST;
+  cast->location = -1;
+  return pg::as<Node>(cast);
+}
+
 Node* coerced(Node* value, Oid type, Oid collation) {
+  if (typeOf(value) == UNKNOWNOID) value = readAs(value, type);
   return pg::guard([&] {
     Node* result = exprType(value) == type ? value : coerce_to_common_type(nullptr, value, type, "UNION");
     if (exprCollation(result) == collation) return result;
     return pg::as<Node>(
         makeRelabelType(pg::as<Expr>(result), type, exprTypmod(result), collation, COERCE_IMPLICIT_CAST));
+  });
+}
+
+// A default argument may read the time, or be volatile.
+void spellOutDefaults(Query* query) {
+  pg::walk(query, [](Node* node, int /*depth*/) {
+    auto* call = pg::as<FuncExpr>(node);
+    if (!IsA(node, FuncExpr) || call->funcid < FirstNormalObjectId) return true;
+    const pg::CachedRow function(PROCOID, call->funcid);
+    if (function.form<FormData_pg_proc>()->pronargdefaults > 0)
+      call->args =
+          pg::call(expand_function_arguments, call->args, false, call->funcresulttype, function.tuple());
+    return true;
   });
 }
 
@@ -85,7 +109,9 @@ bool isSource(const RangeTblEntry* entry) { return entry->rtekind == RTE_RELATIO
 Query* expandViews(const Query* query) {
   Query* copy = pg::copy(query);
   pg::call(AcquireRewriteLocks, copy, true, false);
-  return pg::as<Query>(linitial(pg::call(QueryRewrite, copy)));
+  auto* expanded = pg::as<Query>(linitial(pg::call(QueryRewrite, copy)));
+  spellOutDefaults(expanded);
+  return expanded;
 }
 
 algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purpose purpose) {

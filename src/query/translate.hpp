@@ -12,7 +12,7 @@ Query* storedQuery(Oid view);
 // Whether the entry is a relation that the query reads: a stored query also lists its own view.
 bool isSource(const RangeTblEntry* entry);
 
-// A copy of an analyzed query with its plain views expanded. Locks what it reads.
+// A copy of an analyzed query with its plain views and default arguments expanded. Locks what it reads.
 Query* expandViews(const Query* query);
 
 enum class Purpose {

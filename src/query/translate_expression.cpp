@@ -1,5 +1,6 @@
 // Expressions: Vars become columns, and what is not a function of one row becomes an operator.
 #include "query/clock.hpp"
+#include "query/guards.hpp"
 #include "query/make.hpp"
 #include "query/translator.hpp"
 
@@ -9,8 +10,12 @@ namespace kept::query {
 namespace {
 
 const algebra::Expr* findComputed(const Scope& scope, const Node* node) {
+  // Grouping sets can group two equal entries of the select list apart.
   for (const auto& [raw, value] : scope.computed) {
-    if (IsA(raw, Const) && raw != node) continue;  // an equal constant elsewhere is not the grouped one
+    if (raw == node) return &value;
+  }
+  for (const auto& [raw, value] : scope.computed) {
+    if (IsA(raw, Const)) continue;  // an equal constant elsewhere is not the grouped one
     const bool same = IsA(raw, Var) && IsA(node, Var)
                           ? pg::as<Var>(raw)->varno == pg::as<Var>(node)->varno &&
                                 pg::as<Var>(raw)->varattno == pg::as<Var>(node)->varattno &&
@@ -96,6 +101,9 @@ Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& pl
   if (IsA(node, SubLink) && readsRelations(pg::as<SubLink>(node)->subselect)) {
     return nodeOf(subquery(pg::as<SubLink>(node), scope, plan));
   }
+  const bool guards = purpose_ == Purpose::Maintenance && scope.computed.empty();
+  if (const Node* guarded = guards ? withGuardedSubqueries(node) : nullptr)
+    return translateChildren(guarded, scope, plan);
   return comparisonWithTime(node, scope, plan);
 }
 

@@ -76,7 +76,10 @@ Rows Translator::fromList(const Node* item, Scope& scope) {
   bool first = true;
   for (auto* member : pg::each<Node>(list->fromlist)) {
     const Rows next = fromItem(member, scope);
-    rows = first ? next : Rows{algebra::join(Kind::Inner, {rows.plan, next.plan}, {}), {}, rows.order};
+    rows = first ? next
+                 : Rows{algebra::join(Kind::Inner, {rows.plan, next.plan}, {}),
+                        {},
+                        concat(rows.order, next.order)};
     first = false;
   }
   rows.plan = where(rows.plan, list->quals, scope);
@@ -88,7 +91,7 @@ Rows Translator::fromItem(const Node* item, Scope& scope) {
   if (IsA(item, FromExpr)) return fromList(item, scope);
   const bool is_join = IsA(item, JoinExpr);
   const int index = is_join ? pg::as<JoinExpr>(item)->rtindex : pg::as<RangeTblRef>(item)->rtindex;
-  Rows rows = is_join ? Rows{joinItem(pg::as<JoinExpr>(item), scope)} : entry(index, scope);
+  Rows rows = is_join ? joinItem(pg::as<JoinExpr>(item), scope) : entry(index, scope);
   for (std::size_t i = 0; i < rows.outputs.size(); ++i) {
     if (rows.outputs[i] != 0)
       scope.variables[{index, static_cast<int>(i) + 1}] = scalars.reference(rows.outputs[i]);
@@ -114,19 +117,19 @@ void Translator::addWholeRow(int index, Scope& scope, PlanPtr& plan) {
   scope.variables[{index, 0}] = scalars.reference(columnFor(plan, {row}));
 }
 
-algebra::PlanPtr Translator::joinItem(const JoinExpr* item, Scope& scope) {
-  const PlanPtr left = fromItem(item->larg, scope).plan;
-  const PlanPtr right = fromItem(item->rarg, scope).plan;
-  switch (item->jointype) {
-    case JOIN_LEFT:
-      return outerJoin(Kind::Left, left, right, item->quals, scope);
-    case JOIN_RIGHT:
-      return outerJoin(Kind::Left, right, left, item->quals, scope);
-    case JOIN_FULL:
-      return outerJoin(Kind::Full, left, right, item->quals, scope);
-    default:
-      return where(algebra::join(Kind::Inner, {left, right}, {}), item->quals, scope);
+Rows Translator::joinItem(const JoinExpr* item, Scope& scope) {
+  const Rows left = fromItem(item->larg, scope);
+  const Rows right = fromItem(item->rarg, scope);
+  Rows rows{.order = concat(left.order, right.order)};
+  if (item->jointype == JOIN_INNER) {
+    rows.plan = where(algebra::join(Kind::Inner, {left.plan, right.plan}, {}), item->quals, scope);
+  } else if (item->jointype == JOIN_RIGHT) {
+    rows.plan = outerJoin(Kind::Left, right.plan, left.plan, item->quals, scope);
+  } else {
+    rows.plan = outerJoin(item->jointype == JOIN_FULL ? Kind::Full : Kind::Left, left.plan, right.plan,
+                          item->quals, scope);
   }
+  return rows;
 }
 
 // A condition's subqueries go on the side that they read, or laterally on the right if they read both.
@@ -236,8 +239,16 @@ Rows Translator::function(int index, Scope& scope) {
       entry->rtekind == RTE_FUNCTION ? pg::as<Node>(entry->functions) : pg::as<Node>(entry->tablefunc);
   const Value function = expression(call, scope, plan);
   const Columns columns = entryColumns(index, scope);
-  return {makePlan(algebra::Unnest{function, entry->funcordinality}, {plan}, concat(plan->columns, columns)),
-          columns};
+  if (entry->rtekind != RTE_FUNCTION || purpose_ != Purpose::Maintenance)
+    return {
+        makePlan(algebra::Unnest{function, entry->funcordinality}, {plan}, concat(plan->columns, columns)),
+        columns};
+  // Users count on array_agg over unnest to keep the array's order, so the rows are always numbered.
+  const Columns numbered =
+      entry->funcordinality ? columns : concat(columns, {scalars.newColumn(scalars.integer(0))});
+  return {makePlan(algebra::Unnest{function, true}, {plan}, concat(plan->columns, numbered)),
+          columns,
+          {scalars.groupingKey(numbered.back())}};
 }
 
 Rows Translator::values(int index, Scope& scope) {

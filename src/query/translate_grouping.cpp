@@ -75,6 +75,20 @@ Node* groupingValue(const Node* call, const List* set) {
   return pg::as<Node>(pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(bits), false, true));
 }
 
+// PostgreSQL checks these parts of HAVING before it aggregates, so they too can guard a computation.
+Node* conditionsOnKeys(const Query* query) {
+  List* conditions = NIL;
+  const auto needs_groups = [](Node* node, int /*depth*/) {
+    return IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, SubLink) || IsA(node, Param) ||
+           IsA(node, CollateExpr);
+  };
+  for (const Node* condition : conjunctsOf(query->havingQual)) {
+    if (query->groupClause != NIL && query->groupingSets == NIL && !pg::contains(condition, needs_groups))
+      pg::append(conditions, condition);
+  }
+  return makeAnd(conditions);
+}
+
 List* groupingSetsOf(const Query* query) {
   if (query->groupingSets != NIL)
     return pg::call(expand_grouping_sets, query->groupingSets, query->groupDistinct, -1);
@@ -123,6 +137,7 @@ void Translator::addGrouping(Scope& scope, Rows& rows) {
   query->targetList = pg::as<List>(pg::call(pg::expandJoinAliases, query, pg::as<Node>(query->targetList)));
   query->havingQual = pg::call(pg::expandJoinAliases, query, query->havingQual);
 
+  rows.plan = where(rows.plan, conditionsOnKeys(query), scope);
   Nodes grouped;
   for (auto* clause : pg::each<SortGroupClause>(query->groupClause)) {
     grouped.push_back(pg::call(get_sortgroupclause_expr, clause, query->targetList));

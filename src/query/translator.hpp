@@ -63,7 +63,7 @@ class Translator : private algebra::Builder {
   // translate_from.cpp
   Rows fromItem(const Node* item, Scope& scope);
   Rows fromList(const Node* item, Scope& scope);
-  PlanPtr joinItem(const JoinExpr* item, Scope& scope);
+  Rows joinItem(const JoinExpr* item, Scope& scope);
   PlanPtr outerJoin(algebra::Join::Kind kind, PlanPtr left, PlanPtr right, const Node* condition,
                     Scope& scope);
   Rows entry(int index, Scope& scope);

@@ -42,7 +42,7 @@ std::int64_t differenceUnder(SnapshotData* snapshot, Program& program, const Pro
   Engine engine(program, nullptr, {now, now});
   const bool valid =
       rowsUnlike(program, [&](delta::Sink sink) { program.circuit()->readRows(engine, sink); }) == 0 &&
-      invalidStateRows(program, engine) == 0;
+      storesAnotherValidAnswer(program, engine);
   return valid ? 0 : rows;
 }
 

@@ -54,6 +54,16 @@ SELECT region, (SELECT count(*) FROM customers WHERE region = c.region) FROM cus
 SELECT sum((SELECT count(*) FROM lines WHERE order_id = o.id)) FROM orders o
 SELECT (SELECT max(product) FROM lines WHERE order_id = o.id), count(*) FROM orders o GROUP BY 1
 SELECT customer FROM orders GROUP BY 1 HAVING sum(total) > (SELECT avg(total) FROM orders x WHERE x.customer <> orders.customer)
+SELECT id, CASE WHEN referrer <> 0 THEN (SELECT count(*) FROM lines WHERE quantity = 4 / c.referrer) END FROM customers c
+SELECT id FROM customers c WHERE id % 2 = 0 OR EXISTS (SELECT FROM lines WHERE quantity = 3 / (c.id % 2))
+SELECT id, CASE WHEN name !~ '^n\d$' THEN -1 WHEN id > 3 THEN (SELECT max(id) FROM orders WHERE customer = left(substr(c.name, 2) || 'x', 1)::int) END FROM customers c
+SELECT id, CASE WHEN jsonb_typeof(profile -> 'age') = 'array' THEN (SELECT count(*) FROM jsonb_array_elements(profile -> 'age') e JOIN lines ON quantity = e::int) END FROM customers
+SELECT product, sum(10 / product) FROM lines GROUP BY 1 HAVING product <> 0
+SELECT product AS a, product AS b FROM lines GROUP BY ROLLUP (a, b)
+SELECT name FROM customers UNION SELECT 'b' COLLATE "C"
+SELECT id, array_agg(x), string_agg(x::text, '') FROM customers, unnest(ARRAY[referrer, 3, id]) x GROUP BY id
+SELECT id, row_number() OVER (), x FROM customers LEFT JOIN unnest(ARRAY[referrer, 3, id]) x ON true WHERE id = 2
+SELECT id FROM orders WHERE is_due(due)
 SELECT c.id, o.* FROM customers c, LATERAL (SELECT total FROM orders WHERE customer = c.id ORDER BY total::text, id LIMIT 2 OFFSET 1) o
 SELECT c.id, o.* FROM customers c LEFT JOIN LATERAL (SELECT id AS order_id, c.name FROM orders WHERE id >= c.id ORDER BY id LIMIT c.id % 3) o ON o.order_id % 2 = 0
 SELECT c.id, x.* FROM customers c, LATERAL (SELECT paid, count(*) FROM orders WHERE customer = c.id GROUP BY ROLLUP (paid)) x

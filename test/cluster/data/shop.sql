@@ -22,6 +22,7 @@ CREATE FUNCTION initial(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT lef
 CREATE FUNCTION halved(numeric) RETURNS numeric IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1 / 2; END';
 CREATE FUNCTION digits(int) RETURNS TABLE (place int, digit text) IMMUTABLE LANGUAGE sql
 AS 'SELECT n::int, d FROM regexp_split_to_table($1::text, '''') WITH ORDINALITY AS t (d, n)';
+CREATE FUNCTION is_due(day date, today date DEFAULT current_date) RETURNS bool IMMUTABLE RETURN day <= today;
 CREATE AGGREGATE product(numeric) (SFUNC = numeric_mul, STYPE = numeric, INITCOND = 1);
 
 CREATE FUNCTION pick(n int, salt int, choices int) RETURNS int IMMUTABLE
