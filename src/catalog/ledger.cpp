@@ -8,7 +8,11 @@ extern "C" {
 }
 
 namespace kept::catalog {
-namespace {
+
+Oid ledgerOid(const char* name) {
+  const Oid schema = pg::extensionSchema();
+  return OidIsValid(schema) ? pg::call(get_relname_relid, name, schema) : InvalidOid;
+}
 
 Oid requireLedger(const char* name) {
   const Oid ledger = ledgerOid(name);
@@ -16,13 +20,6 @@ Oid requireLedger(const char* name) {
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
              "extension \"pg_kept\" is not installed in this database", "",
              "Run CREATE EXTENSION pg_kept; as a superuser."});
-}
-
-}  // namespace
-
-Oid ledgerOid(const char* name) {
-  const Oid schema = pg::extensionSchema();
-  return OidIsValid(schema) ? pg::call(get_relname_relid, name, schema) : InvalidOid;
 }
 
 Ledger::Ledger(const char* name, SnapshotData* snapshot)

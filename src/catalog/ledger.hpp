@@ -17,6 +17,7 @@ using LedgerRow = std::vector<std::optional<Datum>>;  // values live in the curr
 
 // InvalidOid where the extension is not installed.
 Oid ledgerOid(const char* name);
+Oid requireLedger(const char* name);  // raises there instead
 
 class Ledger {
  public:

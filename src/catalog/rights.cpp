@@ -40,4 +40,12 @@ void requireVisible(Oid view) { require(view, maySee, ACLCHECK_NO_PRIV); }
 
 void requireOwned(Oid view) { require(view, owns, ACLCHECK_NOT_OWNER); }
 
+void lockOwned(Oid view, const char* command) {
+  pg::call(PreventCommandIfReadOnly, command);
+  pg::call(PreventCommandIfParallelMode, command);
+  requireOwned(view);
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  requireOwned(view);  // it may have been dropped meanwhile
+}
+
 }  // namespace kept::catalog

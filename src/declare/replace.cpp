@@ -94,12 +94,8 @@ void storeQuery(Oid view, const Query* query) {
   pg::call(CommandCounterIncrement);
 }
 
-void lockOwnView(Oid view, const char* command) {
-  pg::call(PreventCommandIfReadOnly, command);
-  pg::call(PreventCommandIfParallelMode, command);
-  catalog::requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
-  catalog::requireOwned(view);  // it may have been dropped meanwhile
+void lockUnusedView(Oid view, const char* command) {
+  catalog::lockOwned(view, command);
   catalog::requireDeclaration(view);
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), command);
 }
@@ -177,8 +173,8 @@ void setStorageOptions(Oid view, List* options) {
 
 void applyReplacement(Oid target, Oid replacement) {
   catalog::requireOwned(replacement);
-  lockOwnView(target, "APPLY REPLACEMENT");
-  lockOwnView(replacement, "APPLY REPLACEMENT");
+  lockUnusedView(target, "APPLY REPLACEMENT");
+  lockUnusedView(replacement, "APPLY REPLACEMENT");
   requireReadyToApply(target, replacement);
   const Replacement definition{query::storedQuery(replacement), catalog::columnsOf(replacement),
                                catalog::requireDeclaration(replacement)};
@@ -189,7 +185,7 @@ void applyReplacement(Oid target, Oid replacement) {
 }
 
 void abandonReplacement(Oid replacement) {
-  lockOwnView(replacement, "CREATE OR REPLACE MATERIALIZED VIEW");
+  lockUnusedView(replacement, "CREATE OR REPLACE MATERIALIZED VIEW");
   if (catalog::requireDeclaration(replacement).replaces.empty())
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE,
                "materialized view " + pg::quotedRelationName(replacement) + " is not a replacement", "",
@@ -198,7 +194,7 @@ void abandonReplacement(Oid replacement) {
 }
 
 void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
-  lockOwnView(target, "CREATE OR REPLACE MATERIALIZED VIEW");
+  lockUnusedView(target, "CREATE OR REPLACE MATERIALIZED VIEW");
   IntoClause* into = statement->into;
   if (into->skipData && isPopulated(target))
     pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "a populated view cannot be replaced WITH NO DATA", "",

@@ -117,12 +117,8 @@ Oid findCollation(const std::string& name) {
              "pg_collation lists the collations."});
 }
 
-// Keeps writers out, and lets readers go on.
 catalog::Declaration lockToChangeFields(Oid view, const char* routine) {
-  pg::call(PreventCommandIfReadOnly, routine);
-  catalog::requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
-  catalog::requireOwned(view);
+  catalog::lockOwned(view, routine);
   catalog::Declaration declaration = catalog::requireDeclaration(view);
   declaration.fields.addColumns(columnTypesOf(view).size());
   return declaration;

@@ -14,13 +14,6 @@ namespace {
 
 enum Attribute { kOwner = 1, kHash, kKey, kValue };
 
-Oid requireLedger(const char* name) {
-  if (const Oid ledger = catalog::ledgerOid(name)) return ledger;
-  pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-             "extension \"pg_kept\" is not installed in this database", "",
-             "Run CREATE EXTENSION pg_kept; as a superuser."});
-}
-
 Datum byteaOf(std::string_view bytes) {
   return PointerGetDatum(pg::call(cstring_to_text_with_len, bytes.data(), static_cast<int>(bytes.size())));
 }
@@ -42,7 +35,7 @@ class Writing {
 }  // namespace
 
 Records::Records(const char* ledger, SnapshotData* snapshot)
-    : relation_(requireLedger(ledger), AccessShareLock), snapshot_(snapshot) {}
+    : relation_(catalog::requireLedger(ledger), AccessShareLock), snapshot_(snapshot) {}
 
 std::string Records::bytesAt(HeapTuple tuple, int attribute) const {
   bool null = false;

@@ -29,11 +29,8 @@ void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
   }
 }
 
-Declaration lockOwnView(Oid view, const char* command) {
-  pg::call(PreventCommandIfReadOnly, command);
-  catalog::requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
-  catalog::requireOwned(view);  // it may have been dropped meanwhile
+Declaration lockedDeclaration(Oid view, const char* command) {
+  catalog::lockOwned(view, command);
   return catalog::requireDeclaration(view);
 }
 
@@ -114,7 +111,7 @@ void createSink(const std::string& name, Oid view, Oid target,
                 const std::optional<std::vector<std::string>>& key, bool enforced) {
   if (name.empty() || name.size() >= NAMEDATALEN)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "a sink needs a name of 1 to 63 bytes"});
-  const Declaration before = lockOwnView(view, "kept.create_sink");
+  const Declaration before = lockedDeclaration(view, "kept.create_sink");
   if (!before.replaces.empty())
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "a replacement cannot have a sink", "",
                "Give the sink to its target, which keeps it when the replacement is applied."});
@@ -138,7 +135,7 @@ struct Removal {
       if (other.name == name && (!OidIsValid(view) || pg::call(pg::ownsRelation, candidate, GetUserId())))
         view = candidate;
     });
-    if (OidIsValid(view)) with = without = lockOwnView(view, command);
+    if (OidIsValid(view)) with = without = lockedDeclaration(view, command);
     if (std::erase_if(without.sinks, [&](const DeclaredSink& sink) { return sink.name == name; }) == 0)
       pg::raise({ERRCODE_UNDEFINED_OBJECT, "sink \"" + name + "\" does not exist", "",
                  "kept.sinks lists the sinks."});
