@@ -24,7 +24,7 @@ UPDATE_SOME = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= 
 
 
 def has_pg_ivm(server: Server) -> bool:
-    return bool(server.execute("SELECT FROM pg_available_extensions WHERE name = 'pg_ivm'"))
+    return bool(server.execute("SELECT name FROM pg_available_extensions WHERE name = 'pg_ivm'"))
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def writers(runs: int, duration: int) -> Figures:
                 lags.append(float(watcher.value("SELECT extract(epoch FROM max(lag)) FROM kept.views")))
         if name == "kept":
             memory.append(worker_megabytes(server))
-        result = rate_in(client.communicate()[0])
+        result = rate_in("".join(client.stdout or []))
         wal[name] = (wal_position(server) - before) / (result * duration)
         watcher.close()
         return result
