@@ -168,7 +168,7 @@ def test_definitions_lock_only_the_immediate_views_that_they_change(module_serve
     db.keep("w", "TABLE u", "kept.maintain = 'immediate'")
     migration = module_server.connect()
     migration.execute("BEGIN; LOCK u")
-    db.execute(f"""BEGIN; SET LOCAL lock_timeout = '10s'; ALTER FUNCTION f COST 5; ALTER TYPE mood ADD VALUE 'glad';
+    db.execute("""BEGIN; SET LOCAL lock_timeout = '10s'; ALTER FUNCTION f COST 5; ALTER TYPE mood ADD VALUE 'glad';
                    CREATE OR REPLACE FUNCTION mine() RETURNS int RETURN 1""")
     assert db.column("SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384") == []
     db.execute("COMMIT")
