@@ -22,6 +22,7 @@ struct Health {
 std::unordered_map<Oid, Health> known_health;
 std::uint64_t health_invalidations = 0;
 bool reads_failed_views = false;
+Oid mended_view = InvalidOid;
 
 void forgetHealth(Datum /*unused*/, Oid relation) noexcept {
   ++health_invalidations;
@@ -44,6 +45,10 @@ Health healthOf(Oid view) {
 }
 
 }  // namespace
+
+Mended::Mended(Oid view) : previous_(std::exchange(mended_view, view)) {}
+
+Mended::~Mended() { mended_view = previous_; }
 
 std::optional<Failure> failureOf(Oid view) {
   std::vector<Oid> unvisited{view};
@@ -74,7 +79,7 @@ pg::Report reportFor(const Failure& failure, Oid view) {
 }
 
 void raiseIfFailed(Oid view) {
-  if (reads_failed_views) return;
+  if (reads_failed_views || view == mended_view) return;
   if (const auto failure = failureOf(view)) pg::raise(reportFor(*failure, view));
 }
 

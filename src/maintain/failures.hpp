@@ -12,6 +12,18 @@ struct Failure {
   pg::Report error;
 };
 
+// Lets a scope read a view whose rows it has just made right, before the ledger says so.
+class Mended {
+ public:
+  explicit Mended(Oid view);
+  ~Mended();
+  Mended(const Mended&) = delete;
+  Mended& operator=(const Mended&) = delete;
+
+ private:
+  Oid previous_;
+};
+
 std::optional<Failure> failureOf(Oid view);
 
 // The error, without what it says of the data unless the current user owns the view that failed.

@@ -2,6 +2,7 @@
 
 #include "feed/decoder.hpp"
 #include "maintain/after_write.hpp"
+#include "maintain/failures.hpp"
 #include "maintain/immediate/limits.hpp"
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
@@ -74,6 +75,7 @@ void fill(Oid view, const catalog::Declaration& declaration, Progress& progress,
     const pg::AsRole owner(program->owner, declaration.settings);
     partitions::FullRefresh targets(view, declaration);
     update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
+    const Mended mended(view);
     if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
     targets.finish(progress.version);
   }

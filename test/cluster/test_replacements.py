@@ -91,6 +91,7 @@ def test_a_replacement_in_error_is_refused_and_a_target_in_error_is_mended(db):
     db.execute("UPDATE t SET n = 0 WHERE id = 1")
     wait_until(lambda: db.status("v") == "error", "the view to fail")
     db.execute("CALL kept.execute(%s)", f"CREATE OR REPLACE MATERIALIZED VIEW v AS {OLD}")
+    assert not [notice for notice in db.notices if "has failed" in notice]
     assert_follows(db, OLD)
 
 
