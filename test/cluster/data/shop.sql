@@ -2,7 +2,11 @@
 CREATE TYPE tier AS ENUM ('basic', 'plus', 'gold');
 CREATE TYPE place AS (city text, zip int);
 CREATE DOMAIN amount AS numeric CHECK (VALUE > -1000);
-CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+DO $$ BEGIN
+    CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN
+    CREATE COLLATION caseless FROM "C";
+END $$;
 
 CREATE TABLE customers (
     id int PRIMARY KEY, name text NOT NULL, region varchar(8), tier tier, referrer int, home place, tags text[],
