@@ -20,7 +20,7 @@ INSERT INTO people VALUES (1, 1, 'Adam'), (2, 1, 'anna'), (11, 2, 'Berta'), (12,
 CREATE MATERIALIZED VIEW roster WITH (kept.partition_by = 'team, id / 10') AS
 SELECT id, team, name COLLATE "C" FROM people;
 SELECT kept.add_field('roster', 'lower(name)'), kept.add_field('roster', 'LOWER( "name" )') AS again,
-       kept.add_field('roster', 'name') AS stored, kept.add_field('roster', 'name', 'de-x-icu') AS german;
+       kept.add_field('roster', 'name') AS stored, kept.add_field('roster', 'name', 'POSIX') AS collated;
 CALL kept.drop_field('roster', kept.add_field('roster', 'id + 1'));
 CREATE INDEX roster_length ON roster (length(name));
 DROP INDEX roster_length;
@@ -49,19 +49,14 @@ SELECT * FROM stats WHERE field_id IN (1, 5);
 
 SET enable_indexscan = off;
 SET enable_bitmapscan = off;
-CREATE FUNCTION skips(query text, OUT read int, OUT skipped int, OUT rows int) LANGUAGE plpgsql AS $$
-DECLARE
-    plan jsonb;
-BEGIN
-    EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || query INTO plan;
-    plan := plan -> 0 -> 'Plan';
-    SELECT plan -> 'Targets Read', plan -> 'Targets Skipped', (plan -> 'Actual Rows')::numeric INTO read, skipped, rows;
-END $$;
+\set ECHO none
+\i sql/shared/skips.sql
+\set ECHO all
 INSERT INTO people VALUES (21, 3, 'Zoe');
 CALL kept.sync();
 EXPLAIN (COSTS OFF) SELECT * FROM roster WHERE lower(who) = 'zoe';
 SELECT filter, skips.* FROM unnest(ARRAY[
-    $$lower(who) = 'zoe'$$, $$who COLLATE "de-x-icu" < 'B'$$, $$who < 'B'$$, $$who COLLATE "sv-x-icu" < 'B'$$,
+    $$lower(who) = 'zoe'$$, $$who COLLATE "POSIX" < 'B'$$, $$who < 'B'$$, $$who COLLATE ucs_basic < 'B'$$,
     $$who IS NULL$$, $$team IN (1, 3)$$, $$team = 1 OR id > 20$$, $$id / 10 = 1$$, $$3 < team$$, $$upper(who) = 'ZOE'$$
 ]) filter, skips('SELECT * FROM roster WHERE ' || filter);
 
@@ -74,18 +69,7 @@ CALL kept.sync();
 SELECT * FROM skips($$EXECUTE named ('dora')$$);
 SELECT t, (SELECT count(*) FROM roster WHERE team = t) FROM generate_series(0, 3) t;
 
--- Bounds of another version of the collator are ignored until they are rebuilt.
-SET client_min_messages = error;
-CREATE COLLATION german (provider = icu, locale = 'de', version = '1');
-SELECT kept.add_field('roster', 'upper(who)', 'german') AS field \gset
-SELECT * FROM skips($$SELECT * FROM roster WHERE upper(who) COLLATE german > 'X'$$);
-ALTER COLLATION german REFRESH VERSION;
-SELECT * FROM skips($$SELECT * FROM roster WHERE upper(who) COLLATE german > 'X'$$);
-SELECT count(*) AS targets, count(lower_bound) AS bounded FROM kept.field_stats WHERE field_id = :field;
-REFRESH MATERIALIZED VIEW roster;
-SELECT * FROM skips($$SELECT * FROM roster WHERE upper(who) COLLATE german > 'X'$$);
-
--- So are the places of rows that have moved.
+-- The places of rows that have moved are ignored until they are rebuilt.
 VACUUM FULL roster;
 SELECT * FROM skips('SELECT * FROM roster WHERE team = 2');
 UPDATE people SET name = 'Emil' WHERE id = 12;

@@ -21,6 +21,11 @@ SELECT kept.graph();
 SELECT kept.graph('DOT');
 SELECT kept.graph('svg');
 
+CREATE TABLE sunk (id int, customer int);
+CALL kept.create_sink('to_sunk', 'joined', 'sunk', ARRAY['id'], enforced => false);
+SELECT kept.graph();
+CALL kept.drop_sink('to_sunk');
+
 CREATE ROLE regress_onlooker;
 GRANT SELECT ON total TO regress_onlooker;
 SET ROLE regress_onlooker;

@@ -5,22 +5,9 @@ SET search_path = immediate_ddl;
 \pset format unaligned
 \set SHOW_CONTEXT never
 
--- Names the views that differ from their queries, and counts all recomputes so far.
-CREATE FUNCTION audit() RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-  view regclass;
-  equal boolean;
-  wrong text[];
-  rows_of text := '(SELECT array_agg(r::text ORDER BY r::text) FROM (%s) r)';
-BEGIN
-  FOR view IN SELECT oid FROM pg_class WHERE relkind = 'm' AND relnamespace = current_schema::regnamespace LOOP
-    EXECUTE format('SELECT %s IS NOT DISTINCT FROM %s', format(rows_of, 'TABLE ' || view),
-                   format(rows_of, rtrim(pg_get_viewdef(view), ';'))) INTO equal;
-    wrong := CASE WHEN equal THEN wrong ELSE wrong || view::text END;
-  END LOOP;
-  RETURN format('%s, %s recomputes', coalesce('WRONG: ' || wrong::text, 'equal'),
-                (SELECT sum(recomputes) FROM kept.views WHERE matview::text NOT LIKE '%.%'));
-END $$;
+\set ECHO none
+\i sql/shared/audit.sql
+\set ECHO all
 CREATE VIEW watched AS
 SELECT coalesce(string_agg(DISTINCT tgrelid::regclass::text, ' '), 'none') FROM pg_trigger
 WHERE tgfoid = 'kept.capture'::regproc AND tgrelid::regclass::text NOT LIKE '%.%';
@@ -176,7 +163,9 @@ SELECT *, current_setting('TimeZone') FROM daily;
 CREATE FUNCTION safe_path(int8) RETURNS int8 IMMUTABLE LANGUAGE plpgsql
 AS $$ BEGIN RAISE NOTICE 'search_path is %', current_setting('search_path'); RETURN $1; END $$;
 DELETE FROM visits;
+SET client_min_messages = warning;  -- the build may or may not see the deleted rows
 CREATE INDEX ON daily (safe_path(count));
+SET client_min_messages = notice;
 INSERT INTO visits VALUES ('2024-01-02');
 
 SET client_min_messages = warning;

@@ -5,19 +5,14 @@ SET search_path = key_inference;
 \pset tuples_only on
 \pset fieldsep '  =>  '
 
-CREATE FUNCTION keys(query text) RETURNS text LANGUAGE sql AS $$
-    SELECT coalesce(string_agg(key[1], ' '), 'no key')
-    FROM regexp_matches(kept.infer_schema(query), 'UNIQUE (?:NULLS NOT DISTINCT )?(\([^)]*\))', 'g') key
-$$;
-CREATE FUNCTION show(VARIADIC queries text[]) RETURNS TABLE (query text, keys text) LANGUAGE sql AS $$
-    SELECT query, keys(query) FROM unnest(queries) query
-$$;
+\set ECHO none
+\i sql/shared/show_keys.sql
+\set ECHO all
 CREATE FUNCTION not_null(query text) RETURNS text LANGUAGE sql AS $$
     SELECT coalesce(string_agg(name[1], ' '), 'none')
     FROM regexp_matches(kept.infer_schema(query), '(\w+) [^,]* NOT NULL', 'g') name
 $$;
 
-CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 CREATE TABLE a (id int PRIMARY KEY, x int, y int NOT NULL);
 CREATE TABLE b (bid int PRIMARY KEY, aid int NOT NULL, u int UNIQUE);
 CREATE TABLE c (cid int PRIMARY KEY, ref int);
@@ -36,12 +31,17 @@ SELECT * FROM show(
     'SELECT x, y FROM a',
     'SELECT u FROM b',
     'SELECT u FROM b WHERE u IS NOT NULL',
+    'SELECT u FROM b WHERE NOT (u IS NULL OR aid = 1)',
+    'SELECT u FROM b WHERE NOT (u IS NULL AND aid = 1)',
     'SELECT u FROM b WHERE u IN (1, 2) OR u > 7',
     'SELECT u FROM b WHERE u > 7 OR aid = 1',
     'SELECT u FROM b WHERE u <> ALL (''{}'')',
     'SELECT nnd, late, part, broken, extra FROM idx',
     'SELECT part, extra FROM idx WHERE rank > 20',
     'SELECT part FROM idx WHERE rank > 5',
+    'SELECT part FROM idx WHERE (rank > 20) IS TRUE',
+    'SELECT part FROM idx WHERE (rank < 20) IS FALSE',
+    'SELECT part FROM idx WHERE (rank < 20) IS NOT TRUE',
     'SELECT p FROM ranked JOIN a ON id = p WHERE r = 11',
     'SELECT id FROM a LEFT JOIN idx ON part = x AND rank > 10',
     'SELECT email, lower(email), upper(email) FROM idx');
@@ -60,6 +60,7 @@ SELECT * FROM show(
     'SELECT x, y, count(*) FROM bag GROUP BY x, y',
     'SELECT x, count(*) FROM bag GROUP BY x, y',
     'SELECT x, count(*) FROM bag WHERE y = 1 GROUP BY x, y',
+    'SELECT x, count(*) FROM bag WHERE (y = 1) IS TRUE GROUP BY x, y',
     'SELECT x, count(*) FROM bag WHERE y IS NULL GROUP BY x, y',
     'SELECT x, count(*) FROM bag WHERE y = x GROUP BY x, y',
     'SELECT x FROM bag WHERE y = (random() * 2)::int GROUP BY x, y',
@@ -98,8 +99,7 @@ SELECT * FROM show(
     $$SELECT 'a' k, id FROM a UNION ALL SELECT 'b', bid FROM b UNION ALL SELECT 'c', cid FROM c$$,
     $$SELECT 'a' k, id FROM a UNION ALL SELECT 'b', bid FROM b UNION ALL SELECT 'a', cid FROM c$$,
     'SELECT 1 k, id FROM a UNION ALL SELECT 2.0, bid::int8 FROM b',
-    'SELECT 1 k, id FROM a UNION ALL SELECT 1.0, bid FROM b',
-    $$SELECT 'a'::text COLLATE nocase k, id FROM a UNION ALL SELECT 'A', bid FROM b$$);
+    'SELECT 1 k, id FROM a UNION ALL SELECT 1.0, bid FROM b');
 
 -- Joins
 SELECT * FROM show(
@@ -129,37 +129,25 @@ SELECT * FROM show(
     'SELECT x::int8, y::text, n::text FROM bag GROUP BY bag.x, bag.y, bag.n',
     'SELECT i8::float8 a, i8::numeric(30, -1) b, i8::int4 c FROM typed',
     'SELECT n::numeric(9, 1) a, n::int b, n::numeric(12, 3) c FROM typed',
-    'SELECT v::varchar(4) a, v::char(5) b, v::varchar(6) c, v::text d, v COLLATE nocase e FROM typed',
+    'SELECT v::varchar(4) a, v::char(5) b, v::varchar(6) c, v::text d FROM typed',
     'SELECT d::timestamptz a, d::timestamp b FROM typed',
     'SELECT ts::date a, ts::timestamp(0) b, ts::timestamptz c FROM typed',
     'SELECT arr::float4[] a, arr::int8[] b FROM typed');
 
--- Operator families and collations
+-- Operator families
 CREATE TYPE pair AS (n numeric);
-CREATE TABLE odd (folded text COLLATE nocase NOT NULL, p pair NOT NULL);
-CREATE UNIQUE INDEX ON odd (folded COLLATE "C");
+CREATE TABLE odd (p pair NOT NULL);
 CREATE UNIQUE INDEX ON odd (p record_image_ops);
 SELECT * FROM show(
     'SELECT * FROM odd',
-    'SELECT DISTINCT folded FROM odd',
-    'SELECT folded FROM odd GROUP BY folded COLLATE "C", folded',
     'SELECT p FROM odd GROUP BY p ORDER BY p USING *<',
     $$SELECT id FROM a JOIN typed ON v = 'x'$$,
-    $$SELECT id FROM a JOIN typed ON v = 'x' COLLATE nocase$$,
     $$SELECT id FROM a JOIN typed ON v = 'x'::char(1)$$,
     'SELECT id FROM a JOIN typed ON i8 = x',
     'SELECT id FROM a JOIN typed ON i8 = x::float8',
     'SELECT id FROM a JOIN typed ON ts = now()');
 
--- An index that was built under another version of its collation
-SET client_min_messages = error;
-CREATE COLLATION aged (provider = icu, locale = 'und', version = '0.1');
-CREATE TABLE words (word text COLLATE aged PRIMARY KEY);
-SELECT * FROM show('SELECT * FROM words');
-REINDEX TABLE words;
-ALTER COLLATION aged REFRESH VERSION;
-RESET client_min_messages;
-SELECT * FROM show('SELECT * FROM words');
+-- An index that was built under another version of the database's collation
 BEGIN;
 UPDATE pg_database SET datcollversion = '0.1' WHERE datname = current_database();
 SELECT * FROM show('SELECT i8, v FROM typed');

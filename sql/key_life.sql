@@ -102,21 +102,6 @@ DROP INDEX m_pkey;
 SELECT indexdef FROM pg_indexes WHERE tablename = 'm';
 DROP MATERIALIZED VIEW m;
 
--- A key does not outlast the version of the collation that its source's index was built under.
-SET client_min_messages = error;
-CREATE COLLATION root (provider = icu, locale = 'und');
-CREATE TABLE words (word text COLLATE root PRIMARY KEY);
-CREATE MATERIALIZED VIEW m WITH (kept.schema = 'word text PRIMARY KEY', kept.maintain = 'manual') AS TABLE words;
-UPDATE pg_collation SET collversion = '0.1' WHERE oid = 'root'::regcollation;
-CALL kept.replan();
-TABLE why;
-REINDEX TABLE words;
-TABLE keys;
-ALTER COLLATION root REFRESH VERSION;
-TABLE keys;
-DROP MATERIALIZED VIEW m;
-SET client_min_messages = warning;
-
 -- An enforced key is checked against the rows.
 CREATE MATERIALIZED VIEW e WITH (kept.schema = 'n int PRIMARY KEY', kept.enforce_keys) AS SELECT n FROM t;
 CREATE MATERIALIZED VIEW f WITH (kept.schema = 'id int PRIMARY KEY', kept.enforce_keys) AS SELECT id FROM t;

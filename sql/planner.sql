@@ -72,7 +72,7 @@ RESET enable_sort;
 CREATE MATERIALIZED VIEW dearest WITH (kept.maintain = 'manual', kept.schema = 'id int8 PRIMARY KEY, price numeric')
 AS SELECT id, price FROM item ORDER BY price DESC NULLS LAST, id;
 CREATE MATERIALIZED VIEW by_name WITH (kept.maintain = 'manual')
-AS SELECT name FROM item GROUP BY name ORDER BY name COLLATE "und-x-icu";
+AS SELECT name FROM item GROUP BY name ORDER BY name COLLATE "POSIX" DESC;
 CREATE VIEW dearest_ids AS SELECT id FROM dearest;
 UPDATE item SET price = 7, name = 'Item 9' WHERE id = 3;
 UPDATE item SET price = NULL WHERE id = 2;

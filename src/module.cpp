@@ -1,6 +1,6 @@
 #include "declare/utility.hpp"
 #include "maintain/immediate/hooks.hpp"
-#include "maintain/setup.hpp"
+#include "maintain/install.hpp"
 #include "planner/hooks.hpp"
 
 #include "pg/postgres.hpp"
@@ -16,5 +16,6 @@ void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
     kept::declare::installDeclarationHooks();
     kept::planner::installHooks();
     kept::maintain::immediate::installHooks();
+    kept::pg::call(MarkGUCPrefixReserved, "kept");
   });
 }

@@ -6,19 +6,24 @@ COMMENT ON SCHEMA kept IS 'Routines and catalog views for kept materialized view
 
 CREATE FUNCTION kept.first_argument(anyelement, anyelement) RETURNS anyelement
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_first_argument';
-COMMENT ON FUNCTION kept.first_argument IS 'Internal: the transition function of kept.any_of';
+COMMENT ON FUNCTION kept.first_argument IS 'internal: the transition function of kept.any_of';
 
 CREATE AGGREGATE kept.any_of(anyelement) (SFUNC = kept.first_argument, STYPE = anyelement, PARALLEL = SAFE);
-COMMENT ON AGGREGATE kept.any_of(anyelement) IS 'Internal: one of a group''s values';
+COMMENT ON AGGREGATE kept.any_of(anyelement) IS 'internal: one of a group''s values';
 
 CREATE FUNCTION kept.row_hash(VARIADIC "any") RETURNS int8
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_row_hash';
-COMMENT ON FUNCTION kept.row_hash IS 'Internal: what the index of a view with no declared key holds';
+COMMENT ON FUNCTION kept.row_hash IS 'internal: what the index of a view with no declared key holds';
 
 CREATE FUNCTION kept.row_image(VARIADIC "any") RETURNS bytea
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_row_image';
-COMMENT ON FUNCTION kept.row_image IS 'Internal: bytes that are equal exactly when the stored values are';
+COMMENT ON FUNCTION kept.row_image IS 'internal: bytes that are equal exactly when the stored values are';
+
+-- The first argument keeps SQL from calling it with bytes of its own.
+CREATE FUNCTION kept.unpack_records(internal, bytea) RETURNS record
+LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_unpack_records';
+COMMENT ON FUNCTION kept.unpack_records IS 'internal: a stored intermediate value of a row type';
 
 CREATE FUNCTION kept.sorted_text("any") RETURNS bytea
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sorted_text';
-COMMENT ON FUNCTION kept.sorted_text IS 'Internal: bytes that are equal for a list''s items in any order';
+COMMENT ON FUNCTION kept.sorted_text IS 'internal: bytes that are equal for a list''s items in any order';

@@ -23,13 +23,15 @@ BEGIN
     edges AS (
         SELECT reader, source FROM reads JOIN shown ON matview = reader
         UNION
+        SELECT target::oid, matview::oid FROM kept.sinks WHERE target IS NOT NULL
+        UNION
         SELECT reads.reader, reads.source FROM edges JOIN reads ON reads.reader = edges.source AND reader_kind = 'v'
     ),
     nodes AS (
         SELECT oid, name, maintain || ', ' || state AS status, relkind,
                row_number() OVER (ORDER BY name COLLATE "C") AS number
         FROM pg_class LEFT JOIN shown ON matview = oid, LATERAL (SELECT oid::regclass::text) AS named (name)
-        WHERE oid IN (SELECT matview FROM shown UNION SELECT source FROM edges)
+        WHERE oid IN (SELECT matview FROM shown UNION SELECT source FROM edges UNION SELECT reader FROM edges)
     ),
     drawn (place, line) AS (
         SELECT ARRAY[0, number], CASE
@@ -54,4 +56,4 @@ BEGIN
     RETURN CASE WHEN dot THEN concat(E'digraph kept {\n    rankdir=LR;', lines, E'\n}')
                 ELSE concat('flowchart LR', lines) END;
 END $$;
-COMMENT ON FUNCTION kept.graph(text) IS 'the kept views that you may see and their sources, as Mermaid or DOT';
+COMMENT ON FUNCTION kept.graph(text) IS 'the kept views that you may see, their sources and their sinks, as Mermaid or DOT';

@@ -120,6 +120,7 @@ struct Stored {
 // columns: the change's, then each row's weight, then a number that tells its rows apart.
 struct Argument {
   int position = 0;
+  bool one_row = false;  // so that the planner may take its values for constants
 };
 
 // Thrown for a construct that has no operator. The nearest query that stands alone becomes Opaque.

@@ -38,7 +38,7 @@ struct Equality {
   Expr right;
 };
 
-enum class Operator { Add, Subtract, Multiply, Divide, Least, Greatest, Equal, Greater };
+enum class Operator { Subtract, Multiply, Divide, Least, Equal, Greater };
 
 // An aggregate call whose result can follow from its argument's changes alone.
 struct Accumulable {

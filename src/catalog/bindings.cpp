@@ -1,13 +1,13 @@
 #include "catalog/bindings.hpp"
 
 #include "catalog/declaration.hpp"
+#include "catalog/families.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_inherits.h"
 #include "utils/varlena.h"
 }
 
@@ -33,7 +33,7 @@ class Upstream {
       for (const DeclaredSink& sink : readDeclaration(view).value_or(Declaration{}).sinks) {
         const Oid target = boundRelation(sink.target);
         if (!OidIsValid(target)) continue;
-        for (const Oid table : familyOf(target)) sinks_.emplace_back(view, table);
+        for (const Oid table : familyOf(target, NoLock)) sinks_.emplace_back(view, table);
       }
     }
   }
@@ -46,7 +46,7 @@ class Upstream {
       return true;
     });
     for (const Oid source : sources) {
-      for (const Oid relation : familyOf(source)) addRelation(relation);
+      for (const Oid relation : familyOf(source, NoLock)) addRelation(relation);
     }
   }
 
@@ -106,13 +106,6 @@ std::vector<Oid> viewsWithBindings() {
   std::vector<Oid> views;
   std::ranges::set_union(viewsWithSinks(), keptViews("\"replaces\""), std::back_inserter(views));
   return views;
-}
-
-std::vector<Oid> familyOf(Oid table) {
-  std::vector<Oid> family;
-  for (const Oid member : pg::each<Oid>(pg::call(find_all_inheritors, table, NoLock, nullptr)))
-    family.push_back(member);
-  return family;
 }
 
 std::set<Oid> upstreamOf(const Query* query) {

@@ -30,9 +30,6 @@ void bindReplacement(Oid view);
 std::vector<Oid> viewsWithSinks();
 std::vector<Oid> viewsWithBindings();
 
-// A table, and its partitions and children at every level.
-std::vector<Oid> familyOf(Oid table);
-
 // Every relation whose rows can reach an analyzed query: through views of either kind, partitions,
 // inheritance and sinks. Locks the views among them.
 std::set<Oid> upstreamOf(const Query* query);

@@ -5,6 +5,7 @@
 #include "catalog/key_trust.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
+#include "pg/locks.hpp"
 #include "pg/postgres.hpp"
 
 namespace kept::catalog {
@@ -49,16 +50,12 @@ std::vector<KeyLine> linesOf(Oid view) {
     for (const KeyState& state : columns.empty() ? std::vector<KeyState>{} : keys)
       lines.push_back(line(state, columns));
   };
-  bool analyzed = false;
-  const auto ending = pg::trySubtransaction([&] {
-    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "1ms"}});
+  const auto failure = pg::tryAside([&] {
+    const auto impatient = pg::lockPatience(1);
     describe(inspectKeys(view), analyzedLine);
-    analyzed = true;
-    pg::raise({ERRCODE_TRANSACTION_ROLLBACK, "releasing the locks of the analysis"});
   });
-  if (ending && ERRCODE_TO_CATEGORY(ending->code()) == ERRCODE_OPERATOR_INTERVENTION)
-    throw pg::Error(*ending);
-  if (analyzed) return lines;
+  if (!failure) return lines;
+  if (failure->cancels()) throw pg::Error(*failure);
   lines.clear();
   describe(recordedKeys(view), recordedLine);
   return lines;

@@ -13,6 +13,7 @@
 #include "catalog/columns.hpp"
 #include "catalog/key_state.hpp"
 #include "catalog/readers.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -40,12 +41,6 @@ bool hasStaleRecord(const KeyState& state) { return state.record != dueRecord(st
 bool any(const Keys& keys, bool (*test)(const KeyState&)) { return std::ranges::any_of(keys, test); }
 
 bool tryLock(Oid view, LOCKMODE mode) { return pg::call(ConditionalLockRelationOid, view, mode); }
-
-LOCKTAG lockTagOf(Oid view) {
-  LOCKTAG tag;
-  SET_LOCKTAG_RELATION(tag, MyDatabaseId, view);
-  return tag;
-}
 
 void record(Oid view, Keys& keys) {
   for (KeyState& state : keys) state.record = dueRecord(state);
@@ -122,7 +117,8 @@ bool oldReadersAreGone(Oid view, const Keys& keys) {
   OldReaders& known = old_readers[view];
   std::vector<VirtualTransactionId>& readers = known.transactions;
   if (known.losses != losses) {
-    const LOCKTAG tag = lockTagOf(view);
+    LOCKTAG tag;
+    SET_LOCKTAG_RELATION(tag, MyDatabaseId, view);
     int count = 0;
     const VirtualTransactionId* holders = pg::call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
     readers.assign(holders, holders + count);
@@ -183,8 +179,7 @@ void replanImpatiently(const std::vector<Oid>& views, const char* lock_timeout) 
       const pg::WithSettings impatient(pg::Settings{{"lock_timeout", lock_timeout}});
       if (!recordedKeys(view).empty()) replanAlone(view);
     });
-    if (failure && ERRCODE_TO_CATEGORY(failure->code()) == ERRCODE_OPERATOR_INTERVENTION)
-      throw pg::Error(*failure);
+    if (failure && failure->cancels()) throw pg::Error(*failure);
     if (failure && !failure->transient())
       pg::log("could not review the keys of " + pg::quotedRelationName(view) + ": " + failure->what());
   }
@@ -221,7 +216,7 @@ void distrustUnconfirmedKeys(Oid view) {
     pg::call(LockRelationOid, view, AccessExclusiveLock);
   } else {
     pg::call(LockRelationOid, view, kLockToRecord);
-    pg::call(WaitForLockers, lockTagOf(view), AccessExclusiveLock, false);
+    pg::outwaitLockers(view, AccessExclusiveLock);
   }
   keys = inspectKeys(view);
   if (any(keys, mustLose)) pg::call(LockRelationOid, view, AccessExclusiveLock);

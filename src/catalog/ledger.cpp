@@ -84,6 +84,18 @@ void Ledger::put(const LedgerRow& row) {
   pg::call(CommandCounterIncrement);
 }
 
+bool Ledger::putOver(Datum expected, const LedgerRow& row) {
+  Datum present = 0;
+  scan(DatumGetObjectId(row.at(0).value_or(0)), [&](HeapTuple old) {
+    bool null = false;
+    present = heap_getattr(old, 2, relation_->rd_att, &null);
+    if (present == expected) pg::call(CatalogTupleUpdate, relation_.get(), &old->t_self, form(row));
+  });
+  if (present == 0 && expected == 0) pg::call(CatalogTupleInsert, relation_.get(), form(row));
+  pg::call(CommandCounterIncrement);
+  return present == expected;
+}
+
 void Ledger::add(const LedgerRow& row) {
   pg::call(CatalogTupleInsert, relation_.get(), form(row));
   pg::call(CommandCounterIncrement);

@@ -27,6 +27,8 @@ class Ledger {
   [[nodiscard]] std::vector<LedgerRow> all() const;
   [[nodiscard]] std::vector<LedgerRow> find(Oid key) const;
   void put(const LedgerRow& row);  // in place of the rows with its key
+  // The same, if the row there has this value in its second column, which counts as zero with no row.
+  [[nodiscard]] bool putOver(Datum expected, const LedgerRow& row);
   void add(const LedgerRow& row);
   void erase(Oid key);
 

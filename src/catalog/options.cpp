@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "catalog/bindings.hpp"
+#include "pg/interval.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -66,12 +67,10 @@ struct Value {
   // Negative for a text that is no interval.
   [[nodiscard]] double intervalLength() const {
     try {
-      const Interval* interval = pg::guard([&] {
-        return DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(text.c_str()),
-                                                     ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-      });
-      const double days = static_cast<double>(interval->month) * DAYS_PER_MONTH + interval->day;
-      return days * USECS_PER_DAY + static_cast<double>(interval->time);
+      return pg::microsecondsIn(pg::guard([&] {
+        return DirectFunctionCall3(interval_in, CStringGetDatum(text.c_str()), ObjectIdGetDatum(InvalidOid),
+                                   Int32GetDatum(-1));
+      }));
     } catch (const pg::Error& error) {
       if (ERRCODE_TO_CATEGORY(error.code()) != ERRCODE_DATA_EXCEPTION) throw;
       return -1;  // the caller raises in turn

@@ -6,7 +6,9 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_enum.h"
 #include "catalog/pg_rewrite.h"
 }
 
@@ -51,6 +53,23 @@ void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oi
   SysScanDesc rows = pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys);
   const pg::Finally end([&] { systable_endscan(rows); });
   while (HeapTuple row = pg::call(systable_getnext, rows)) visit(GETSTRUCT(row));
+}
+
+std::vector<Oid> constraintsOfDomain(Oid domain) {
+  std::vector<Oid> constraints;
+  scanCatalog(ConstraintRelationId, ConstraintTypidIndexId, {{Anum_pg_constraint_contypid, domain}},
+              [&](const void* row) { constraints.push_back(pg::as<FormData_pg_constraint>(row)->oid); });
+  std::ranges::sort(constraints);
+  return constraints;
+}
+
+std::map<Oid, std::string> labelsOfEnum(Oid type) {
+  std::map<Oid, std::string> labels;
+  pg::forEachCachedRow(ENUMTYPOIDNAME, type, [&](const void* row) {
+    const auto* value = pg::as<FormData_pg_enum>(row);
+    labels[value->oid] = NameStr(value->enumlabel);
+  });
+  return labels;
 }
 
 std::vector<Oid> materializedReaders(const std::vector<Oid>& relations) {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -13,6 +15,9 @@ namespace kept::catalog {
 // Visits the fixed parts of a system catalog's rows whose leading indexed columns equal these OIDs.
 void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oid>> conditions,
                  FunctionRef<void(const void*)> visit);
+
+std::vector<Oid> constraintsOfDomain(Oid domain);
+std::map<Oid, std::string> labelsOfEnum(Oid type);
 
 // The materialized views that read any of these relations, directly or through views of either
 // kind, each after those that it reads. Takes no lock on them.

@@ -40,11 +40,11 @@ void requireVisible(Oid view) { require(view, maySee, ACLCHECK_NO_PRIV); }
 
 void requireOwned(Oid view) { require(view, owns, ACLCHECK_NOT_OWNER); }
 
-void lockOwned(Oid view, const char* command) {
+void lockOwned(Oid view, const char* command, int lock_mode) {
   pg::call(PreventCommandIfReadOnly, command);
   pg::call(PreventCommandIfParallelMode, command);
   requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
+  if (lock_mode != NoLock) pg::call(LockRelationOid, view, lock_mode);
   requireOwned(view);  // it may have been dropped meanwhile
 }
 

@@ -16,7 +16,7 @@ bool mayMonitor(Oid view);
 void requireVisible(Oid view);
 void requireOwned(Oid view);
 
-// For a command that changes the caller's own view: keeps writers out, and lets readers go on.
-void lockOwned(Oid view, const char* command);
+// For a command that changes the caller's own view.
+void lockOwned(Oid view, const char* command, int lock_mode);
 
 }  // namespace kept::catalog

@@ -4,7 +4,8 @@
 #include "declare/definition.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
-#include "partitions/fields.hpp"
+#include "maintain/lifecycle.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
@@ -134,11 +135,24 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
     command->def = pg::as<Node>(list);
     resetting ? reset(options, after) : set(view, options, before, after);
   }
-  if (resetting && saysNothing(after)) return present ? giveBack(view) : void();
-  if (!present) partitions::addIndexFields(after.fields, view);
-  confirmNewKeys(view, before, after);
-  checkViewKeepable(view, after, !present || before.maintain != after.maintain);
-  redeclare(view, after);
+  const bool gives_back = resetting && saysNothing(after);
+  if (gives_back && !present) return;
+  if (!gives_back) {
+    if (!present) partitions::addIndexFields(after.fields, view);
+    confirmNewKeys(view, before, after);
+    checkViewKeepable(view, after, !present || before.maintain != after.maintain);
+  }
+  // PostgreSQL's own part of the statement will lock out readers.
+  pg::changeAndLockOut({view}, readersOf(before, after), [&](LOCKMODE mode) {
+    if (gives_back) return giveBack(view);
+    maintain::lockToChange({view}, mode, query::storedQuery(view), after.maintain);
+    redeclare(view, after);
+  });
+  if (gives_back) {
+    pg::notice({.message = "materialized view " + pg::quotedRelationName(view) +
+                           " is no longer kept, as it has no kept.* option left",
+                .hint = "To have it kept, set kept.maintain."});
+  }
 }
 
 }  // namespace
@@ -148,7 +162,7 @@ void alterView(Utility& utility) {
   if (!changesKeptOptions(pg::as<AlterTableStmt>(utility.statement()))) return utility.proceed();
   utility.requireWritable();
   auto* statement = pg::as<AlterTableStmt>(utility.editStatement());
-  const Oid view = pg::call(AlterTableLookupRelation, statement, ExclusiveLock);
+  const Oid view = pg::call(AlterTableLookupRelation, statement, ShareUpdateExclusiveLock);
   if (!OidIsValid(view)) return utility.proceed();
   if (pg::call(get_rel_relkind, view) != RELKIND_MATVIEW) {
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, pg::quotedRelationName(view) + " is not a materialized view",

@@ -7,7 +7,7 @@
 #include "declare/replacement.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
-#include "partitions/fields.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/ddl.hpp"
 #include "pg/postgres.hpp"
 

@@ -9,7 +9,7 @@
 #include "catalog/rights.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/sql_text.hpp"
-#include "partitions/fields.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 

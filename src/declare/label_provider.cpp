@@ -11,7 +11,7 @@
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
-#include "partitions/registration.hpp"
+#include "partitions/dependencies/registration.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {

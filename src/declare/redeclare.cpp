@@ -5,7 +5,7 @@
 #include "catalog/key_state.hpp"
 #include "catalog/key_trust.hpp"
 #include "maintain/lifecycle.hpp"
-#include "partitions/fields.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 #include "sinks/sinks.hpp"
@@ -59,6 +59,12 @@ bool needsRefresh(const Declaration& before, const Declaration& after) {
 bool isPopulated(Oid view) {
   const pg::CachedRow row(RELOID, view);
   return row && row.form<FormData_pg_class>()->relispopulated;
+}
+
+pg::Readers readersOf(const Declaration& before, const Declaration& after) {
+  const bool written_by_triggers =
+      before.maintain == catalog::Maintain::Immediate || after.maintain == catalog::Maintain::Immediate;
+  return written_by_triggers ? pg::Readers::MayWrite : pg::Readers::OnlyRead;
 }
 
 void refuseInternal(Oid relation) {

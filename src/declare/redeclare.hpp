@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "catalog/declaration.hpp"
+#include "pg/locks.hpp"
 
 namespace kept::declare {
 
@@ -20,6 +21,7 @@ void giveBack(Oid view);
 void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool announce);
 
 bool isPopulated(Oid view);
+pg::Readers readersOf(const catalog::Declaration& before, const catalog::Declaration& after);
 
 // Raises for a ledger or a view's state.
 void refuseInternal(Oid relation);

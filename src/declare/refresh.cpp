@@ -6,6 +6,7 @@
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
 #include "pg/ddl.hpp"
+#include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -36,6 +37,7 @@ std::uint64_t refreshRows(Oid view) {
 // The label can be relied on only under a lock. Other views get the one that PostgreSQL will take.
 LOCKMODE lockFor(const RefreshMatViewStmt* statement) {
   const Oid view = pg::call(RangeVarGetRelidExtended, statement->relation, NoLock, 0, nullptr, nullptr);
+  if (maintain::isInternalRelation(view)) return AccessShareLock;
   const bool readable = statement->concurrent || (!statement->skipData && catalog::isKept(view));
   return readable ? ExclusiveLock : AccessExclusiveLock;
 }
@@ -46,7 +48,8 @@ void refreshView(Utility& utility) {
   const auto* statement = pg::as<RefreshMatViewStmt>(utility.statement());
   utility.requireWritable();
   const Oid view = pg::lockForRefresh(statement->relation, lockFor(statement));
-  refuseInternal(view);
+  if (maintain::isInternalRelation(view))  // a job may refresh all of pg_matviews
+    return pg::notice({.message = "skipping " + pg::quotedRelationName(view) + ", which belongs to pg_kept"});
   if (!catalog::isKept(view)) return utility.proceed();
   catalog::requireMatchingVersion();
   if (statement->skipData) {

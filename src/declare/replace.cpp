@@ -3,7 +3,8 @@
 // PostgreSQL's own ways to store a view's query or add a column begin with AccessExclusiveLock, which
 // would shut readers out for as long as the rows take. But no one sees a catalog row or a view's row
 // before the commit. So all is written under ExclusiveLock, which stops only maintenance, and the
-// readers are locked out last: those that come after the commit then see all of it.
+// readers are locked out last: those that come after the commit then see all of it. While a reader is in
+// the way of that, nothing is held, or the view would stand still for as long as the reader liked.
 #include "declare/replace.hpp"
 
 #include "catalog/bindings.hpp"
@@ -11,14 +12,15 @@
 #include "catalog/readers.hpp"
 #include "catalog/rights.hpp"
 #include "declare/create.hpp"
-#include "declare/exclusive.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/replacement.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
-#include "partitions/fields.hpp"
+#include "maintain/update/succession.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/attributes.hpp"
 #include "pg/ddl.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 #include "sinks/sinks.hpp"
@@ -94,8 +96,8 @@ void storeQuery(Oid view, const Query* query) {
   pg::call(CommandCounterIncrement);
 }
 
-void lockUnusedView(Oid view, const char* command) {
-  catalog::lockOwned(view, command);
+void lockUnusedView(Oid view, const char* command, LOCKMODE mode) {
+  catalog::lockOwned(view, command, mode);
   catalog::requireDeclaration(view);
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), command);
 }
@@ -107,19 +109,19 @@ void adoptFields(Oid view, const catalog::Fields& given, catalog::Fields& fields
     partitions::setPartitionBy(fields, partitions::partitionByText(given, view), view);
 }
 
-void rewriteView(Oid view, const Replacement& replacement, bool fill, bool announce) {
+void rewriteView(Oid view, const Replacement& replacement, bool fill, maintain::Succession* succession) {
   const catalog::Declaration before = catalog::requireDeclaration(view);
   catalog::Declaration declaration = declarationAfter(view, replacement.declaration);
   appendColumns(view, replacement);
   adoptFields(view, replacement.declaration.fields, declaration.fields);
   for (catalog::DeclaredSink& sink : declaration.sinks) sinks::takeNewColumns(view, sink);
   storeQuery(view, replacement.query);
-  checkViewKeepable(view, declaration, announce);
+  checkViewKeepable(view, declaration, succession == nullptr);  // a replacement has had its notices
   catalog::writeDeclaration(view, declaration);
   if (fill) {
     if (declaration.fields != before.fields) partitions::fieldsChanged(view);
     catalog::distrustUnconfirmedKeys(view);
-    maintain::refresh(view, maintain::Refresh::Existing);
+    maintain::refresh(view, maintain::Refresh::Existing, succession);
   } else {
     maintain::markUnpopulated(view);
     catalog::indexKeys(view);
@@ -172,20 +174,28 @@ void setStorageOptions(Oid view, List* options) {
 }  // namespace
 
 void applyReplacement(Oid target, Oid replacement) {
-  catalog::requireOwned(replacement);
-  lockUnusedView(target, "APPLY REPLACEMENT");
-  lockUnusedView(replacement, "APPLY REPLACEMENT");
+  constexpr const char* kCommand = "APPLY REPLACEMENT";
+  catalog::lockOwned(replacement, kCommand, NoLock);
+  catalog::requireOwned(target);
+  const catalog::Declaration before = catalog::requireDeclaration(target);
   requireReadyToApply(target, replacement);
-  const Replacement definition{query::storedQuery(replacement), catalog::columnsOf(replacement),
-                               catalog::requireDeclaration(replacement)};
-  requireReplaceable(target, definition);
-  rewriteView(target, definition, isPopulated(replacement), false);
-  shutOutReaders({target, replacement});
+  const pg::Readers readers = readersOf(before, catalog::requireDeclaration(replacement));
+  pg::changeAndLockOut({replacement, target}, readers, [&](LOCKMODE mode) {
+    maintain::Succession succession(target, replacement);
+    lockUnusedView(target, kCommand, ShareUpdateExclusiveLock);
+    lockUnusedView(replacement, kCommand, ShareUpdateExclusiveLock);
+    const Replacement definition{query::storedQuery(replacement), catalog::columnsOf(replacement),
+                                 catalog::requireDeclaration(replacement)};
+    requireReplaceable(target, definition);
+    succession.prepare(mode);
+    requireReadyToApply(target, replacement);
+    rewriteView(target, definition, isPopulated(replacement), &succession);
+  });
   dropView(replacement);
 }
 
 void abandonReplacement(Oid replacement) {
-  lockUnusedView(replacement, "CREATE OR REPLACE MATERIALIZED VIEW");
+  lockUnusedView(replacement, "CREATE OR REPLACE MATERIALIZED VIEW", ExclusiveLock);
   if (catalog::requireDeclaration(replacement).replaces.empty())
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE,
                "materialized view " + pg::quotedRelationName(replacement) + " is not a replacement", "",
@@ -194,7 +204,7 @@ void abandonReplacement(Oid replacement) {
 }
 
 void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
-  lockUnusedView(target, "CREATE OR REPLACE MATERIALIZED VIEW");
+  lockUnusedView(target, "CREATE OR REPLACE MATERIALIZED VIEW", ShareUpdateExclusiveLock);
   IntoClause* into = statement->into;
   if (into->skipData && isPopulated(target))
     pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "a populated view cannot be replaced WITH NO DATA", "",
@@ -206,9 +216,13 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   pg::append(into->options, keptOption("replaces", pg::qualifiedRelationName(target)));
   catalog::Declaration declaration = defineView(statement);
   setStorageOptions(target, into->options);
-  rewriteView(target, {pg::as<Query>(statement->query), columnsToCreate(statement), std::move(declaration)},
-              !into->skipData, true);
-  shutOutReaders({target});
+  const pg::Readers readers = readersOf(catalog::requireDeclaration(target), declaration);
+  const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
+                               std::move(declaration)};
+  pg::changeAndLockOut({target}, readers, [&](LOCKMODE mode) {
+    maintain::lockToChange({target}, mode, definition.query, definition.declaration.maintain);
+    rewriteView(target, definition, !into->skipData, nullptr);
+  });
 }
 
 }  // namespace kept::declare

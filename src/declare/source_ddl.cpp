@@ -7,6 +7,7 @@
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
 #include "pg/names.hpp"
+#include "pg/scoped.hpp"
 #include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
@@ -28,17 +29,6 @@ struct Touched {
 
 Touched* touched = nullptr;  // by the innermost statement that is being watched
 object_access_hook_type previous_hook = nullptr;
-
-class Watching {
- public:
-  explicit Watching(Touched& into) : outer_(std::exchange(touched, &into)) {}
-  ~Watching() { touched = outer_; }
-  Watching(const Watching&) = delete;
-  Watching& operator=(const Watching&) = delete;
-
- private:
-  Touched* outer_;
-};
 
 void note(Oid relation) {
   if (touched != nullptr && OidIsValid(relation) && std::ranges::count(touched->relations, relation) == 0)
@@ -127,7 +117,7 @@ void reviewKeysAfter(Utility& utility) {
   const NodeTag kind = nodeTag(utility.statement());
   Touched now;
   {
-    const Watching watching(now);
+    const pg::Scoped watching(touched, &now);
     utility.proceed();
     if (!OidIsValid(pg::extensionSchema())) return;
     note(subjectOf(utility.statement()));

@@ -7,13 +7,15 @@
 #include "catalog/declaration.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/readers.hpp"
-#include "declare/exclusive.hpp"
 #include "declare/utility.hpp"
 #include "maintain/failures.hpp"
+#include "maintain/immediate/review.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/waiting.hpp"
-#include "partitions/field_names.hpp"
+#include "partitions/fields/field_names.hpp"
 #include "pg/ddl.hpp"
+#include "pg/interval.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
@@ -63,14 +65,8 @@ std::vector<Oid> relationsIn(Oid schema) {
 
 // Runs `body` under the latest snapshot, and gives back the locks that it takes.
 void lookBriefly(FunctionRef<void()> body) {
-  bool done = false;
-  const auto ending = pg::trySubtransaction([&] {
-    const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
-    body();
-    done = true;
-    pg::raise({ERRCODE_TRANSACTION_ROLLBACK, "releasing the locks"});
-  });
-  if (!done) throw pg::Error(*ending);
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  if (const auto failure = pg::tryAside(body)) throw pg::Error(*failure);
 }
 
 // The one text that a query of the catalogs gives; empty for null.
@@ -207,7 +203,8 @@ void swapSchemas(const std::string& first, const std::string& second, std::int64
   std::vector<Oid> relations = relationsIn(schemas.first);
   std::ranges::copy(relationsIn(schemas.second), std::back_inserter(relations));
   lockLabelsNaming({first, second}, relations);
-  shutOutReaders(relations);
+  pg::lockTogether(pg::locksOn(relations, AccessExclusiveLock));
+  const auto as_one_change = maintain::immediate::putOffReviews();
   const std::string aside = "kept_swap_" + std::to_string(schemas.first);
   renameSchema(first, aside);
   renameSchema(second, first);
@@ -221,12 +218,7 @@ using namespace kept;
 KEPT_FUNCTION(kept_swap_schemas) {
   if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || PG_ARGISNULL(2))
     pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the schemas and the timeout must not be null"});
-  const Interval* timeout = PG_GETARG_INTERVAL_P(2);
-  const double length =
-      (static_cast<double>(timeout->month) * DAYS_PER_MONTH + timeout->day) * USECS_PER_DAY +
-      static_cast<double>(timeout->time);
-  if (length < 0) pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "the timeout must not be negative"});
   declare::swapSchemas(catalog::textOf(PG_GETARG_DATUM(0)), catalog::textOf(PG_GETARG_DATUM(1)),
-                       static_cast<std::int64_t>(std::min(length, 366.0 * USECS_PER_DAY)));
+                       pg::timeoutOf(PG_GETARG_DATUM(2)));
   PG_RETURN_VOID();
 }

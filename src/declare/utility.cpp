@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "partitions/fields.hpp"
+#include "partitions/fields/fields.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 

@@ -54,9 +54,10 @@ ChangePtr Batch::applyRule(const Plan& plan) {
   throw std::logic_error("an operator has no change rule");
 }
 
-ChangeScan Batch::argument(int position, const Columns& columns) {
+ChangeScan Batch::argument(int position, const Columns& columns, bool one_row) {
   const Columns extra = newColumns({scalars.integer(0), scalars.integer(0)});
-  return {makePlan(Argument{position}, {}, concat(columns, extra)), scalars.reference(extra[0]), extra[1]};
+  return {makePlan(Argument{position, one_row}, {}, concat(columns, extra)), scalars.reference(extra[0]),
+          extra[1]};
 }
 
 PlanPtr Batch::weighted(PlanPtr rows, const Columns& columns, Expr weight) {

@@ -32,7 +32,7 @@ class Batch : public algebra::Builder {
   [[nodiscard]] PlanPtr current(const PlanPtr& plan) const { return circuit.current(*plan); }
   State& stateOf(const Plan& plan) { return engine.state(circuit.stateNumber(plan)); }
 
-  ChangeScan argument(int position, const Columns& columns);
+  ChangeScan argument(int position, const Columns& columns, bool one_row = false);
   PlanPtr weighted(PlanPtr rows, const Columns& columns, algebra::Expr weight);
   PlanPtr once(const PlanPtr& rows) { return weighted(rows, rows->columns, scalars.integer(1)); }
   algebra::Expr times(algebra::Expr left, algebra::Expr right);

@@ -67,8 +67,7 @@ class Engine {
   virtual double estimateRows(PlanBuilder build) = 0;
 
   virtual bool sourceChanged(const algebra::Scan& scan) = 0;
-  // With `keys_only`, rows need be right only in the scan's attributes, and weights mean nothing.
-  virtual void readSourceChange(const algebra::Scan& scan, bool keys_only, Sink sink) = 0;
+  virtual void readSourceChange(const algebra::Scan& scan, Sink sink) = 0;
   virtual bool clockMoved() = 0;
   virtual void noteRecompute() = 0;
 };

@@ -2,6 +2,7 @@
 //
 // An earlier input that changed is wanted as it was, R' − ΔR. Probing that difference as one input
 // would scan ΔR for every row, so the term is computed in stages, and meets R' and ΔR separately.
+#include <bit>
 #include <limits>
 #include <utility>
 
@@ -14,6 +15,11 @@ using namespace algebra;  // NOLINT(google-build-using-namespace)
 namespace {
 
 using InputSet = std::uint64_t;
+
+// Planning a wider join for each of its inputs would take minutes. It goes by its conditions alone instead,
+// a few inputs at a time.
+constexpr std::size_t kWidestPlannedJoin = 12;
+constexpr int kInputsInAStage = 4;
 
 InputSet only(std::size_t input) { return InputSet{1} << input; }
 
@@ -53,6 +59,8 @@ class InnerJoinRule {
   };
 
   [[nodiscard]] InputSet all() const { return ~InputSet{0} >> (64 - plan_.inputs.size()); }
+
+  [[nodiscard]] bool isWide() const { return plan_.inputs.size() > kWidestPlannedJoin; }
 
   [[nodiscard]] ColumnSet columnsIn(InputSet inputs) const {
     ColumnSet columns;
@@ -100,14 +108,14 @@ class InnerJoinRule {
   // Next comes, of the inputs that a condition connects, the one that keeps the result smallest.
   std::size_t bestNext(InputSet joined) {
     std::vector<std::size_t> candidates;
+    const std::size_t checked = conditionsFor(joined, 0).size();
     std::size_t best = 0;
     for (std::size_t i = plan_.inputs.size(); i-- > 0;) {
       if ((joined & only(i)) != 0) continue;
       best = i;
-      if (conditionsFor(joined | only(i), 0).size() > conditionsFor(joined, 0).size())
-        candidates.push_back(i);
+      if (conditionsFor(joined | only(i), 0).size() > checked) candidates.push_back(i);
     }
-    if (candidates.size() <= 1) return candidates.empty() ? best : candidates.front();
+    if (candidates.size() <= 1 || isWide()) return candidates.empty() ? best : candidates.front();
     double fewest = std::numeric_limits<double>::infinity();
     for (const std::size_t candidate : candidates) {
       const InputSet inputs = joined | only(candidate);
@@ -122,11 +130,15 @@ class InnerJoinRule {
     Partial partial{only(changed), plan_.inputs[changed]->columns, changes_[changed]};
     std::vector<std::size_t>& order = batch_.circuit.join_orders[{&plan_, changed}];
     InputSet waiting = 0;
-    for (std::size_t position = 0; (old_inputs & ~partial.inputs) != 0; ++position) {
+    const InputSet staged = isWide() ? all() : old_inputs;
+    for (std::size_t position = 0; (staged & ~(partial.inputs | waiting)) != 0; ++position) {
+      if (partial.rows->size() == 0) return;
       if (position == order.size()) order.push_back(bestNext(partial.inputs | waiting));
       const std::size_t next = order[position];
       if ((old_inputs & only(next)) == 0) {
         waiting |= only(next);
+        if (isWide() && std::popcount(waiting) == kInputsInAStage)
+          partial = joinCurrent(partial, std::exchange(waiting, 0));
         continue;
       }
       if (waiting != 0) partial = joinCurrent(partial, std::exchange(waiting, 0));

@@ -22,7 +22,7 @@ ChangePtr changeOfMaterialized(const Plan& plan, Batch& batch) {
   for (const ColumnId column : key)
     scan.attributes.push_back(whole.attributes[positionOf(source->columns, column)]);
   const ChangePtr keys = batch.engine.newChange(key);
-  batch.engine.readSourceChange(scan, true, [&](Row row, Weight /*weight*/) { keys->add(row, 1); });
+  batch.engine.readSourceChange(scan, [&](Row row, Weight /*weight*/) { keys->add(row, 1); });
   return regroup(plan, keys, batch);
 }
 

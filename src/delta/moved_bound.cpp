@@ -41,7 +41,7 @@ bool joinMovedBound(const Plan& plan, std::size_t input, Change& change, Batch& 
   change.forEach([&](Row row, Weight weight) { bounds[weight > 0 ? 0 : 1]->add(row, 1); });
   const auto build = [&] {
     const Columns old_bound = batch.newColumns(batch.references(columns));
-    Plans inputs{batch.argument(0, columns).plan, batch.argument(1, old_bound).plan};
+    Plans inputs{batch.argument(0, columns, true).plan, batch.argument(1, old_bound, true).plan};
     for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
       if (i != input) inputs.push_back(batch.current(plan.inputs[i]));
     }

@@ -10,7 +10,7 @@ ChangePtr changeOfScan(const Plan& plan, Batch& batch) {
   const Scan& scan = std::get<Scan>(plan.op);
   if (!batch.engine.sourceChanged(scan)) return nullptr;
   ChangePtr change = batch.engine.newChange(plan.columns);
-  batch.engine.readSourceChange(scan, false, *change);
+  batch.engine.readSourceChange(scan, *change);
   return change;
 }
 

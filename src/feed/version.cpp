@@ -39,6 +39,18 @@ bool Version::includes(const Version& other) const {
          std::ranges::none_of(running, [&](FullXid xid) { return other.sees(xid); });
 }
 
+void Version::signAsBatch() {
+  writer = currentXid();
+  split = 1;
+}
+
+Version Version::afterWriter() const {
+  Version after{xmin, std::max(xmax, writer + 1), running};
+  for (FullXid xid = xmax; xid < writer; ++xid) after.running.push_back(xid);
+  std::erase(after.running, writer);
+  return after;
+}
+
 // The writer's subtransactions may lie beyond xmax, so that moves up to the present, and all else
 // that it passes is listed as running.
 SnapshotData* Version::snapshot() const {
@@ -66,6 +78,20 @@ std::vector<std::int64_t> Version::numbers() const {
 Version Version::from(const std::vector<std::int64_t>& numbers) {
   const std::vector<FullXid> all(numbers.begin(), numbers.end());
   return {all.at(0), all.at(1), {all.begin() + 4, all.end()}, all.at(2), all.at(3)};
+}
+
+store::Packer& operator<<(store::Packer& record, const Version& version) {
+  const std::vector<std::int64_t> numbers = version.numbers();
+  record << static_cast<std::uint32_t>(numbers.size());
+  for (const std::int64_t number : numbers) record << number;
+  return record;
+}
+
+store::Unpacker& operator>>(store::Unpacker& record, Version& version) {
+  std::vector<std::int64_t> numbers(record.next<std::uint32_t>());
+  for (std::int64_t& number : numbers) record >> number;
+  version = Version::from(numbers);
+  return record;
 }
 
 }  // namespace kept::feed

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pg/fwd.hpp"
+#include "store/packer.hpp"
 
 namespace kept::feed {
 
@@ -27,6 +28,11 @@ struct Version {
   // Whether all that is in the other version is in this one.
   [[nodiscard]] bool includes(const Version& other) const;
 
+  // Makes this transaction the writer. Only what it passes on in memory counts as written before.
+  void signAsBatch();
+  // With all that its writer, which has committed, wrote.
+  [[nodiscard]] Version afterWriter() const;
+
   // A snapshot that sees this version and all of its writer's rows. The caller must have held an
   // older one since before the version was taken.
   [[nodiscard]] SnapshotData* snapshot() const;
@@ -36,6 +42,9 @@ struct Version {
 };
 
 using VersionPtr = std::shared_ptr<const Version>;
+
+store::Packer& operator<<(store::Packer& record, const Version& version);
+store::Unpacker& operator>>(store::Unpacker& record, Version& version);
 
 FullXid widen(std::uint32_t xid);
 FullXid currentXid();  // assigns one if need be

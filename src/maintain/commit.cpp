@@ -1,5 +1,6 @@
 #include "maintain/commit.hpp"
 
+#include "maintain/pace.hpp"
 #include "maintain/waiting.hpp"
 #include "pg/replication.hpp"
 
@@ -32,6 +33,7 @@ void beforeCommit() {
   ending.unflushed = synchronous_commit == SYNCHRONOUS_COMMIT_OFF;
   if (ending.unflushed) ++unflushedCommits().started;
   ending.awaited = synchronous_commit_on && MyBackendType != B_BG_WORKER;
+  forewarnWorker();
 }
 
 void tell(Station& station) {
@@ -47,6 +49,7 @@ void tell(Station& station) {
     ending.catalog = true;
   });
   for (std::size_t bucket = 0; !known && bucket < kBuckets; ++bucket) note(bucket);
+  if (ending.catalog || !known) ++station.catalog_commits;
   if (ending.catalog || (concerned && station.listening && station.listening.exchange(false))) station.wake();
 }
 
@@ -54,6 +57,7 @@ void afterCommit() {
   if (ending.pokes) pokeWorker(MyDatabaseId, "");
   if (ending.looks_for_databases) askToLookForDatabases();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
+  noteCommitted();
   if (ending.awaited) written.reset();
   for (Station& station : stations()) {
     if (station.database == MyDatabaseId) tell(station);

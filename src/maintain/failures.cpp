@@ -46,9 +46,7 @@ Health healthOf(Oid view) {
 
 }  // namespace
 
-Mended::Mended(Oid view) : previous_(std::exchange(mended_view, view)) {}
-
-Mended::~Mended() { mended_view = previous_; }
+pg::Scoped<Oid> asMended(Oid view) { return {mended_view, view}; }
 
 std::optional<Failure> failureOf(Oid view) {
   std::vector<Oid> unvisited{view};

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "pg/error.hpp"
+#include "pg/scoped.hpp"
 
 namespace kept::maintain {
 
@@ -13,16 +14,7 @@ struct Failure {
 };
 
 // Lets a scope read a view whose rows it has just made right, before the ledger says so.
-class Mended {
- public:
-  explicit Mended(Oid view);
-  ~Mended();
-  Mended(const Mended&) = delete;
-  Mended& operator=(const Mended&) = delete;
-
- private:
-  Oid previous_;
-};
+[[nodiscard]] pg::Scoped<Oid> asMended(Oid view);
 
 std::optional<Failure> failureOf(Oid view);
 

@@ -3,14 +3,15 @@
 #include "catalog/key_trust.hpp"
 #include "catalog/ledger.hpp"
 #include "maintain/commit.hpp"
-#include "maintain/fill.hpp"
+#include "maintain/guards/setup.hpp"
 #include "maintain/immediate/captured.hpp"
 #include "maintain/immediate/limits.hpp"
 #include "maintain/immediate/review.hpp"
 #include "maintain/immediate/settle.hpp"
-#include "maintain/program.hpp"
-#include "maintain/refusals.hpp"
-#include "maintain/setup.hpp"
+#include "maintain/immediate/triggers.hpp"
+#include "maintain/program/program.hpp"
+#include "maintain/program/size_limits.hpp"
+#include "maintain/update/fill.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
@@ -93,6 +94,20 @@ void describe(const Program& program, const std::string& name) {
                            " while a kept view needs it"});
 }
 
+// Only the rows can show that a stored subquery fails where the query itself does not.
+void describeFirstFill(Oid view, const catalog::Declaration& declaration, const Progress& progress) {
+  if (!progress.stateless) return;
+  const std::string name = "materialized view " + pg::quotedRelationName(view);
+  const std::string part = "a subquery that fails on a row which the query itself passes over";
+  const std::string cure =
+      "The server's log has its error. Make the subquery safe for every row of its tables.";
+  if (declaration.require_incremental) {
+    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, name + " cannot be kept incrementally with " + part,
+               "The view would be recomputed whole on a change, while that row is there.", cure});
+  }
+  pg::notice({.message = name + " is recomputed on a change, as it has " + part, .hint = cure});
+}
+
 // Without the extension the view would go stale in silence.
 void dependOnExtension(Oid view, bool depends) {
   const ObjectAddress dependent{RelationRelationId, view, 0};
@@ -115,13 +130,16 @@ void endImmediate(Oid view, const Progress& progress) {
   immediate::reviewLater(view);
 }
 
-std::uint64_t fillAndHandOver(Oid view, Refresh kind) {
+std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = readProgress(view).value_or(Progress{});
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
   if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
-  fill(view, declaration, progress, kind);
-  progress.recomputes += had_rows ? 1 : 0;
+  if (succession == nullptr || !fillBy(*succession, view, declaration, progress)) {
+    fill(view, declaration, progress, kind);
+    progress.recomputes += had_rows ? 1 : 0;
+  }
+  if (kind == Refresh::Creation) describeFirstFill(view, declaration, progress);
   if (declaration.maintain != Maintain::Async) progress.state = State::Ready;
   if (declaration.maintain == Maintain::Async && progress.state != State::Paused)
     progress.state = State::Hydrating;
@@ -153,13 +171,20 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
   requireSetUp(declaration.maintain);
 }
 
+void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query, Maintain maintain) {
+  pg::Locks locks = pg::locksOn(views, lock_mode);
+  if (maintain == Maintain::Immediate)
+    std::ranges::copy(immediate::locksToAttach(views.front(), query), std::back_inserter(locks));
+  pg::lockTogether(locks);
+}
+
 // In the midst of a write, the fill sees rows whose triggers are yet to fire.
-std::uint64_t refresh(Oid view, Refresh kind) {
+std::uint64_t refresh(Oid view, Refresh kind, Succession* succession) {
   const bool amid_write = pg::isWriting() || immediate::anyCaptured();
   std::uint64_t rows = 0;
   {
     const pg::Writing writing;
-    rows = fillAndHandOver(view, kind);
+    rows = fillAndHandOver(view, kind, succession);
   }
   if (amid_write) immediate::recomputeLater(view);
   immediate::settle();

@@ -12,6 +12,13 @@ namespace kept::maintain {
 void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
                    Oid owner, bool announce);
 
+// Locks views, of which the first is about to get this query and mode of maintenance. Writers lock a source
+// before the view, so the sources that will need triggers are locked in the same step.
+void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query,
+                  catalog::Maintain maintain);
+
+class Succession;
+
 enum class Refresh {
   Creation,  // under the statement's snapshot
   Existing,  // under the latest one; needs ExclusiveLock, so readers go on
@@ -19,7 +26,8 @@ enum class Refresh {
 
 // Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
 // gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
-std::uint64_t refresh(Oid view, Refresh kind);
+// With a succession it spares computing the query, if it can.
+std::uint64_t refresh(Oid view, Refresh kind, Succession* succession = nullptr);
 
 // After the view was made or emptied WITH NO DATA, or labelled while it had none.
 void markUnpopulated(Oid view);

@@ -106,11 +106,11 @@ Row decode(const LedgerRow& stored) {
 }
 
 template <class Row>
-void save(Ledger& ledger, Oid key, Row& row) {
+LedgerRow signAndEncode(Oid key, Row& row) {
   row.saved_by = feed::currentXid();
   Writer writer(key);
   columnsOf(row, writer);
-  ledger.put(writer.row);
+  return writer.row;
 }
 
 Oid keyOf(const std::string& worker) {
@@ -137,13 +137,11 @@ std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
 }
 
 void saveProgress(Oid view, Progress& progress) {
-  Ledger ledger(kViews);
-  const std::vector<LedgerRow> present = ledger.find(view);
-  if ((present.empty() ? 0 : present.front().at(1).value_or(0)) != progress.saved_by) {
+  const FullXid last_writer = progress.saved_by;
+  if (!Ledger(kViews).putOver(last_writer, signAndEncode(view, progress))) {
     pg::raise(
         {ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
   }
-  save(ledger, view, progress);
 }
 
 void announceProgress(Oid view, Progress& progress) {
@@ -170,8 +168,7 @@ std::optional<Checkpoint> readCheckpoint(const std::string& worker, SnapshotData
 }
 
 void saveCheckpoint(Checkpoint& checkpoint) {
-  Ledger ledger(kWorkers);
-  save(ledger, keyOf(checkpoint.worker), checkpoint);
+  Ledger(kWorkers).put(signAndEncode(keyOf(checkpoint.worker), checkpoint));
 }
 
 void eraseCheckpoint(const std::string& worker) {

@@ -2,14 +2,21 @@
 
 #include <set>
 
+#include "maintain/pace.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "pg/remembered.hpp"
 #include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "storage/proc.h"
+#include "storage/procsignal.h"
+}
 
 namespace kept::maintain {
 namespace {
@@ -32,8 +39,23 @@ class Request {
     station.wake();
   }
 
-  // A worker that has left had nothing to keep.
   bool served(Matters matters) {
+    if (!std::exchange(looked_, true)) yieldUntilServed(*station, ticket_);
+    if (!isAnswered(matters)) return false;
+    noteAnswer(*station, start_);
+    return true;
+  }
+
+  [[nodiscard]] bool heldUpByLock() const {
+    return !waiting_for.empty() && OidIsValid(waiting_for.front().blocked_on);
+  }
+
+  Station* station;
+  std::vector<Laggard> waiting_for;
+
+ private:
+  // A worker that has left had nothing to keep.
+  bool isAnswered(Matters matters) {
     const SharedLock lock;
     waiting_for.clear();
     if (station->database != MyDatabaseId || station->name != name_) return true;
@@ -44,12 +66,10 @@ class Request {
     return waiting_for.empty() && station->laggard_count <= Station::kMostLaggards;
   }
 
-  Station* station;
-  std::vector<Laggard> waiting_for;
-
- private:
   std::array<char, 64> name_{};
   Ticket ticket_ = 0;
+  Timestamp start_ = clockNow();
+  bool looked_ = false;
 };
 
 [[noreturn]] void raiseSelfBlocked(const std::string& detail) {
@@ -87,8 +107,7 @@ std::string obstacleOf(const Request& request) {
     default:
       break;
   }
-  const bool locked = !request.waiting_for.empty() && OidIsValid(request.waiting_for.front().blocked_on);
-  return locked ? "The worker is waiting for a lock." : "The worker is still at work.";
+  return request.heldUpByLock() ? "The worker is waiting for a lock." : "The worker is still at work.";
 }
 
 // The workers of the wanted views that have rows to keep.
@@ -107,8 +126,9 @@ std::set<std::string> workersFor(std::optional<Oid> wanted) {
 }
 
 std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
+  static pg::Remembered<std::optional<Oid>, std::set<std::string>> workers;
   std::set<Station*> wanted;
-  for (const std::string& worker : workersFor(view)) {
+  for (const std::string& worker : workers.to(view, [&] { return workersFor(view); })) {
     Station* station = findStation(MyDatabaseId, worker);
     if (station == nullptr) station = pokeWorker(MyDatabaseId, worker.c_str());
     if (station == nullptr)
@@ -126,47 +146,105 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
   return requests;
 }
 
-}  // namespace
+// A view that changes its worker during a wait must be asked of the new one.
+class HandoverWatch {
+ public:
+  bool needsPass() {
+    const std::uint64_t now = isPreloaded() ? handovers().load() : 0;
+    return std::exchange(seen_, now) != now;
+  }
 
-void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed) {
-  const Timestamp deadline = clockNow() + timeout;
+ private:
+  std::optional<std::uint64_t> seen_;
+};
+
+// Returns what is in the way when the time is up, which it is sooner if that is a lock.
+std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, Timestamp timeout,
+                                 Timestamp lock_timeout) {
+  const Timestamp start = clockNow();
   const pg::Finally stop([] { stopAwaiting(); });
-  for (Request& request : requestsFor(view, checkpointed)) {
-    while (!request.served([&](const Laggard& laggard) { return !view || laggard.view == *view; })) {
-      checkNotInTheWay(request);
-      if (clockNow() >= deadline)
-        pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up",
-                   obstacleOf(request), kSeeDoctor});
-      request.station->await(
-          std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(clockNow(), deadline) + 1));
+  for (HandoverWatch watch; watch.needsPass();) {
+    for (Request& request : requestsFor(view, checkpointed)) {
+      while (!request.served([&](const Laggard& laggard) { return !view || laggard.view == *view; })) {
+        checkNotInTheWay(request);
+        const Timestamp deadline = start + (request.heldUpByLock() ? lock_timeout : timeout);
+        if (clockNow() >= deadline) return obstacleOf(request);
+        request.station->await(
+            std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(clockNow(), deadline) + 1));
+      }
     }
   }
+  return std::nullopt;
+}
+
+bool hasDdlToFollow(const Station* station) {
+  return station->catalog_commits != station->catalog_commits_followed;
+}
+
+bool watchesAny(const Station& station, const Buckets& written) {
+  if (written.all()) return true;
+  for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
+    if (written[bucket] && station.watched[bucket]) return true;
+  }
+  return false;
 }
 
 // Interrupts are held during a commit, so a cancel is looked for here, as synchronous replication does.
-void awaitCommit(const Buckets& written, int timeout_ms) {
-  const Timestamp deadline = clockNow() + timeout_ms * kMillisecond;
-  std::vector<Request> requests;
-  for (Station* station : stationsOf(MyDatabaseId)) {
-    bool concerned = false;
-    for (std::size_t bucket = 0; bucket < kBuckets && !concerned; ++bucket)
-      concerned = written[bucket] && station->watched[bucket];
-    if (concerned || written.all()) requests.emplace_back(*station, written, false);
-  }
-  const pg::Finally stop([] { stopAwaiting(); });
-  for (Request& request : requests) {
-    while (!request.served([&](const Laggard& laggard) { return (laggard.buckets & written).any(); })) {
-      const bool cancelled = std::exchange(QueryCancelPending, 0) != 0 || ProcDiePending != 0;
-      if (cancelled || (timeout_ms > 0 && clockNow() >= deadline)) {
-        return pg::warn(
-            {ERRCODE_WARNING,
-             cancelled ? "canceling the wait for kept views to catch up"
-                       : "timed out waiting for kept views to catch up",
-             "The transaction has committed, but the views may not reflect it yet. " + obstacleOf(request),
-             kSeeDoctor});
-      }
-      request.station->await(kPollMilliseconds);
+// So is a barrier: DROP DATABASE waits for every process to pass one, and a worker may wait for that.
+bool awaitAfterCommit(Request& request, const Buckets& written, Timestamp deadline) {
+  while (!request.served([&](const Laggard& laggard) { return (laggard.buckets & written).any(); })) {
+    const bool cancelled = std::exchange(QueryCancelPending, 0) != 0 || ProcDiePending != 0;
+    if (cancelled || clockNow() >= deadline) {
+      pg::warn({ERRCODE_WARNING,
+                cancelled ? "canceling the wait for kept views to catch up"
+                          : "timed out waiting for kept views to catch up",
+                "The transaction has committed, but the views may not reflect it yet. " + obstacleOf(request),
+                kSeeDoctor});
+      return false;
     }
+    if (ProcSignalBarrierPending != 0) pg::call(ProcessProcSignalBarrier);
+    request.station->await(kPollMilliseconds);
+  }
+  return true;
+}
+
+// After DDL, one worker may start another, so the stations are gone through twice.
+bool awaitStations(const Buckets& written, bool after_ddl, Timestamp deadline) {
+  for (int passes = after_ddl ? 2 : 1; passes > 0; --passes) {
+    std::vector<Request> requests;
+    for (Station* station : stationsOf(MyDatabaseId)) {
+      if (after_ddl || watchesAny(*station, written)) requests.emplace_back(*station, written, false);
+    }
+    for (Request& request : requests) {
+      if (!awaitAfterCommit(request, written, deadline)) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed) {
+  if (const auto obstacle = await(view, checkpointed, timeout, timeout))
+    pg::raise(
+        {ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up", *obstacle, kSeeDoctor});
+}
+
+bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed) {
+  bool caught_up = false;
+  const Timestamp lock_timeout = LockTimeout > 0 ? std::min(timeout, LockTimeout * kMillisecond) : timeout;
+  const auto error = pg::tryAside([&] { caught_up = !await(view, checkpointed, timeout, lock_timeout); });
+  if (error && error->transient()) throw pg::Error(*error);
+  return caught_up;
+}
+
+void awaitCommit(const Buckets& written, int timeout_ms) {
+  const Timestamp deadline = timeout_ms > 0 ? clockNow() + timeout_ms * kMillisecond : DT_NOEND;
+  const pg::Finally stop([] { stopAwaiting(); });
+  bool again = false;
+  for (HandoverWatch watch; watch.needsPass(); again = true) {
+    const bool after_ddl = again || std::ranges::any_of(stationsOf(MyDatabaseId), hasDdlToFollow);
+    if (!awaitStations(written, after_ddl, deadline)) return;
   }
 }
 

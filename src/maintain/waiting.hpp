@@ -11,6 +11,10 @@ namespace kept::maintain {
 // and if this session is in the way. `checkpointed` also has the worker save its version.
 void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed = false);
 
+// The same, but it answers whether the view did. It waits no longer than lock_timeout for a worker that is
+// locked out.
+bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed);
+
 // After a commit that wrote these relations. It only ever warns.
 void awaitCommit(const Buckets& written, int timeout_ms);
 

@@ -1,8 +1,8 @@
 #include "partitions/lifecycle.hpp"
 
 #include "catalog/ledger.hpp"
-#include "partitions/statistics.hpp"
-#include "partitions/survey.hpp"
+#include "partitions/fields/statistics.hpp"
+#include "partitions/staleness/survey.hpp"
 
 namespace kept::partitions {
 

@@ -3,9 +3,9 @@
 #include "catalog/ledger.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
+#include "pg/scoped.hpp"
 
 extern "C" {
-#include "common/hashfn.h"
 #include "replication/origin.h"
 }
 
@@ -14,23 +14,10 @@ namespace {
 
 enum Attribute { kOwner = 1, kHash, kKey, kValue };
 
-Datum byteaOf(std::string_view bytes) {
-  return PointerGetDatum(pg::call(cstring_to_text_with_len, bytes.data(), static_cast<int>(bytes.size())));
+pg::Scoped<RepOriginId> beginWriting(Relation ledger) {
+  pg::call(LockRelationOid, RelationGetRelid(ledger), RowExclusiveLock);
+  return {replorigin_session_origin, DoNotReplicateId};
 }
-
-class Writing {
- public:
-  explicit Writing(Relation ledger) : origin_(replorigin_session_origin) {
-    pg::call(LockRelationOid, RelationGetRelid(ledger), RowExclusiveLock);
-    replorigin_session_origin = DoNotReplicateId;
-  }
-  ~Writing() { replorigin_session_origin = origin_; }
-  Writing(const Writing&) = delete;
-  Writing& operator=(const Writing&) = delete;
-
- private:
-  RepOriginId origin_;
-};
 
 }  // namespace
 
@@ -88,12 +75,28 @@ void Records::forEach(std::optional<Oid> owner, Visitor visit) const {
 void Records::put(Oid owner, std::string_view key, std::string_view value) {
   std::optional<ItemPointerData> old;
   scan(owner, key, [&](HeapTuple tuple) { old = tuple->t_self; });
-  Datum values[] = {ObjectIdGetDatum(owner), UInt64GetDatum(hashOf(key)), byteaOf(key), byteaOf(value)};
+  write(owner, key, value, old ? &*old : nullptr);
+}
+
+void Records::update(Oid owner, std::string_view key, Change change) {
+  std::optional<ItemPointerData> old;
+  std::optional<std::string> value;
+  scan(owner, key, [&](HeapTuple tuple) {
+    old = tuple->t_self;
+    value = bytesAt(tuple, kValue);
+  });
+  if ((value = change(value))) write(owner, key, *value, old ? &*old : nullptr);
+}
+
+void Records::write(Oid owner, std::string_view key, std::string_view value, const ItemPointerData* over) {
+  Datum values[] = {ObjectIdGetDatum(owner), UInt64GetDatum(hashOf(key)), store::byteaOf(key),
+                    store::byteaOf(value)};
   bool nulls[std::size(values)] = {};
-  const Writing writing(relation_.get());
+  const auto unseen = beginWriting(relation_.get());
   pg::guard([&] {
     HeapTuple tuple = heap_form_tuple(relation_->rd_att, values, nulls);
-    old ? CatalogTupleUpdate(relation_.get(), &*old, tuple) : CatalogTupleInsert(relation_.get(), tuple);
+    over != nullptr ? CatalogTupleUpdate(relation_.get(), pg::as<ItemPointerData>(over), tuple)
+                    : CatalogTupleInsert(relation_.get(), tuple);
     heap_freetuple(tuple);
     pfree(DatumGetPointer(values[kValue - 1]));
   });
@@ -101,23 +104,9 @@ void Records::put(Oid owner, std::string_view key, std::string_view value) {
 
 void Records::erase(Oid owner, std::optional<std::string_view> key) {
   scan(owner, key, [&](HeapTuple tuple) {
-    const Writing writing(relation_.get());
+    const auto unseen = beginWriting(relation_.get());
     pg::call(CatalogTupleDelete, relation_.get(), &tuple->t_self);
   });
-}
-
-std::string_view Unpacker::take(std::size_t size) {
-  if (size > rest_.size()) {
-    pg::raise({ERRCODE_DATA_CORRUPTED, "a record of partitions is cut short", "", "REFRESH the view."});
-  }
-  const std::string_view taken = rest_.substr(0, size);
-  rest_.remove_prefix(size);
-  return taken;
-}
-
-std::uint64_t hashOf(std::string_view bytes) {
-  return hash_bytes_extended(reinterpret_cast<const unsigned char*>(bytes.data()),
-                             static_cast<int>(bytes.size()), 0);
 }
 
 }  // namespace kept::partitions

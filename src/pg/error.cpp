@@ -46,10 +46,11 @@ Report Error::report() const {
 }
 
 bool Error::transient() const {
-  const int category = ERRCODE_TO_CATEGORY(code());
-  return code() == ERRCODE_LOCK_NOT_AVAILABLE || category == ERRCODE_TRANSACTION_ROLLBACK ||
-         category == ERRCODE_OPERATOR_INTERVENTION;
+  return code() == ERRCODE_LOCK_NOT_AVAILABLE ||
+         ERRCODE_TO_CATEGORY(code()) == ERRCODE_TRANSACTION_ROLLBACK || cancels();
 }
+
+bool Error::cancels() const { return ERRCODE_TO_CATEGORY(code()) == ERRCODE_OPERATOR_INTERVENTION; }
 
 void raise(const Report& report) {
   emit(ERROR, report);

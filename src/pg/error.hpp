@@ -34,6 +34,7 @@ class Error : public std::exception {
   [[nodiscard]] ErrorData* data() const { return data_.get(); }
   // True when the cause is the moment, such as a lock or a cancel, and not the query or its data.
   [[nodiscard]] bool transient() const;
+  [[nodiscard]] bool cancels() const;  // the statement or the session
 
  private:
   std::shared_ptr<ErrorData> data_;

@@ -3,6 +3,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "utils/catcache.h"
 #include "utils/resowner.h"
 }
 
@@ -10,13 +11,12 @@ namespace kept::pg {
 namespace {
 
 void setForScope(const char* name, const char* value) {
-  call(set_config_option, name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+  if (std::strcmp(value, call(GetConfigOption, name, false, false)) != 0)
+    call(set_config_option, name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
 void setForScope(const Settings& settings) {
-  for (const auto& [name, value] : settings) {
-    if (value != call(GetConfigOption, name.c_str(), false, false)) setForScope(name.c_str(), value.c_str());
-  }
+  for (const auto& [name, value] : settings) setForScope(name.c_str(), value.c_str());
 }
 
 // Gives C++'s own exceptions an ErrorData too, so that callers handle one kind.
@@ -27,6 +27,17 @@ std::optional<Error> attempt(FunctionRef<void()> body) {
   } catch (const Error& error) {
     return error;
   }
+}
+
+std::optional<Error> inSubtransaction(FunctionRef<void()> body, bool commits) {
+  MemoryContextData* const memory = CurrentMemoryContext;
+  const InContext same_memory(memory);
+  const OwnedBy same_owner(CurrentResourceOwner);
+  call(BeginInternalSubTransaction, nullptr);
+  MemoryContextSwitchTo(memory);
+  auto error = attempt(body);
+  call(commits && !error ? ReleaseCurrentSubTransaction : RollbackAndReleaseCurrentSubTransaction);
+  return error;
 }
 
 }  // namespace
@@ -58,10 +69,22 @@ std::optional<Datum> CachedRow::attribute(int number) const {
   return null ? std::nullopt : std::optional(value);
 }
 
+void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)> visit) {
+  CatCList* list = guard([&] { return SearchSysCacheList1(cache, first_key); });
+  const Finally release([&] { ReleaseSysCacheList(list); });
+  for (int i = 0; i < list->n_members; ++i) visit(GETSTRUCT(&list->members[i]->tuple));
+}
+
 UseSnapshot::UseSnapshot(SnapshotData* snapshot) { call(PushCopiedSnapshot, snapshot); }
 
 UseSnapshot::~UseSnapshot() {
   if (!unwinding_) PopActiveSnapshot();
+}
+
+HeldSnapshot::HeldSnapshot(SnapshotData* snapshot) : snapshot_(call(RegisterSnapshot, snapshot)) {}
+
+HeldSnapshot::~HeldSnapshot() {
+  if (!unwinding_) UnregisterSnapshot(snapshot_);
 }
 
 OwnedBy::OwnedBy(ResourceOwnerData* owner) : previous_(std::exchange(CurrentResourceOwner, owner)) {}
@@ -87,17 +110,9 @@ WithSettings::~WithSettings() {
   if (!unwinding_) AtEOXact_GUC(false, level_);
 }
 
-std::optional<Error> trySubtransaction(FunctionRef<void()> body) {
-  const InContext same_memory(CurrentMemoryContext);
-  MemoryContextData* const memory = CurrentMemoryContext;
-  ResourceOwnerData* const owner = CurrentResourceOwner;
-  call(BeginInternalSubTransaction, nullptr);
-  MemoryContextSwitchTo(memory);
-  auto error = attempt(body);
-  call(error ? RollbackAndReleaseCurrentSubTransaction : ReleaseCurrentSubTransaction);
-  CurrentResourceOwner = owner;
-  return error;
-}
+std::optional<Error> trySubtransaction(FunctionRef<void()> body) { return inSubtransaction(body, true); }
+
+std::optional<Error> tryAside(FunctionRef<void()> body) { return inSubtransaction(body, false); }
 
 std::optional<Error> tryTransaction(FunctionRef<void()> body) {
   const InContext same_memory(CurrentMemoryContext);

@@ -67,6 +67,9 @@ class CachedRow {
   Unwinding unwinding_;
 };
 
+// Visits the fixed part of each row that a system cache has under its first key.
+void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)> visit);
+
 // Makes a copy of a snapshot the active one.
 class UseSnapshot {
  public:
@@ -76,6 +79,21 @@ class UseSnapshot {
   UseSnapshot& operator=(const UseSnapshot&) = delete;
 
  private:
+  Unwinding unwinding_;
+};
+
+// Keeps a snapshot, and so the rows that it sees.
+class HeldSnapshot {
+ public:
+  explicit HeldSnapshot(SnapshotData* snapshot);
+  ~HeldSnapshot();
+  HeldSnapshot(const HeldSnapshot&) = delete;
+  HeldSnapshot& operator=(const HeldSnapshot&) = delete;
+
+  [[nodiscard]] SnapshotData* get() const { return snapshot_; }
+
+ private:
+  SnapshotData* snapshot_;
   Unwinding unwinding_;
 };
 
@@ -124,6 +142,9 @@ class WithSettings {
 // Each runs `body`, and on an error rolls back and returns it.
 [[nodiscard]] std::optional<Error> trySubtransaction(FunctionRef<void()> body);
 [[nodiscard]] std::optional<Error> tryTransaction(FunctionRef<void()> body);
+
+// The same in a subtransaction that is rolled back in any case, and so gives back the locks that it took.
+[[nodiscard]] std::optional<Error> tryAside(FunctionRef<void()> body);
 
 // Lets the active snapshot see what this transaction has written so far.
 void seeOwnWrites();

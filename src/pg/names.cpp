@@ -5,10 +5,21 @@
 
 extern "C" {
 #include "commands/extension.h"
-#include "utils/catcache.h"
 }
 
 namespace kept::pg {
+namespace {
+
+Oid functionIn(Oid schema, const char* name) {
+  Oid found = InvalidOid;
+  forEachCachedRow(PROCNAMEARGSNSP, CStringGetDatum(name), [&](const void* row) {
+    const auto* candidate = as<FormData_pg_proc>(row);
+    if (candidate->pronamespace == schema) found = candidate->oid;
+  });
+  return found;
+}
+
+}  // namespace
 
 std::string relationName(Oid relation) {
   const char* name = call(get_rel_name, relation);
@@ -34,25 +45,19 @@ std::string join(const std::vector<std::string>& parts, const std::string& separ
 
 Oid relationOwner(Oid relation) { return CachedRow(RELOID, relation).form<FormData_pg_class>()->relowner; }
 
+// A schema of that name proves nothing: any role may have made it. Searching pg_extension is slow, so one of
+// the extension's functions then stands for it.
 Oid extensionSchema() {
+  static Oid member = InvalidOid;
   const Oid schema = call(get_namespace_oid, "kept", true);
-  // A schema of that name proves nothing: any role may have made it.
-  return OidIsValid(schema) && OidIsValid(call(get_extension_oid, "pg_kept", true)) ? schema : InvalidOid;
+  if (!OidIsValid(schema) || CachedRow(PROCOID, member)) return schema;
+  if (!OidIsValid(call(get_extension_oid, "pg_kept", true))) return InvalidOid;
+  member = functionIn(schema, "row_hash");
+  return schema;
 }
 
 Oid extensionFunction(const char* name) {
-  const Oid schema = extensionSchema();
-  const Oid function = guard([&] {
-    Oid found = InvalidOid;
-    CatCList* candidates = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
-    for (int i = 0; i < candidates->n_members; ++i) {
-      const auto* candidate = as<FormData_pg_proc>(GETSTRUCT(&candidates->members[i]->tuple));
-      if (candidate->pronamespace == schema) found = candidate->oid;
-    }
-    ReleaseSysCacheList(candidates);
-    return found;
-  });
-  if (OidIsValid(function)) return function;
+  if (const Oid function = functionIn(extensionSchema(), name)) return function;
   raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "extension \"pg_kept\" is not installed in this database",
          "", "Run CREATE EXTENSION pg_kept; as a superuser."});
 }

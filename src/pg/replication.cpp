@@ -83,6 +83,17 @@ bool mayExecute(Oid function) {
 
 #endif
 
+std::uint64_t completedTransactions() {
+  LWLockAcquire(ProcArrayLock, LW_SHARED);
+#if PG_VERSION_NUM >= 170000
+  const std::uint64_t count = TransamVariables->xactCompletionCount;
+#else
+  const std::uint64_t count = ShmemVariableCache->xactCompletionCount;
+#endif
+  LWLockRelease(ProcArrayLock);
+  return count;
+}
+
 bool upgradeCarriesSlots() { return PG_VERSION_NUM >= 170000; }
 
 bool visitWrittenRelations(FunctionRef<void(Oid)> visit) noexcept {

@@ -23,6 +23,9 @@ HeapTupleData* newRowOf(const ReorderBufferChange& change);
 // Whether the transaction has released its locks, which it does after announcing its DDL.
 bool hasEnded(std::uint32_t xid);
 
+// How many transactions with an xid have ended, as a snapshot counts them.
+std::uint64_t completedTransactions();
+
 // The relations that the committing transaction wrote. False if the server does not track them.
 bool visitWrittenRelations(FunctionRef<void(Oid)> visit) noexcept;
 

@@ -1,6 +1,7 @@
 #include "pg/write_hook.hpp"
 
 #include <utility>
+#include <vector>
 
 #include "pg/postgres.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 
 ExecutorRun_hook_type next_run = nullptr;
 ExecutorFinish_hook_type next_finish = nullptr;
-void (*writing_ended)() = nullptr;
+std::vector<void (*)()> on_end;
 int open_writes = 0;
 
 bool writesRows(const QueryDesc* query) {
@@ -30,13 +31,17 @@ void runExecutor(QueryDesc* query, Rest... rest) {
 
 void finishExecutor(QueryDesc* query) {
   runCounted(query, [&] { (next_finish != nullptr ? next_finish : standard_ExecutorFinish)(query); });
-  if (writesRows(query)) entry(writing_ended);
+  if (!writesRows(query)) return;
+  entry([] {
+    for (const auto ended : on_end) ended();
+  });
 }
 
 }  // namespace
 
 void onWritingStatementEnd(void (*ended)()) {
-  writing_ended = ended;
+  on_end.push_back(ended);
+  if (on_end.size() > 1) return;
   next_run = ExecutorRun_hook;
   ExecutorRun_hook = runExecutor;
   next_finish = std::exchange(ExecutorFinish_hook, finishExecutor);

@@ -1,5 +1,7 @@
 #include "planner/target_sources.hpp"
 
+#include "pg/scoped.hpp"
+
 #include <utility>
 
 #include "pg/postgres.hpp"
@@ -43,10 +45,7 @@ void afterPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEn
 }  // namespace
 
 PlannedStmt* planOver(Query* query, const std::set<Oid>& relations, bool parallel) {
-  struct Scope {
-    Restriction outer;
-    ~Scope() { restriction = outer; }
-  } const scope{std::exchange(restriction, {pg::call(makeParamList, 0), &relations})};
+  const pg::Scoped restricted(restriction, {pg::call(makeParamList, 0), &relations});
   return pg::call(standard_planner, query, "", parallel ? CURSOR_OPT_PARALLEL_OK : 0, restriction.parameters);
 }
 

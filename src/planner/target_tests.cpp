@@ -228,7 +228,7 @@ TargetSieve::Choice TargetSieve::choose(const partitions::Statistics& targets, O
     ++(read ? choice.read : choice.skipped);
     if (read) choice.pages.insert(choice.pages.end(), target.pages.begin(), target.pages.end());
   }
-  partitions::compact(choice.pages, choice.pages.size());
+  store::compact(choice.pages, choice.pages.size());
   return choice;
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "partitions/statistics.hpp"
+#include "partitions/fields/statistics.hpp"
 
 struct FmgrInfo;
 

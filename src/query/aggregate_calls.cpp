@@ -45,6 +45,11 @@ std::optional<Accumulation> accumulationOf(Handle expr) {
   return arithmetic(pg::call(get_func_name, call->aggfnoid), linitial_oid(call->aggargtypes));
 }
 
+bool isExtreme(algebra::Expr call) {
+  const auto accumulation = accumulationOf(call);
+  return accumulation && accumulation->kind == Accumulation::Kind::Extreme;
+}
+
 Handle Expressions::countRows() { return {makeAggregate(F_COUNT_, INT8OID, nullptr)}; }
 
 Handle Expressions::count(Handle value) { return {makeAggregate(F_COUNT_ANY, INT8OID, value.handle)}; }
@@ -64,10 +69,8 @@ std::optional<algebra::Accumulable> Expressions::asAccumulable(Handle expr) {
   const auto* call = pg::as<Aggref>(expr.handle);
   algebra::Accumulable result;
   if (!call->aggstar) result.argument = {pg::as<TargetEntry>(linitial(call->args))->expr};
-  if (call->aggdistinct != NIL && accumulation->kind != Kind::Extreme) {
+  if (call->aggdistinct != NIL && accumulation->kind != Kind::Extreme)
     result.distinct = keyOf(pg::as<SortGroupClause>(linitial(call->aggdistinct)), 0);
-    if (pg::call(get_typtype, query::typeOf(result.argument.handle)) == TYPTYPE_PSEUDO) return std::nullopt;
-  }
   if (call->aggfilter != nullptr) {
     const Handle value = result.argument ? result.argument : boolean(true);
     result.argument = choose({call->aggfilter}, value, nullLike(newColumn(value)));

@@ -15,5 +15,6 @@ struct Accumulation {
 };
 
 std::optional<Accumulation> accumulationOf(algebra::Expr call);
+bool isExtreme(algebra::Expr call);
 
 }  // namespace kept::query

@@ -10,4 +10,7 @@ bool isCondition(const Node* node);  // an operator or function that gives a boo
 Query* withClockParameter(const Query* query);
 bool readsClockParameter(const void* tree);
 
+// Makes CASE x WHEN y into CASE WHEN x = y where it reads the clock parameter, in place.
+Query* withCasesSpelledOut(Query* query);
+
 }  // namespace kept::query

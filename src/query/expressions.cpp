@@ -46,6 +46,11 @@ bool groupsAsItCompares(const OpExpr* op, const Node* side) {
 
 }  // namespace
 
+bool holdsRows(Oid type) {
+  const Oid element = pg::call(get_base_element_type, type);
+  return OidIsValid(element) ? holdsRows(element) : pg::call(type_is_rowtype, type);
+}
+
 Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace) {
   Node* result = pg::rewrite(expression, [&](Node* node, int depth) -> Node* {
     const auto column = columnAt(node, depth);
@@ -114,8 +119,6 @@ Handle Expressions::compute(Operator op, Handle left, Handle right) {
     return Handle{makeCall(function, result, pg::listOf(left.handle, right.handle))};
   };
   switch (op) {
-    case Operator::Add:
-      return call(F_INT8PL, INT8OID);
     case Operator::Subtract:
       return call(F_INT8MI, INT8OID);
     case Operator::Multiply:
@@ -124,8 +127,6 @@ Handle Expressions::compute(Operator op, Handle left, Handle right) {
       return call(F_INT8DIV, INT8OID);
     case Operator::Least:
       return call(F_INT8SMALLER, INT8OID);
-    case Operator::Greatest:
-      return call(F_INT8LARGER, INT8OID);
     case Operator::Greater:
       return call(F_INT8GT, BOOLOID);
     case Operator::Equal:

@@ -22,6 +22,9 @@ struct ColumnType {
   std::string name{};  // for explanations; may be empty
 };
 
+// Whether it is a row type or an array of one. A state stores such a value packed, as a bytea.
+bool holdsRows(Oid type);
+
 // Copies an expression, replacing each reference to a column by what `replace` gives, if not null.
 Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace);
 

@@ -2,6 +2,7 @@
 
 #include "pg/names.hpp"
 #include "query/facts_types.hpp"
+#include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -9,6 +10,18 @@ namespace kept::query {
 namespace {
 
 Comparison comparisonOf(const ColumnType& column) { return {column.type, column.collation}; }
+
+// A condition that the same rows pass: x for x IS TRUE, and NOT x for x IS FALSE.
+Node* withoutTruthTests(Node* condition) {
+  return pg::rewrite(condition, [](Node* node, int /*depth*/) -> Node* {
+    if (is_andclause(node) || is_orclause(node) || IsA(node, List)) return nullptr;
+    const auto* test = pg::as<BooleanTest>(node);
+    if (!IsA(node, BooleanTest) || (test->booltesttype != IS_TRUE && test->booltesttype != IS_FALSE))
+      return node;
+    Node* tested = pg::as<Node>(test->arg);
+    return withoutTruthTests(test->booltesttype == IS_TRUE ? tested : pg::call(negate_clause, tested));
+  });
+}
 
 }  // namespace
 
@@ -63,9 +76,18 @@ bool CatalogFacts::implies(const algebra::Exprs& conditions, algebra::Expr predi
     if (std::ranges::none_of(expressions_.columnsOf(condition), concerns)) continue;
     if (pg::call(checkExprHasSubLink, node) || pg::call(contain_mutable_functions, node)) continue;
     // Index predicates are kept in this form, and are matched node for node.
-    pg::append(clauses, pg::call(canonicalize_qual, pg::as<::Expr>(folded(condition)), false));
+    pg::append(clauses,
+               pg::call(canonicalize_qual, pg::as<::Expr>(withoutTruthTests(folded(condition))), false));
   }
-  return pg::call(predicate_implied_by, pg::listOf(nodeOf(predicate)), clauses, false);
+  Node* wanted = withoutTruthTests(nodeOf(predicate));
+  // NOT x implies x IS NOT TRUE, and x implies x IS NOT FALSE.
+  if (const auto* test = pg::as<BooleanTest>(wanted);
+      IsA(wanted, BooleanTest) && (test->booltesttype == IS_NOT_TRUE || test->booltesttype == IS_NOT_FALSE)) {
+    Node* tested = pg::as<Node>(test->arg);
+    wanted = makeOr(
+        pg::listOf(wanted, test->booltesttype == IS_NOT_FALSE ? tested : pg::call(negate_clause, tested)));
+  }
+  return pg::call(predicate_implied_by, pg::listOf(wanted), clauses, false);
 }
 
 std::string CatalogFacts::describe(algebra::Expr expr) {

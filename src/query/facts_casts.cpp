@@ -1,6 +1,7 @@
 // Which casts keep different values different. They are listed one by one: a cast that is not here,
 // such as int8 to float8, text to char(n), or date to timestamptz (a zone can skip a day), merges.
 // One that raises an error for what does not fit, as int8 to int4 does, merges nothing.
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/facts_types.hpp"
 
@@ -9,8 +10,6 @@
 namespace kept::query {
 namespace {
 
-bool isBuiltIn(Oid object) { return object < FirstGenbkiObjectId; }
-bool isInteger(Oid type) { return type == INT2OID || type == INT4OID || type == INT8OID; }
 Oid baseTypeOf(const Node* expression) { return pg::call(getBaseType, pg::call(exprType, expression)); }
 
 const Const* constantArgument(const FuncExpr* call, int position) {
@@ -22,7 +21,7 @@ const Const* constantArgument(const FuncExpr* call, int position) {
 // kept.check_length(value, n) gives the value, or raises if a cast to that length would cut it.
 bool isLengthCheck(const Node* expression) {
   const auto* call = pg::as<FuncExpr>(expression);
-  return IsA(call, FuncExpr) && !isBuiltIn(call->funcid) && constantArgument(call, 1) != nullptr &&
+  return IsA(call, FuncExpr) && !pg::isBuiltIn(call->funcid) && constantArgument(call, 1) != nullptr &&
          strcmp(pg::call(get_func_name, call->funcid), "check_length") == 0 &&
          pg::call(get_func_namespace, call->funcid) == pg::extensionSchema();
 }
@@ -53,7 +52,7 @@ int scaleOf(int modifier) {
 std::optional<int> numericScale(const Node* value) {
   if (const int modifier = modifierOf(value); modifier >= 0) return scaleOf(modifier);
   const auto cast = asCast(value);
-  return cast && isInteger(baseTypeOf(cast->argument)) ? std::optional(0) : std::nullopt;
+  return cast && pg::isInteger(baseTypeOf(cast->argument)) ? std::optional(0) : std::nullopt;
 }
 
 // Whether a cast to a length, scale or precision leaves every value equal to what it was.
@@ -90,7 +89,7 @@ bool keepsValue(const FuncExpr* call, const Node* argument) {
 
 // Between types. A text result counts only under a deterministic collation.
 bool convertsInjectively(Oid from, Oid to, const Comparison& result) {
-  if (isInteger(from) && (isInteger(to) || to == NUMERICOID)) return true;
+  if (pg::isInteger(from) && (pg::isInteger(to) || to == NUMERICOID)) return true;
   if (to == FLOAT8OID) return from == INT2OID || from == INT4OID || from == FLOAT4OID;
   if (to == FLOAT4OID) return from == INT2OID;
   if (to == TIMESTAMPOID) return from == DATEOID;
@@ -103,7 +102,7 @@ bool convertsInjectively(Oid from, Oid to, const Comparison& result) {
 
 // Whether the type's text always tells its value.
 bool printsFaithfully(Oid type) {
-  return isInteger(type) || type == NUMERICOID || type == UUIDOID || type == OIDOID || type == DATEOID ||
+  return pg::isInteger(type) || type == NUMERICOID || type == UUIDOID || type == OIDOID || type == DATEOID ||
          type == TIMESTAMPOID || type == TIMEOID || pg::call(type_is_enum, type);
 }
 
@@ -119,7 +118,7 @@ std::optional<Cast> functionCast(const FuncExpr* call) {
   auto* argument = pg::as<Node>(linitial(call->args));
   if (isLengthCheck(pg::as<Node>(call))) return relabelling(pg::as<Node>(call), argument, false);
   const bool is_cast = call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST;
-  if (!is_cast || !isBuiltIn(call->funcid) || !pg::call(func_strict, call->funcid)) return std::nullopt;
+  if (!is_cast || !pg::isBuiltIn(call->funcid) || !pg::call(func_strict, call->funcid)) return std::nullopt;
   for (int i = 1; i < list_length(call->args); ++i) {
     if (constantArgument(call, i) == nullptr) return std::nullopt;
   }
@@ -144,7 +143,7 @@ Cast textCast(const CoerceViaIO* conversion) {
   const bool to_text = conversion->resulttype == TEXTOID || conversion->resulttype == VARCHAROID;
   const bool injective =
       to_text && printsFaithfully(from) && Comparison::of(pg::as<Node>(conversion)).exact();
-  return {argument, injective, false, isBuiltIn(conversion->resulttype), to_text && isInteger(from)};
+  return {argument, injective, false, pg::isBuiltIn(conversion->resulttype), to_text && pg::isInteger(from)};
 }
 
 Cast arrayCast(const ArrayCoerceExpr* conversion) {

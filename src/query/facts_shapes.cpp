@@ -3,6 +3,7 @@
 #include <set>
 #include <string_view>
 
+#include "pg/builtins.hpp"
 #include "query/facts.hpp"
 #include "query/facts_types.hpp"
 
@@ -17,7 +18,6 @@ using keys::Shape;
 using Kind = Shape::Kind;
 using Names = std::set<std::string_view>;
 
-bool isBuiltIn(Oid function) { return function < FirstGenbkiObjectId; }
 bool isNamed(const char* name, const Names& names) { return name != nullptr && names.contains(name); }
 
 Exprs expressionsOf(const List* nodes) {
@@ -43,14 +43,15 @@ bool functionIsTotal(const FuncExpr* call) {
                            "lpad",   "ltrim",           "make_date", "md5",      "mod",         "now",
                            "random", "replace",         "right",     "round",    "rpad",        "rtrim",
                            "sign",   "split_part",      "substr",    "timezone", "trunc",       "upper"};
-  return isBuiltIn(call->funcid) && isNamed(pg::call(get_func_name, call->funcid), total) &&
+  return pg::isBuiltIn(call->funcid) && isNamed(pg::call(get_func_name, call->funcid), total) &&
          areScalars(call->args);
 }
 
 bool operatorIsTotal(const OpExpr* call) {
   static const Names total{"+", "-",  "*", "/",  "%",  "||",  "=",   "<>",
                            "<", "<=", ">", ">=", "~~", "!~~", "~~*", "~"};
-  return isBuiltIn(call->opno) && isNamed(pg::call(get_opname, call->opno), total) && areScalars(call->args);
+  return pg::isBuiltIn(call->opno) && isNamed(pg::call(get_opname, call->opno), total) &&
+         areScalars(call->args);
 }
 
 // Constants become part of the operation, so that the same call is recognized anywhere.
@@ -97,7 +98,7 @@ Shape operatorShape(const OpExpr* call) {
   const Oid function = pg::call(get_opcode, call->opno);
   const bool strict = pg::call(func_strict, function);
   if (strict && isEquality(call)) {
-    const auto total = isBuiltIn(function) ? std::optional<std::size_t>(2) : std::nullopt;
+    const auto total = pg::isBuiltIn(function) ? std::optional<std::size_t>(2) : std::nullopt;
     return {
         .kind = Kind::Equal, .arguments = expressionsOf(call->args), .strict = 2, .not_null_given = total};
   }
@@ -121,6 +122,15 @@ Shape booleanShape(const BoolExpr* logic) {
   return shape;
 }
 
+// NOT (x IS NULL) as x IS NOT NULL, NOT (x OR y) as NOT x AND NOT y, and their like.
+Node* withNegationInside(Node* node) {
+  Node* negated = is_notclause(node) ? pg::as<Node>(get_notclausearg(node)) : nullptr;
+  const bool has_opposite =
+      negated != nullptr && (IsA(negated, NullTest) || IsA(negated, BooleanTest) || IsA(negated, BoolExpr));
+  Node* opposite = has_opposite ? pg::call(negate_clause, negated) : node;
+  return IsA(opposite, Var) ? node : opposite;  // a bare column has no shape
+}
+
 Shape nullTestShape(const NullTest* test) {
   Shape shape{.arguments = {{test->arg}}, .not_null_given = 0};
   // A row of nulls passes IS NULL as a null does, though the two do not agree.
@@ -131,7 +141,8 @@ Shape nullTestShape(const NullTest* test) {
 
 Shape booleanTestShape(const BooleanTest* test) {
   Shape shape{.arguments = {{test->arg}}, .not_null_given = 0};
-  if (test->booltesttype == IS_TRUE || test->booltesttype == IS_FALSE) shape.kind = Kind::IsNotNull;
+  if (test->booltesttype == IS_TRUE) shape.kind = Kind::And;  // of one condition
+  if (test->booltesttype == IS_FALSE) shape.kind = Kind::IsNotNull;
   return shape;
 }
 
@@ -209,7 +220,7 @@ keys::CallFacts aggregateFacts(const Aggref* call, Expressions& expressions) {
   if (call->aggfnoid == F_COUNT_ || call->aggfnoid == F_COUNT_ANY) return {.never_null = true};
   if (call->aggfilter != nullptr || call->args == NIL) return {};
   const Expr argument{pg::as<TargetEntry>(linitial(call->args))->expr};
-  if (isBuiltIn(call->aggfnoid)) {
+  if (pg::isBuiltIn(call->aggfnoid)) {
     if (isNamed(name, given_any_row)) return {.not_null_given = Exprs{}};
     if (isNamed(name, given_a_value)) return {.not_null_given = Exprs{argument}};
   } else if (isNamed(name, {"any_of"}) &&
@@ -223,7 +234,7 @@ keys::CallFacts aggregateFacts(const Aggref* call, Expressions& expressions) {
 
 Shape CatalogFacts::shape(Expr expr) {
   pg::checkStackDepth();
-  Node* node = nodeOf(expr);
+  Node* node = withNegationInside(nodeOf(expr));
   if (auto literal = asLiteral(node)) return *std::move(literal);
   if (const auto cast = asCast(node)) return castShape(node, *cast);
   switch (nodeTag(node)) {

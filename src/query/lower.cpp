@@ -1,6 +1,7 @@
 #include "query/lower.hpp"
 
 #include "algebra/build.hpp"
+#include "pg/names.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -39,6 +40,21 @@ Node* fromList(List* items, Node* condition) {
 // With no statistics on a change, the planner overrates what probing with it costs, and hashes whole
 // tables instead. A smaller size corrects that, down to where it would begin to loop over a table.
 double plannedSize(double rows) { return std::max(std::min(rows, 32.0), rows / 8); }
+
+// A state holds rows packed, and the values of a domain as its base type.
+Node* asComputed(Var* stored) {
+  const Oid type = stored->vartype;
+  if (holdsRows(type)) {
+    stored->vartype = BYTEAOID;
+    stored->vartypmod = -1;
+    return makeCall(pg::extensionFunction("unpack_records"), type,
+                    pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid), stored));
+  }
+  stored->vartype = pg::call(getBaseTypeAndTypmod, type, &stored->vartypmod);
+  if (stored->vartype == type) return pg::as<Node>(stored);
+  return pg::as<Node>(
+      pg::call(makeRelabelType, pg::as<Expr>(stored), type, -1, stored->varcollid, COERCE_IMPLICIT_CAST));
+}
 
 class Lowering : algebra::Builder {
  public:
@@ -91,20 +107,14 @@ class Lowering : algebra::Builder {
 
   From from(const PlanPtr& plan, Query* into) {
     pg::checkStackDepth();
-    const int width = static_cast<int>(plan->columns.size());
     if (const auto* op = plan->as<algebra::Scan>())
       return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
-    if (const auto* op = plan->as<algebra::Stored>())
-      return entry(relation(bindings_.states.at(op->state), false, into), plan->columns);
+    if (const auto* op = plan->as<algebra::Stored>()) return stored(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Opaque>()) {
       return entry(addSubquery(into, pg::copy(pg::as<Query>(op->query.handle))), plan->columns, op->outputs);
     }
-    if (const auto* op = plan->as<algebra::Argument>()) {
-      RangeTblEntry* change = typedEntry(RTE_NAMEDTUPLESTORE, plan->columns);
-      change->enrname = pg::copyText(argumentName(op->position));
-      change->enrtuples = plannedSize(bindings_.argument_rows.at(op->position));
-      return entry(addEntry(into, change, width), plan->columns);
-    }
+    if (const auto* op = plan->as<algebra::Argument>())
+      return op->one_row ? constants(*plan, op->position, into) : argument(*plan, op->position, into);
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Join>()) return join(*plan, *op, into);
     if (plan->as<algebra::Materialize>()) return from(plan->input(), into);
@@ -121,6 +131,33 @@ class Lowering : algebra::Builder {
     entry->rellockmode = AccessShareLock;
     entry->inh = with_children;
     return addEntry(into, entry, 0);
+  }
+
+  From argument(const Plan& plan, int position, Query* into) {
+    RangeTblEntry* change = typedEntry(RTE_NAMEDTUPLESTORE, plan.columns);
+    change->enrname = pg::copyText(argumentName(position));
+    change->enrtuples = plannedSize(bindings_.argument_rows.at(position));
+    return entry(addEntry(into, change, static_cast<int>(plan.columns.size())), plan.columns);
+  }
+
+  // A condition on these is tested in a scan, and in order of its cost, rather than after a join.
+  From constants(const Plan& plan, int position, Query* into) {
+    Query* row = makeSelect();
+    row->hasSubLinks = true;
+    for (const ColumnId column : plan.columns) {
+      Query* value = makeSelect();
+      const From rows = argument(plan, position, value);
+      value->jointree->fromlist = pg::listOf(rows.tree);
+      addOutput(value, rows.columns.at(column));
+      addOutput(row, makeSubLink(EXPR_SUBLINK, value));
+    }
+    return entry(addSubquery(into, row), plan.columns);
+  }
+
+  From stored(const Plan& plan, const algebra::Stored& op, Query* into) {
+    From rows = entry(relation(bindings_.states.at(op.state), false, into), plan.columns);
+    for (auto& column : rows.columns) column.second = asComputed(pg::as<Var>(column.second));
+    return rows;
   }
 
   From values(const Plan& plan, const algebra::Values& op, Query* into) {

@@ -59,9 +59,15 @@ ParamListInfo clockOf(const Inputs& inputs) {
 
 PlannedStmt* plan(Query* query, Workload workload) {
   if (workload == Workload::AsWritten) return pg::call(standard_planner, query, "", 0, nullptr);
-  // The algebra's nesting is not a join order that anyone chose, so the planner may undo it.
-  pg::Settings settings{{"jit", "off"}, {"from_collapse_limit", "11"}, {"join_collapse_limit", "11"}};
-  if (workload == Workload::Change) settings.emplace_back("random_page_cost", "1.1");
+  // The algebra's nesting is not a join order that anyone chose, so the planner may undo it. To try every
+  // order of ten inputs that share a key would take it seconds and gigabytes.
+  pg::Settings settings{{"jit", "off"},
+                        {"from_collapse_limit", "11"},
+                        {"join_collapse_limit", "11"},
+                        {"geqo", "on"},
+                        {"geqo_threshold", "10"}};
+  if (workload == Workload::Change)
+    settings.insert(settings.end(), {{"random_page_cost", "1.1"}, {"geqo_effort", "1"}});
   const pg::WithSettings tuned(settings);
   return pg::call(standard_planner, query, "", 0, nullptr);
 }

@@ -1,5 +1,4 @@
 // The steps of a SELECT, in the order that SQL evaluates them.
-#include "pg/handles.hpp"
 #include "query/clock.hpp"
 #include "query/hoist_clock.hpp"
 #include "query/make.hpp"
@@ -9,7 +8,6 @@
 
 extern "C" {
 #include "parser/parse_coerce.h"
-#include "rewrite/rewriteHandler.h"
 }
 
 namespace kept::query {
@@ -52,19 +50,6 @@ Node* coerced(Node* value, Oid type, Oid collation) {
   });
 }
 
-// A default argument may read the time, or be volatile.
-void spellOutDefaults(Query* query) {
-  pg::walk(query, [](Node* node, int /*depth*/) {
-    auto* call = pg::as<FuncExpr>(node);
-    if (!IsA(node, FuncExpr) || call->funcid < FirstNormalObjectId) return true;
-    const pg::CachedRow function(PROCOID, call->funcid);
-    if (function.form<FormData_pg_proc>()->pronargdefaults > 0)
-      call->args =
-          pg::call(expand_function_arguments, call->args, false, call->funcresulttype, function.tuple());
-    return true;
-  });
-}
-
 struct Bound {
   bool constant = true;
   std::optional<std::int64_t> value{};
@@ -94,29 +79,10 @@ bool expandsSetsAfterSorting(const Query* query) {
 
 }  // namespace
 
-Query* storedQuery(Oid view) {
-  const pg::OpenRelation relation(view, AccessShareLock);
-  for (int i = 0; relation->rd_rules != nullptr && i < relation->rd_rules->numLocks; ++i) {
-    const RewriteRule* rule = relation->rd_rules->rules[i];
-    if (rule->event == CMD_SELECT) return pg::copy(pg::as<Query>(linitial(rule->actions)));
-  }
-  pg::raise({ERRCODE_WRONG_OBJECT_TYPE,
-             '"' + std::string(RelationGetRelationName(relation.get())) + "\" is not a view"});
-}
-
-bool isSource(const RangeTblEntry* entry) { return entry->rtekind == RTE_RELATION && entry->inFromCl; }
-
-Query* expandViews(const Query* query) {
-  Query* copy = pg::copy(query);
-  pg::call(AcquireRewriteLocks, copy, true, false);
-  auto* expanded = pg::as<Query>(linitial(pg::call(QueryRewrite, copy)));
-  spellOutDefaults(expanded);
-  return expanded;
-}
-
 algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purpose purpose) {
-  const Query* query =
-      purpose == Purpose::Maintenance ? withClockHoisted(withClockParameter(expanded)) : expanded;
+  const Query* query = purpose == Purpose::Maintenance
+                           ? withCasesSpelledOut(withClockHoisted(withClockParameter(expanded)))
+                           : expanded;
   const Rows rows = Translator(expressions, purpose).query(query, nullptr);
   return algebra::Builder(expressions).select(rows.plan, rows.outputs);
 }

@@ -12,6 +12,9 @@ Query* storedQuery(Oid view);
 // Whether the entry is a relation that the query reads: a stored query also lists its own view.
 bool isSource(const RangeTblEntry* entry);
 
+// In place. A default argument may read the time or a table, or be volatile.
+void spellOutDefaults(void* tree);
+
 // A copy of an analyzed query with its plain views and default arguments expanded. Locks what it reads.
 Query* expandViews(const Query* query);
 

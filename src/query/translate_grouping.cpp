@@ -23,23 +23,6 @@ bool listed(const Nodes& nodes, const Node* node) {
                      [&](const Node* other) { return pg::call(equal, other, node); });
 }
 
-// As in array_to_json(array_agg(row)): the aggregate's own result has no type that can be stored,
-// so the function around it counts as part of the call.
-bool consumesUnstorableAggregate(const Node* node) {
-  if (!IsA(node, FuncExpr) || needsOperators(node) || pg::as<FuncExpr>(node)->funcretset) return false;
-  bool unstorable = false;
-  bool reads_group = false;
-  pg::walk(node, [&](Node* part, int /*depth*/) {
-    reads_group = reads_group || IsA(part, Var) || IsA(part, SubLink) || IsA(part, WindowFunc) ||
-                  IsA(part, GroupingFunc);
-    if (!IsA(part, Aggref)) return true;
-    reads_group = reads_group || pg::as<Aggref>(part)->agglevelsup > 0;
-    unstorable = unstorable || pg::call(get_typtype, typeOf(part)) == TYPTYPE_PSEUDO;
-    return false;
-  });
-  return unstorable && !reads_group;
-}
-
 // What the select list and HAVING take from a group, besides the grouped expressions.
 struct GroupUses {
   Nodes calls;
@@ -57,7 +40,6 @@ GroupUses usesOf(const Query* query, const Nodes& grouped) {
     };
     const auto level = static_cast<Index>(depth);
     if (depth == 0 && listed(grouped, node)) return false;
-    if (depth == 0 && consumesUnstorableAggregate(node)) return note(uses.calls);
     if (IsA(node, Aggref) && pg::as<Aggref>(node)->agglevelsup == level) return note(uses.calls);
     if (IsA(node, GroupingFunc) && pg::as<GroupingFunc>(node)->agglevelsup == level)
       return note(uses.groupings);

@@ -11,6 +11,7 @@
 
 #include "catalog/bindings.hpp"
 #include "maintain/worker/process.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "sinks/backlog.hpp"
 
@@ -73,7 +74,7 @@ bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog:
 // The remote transaction commits with this one, so the patience must outlast it.
 void withTarget(const Sink& sink, FunctionRef<void()> body) {
   const Patience patience;
-  const maintain::LockPatience as_long_as_that(0);
+  const auto as_long_as_that = pg::lockPatience(0);
   maintain::transact([&] {
     pg::call(LockRelationOid, sink.target, RowExclusiveLock);
     const pg::AsRole owner(sink.owner, sink.settings);

@@ -8,7 +8,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_database.h"
 #include "postmaster/bgworker.h"
 #include "storage/proc.h"
 
@@ -19,6 +18,7 @@ namespace kept::sinks {
 namespace {
 
 constexpr const char* kProcessType = "pg_kept courier";
+constexpr std::uint16_t kLockSpace = 0x6B65;
 constexpr Timestamp kBetweenStarts = 100 * maintain::kMillisecond;
 constexpr Timestamp kBetweenLooks = 2 * maintain::kSecond;
 
@@ -30,10 +30,11 @@ bool takeTurn(Timestamp& last, Timestamp interval) {
   return true;
 }
 
-// Two processes can each start one. The lock is held until the process ends.
+// Two processes can each start one. Only an advisory lock outlasts a rollback and still ends with the
+// process, and this one is in a space that SQL cannot name.
 bool becomeTheOnlyCourier() {
   LOCKTAG tag;
-  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, DatabaseRelationId, MyDatabaseId, 1);
+  SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, kLockSpace);
   bool alone = false;
   maintain::transact(
       [&] { alone = pg::call(LockAcquire, &tag, ExclusiveLock, true, true) != LOCKACQUIRE_NOT_AVAIL; });
@@ -58,14 +59,7 @@ void wakeOrStart() {
   static Timestamp last_start = 0;
   if (!takeTurn(last_start, kBetweenStarts)) return;
   BackgroundWorker worker{};
-  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
-  worker.bgw_restart_time = BGW_NEVER_RESTART;
-  std::memcpy(worker.bgw_extra, &MyDatabaseId, sizeof MyDatabaseId);  // for maintain::childDatabase
-  strlcpy(worker.bgw_library_name, "pg_kept", sizeof worker.bgw_library_name);
-  strlcpy(worker.bgw_function_name, "kept_courier_main", BGW_MAXLEN);
-  strlcpy(worker.bgw_name, kProcessType, BGW_MAXLEN);
-  strlcpy(worker.bgw_type, kProcessType, BGW_MAXLEN);
+  maintain::describeChild(worker, "kept_courier_main", kProcessType, kProcessType, MyDatabaseId);
   RegisterDynamicBackgroundWorker(&worker, nullptr);
 }
 

@@ -1,9 +1,11 @@
 // kept.create_sink, kept.drop_sink, kept.repair_sink and kept.sinks.
 #include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
+#include "catalog/families.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
 #include "declare/redeclare.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 #include "sinks/backlog.hpp"
@@ -30,7 +32,7 @@ void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
 }
 
 Declaration lockedDeclaration(Oid view, const char* command) {
-  catalog::lockOwned(view, command);
+  catalog::lockOwned(view, command, ExclusiveLock);
   return catalog::requireDeclaration(view);
 }
 
@@ -45,14 +47,15 @@ void requireWritable(Oid target, Oid role) {
 void requireNoClash(const std::string& name, Oid target) {
   // Held to the end, so that two transactions cannot both find a name or a table free.
   pg::call(LockDatabaseObject, RelationRelationId, catalog::ledgerOid("sink_ledger"), 1, ExclusiveLock);
-  const std::vector<Oid> family = catalog::familyOf(target);
+  const std::vector<Oid> family = catalog::familyOf(target, NoLock);
   forEachSink([&](Oid /*view*/, const DeclaredSink& other) {
     if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
     const Oid taken = catalog::boundRelation(other.target);
     if (taken == target)
       pg::raise({ERRCODE_OBJECT_IN_USE,
                  pg::quotedRelationName(target) + " is already the target of sink \"" + other.name + '"'});
-    if (OidIsValid(taken) && std::ranges::find_first_of(family, catalog::familyOf(taken)) != family.end())
+    if (OidIsValid(taken) &&
+        std::ranges::find_first_of(family, catalog::familyOf(taken, NoLock)) != family.end())
       pg::raise(
           {ERRCODE_OBJECT_IN_USE,
            pg::quotedRelationName(target) + " shares rows with the target of sink \"" + other.name + '"',
@@ -62,7 +65,8 @@ void requireNoClash(const std::string& name, Oid target) {
 
 void requireNoLoop(Oid view, Oid target) {
   const std::set<Oid> upstream = catalog::upstreamOf(query::storedQuery(view));
-  if (std::ranges::none_of(catalog::familyOf(target), [&](Oid table) { return upstream.contains(table); }))
+  if (std::ranges::none_of(catalog::familyOf(target, NoLock),
+                           [&](Oid table) { return upstream.contains(table); }))
     return;
   pg::raise({ERRCODE_INVALID_OBJECT_DEFINITION, "materialized view " + pg::quotedRelationName(view) +
                                                     " reads " + pg::quotedRelationName(target) +
@@ -98,7 +102,7 @@ void requireTrustedKey(Oid view, const DeclaredSink& sink) {
 // A local target is filled now, and its errors are the caller's.
 void start(Oid view, const Declaration& before, const Declaration& after, const DeclaredSink& declared) {
   const Sink sink = openSink(view, after, declared);
-  for (const Oid table : catalog::familyOf(sink.target)) requireNothingDeferred(table);
+  for (const Oid table : catalog::familyOf(sink.target, NoLock)) requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
   if (sink.foreign || !isPopulated(view)) return declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);
@@ -164,13 +168,9 @@ void repairSink(const std::string& name) {
 std::optional<bool> isEnforced(Oid view, const DeclaredSink& sink) {
   if (!sink.enforced) return false;
   std::optional<bool> enforced;
-  const auto ending = pg::trySubtransaction([&] {
-    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
-    enforced = containsTrustedKey(view, sink.key);
-    pg::raise({ERRCODE_TRANSACTION_ROLLBACK, "releasing the locks of the analysis"});
-  });
-  if (ending && ERRCODE_TO_CATEGORY(ending->code()) == ERRCODE_OPERATOR_INTERVENTION)
-    throw pg::Error(*ending);
+  const auto impatient = pg::lockPatience(100);
+  const auto failure = pg::tryAside([&] { enforced = containsTrustedKey(view, sink.key); });
+  if (failure && failure->cancels()) throw pg::Error(*failure);
   return enforced;
 }
 

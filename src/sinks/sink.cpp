@@ -3,6 +3,7 @@
 #include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
 #include "catalog/key_state.hpp"
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/translate.hpp"
 
@@ -28,7 +29,6 @@ ColumnType withoutDomain(ColumnType column) {
   return column;
 }
 
-bool isInteger(Oid type) { return type == INT2OID || type == INT4OID || type == INT8OID; }
 bool isText(Oid type) { return type == TEXTOID || type == VARCHAROID; }
 bool isDeterministic(Oid collation) {
   return !OidIsValid(collation) || pg::call(get_collation_isdeterministic, collation);
@@ -38,7 +38,7 @@ bool isDeterministic(Oid collation) {
 bool keepsEquality(const ColumnType& from, const ColumnType& to) {
   if (from.collation != to.collation && !(isDeterministic(from.collation) && isDeterministic(to.collation)))
     return false;
-  if (isInteger(from.type)) return isInteger(to.type) || to.type == NUMERICOID;
+  if (pg::isInteger(from.type)) return pg::isInteger(to.type) || to.type == NUMERICOID;
   if (isText(from.type)) return isText(to.type);
   return from.type == to.type && (to.modifier < 0 || to.modifier == from.modifier);
 }

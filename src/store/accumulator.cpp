@@ -27,7 +27,8 @@ class OperatorState::Accumulator {
   void add(Row row, Weight weight) {
     const pg::InContext in_groups(memory_);
     key_.pick(row, layout_.input_key_positions);
-    Group& group = groupOf(key_.row());
+    if (last_ == nullptr || !layout_.keys.equal(keyOf(*last_), key_.row())) last_ = &groupOf(key_.row());
+    Group& group = *last_;
     if (!layout_.keys.exact()) countKey(group, weight);
     group.rows += weight;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
@@ -96,11 +97,9 @@ class OperatorState::Accumulator {
     group.stored = id;
     setKey(group, stored);
     if (output_ != nullptr) output_->add(stored, -1);
-    const varlena* bytes =
-        pg::guard([&] { return PG_DETOAST_DATUM_PACKED(stored.values[layout_.format->width() + 2]); });
-    TotalsReader reader({VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)});
-    group.rows = reader.get<std::int64_t>();
-    if (!layout_.keys.exact()) group.rows_with_key = reader.get<std::int64_t>();
+    Unpacker reader(bytesOf(stored.values[layout_.format->width() + 2]));
+    group.rows = reader.next<std::int64_t>();
+    if (!layout_.keys.exact()) group.rows_with_key = reader.next<std::int64_t>();
     std::size_t column = layout_.keys.size();
     for (const auto& total : group.totals) {
       total->load(reader, stored.nulls[column] ? std::nullopt : std::optional(stored.values[column]));
@@ -115,10 +114,9 @@ class OperatorState::Accumulator {
     }
     RowBuffer row(layout_.format->width() + kHiddenColumns);
     row.pick(keyOf(group), layout_.keys.format().allColumns());
-    TotalsWriter writer;
-    writer.put(std::int32_t{0});  // the bytea's header
-    writer.put(group.rows);
-    if (!layout_.keys.exact()) writer.put(group.rows_with_key);
+    Packer writer;
+    writer << group.rows;
+    if (!layout_.keys.exact()) writer << group.rows_with_key;
     bool stale = !layout_.keys.exact() && group.rows_with_key <= 0;
     std::size_t column = layout_.keys.size();
     for (const auto& total : group.totals) {
@@ -127,10 +125,9 @@ class OperatorState::Accumulator {
       total->save(writer);
       stale = stale || total->stale();
     }
-    SET_VARSIZE(writer.bytes.data(), writer.bytes.size());
     row.set(column, Int64GetDatum(group.hash), false);
     row.set(column + 1, 0, false);
-    row.set(column + 2, PointerGetDatum(writer.bytes.data()), false);
+    row.set(column + 2, byteaOf(writer.bytes()), false);
 
     if (output_ != nullptr) output_->add(row.row(), 1);
     if (stale && stale_ != nullptr) stale_->add(row.row(), 1);
@@ -147,7 +144,7 @@ class OperatorState::Accumulator {
       results.reset();
     }
     state_.empty_ = false;
-    state_.written_ = true;
+    last_ = nullptr;
     by_hash_.clear();
     groups_.clear();
     memory_.reset();
@@ -161,6 +158,7 @@ class OperatorState::Accumulator {
   pg::Arena memory_{"pg_kept groups"};
   std::deque<Group> groups_;
   std::unordered_multimap<std::int64_t, Group*> by_hash_;
+  Group* last_ = nullptr;  // a group's rows often come together
   RowBuffer key_;
   RowBuffer held_key_;
   std::string image_;

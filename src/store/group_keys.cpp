@@ -1,11 +1,13 @@
 #include "store/group_keys.hpp"
 
 #include "algebra/build.hpp"
+#include "store/composite.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/nbtree.h"
+#include "catalog/pg_operator.h"
 }
 
 namespace kept::store {
@@ -41,6 +43,7 @@ GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expres
     if (isExact(key, expressions.typeOf(key.column))) continue;
     exact_ = false;
     part.equals = functionInfo(pg::call(get_opcode, key.equality));
+    part.by_fields = key.equality == RECORD_EQ_OP;
     RegProcedure hashes = InvalidOid;
     if (key.hashable && pg::call(get_op_hash_functions, key.equality, &hashes, nullptr))
       part.hashes = functionInfo(hashes);
@@ -56,6 +59,10 @@ std::int64_t GroupKeys::hash(Row key) const {
     } else if (!key.nulls[i] && parts_[i].hashes != nullptr) {
       part = DatumGetUInt32(
           pg::call(FunctionCall1Coll, parts_[i].hashes, format_.types()[i].collation, key.values[i]));
+    } else if (!key.nulls[i] && parts_[i].by_fields) {
+      const pg::Arena scratch("pg_kept value");
+      const pg::InContext in_scratch(scratch);
+      part = hashOfFields(key.values[i]);
     }
     result = combineHashes(result, part);
   }

@@ -27,6 +27,7 @@ class GroupKeys {
   struct Part {
     FmgrInfo* equals = nullptr;  // none where images decide
     FmgrInfo* hashes = nullptr;
+    bool by_fields = false;
   };
 
   RowFormat format_;

@@ -90,30 +90,21 @@ class NumericTotal : public Total {
     return call_.accumulation.kind == Kind::Average ? numericQuotient(sum, count) : sum;
   }
 
-  void save(TotalsWriter& writer) const override {
-    writer.put(static_cast<std::uint32_t>(counts_.size()));
-    for (const auto& [kind, count] : counts_) {
-      writer.put(kind);
-      writer.put(count);
-    }
+  void save(Packer& writer) const override {
+    writer << static_cast<std::uint32_t>(counts_.size());
+    for (const auto& [kind, count] : counts_) writer << kind << count;
     for (const Datum number : {sum_, squares_}) {
-      if (number == 0) continue;
-      const std::uint32_t size = VARSIZE(DatumGetPointer(number));
-      writer.put(size);
-      writer.bytes.append(DatumGetPointer(number), size);
+      if (number != 0) writer << bytesOf(number);
     }
   }
 
-  void load(TotalsReader& reader, std::optional<Datum> /*result*/) override {
-    for (auto entries = reader.get<std::uint32_t>(); entries > 0; --entries) {
-      const int kind = reader.get<int>();
-      counts_[kind] = reader.get<std::int64_t>();
+  void load(Unpacker& reader, std::optional<Datum> /*result*/) override {
+    for (auto entries = reader.next<std::uint32_t>(); entries > 0; --entries) {
+      const int kind = reader.next<int>();
+      counts_[kind] = reader.next<std::int64_t>();
     }
     for (Datum* number : {&sum_, &squares_}) {
-      if (*number == 0) continue;
-      const std::string_view bytes = reader.take(reader.get<std::uint32_t>());
-      *number = pg::guard(
-          [&] { return PointerGetDatum(std::memcpy(palloc(bytes.size()), bytes.data(), bytes.size())); });
+      if (*number != 0) *number = byteaOf(reader.next<std::string>());
     }
   }
 

@@ -36,7 +36,7 @@ StateLayout::StateLayout(const algebra::Plan& plan, const query::Expressions& ex
 }
 
 OperatorState::OperatorState(const StateLayout& layout, Oid relation, Oid hash_index)
-    : layout_(layout), table_(relation, Audience::Nobody), hash_index_(hash_index) {}
+    : layout_(layout), table_(relation, Audience::Nobody, layout.format.get()), hash_index_(hash_index) {}
 
 void OperatorState::setHashes(Row row, RowBuffer& stored) {
   RowBuffer key(layout_.keys.size());
@@ -48,10 +48,10 @@ void OperatorState::setHashes(Row row, RowBuffer& stored) {
   stored.set(format.width() + 2, 0, true);
 }
 
-void OperatorState::insert(Row row, Weight copies) {
+void OperatorState::insert(Row row, Weight copies, FunctionRef<void(Row)> store) {
   RowBuffer stored(layout_.format->width() + kHiddenColumns);
   setHashes(row, stored);
-  for (; copies > 0; --copies) table_.insert(stored.row());
+  for (; copies > 0; --copies) store(stored.row());
 }
 
 void OperatorState::apply(delta::Change& change) {
@@ -59,7 +59,7 @@ void OperatorState::apply(delta::Change& change) {
   const RowFormat& format = *layout_.format;
   RowBuffer wanted(format.width() + kHiddenColumns);
   change.forEach([&](Row row, Weight weight) {
-    if (weight > 0) return insert(row, weight);
+    if (weight > 0) return insert(row, weight, [&](Row stored) { table_.insert(stored); });
     setHashes(row, wanted);
     table_.lookup(hash_index_, {&wanted.values[format.width()], &wanted.nulls[format.width()]}, 2,
                   [&](Row stored, RowId id) {
@@ -69,7 +69,6 @@ void OperatorState::apply(delta::Change& change) {
                   });
     if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
   });
-  written_ = true;
   pg::seeOwnWrites();
 }
 
@@ -109,8 +108,9 @@ void OperatorState::eraseGroups(delta::Change& keys, Sink erased) {
 
 void OperatorState::replace(delta::Producer rows, delta::Change* difference) {
   if (difference == nullptr && table_.neverWritten()) {
-    table_.expectManyInserts();
-    rows([&](Row row, Weight weight) { insert(row, weight); });
+    table_.load([&](FunctionRef<void(Row)> store) {
+      rows([&](Row row, Weight weight) { insert(row, weight, store); });
+    });
     return pg::seeOwnWrites();
   }
   RowBag own(layout_.format);

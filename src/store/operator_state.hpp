@@ -35,21 +35,18 @@ class OperatorState final : public delta::State {
   void clear() override;
   void accumulate(delta::Producer rows, delta::Change* output, delta::Change* stale) override;
 
-  [[nodiscard]] bool written() const { return written_; }
-
  private:
   class Accumulator;
 
   void findGroup(Row key, std::int64_t hash, Table::Visitor visit);
   void visitGroups(delta::Change& keys, FunctionRef<void(Row, RowId)> visit);
   void setHashes(Row row, RowBuffer& stored);
-  void insert(Row row, Weight copies);
+  void insert(Row row, Weight copies, FunctionRef<void(Row)> store);
 
   const StateLayout& layout_;
   Table table_;
   Oid hash_index_;
   bool empty_ = false;  // known to be
-  bool written_ = false;
 };
 
 }  // namespace kept::store

@@ -2,67 +2,18 @@
 // value or the offset of its value, and then the values that are passed by reference.
 #include "store/row_format.hpp"
 
+#include "store/composite.hpp"
+#include "store/packed_records.hpp"
+#include "store/packer.hpp"
+
 #include <numeric>
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "common/hashfn.h"
-#include "utils/array.h"
-}
 
 namespace kept::store {
 namespace {
 
 std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
-
-bool holdsRows(Oid type) {
-  const Oid element = get_base_element_type(type);
-  return OidIsValid(element) ? holdsRows(element) : type_is_rowtype(type);
-}
-
-Datum canonicalValue(Datum value, Oid type);
-
-// A composite value may hold compressed fields, and carries header bits that say nothing of its value.
-Datum canonicalComposite(Datum value) {
-  check_stack_depth();
-  HeapTupleHeader header = DatumGetHeapTupleHeader(value);
-  TupleDesc descriptor =
-      lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header));
-  HeapTupleData tuple{};
-  tuple.t_len = HeapTupleHeaderGetDatumLength(header);
-  tuple.t_data = header;
-  auto* values = static_cast<Datum*>(palloc(sizeof(Datum) * descriptor->natts));
-  auto* nulls = static_cast<bool*>(palloc(descriptor->natts));
-  heap_deform_tuple(&tuple, descriptor, values, nulls);
-  for (int i = 0; i < descriptor->natts; ++i) {
-    const FormData_pg_attribute* field = TupleDescAttr(descriptor, i);
-    nulls[i] = nulls[i] || field->attisdropped;
-    if (nulls[i] || field->attlen != -1) continue;
-    values[i] = canonicalValue(values[i], field->atttypid);
-  }
-  const HeapTupleData* canonical = heap_form_tuple(descriptor, values, nulls);
-  ReleaseTupleDesc(descriptor);
-  return PointerGetDatum(canonical->t_data);
-}
-
-Datum canonicalValue(Datum value, Oid type) {
-  if (type_is_rowtype(type)) return canonicalComposite(value);
-  if (!holdsRows(type)) return PointerGetDatum(PG_DETOAST_DATUM(value));
-  ArrayType* array = DatumGetArrayTypeP(value);
-  const Oid element = ARR_ELEMTYPE(array);
-  int16 length = 0;
-  bool by_value = false;
-  char alignment = 0;
-  get_typlenbyvalalign(element, &length, &by_value, &alignment);
-  Datum* items = nullptr;
-  bool* nulls = nullptr;
-  int count = 0;
-  deconstruct_array(array, element, length, by_value, alignment, &items, &nulls, &count);
-  for (int i = 0; i < count; ++i) items[i] = nulls[i] ? 0 : canonicalValue(items[i], element);
-  return PointerGetDatum(construct_md_array(items, nulls, ARR_NDIM(array), ARR_DIMS(array), ARR_LBOUND(array),
-                                            element, length, by_value, alignment));
-}
 
 // The types of a variadic function's arguments, found once for each call site.
 const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
@@ -85,7 +36,7 @@ void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
 
 ValueFormat::ValueFormat(Oid type) {
   pg::call(get_typlenbyval, type, &length_, &by_value_);
-  if (length_ == -1 && pg::call(holdsRows, type)) composite_ = type;
+  if (length_ == -1 && query::holdsRows(type)) composite_ = type;
 }
 
 // The bits of a Datum beyond the value's own length depend on where it came from.
@@ -114,23 +65,25 @@ void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use
     return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
   }
   const pg::Arena scratch("pg_kept value");
-  const varlena* plain = [&] {
+  use([&] {
     const pg::InContext in_scratch(scratch);
-    return pg::guard([&] {
-      return OidIsValid(composite_) ? pg::as<varlena>(DatumGetPointer(canonicalValue(value, composite_)))
-                                    : PG_DETOAST_DATUM(value);
-    });
-  }();
-  use({VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)});
+    return bytesOf(OidIsValid(composite_) ? canonicalValue(value, composite_) : value);
+  }());
+}
+
+void ValueFormat::withPortableBytes(Datum value, FunctionRef<void(std::string_view)> use) const {
+  if (!holdsRows()) return withBytes(value, use);
+  const pg::Arena scratch("pg_kept value");
+  use([&] {
+    const pg::InContext in_scratch(scratch);
+    return packRecords(value, composite_);
+  }());
 }
 
 std::uint64_t ValueFormat::hash(Datum value) const {
   if (by_value_) return combineHashes(combineHashes(normalized(value), 1), 1);
   std::uint64_t result = 0;
-  withBytes(value, [&](std::string_view bytes) {
-    result = hash_bytes_extended(reinterpret_cast<const unsigned char*>(bytes.data()),
-                                 static_cast<int>(bytes.size()), 0);
-  });
+  withPortableBytes(value, [&](std::string_view bytes) { result = hashOf(bytes); });
   return result;
 }
 
@@ -246,12 +199,11 @@ KEPT_FUNCTION(kept_row_image) {
   std::string image;
   for (int i = 0; i < PG_NARGS(); ++i) {
     if (!PG_ARGISNULL(i)) {
-      formats[i].withBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) {
+      formats[i].withPortableBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) {
         (image += std::to_string(bytes.size()) + ':') += bytes;
       });
     }
     image += ',';
   }
-  return PointerGetDatum(
-      kept::pg::call(cstring_to_text_with_len, image.data(), static_cast<int>(image.size())));
+  return kept::store::byteaOf(image);
 }

@@ -37,9 +37,12 @@ class ValueFormat {
   explicit ValueFormat(Oid type);
   [[nodiscard]] bool byValue() const { return by_value_; }
   [[nodiscard]] bool fixedLength() const { return length_ > 0; }
+  [[nodiscard]] bool holdsRows() const { return composite_ != 0; }
 
   // Calls `use` with the value's bytes, without a varlena's header.
   void withBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
+  // The same, but bytes that are alike in every process, and serve only to be compared.
+  void withPortableBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
   // Users' indexes hold these hashes, so the function must never change.
   [[nodiscard]] std::uint64_t hash(Datum value) const;
   [[nodiscard]] bool sameImage(Datum left, Datum right) const;

@@ -10,9 +10,12 @@ extern "C" {
 #include "catalog/heap.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_authid.h"
+#include "catalog/pg_collation.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "commands/matview.h"
+#include "commands/tablecmds.h"
+#include "commands/tablespace.h"
 }
 
 namespace kept::store {
@@ -25,6 +28,21 @@ std::string stateName(Oid view, int number) {
 }
 
 std::string columnName(std::size_t position) { return "c" + std::to_string(position + 1); }
+
+// A state must not keep a type or a collation that the view can do without. The column goes with it, and
+// the view's signature has changed by then.
+void giveWayToDrops(Oid state, const ColumnTypes& types) {
+  for (const Oid catalog : {TypeRelationId, CollationRelationId})
+    pg::call(deleteDependencyRecordsForClass, RelationRelationId, state, catalog, DEPENDENCY_NORMAL);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const ObjectAddress column{RelationRelationId, state, static_cast<int>(i + 1)};
+    for (const ObjectAddress& used : {ObjectAddress{TypeRelationId, types[i].type, 0},
+                                      ObjectAddress{CollationRelationId, types[i].collation, 0}}) {
+      if (OidIsValid(used.objectId)) pg::call(recordDependencyOn, &column, &used, DEPENDENCY_AUTO);
+    }
+  }
+  pg::call(CommandCounterIncrement);
+}
 
 }  // namespace
 
@@ -47,6 +65,8 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
   ColumnTypes all = types;
   all.insert(all.end(), {{INT8OID}, {INT8OID}, {BYTEAOID}});
   for (query::ColumnType& type : all) {
+    if (query::holdsRows(type.type)) type = {BYTEAOID};
+    type.type = pg::call(getBaseTypeAndTypmod, type.type, &type.modifier);  // or ALTER DOMAIN would check it
     // A collation that the query leaves undecided is never used, but a column must have one.
     if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
   }
@@ -63,6 +83,7 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
     CommandCounterIncrement();
     NewRelationCreateToastTable(state, Datum{0});
   });
+  giveWayToDrops(state, all);
   pg::call(SetMatViewPopulatedState, pg::OpenRelation(state, NoLock).get(), true);
   createIndex(state, "rows", "btree", {columnName(types.size()), columnName(types.size() + 1)});
   return state;
@@ -92,6 +113,10 @@ Oid createIndex(Oid relation, const char* label, const char* method, const std::
   statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
   statement->accessMethod = pg::copyText(method);
   statement->transformed = true;
+  const Oid tablespace = pg::call(get_rel_tablespace, relation);
+  if (isState(relation))
+    statement->tableSpace =
+        pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
   for (const std::string& column : columns) {
     auto* element = KEPT_NODE(IndexElem);
     (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(column);
@@ -128,6 +153,17 @@ void dropStates(Oid view) {
       performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
     });
   }
+}
+
+void moveStates(Oid from, Oid to) {
+  dropStates(to);
+  int number = 0;
+  for (const Oid state : statesOf(from)) {
+    pg::call(CommandCounterIncrement);
+    pg::call(RenameRelationInternal, state, stateName(to, number++).c_str(), true, false);
+    pg::call(changeDependencyFor, RelationRelationId, state, RelationRelationId, from, to);
+  }
+  pg::call(CommandCounterIncrement);
 }
 
 }  // namespace kept::store

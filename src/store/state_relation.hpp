@@ -23,6 +23,7 @@ Oid hashIndexOf(Oid state);
 // Lets joins find the state's rows by these columns.
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
 void dropStates(Oid view);
+void moveStates(Oid from, Oid to);  // in place of those that it has
 
 // Whether every value of the type fits in a btree entry, beside a few others.
 bool fitsInBtree(const query::ColumnType& type);

@@ -1,6 +1,7 @@
 #include "store/table.hpp"
 
 #include "pg/names.hpp"
+#include "store/bulk_load.hpp"
 #include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
@@ -57,8 +58,11 @@ class Table::Writing {
   pg::InContext memory_;
 };
 
-Table::Table(Oid relation, Audience audience)
-    : memory_("pg_kept table"), relation_(relation, RowExclusiveLock), audience_(audience) {
+Table::Table(Oid relation, Audience audience, const RowFormat* format)
+    : memory_("pg_kept table"),
+      relation_(relation, RowExclusiveLock),
+      audience_(audience),
+      records_(format != nullptr ? RecordColumns::among(*format, relation_->rd_att->natts) : nullptr) {
   const pg::InContext in_table(memory_);
   target_ = KEPT_NODE(ResultRelInfo);
   pg::guard([&] {
@@ -74,7 +78,6 @@ Table::Table(Oid relation, Audience audience)
 Table::~Table() {
   if (unwinding_) return;
   endLookups();
-  if (bulk_ != nullptr) FreeBulkInsertState(bulk_);
   ExecDropSingleTupleTableSlot(written_);
   ExecDropSingleTupleTableSlot(found_);
   ExecCloseIndices(target_);
@@ -83,11 +86,6 @@ Table::~Table() {
 
 bool Table::neverWritten() const {
   return pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM) == 0;
-}
-
-void Table::expectManyInserts() {
-  const pg::InContext in_table(memory_);
-  if (bulk_ == nullptr) bulk_ = pg::call(GetBulkInsertState);
 }
 
 void Table::requireNotNull(Row row) const {
@@ -104,6 +102,7 @@ void Table::requireNotNull(Row row) const {
 
 TupleTableSlot* Table::checked(Row row) {
   requireNotNull(row);
+  if (records_) row = records_->packed(row);
   pg::call(ExecClearTuple, written_);
   std::copy_n(row.values, relation_->rd_att->natts, written_->tts_values);
   std::copy_n(row.nulls, relation_->rd_att->natts, written_->tts_isnull);
@@ -114,10 +113,24 @@ void Table::insert(Row row) {
   TupleTableSlot* slot = checked(row);
   const Writing writing(*this);
   pg::guard([&] {
-    table_tuple_insert(relation_.get(), slot, GetCurrentCommandId(true), 0, bulk_);
+    table_tuple_insert(relation_.get(), slot, GetCurrentCommandId(true), 0, nullptr);
     if (target_->ri_NumIndices > 0) pg::insertIndexEntries(target_, executor_, slot);
   });
-  if (bulk_ == nullptr) notePage(relation_.get(), slot);
+  notePage(relation_.get(), slot);
+}
+
+void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
+  BulkLoad rows(relation_.get());
+  const auto flush = [&] {
+    const Writing writing(*this);
+    rows.flush([&](TupleTableSlot* slot) {
+      if (target_->ri_NumIndices > 0) pg::call(pg::insertIndexEntries, target_, executor_, slot);
+    });
+  };
+  produce([&](Row row) {
+    if (rows.add(checked(row))) flush();
+  });
+  flush();
 }
 
 void Table::update(RowId id, Row row) {
@@ -136,7 +149,8 @@ void Table::erase(RowId id) {
 
 bool Table::show(TupleTableSlot* slot, Visitor visit) {
   pg::call(slot_getallattrs, slot);
-  return visit({slot->tts_values, slot->tts_isnull},
+  const Row row{slot->tts_values, slot->tts_isnull};
+  return visit(records_ ? records_->unpacked(row) : row,
                {ItemPointerGetBlockNumber(&slot->tts_tid), ItemPointerGetOffsetNumber(&slot->tts_tid)});
 }
 

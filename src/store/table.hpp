@@ -6,9 +6,9 @@
 
 #include "pg/handles.hpp"
 #include "pg/memory.hpp"
+#include "store/record_columns.hpp"
 #include "store/row_format.hpp"
 
-struct BulkInsertStateData;
 struct EState;
 struct IndexScanDescData;
 struct ResultRelInfo;
@@ -31,17 +31,19 @@ class Table {
  public:
   using Visitor = FunctionRef<bool(Row, RowId)>;  // answers whether to go on
 
-  Table(Oid relation, Audience audience);
+  // A state passes its operator's format, since that may not be the stored one.
+  Table(Oid relation, Audience audience, const RowFormat* format = nullptr);
   ~Table();
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
 
   [[nodiscard]] RelationData* relation() const { return relation_.get(); }
   [[nodiscard]] bool neverWritten() const;
-  void expectManyInserts();
 
   void requireNotNull(Row row) const;  // as every write does
   void insert(Row row);
+  // The same for all rows that `produce` passes to its argument, but notes no written pages.
+  void load(FunctionRef<void(FunctionRef<void(Row)>)> produce);
   void update(RowId id, Row row);
   void erase(RowId id);
 
@@ -54,16 +56,16 @@ class Table {
   void prepareLookups(Oid index, int key_columns);
   void endLookups();
   TupleTableSlot* checked(Row row);
-  static bool show(TupleTableSlot* slot, Visitor visit);
+  bool show(TupleTableSlot* slot, Visitor visit);
 
   pg::Arena memory_;
   pg::OpenRelation relation_;
   Audience audience_;
+  std::unique_ptr<RecordColumns> records_;
   EState* executor_ = nullptr;
   ResultRelInfo* target_ = nullptr;
   TupleTableSlot* written_ = nullptr;
   TupleTableSlot* found_ = nullptr;
-  BulkInsertStateData* bulk_ = nullptr;
   RelationData* index_ = nullptr;
   IndexScanDescData* lookups_ = nullptr;
   ScanKeyData* keys_ = nullptr;

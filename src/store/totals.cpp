@@ -11,8 +11,8 @@ class Count : public Total {
  public:
   void add(Datum /*value*/, Weight weight) override { count_ += weight; }
   [[nodiscard]] std::optional<Datum> result() const override { return Int64GetDatum(count_); }
-  void save(TotalsWriter& /*writer*/) const override {}
-  void load(TotalsReader& /*reader*/, std::optional<Datum> result) override {
+  void save(Packer& /*writer*/) const override {}
+  void load(Unpacker& /*reader*/, std::optional<Datum> result) override {
     count_ = DatumGetInt64(result.value_or(0));
   }
 
@@ -33,13 +33,10 @@ class IntegerSum : public Total {
     if (call_.accumulation.kind == Kind::Average) return numericQuotient(numericOf(sum_), count_);
     return call_.argument_type == INT8OID ? numericOf(sum_) : Int64GetDatum(static_cast<std::int64_t>(sum_));
   }
-  void save(TotalsWriter& writer) const override {
-    writer.put(count_);
-    writer.put(sum_);
-  }
-  void load(TotalsReader& reader, std::optional<Datum> /*result*/) override {
-    count_ = reader.get<std::int64_t>();
-    sum_ = reader.get<WideInteger>();
+  void save(Packer& writer) const override { writer << count_ << sum_; }
+  void load(Unpacker& reader, std::optional<Datum> /*result*/) override {
+    count_ = reader.next<std::int64_t>();
+    sum_ = reader.next<WideInteger>();
   }
 
  private:
@@ -65,13 +62,10 @@ class Extreme : public Total {
   }
   [[nodiscard]] std::optional<Datum> result() const override { return count_ > 0 ? best_ : std::nullopt; }
   [[nodiscard]] bool stale() const override { return count_ != 0 && copies_ <= 0; }
-  void save(TotalsWriter& writer) const override {
-    writer.put(count_);
-    writer.put(copies_);
-  }
-  void load(TotalsReader& reader, std::optional<Datum> result) override {
-    count_ = reader.get<std::int64_t>();
-    copies_ = reader.get<std::int64_t>();
+  void save(Packer& writer) const override { writer << count_ << copies_; }
+  void load(Unpacker& reader, std::optional<Datum> result) override {
+    count_ = reader.next<std::int64_t>();
+    copies_ = reader.next<std::int64_t>();
     if (result) best_ = call_.result_format.copy(*result);
   }
 
@@ -88,14 +82,6 @@ class Extreme : public Total {
 };
 
 }  // namespace
-
-std::string_view TotalsReader::take(std::size_t count) {
-  if (count > bytes_.size())
-    pg::raise({ERRCODE_DATA_CORRUPTED, "the stored totals of a group are too short"});
-  const std::string_view taken = bytes_.substr(0, count);
-  bytes_.remove_prefix(count);
-  return taken;
-}
 
 WideInteger integerOf(Datum value, Oid type) {
   if (type == INT2OID) return DatumGetInt16(value);

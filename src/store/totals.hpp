@@ -2,42 +2,16 @@
 // and the result is always the one that PostgreSQL would give, down to a numeric's display scale.
 #pragma once
 
-#include <cstring>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "query/aggregate_calls.hpp"
+#include "store/packer.hpp"
 #include "store/row_format.hpp"
 
 struct FmgrInfo;
 
 namespace kept::store {
-
-// The bytes that a group's totals are stored as.
-class TotalsWriter {
- public:
-  template <class T>
-  void put(T value) {
-    bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
-  }
-  std::string bytes;
-};
-
-class TotalsReader {
- public:
-  explicit TotalsReader(std::string_view bytes) : bytes_(bytes) {}
-  std::string_view take(std::size_t count);
-  template <class T>
-  T get() {
-    T value;
-    std::memcpy(&value, take(sizeof(T)).data(), sizeof(T));
-    return value;
-  }
-
- private:
-  std::string_view bytes_;
-};
 
 struct CallInfo {
   query::Accumulation accumulation;
@@ -54,8 +28,8 @@ class Total {
   [[nodiscard]] virtual std::optional<Datum> result() const = 0;
   // Whether the result has left, so that only reading the group can tell the new one.
   [[nodiscard]] virtual bool stale() const { return false; }
-  virtual void save(TotalsWriter& writer) const = 0;
-  virtual void load(TotalsReader& reader, std::optional<Datum> result) = 0;
+  virtual void save(Packer& writer) const = 0;
+  virtual void load(Unpacker& reader, std::optional<Datum> result) = 0;
 };
 
 std::unique_ptr<Total> makeTotal(const CallInfo& call);

@@ -3,6 +3,10 @@
 // change would not have.
 #include "store/view_rows.hpp"
 
+#include "pg/activity.hpp"
+#include "store/bulk_load.hpp"
+#include "store/page_ranges.hpp"
+
 #include <unordered_map>
 #include <unordered_set>
 
@@ -11,18 +15,7 @@
 namespace kept::store {
 
 void forEachRowOf(Oid view, FunctionRef<void(Row)> visit) {
-  const pg::OpenRelation relation(view, AccessShareLock);
-  TupleTableSlot* slot = pg::call(table_slot_create, relation.get(), nullptr);
-  TableScanDesc scan = pg::call(table_beginscan, relation.get(), GetActiveSnapshot(), 0, nullptr);
-  const pg::Finally end([&] {
-    ExecDropSingleTupleTableSlot(slot);
-    table_endscan(scan);
-  });
-  while (pg::call(table_scan_getnextslot, scan, ForwardScanDirection, slot)) {
-    pg::checkForInterrupts();
-    pg::call(slot_getallattrs, slot);
-    visit({slot->tts_values, slot->tts_isnull});
-  }
+  scanRows(view, allPages(), [&](Row row, std::uint32_t /*page*/) { visit(row); });
 }
 
 ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience)
@@ -32,16 +25,19 @@ std::int64_t ViewRows::retractAll(delta::Change& change) {
   std::int64_t count = 0;
   table_.scan([&](Row row, RowId /*id*/) {
     change.add(row, -1);
+    pg::ActivityReport::countRow();
     return ++count > 0;
   });
   return count;
 }
 
-std::int64_t ViewRows::fill(delta::Producer rows) {
+std::int64_t ViewRows::fill(delta::Producer rows, bool updated_in_place) {
   std::int64_t count = 0;
-  table_.expectManyInserts();
-  rows([&](Row row, Weight weight) {
-    for (; weight > 0; --weight, ++count) table_.insert(row);
+  if (updated_in_place) leaveRoomForUpdates(table_.relation());
+  table_.load([&](FunctionRef<void(Row)> insert) {
+    rows([&](Row row, Weight weight) {
+      for (; weight > 0; --weight, ++count) insert(row);
+    });
   });
   pg::seeOwnWrites();
   return count;

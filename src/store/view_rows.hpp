@@ -16,7 +16,7 @@ class ViewRows {
 
   // Each returns by how many rows the view grew.
   std::int64_t apply(RowBag& change, const Locator& locator);
-  std::int64_t fill(delta::Producer rows);
+  std::int64_t fill(delta::Producer rows, bool updated_in_place);
 
   void requireNotNull(Row row) const { table_.requireNotNull(row); }
   // Adds to `change` the removal of every row, and returns how many there are.

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 
 namespace kept::store {
 namespace {
@@ -12,9 +13,6 @@ std::map<Oid, std::set<std::uint32_t>> written_pages;
 
 void noteWrittenPage(Oid view, std::uint32_t page) { written_pages[view].insert(page); }
 
-std::vector<std::uint32_t> takeWrittenPages(Oid view) {
-  const auto entry = written_pages.extract(view);
-  return entry ? std::vector(entry.mapped().begin(), entry.mapped().end()) : std::vector<std::uint32_t>();
-}
+std::set<std::uint32_t> takeWrittenPages(Oid view) { return std::exchange(written_pages[view], {}); }
 
 }  // namespace kept::store

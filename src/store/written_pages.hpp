@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <set>
 
 #include "pg/fwd.hpp"
 
@@ -10,6 +10,6 @@ namespace kept::store {
 
 void noteWrittenPage(Oid view, std::uint32_t page);
 // Those noted since the last call. After a rollback there may be too many.
-std::vector<std::uint32_t> takeWrittenPages(Oid view);
+std::set<std::uint32_t> takeWrittenPages(Oid view);
 
 }  // namespace kept::store

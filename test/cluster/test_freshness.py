@@ -127,13 +127,21 @@ def test_named_workers_are_processes_of_their_own(db):
     wait_until(lambda: db.value("SELECT count(*) FROM pg_replication_slots") == 2, "the first named worker to go")
 
 
+REBUILDERS = "SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'pg_kept rebuilder'"
+DAWDLE = """CREATE FUNCTION dawdle(seconds numeric) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(seconds); RETURN 0; END'"""
+
+
 @pytest.mark.parametrize(
     "query, cause",
     [
         ("SELECT gate(n) FROM u", "TRUNCATE u; INSERT INTO u VALUES (2)"),
         ("WITH RECURSIVE r AS (SELECT gate(n) FROM u UNION TABLE r) TABLE r", "UPDATE u SET n = 2"),
+        ("SELECT gate(n) FROM u", "UPDATE u SET n = 2"),
+        ("SELECT gate(u.n) FROM u JOIN below USING (n)", "TRUNCATE u; INSERT INTO u VALUES (2)"),
+        ("SELECT gate(max(u.n)) FROM u JOIN below USING (n)", "UPDATE u SET n = 2"),
     ],
-    ids=["rebuilt", "recomputed"],
+    ids=["rebuilt", "recomputed", "slow batch", "rebuilt over a view", "slow batch over a view"],
 )
 def test_a_slow_view_does_not_starve_the_others(server, db, query, cause):
     # The slow view is at work for as long as the test holds the advisory lock.
@@ -144,10 +152,12 @@ def test_a_slow_view_does_not_starve_the_others(server, db, query, cause):
              RETURN n;
            END $$"""
     )
+    db.keep("below", "TABLE u")
     db.keep("slow", query)
     db.keep("above", "TABLE slow")
     db.keep("total", TOTAL)
     db.sync()
+    recomputes = db.status("slow", "recomputes") + ("TRUNCATE" in cause or "RECURSIVE" in query)
     holder = server.connect()
     holder.execute("SELECT pg_advisory_lock(1)")
     db.execute(cause)
@@ -159,6 +169,100 @@ def test_a_slow_view_does_not_starve_the_others(server, db, query, cause):
     holder.close()
     db.sync()
     assert db.execute("SELECT (TABLE slow), (TABLE above)") == [(2, 2)]
+    assert db.status("slow", "recomputes") == recomputes
+
+
+def test_a_rebuilder_reads_tables_and_views_at_one_version(server, db):
+    db.execute(f"CREATE TABLE u AS SELECT 1 AS n; CREATE TABLE pace AS SELECT 0.0 AS seconds; {DAWDLE}")
+    db.keep("below", "TABLE u", "kept.max_lag = '300 ms'")
+    db.keep("gap", "SELECT (TABLE u) - (TABLE below) AS n, (SELECT sum(dawdle(seconds)) FROM pace)")
+    db.keep("total", TOTAL)
+    db.sync()
+    for change in ("TRUNCATE pace; INSERT INTO pace VALUES (0.8)", "INSERT INTO pace VALUES (0.9)"):
+        db.execute(change)
+        for running in (True, False):
+
+            def wrote_until_rebuilder_is():
+                db.execute("UPDATE u SET n = n + 1")
+                add(db)
+                assert db.value("SELECT n FROM gap") == 0
+                return db.value(REBUILDERS) == running
+
+            wait_until(wrote_until_rebuilder_is, "a rebuilder to start or end")
+    assert_matches_query(db, "gap")
+
+
+@pytest.mark.parametrize("source", ["t", "sunk"])
+def test_a_view_that_is_always_slow_gets_ready_and_stays_right_under_writes(server, db, source):
+    db.execute(f"CREATE TABLE sunk (LIKE t INCLUDING INDEXES); CREATE TABLE u (n int); {DAWDLE}")
+    db.keep("copy", "TABLE t", "kept.freeze")
+    db.keep("other", "SELECT count(*) FROM u")
+    db.execute("CALL kept.create_sink('sink', 'copy', 'sunk')")
+    db.sync()
+    script = server.folder / "writes"
+    script.write_text("INSERT INTO t (n) VALUES (1);\nINSERT INTO u VALUES (1);")
+    writers = server.spawn("pgbench", "-n", "-R", 200, "-T", 600, "-f", script)
+    pairs = f"SELECT count(*) AS n FROM {source} a JOIN {source} b USING (n)"
+    db.keep("slow", f"SELECT n, dawdle(0.5 + 0 * n) FROM ({pairs}) pairs")
+    wait_until(lambda: db.value(REBUILDERS), "a rebuilder")
+    db.execute("CALL kept.sync('slow', '30 s')")
+    assert db.status("slow") == "ready"
+    assert source == "sunk" or db.value("SELECT kept.verify('slow')") == 0
+    writers.terminate()
+    wait_until(lambda: db.value("SELECT kept.verify('slow')") == 0, "the view to equal its query")
+
+
+@pytest.mark.parametrize("change", ["partition", "view", "worker"])
+def test_a_synchronous_commit_follows_another_session_s_ddl(server, db, change):
+    db.execute("CREATE TABLE p (n int) PARTITION BY LIST (n)")
+    db.keep("v", "TABLE p")
+    db.sync()
+    writer = server.connect(options="-c kept.synchronous_commit=on -c kept.synchronous_commit_timeout=0")
+    for n in range(8):
+        if change == "partition":
+            db.execute(f"CREATE TABLE t{n} PARTITION OF p FOR VALUES IN ({n})")
+        else:
+            db.execute(f"DROP MATERIALIZED VIEW v; CREATE TABLE t{n} (n int)")
+            db.keep("v", f"TABLE t{n}", f"kept.worker = 'w{n % 2}'" if change == "worker" else "kept.freeze")
+        writer.execute(f"INSERT INTO t{n} VALUES ({n})")
+        assert n in writer.column("TABLE v")
+
+
+@pytest.mark.parametrize("wait", ["SET kept.synchronous_commit = on; {}", "{}; COMMIT; CALL kept.sync('v')"])
+def test_a_wait_follows_a_view_to_another_worker(server, db, wait):
+    db.keep("v", TOTAL, "kept.worker = 'w1'")
+    db.sync()
+    mover, writer = server.connect(), server.connect(options="-c kept.synchronous_commit_timeout=0")
+
+    def write_and_read():
+        writer.execute(wait.format("INSERT INTO t (n) VALUES (1)"))
+        return writer.value("TABLE v")
+
+    with ThreadPoolExecutor(1) as pool:
+        for n in range(4):
+            mover.execute(f"BEGIN; ALTER MATERIALIZED VIEW v SET (kept.worker = 'w{n % 2}')")
+            read = pool.submit(write_and_read)
+            wait_until(lambda: db.value(TOTAL) == n + 1, "the commit to be visible")
+            mover.execute("COMMIT")
+            assert read.result() == n + 1
+
+
+def test_a_waiting_commit_does_not_hold_up_drop_database(server, db):
+    db.execute("CREATE DATABASE other")
+    db.keep("v", TOTAL)
+    db.sync()
+    holder = server.connect()
+    writer = server.connect(options="-c kept.synchronous_commit=on -c kept.synchronous_commit_timeout=0")
+    holder.execute("BEGIN; REFRESH MATERIALIZED VIEW v")
+    db.execute("SET statement_timeout = '1 min'")
+    with ThreadPoolExecutor(1) as pool:
+        commit = pool.submit(add, writer)
+        try:
+            wait_until(lambda: db.value(TOTAL) == 1, "the commit to be visible")
+            db.execute("DROP DATABASE other")
+            assert not commit.done()
+        finally:
+            holder.execute("ROLLBACK")
 
 
 def test_a_map_gives_old_rows_where_the_wal_cannot(server, db):

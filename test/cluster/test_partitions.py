@@ -1,10 +1,14 @@
 """Staleness where it takes several sessions, restarts, files or another kind of server."""
 
+import os
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2
 import pytest
 
+from faults import worker_pid
 from harness import difference, wait_until
 
 TABLES = """
@@ -59,6 +63,27 @@ def test_staleness_goes_by_what_the_refresh_saw(server, db):
         db.execute("INSERT INTO t VALUES (1, %s)", n)
     assert stale(db) == [1, 3]
     refresh(db)
+    assert stale(db) == []
+
+
+def test_one_refresh_is_enough_when_the_notes_begin_anew(server, db):
+    db.execute("CREATE TABLE unrelated ()")
+    make_view(db)
+    refresher, worker = server.connect(), worker_pid(db)
+    session = refresher.pid
+    waiting = "SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = %s"
+    wait_until(lambda: db.value(waiting, worker), "the worker to sleep")
+    with ThreadPoolExecutor() as pool:
+        os.kill(worker, signal.SIGSTOP)
+        try:
+            for n in range(100):  # more writers than a note lists
+                db.execute("INSERT INTO t VALUES (1, %s)", n)
+            refreshed = pool.submit(refresh, refresher)
+            wait_until(lambda: db.value(waiting, session), "the refresh to wait for the worker")
+            db.execute("INSERT INTO unrelated DEFAULT VALUES")
+        finally:
+            os.kill(worker, signal.SIGCONT)
+        refreshed.result()
     assert stale(db) == []
 
 

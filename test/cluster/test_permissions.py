@@ -79,6 +79,18 @@ def test_a_lost_right_puts_the_view_in_error(db, keeper, revoke, grant):
     assert_follows(db)
 
 
+@pytest.mark.parametrize("revoke", ["REVOKE SELECT ON t FROM staff", "REVOKE staff FROM keeper", "DROP ROLE middle"])
+def test_an_immediate_view_needs_no_write_to_notice_a_lost_right(db, keeper, revoke):
+    db.execute("GRANT TRIGGER ON t TO keeper")
+    if "middle" in revoke:
+        db.execute("REVOKE staff FROM keeper; CREATE ROLE middle IN ROLE staff ROLE keeper")
+    keeper.keep("v", TOTALS, "kept.maintain = 'immediate'")
+    db.execute(revoke)
+    assert keeper.status("v") == "error"
+    db.execute("GRANT SELECT ON t TO keeper")
+    assert_follows(db)
+
+
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
 def test_a_right_that_is_lost_behind_an_invoker_view(db, keeper, maintain):
     mode = f"kept.maintain = '{maintain}'"

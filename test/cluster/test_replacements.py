@@ -11,6 +11,11 @@ OLD = "SELECT id, n FROM t"
 NEW = "SELECT id, CASE WHEN id <= 3 THEN 100 / n ELSE n END FROM t"
 APPLY = "CALL kept.apply_replacement('v', 'r')"
 PENDING = "SELECT matview::text, replaces::text FROM kept.views WHERE replaces IS NOT NULL"
+# Whoever updates the sink's table then waits for this session.
+STALL = """CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+           AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NULL; END';
+           CREATE TRIGGER stall AFTER UPDATE ON out EXECUTE FUNCTION stall();
+           SET lock_timeout = '30s'; SELECT pg_advisory_lock(1)"""
 
 
 @pytest.fixture(autouse=True)
@@ -31,14 +36,9 @@ def assert_follows(db, query):
 
 def test_readers_go_on_until_the_last_moment_and_dependents_get_the_difference(server, db):
     db.keep("copy", "SELECT * FROM v")
-    db.execute(
-        """CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
-           AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-           CREATE TRIGGER stall AFTER UPDATE ON out EXECUTE FUNCTION stall();
-           SET lock_timeout = '30s'; SELECT pg_advisory_lock(1)"""
-    )
+    db.execute(STALL)
     db.sync()
-    recomputes = db.status("copy", "recomputes")
+    recomputes = db.value("SELECT sum(recomputes) FROM kept.views WHERE replaces IS NULL")
     stored = {name: set(db.execute(f"SELECT id, xmin::text FROM {name}")) for name in ("v", "copy", "out")}
 
     applier = server.connect()
@@ -57,11 +57,45 @@ def test_readers_go_on_until_the_last_moment_and_dependents_get_the_difference(s
     for name, before in stored.items():
         written = set(db.execute(f"SELECT id, xmin::text FROM {name}")) - before
         assert sorted(key for key, _ in written) == [1, 2, 3, 1001], name
-    assert db.status("copy", "recomputes") == recomputes
-
-    recomputes = db.status("v", "recomputes")
     assert_follows(db, NEW)
-    assert db.status("v", "recomputes") == recomputes
+    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_writes_during_the_comparison_are_carried_over_without_a_recompute(server, db, maintain):
+    totals = "SELECT id / 10 AS tens, sum(n), max(n) FROM t {} GROUP BY 1"
+    queries = [totals.format(""), totals.format("JOIN odd USING (id)"), totals.format("WHERE n < 900")]
+    db.execute("CREATE TABLE odd AS SELECT generate_series(1, 999, 2) AS id; ALTER TABLE odd REPLICA IDENTITY FULL")
+    db.keep("totals", queries[0], f"kept.maintain = '{maintain}'")
+    db.keep("above", "SELECT count(*), sum(sum) FROM totals", f"kept.maintain = '{maintain}'")
+    db.sync()
+    recomputes = db.status("totals", "recomputes")
+    script = server.folder / "writes"
+    script.write_text("\\set id random(1, 1000)\nUPDATE t SET n = n + 1 WHERE id = :id;")
+    writers = server.spawn("pgbench", "-n", "-c", 2, "-R", 500, "-T", 600, "--random-seed", 1, "-f", script)
+    for query in queries[1:] + queries * 2:
+        db.keep("next", query, "kept.replaces = 'totals'")
+        db.execute("CALL kept.apply_replacement('totals', 'next')")
+        assert db.value("SELECT kept.verify('totals')") == 0
+    assert writers.poll() is None
+    writers.terminate()
+    wait_until(lambda: not db.value("SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"), "it")
+    assert_matches_query(db, "totals", queries[-1])
+    assert_matches_query(db, "above")
+    assert db.status("totals", "recomputes") == recomputes
+    assert db.status("totals", "rows") == db.value("SELECT count(*) FROM totals")
+
+
+def test_applying_reads_no_source_and_the_target_only_once(server, db):
+    db.execute("INSERT INTO t SELECT i, i FROM generate_series(1001, 20000) i")
+    db.sync()
+    applier = server.connect()
+    applier.execute(f"BEGIN; {APPLY}")
+    read = dict(applier.execute(
+        "SELECT relname::text, seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables"))
+    applier.execute("COMMIT")
+    assert read["t"] == 0 and read["v"] < 21000
+    assert_follows(db, NEW)
 
 
 def test_gives_up_on_lock_timeout_and_on_rollback(server, db):
@@ -76,6 +110,105 @@ def test_gives_up_on_lock_timeout_and_on_rollback(server, db):
     assert_matches_query(db, "r", NEW)
     db.execute(APPLY)
     assert_follows(db, NEW)
+
+
+def is_waiting(db, session):
+    return db.value("SELECT cardinality(pg_blocking_pids(%s)) > 0", session.pid)
+
+
+def test_an_idle_reader_holds_up_only_the_one_who_applies(server, db):
+    reader, applier = server.connect(), server.connect()
+    reader.execute("BEGIN; SELECT FROM v")
+    with ThreadPoolExecutor() as pool:
+        applying = pool.submit(applier.execute, APPLY)
+        try:
+            wait_until(lambda: is_waiting(db, applier), "the reader")
+            held = "SELECT mode FROM pg_locks WHERE pid = %s AND relation = 'v'::regclass AND mode ~ 'Exclusive'"
+            assert db.column(held, applier.pid) == []
+            assert_follows(db, OLD)
+        finally:
+            reader.execute("COMMIT")
+        applying.result()
+    assert_follows(db, NEW)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+@pytest.mark.parametrize("in_one_step", [False, True])
+def test_a_reader_that_arrives_meanwhile_may_go_on_to_write(server, db, maintain, in_one_step):
+    db.execute(f"DROP MATERIALIZED VIEW r; ALTER MATERIALIZED VIEW v SET (kept.maintain = '{maintain}')")
+    db.keep("r", NEW, "kept.replaces = 'v'")
+    db.sync()
+    db.execute(STALL)
+    reader, applier = server.connect(), server.connect()
+    statement = f"CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW v AS {NEW}')" if in_one_step else APPLY
+    with ThreadPoolExecutor() as pool:
+        applying = pool.submit(applier.execute, statement)
+        try:
+            wait_until(lambda: is_waiting(db, applier), "the sink")
+            reader.execute("BEGIN; SELECT FROM v")
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+        try:
+            reader.execute("UPDATE t SET n = 7 WHERE id = 9")
+            db.execute("UPDATE t SET n = 8 WHERE id = 10")
+            reader.sync("v")
+            assert reader.value("SELECT n FROM v WHERE id = 10") == 8
+        finally:
+            reader.execute("COMMIT")
+        applying.result()
+    assert db.value("SELECT n FROM v WHERE id = 9") == 7
+    assert_follows(db, NEW)
+
+
+@pytest.mark.parametrize("option", ["kept.max_lag = '1 hour'", "kept.worker = 'other'"])
+def test_the_target_never_goes_back_to_a_slower_replacement_s_version(server, db, option):
+    db.execute(f"ALTER MATERIALIZED VIEW r SET ({option})")
+    db.sync()
+    script = server.folder / "writes"
+    script.write_text("UPDATE t SET n = n + 1 WHERE id = 500;")
+    server.spawn("pgbench", "-n", "-T", 600, "-f", script)
+    reader, applier = server.connect(), server.connect()
+    for _ in range(5):
+        with ThreadPoolExecutor() as pool:
+            applying, seen = pool.submit(applier.execute, APPLY), []
+            while not applying.done():
+                seen.append(reader.value("SELECT n FROM v WHERE id = 500"))
+            applying.result()
+        seen.append(reader.value("SELECT n FROM v WHERE id = 500"))
+        assert seen == sorted(seen)
+        db.execute("ALTER MATERIALIZED VIEW v RESET (kept.max_lag, kept.worker)")
+        db.keep("r", NEW, f"kept.replaces = 'v', {option}")
+        db.sync()
+
+
+def test_changes_of_mode_fail_no_writer_that_also_reads(server, db):
+    script = server.folder / "writes"
+    script.write_text("BEGIN;\nSELECT count(*) FROM v;\nUPDATE t SET n = n + 1 WHERE id = 100 + :client_id;\nEND;")
+    writers = server.spawn("pgbench", "-n", "-c", 2, "-R", 300, "-T", 600, "-f", script)
+    db.execute("DROP MATERIALIZED VIEW r")
+    for _ in range(4):
+        db.keep("r", NEW, "kept.replaces = 'v', kept.maintain = 'immediate'")
+        db.execute(APPLY)
+        for maintain in ("async", "immediate", "async"):
+            db.execute(f"ALTER MATERIALIZED VIEW v SET (kept.maintain = '{maintain}')")
+    assert writers.poll() is None and "deadlock" not in server.log()
+
+
+def test_a_manual_view_takes_over_the_rows_and_their_staleness(db):
+    options = "kept.maintain = 'manual', kept.partition_by = 'id / 500'"
+    stale = "SELECT count(*) FROM kept.stale_partitions('m') WHERE is_stale"
+    db.keep("m", OLD, options)
+    db.keep("next", "SELECT id, n + 1 AS n FROM t", f"{options}, kept.replaces = 'm'")
+    db.execute("CALL kept.apply_replacement('m', 'next')")
+    assert_matches_query(db, "m")
+    assert (db.value(stale), db.status("m", "recomputes")) == (0, 0)
+
+    db.keep("next", OLD, f"{options}, kept.replaces = 'm'")
+    db.execute("UPDATE t SET n = 0 WHERE id = 10")
+    db.execute("CALL kept.apply_replacement('m', 'next')")
+    assert db.value("SELECT n FROM m WHERE id = 10") == 10 and db.value(stale) > 0
+    db.execute("CALL kept.refresh_stale('m')")
+    assert_matches_query(db, "m", OLD)
 
 
 def test_a_replacement_in_error_is_refused_and_a_target_in_error_is_mended(db):

@@ -82,6 +82,8 @@ def test_a_local_target_that_refuses_a_row_does_not_stop_the_view(db):
     change(db)
     assert db.value(DIFFERS) == 0
     wait_until(lambda: not db.column(COURIERS), "the courier to leave")
+    holders = "SELECT pid FROM pg_locks WHERE locktype IN ('object', 'advisory')"
+    wait_until(lambda: not db.column(holders), "its lock to go with it")
 
 
 def test_a_sink_whose_key_is_lost_runs_across_a_restart(server, db):

@@ -40,6 +40,12 @@ def test_views_that_double_at_each_level_are_refused_before_they_are_expanded(sh
         shared_db.keep("v", "TABLE p40")
 
 
+def test_a_wide_join_is_kept(shared_db):
+    shared_db.execute(TABLE)
+    shared_db.keep("v", "SELECT t.id, t23.n FROM t" + "".join(f" JOIN t t{i} USING (id)" for i in range(24)))
+    assert_follows(shared_db)
+
+
 def test_the_longest_chain(shared_db):
     db = shared_db
     db.execute(TABLE)

@@ -15,6 +15,14 @@ PARTITIONED = """
 ATTACH_OTHER = "ALTER TABLE t ATTACH PARTITION other FOR VALUES FROM (-9) TO (0)"
 CHILD = f"{TABLE}; CREATE TABLE child (x text, n int, g int, id int NOT NULL); INSERT INTO child VALUES ('', 7, 7, 0)"
 FUNCTION = "CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE"
+QUOTED = FUNCTION.replace(" f(", ' "net ""price"" (eur)"(')
+BODY = "CREATE FUNCTION e(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN"
+DEFAULTED = "CREATE OR REPLACE FUNCTION h(a int, b int DEFAULT {}) RETURNS int IMMUTABLE RETURN a + b"
+OPERATOR = "CREATE OPERATOR ### (LEFTARG = int, RIGHTARG = int, FUNCTION = {})"
+TWO_CALLS = f"""CREATE FUNCTION a() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 1';
+    CREATE FUNCTION b() RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 2';
+    {BODY} RETURN public.a() / 4 * 100 + public.b(); END $$"""
+SCORE = "CREATE OR REPLACE FUNCTION {}(mood) RETURNS int IMMUTABLE RETURN {}"
 
 # Each step leaves the result as it is, or is described by decoded rows.
 HARMLESS = [
@@ -61,6 +69,72 @@ CHANGING = {
         "SELECT id, e(n) FROM t",
         [f"{FUNCTION} RETURN n + 2"],
     ),
+    "a quoted name and an operator in a body": (
+        f"""{TABLE}; {QUOTED} RETURN n; {FUNCTION} RETURN n; CREATE OPERATOR @@ (FUNCTION = f, RIGHTARG = int);
+            {BODY} /* " */ RETURN public."net ""price"" (eur)"(n) + (OPERATOR(public.@@) n); END $$""",
+        "SELECT id, e(n) FROM t",
+        [f"{QUOTED} RETURN n * 10", f"{FUNCTION} RETURN n + 2"],
+    ),
+    "a schema and a type in a body": (
+        f"""{TABLE}; DROP SCHEMA IF EXISTS a, b CASCADE; CREATE SCHEMA a; CREATE SCHEMA b;
+            CREATE FUNCTION a.f() RETURNS int IMMUTABLE RETURN 1; CREATE FUNCTION b.f() RETURNS int IMMUTABLE RETURN 2;
+            CREATE TYPE mood AS ENUM ('sad');
+            {BODY} RETURN a.f() + length(enum_first(NULL::public.mood)::text); END $$""",
+        "SELECT id, e(n) FROM t",
+        [
+            "CALL kept.swap_schemas('a', 'b')",
+            "ALTER TYPE mood RENAME VALUE 'sad' TO 'gloomy'",
+        ],
+    ),
+    "default arguments of a nested call": (
+        f"""{TABLE}; {FUNCTION} RETURN n; {DEFAULTED.format(1)};
+            CREATE FUNCTION e(n int) RETURNS int IMMUTABLE RETURN h(n)""",
+        "SELECT sum(e(n)) FROM t",
+        [DEFAULTED.format(100), DEFAULTED.format("f(7)"), f"{FUNCTION} RETURN n * 2"],
+    ),
+    "another function under a name in a body": (
+        f"{TABLE}; {TWO_CALLS}",
+        "SELECT id, e(n) FROM t",
+        ["DROP FUNCTION a; CREATE FUNCTION a() RETURNS numeric IMMUTABLE LANGUAGE sql AS 'SELECT 1'"],
+    ),
+    "functions in a body trade names": (
+        f"{TABLE}; {TWO_CALLS}",
+        "SELECT id, e(n) FROM t",
+        ["ALTER FUNCTION a RENAME TO c; ALTER FUNCTION b RENAME TO a; ALTER FUNCTION c RENAME TO b"],
+    ),
+    "an operator, a domain and a collation in a body": (
+        f"""{TABLE}; {OPERATOR.format("int4pl")}; CREATE DOMAIN d AS numeric(9, 1); CREATE COLLATION c FROM "C";
+            {BODY} RETURN (n OPERATOR(public.###) 5) + length(n::public.d::text)
+                        + ascii(upper('é' COLLATE public.c)); END $$""",
+        "SELECT id, e(n) FROM t",
+        [
+            f"DROP OPERATOR ### (int, int); {OPERATOR.format('int4mul')}",
+            "DROP DOMAIN d; CREATE DOMAIN d AS numeric(9, 3)",
+            "DROP COLLATION c; CREATE COLLATION c (LOCALE = 'C.utf8')",
+        ],
+    ),
+    "a table's row type in a body": (
+        f"""{TABLE}; CREATE TABLE shape (a int);
+            {BODY} RETURN length(to_jsonb(jsonb_populate_record(NULL::public.shape, '{{}}'))::text); END $$""",
+        "SELECT id, e(n) FROM t",
+        ["ALTER TABLE shape ADD b int", "DROP TABLE shape; CREATE TABLE shape (longer int)"],
+    ),
+    "a cast in a body": (
+        f"""{TABLE}; CREATE TYPE mood AS ENUM ('sad'); {SCORE.format("first", 1)}; {SCORE.format("second", 2)};
+            CREATE CAST (mood AS int) WITH FUNCTION first; {BODY} RETURN 'sad'::public.mood::int; END $$""",
+        "SELECT id, e(n) FROM t",
+        [SCORE.format("first", 7), "DROP CAST (mood AS int); CREATE CAST (mood AS int) WITH FUNCTION second"],
+    ),
+    "whole rows of a partition": (
+        f"{PARTITIONED}; CREATE DOMAIN d AS int",
+        "SELECT id, to_jsonb(high) FROM high",
+        ["ALTER TABLE t ADD x int DEFAULT 1, ADD y d", "ALTER TABLE t DROP x", "DROP DOMAIN d CASCADE"],
+    ),
+    "a column of a table's row type": (
+        f"{TABLE}; CREATE TABLE pair (a int); ALTER TABLE t ADD p pair; UPDATE t SET p = ROW(id)",
+        "SELECT id, to_jsonb(p) FROM t",
+        ["ALTER TABLE pair ADD b int", "ALTER TABLE pair RENAME a TO c"],
+    ),
     "plain view": (
         f"{TABLE}; CREATE TABLE u AS SELECT 1 AS g, 1 AS n; CREATE VIEW p AS SELECT g, n FROM t",
         "SELECT g, sum(n) FROM p GROUP BY g",
@@ -99,16 +173,20 @@ def test_harmless_ddl_costs_no_recompute(shared_db):
         assert db.status("v", "recomputes") == before, step
 
 
-@pytest.mark.parametrize("case", CHANGING)
-def test_ddl_that_changes_the_result(shared_db, case):
+@pytest.mark.parametrize(("case", "maintain"), [
+    (case, maintain) for case in CHANGING for maintain in ("async", "immediate")
+    if maintain == "async" or case not in ("ordinary materialized view", "functions in a body trade names")
+])
+def test_ddl_that_changes_the_result(shared_db, case, maintain):
     db = shared_db
     setup, query, steps = CHANGING[case]
     db.execute(setup)
-    db.keep("v", query)
+    db.keep("v", query, f"kept.maintain = '{maintain}'")
     db.keep("above", "SELECT v::text AS row FROM v")
     for step in steps:
         assert_follows(db)
         db.execute(step)
+        db.execute("DISCARD PLANS")  # or this session's own answer to the query could be outdated
         assert_matches_query(db, "above", f"SELECT q::text FROM ({query}) q")
     assert_follows(db)
 
@@ -146,6 +224,90 @@ def test_definitions_that_the_query_does_not_show(shared_db, maintain):
         db.sync()
         db.execute(step)
         assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_states_do_not_hold_on_to_domains_types_or_collations(shared_db, maintain):
+    db = shared_db
+    db.execute(f"""{TABLE}; CREATE DOMAIN d AS int; CREATE TYPE mood AS ENUM ('sad'); CREATE COLLATION c FROM "C";
+        ALTER TABLE t ADD x d DEFAULT 1, ADD mood mood, ADD name text COLLATE c; UPDATE t SET x = -1 WHERE id = 1;
+        CREATE VIEW p AS SELECT count(*) AS n FROM t GROUP BY x, mood, name""")
+    db.keep("v", "SELECT max(n) FROM p", f"kept.maintain = '{maintain}'")
+    assert_follows(db)
+    db.execute("UPDATE t SET x = 1; ALTER DOMAIN d ADD CHECK (VALUE > 0)")
+    assert_follows(db)
+    db.execute("""CREATE OR REPLACE VIEW p AS SELECT count(*) AS n FROM t GROUP BY g;
+        ALTER TABLE t DROP x, DROP mood, DROP name; DROP DOMAIN d; DROP TYPE mood; DROP COLLATION c""")
+    assert_follows(db)
+
+
+def test_a_view_follows_the_constraints_of_a_domain_that_it_casts_to(shared_db):
+    db = shared_db
+    db.execute(f"{TABLE}; CREATE DOMAIN d AS int")
+    db.keep("v", "SELECT sum(n::d) FROM t")
+    db.sync()
+    db.execute("ALTER DOMAIN d ADD CONSTRAINT small CHECK (VALUE < 5)")
+    with raises("23514"):
+        db.sync("v")
+    db.execute("ALTER DOMAIN d DROP CONSTRAINT small")
+    wait_until(lambda: db.status("v") == "ready", "the view to recover")
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_view_follows_the_functions_in_a_domain_s_constraint(shared_db, maintain):
+    db = shared_db
+    db.execute(f"{TABLE}; {FUNCTION} RETURN n; CREATE DOMAIN d AS int CHECK (f(VALUE) > 0)")
+    db.keep("v", "SELECT sum(n::d) FROM t", f"kept.maintain = '{maintain}'")
+    db.sync()
+    breaking = f"{FUNCTION} RETURN n - 3"
+    if maintain == "async":
+        db.execute(breaking)
+        db.sync()
+    with raises("23514"):
+        db.execute("TABLE v" if maintain == "async" else breaking)
+
+
+@pytest.mark.parametrize("default", ["rate()", "extract(day FROM now())"])
+def test_the_default_of_a_nested_call_is_inspected(shared_db, default):
+    db = shared_db
+    db.execute(f"""{TABLE}; CREATE FUNCTION rate() RETURNS int STABLE RETURN (SELECT max(n) FROM t);
+        {DEFAULTED.format(default)}; CREATE FUNCTION e(n int) RETURNS int STABLE RETURN h(n);
+        CREATE FUNCTION given(n int) RETURNS int STABLE RETURN h(n, 1)""")
+    with raises("0A000", "It reads"):
+        db.keep("v", "SELECT e(n) FROM t")
+    db.keep("v", "SELECT given(n) FROM t")
+    assert_follows(db)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_states_follow_their_view_to_another_tablespace(shared_db, maintain):
+    db = shared_db
+    db.execute(f"{TABLE}; SET allow_in_place_tablespaces = on")
+    db.execute("CREATE TABLESPACE elsewhere LOCATION ''")
+    db.execute(f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{maintain}') TABLESPACE elsewhere AS {TOTALS}")
+    assert_follows(db)
+    db.execute("ALTER MATERIALIZED VIEW v SET TABLESPACE pg_default")
+    assert_follows(db)
+    db.execute("DROP TABLESPACE elsewhere")
+
+
+def test_a_replica_identity_that_the_owner_chose_outlasts_the_view(shared_db):
+    db = shared_db
+    keep_totals(db)
+    db.execute("ALTER TABLE t REPLICA IDENTITY FULL; DROP MATERIALIZED VIEW v")
+    db.sync()
+    assert db.value("SELECT relreplident FROM pg_class WHERE oid = 't'::regclass") == "f"
+
+
+def test_a_pinned_setting_that_is_gone_can_be_pinned_anew(shared_db):
+    db = shared_db
+    db.execute("CREATE TEXT SEARCH CONFIGURATION c (COPY = english); SET default_text_search_config = 'public.c'")
+    keep_totals(db)
+    db.execute(f"RESET default_text_search_config; DROP TEXT SEARCH CONFIGURATION c; {WRITE}")
+    wait_until(lambda: db.status("v") == "error", "the view to fail")
+    db.execute("ALTER MATERIALIZED VIEW v RESET (kept.settings)")
+    assert_follows(db)
 
 
 def test_a_new_enum_value_under_an_immediate_view(shared_db):

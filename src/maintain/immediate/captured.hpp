@@ -2,8 +2,8 @@
 // made them: they go to its parent when it commits, and are dropped when it rolls back.
 #pragma once
 
-#include "maintain/engine.hpp"
 #include "maintain/immediate/keeper.hpp"
+#include "maintain/update/engine.hpp"
 #include "store/row_bag.hpp"
 
 namespace kept::maintain::immediate {

@@ -1,7 +1,7 @@
 #include "maintain/immediate/claiming_engine.hpp"
 
 #include "maintain/immediate/claims.hpp"
-#include "partitions/layout.hpp"
+#include "partitions/fields/layout.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -64,20 +64,6 @@ delta::State& ClaimingEngine::state(int number) {
   auto& state = claiming_[number];
   if (!state) state = std::make_unique<ClaimingState>(Engine::state(number), keeper_.states.at(number));
   return *state;
-}
-
-void ClaimingEngine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
-                         delta::Sink sink) {
-  if (step.node == nullptr || arguments.size() != 1 || !step.variant.empty() ||
-      !(step.node->as<algebra::Project>() || step.node->as<algebra::Filter>()))
-    return Engine::run(step, arguments, build, sink);
-  auto known = keeper_.rowwise_queries.find(step.node);
-  if (known == keeper_.rowwise_queries.end()) {
-    const PlannedStmt* statement = keeper_.program->planOf(step, {arguments.front()->size()}, build);
-    const pg::InContext in_keeper(keeper_.memory);
-    known = keeper_.rowwise_queries.emplace(step.node, RowwiseQuery::of(statement)).first;
-  }
-  known->second ? known->second->run(*arguments.front(), sink) : Engine::run(step, arguments, build, sink);
 }
 
 // The claims are lodged in the first state, under hashes that none of its groups has.

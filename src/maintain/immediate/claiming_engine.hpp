@@ -3,8 +3,8 @@
 // replaced by a newer one. States are reached in the same order by everyone.
 #pragma once
 
-#include "maintain/engine.hpp"
 #include "maintain/immediate/keeper.hpp"
+#include "maintain/update/engine.hpp"
 
 namespace kept::maintain::immediate {
 
@@ -14,8 +14,6 @@ class ClaimingEngine final : public Engine {
       : Engine(*keeper.program, changes, {}), keeper_(keeper) {}
 
   delta::State& state(int number) override;
-  void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
-           delta::Sink sink) override;
 
  private:
   Keeper& keeper_;

@@ -3,6 +3,7 @@
 #include "catalog/extension_version.hpp"
 #include "catalog/key_trust.hpp"
 #include "maintain/immediate/limits.hpp"
+#include "maintain/program/definitions.hpp"
 #include "pg/names.hpp"
 #include "store/state_relation.hpp"
 
@@ -31,9 +32,7 @@ void watchCatalog() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
   pg::call(CacheRegisterRelcacheCallback, onRelationChange, Datum{0});
-  const auto on_change = [](Datum, int, std::uint32_t) noexcept { onRelationChange(0, InvalidOid); };
-  for (const int cache : {PROCOID, AGGFNOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, OPEROID})
-    pg::call(CacheRegisterSyscacheCallback, cache, +on_change, Datum{0});
+  watchDefinitions([]() noexcept { onRelationChange(0, InvalidOid); });
 }
 
 class Loading {
@@ -102,24 +101,21 @@ void compareWithLedger(Keeper& keeper) {
     return;
   }
   const delta::Circuit* circuit = keeper.program->circuit();
-  keeper.outdated =
-      progress.state != State::Ready || progress.signature != keeper.program->signature().hash ||
-      store::statesOf(keeper.view).size() != (circuit != nullptr ? circuit->states().size() : 0);
+  keeper.outdated = progress.state != State::Ready ||
+                    progress.signature != keeper.program->signature().hash ||
+                    store::statesOf(keeper.view).size() != keeper.program->stateCount();
   keeper.stateless = circuit == nullptr || progress.stateless;
 }
 
 // It gives back the locks that compiling takes. A writer that held them while it waited for the view
 // would deadlock with an ALTER that goes on to lock out readers.
 std::optional<pg::Error> compileUnlocked(Keeper& keeper) {
-  bool done = false;
-  const auto error = pg::trySubtransaction([&] {
+  auto error = pg::tryAside([&] {
     pg::call(LockRelationOid, keeper.view, AccessShareLock);
     compile(keeper, catalog::requireDeclaration(keeper.view));
-    done = true;
-    throw std::runtime_error("a rollback that releases locks");
   });
-  if (!done && error->transient()) throw pg::Error(*error);
-  return done ? std::nullopt : error;
+  if (error && error->transient()) throw pg::Error(*error);
+  return error;
 }
 
 KeeperPtr load(Oid view) {

@@ -33,7 +33,6 @@ struct Keeper {
 
   pg::Arena memory{"pg_kept keeper"};
   std::vector<BoundState> states;
-  std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries;
   std::map<Oid, std::shared_ptr<const store::RowFormat>> formats;
 
   // Of a leaf's attributes in use.

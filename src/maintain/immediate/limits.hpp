@@ -1,7 +1,7 @@
 // What an immediate view may read, and who reads it.
 #pragma once
 
-#include "maintain/program.hpp"
+#include "maintain/program/program.hpp"
 #include "maintain/progress.hpp"
 
 namespace kept::maintain::immediate {

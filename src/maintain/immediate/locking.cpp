@@ -1,6 +1,6 @@
 #include "maintain/immediate/locking.hpp"
 
-#include "maintain/refusals.hpp"
+#include "maintain/program/refusals.hpp"
 #include "query/analysis.hpp"
 #include "query/translate.hpp"
 

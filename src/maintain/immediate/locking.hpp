@@ -5,7 +5,7 @@
 // until it ends. So whatever another writer did to the same rows is either wholly visible or yet to come.
 #pragma once
 
-#include "maintain/program.hpp"
+#include "maintain/program/program.hpp"
 
 namespace kept::maintain::immediate {
 

@@ -2,13 +2,15 @@
 
 #include <set>
 
+#include "catalog/families.hpp"
 #include "catalog/readers.hpp"
+#include "maintain/guards/reach.hpp"
 #include "maintain/immediate/captured.hpp"
 #include "maintain/immediate/limits.hpp"
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
-#include "maintain/reach.hpp"
-#include "partitions/statistics.hpp"
+#include "partitions/fields/statistics.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
 
@@ -16,7 +18,12 @@
 
 extern "C" {
 #include "catalog/objectaccess.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_trigger.h"
 #include "storage/bufmgr.h"
 }
@@ -24,20 +31,25 @@ extern "C" {
 namespace kept::maintain::immediate {
 namespace {
 
+constexpr int kRightsLockWait = 20;
+
 struct Note {
   enum class Kind {
     Relation,  // its readers
     View,      // itself and its readers
-    Function,  // the views that may call it
+    Name,      // the views that may use it, if only by its name
     Type,      // the views that may use a type that is not built in
     Failures,  // the views in error
+    Rights,    // the views whose owners may have lost some
   } kind;
   Oid relation = InvalidOid;
-  Oid function = InvalidOid;
-  std::string former_name{};  // of the function
+  Oid catalog = InvalidOid;
+  Oid object = InvalidOid;
+  std::string former_name{};  // of the object
 };
 
 std::vector<Note> notes;
+bool reviews_put_off = false;
 object_access_hook_type next_access_hook = nullptr;
 
 // An index, a sequence or a temporary table makes no difference to any view's rows.
@@ -51,18 +63,48 @@ void noteRelation(Oid relation) {
     notes.push_back({Note::Kind::Relation, relation});
 }
 
-std::string nameOfFunction(Oid function) {
-  const char* name = pg::call(get_func_name, function);
-  return name != nullptr ? name : "";
+bool isNamedInBodies(Oid catalog) {
+  return catalog == ProcedureRelationId || catalog == OperatorRelationId || catalog == TypeRelationId ||
+         catalog == CollationRelationId;
+}
+
+// Empty for an object that is temporary or does not exist.
+std::string nameOf(Oid catalog, Oid object) {
+  const pg::CachedRow row(pg::call(get_object_catcache_oid, catalog), object);
+  const auto name = row ? row.attribute(pg::call(get_object_attnum_name, catalog)) : std::nullopt;
+  if (!name) return "";
+  const Oid schema =
+      DatumGetObjectId(row.attribute(pg::call(get_object_attnum_namespace, catalog)).value_or(0));
+  return pg::call(isAnyTempNamespace, schema) ? "" : NameStr(*DatumGetName(*name));
 }
 
 // The catalog does not show the change yet.
-void noteFunction(Oid function) {
-  notes.push_back({Note::Kind::Function, InvalidOid, function, nameOfFunction(function)});
+void noteName(Oid catalog, Oid object) {
+  notes.push_back({Note::Kind::Name, InvalidOid, catalog, object, nameOf(catalog, object)});
+}
+
+// A table's row type may be that of a column elsewhere.
+void noteColumnOf(Oid relation) {
+  noteRelation(relation);
+  const Oid row_type = pg::call(get_rel_type_id, relation);
+  if (!OidIsValid(row_type)) return;
+  noteName(TypeRelationId, row_type);
+  for (const Oid type : {row_type, pg::call(get_array_type, row_type)}) {
+    catalog::scanCatalog(DependRelationId, DependReferenceIndexId,
+                         {{Anum_pg_depend_refclassid, TypeRelationId}, {Anum_pg_depend_refobjid, type}},
+                         [](const void* row) {
+                           if (pg::as<FormData_pg_depend>(row)->deptype == DEPENDENCY_NORMAL)
+                             notes.push_back({Note::Kind::Type});
+                         });
+  }
 }
 
 void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument) {
   if (catalog == RelationRelationId && access == OAT_POST_ALTER) noteRelation(object);
+  // A function's body may use these by name.
+  const bool named =
+      catalog == NamespaceRelationId || (catalog == TypeRelationId && !query::holdsRows(object));
+  if (named && access == OAT_POST_ALTER) notes.push_back({Note::Kind::Type});
   if (catalog == InheritsRelationId)
     noteRelation(static_cast<ObjectAccessPostAlter*>(argument)->auxiliary_id);
   if (catalog != TriggerRelationId) return;
@@ -71,8 +113,9 @@ void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument
 
 void onAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
   if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
-  if (catalog == ProcedureRelationId && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
-    pg::entry([&] { noteFunction(object); });
+  if (isNamedInBodies(catalog) && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
+    pg::entry([&] { noteName(catalog, object); });
+  if (catalog == RelationRelationId && part != 0) pg::entry([&] { noteColumnOf(object); });
   if (access == OAT_POST_ALTER || access == OAT_DROP)
     pg::entry([&] { noteAccess(access, catalog, object, argument); });
 }
@@ -86,13 +129,11 @@ const RangeVar* relationNamedBy(const Node* statement) {
   return pg::call(makeRangeVarFromNameList, pg::as<List>(label->object));
 }
 
-void addWithAncestors(Oid relation, std::vector<Oid>& relations) {
-  if (std::ranges::count(relations, relation) > 0) return;
-  pg::checkStackDepth();
-  relations.push_back(relation);
-  catalog::scanCatalog(
-      InheritsRelationId, InheritsRelidSeqnoIndexId, {{Anum_pg_inherits_inhrelid, relation}},
-      [&](const void* row) { addWithAncestors(pg::as<FormData_pg_inherits>(row)->inhparent, relations); });
+bool mayTakeRights(const Node* statement) {
+  if (IsA(statement, GrantStmt)) return !pg::as<GrantStmt>(statement)->is_grant;
+  if (IsA(statement, GrantRoleStmt)) return !pg::as<GrantRoleStmt>(statement)->is_grant;
+  return IsA(statement, AlterRoleStmt) || IsA(statement, DropRoleStmt) || IsA(statement, DropOwnedStmt) ||
+         IsA(statement, ReassignOwnedStmt);
 }
 
 // A new partition is usually empty, and then is no reason to read all the others.
@@ -109,7 +150,9 @@ bool adoptEmptyLeaves(Program& program, Progress& progress) {
     });
   }
   const pg::AsRole owner(program.owner, program.declaration.settings);
-  if (signatureOf(program.circuit()->root(), before, program.expressions()).hash != progress.signature)
+  if (signatureOf(program.circuit()->root(), before, program.expressions(),
+                  pg::call(get_rel_tablespace, program.view))
+          .hash != progress.signature)
     return false;
   progress.signature = program.signature().hash;
   progress.leaves = program.leaves();
@@ -139,33 +182,42 @@ bool isInError(Oid view) { return readProgress(view).value_or(Progress{}).state 
 // The rollback gives back the locks that it takes to find out.
 bool isOutdated(Oid view) {
   bool outdated = false;
-  bool known = false;
-  const auto error = pg::trySubtransaction([&] {
+  const auto error = pg::tryAside([&] {
     const KeeperPtr keeper = enter(view);
     outdated = keeper && keeper->outdated;
-    known = true;
-    throw std::runtime_error("a rollback that releases locks");
   });
-  if (!known) throw pg::Error(*error);
+  if (error) throw pg::Error(*error);
   return outdated;
+}
+
+// A view that is busy is passed over, and its next writer finds out.
+bool hasLostRights(Oid view) {
+  const auto brief = pg::lockPatience(kRightsLockWait);
+  bool lost = false;
+  const auto error = pg::tryAside([&] {
+    const KeeperPtr keeper = enter(view);
+    lost = keeper && keeper->failure;
+  });
+  if (error && error->cancels()) throw pg::Error(*error);
+  return lost;
 }
 
 // Anyone can make a function or a type, and that must not lock the views that have nothing to do with it.
 std::vector<Oid> viewsChangedByDefinitions(const std::vector<Note>& taken) {
-  std::set<std::string> functions;
+  std::set<std::string> names;
   bool types = false;
   for (const Note& note : taken) {
     types = types || note.kind == Note::Kind::Type;
-    if (note.kind == Note::Kind::Function)
-      functions.insert({note.former_name, nameOfFunction(note.function)});
+    if (note.kind == Note::Kind::Name) names.insert({note.former_name, nameOf(note.catalog, note.object)});
   }
-  if (IsBinaryUpgrade || (functions.empty() && !types)) return {};
+  names.erase("");
+  if (IsBinaryUpgrade || (names.empty() && !types)) return {};
   std::vector<Oid> views;
   for (const Oid view : catalog::keptViews()) {
     if (!isMaintained(view)) continue;
     const Reach reach = reachOf(view);
-    const auto reached = [&](const std::string& name) { return reach.function_names.contains(name); };
-    if (((types && reach.user_types) || std::ranges::any_of(functions, reached)) && isOutdated(view))
+    const auto reached = [&](const std::string& name) { return reach.names.contains(name); };
+    if (((types && reach.user_types) || std::ranges::any_of(names, reached)) && isOutdated(view))
       views.push_back(view);
   }
   return views;
@@ -178,40 +230,47 @@ void installReviewHook() { next_access_hook = std::exchange(object_access_hook, 
 void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
 
 void noteStatement(const Node* statement) {
-  if (IsA(statement, AlterEnumStmt)) notes.push_back({Note::Kind::Type});
+  if (IsA(statement, AlterEnumStmt) || IsA(statement, AlterDomainStmt) || IsA(statement, CreateCastStmt))
+    notes.push_back({Note::Kind::Type});
   if (IsA(statement, GrantStmt) || IsA(statement, GrantRoleStmt) || IsA(statement, AlterRoleStmt))
     notes.push_back({Note::Kind::Failures});
+  if (mayTakeRights(statement)) notes.push_back({Note::Kind::Rights});
   if (const RangeVar* name = relationNamedBy(statement))
     noteRelation(pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr));
 }
 
+pg::Scoped<bool> putOffReviews() { return {reviews_put_off, true}; }
+
 std::size_t noteCount() noexcept { return notes.size(); }
 
 void reviewSince(std::size_t first) {
-  if (first >= notes.size()) return;
+  if (first >= notes.size() || reviews_put_off) return;
   const std::vector<Note> taken(notes.begin() + static_cast<std::ptrdiff_t>(first), notes.end());
   notes.resize(first);
   pg::call(CommandCounterIncrement);
   if (!OidIsValid(pg::extensionSchema())) return;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  std::vector<Oid> relations;
+  std::set<Oid> relations;
   std::set<Oid> named;
   std::set<Note::Kind> kinds;
   for (const Note& note : taken) {
     kinds.insert(note.kind);
-    if (OidIsValid(note.relation)) addWithAncestors(note.relation, relations);
+    catalog::addWithAncestors(note.relation, relations);
     if (note.kind == Note::Kind::View) named.insert(note.relation);
   }
   for (const Oid view : named) {
     if (!isMaintained(view)) detach(view);
   }
-  std::set<Oid> views(relations.begin(), relations.end());
-  for (const Oid reader : catalog::materializedReaders(relations)) views.insert(reader);
+  std::set<Oid> views = relations;
+  for (const Oid reader : catalog::materializedReaders({relations.begin(), relations.end()}))
+    views.insert(reader);
   for (const Oid view : viewsChangedByDefinitions(taken)) views.insert(view);
-  if (kinds.contains(Note::Kind::Failures) && !IsBinaryUpgrade) {
-    for (const Oid view : catalog::keptViews()) {
-      if (isMaintained(view) && isInError(view)) views.insert(view);
-    }
+  const bool failures = kinds.contains(Note::Kind::Failures);
+  const bool rights = kinds.contains(Note::Kind::Rights);
+  for (const Oid view :
+       (failures || rights) && !IsBinaryUpgrade ? catalog::keptViews() : std::vector<Oid>()) {
+    if (isMaintained(view) && (isInError(view) ? failures : rights && hasLostRights(view)))
+      views.insert(view);
   }
   for (const Oid view : views) {
     if (isMaintained(view)) review(view);

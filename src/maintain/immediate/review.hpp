@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include "pg/fwd.hpp"
+#include "pg/scoped.hpp"
 
 namespace kept::maintain::immediate {
 
@@ -14,6 +15,9 @@ void installReviewHook();
 void reviewLater(Oid view);
 // For what the object access hook does not tell.
 void noteStatement(const Node* statement);
+
+// Leaves the notes of the statements in its scope to the one that encloses them.
+[[nodiscard]] pg::Scoped<bool> putOffReviews();
 
 std::size_t noteCount() noexcept;
 // Reviews for the notes from this one on, and forgets them.

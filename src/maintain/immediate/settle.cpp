@@ -1,13 +1,14 @@
 #include "maintain/immediate/settle.hpp"
 
 #include "catalog/key_trust.hpp"
-#include "maintain/after_write.hpp"
-#include "maintain/fill.hpp"
 #include "maintain/immediate/captured.hpp"
 #include "maintain/immediate/claiming_engine.hpp"
 #include "maintain/immediate/claims.hpp"
 #include "maintain/immediate/discretion.hpp"
 #include "maintain/immediate/limits.hpp"
+#include "maintain/update/after_write.hpp"
+#include "maintain/update/fill.hpp"
+#include "maintain/update/update.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
 #include "store/view_rows.hpp"
@@ -120,8 +121,7 @@ std::optional<Outcome> tryChange(Keeper& keeper, Captured& captured) {
   if (!error) return outcome;
   if (error->transient() || (!may_be_misfire && error->code() != ERRCODE_DATA_CORRUPTED))
     throw pg::Error(*error);
-  pg::log("recomputing materialized view " + keeper.program->name +
-          " after an error in a change: " + error->what());
+  logFailedBatch(*keeper.program, *error);
   return std::nullopt;
 }
 

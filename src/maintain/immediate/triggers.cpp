@@ -6,7 +6,8 @@
 #include <set>
 
 #include "maintain/immediate/limits.hpp"
-#include "maintain/sources.hpp"
+#include "maintain/program/sources.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
 #include "query/translate.hpp"
@@ -16,7 +17,6 @@
 extern "C" {
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "storage/proc.h"
 }
 
 namespace kept::maintain::immediate {
@@ -103,33 +103,16 @@ void enable(const Found& found) {
 }
 
 // From the stored query alone, since pg_upgrade has no rights or files yet that a program would need.
-std::set<Oid> relationsReadBy(Oid view) {
+std::set<Oid> relationsReadBy(const Query* stored) {
   std::set<Oid> relations;
-  pg::walk(query::expandViews(query::storedQuery(view)), [&](Node* node, int /*depth*/) {
+  pg::walk(query::expandViews(stored), [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (IsA(node, RangeTblEntry) && query::isSource(entry) && entry->relid >= FirstNormalObjectId) {
-      for (const Oid member : familyOf(entry->relid, entry->inh)) relations.insert(member);
+      for (const Oid member : relationsOfScan(entry->relid, entry->inh)) relations.insert(member);
     }
     return true;
   });
   return relations;
-}
-
-// A writer may take the tables in another order. So while it holds one, this waits only briefly for the
-// next, and then gives all back before any waiter looks for a deadlock. It starts again with the busy one.
-void shutOutWriters(std::vector<Oid> relations) {
-  const int brief = std::max(1, DeadlockTimeout / 4 / static_cast<int>(relations.size()));
-  for (;;) {
-    auto next = relations.begin();
-    const auto failure = pg::trySubtransaction([&] {
-      pg::call(LockRelationOid, *next, kLockAgainstWriters);
-      const pg::WithSettings impatient(pg::Settings{{"lock_timeout", std::to_string(brief)}});
-      while (++next != relations.end()) pg::call(LockRelationOid, *next, kLockAgainstWriters);
-    });
-    if (!failure) return;
-    if (failure->code() != ERRCODE_LOCK_NOT_AVAILABLE || next == relations.begin()) throw pg::Error(*failure);
-    std::rotate(relations.begin(), next, next + 1);
-  }
 }
 
 }  // namespace
@@ -138,7 +121,7 @@ bool attach(Oid view, const Progress& progress) {
   std::set<Place> missing;
   std::set<Oid> to_lock;
   std::vector<Oid> new_upstream;
-  for (const Oid relation : relationsReadBy(view)) {
+  for (const Oid relation : relationsReadBy(query::storedQuery(view))) {
     const char kind = pg::call(get_rel_relkind, relation);
     if (kind == RELKIND_RELATION) missing.emplace(relation, true);
     if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) missing.emplace(relation, false);
@@ -157,11 +140,19 @@ bool attach(Oid view, const Progress& progress) {
     }
   }
   for (const Place& place : missing) to_lock.insert(place.first);
-  if (!to_lock.empty()) shutOutWriters({to_lock.begin(), to_lock.end()});
+  if (!to_lock.empty()) pg::lockTogether(pg::locksOn({to_lock.begin(), to_lock.end()}, kLockAgainstWriters));
   for (const Place& place : missing) create(view, place);
   for (const Oid upstream : new_upstream) pg::call(CacheInvalidateRelcacheByRelid, upstream);
   pg::call(CommandCounterIncrement);
   return !to_lock.empty();
+}
+
+pg::Locks locksToAttach(Oid view, const Query* query) {
+  const std::set<Oid> attached =
+      isMaintained(view) ? relationsReadBy(query::storedQuery(view)) : std::set<Oid>();
+  std::vector<Oid> sources;
+  std::ranges::set_difference(relationsReadBy(query), attached, std::back_inserter(sources));
+  return pg::locksOn(sources, kLockAgainstWriters);
 }
 
 void detach(Oid view) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "maintain/progress.hpp"
+#include "pg/locks.hpp"
 
 namespace kept::maintain::immediate {
 
@@ -10,6 +11,9 @@ namespace kept::maintain::immediate {
 // lacks them, and of each view that it did not read at `progress`. Answers whether there were any, as
 // the sources may then have changed.
 bool attach(Oid view, const Progress& progress);
+
+// What `attach` will have to lock once the view is immediate with this query.
+pg::Locks locksToAttach(Oid view, const Query* query);
 
 // Holds up no writer of the sources.
 void detach(Oid view);

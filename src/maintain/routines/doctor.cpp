@@ -6,7 +6,7 @@
 #include "catalog/extension_version.hpp"
 #include "catalog/key_state.hpp"
 #include "feed/slot.hpp"
-#include "maintain/setup.hpp"
+#include "maintain/guards/setup.hpp"
 #include "maintain/status.hpp"
 #include "maintain/worker/launcher.hpp"
 #include "maintain/worker/process.hpp"
@@ -61,12 +61,23 @@ bool hasRows(Oid view) {
   return row && row.form<FormData_pg_class>()->relispopulated;
 }
 
+// Before the first view, the default is assumed.
+catalog::Maintain mostDemandingMode() {
+  const std::vector<Oid> views = catalog::keptViews();
+  const auto needs_no_feed = [](Oid view) {
+    const auto declaration = catalog::readDeclaration(view);
+    return declaration && declaration->maintain == catalog::Maintain::Immediate;
+  };
+  return !views.empty() && std::ranges::all_of(views, needs_no_feed) ? catalog::Maintain::Immediate
+                                                                     : catalog::Maintain::Async;
+}
+
 class Doctor {
  public:
   explicit Doctor(FunctionCallInfo call) : result_(call) {}
 
   void examine() {
-    for (const SetUpProblem& found : setUpProblems(catalog::Maintain::Async))
+    for (const SetUpProblem& found : setUpProblems(mostDemandingMode()))
       add("setting", found.setting, found.problem, found.command + kThenRestart);
     for (const feed::SlotState& slot : feed::ourSlots()) examineSlot(slot);
     if (const auto mismatch = catalog::versionMismatch())

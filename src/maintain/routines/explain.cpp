@@ -4,7 +4,7 @@
 
 #include "catalog/rights.hpp"
 #include "maintain/immediate/locking.hpp"
-#include "maintain/index_advice.hpp"
+#include "maintain/program/index_advice.hpp"
 #include "maintain/progress.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
@@ -96,10 +96,7 @@ class Explainer {
               op.keys.empty() ? "its one group is computed again"
                               : "each group that a change touches is computed again",
               "its results"};
-    const bool extremes = std::ranges::any_of(op.calls, [](algebra::Expr call) {
-      const auto accumulation = query::accumulationOf(call);
-      return accumulation && accumulation->kind == query::Accumulation::Kind::Extreme;
-    });
+    const bool extremes = std::ranges::any_of(op.calls, query::isExtreme);
     return {what,
             std::string("running totals") +
                 (extremes ? "; a group is read again when its min or max leaves" : ""),

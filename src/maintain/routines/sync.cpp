@@ -6,22 +6,15 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/waiting.hpp"
-#include "partitions/change_notes.hpp"
+#include "partitions/staleness/change_notes.hpp"
 #include "pg/handles.hpp"
+#include "pg/interval.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::maintain {
 namespace {
-
-std::int64_t timeoutOf(const Interval* interval) {
-  constexpr double kLongest = 1e18;
-  const double days = static_cast<double>(interval->month) * DAYS_PER_MONTH + interval->day;
-  const double microseconds = days * USECS_PER_DAY + static_cast<double>(interval->time);
-  if (microseconds < 0) pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "the timeout must not be negative"});
-  return static_cast<std::int64_t>(std::min(microseconds, kLongest));
-}
 
 // A view that is not being maintained holds back those that read it.
 void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
@@ -69,6 +62,6 @@ KEPT_FUNCTION(kept_sync) {
   catalog::requireMatchingVersion();
   if (PG_ARGISNULL(1)) pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the timeout must not be null"});
   maintain::syncViews(PG_ARGISNULL(0) ? std::nullopt : std::optional(PG_GETARG_OID(0)),
-                      maintain::timeoutOf(PG_GETARG_INTERVAL_P(1)));
+                      pg::timeoutOf(PG_GETARG_DATUM(1)));
   PG_RETURN_VOID();
 }

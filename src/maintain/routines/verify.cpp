@@ -5,8 +5,8 @@
 
 #include "catalog/rights.hpp"
 #include "maintain/lifecycle.hpp"
-#include "maintain/open_answers.hpp"
-#include "maintain/update.hpp"
+#include "maintain/program/open_answers.hpp"
+#include "maintain/update/update.hpp"
 #include "maintain/waiting.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"

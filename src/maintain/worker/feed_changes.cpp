@@ -11,6 +11,10 @@ void FeedChanges::forEachPiece(Oid relation, FunctionRef<void(const Piece&)> vis
   }
 }
 
+void FeedChanges::forEachRow(const Piece& piece, FunctionRef<void(const feed::LoggedRow&)> visit) const {
+  piece.transaction == &own_ ? piece.part->rows.forEach(visit) : span_.forEachRow(piece, visit);
+}
+
 bool FeedChanges::changed(const Source& source) {
   bool found = false;
   for (const Leaf& leaf : source.leaves)
@@ -36,7 +40,7 @@ void FeedChanges::read(const Source& source, const std::vector<int>& attributes,
         for (const int number : leaf.numbersOf(attributes))
           positions.push_back(algebra::positionOf(capture->attributes, number));
       }
-      piece.transaction == &own_ ? piece.part->rows.forEach(emit) : span_.forEachRow(piece, emit);
+      forEachRow(piece, emit);
     });
   }
 }

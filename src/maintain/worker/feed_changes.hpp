@@ -2,7 +2,7 @@
 #pragma once
 
 #include "feed/backlog.hpp"
-#include "maintain/engine.hpp"
+#include "maintain/update/engine.hpp"
 
 namespace kept::maintain {
 
@@ -17,9 +17,10 @@ class FeedChanges final : public SourceChanges {
   [[nodiscard]] bool describe(const Program& program) const;
   [[nodiscard]] std::size_t rows(const Program& program) const;
 
- private:
   void forEachPiece(Oid relation, FunctionRef<void(const feed::Span::Piece&)> visit) const;
+  void forEachRow(const feed::Span::Piece& piece, FunctionRef<void(const feed::LoggedRow&)> visit) const;
 
+ private:
   const feed::Span& span_;
   const feed::Transaction& own_;
 };

@@ -38,6 +38,7 @@ void noteMissedChanges(Member& member, const Stream& stream, bool first_round) {
 Laggard describeAwaited(const Member& member) {
   Laggard laggard{member.view,         member.buckets,    member.served,   member.lsn,
                   member.behind_since, member.blocked_on, member.lock_mode};
+  if (member.stale) laggard.buckets.set();  // it may have sources that are not known yet
   if (member.missed_since != 0) laggard.since = member.missed_since;
   if (laggard.since == 0) laggard.since = member.blocked_since;
   if (member.progress.state == State::Hydrating) laggard.served = 0;

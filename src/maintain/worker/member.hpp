@@ -1,7 +1,7 @@
 // A view, as its worker knows it.
 #pragma once
 
-#include "maintain/program.hpp"
+#include "maintain/program/program.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/worker/process.hpp"
 #include "maintain/worker/shared.hpp"
@@ -14,6 +14,13 @@ enum class Turn {
   Apply,  // it is brought to the round's version
   Hold,   // it stays at its own version, and the backlog keeps what it misses
   Park,   // it is not maintained for now, and nothing is kept for it
+};
+
+struct Rebuilder {
+  Child process;
+  Errand* errand;
+  bool ready = false;  // for its briefing, since before the present round began
+  Timestamp recomputes_since = 0;
 };
 
 struct Member {
@@ -52,9 +59,10 @@ struct Member {
   bool keys_due = false;   // a review of its keys has something to do
   bool keys_hold = false;  // and forbids writes meanwhile
 
-  bool slow = false;  // to recompute, so that a process of its own should
+  bool slow = false;     // to recompute, so that a process of its own should
+  bool overran = false;  // its turn was cut short, and has yet to be taken
   bool wants_rebuilder = false;
-  std::optional<Child> rebuilder;
+  std::optional<Rebuilder> rebuilder;
   Ticket rebuilder_ticket = 0;
 
   [[nodiscard]] const std::vector<Oid>& leaves() const {

@@ -10,7 +10,6 @@ extern "C" {
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
-#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 }
 
@@ -47,24 +46,29 @@ void overrideSettings() {
 
 Timestamp clockNow() { return GetCurrentTimestamp(); }
 
+void describeChild(BackgroundWorker& worker, const char* entry, const char* type, const char* title,
+                   Oid database) noexcept {
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  strlcpy(worker.bgw_library_name, "pg_kept", sizeof(worker.bgw_library_name));
+  strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
+  strlcpy(worker.bgw_type, type, sizeof(worker.bgw_type));
+  strlcpy(worker.bgw_name, title, sizeof(worker.bgw_name));
+  // Databases of other encodings show it too.
+  std::ranges::replace_if(
+      worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
+  std::memcpy(worker.bgw_extra, &database, sizeof(database));
+}
+
 Child::Child(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
 
 std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title,
                                   Datum argument, Oid database) {
   BackgroundWorker worker{};
-  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
-  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  describeChild(worker, entry, type.c_str(), title.c_str(), database);
   worker.bgw_main_arg = argument;
   worker.bgw_notify_pid = MyProcPid;
-  strlcpy(worker.bgw_library_name, "pg_kept", sizeof(worker.bgw_library_name));
-  strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
-  strlcpy(worker.bgw_type, type.c_str(), sizeof(worker.bgw_type));
-  strlcpy(worker.bgw_name, title.c_str(), sizeof(worker.bgw_name));
-  // Databases of other encodings show it too.
-  std::ranges::replace_if(
-      worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
-  std::memcpy(worker.bgw_extra, &database, sizeof(database));
   BackgroundWorkerHandle* handle = nullptr;
   const pg::InContext lasting(TopMemoryContext);
   return pg::call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle))
@@ -126,9 +130,5 @@ std::optional<pg::Error> tryTransact(FunctionRef<void()> body) {
 void transact(FunctionRef<void()> body) {
   if (auto error = tryTransact(body)) throw pg::Error(*std::move(error));
 }
-
-LockPatience::LockPatience(int milliseconds) : previous_(std::exchange(LockTimeout, milliseconds)) {}
-
-LockPatience::~LockPatience() { LockTimeout = previous_; }
 
 }  // namespace kept::maintain

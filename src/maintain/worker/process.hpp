@@ -6,6 +6,7 @@
 
 #include "pg/error.hpp"
 
+struct BackgroundWorker;
 struct BackgroundWorkerHandle;
 
 namespace kept::maintain {
@@ -13,6 +14,9 @@ namespace kept::maintain {
 inline constexpr Timestamp kMillisecond = 1000;
 inline constexpr Timestamp kSecond = 1000 * kMillisecond;
 Timestamp clockNow();
+
+void describeChild(BackgroundWorker& worker, const char* entry, const char* type, const char* title,
+                   Oid database) noexcept;
 
 // A process that this one started. It sets this one's latch when it starts and when it ends.
 class Child {
@@ -39,17 +43,5 @@ void reportActivity(const std::string& what);  // empty for idle
 // Each runs `body` in a transaction that has an active snapshot.
 [[nodiscard]] std::optional<pg::Error> tryTransact(FunctionRef<void()> body);
 void transact(FunctionRef<void()> body);
-
-// Sets for a scope how long a lock is waited for; zero is for ever.
-class LockPatience {
- public:
-  explicit LockPatience(int milliseconds);
-  ~LockPatience();
-  LockPatience(const LockPatience&) = delete;
-  LockPatience& operator=(const LockPatience&) = delete;
-
- private:
-  int previous_;
-};
 
 }  // namespace kept::maintain

@@ -1,35 +1,28 @@
-// A recompute that takes long runs in a process of its own, so that the worker's other views go on.
+// A turn that takes long runs in a process of its own, so that the worker's other views go on.
+//
+// The rebuilder locks the view and its sources, takes a snapshot that keeps vacuum back, and says that it
+// is ready. The next round briefs it with its own version and the view's change up to that. So the
+// rebuilder reads tables and kept views at one version, as the round would have.
 #pragma once
 
+#include "maintain/worker/briefing.hpp"
 #include "maintain/worker/member.hpp"
 
 namespace kept::maintain {
-
-inline constexpr Timestamp kSlowRebuild = 400 * kMillisecond;
-
-// Cancels the work in its scope if that turns out to be slow.
-class RebuildTimer {
- public:
-  explicit RebuildTimer(bool armed);
-  ~RebuildTimer();
-  RebuildTimer(const RebuildTimer&) = delete;
-  RebuildTimer& operator=(const RebuildTimer&) = delete;
-
-  static bool expired();  // asked once, after an error
-
- private:
-  bool armed_;
-  pg::Unwinding unwinding_;
-};
 
 // False for a while after one could not be started.
 bool rebuildersAvailable();
 
 // Starts the rebuilders that are wanted. All that was committed before `ticket` will be in their rows.
-void startRebuilders(const std::vector<Member*>& members, Ticket ticket);
-// Answers whether any has ended.
-bool reapRebuilders(const std::vector<Member*>& members);
+void startRebuilders(Station& station, const std::vector<Member*>& members, Ticket ticket);
+
+// Before a round: notes those that are ready. Answers whether any has ended.
+bool followRebuilders(const std::vector<Member*>& members);
+
+void briefRebuilder(Member& member, const Briefing& briefing, const FeedChanges* changes);
+void callOffRebuilder(Member& member);
+
 // They must not outlive their worker: one would keep DROP DATABASE waiting.
-void stopRebuilders();
+void stopRebuilders(Station& station);
 
 }  // namespace kept::maintain

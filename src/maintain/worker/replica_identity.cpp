@@ -1,6 +1,7 @@
 #include "maintain/worker/replica_identity.hpp"
 
 #include "maintain/subscribed.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -32,7 +33,7 @@ bool isRefusal(const std::optional<pg::Error>& error) {
 
 // Answers whether the table is still there.
 bool lockBriefly(Oid table) {
-  const LockPatience brief(kLockWait);
+  const auto brief = pg::lockPatience(kLockWait);
   // Autovacuum gives way only once a deadlock has been looked for.
   const int deadlock_timeout = std::exchange(DeadlockTimeout, kLockWait / 2);
   try {
@@ -153,6 +154,10 @@ void followIndexRename(Oid index, const std::string& former_name) {
   const std::string name = pg::relationName(index);
   if (name != former_name)
     setIdentity(table, '\0', "", pg::copyText(std::string(kWas).append(kIndex) + name));
+}
+
+void respectChosenIdentity(Oid table) {
+  if (formerIdentity(table) && logsWholeRows(table)) setIdentity(table, '\0', "", nullptr);
 }
 
 void yieldToReplication(const std::vector<Oid>& tables) {

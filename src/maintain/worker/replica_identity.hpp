@@ -33,4 +33,7 @@ void followIndexRename(Oid index, const std::string& former_name);
 // updates, fail. For the transaction that has changed a publication, a subscription or such a table.
 void yieldToReplication(const std::vector<Oid>& tables);
 
+// After a user's ALTER TABLE ... REPLICA IDENTITY: a FULL that they chose stays when the last view goes.
+void respectChosenIdentity(Oid table);
+
 }  // namespace kept::maintain

@@ -4,6 +4,7 @@
 #include "catalog/ledger.hpp"
 #include "feed/decoder.hpp"
 #include "feed/slot.hpp"
+#include "maintain/program/definitions.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "pg/names.hpp"
 
@@ -30,7 +31,7 @@ void onRelationInvalidated(Datum /*unused*/, Oid relation) noexcept {
   }
 }
 
-void onCatalogInvalidated(Datum /*unused*/, int /*cache*/, std::uint32_t /*hash*/) noexcept {
+void onDefinitionChanged() noexcept {
   invalidated.everything = invalidated.everything || !feed::Decoder::resettingCaches();
 }
 
@@ -60,8 +61,7 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 Roster::Roster(std::string worker) : worker_(std::move(worker)) {
   pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
-  for (const int cache : {PROCOID, AGGFNOID, ENUMOID, AUTHOID, AUTHMEMROLEMEM, DATABASEOID, OPEROID})
-    pg::call(CacheRegisterSyscacheCallback, cache, onCatalogInvalidated, Datum{0});
+  watchDefinitions(onDefinitionChanged);
 }
 
 bool Roster::anyPopulated() const {
@@ -116,7 +116,12 @@ void Roster::list() {
   }
   order_.clear();
   std::erase_if(members_, [&](const auto& entry) {
-    return !assignment.contains(entry.first) || assignment.at(entry.first) != worker_;
+    const auto assigned = assignment.find(entry.first);
+    if (assigned == assignment.end()) return true;
+    if (assigned->second == worker_) return false;
+    pokeWorker(MyDatabaseId, assigned->second.c_str());
+    ++handovers();
+    return true;
   });
   others_whole_row_tables_.emplace();
   for (const auto& [view, worker] : assignment) {
@@ -148,7 +153,8 @@ void Roster::adopt(Member& member, const Progress& progress) {
   if (progress.hidden_write != member.progress.hidden_write)
     hidden_writes_[member.view] = progress.hidden_write;
   const bool same_rows = member.progress.saved_by != 0 && progress.state == member.progress.state &&
-                         !member.resting() && progress.version && member.progress.version &&
+                         progress.signature == member.progress.signature && !member.resting() &&
+                         progress.version && member.progress.version &&
                          progress.version->numbers() == member.progress.version->numbers();
   member.progress = progress;
   member.stale = true;
@@ -156,7 +162,7 @@ void Roster::adopt(Member& member, const Progress& progress) {
   member.version = progress.version;
   member.lsn = progress.lsn;
   member.clock = progress.clock;
-  member.admitted = member.must_recompute = member.unsaved = false;
+  member.admitted = member.must_recompute = member.unsaved = member.overran = false;
   member.behind_since = member.not_before = member.setbacks = 0;
   if (member.failed()) member.putOffRetry(progress.recompute_time);
   member.served = std::max(member.served, std::exchange(member.rebuilder_ticket, 0));

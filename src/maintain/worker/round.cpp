@@ -6,52 +6,22 @@
 // round starts over.
 #include "maintain/worker/round.hpp"
 
-#include "maintain/after_write.hpp"
 #include "maintain/commit.hpp"
+#include "maintain/update/after_write.hpp"
 #include "maintain/worker/feed_changes.hpp"
+#include "maintain/worker/overrun.hpp"
 #include "maintain/worker/rebuilder.hpp"
-#include "pg/names.hpp"
+#include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "optimizer/plancat.h"
-}
-
 namespace kept::maintain {
-
-bool recompute_when_cheaper = true;
 
 namespace {
 
-// How long the other views wait for one that is locked, as by vacuum for a moment.
-constexpr Timestamp kGrace = 200 * kMillisecond;
-constexpr Timestamp kDependentsPatience = 30 * kSecond;
 constexpr Lsn kDecodedUnderLocks = Lsn{1} << 20U;
-constexpr std::size_t kMostSievedRows = 256;  // beyond it, the rules' own overhead is small
-constexpr std::size_t kSmallestRecomputedChange = 100000;
+constexpr Timestamp kLongestRecompute = 2 * kSecond;  // for which the slot may stand still
 constexpr int kMostSetbacks = 10;
-constexpr int kMostRebuilderSetbacks = 3;
-
-bool anyUpstream(const Member& member, bool (*test)(const Member&)) {
-  return std::ranges::any_of(member.upstream, [&](const Member* upstream) { return test(*upstream); });
-}
-
-bool isOutOfService(const Member& member) {
-  return member.turn == Turn::Park || (member.failed() && member.turn != Turn::Apply);
-}
-
-double estimatedSourceRows(const Program& program) {
-  double total = 0;
-  for (const Oid leaf : program.leaves()) {
-    BlockNumber pages = 0;
-    double rows = 0;
-    double visible = 0;
-    pg::call(estimate_rel_size, pg::OpenRelation(leaf, NoLock).get(), nullptr, &pages, &rows, &visible);
-    total += rows;
-  }
-  return total;
-}
 
 // A function can raise any error, also one that would otherwise be the moment's.
 bool keepsRecurring(Member& member, const pg::Error& error) {
@@ -109,6 +79,7 @@ void Round::takeVersion() {
   pg::call(UnregisterSnapshot, std::exchange(at_.snapshot, nullptr));
   at_.snapshot = pg::call(RegisterSnapshot, pg::call(GetTransactionSnapshot));
   at_.version = std::make_shared<feed::Version>(feed::Version::of(at_.snapshot));
+  at_.completions = at_.snapshot->snapXactCompletionCount;
   at_.lsn = feed::insertPosition();
   at_.now = clockNow();
   at_.spans.clear();
@@ -118,144 +89,19 @@ void Round::takeVersion() {
   roster_.noticeChanges();
 }
 
-// Answers whether it took a lock, since a table that was rewritten after a snapshot looks empty under it.
-bool Round::decideTurns() {
-  const std::size_t locked = at_.locked.size();
-  const auto decide = [&] {
-    for (Member* member : roster_.members()) member->turn = turnOf(*member);
-  };
-  decide();
-  const auto applies = [](const Member* member) { return member->turn == Turn::Apply; };
-  const auto reads_clock = [](const Member* member) {
-    return member->turn == Turn::Idle && member->program->readsClock();
-  };
-  if (!tick_ && std::ranges::any_of(roster_.members(), applies) &&
-      std::ranges::any_of(roster_.members(), reads_clock)) {
-    tick_ = true;
-    decide();
-  }
-  return at_.locked.size() > locked;
-}
-
-Turn Round::turnOf(Member& member) {
-  member.wants_rebuilder = false;
-  if (member.resting() || anyUpstream(member, isOutOfService)) {
-    member.admitted = false;
-    member.must_recompute = member.must_recompute || member.failed();
-    return Turn::Park;
-  }
-  if (member.rebuilder) return Turn::Hold;
-  if (member.stale) return blocked(member);
-  if (!member.program) return Turn::Park;
-  if (!std::exchange(member.admitted, true)) {
-    const bool covered = member.version && stream_.backlog.covers(*member.version, member.leaves()) &&
-                         roster_.seesHiddenWrites(*member.version, member.leaves());
-    member.must_recompute = member.must_recompute || !covered;
-  }
-  const bool due = isDue(member);
-  if (anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Hold; }))
-    return Turn::Hold;
-  if (!due) return member.failed() ? Turn::Park : Turn::Idle;
-
-  const bool gathering =
-      member.progress.state == State::Ready && at_.now < member.behind_since + member.declaration.max_lag;
-  if (!member.urged && (gathering || at_.now < member.not_before)) return Turn::Hold;
-  if (member.keys_hold || refused_.contains(&member) || !lock(member)) return blocked(member);
-  member.wants_rebuilder = member.slow && mayUseRebuilder(member) &&
-                           (needsRecompute(member) || !member.program->recomputedParts().empty());
-  return member.wants_rebuilder ? Turn::Hold : Turn::Apply;
-}
-
-bool Round::isDue(Member& member) {
-  if (member.failedByChance() && at_.now >= member.not_before) member.must_recompute = true;
-  if (member.behind_since != 0) return true;
-  const bool due_anyway =
-      member.must_recompute || (tick_ && member.program->readsClock()) ||
-      (member.progress.state == State::Hydrating && member.prepared()) ||
-      (member.progress.state == State::Ready && member.progress.epoch != stream_.epoch()) ||
-      anyUpstream(member, [](const Member& upstream) { return upstream.turn == Turn::Apply; });
-  if (due_anyway) member.behind_since = at_.now;
-  if (member.must_recompute) return true;
-  if (!due_anyway && isSievedOut(member)) return false;
-  const feed::Span& span = spanOf(member);
-  for (const Oid leaf : member.leaves()) {
-    const auto& pieces = span.piecesOf(leaf);
-    if (!pieces.empty())
-      member.behind_since = std::min(member.behind_since != 0 ? member.behind_since : at_.now,
-                                     pieces.front().transaction->commit_time);
-  }
-  return member.behind_since != 0;
-}
-
-bool Round::isSievedOut(Member& member) {
-  Program& program = *member.program;
-  FeedChanges changes(spanOf(member), at_.own);
-  const std::size_t rows = changes.rows(program);
-  if (rows == 0) return false;
-  member.sieved = rows <= kMostSievedRows && member.progress.state == State::Ready &&
-                  canAdvance(program, member.progress) && changes.describe(program) &&
-                  !program.mayConcern(changes);
-  member.unsaved = member.unsaved || member.sieved;
-  return member.sieved;
-}
-
-Turn Round::blocked(Member& member) {
-  if (member.blocked_since == 0) member.blocked_since = at_.now;
-  at_.put_off =
-      at_.put_off || (member.progress.state == State::Ready && at_.now < member.blocked_since + kGrace);
-  return Turn::Hold;
-}
-
-bool Round::lock(Member& member) {
-  return at_.locked.contains(&member) ||
-         (member.tryLock(RowExclusiveLock) && at_.locked.insert(&member).second);
-}
-
-const feed::Span& Round::spanOf(const Member& member) {
-  const auto known = at_.spans.find(member.version.get());
-  if (known != at_.spans.end()) return known->second;
-  return at_.spans.emplace(member.version.get(), stream_.backlog.span(member.version, at_.version))
-      .first->second;
-}
-
-bool Round::needsRecompute(Member& member) {
-  if (member.must_recompute || member.failed()) return true;
-  Program& program = *member.program;
-  FeedChanges changes(spanOf(member), at_.own);
-  const bool changed =
-      std::ranges::any_of(program.sources(), [&](const Source& source) { return changes.changed(source); });
-  if (!canAdvance(program, member.progress)) return changed || program.readsClock();
-  if (!changes.describe(program)) return true;
-  const std::size_t rows = changes.rows(program);
-  return recompute_when_cheaper && rows >= kSmallestRecomputedChange &&
-         static_cast<double>(rows) > estimatedSourceRows(program);
-}
-
-// A rebuilder reads tables as they are now and kept views as they were last written, so it cannot
-// serve a view that reads both. And a view that always needs one would never let its dependents move
-// while its sources are busy, so the worker does it itself when they have waited long.
-bool Round::mayUseRebuilder(const Member& member) const {
-  const bool one_version = member.upstream.empty() || member.upstream.size() == member.leaves().size();
-  const Timestamp patience = std::max(kDependentsPatience, 10 * member.progress.recompute_time);
-  const bool starves =
-      !member.progress.incremental && std::ranges::any_of(roster_.members(), [&](const Member* other) {
-        return other->behind_since != 0 && at_.now > other->behind_since + patience &&
-               std::ranges::count(other->upstream, &member) > 0;
-      });
-  return roster_.members().size() > 1 && one_version && !starves && rebuildersAvailable() &&
-         member.setbacks < kMostRebuilderSetbacks &&
-         !anyUpstream(member, [](const Member& upstream) { return upstream.progress.state != State::Ready; });
-}
-
 void Round::apply(Member& member) {
   at_.current = &member;
   Program& program = *member.program;
   Work& work = at_.work.emplace_back(Work{&member, member.progress, {}});
-  at_.recomputing = needsRecompute(member);
+  at_.recomputing = prefersRecompute(member);
   reportActivity((at_.recomputing ? "recomputing " : "maintaining ") + program.name);
   const pg::AsRole owner(program.owner, program.declaration.settings);
-  const RebuildTimer timer((at_.recomputing || !program.recomputedParts().empty()) &&
-                           mayUseRebuilder(member));
+  const bool whole = at_.recomputing || !program.recomputedParts().empty();
+  const auto should_stop = [&] {
+    return holdsUpOthers(member, whole) || (whole && clockNow() > at_.now + kLongestRecompute);
+  };
+  std::optional<OverrunAlarm> alarm;
+  if (mayUseRebuilder(member)) alarm.emplace(any_overran_ ? kLongTurn / 8 : kLongTurn, should_stop);
   if (at_.recomputing) {
     member.stale = true;  // its states may be new, and a rollback would take them away
     work.update = recompute(program, work.progress, at_.now, store::Audience::Nobody, Rows::Present);
@@ -266,6 +112,8 @@ void Round::apply(Member& member) {
     work.update = advance(program, work.progress, changes, {at_.now, member.clock}, store::Audience::Nobody);
   }
   if (!work.update.change) return;
+  if (member.declaration.sinks.empty())
+    afterWrite({member.view, member.declaration, work.update.change.get()});
   work.progress.hidden_write = feed::currentXid();
   at_.own.xids = {work.progress.hidden_write};
   passOn(*work.update.change, member.view,
@@ -273,25 +121,23 @@ void Round::apply(Member& member) {
 }
 
 void Round::finishWrites() {
-  // What this writes to tables reaches the views through the feed, so no view may have read it yet.
+  // What sinks write to tables reaches the views through the feed, so no view may have read it yet.
   bool wrote_tables = false;
   for (Work& work : at_.work) {
-    if (!work.update.change) continue;
+    if (!work.update.change || work.member->declaration.sinks.empty()) continue;
     at_.current = work.member;
     const pg::AsRole owner(work.member->program->owner, work.member->declaration.settings);
     wrote_tables |= afterWrite({work.member->view, work.member->declaration, work.update.change.get()});
   }
   if (!wrote_tables) keepCommitQuiet();
+  if (wrote_tables && !pg::visitWrittenRelations([&](Oid relation) { at_.written.set(bucketOf(relation)); }))
+    at_.written.set();
 
   roster_.noticeChanges();
   for (Work& work : at_.work) {
     Member& member = *work.member;
     at_.current = &member;
-    // Some DDL, such as ATTACH PARTITION, passes our locks, and plans may have seen it.
-    if (member.stale && Program::load(member.view, member.declaration)->signature().hash !=
-                            member.program->signature().hash) {
-      pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a view's definition changed during a batch"});
-    }
+    if (member.stale) requireSameDefinition(*member.program);
     const State state =
         member.prepared() || member.progress.state == State::Ready ? State::Ready : State::Hydrating;
     const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) {
@@ -301,8 +147,7 @@ void Round::finishWrites() {
     work.saved = work.update.wrote || upstream_wrote || state != member.progress.state ||
                  member.declaration.max_lag > 0 || member.progress.epoch != stream_.epoch();
     if (!work.saved) continue;
-    at_.version->writer = feed::currentXid();
-    at_.version->split = 1;
+    at_.version->signAsBatch();
     Progress& progress = work.progress;
     progress.state = state;
     progress.error = {};
@@ -315,22 +160,23 @@ void Round::finishWrites() {
     if (member.failed()) pg::call(CacheInvalidateRelcacheByRelid, member.view);
   }
   at_.current = nullptr;
+  at_.completions += GetTopTransactionIdIfAny() != InvalidTransactionId ? 1 : 0;
 }
+
+bool Round::sawEveryCommit() const { return at_.completions == pg::completedTransactions(); }
 
 void Round::blame(const pg::Error& error) {
   if (stream_.broken() || at_.current == nullptr) throw pg::Error(error);
   Member& member = *at_.current;
   did_work_ = true;
-  if (RebuildTimer::expired()) {
-    member.slow = true;
+  if (OverrunAlarm::rang()) {
+    member.overran = any_overran_ = true;
   } else if (error.transient() && !keepsRecurring(member, error)) {
     refused_.insert(&member);
     member.stale = member.stale || error.code() == ERRCODE_T_R_SERIALIZATION_FAILURE;
     roster_.lookAgain();
   } else if (!at_.recomputing && !member.must_recompute) {
-    // A change can pair rows that never coexisted, so only the query's own error is the view's.
-    pg::log("recomputing materialized view " + member.program->name +
-            " after an error in a batch: " + error.what());
+    logFailedBatch(*member.program, error);
     member.must_recompute = true;
   } else if (member.fail(error)) {
     member.must_recompute = false;
@@ -345,6 +191,26 @@ void Round::blame(const pg::Error& error) {
   stream_.collector.watch(roster_.watch());
 }
 
+void Round::brief(Member& member) {
+  const bool upstream_in_step = std::ranges::all_of(member.upstream, &Member::inStep);
+  if (!upstream_in_step || !member.program || member.stale || member.keys_hold || member.resting())
+    return callOffRebuilder(member);
+  Briefing briefing{member.progress.saved_by,
+                    member.program->signature().hash,
+                    std::make_shared<feed::Version>(at_.version->afterWriter()),
+                    at_.lsn,
+                    {at_.now, member.clock}};
+  // Its snapshot will show what this round's sinks wrote, of which the feed has yet to tell.
+  const bool reads_sink = std::ranges::any_of(member.leaves(), [&](Oid leaf) {
+    return at_.written[bucketOf(leaf)] && std::ranges::count(member.upstream, leaf, &Member::view) == 0;
+  });
+  briefing.recompute = reads_sink || needsRecompute(member) || !canAdvance(*member.program, member.progress);
+  briefing.has_dependents = member.has_dependents;
+  if (briefing.recompute) return briefRebuilder(member, briefing, nullptr);
+  const FeedChanges changes(spanOf(member), at_.own);
+  briefRebuilder(member, briefing, &changes);
+}
+
 void Round::conclude() {
   for (Work& work : at_.work) {
     Member& member = *work.member;
@@ -354,13 +220,17 @@ void Round::conclude() {
     member.must_recompute = false;
     member.setbacks = 0;
     member.clock = at_.now;
-    if (recomputed) member.slow = clockNow() - at_.now > kSlowRebuild;
+    member.overran = false;
     // Until its tables log old rows, every update would make it recompute.
     member.not_before = recomputed && !member.prepared()
                             ? clockNow() + std::max(kSecond, 3 * member.progress.recompute_time)
                             : 0;
     did_work_ = true;
   }
+  for (Member* member : roster_.members()) {
+    if (member->rebuilder && member->rebuilder->ready) brief(*member);
+  }
+
   const bool gives_up = stream_.retainsTooMuch();
   std::multimap<Oid, const feed::Version*> behind;
   for (Member* member : roster_.members()) {

@@ -1,9 +1,9 @@
 // One round of a worker: a batch that moves its views to one new version, in one transaction.
 #pragma once
 
-#include "maintain/update.hpp"
+#include "maintain/update/update.hpp"
 #include "maintain/worker/stream.hpp"
-#include "partitions/note_taker.hpp"
+#include "partitions/staleness/note_taker.hpp"
 
 namespace kept::maintain {
 
@@ -12,12 +12,15 @@ extern bool recompute_when_cheaper;
 class Round {
  public:
   // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
-  Round(Roster& roster, Stream& stream, partitions::NoteTaker& notes, const Buckets& written, bool tick)
-      : roster_(roster), stream_(stream), notes_(notes), written_(written), tick_(tick) {}
+  Round(const Station& station, Roster& roster, Stream& stream, partitions::NoteTaker& notes,
+        const Buckets& written, bool tick)
+      : station_(station), roster_(roster), stream_(stream), notes_(notes), written_(written), tick_(tick) {}
 
   // False if it was put off, in the hope that in a moment no view need be left behind.
   bool run();
   [[nodiscard]] bool didWork() const { return did_work_; }
+  // Whether no other transaction has ended since its snapshot.
+  [[nodiscard]] bool sawEveryCommit() const;
 
  private:
   struct Work {
@@ -27,30 +30,36 @@ class Round {
     bool saved = false;
   };
 
+  // round.cpp
   void attempt();
+  void takeVersion();
+  void apply(Member& member);
+  void finishWrites();
   void blame(const pg::Error& error);
+  void brief(Member& member);
   void conclude();
 
-  void takeVersion();
+  // turns.cpp
   bool decideTurns();
   Turn turnOf(Member& member);
   bool isDue(Member& member);
   bool isSievedOut(Member& member);
   Turn blocked(Member& member);
   bool lock(Member& member);
-  bool needsRecompute(Member& member);
-  [[nodiscard]] bool mayUseRebuilder(const Member& member) const;
   const feed::Span& spanOf(const Member& member);
+  bool needsRecompute(Member& member);
+  bool prefersRecompute(Member& member);
+  [[nodiscard]] bool mayUseRebuilder(const Member& member) const;
+  [[nodiscard]] bool holdsUpOthers(const Member& member, bool recomputing) const;
 
-  void apply(Member& member);
-  void finishWrites();
-
+  const Station& station_;
   Roster& roster_;
   Stream& stream_;
   partitions::NoteTaker& notes_;
   Buckets written_;
   bool tick_;
   bool did_work_ = false;
+  bool any_overran_ = false;
   std::set<const Member*> refused_;  // for this round, after an error that was not their own
 
   // Of the present attempt.
@@ -59,9 +68,11 @@ class Round {
     std::shared_ptr<feed::Version> version{};
     Lsn lsn = 0;
     Timestamp now = 0;
+    std::uint64_t completions = 0;  // of transactions, by the snapshot and then with its own
     std::map<const feed::Version*, feed::Span> spans{};
     std::set<const Member*> locked{};
     feed::Transaction own{};
+    Buckets written{};  // known only if a sink wrote
     std::vector<Work> work{};
     bool put_off = false;
     Member* current = nullptr;

@@ -46,6 +46,7 @@ struct Shared {
   std::atomic<bool> look_for_databases;
   std::atomic<std::size_t> stations_used;
   std::atomic<std::uint64_t> fill_generation;
+  std::atomic<std::uint64_t> handovers;
   Claims<8192> fills;
   Claims<256> suspensions;
   UnflushedCommits unflushed;
@@ -170,6 +171,8 @@ Station* pokeWorker(Oid database, const char* name) noexcept {
   station->pid != 0 ? station->wake() : wakeLauncher();
   return station;
 }
+
+std::atomic<std::uint64_t>& handovers() noexcept { return shared->handovers; }
 
 void setLauncher(Latch* latch) { shared->launcher = latch; }
 

@@ -44,19 +44,36 @@ enum class Phase {
   Running,
 };
 
+// A view's turn that its worker has handed to a rebuilder.
+struct Errand {
+  enum class Stage { Starting, Ready, Briefed, CalledOff };
+
+  std::atomic<Oid> view;
+  std::atomic<Stage> stage;
+};
+
 // A worker's place. It outlives the worker's process, until there is nothing left to keep.
 struct Station {
   static constexpr std::size_t kMostLaggards = 512;
+  static constexpr std::size_t kMostErrands = 2;
 
   std::atomic<Oid> database;  // none while the place is free
   std::array<char, 64> name;
   std::atomic<int> pid;
   std::atomic<Latch*> latch;
   std::atomic<Phase> phase;
-  std::atomic<bool> listening;       // whether a commit should set the latch
-  std::atomic<std::uint64_t> pokes;  // each asks it to look for views again
+  std::atomic<bool> listening;              // whether a commit should set the latch
+  std::atomic<bool> read_ahead;             // whether an open transaction has logged much that concerns it
+  std::atomic<std::uint64_t> pokes;         // each asks it to look for views again
+  std::atomic<Timestamp> forewarned_until;  // of a commit that will be waited for
   std::atomic<Ticket> requested;
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
+
+  std::array<Errand, kMostErrands> errands;
+
+  // Commits that changed the catalog, and how many of them `watched` has taken in.
+  std::atomic<std::uint64_t> catalog_commits;
+  std::atomic<std::uint64_t> catalog_commits_followed;
 
   // For each bucket: whether a view reads it, and when it was first written since the present round
   // began, or before that.
@@ -65,8 +82,9 @@ struct Station {
   std::array<std::atomic<Timestamp>, kBuckets> taken;
 
   // The rest needs SharedLock.
-  Buckets urged;              // views that someone is waiting for, whatever their kept.max_lag
-  Ticket served;              // all that was committed before this ticket was drawn is in the views, but for:
+  Buckets urged;  // views that someone is waiting for, whatever their kept.max_lag
+  std::atomic<Ticket>
+      served;                 // all that was committed before this ticket was drawn is in the views, but for:
   std::size_t laggard_count;  // may be more than are listed
   std::array<Laggard, kMostLaggards> laggard_list;
   Lsn version;
@@ -96,6 +114,9 @@ Station* findStation(Oid database, const std::string& name);
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
 Station* pokeWorker(Oid database, const char* name) noexcept;
 void stopAwaiting();
+
+// Counts the views that a worker has left to another. Its answer then says nothing of them.
+std::atomic<std::uint64_t>& handovers() noexcept;
 
 void setLauncher(Latch* latch);
 void wakeLauncher() noexcept;

@@ -5,6 +5,7 @@
 
 #include "feed/slot.hpp"
 #include "maintain/worker/launcher.hpp"
+#include "pg/locks.hpp"
 #include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
@@ -36,12 +37,12 @@ void saveDurably(Checkpoint& checkpoint) {
 // were open at the first attempt are waited for beforehand, briefly at each attempt.
 bool outwaitOldTransactions() {
   static const FullXid first_new = U64FromFullTransactionId(ReadNextFullTransactionId());
-  const LockPatience brief(500);
+  const auto brief = pg::lockPatience(500);
   return !pg::tryTransaction([] { feed::awaitTransactionsBefore(first_new); });
 }
 
 Checkpoint startAnew(const std::string& worker, const std::string& slot) {
-  const LockPatience patient(0);
+  const auto patient = pg::lockPatience(0);
   Checkpoint checkpoint = identityOf(worker);
   const auto error = pg::tryTransaction(
       [&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
@@ -105,7 +106,7 @@ Stream::Stream(Checkpoint checkpoint, const std::string& slot)
 }
 
 void Stream::decodeFlushed() {
-  const LockPatience patient(0);  // it locks only catalogs, and cannot go on after an error
+  const auto patient = pg::lockPatience(0);  // it locks only catalogs, and cannot go on after an error
   broken_ = true;
   decoder_.decodeTo(feed::flushedPosition());
   broken_ = false;

@@ -3,6 +3,7 @@
 #include "catalog/key_trust.hpp"
 #include "feed/slot.hpp"
 #include "maintain/lifecycle.hpp"
+#include "maintain/pace.hpp"
 #include "maintain/worker/laggards.hpp"
 #include "maintain/worker/rebuilder.hpp"
 #include "maintain/worker/replica_identity.hpp"
@@ -26,7 +27,7 @@ constexpr Timestamp kTick = kSecond;
 // After a round the worker lets changes gather for some multiple of what the round took, so that
 // under load it leaves the processors to the writers.
 constexpr Timestamp kRestFactor = 12;
-constexpr Timestamp kLongestRest = 50 * kMillisecond;
+constexpr Timestamp kLongestRest = 30 * kMillisecond;
 constexpr Lsn kWorthDecoding = Lsn{1} << 20U;
 
 void reviewKeysOf(Member& member, bool caught_up) {
@@ -39,6 +40,8 @@ void reviewKeysOf(Member& member, bool caught_up) {
   member.keys_due = *review != catalog::KeyReview::Settled;
   member.keys_hold = *review == catalog::KeyReview::HoldWrites;
 }
+
+bool awaitsLoading(const Member* member) { return member->stale && !member->resting(); }
 
 class Worker {
  public:
@@ -67,26 +70,34 @@ class Worker {
   // Returns when the next one is due, if no commit comes first.
   Timestamp step() {
     busy_ = false;
+    const std::uint64_t catalog_commits = station_.catalog_commits;
     takeRequests();
-    if (reapRebuilders(roster_.members())) roster_.lookAgain();
+    if (followRebuilders(roster_.members())) roster_.lookAgain();
     followCatalog();
     if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
+    if (std::ranges::none_of(roster_.members(), awaitsLoading))
+      station_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;
     sinks::superviseCourier();
     if (!notes_.needsFeed() && !roster_.anyPopulated()) return windDown();
     if (!stream_ && !openStream()) return clockNow() + (station_.phase == Phase::MakingSlot ? 0 : kTick);
     urge();
     markRecomputes();
+    const bool reads_ahead = station_.read_ahead.exchange(false);
+    if (reads_ahead) feed::flushAll();
 
     for (Member* member : roster_.members()) {
       if (member->keys_hold && !member->stale) reviewKeysOf(*member, false);
     }
     const bool tick = clockNow() >= last_tick_ + kTick || ticket_ > station_.served;
-    Round round(roster_, *stream_, notes_, written_, tick);
+    Round round(station_, roster_, *stream_, notes_, written_, tick);
     if (!round.run()) return clockNow() + kMillisecond;
+    catalog_commits_seen_ = catalog_commits;
     if (tick) last_tick_ = clockNow();
-    busy_ = round.didWork() || written_.any();
+    takeLateRequests(round);
+    // One who has waited for this round is likely to write and wait again.
+    busy_ = (round.didWork() || written_.any() || reads_ahead) && ticket_ == station_.served;
     written_.reset();
-    startRebuilders(roster_.members(), ticket_);
+    startRebuilders(station_, roster_.members(), ticket_);
     trustKeys();
     const bool checkpoint = stream_->checkpointDue() || station_.checkpoint_for > station_.served;
     if (tick || checkpoint) notes_.save();
@@ -106,6 +117,20 @@ class Worker {
       station_.pending[bucket] = 0;
       written_.set(bucket);
     }
+  }
+
+  // A session that commits and then waits draws its ticket during the round for that commit.
+  void takeLateRequests(const Round& round) {
+    const auto needs_more = [](const Member* member) {
+      return !member->inStep() || member->stale || member->keys_due || member->program->readsClock();
+    };
+    if (station_.requested == ticket_ || !identities_.settled() || notes_.needsFeed() ||
+        std::ranges::any_of(roster_.members(), needs_more))
+      return;
+    const SharedLock lock;
+    if (station_.pokes != pokes_ || !round.sawEveryCommit()) return;
+    ticket_ = station_.requested;
+    station_.urged.reset();
   }
 
   void followCatalog() {
@@ -199,10 +224,13 @@ class Worker {
     const auto asked = [&] { return station_.requested > ticket_ || station_.pokes != pokes_; };
     if (rest >= kMillisecond && !asked()) sleepUntil(std::min(deadline, clockNow() + rest));
     station_.listening = true;
-    const bool written =
-        std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
-    watchWalUntil(written || asked() ? 0 : deadline);
+    const auto has_work = [&] {
+      return asked() || (stream_ && station_.read_ahead) ||
+             std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
+    };
+    watchWalUntil(has_work() ? 0 : deadline);
     station_.listening = false;
+    yieldWhileForewarned(station_, has_work);
   }
 
   // A large transaction is best decoded while it is still being written, and no commit announces it.
@@ -245,6 +273,7 @@ class Worker {
   Ticket ticket_ = 0;
   std::uint64_t pokes_ = 0;
   std::uint64_t edition_ = 0;
+  std::uint64_t catalog_commits_seen_ = 0;  // by a round, which waits for their invalidations
   Timestamp last_tick_ = 0;
   bool busy_ = false;
   bool wal_grows_ = false;
@@ -258,8 +287,10 @@ void noteError(Station& station, const char* message) {
   strlcpy(station.error.data(), message, length + 1);
 }
 
+// It removes temporary files, which must come before the statistics are shut down.
+void leaveErrands(int /*code*/, Datum index) { stopRebuilders(stations()[index]); }
+
 void leaveStation(int code, Datum index) {
-  stopRebuilders();
   Station& station = stations()[index];
   if (const SharedLock lock; station.pid == MyProcPid) {
     station.phase = code == 0 || isSuspended(station.database) ? Phase::Starting : Phase::Stopped;
@@ -289,6 +320,7 @@ void kept_worker_main(Datum argument) {
     if (!enterStation(station, childDatabase())) return;
     kept::pg::call(on_shmem_exit, leaveStation, argument);
     connectChild();
+    kept::pg::call(before_shmem_exit, leaveErrands, argument);
     readFailedViews();
     try {
       Worker(station).run();

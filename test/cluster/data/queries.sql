@@ -135,6 +135,22 @@ WITH a AS (SELECT current_date AS today), b AS (SELECT today - 7 AS since, 3 AS 
 SELECT id FROM (SELECT id, current_date - due AS late FROM orders ORDER BY total) x WHERE late BETWEEN 1 AND 9
 SELECT customer FROM (SELECT customer, now() - max(due)::timestamptz AS idle FROM orders GROUP BY 1) x JOIN customers ON id = customer WHERE idle > '2 days'
 SELECT id FROM (SELECT id, now() AS seen FROM orders) x
+SELECT id, CASE due WHEN current_date THEN 'today' WHEN current_date - 2 THEN 'lately' END FROM orders
+SELECT id FROM orders WHERE paid = CASE sign(extract(year FROM now())) WHEN 0 THEN false WHEN 1 THEN CASE customer % 2 WHEN 0 THEN true END END
+SELECT id FROM (SELECT id, current_date - due AS late FROM orders) x WHERE CASE late WHEN 2 THEN true WHEN 5 THEN true END
+SELECT id FROM orders ORDER BY (paid, customer, id) DESC LIMIT 4
+SELECT DISTINCT ON ((paid, customer % 3)) id FROM orders ORDER BY (paid, customer % 3), id
+SELECT id, rank() OVER (PARTITION BY (paid, due) ORDER BY (customer, ROW(id))) FROM orders
+SELECT count(*) FROM customers GROUP BY ROW(region, tier, nick)
+SELECT region, array_agg((id, name, note) ORDER BY id)::text FROM customers GROUP BY 1
+SELECT n, to_json(items) FROM (SELECT count(*) AS n, array_agg(x ORDER BY x.order_id, x.product, x.body) AS items FROM (SELECT order_id, product, body FROM lines) x GROUP BY x.product) y
+SELECT to_jsonb(pair), to_json(before) FROM (SELECT x AS pair, lag(x) OVER (ORDER BY x.id) AS before FROM (SELECT id, home, ROW(tags, 1) AS inner FROM customers) x) y
+SELECT r::text FROM (SELECT (customer, paid) AS r FROM orders UNION SELECT (referrer, NULL::bool) FROM customers) x
+SELECT id, (SELECT (o.id, o.total) FROM orders o WHERE o.id = c.referrer + 1 ORDER BY 1 LIMIT 1)::text FROM customers c
+SELECT x.id, (SELECT jsonb_agg(to_jsonb(x) || to_jsonb(o) ORDER BY o.id) FROM orders o WHERE o.customer = x.id) FROM (SELECT id, name FROM customers) x
+SELECT x.paid, (SELECT count(*) FROM lines WHERE (order_id, quantity) = ANY (x.pairs)) FROM (SELECT paid, array_agg((id, customer) ORDER BY id) AS pairs FROM orders GROUP BY 1) x
+SELECT CASE product WHEN 1 THEN 'one' ELSE 'other' END, product = 1 AS first FROM lines WHERE now() > '2020-01-01' GROUP BY ROLLUP (product = 1, product)
+SELECT e::text FROM (SELECT id, jsonb_each(profile) AS e FROM customers ORDER BY 1, 2 LIMIT 9) x
 
 -- open
 SELECT id FROM orders LIMIT 5

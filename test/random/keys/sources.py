@@ -16,7 +16,11 @@ VALUES = {
 }
 TYPES = ["int4"] * 6 + ["text", "folded", "numeric"] + list(VALUES)
 SET_UP = """
-    CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    DO $$ BEGIN
+        CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    EXCEPTION WHEN feature_not_supported THEN
+        CREATE COLLATION nocase FROM "POSIX";
+    END $$;
     CREATE DOMAIN folded AS text COLLATE nocase;
     CREATE PROCEDURE insert_what_fits(statements text[]) LANGUAGE plpgsql AS $$
     DECLARE statement text;
@@ -26,7 +30,7 @@ SET_UP = """
         END LOOP;
     END $$;
 """
-PREDICATES = ["flag", "NOT flag", "flag IS NULL"]
+PREDICATES = ["flag", "NOT flag", "flag IS NULL", "flag IS TRUE", "flag IS NOT TRUE"]
 
 
 def literal(random: Random, kind: str) -> str:

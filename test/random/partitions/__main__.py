@@ -107,6 +107,7 @@ def main() -> int:
     start = time.monotonic()
     with Server().start() as server, server.connect() as db:
         db.execute("CREATE EXTENSION pg_kept; SET enable_indexscan = off; SET enable_bitmapscan = off")
+        db.execute('CREATE COLLATION IF NOT EXISTS pg_catalog."de-x-icu" FROM "POSIX"')  # on a server with no ICU
         # It keeps the worker and its slot from one case to the next.
         db.execute("CREATE TABLE anchor (n int)")
         db.keep("anchored", "TABLE anchor", "kept.maintain = 'manual'")

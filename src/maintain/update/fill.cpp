@@ -1,0 +1,103 @@
+#include "maintain/update/fill.hpp"
+
+#include "feed/decoder.hpp"
+#include "maintain/failures.hpp"
+#include "maintain/immediate/limits.hpp"
+#include "maintain/immediate/settle.hpp"
+#include "maintain/immediate/triggers.hpp"
+#include "maintain/update/after_write.hpp"
+#include "maintain/update/succession.hpp"
+#include "maintain/update/update.hpp"
+#include "maintain/worker/shared.hpp"
+#include "partitions/fields/statistics.hpp"
+#include "partitions/lifecycle.hpp"
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/matview.h"
+}
+
+namespace kept::maintain {
+namespace {
+
+// Its writer's later changes share its xid, and are told apart by where they are logged.
+feed::VersionPtr versionOfFill() {
+  const FullXid writer = feed::currentXid();
+  auto version = std::make_shared<feed::Version>(feed::Version::of(GetActiveSnapshot()));
+  version->writer = writer;
+  version->split = feed::insertPosition();
+  return version;
+}
+
+// An immediate view's triggers are in place, and writers that did not fire them are gone, before the
+// snapshot.
+std::unique_ptr<Program> programToFill(Oid view, const catalog::Declaration& declaration,
+                                       const Progress& progress) {
+  for (;;) {
+    std::unique_ptr<Program> program = Program::load(view, declaration);
+    if (declaration.maintain != catalog::Maintain::Immediate) return program;
+    immediate::checkSources(*program, pg::relationName(view));
+    if (!immediate::attach(view, progress)) return program;
+  }
+}
+
+bool markPopulated(Oid view) {
+  const pg::OpenRelation relation(view, NoLock);
+  const bool was = relation->rd_rel->relispopulated;
+  if (!was) pg::call(SetMatViewPopulatedState, relation.get(), true);
+  return was;
+}
+
+}  // namespace
+
+void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind) {
+  const std::unique_ptr<Program> program = programToFill(view, declaration, progress);
+  const bool by_triggers = declaration.maintain == catalog::Maintain::Immediate;
+  if (declaration.maintain == catalog::Maintain::Async) registerFill(program->leaves());
+  const Rows rows = markPopulated(view) ? Rows::Present : Rows::Absent;
+
+  // A snapshot from before the locks may find a rewritten table empty, so no worker goes on from one.
+  const bool old_snapshot = kind == Refresh::Creation && IsolationUsesXactSnapshot() && !by_triggers;
+  pg::call(CommandCounterIncrement);
+  const pg::UseSnapshot snapshot(pg::call(old_snapshot ? GetTransactionSnapshot : GetLatestSnapshot));
+  pg::seeOwnWrites();
+  progress.version = old_snapshot || by_triggers ? nullptr : versionOfFill();
+  progress.lsn = by_triggers ? 0 : feed::insertPosition();
+  progress.error = {};
+  progress.last_refreshed = GetCurrentTimestamp();
+
+  // No view that is already kept can be reading a new one.
+  const store::Audience audience =
+      kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
+  if (audience == store::Audience::Nobody) progress.hidden_write = feed::currentXid();
+  Update update;
+  {
+    const pg::AsRole owner(program->owner, declaration.settings);
+    partitions::FullRefresh targets(view, declaration);
+    update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
+    const auto mended = asMended(view);
+    if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
+    targets.finish(progress.version);
+  }
+  if (by_triggers) immediate::passOn(view, update.change.get());
+}
+
+bool fillBy(Succession& succession, Oid view, const catalog::Declaration& declaration, Progress& progress) {
+  const std::unique_ptr<Program> program = programToFill(view, declaration, progress);
+  if (!succession.serves(*program)) return false;
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  progress.last_refreshed = GetCurrentTimestamp();
+  Update update;
+  {
+    const pg::AsRole owner(program->owner, declaration.settings);
+    update = succession.takeOver(*program, progress);
+    if (update.change) afterWrite({view, declaration, update.change.get()});
+    partitions::rebuildOutdatedStatistics(view);
+  }
+  if (declaration.maintain == catalog::Maintain::Immediate) immediate::passOn(view, update.change.get());
+  return true;
+}
+
+}  // namespace kept::maintain

@@ -1,0 +1,16 @@
+// A recompute in a user's session: for CREATE, for REFRESH, or for the writer under an immediate view.
+#pragma once
+
+#include "maintain/lifecycle.hpp"
+#include "maintain/progress.hpp"
+
+namespace kept::maintain {
+
+// Makes the rows equal to the query, and `progress` fit for the worker to go on from. The caller holds
+// ExclusiveLock on the view, and saves the progress.
+void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind);
+
+// The same from a replacement's rows and states. Answers whether they would serve.
+bool fillBy(Succession& succession, Oid view, const catalog::Declaration& declaration, Progress& progress);
+
+}  // namespace kept::maintain

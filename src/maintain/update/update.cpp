@@ -1,0 +1,129 @@
+#include "maintain/update/update.hpp"
+
+#include "partitions/fields/target_order.hpp"
+#include "pg/activity.hpp"
+#include "pg/names.hpp"
+#include "query/analysis.hpp"
+#include "query/translate.hpp"
+#include "store/state_relation.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::maintain {
+namespace {
+
+bool isUpdatedInPlace(const Program& program) {
+  if (program.declaration.maintain == catalog::Maintain::Manual) return false;
+  const auto keys = query::analyze(query::storedQuery(program.view)).keys;
+  return !keys.empty() && keys.front().columns.size() < program.format()->width();
+}
+
+// Returns the number of rows that the view then has.
+std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference,
+                       delta::Producer rows) {
+  pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
+  if (difference == nullptr) {
+    const auto ordered = [&](delta::Sink sink) { partitions::inTargetOrder(program.view, rows, sink); };
+    return store::ViewRows(program.view, program.format(), audience).fill(ordered, isUpdatedInPlace(program));
+  }
+  const store::Locator& locator = program.locator();
+  store::ViewRows view(program.view, program.format(), audience);
+  // A row that is already there is not written, but the column may have been nullable when it was.
+  rows([&](delta::Row row, delta::Weight weight) {
+    view.requireNotNull(row);
+    difference->add(row, weight);
+  });
+  pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
+  const std::int64_t before = view.retractAll(*difference);
+  pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
+  return before + view.apply(*difference, locator);
+}
+
+}  // namespace
+
+void logFailedBatch(const Program& program, const pg::Error& error) {
+  pg::log("recomputing materialized view " + program.name + " after an error in a batch: " + error.what());
+}
+
+void requireSameDefinition(const Program& program) {
+  pg::call(AcceptInvalidationMessages);
+  if (Program::load(program.view, program.declaration)->signature().hash != program.signature().hash)
+    pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a view's definition changed during a batch"});
+}
+
+void noteProgram(const Program& program, bool stateless, Progress& progress) {
+  progress.stateless = stateless;
+  progress.incremental = !stateless && program.recomputedParts().empty();
+  progress.signature = program.signature().hash;
+  progress.leaves = program.leaves();
+  progress.whole_row_tables = program.wholeRowTables();
+}
+
+bool canAdvance(Program& program, const Progress& progress) {
+  return program.circuit() != nullptr && !progress.stateless &&
+         progress.signature == program.signature().hash && program.states().size() == program.stateCount();
+}
+
+Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock,
+               store::Audience audience) {
+  Update update;
+  {
+    Engine engine(program, &changes, clock);
+    update.change = std::static_pointer_cast<store::RowBag>(program.circuit()->advance(engine));
+    update.wrote = update.change || engine.touchedState();
+    progress.recomputes += engine.recomputed() ? 1 : 0;
+  }
+  progress.clock = clock.now;
+  if (!update.change) return update;
+  const store::Locator& locator = program.locator();
+  progress.rows += store::ViewRows(program.view, program.format(), audience).apply(*update.change, locator);
+  return update;
+}
+
+// The states hold subqueries' whole results, and computing those can fail on rows that the query
+// itself never gets to. So only an error of the query as written is the view's.
+Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
+  const Timestamp start = GetCurrentTimestamp();
+  const pg::ActivityReport report(program.view);
+  Update update{nullptr, true};
+  const auto reset_difference = [&] {
+    update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
+  };
+  reset_difference();
+  // A value of a row type hashes differently once that type has gained or lost a field.
+  const bool rehashes =
+      progress.signature != program.signature().hash && !program.signature().relations.empty();
+  if (rows == Rows::Present && program.locator().hashed && rehashes) program.remakeLocator();
+  if (!program.bindStates() || progress.signature != program.signature().hash) program.recreateStates();
+
+  std::optional<pg::Error> failure;
+  if (delta::Circuit* circuit = program.circuit()) {
+    failure = pg::trySubtransaction([&] {
+      Engine engine(program, nullptr, {now, now});
+      circuit->rebuildStates(engine);
+      progress.rows = writeRows(program, audience, update.change.get(),
+                                [&](delta::Sink sink) { circuit->readRows(engine, sink); });
+    });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+  }
+  if (program.circuit() == nullptr || failure) {
+    reset_difference();
+    progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) {
+      query::run(program.planWholeQuery(), {{}, now, now},
+                 [&](delta::Row row, int /*columns*/) { sink(row, 1); });
+    });
+  }
+  if (failure && !progress.stateless) {
+    pg::log("materialized view " + pg::quotedRelationName(program.view) +
+            " is recomputed on every change while a part of its query fails: " + failure->what());
+  }
+
+  noteProgram(program, failure.has_value(), progress);
+  progress.clock = now;
+  progress.recompute_time = GetCurrentTimestamp() - start;
+  if (update.change && update.change->size() == 0) update.change = nullptr;
+  return update;
+}
+
+}  // namespace kept::maintain

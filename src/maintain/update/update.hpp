@@ -1,0 +1,38 @@
+// The two ways in which a view's rows and states move to the version that the active snapshot sees.
+// Both run as the view's owner, with the view and all that it reads locked, and note their work in
+// `progress`, which the caller saves.
+#pragma once
+
+#include "maintain/progress.hpp"
+#include "maintain/update/engine.hpp"
+#include "store/row_bag.hpp"
+
+namespace kept::maintain {
+
+struct Update {
+  std::shared_ptr<store::RowBag> change{};  // of the view's rows; null for none, and after a fill
+  bool wrote = false;                       // rows or states
+};
+
+// By the change rules.
+Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock,
+               store::Audience audience);
+
+enum class Rows { Absent, Present };
+
+// The one repair path: computes the query, writes only the difference, and rebuilds the states.
+Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows);
+
+// A change can pair rows that never coexisted, so only a recompute's error is the view's.
+void logFailedBatch(const Program& program, const pg::Error& error);
+
+// Some DDL, such as ATTACH PARTITION, passes the locks of maintenance, and plans may have seen it.
+void requireSameDefinition(const Program& program);
+
+// Says that the rows, and unless `stateless` the states, are now this program's.
+void noteProgram(const Program& program, bool stateless, Progress& progress);
+
+// Whether the stored states are those that the program's rules expect.
+bool canAdvance(Program& program, const Progress& progress);
+
+}  // namespace kept::maintain

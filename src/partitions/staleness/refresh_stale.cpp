@@ -1,0 +1,171 @@
+// kept.refresh_stale. It runs the view's own query over the parts that the stale targets depend on.
+// That gives those targets' rows, and wrong ones for other targets, which are passed over.
+#include "catalog/key_trust.hpp"
+#include "feed/decoder.hpp"
+#include "maintain/commit.hpp"
+#include "maintain/program/program.hpp"
+#include "maintain/progress.hpp"
+#include "maintain/update/after_write.hpp"
+#include "partitions/fields/statistics.hpp"
+#include "partitions/routines.hpp"
+#include "partitions/staleness/survey.hpp"
+#include "pg/activity.hpp"
+#include "pg/names.hpp"
+#include "planner/target_sources.hpp"
+#include "query/clock.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+}
+
+namespace kept::partitions {
+namespace {
+
+std::string counted(std::size_t count, const std::string& noun) {
+  return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
+// Each row's target is computed while the query runs, and such a function may be unfit for parallel mode.
+bool callsUserFunction(const Layout& layout) {
+  return std::ranges::any_of(layout.partition, [&](std::size_t field) {
+    return !functionVersions(layout.fields[field].expression).empty();
+  });
+}
+
+class StaleRefresh {
+ public:
+  explicit StaleRefresh(maintain::Program& program)
+      : program_(program),
+        view_(program.view),
+        name_("materialized view " + pg::quotedRelationName(view_)),
+        survey_(view_, program.declaration),
+        layout_(*survey_.inputs().layout),
+        values_(layout_) {}
+
+  void run() {
+    feed::Version version = feed::Version::of(GetActiveSnapshot());
+    rebuildOutdatedStatistics(view_);
+    if (!survey_->anyChange()) return pg::notice({.message = name_ + " has no stale target"});
+    version.writer = feed::currentXid();
+    version.split = feed::insertPosition();
+
+    const std::set<Oid> relations = chooseWork();
+    pg::notice({.message = "refreshing " +
+                           (survey_->allStale() ? "all targets" : counted(stale_.size(), "target")) + " of " +
+                           name_ + " from " + std::to_string(relations.size()) + " of " +
+                           counted(survey_->relations().size(), "source table")});
+    const pg::ActivityReport report(view_);
+    pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
+    computeRows(relations);
+    pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
+    retractRows();
+    pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
+    const auto followed = tablesFollowedFor(view_);
+    survey_->save(version);
+    const bool follows_others = tablesFollowedFor(view_) != followed;
+    saveProgress(version, write(), follows_others);
+  }
+
+ private:
+  // Finds the stale targets, and returns the relations to read.
+  std::set<Oid> chooseWork() {
+    if (survey_->allStale()) {
+      for (const auto& entry : builtTargets(view_, layout_, nullptr)) stale_.insert(entry.first);
+      return survey_->relations();
+    }
+    stale_ = survey_->staleTargets();
+    std::set<Oid> relations;
+    for (const std::string& target : stale_) relations.merge(survey_->relationsFor(target));
+    return relations;
+  }
+
+  // Rows of other targets, computed from too few parts, may fail where the whole query does not.
+  void computeRows(const std::set<Oid>& relations) {
+    if (relations == survey_->relations()) return computeFrom(relations);
+    const auto failure = pg::trySubtransaction([&] { computeFrom(relations); });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+    if (failure) computeFrom(survey_->relations());
+  }
+
+  void computeFrom(const std::set<Oid>& relations) {
+    change_.emplace(program_.format());
+    PlannedStmt* plan = planner::planOver(query::withClockParameter(survey_.inputs().query), relations,
+                                          !callsUserFunction(layout_));
+    if (survey_.inputs().leavesMoved()) {
+      pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a partition was attached or detached during the refresh",
+                 "", "Call kept.refresh_stale again."});
+    }
+    const Timestamp now = GetCurrentTransactionStartTimestamp();
+    query::run(plan, {{}, now, now}, [&](Row row, int /*columns*/) {
+      if (isStale(row)) change_->add(row, 1);
+    });
+  }
+
+  bool isStale(Row row) { return survey_->allStale() || stale_.contains(values_.targetOf(row)); }
+
+  void retractRows() {
+    const PageRanges pages = survey_->allStale() ? store::allPages() : pagesOf(view_, stale_);
+    scanRows(view_, pages, [&](Row row, std::uint32_t /*page*/) {
+      if (isStale(row)) change_->add(row, -1);
+    });
+  }
+
+  // Returns by how many rows the view grew.
+  std::int64_t write() {
+    std::int64_t added = 0;
+    std::int64_t removed = 0;
+    change_->forEach(
+        [&](Row /*row*/, store::Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
+    if (added + removed > 0) {
+      const store::Locator& locator = program_.locator();
+      store::ViewRows(view_, program_.format(), store::Audience::Dependents).apply(*change_, locator);
+      maintain::afterWrite({view_, program_.declaration, &*change_});
+    }
+    markRefreshed(view_, stale_);
+    pg::notice({.message = "refreshed " + name_ + ": " + counted(added, "row") + " added, " +
+                           std::to_string(removed) + " removed"});
+    return added - removed;
+  }
+
+  void saveProgress(const feed::Version& version, std::int64_t growth, bool follows_others) {
+    maintain::Progress progress = maintain::readProgress(view_).value_or(maintain::Progress{});
+    const bool news =
+        follows_others || progress.state != maintain::State::Ready || progress.leaves != program_.leaves();
+    progress.state = maintain::State::Ready;
+    progress.rows += growth;
+    progress.batches += 1;
+    progress.version = std::make_shared<feed::Version>(version);
+    progress.lsn = version.split;
+    progress.last_refreshed = GetCurrentTimestamp();
+    progress.leaves = program_.leaves();
+    if (!news) return maintain::saveProgress(view_, progress);
+    maintain::announceProgress(view_, progress);
+    maintain::pokeWorkerAtCommit();
+  }
+
+  maintain::Program& program_;
+  const Oid view_;
+  const std::string name_;
+  Surveying survey_;
+  const Layout& layout_;
+  FieldValues values_;
+  std::set<std::string> stale_;
+  std::optional<store::RowBag> change_;
+};
+
+}  // namespace
+
+void refreshStale(Oid view, const catalog::Declaration& declaration) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "kept.refresh_stale");
+  if (!declaration.keys.empty()) catalog::distrustUnconfirmedKeys(view);
+  const std::unique_ptr<maintain::Program> program = maintain::Program::load(view, declaration);
+  StaleRefresh(*program).run();
+  if (declaration.keys.empty()) return;
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  catalog::indexKeys(view);
+}
+
+}  // namespace kept::partitions

@@ -1,0 +1,146 @@
+// Locking one relation after another would deadlock with a session that takes them in another order,
+// and PostgreSQL might fail that session. So an attempt that does not get them all soon gives them all
+// back, well before any waiter looks for a deadlock. The next attempt starts with the relation that was
+// busy, and is more patient.
+#include "pg/locks.hpp"
+
+#include <chrono>
+#include <climits>
+
+#include "pg/handles.hpp"
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "storage/proc.h"
+}
+
+namespace kept::pg {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Milliseconds = std::chrono::milliseconds;
+
+constexpr Milliseconds kFirstPatience{50};
+constexpr Milliseconds kLongestPatience{3'600'000};
+constexpr long kPollMicroseconds = 200;
+
+Clock::time_point lockDeadline() {
+  return Clock::now() + (LockTimeout > 0 ? Milliseconds{LockTimeout} : Milliseconds{INT_MAX});
+}
+
+Milliseconds beforeDeadlockCheck() { return Milliseconds{DeadlockTimeout / 4}; }
+
+[[noreturn]] void raiseTimeout(Oid busy) {
+  raise({ERRCODE_LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout",
+         "Another transaction is using " + quotedRelationName(busy) + "."});
+}
+
+Scoped<int> patienceUntil(Clock::time_point limit) {
+  const auto left = std::chrono::ceil<Milliseconds>(limit - Clock::now());
+  return lockPatience(static_cast<int>(std::clamp(left, Milliseconds{1}, Milliseconds{INT_MAX}).count()));
+}
+
+// Answers false, with all that `wait` locked given back, if a lock was not had in time.
+bool endsInTime(FunctionRef<void()> wait) {
+  const auto failure = trySubtransaction(wait);
+  if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw Error(*failure);
+  return !failure;
+}
+
+void lockBefore(Oid relation, int mode, Clock::time_point limit) {
+  if (call(ConditionalLockRelationOid, relation, mode)) return;
+  const auto limited = patienceUntil(limit);
+  call(LockRelationOid, relation, mode);
+}
+
+bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
+  return endsInTime([&] {
+    const auto limited = patienceUntil(limit);
+    outwaitLockers(relation, AccessExclusiveLock);
+  });
+}
+
+// Returns the relation that was still busy at the deadline.
+std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline) {
+  // Giving up early also lets through the readers that have queued behind the attempt.
+  const bool stalls_readers = std::ranges::count(locks, AccessExclusiveLock, &Lock::mode) > 0;
+  Milliseconds patience = stalls_readers ? kFirstPatience : kLongestPatience;
+  for (;; patience = std::min(patience * 2, kLongestPatience)) {
+    auto next = locks.begin();
+    const bool locked = endsInTime([&] {
+      // While it holds none of them, it cannot be what another waits for in a circle.
+      Clock::time_point limit = Clock::now() + patience;
+      for (; next != locks.end(); ++next) {
+        lockBefore(next->relation, next->mode, std::min(deadline, limit));
+        if (next == locks.begin()) limit = Clock::now() + std::min(patience, beforeDeadlockCheck());
+      }
+    });
+    if (locked) return std::nullopt;
+    if (Clock::now() >= deadline ||
+        (next->mode == AccessExclusiveLock && !readersLeaveBefore(next->relation, deadline)))
+      return next->relation;
+    std::rotate(locks.begin(), next, next + 1);
+  }
+}
+
+// The same without joining a queue. PostgreSQL would at once fail a reader that then asked to write.
+std::optional<Oid> pollAllBefore(const std::vector<Oid>& relations, Clock::time_point deadline) {
+  for (const Oid relation : relations) {
+    while (!call(ConditionalLockRelationOid, relation, AccessExclusiveLock)) {
+      if (Clock::now() >= deadline) return relation;
+      checkForInterrupts();
+      pg_usleep(kPollMicroseconds);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Locks locksOn(const std::vector<Oid>& relations, int mode) {
+  Locks locks;
+  for (const Oid relation : relations) locks.push_back({relation, mode});
+  return locks;
+}
+
+void lockTogether(const Locks& locks) {
+  if (const auto busy = lockAllBefore(locks, lockDeadline())) raiseTimeout(*busy);
+}
+
+void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
+                      FunctionRef<void(int mode)> change) {
+  Clock::time_point deadline = lockDeadline();
+  for (Milliseconds patience = kFirstPatience;; patience = std::min(patience * 4, kLongestPatience)) {
+    for (const Oid relation : relations) {
+      if (!readersLeaveBefore(relation, deadline)) raiseTimeout(relation);
+    }
+    std::optional<Oid> busy;
+    const auto failure = trySubtransaction([&] {
+      // Polling may never find a gap between readers, so it is tried only once.
+      const bool lock_out_first = readers == Readers::MayWrite && patience > kFirstPatience;
+      const Clock::time_point start = Clock::now();
+      change(lock_out_first ? AccessExclusiveLock : ExclusiveLock);
+      const auto took = std::chrono::ceil<Milliseconds>(Clock::now() - start);
+      deadline += took;
+      const Clock::time_point limit = std::min(deadline, Clock::now() + patience + took);
+      busy = readers == Readers::MayWrite
+                 ? pollAllBefore(relations, std::min(limit, Clock::now() + beforeDeadlockCheck()))
+                 : lockAllBefore(locksOn(relations, AccessExclusiveLock), limit);
+      if (busy) raiseTimeout(*busy);
+    });
+    if (!failure) return;
+    if (!busy || Clock::now() >= deadline) throw Error(*failure);
+  }
+}
+
+void outwaitLockers(Oid relation, int mode) {
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+  call(WaitForLockers, tag, mode, false);
+}
+
+Scoped<int> lockPatience(int milliseconds) { return {LockTimeout, milliseconds}; }
+
+}  // namespace kept::pg

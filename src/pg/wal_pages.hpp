@@ -1,0 +1,18 @@
+// Finds in the WAL where rows were written, so that the other pages need not be read.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "pg/fwd.hpp"
+
+namespace kept::pg {
+
+using PagesByRelation = std::map<Oid, std::set<std::uint32_t>>;
+
+// The pages of these locked relations on which a row was inserted, updated or deleted between two ends of
+// records. `to` must be flushed. Raises if that WAL is gone.
+PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to);
+
+}  // namespace kept::pg

@@ -1,0 +1,45 @@
+// A view's query as it is stored, and with all that it names spelled out.
+#include "pg/handles.hpp"
+#include "query/translate.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "rewrite/rewriteHandler.h"
+}
+
+namespace kept::query {
+
+void spellOutDefaults(void* tree) {
+  pg::walk(tree, [](Node* node, int /*depth*/) {
+    auto* call = pg::as<FuncExpr>(node);
+    if (!IsA(node, FuncExpr) || call->funcid < FirstNormalObjectId) return true;
+    const pg::CachedRow function(PROCOID, call->funcid);
+    if (function.form<FormData_pg_proc>()->pronargdefaults > 0)
+      call->args =
+          pg::call(expand_function_arguments, call->args, false, call->funcresulttype, function.tuple());
+    return true;
+  });
+}
+
+Query* storedQuery(Oid view) {
+  const pg::OpenRelation relation(view, AccessShareLock);
+  for (int i = 0; relation->rd_rules != nullptr && i < relation->rd_rules->numLocks; ++i) {
+    const RewriteRule* rule = relation->rd_rules->rules[i];
+    if (rule->event == CMD_SELECT) return pg::copy(pg::as<Query>(linitial(rule->actions)));
+  }
+  pg::raise({ERRCODE_WRONG_OBJECT_TYPE,
+             '"' + std::string(RelationGetRelationName(relation.get())) + "\" is not a view"});
+}
+
+bool isSource(const RangeTblEntry* entry) { return entry->rtekind == RTE_RELATION && entry->inFromCl; }
+
+Query* expandViews(const Query* query) {
+  Query* copy = pg::copy(query);
+  pg::call(AcquireRewriteLocks, copy, true, false);
+  auto* expanded = pg::as<Query>(linitial(pg::call(QueryRewrite, copy)));
+  spellOutDefaults(expanded);
+  return expanded;
+}
+
+}  // namespace kept::query
