@@ -4,9 +4,7 @@ PYTHON3 ?= /usr/bin/python3
 JOBS ?= $(shell nproc)
 ISOLATION_SPECS = $(sort $(basename $(notdir $(wildcard test/isolation/specs/*.spec))))
 # A server that is built without ICU, as conda-forge's 16 is, cannot run the tests of its collations.
-NO_ICU = $(findstring --without-icu,$(shell $(PG_CONFIG) --configure))
-ICU_TESTS = $(if $(NO_ICU),$(basename $(notdir $(shell grep -lE '= icu|-x-icu' sql/*.sql))))
-unless_no_icu = $(if $(NO_ICU),echo '1 skipped as the server has no ICU',$(1))
+SKIPPED_TESTS = $(if $(findstring --without-icu,$(shell $(PG_CONFIG) --configure)),collations)
 TEST_TOOLS = $(dir $(PGXS))../test
 
 # $(call run_suite,driver,input folder,tests) prints the differences when a test fails.
@@ -26,8 +24,8 @@ stage: $(STAGED_LIBRARY) $(DATA_built)
 	@test/server stage $(STAGED_LIBRARY) $(DATA) $(DATA_built)
 
 regress: stage
-	@$(if $(NO_ICU),echo '$(words $(ICU_TESTS)) skipped as the server has no ICU')
-	@$(call run_suite,regress/pg_regress,.,$(or $(T),$(filter-out $(ICU_TESTS),$(REGRESS))))
+	@$(if $(SKIPPED_TESTS),echo '1 skipped as the server has no ICU')
+	@$(call run_suite,regress/pg_regress,.,$(or $(T),$(filter-out $(SKIPPED_TESTS),$(REGRESS))))
 
 isolation: stage
 	@$(call run_suite,isolation/pg_isolation_regress,test/isolation,$(or $(T),$(ISOLATION_SPECS)))
@@ -39,10 +37,10 @@ random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)
 
 random-keys: stage
-	@$(call unless_no_icu,PYTHONPATH=test $(PYTHON3) test/random/keys $(T))
+	@PYTHONPATH=test $(PYTHON3) test/random/keys $(T)
 
 random-partitions: stage
-	@$(call unless_no_icu,PYTHONPATH=test $(PYTHON3) test/random/partitions $(T))
+	@PYTHONPATH=test $(PYTHON3) test/random/partitions $(T)
 
 bench: stage
 	@PYTHONPATH=test $(PYTHON3) test/bench $(T)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Callable
 
 import accounts
+import hooks
 import immediate
 import tpch
 from timing import server_with
@@ -52,6 +53,7 @@ def main() -> None:
         "many-views": ("100 views over one; at most 3", lambda: accounts.many_views(runs)),
         "any-size": ("a batch over a recompute; at most 1.3", lambda: accounts.any_size(runs)),
         "unrelated": ("over no extension; reads 0.98, writes 0.95", lambda: accounts.unrelated_work(runs, duration)),
+        "hooks": ("a statement that reads no kept view, over no extension", hooks.measure),
         "immediate": ("throughput over no view; at least 0.6", lambda: measure_immediate(arguments)),
         "idle": ("an idle worker", lambda: accounts.idle(6 * duration)),
     }

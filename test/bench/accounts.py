@@ -3,23 +3,27 @@
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 from typing import Callable, Iterator
 
 from harness import Server, Session
 
-from timing import medians, rate_in, require_equal, script_rate, seconds, server_with
+from timing import checked, medians, rate_in, require_equal, script_rate, seconds, server_with
 
 Figures = dict[str, float]
 QUERIES = {
     "by_branch": "SELECT bid, count(*) AS accounts, sum(abalance) AS balance FROM pgbench_accounts GROUP BY bid",
     "joined": "SELECT aid, abalance, bid, bbalance FROM pgbench_accounts JOIN pgbench_branches USING (bid)",
 }
+KEYS = {"by_branch": "bid", "joined": "aid"}
 SYNC = "CALL kept.sync()"
-ONE_ROW = "\\set aid random(1, 100000)\nUPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;\n"
+ONE_ROW = """\\set aid random(1, 100000 * :scale)
+UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;
+"""
 UPDATE_SOME = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= {}"
 
 
@@ -36,14 +40,13 @@ def bank(extension: str | None, views: list[str], scale: int = 10) -> Iterator[S
         for view in views:
             if extension == "pg_ivm":
                 session.execute("SELECT pgivm.create_immv(%s, %s)", view, QUERIES[view])
+                session.execute(f"CREATE INDEX ON {view} ({KEYS[view]})")  # it finds no key for the join
             else:
                 session.keep(view, QUERIES[view], "kept.require_incremental" if extension else "fillfactor = 100")
         if extension == "pg_kept":
             session.sync()
         settle(server)
         yield server
-        if extension == "pg_kept":
-            require_equal(server)
 
 
 def settle(server: Server) -> None:
@@ -65,7 +68,8 @@ def over_bare(figures: Figures) -> Figures:
 
 
 def compared(measure: Callable[[Server], float], bare: Server, kept: Server, runs: int) -> Figures:
-    return over_bare(medians({"bare": partial(measure, bare), "kept": partial(measure, kept)}, runs))
+    timers = {name: checked(server, partial(measure, server)) for name, server in (("bare", bare), ("kept", kept))}
+    return over_bare(medians(timers, runs))
 
 
 def wal_position(server: Server) -> int:
@@ -76,15 +80,33 @@ def worker_pid(server: Server) -> int:
     return int(server.value("SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept worker'"))
 
 
-def worker_megabytes(server: Server) -> float:
-    status = Path(f"/proc/{worker_pid(server)}/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) / 1024
+@contextmanager
+def memory_samples(server: Server) -> Iterator[list[float]]:
+    """The worker's private megabytes, every 20 ms."""
+    status, running = Path(f"/proc/{worker_pid(server)}/status"), True
+    samples: list[float] = []
+
+    def sample() -> None:
+        while running:
+            samples.append(int(status.read_text().split("RssAnon:")[1].split()[0]) / 1024)
+            time.sleep(0.02)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            running = False
+
+
+def warm_up(server: Server) -> None:
+    """Past the full-page images that follow a checkpoint, as a server is for most of the time."""
+    server.run("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", 10)
 
 
 def writers(runs: int, duration: int) -> Figures:
     lags: list[float] = []
-    memory: list[float] = []
-    wal: dict[str, float] = {}
+    wal: dict[str, list[float]] = {}
 
     def rate(name: str, server: Server) -> float:
         before, watcher = wal_position(server), server.connect()
@@ -93,30 +115,33 @@ def writers(runs: int, duration: int) -> Figures:
             time.sleep(0.047)  # out of step with any timer
             if name == "kept":
                 lags.append(float(watcher.value("SELECT extract(epoch FROM max(lag)) FROM kept.views")))
-        if name == "kept":
-            memory.append(worker_megabytes(server))
         result = rate_in("".join(client.stdout or []))
-        wal[name] = (wal_position(server) - before) / (result * duration)
+        wal.setdefault(name, []).append((wal_position(server) - before) / (result * duration))
         watcher.close()
         return result
 
     with contenders(list(QUERIES)) as servers:
-        rates = medians({name: partial(rate, name, server) for name, server in servers.items()}, runs)
+        for server in servers.values():
+            warm_up(server)
+        timers = {name: checked(server, partial(rate, name, server)) for name, server in servers.items()}
+        with memory_samples(servers["kept"]) as memory:
+            rates = medians(timers, runs)
         state = servers["kept"].value(
             "SELECT sum(pg_total_relation_size(oid)) FROM pg_class WHERE relname ^@ 'kept_state_' AND relkind = 'm'"
         )
     return over_bare(rates) | {
         "bare transactions a second": rates["bare"],
         "p99 lag in ms": quantiles(lags, n=100)[-1] * 1000,
-        "WAL bytes a transaction, bare": wal["bare"],
-        "WAL bytes a transaction, kept": wal["kept"],
+        "WAL bytes a transaction, bare": median(wal["bare"]),
+        "WAL bytes a transaction, kept": median(wal["kept"]),
         "state in kB": float(state) / 1024,
-        "worker's private MB": max(memory),
+        "worker's peak private MB": max(memory),
     }
 
 
 def latency(server: Server, script: str, transactions: int = 1000) -> float:
-    return 1 / script_rate(server, script, "-t", transactions)
+    scale = server.value("SELECT count(*) FROM pgbench_branches")
+    return 1 / script_rate(server, script, "-t", transactions, "-s", scale)
 
 
 def refreshes(views: list[str]) -> str:
@@ -125,8 +150,10 @@ def refreshes(views: list[str]) -> str:
 
 def one_row(runs: int) -> Figures:
     with contenders(list(QUERIES)) as servers:
+        for server in servers.values():
+            warm_up(server)
         scripts = {name: ONE_ROW + (SYNC if name == "kept" else "") for name in servers}
-        timers = {name: partial(latency, server, scripts[name]) for name, server in servers.items()}
+        timers = {name: checked(server, partial(latency, server, scripts[name])) for name, server in servers.items()}
         timers["REFRESH"] = partial(latency, servers["bare"], ONE_ROW + refreshes(list(QUERIES)), 1)
         times = medians(timers, runs)
     return over_bare(times) | {"bare ms": times["bare"] * 1000}
@@ -141,9 +168,13 @@ def timed_update(server: Server, rows: int, *then: str) -> float:
 def large_update(runs: int) -> Figures:
     with contenders(["by_branch"]) as servers:
         then = {name: [SYNC] if name == "kept" else [] for name in servers}
-        timers = {name: partial(timed_update, server, 300_000, *then[name]) for name, server in servers.items()}
+        timers = {
+            name: checked(server, partial(timed_update, server, 300_000, *then[name]))
+            for name, server in servers.items()
+        }
         timers["REFRESH"] = partial(timed_update, servers["bare"], 300_000, refreshes(["by_branch"]))
-        return over_bare(medians(timers, runs)) | {"worker's private MB": worker_megabytes(servers["kept"])}
+        with memory_samples(servers["kept"]) as memory:
+            return over_bare(medians(timers, runs)) | {"worker's peak private MB": max(memory)}
 
 
 @contextmanager
@@ -157,40 +188,41 @@ def worker_stopped(server: Server) -> Iterator[None]:
         os.kill(pid, signal.SIGCONT)
 
 
-def decoding_seconds(server: Server) -> float:
-    """Outside a worker, pg_kept's plugin does nothing with a change."""
-    with server.connect() as session:
-        return seconds(session, "SELECT count(*) FROM pg_logical_slot_get_binary_changes('bare', NULL, NULL)")
-
-
-def add_bare_slot(server: Server) -> None:
-    if server.value("SELECT current_setting('output_plugin_libraries', true)") is not None:
-        server.configure({"output_plugin_libraries": "pg_kept"})
-        server.restart()
-    server.execute("SELECT pg_create_logical_replication_slot('bare', 'pg_kept')")
-
-
 def backlog(runs: int) -> Figures:
+    """Outside a worker, pg_kept's plugin does nothing with a change. Both decode the same stretch of WAL."""
+    decoding: list[float] = []
+
     def work_off(server: Server) -> float:
         with server.connect() as session:
+            session.execute("SELECT pg_create_logical_replication_slot('bare', 'pg_kept')")
             with worker_stopped(server):
                 script_rate(server, "SET synchronous_commit = off;\n" + ONE_ROW, "-c", 2, "-t", 30_000)
+                session.execute("UPDATE pgbench_tellers SET tbalance = 0 WHERE tid = 1")  # flushes the rest
+                decoding.append(seconds(session, "SELECT FROM pg_logical_slot_peek_binary_changes('bare', NULL, NULL)"))
+                session.execute("SELECT pg_drop_replication_slot('bare')")
             return seconds(session, SYNC)
 
     with bank("pg_kept", ["by_branch"]) as server:
-        add_bare_slot(server)
-        pairs = [(work_off(server), decoding_seconds(server)) for _ in range(runs)]
-    return {"kept": sorted(bare for _, bare in pairs)[runs // 2] / sorted(kept for kept, _ in pairs)[runs // 2]}
+        if server.value("SELECT current_setting('output_plugin_libraries', true)") is not None:
+            server.configure({"output_plugin_libraries": "pg_kept"})
+            server.restart()
+        kept = medians({"kept": checked(server, partial(work_off, server))}, runs)["kept"]
+    return {"kept": median(decoding) / kept}
 
 
 def more_data(runs: int) -> Figures:
     with bank("pg_kept", list(QUERIES), 1) as small, bank("pg_kept", list(QUERIES), 10) as large:
+        warm_up(small)
+        warm_up(large)
         return compared(partial(latency, script=ONE_ROW + SYNC), small, large, runs)
 
 
 def creation(runs: int) -> Figures:
+    """In a database that has a kept view already. A worker's first one is computed twice."""
+
     def create(session: Session, view: str, options: str, *then: str) -> float:
         took = seconds(session, f"CREATE MATERIALIZED VIEW made WITH ({options}) AS {QUERIES[view]}", *then)
+        require_equal(server)
         session.execute("DROP MATERIALIZED VIEW made")
         return took
 
@@ -199,7 +231,7 @@ def creation(runs: int) -> Figures:
         session = server.connect()
         session.keep("keeps_the_identity", "TABLE pgbench_branches")
         session.sync()
-        for view, key in (("by_branch", "bid"), ("joined", "aid")):
+        for view, key in KEYS.items():
             stock = partial(create, session, view, "fillfactor = 100", f"CREATE UNIQUE INDEX ON made ({key})")
             kept = partial(create, session, view, "kept.require_incremental", SYNC)
             figures[view] = over_bare(medians({"bare": stock, "kept": kept}, runs))["kept"]
@@ -238,7 +270,8 @@ def any_size(runs: int) -> Figures:
             server.execute(SYNC)
             for percent in (1, 10, 30, 100):
                 timer = partial(after_change, server, view, 3000 * percent)
-                times = medians({"bare": partial(timer, True), "kept": partial(timer, False)}, runs)
+                kept = checked(server, partial(timer, False), may_recompute=True)
+                times = medians({"bare": partial(timer, True), "kept": kept}, runs)
                 figures[f"{view}, {percent}%"] = over_bare(times)["kept"]
     return figures
 

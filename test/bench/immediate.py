@@ -4,7 +4,7 @@ from functools import partial
 
 from harness import Server
 
-from timing import medians, require_equal, script_rate
+from timing import checked, medians, script_rate
 
 ROLLUP = "SELECT sensor, date_trunc('hour', at) AS hour, count(*), sum(value) FROM kept_readings GROUP BY 1, 2"
 TABLES = ("bare_readings", "kept_readings")
@@ -21,7 +21,7 @@ def measure(server: Server, runs: int = 5, seconds: int = 3) -> dict[str, float]
         for table in TABLES:
             db.execute(f"CREATE TABLE {table} (id bigserial PRIMARY KEY, sensor int, at timestamptz, value int)")
         db.keep("hourly_readings", ROLLUP, "kept.maintain = 'immediate'")
-        bare, kept = medians({table: partial(throughput, server, table, seconds) for table in TABLES}, runs).values()
-        require_equal(server)
+        timers = {table: checked(server, partial(throughput, server, table, seconds)) for table in TABLES}
+        bare, kept = medians(timers, runs).values()
         db.execute(f"DROP TABLE {', '.join(TABLES)} CASCADE")
     return {"rollup": kept / bare, "tps with no view": bare}

@@ -49,6 +49,24 @@ def script_rate(server: Server, script: str, *options: object) -> float:
 
 
 def require_equal(server: Server) -> None:
-    """Every kept view must equal its query, or the run's figure means nothing."""
-    wrong = server.execute("SELECT matview::text FROM kept.views WHERE kept.verify(matview) <> 0")
-    assert not wrong, f"{wrong} differ from their queries"
+    """Every kept view must equal PostgreSQL's answer to its query, or the run's figure means nothing."""
+    digest = "SELECT count(*), sum(hashtextextended(ROW(digested.*)::text, 0)) FROM ({}) digested"
+    with server.connect() as session:
+        session.sync()
+        for view, query in session.execute("SELECT matview::text, pg_get_viewdef(matview) FROM kept.views"):
+            rows, expected = (session.execute(digest.format(text)) for text in (f"TABLE {view}", query.rstrip(";")))
+            assert rows == expected, f"{view} differs from its query"
+
+
+def checked(server: Server, run: Callable[[], float], may_recompute: bool = False) -> Callable[[], float]:
+    """The same run, after which the server's kept views are checked, if it has any."""
+
+    def run_and_check() -> float:
+        recomputes = "SELECT sum(recomputes) FROM kept.views"
+        before = server.value(recomputes)
+        figure = run()
+        require_equal(server)
+        assert may_recompute or server.value(recomputes) == before, "a view was recomputed"
+        return figure
+
+    return run_and_check if server.value("SELECT to_regnamespace('kept') IS NOT NULL") else run

@@ -1,8 +1,10 @@
 """The TPC-H queries as kept views, against REFRESH.
 
-The folder holds dbgen's dss.ddl and *.tbl, and q1.sql to q22.sql in PostgreSQL's dialect.
+The folder holds dbgen's dss.ddl and *.tbl, and q1.sql to q22.sql in PostgreSQL's dialect,
+as qgen writes them or tidied.
 """
 
+import re
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -36,7 +38,7 @@ FOREIGN_KEYS = [
 
 # A thousandth of each of five tables: orders are replaced with their lines, and the rest is updated.
 CHANGE = """
-WITH gone AS (DELETE FROM orders WHERE (hashint4(o_orderkey) & 2147483647) % 2000 = {n} RETURNING *),
+WITH gone AS (DELETE FROM orders WHERE (hashint4(o_orderkey) & 2147483647) % 1000 = {n} RETURNING *),
      lines AS (DELETE FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM gone) RETURNING *),
      added AS (
         INSERT INTO orders
@@ -60,10 +62,12 @@ def next_change() -> str:
 def load(session: Session, folder: Path) -> None:
     session.execute((folder / "dss.ddl").read_text())
     for table, key in KEYS.items():
-        session.execute(f"ALTER TABLE {table} ADD after_last_bar text")
         with open(folder / f"{table}.tbl") as rows, session.connection.cursor() as cursor:
+            if rows.readline().endswith("|\n"):
+                session.execute(f"ALTER TABLE {table} ADD after_last_bar text")
+            rows.seek(0)
             cursor.copy_expert(f"COPY {table} FROM STDIN (DELIMITER '|')", rows)
-        session.execute(f"ALTER TABLE {table} DROP after_last_bar, ADD PRIMARY KEY ({key})")
+        session.execute(f"ALTER TABLE {table} DROP IF EXISTS after_last_bar, ADD PRIMARY KEY ({key})")
     for columns in FOREIGN_KEYS:
         session.execute(f"CREATE INDEX ON {columns}")
     session.execute("VACUUM ANALYZE")
@@ -71,7 +75,8 @@ def load(session: Session, folder: Path) -> None:
 
 def queries(session: Session, folder: Path, numbers: list[int]) -> Iterator[tuple[str, str]]:
     for number in numbers:
-        *preparation, query = (folder / f"q{number}.sql").read_text().strip().rstrip(";").split(";")
+        text = re.sub(r"(?i)--.*|drop view \w+;|limit -1;|(?<=day) \(3\)", "", (folder / f"q{number}.sql").read_text())
+        *preparation, query = re.sub(r"(?i);\s*limit", " LIMIT", text).strip().rstrip(";").split(";")
         for statement in preparation:
             session.execute(statement)
         yield f"q{number}", query
@@ -80,6 +85,12 @@ def queries(session: Session, folder: Path, numbers: list[int]) -> Iterator[tupl
 def wait_after_change(session: Session) -> float:
     session.execute("BEGIN;" + next_change())
     return seconds(session, "COMMIT", "CALL kept.sync()")
+
+
+def checked_wait(session: Session, view: str, query: str) -> float:
+    wait = wait_after_change(session)
+    assert_matches_query(session, view, query)
+    return wait
 
 
 def accepted_by_pg_ivm(server: Server, folder: Path, numbers: list[int]) -> int:
@@ -108,8 +119,7 @@ def measure(server: Server, folder: Path, numbers: list[int], runs: int) -> dict
         for _ in range(3):  # so that the plans are made
             wait_after_change(session)
         refresh = partial(seconds, session, "REFRESH MATERIALIZED VIEW refreshed")
-        times = medians({"refresh": refresh, "kept": partial(wait_after_change, session)}, runs)
-        assert_matches_query(session, name, query)
+        times = medians({"refresh": refresh, "kept": partial(checked_wait, session, name, query)}, runs)
         assert session.status(name, "recomputes") == recomputes, f"{name} was recomputed"
         ratios[name] = times["refresh"] / times["kept"]
         print(f"  {name}: REFRESH {times['refresh'] * 1000:.0f} ms, kept {times['kept'] * 1000:.1f} ms", flush=True)
