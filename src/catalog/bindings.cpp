@@ -3,7 +3,7 @@
 #include "catalog/declaration.hpp"
 #include "catalog/families.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

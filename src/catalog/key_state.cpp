@@ -4,8 +4,8 @@
 #include "catalog/json.hpp"
 #include "catalog/ledger.hpp"
 #include "pg/names.hpp"
+#include "query/expand.hpp"
 #include "query/facts_tables.hpp"
-#include "query/translate.hpp"
 
 #include "pg/postgres.hpp"
 

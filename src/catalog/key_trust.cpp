@@ -24,7 +24,7 @@ using Keys = std::vector<KeyState>;
 
 constexpr LOCKMODE kLockToRecord = ShareUpdateExclusiveLock;
 constexpr LOCKMODE kLockToTrust = ShareRowExclusiveLock;
-constexpr const char* kPatience = "200ms";  // of other people's DDL; well under deadlock_timeout
+constexpr int kPatience = 200;  // ms, of other people's DDL; well under deadlock_timeout
 
 bool mustLose(const KeyState& state) { return state.trusted() && !state.deservesTrust(); }
 bool mayGain(const KeyState& state) { return !state.trusted() && state.deservesTrust(); }
@@ -143,7 +143,7 @@ bool lostHere(const KeyState& state) {
 // exclusive lock there are none.
 void spareWriters(Oid view, Keys& keys) {
   const auto failure = pg::trySubtransaction([&] {
-    const pg::WithSettings impatient(pg::Settings{{"lock_timeout", kPatience}});
+    const auto impatient = pg::lockPatience(kPatience);
     pg::call(LockRelationOid, view, AccessExclusiveLock);
   });
   if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*failure);
@@ -172,11 +172,11 @@ void replanAlone(Oid view) {
   record(view, keys);
 }
 
-void replanImpatiently(const std::vector<Oid>& views, const char* lock_timeout) {
+void replanImpatiently(const std::vector<Oid>& views, int milliseconds) {
   for (const Oid view : views) {
     if (!isKept(view)) continue;
     const auto failure = pg::trySubtransaction([&] {
-      const pg::WithSettings impatient(pg::Settings{{"lock_timeout", lock_timeout}});
+      const auto impatient = pg::lockPatience(milliseconds);
       if (!recordedKeys(view).empty()) replanAlone(view);
     });
     if (failure && failure->cancels()) throw pg::Error(*failure);
@@ -201,7 +201,7 @@ KeyReview reviewLocked(Oid view, bool may_trust) {
     gained = (may_trust && gain(view, state)) || gained;
   }
   record(view, keys);
-  if (lost || gained) replanImpatiently(materializedReaders({view}), "1ms");
+  if (lost || gained) replanImpatiently(materializedReaders({view}), 1);
   if (lost) return KeyReview::HoldWrites;
   return any(keys, mayGain) || any(keys, hasNoIndex) ? KeyReview::Pending : KeyReview::Settled;
 }

@@ -7,7 +7,7 @@
 #include "maintain/lifecycle.hpp"
 #include "partitions/fields/fields.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 #include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"

@@ -22,7 +22,7 @@
 #include "pg/ddl.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 #include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"

@@ -2,7 +2,7 @@
 
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -17,7 +17,7 @@
 #include "pg/interval.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -2,6 +2,7 @@
 
 #include "maintain/pace.hpp"
 #include "maintain/waiting.hpp"
+#include "pg/builtins.hpp"
 #include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
@@ -45,7 +46,7 @@ void tell(Station& station) {
     if (station.pending[bucket] == 0) station.pending[bucket] = GetCurrentTransactionStopTimestamp();
   };
   const bool known = !ending.unknown_writes && pg::visitWrittenRelations([&](Oid relation) {
-    if (relation >= FirstNormalObjectId) return note(bucketOf(relation));
+    if (!pg::isBuiltIn(relation)) return note(bucketOf(relation));
     ending.catalog = true;
   });
   for (std::size_t bucket = 0; !known && bucket < kBuckets; ++bucket) note(bucket);

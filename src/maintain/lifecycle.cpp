@@ -132,7 +132,7 @@ void endImmediate(Oid view, const Progress& progress) {
 
 std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
   if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
   if (succession == nullptr || !fillBy(*succession, view, declaration, progress)) {
@@ -192,7 +192,7 @@ std::uint64_t refresh(Oid view, Refresh kind, Succession* succession) {
 }
 
 void markUnpopulated(Oid view) {
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   if (immediate::wasMaintained(progress)) immediate::reviewLater(view);
   progress.state = State::Unpopulated;
   progress.error = {};
@@ -204,14 +204,14 @@ void markUnpopulated(Oid view) {
 }
 
 void declarationChanged(Oid view) {
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   handOver(view, progress);
 }
 
 void markUpgraded(Oid view) { dependOnExtension(view, true); }
 
 void release(Oid view) {
-  endImmediate(view, readProgress(view).value_or(Progress{}));
+  endImmediate(view, progressOf(view));
   store::dropStates(view);
   store::dropNeedlessLocator(view, nullptr);
   dependOnExtension(view, false);

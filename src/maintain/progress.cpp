@@ -129,6 +129,10 @@ std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
   return std::nullopt;
 }
 
+Progress progressOf(Oid view, SnapshotData* snapshot) {
+  return readProgress(view, snapshot).value_or(Progress{});
+}
+
 std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
   std::map<Oid, Progress> all;
   for (const LedgerRow& row : Ledger(kViews, snapshot).all())

@@ -37,6 +37,7 @@ struct Progress {
 
 // With no snapshot, these read the latest committed rows.
 std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot = nullptr);
+Progress progressOf(Oid view, SnapshotData* snapshot = nullptr);  // a new view's, if it has no row
 std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot = nullptr);
 
 // Raises 40001 if another has saved the row since `progress` was read.

@@ -117,7 +117,7 @@ std::vector<Status> viewStatuses() {
     const pg::CachedRow relation(RELOID, view);
     if (!declaration || !relation) continue;
     Status& status = statuses.emplace_back(Status{view, *declaration});
-    status.progress = all.contains(view) ? all.at(view) : readProgress(view).value_or(Progress{});
+    status.progress = all.contains(view) ? all.at(view) : progressOf(view);
     status.failure = failureOf(view);
     status.state = status.failure ? State::Error : status.progress.state;
     if (status.state == State::Error && !status.failure)

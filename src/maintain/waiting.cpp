@@ -116,7 +116,7 @@ std::set<std::string> workersFor(std::optional<Oid> wanted) {
   const bool has_written = GetTopTransactionIdIfAny() != InvalidTransactionId;
   for (const auto& [view, worker] : assignWorkers()) {
     if ((wanted && view != *wanted) || (workers.contains(worker) && !has_written)) continue;
-    const Progress progress = readProgress(view).value_or(Progress{});
+    const Progress progress = progressOf(view);
     if (progress.state == State::Unpopulated || progress.state == State::Paused) continue;
     if (has_written && progress.saved_by == feed::currentXid())
       raiseSelfBlocked("It has created or changed materialized view " + pg::quotedRelationName(view) + ".");

@@ -2,7 +2,7 @@
 
 #include "catalog/declaration.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

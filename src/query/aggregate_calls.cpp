@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/expressions.hpp"
@@ -35,7 +36,7 @@ std::optional<Accumulation> accumulationOf(Handle expr) {
   const auto* call = pg::as<Aggref>(expr.handle);
   if (call->aggfnoid == F_COUNT_ || call->aggfnoid == F_COUNT_ANY) return Accumulation{Kind::Count};
   if (call->aggkind != AGGKIND_NORMAL || list_length(call->aggargtypes) != 1) return std::nullopt;
-  if (call->aggfnoid >= FirstNormalObjectId) {
+  if (!pg::isBuiltIn(call->aggfnoid)) {
     return call->aggfnoid == pg::extensionFunction("any_of") ? std::optional(Accumulation{Kind::AnyValue})
                                                              : std::nullopt;
   }

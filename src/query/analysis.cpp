@@ -5,6 +5,7 @@
 #include "catalog/declaration.hpp"
 #include "keys/inference.hpp"
 #include "pg/names.hpp"
+#include "query/expand.hpp"
 #include "query/facts.hpp"
 #include "query/facts_types.hpp"
 #include "query/translate.hpp"

@@ -1,6 +1,7 @@
-// A view's query as it is stored, and with all that it names spelled out.
+#include "query/expand.hpp"
+
+#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
-#include "query/translate.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -13,7 +14,7 @@ namespace kept::query {
 void spellOutDefaults(void* tree) {
   pg::walk(tree, [](Node* node, int /*depth*/) {
     auto* call = pg::as<FuncExpr>(node);
-    if (!IsA(node, FuncExpr) || call->funcid < FirstNormalObjectId) return true;
+    if (!IsA(node, FuncExpr) || pg::isBuiltIn(call->funcid)) return true;
     const pg::CachedRow function(PROCOID, call->funcid);
     if (function.form<FormData_pg_proc>()->pronargdefaults > 0)
       call->args =

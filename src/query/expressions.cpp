@@ -1,5 +1,6 @@
 #include "query/expressions.hpp"
 
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
 
@@ -202,7 +203,7 @@ std::optional<algebra::Equality> Expressions::asEquality(Handle expr) const {
 std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {
   if (!IsA(nodeOf(expr), OpExpr)) return std::nullopt;
   const auto* op = pg::as<OpExpr>(expr.handle);
-  if (op->opno >= FirstNormalObjectId || list_length(op->args) != 2) return std::nullopt;
+  if (!pg::isBuiltIn(op->opno) || list_length(op->args) != 2) return std::nullopt;
   const std::string name = pg::call(get_opname, op->opno);
   if (name != "=" && name != "<>" && name != "<" && name != "<=" && name != ">" && name != ">=")
     return std::nullopt;

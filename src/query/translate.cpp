@@ -1,5 +1,6 @@
 // The steps of a SELECT, in the order that SQL evaluates them.
 #include "query/clock.hpp"
+#include "query/expand.hpp"
 #include "query/hoist_clock.hpp"
 #include "query/make.hpp"
 #include "query/translator.hpp"

@@ -6,18 +6,6 @@
 
 namespace kept::query {
 
-// A copy of a materialized view's or a plain view's stored query.
-Query* storedQuery(Oid view);
-
-// Whether the entry is a relation that the query reads: a stored query also lists its own view.
-bool isSource(const RangeTblEntry* entry);
-
-// In place. A default argument may read the time or a table, or be volatile.
-void spellOutDefaults(void* tree);
-
-// A copy of an analyzed query with its plain views and default arguments expanded. Locks what it reads.
-Query* expandViews(const Query* query);
-
 enum class Purpose {
   Analysis,     // the time and volatile functions stay in their expressions
   Maintenance,  // the query has passed refuseUnkeepable

@@ -1,5 +1,6 @@
 // Expressions: Vars become columns, and what is not a function of one row becomes an operator.
 #include "query/clock.hpp"
+#include "query/expand.hpp"
 #include "query/guards.hpp"
 #include "query/make.hpp"
 #include "query/translator.hpp"

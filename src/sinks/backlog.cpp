@@ -1,6 +1,7 @@
 #include "sinks/backlog.hpp"
 
 #include "catalog/ledger.hpp"
+#include "store/packer.hpp"
 #include "store/table.hpp"
 
 #include "pg/postgres.hpp"
@@ -25,9 +26,7 @@ class Entries {
       : table_(catalog::ledgerOid(ledger), store::Audience::Nobody), view_(view), sink_(std::move(sink)) {}
 
   void add(std::optional<std::string_view> value) {
-    const Datum bytes = value ? PointerGetDatum(pg::call(cstring_to_text_with_len, value->data(),
-                                                         static_cast<int>(value->size())))
-                              : 0;
+    const Datum bytes = value ? store::byteaOf(*value) : 0;
     const Datum values[] = {view_, catalog::textDatum(sink_), bytes};
     const bool nulls[] = {false, false, !value};
     table_.insert({values, nulls});

@@ -7,7 +7,7 @@
 #include "declare/redeclare.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 #include "sinks/backlog.hpp"
 #include "sinks/sinks.hpp"
 

@@ -5,7 +5,7 @@
 #include "catalog/key_state.hpp"
 #include "pg/builtins.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -5,8 +5,8 @@
 #include "catalog/key_index.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
+#include "query/expand.hpp"
 #include "query/make.hpp"
-#include "query/translate.hpp"
 #include "store/state_relation.hpp"
 
 #include "pg/postgres.hpp"

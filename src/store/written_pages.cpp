@@ -13,6 +13,9 @@ std::map<Oid, std::set<std::uint32_t>> written_pages;
 
 void noteWrittenPage(Oid view, std::uint32_t page) { written_pages[view].insert(page); }
 
-std::set<std::uint32_t> takeWrittenPages(Oid view) { return std::exchange(written_pages[view], {}); }
+std::set<std::uint32_t> takeWrittenPages(Oid view) {
+  auto entry = written_pages.extract(view);
+  return entry ? std::move(entry.mapped()) : std::set<std::uint32_t>();
+}
 
 }  // namespace kept::store

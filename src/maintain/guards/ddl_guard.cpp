@@ -13,7 +13,7 @@
 #include "maintain/worker/replica_identity.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -123,7 +123,7 @@ void requireStillKeepable(Oid view, bool whoever_owns) {
   const auto error = pg::tryAside([&] {
     if (!whoever_owns && !pg::call(pg::ownsRelation, view, GetUserId())) return;
     if (!pg::OpenRelation(view, AccessShareLock)->rd_rel->relispopulated) return;
-    if (meansUnkeepable(readProgress(view).value_or(Progress{}).error.code)) return;
+    if (meansUnkeepable(progressOf(view).error.code)) return;
     checkKeepable(query::storedQuery(view), catalog::requireDeclaration(view), pg::relationName(view),
                   pg::relationOwner(view), false);
   });

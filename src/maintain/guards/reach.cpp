@@ -4,6 +4,7 @@
 
 #include "catalog/readers.hpp"
 #include "maintain/program/body_names.hpp"
+#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 
 #include "pg/postgres.hpp"
@@ -53,7 +54,7 @@ class Explorer {
   void relation(Oid oid) {
     catalog::scanCatalog(AttributeRelationId, AttributeRelidNumIndexId, {{Anum_pg_attribute_attrelid, oid}},
                          [&](const void* row) {
-                           if (pg::as<FormData_pg_attribute>(row)->atttypid >= FirstNormalObjectId)
+                           if (!pg::isBuiltIn(pg::as<FormData_pg_attribute>(row)->atttypid))
                              reach_.user_types = true;
                          });
     if (pg::call(get_rel_relkind, oid) == RELKIND_VIEW) rulesOf(oid);

@@ -56,7 +56,7 @@ int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
   int height = 0;
   for (const Oid leaf : leaves) {
     if (pg::call(get_rel_relkind, leaf) != RELKIND_MATVIEW) continue;
-    if (!known.contains(leaf)) known[leaf] = heightOf(readProgress(leaf).value_or(Progress{}).leaves, known);
+    if (!known.contains(leaf)) known[leaf] = heightOf(progressOf(leaf).leaves, known);
     height = std::max(height, known[leaf] + 1);
   }
   return height;
@@ -92,7 +92,7 @@ void listAttributes(Keeper& keeper) {
 
 // Takes no lock on a state, which a recompute that this session is about to wait for may drop.
 void compareWithLedger(Keeper& keeper) {
-  const Progress progress = readProgress(keeper.view).value_or(Progress{});
+  const Progress progress = progressOf(keeper.view);
   keeper.failed = progress.state == State::Error;
   std::map<Oid, int> heights;
   keeper.height = heightOf(keeper.program ? keeper.program->leaves() : progress.leaves, heights);

@@ -1,8 +1,9 @@
 #include "maintain/immediate/locking.hpp"
 
 #include "maintain/program/refusals.hpp"
+#include "pg/builtins.hpp"
 #include "query/analysis.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -32,7 +33,7 @@ bool mayRaise(const Plan* node) {
 
 // Text search, collations and time zones all come in by way of a text or a configuration.
 bool restsOnOutsideData(Oid function) {
-  if (function >= FirstNormalObjectId) return true;
+  if (!pg::isBuiltIn(function)) return true;
   const pg::CachedRow row(PROCOID, function);
   const auto* form = row.form<FormData_pg_proc>();
   const Oid* types = form->proargtypes.values;

@@ -10,6 +10,7 @@
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
 #include "partitions/fields/statistics.hpp"
+#include "pg/builtins.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
@@ -58,8 +59,7 @@ void noteRelation(Oid relation) {
   if (kind == RELKIND_COMPOSITE_TYPE) return notes.push_back({Note::Kind::Type});
   const bool read = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
                     kind == RELKIND_MATVIEW;
-  if (read && relation >= FirstNormalObjectId &&
-      pg::call(get_rel_persistence, relation) != RELPERSISTENCE_TEMP)
+  if (read && !pg::isBuiltIn(relation) && pg::call(get_rel_persistence, relation) != RELPERSISTENCE_TEMP)
     notes.push_back({Note::Kind::Relation, relation});
 }
 
@@ -165,7 +165,7 @@ void review(Oid view) {
   if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
   KeeperPtr keeper = enter(view);
   if (!keeper) return;
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   if (keeper->program && attach(view, progress)) keeper = enter(view);
   if (keeper->locking.claims_targets && !keeper->outdated) {
     // As after VACUUM FULL. Writers that share the view must not be the ones to rebuild them.
@@ -177,7 +177,7 @@ void review(Oid view) {
     recomputeLater(view);
 }
 
-bool isInError(Oid view) { return readProgress(view).value_or(Progress{}).state == State::Error; }
+bool isInError(Oid view) { return progressOf(view).state == State::Error; }
 
 // The rollback gives back the locks that it takes to find out.
 bool isOutdated(Oid view) {

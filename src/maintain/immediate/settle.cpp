@@ -56,7 +56,7 @@ void putInError(const Keeper& keeper, Progress& progress, const pg::Report& erro
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
 // Nor is it a fault to add an enum value, though no query can use it before the commit.
 void rebuild(const Keeper& keeper) {
-  Progress progress = readProgress(keeper.view).value_or(Progress{});
+  Progress progress = progressOf(keeper.view);
   if (keeper.failure) return putInError(keeper, progress, *keeper.failure);
   requireSeen(keeper.view, progress);
   if (IsolationUsesXactSnapshot()) requireUnchangedRows(keeper.view);
@@ -131,7 +131,7 @@ bool advanceBy(Keeper& keeper, Captured& captured) {
   Program& program = *keeper.program;
   const bool whole = keeper.locking.whole();
   Progress progress;
-  if (whole || IsolationUsesXactSnapshot()) progress = readProgress(keeper.view).value_or(Progress{});
+  if (whole || IsolationUsesXactSnapshot()) progress = progressOf(keeper.view);
   requireSeen(keeper.view, progress);
   std::optional<Outcome> outcome;
   {

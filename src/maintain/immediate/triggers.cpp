@@ -7,10 +7,11 @@
 
 #include "maintain/immediate/limits.hpp"
 #include "maintain/program/sources.hpp"
+#include "pg/builtins.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -107,7 +108,7 @@ std::set<Oid> relationsReadBy(const Query* stored) {
   std::set<Oid> relations;
   pg::walk(query::expandViews(stored), [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
-    if (IsA(node, RangeTblEntry) && query::isSource(entry) && entry->relid >= FirstNormalObjectId) {
+    if (IsA(node, RangeTblEntry) && query::isSource(entry) && !pg::isBuiltIn(entry->relid)) {
       for (const Oid member : relationsOfScan(entry->relid, entry->inh)) relations.insert(member);
     }
     return true;

@@ -2,6 +2,7 @@
 
 #include "catalog/ledger.hpp"
 #include "catalog/readers.hpp"
+#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 
 #include "pg/postgres.hpp"
@@ -71,7 +72,7 @@ Names namesIn(std::string_view body) {
 template <class Form>
 void forEachUserObject(int cache, const std::string& name, FunctionRef<void(const Form&)> visit) {
   pg::forEachCachedRow(cache, CStringGetDatum(name.c_str()), [&](const void* row) {
-    if (pg::as<Form>(row)->oid >= FirstNormalObjectId) visit(*pg::as<Form>(row));
+    if (!pg::isBuiltIn(pg::as<Form>(row)->oid)) visit(*pg::as<Form>(row));
   });
 }
 
@@ -120,7 +121,7 @@ std::vector<UserCast> userCasts() {
   std::vector<UserCast> casts;
   catalog::scanCatalog(CastRelationId, CastOidIndexId, {}, [&](const void* row) {
     const auto* cast = pg::as<FormData_pg_cast>(row);
-    if (cast->oid >= FirstNormalObjectId)
+    if (!pg::isBuiltIn(cast->oid))
       casts.push_back({cast->oid, cast->castsource, cast->casttarget, cast->castfunc});
   });
   return casts;

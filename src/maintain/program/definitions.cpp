@@ -4,6 +4,7 @@
 #include "catalog/readers.hpp"
 #include "maintain/program/body_names.hpp"
 #include "maintain/program/refusals.hpp"
+#include "pg/builtins.hpp"
 #include "store/row_format.hpp"
 
 #include "pg/postgres.hpp"
@@ -43,8 +44,8 @@ void Definitions::function(Oid oid) {
   if (!functions_.insert(oid).second) return;
   const pg::CachedRow row(PROCOID, oid);
   const auto* form = row.form<FormData_pg_proc>();
-  prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || oid >= FirstNormalObjectId;
-  if (oid < FirstNormalObjectId) return;
+  prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || !pg::isBuiltIn(oid);
+  if (pg::isBuiltIn(oid)) return;
   signature_.has_user_functions = true;
   signature_.add(form->proisstrict ? 1 : 0);
   if (form->prokind == PROKIND_AGGREGATE) aggregate(oid);
@@ -85,7 +86,7 @@ void Definitions::textBody(Oid oid) {
 
 // A body in text can use one without naming it.
 void Definitions::casts() {
-  const auto in_use = [&](Oid type) { return type < FirstNormalObjectId || types_.contains(type); };
+  const auto in_use = [&](Oid type) { return pg::isBuiltIn(type) || types_.contains(type); };
   for (const UserCast& cast : userCasts()) {
     if (!in_use(cast.source) || !in_use(cast.target)) continue;
     signature_.add(cast.oid);
@@ -133,7 +134,7 @@ void Definitions::aggregate(Oid oid) {
 }
 
 void Definitions::describeType(Oid declared) {
-  if (declared < FirstNormalObjectId || !types_.insert(declared).second) return;
+  if (pg::isBuiltIn(declared) || !types_.insert(declared).second) return;
   const Oid type = pg::call(getBaseType, declared);
   if (type != declared) return describeType(type);
   for (const Oid inner : {pg::call(get_element_type, type), pg::call(get_range_subtype, type),

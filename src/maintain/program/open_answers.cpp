@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "delta/batch.hpp"
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/aggregate_calls.hpp"
 #include "query/make.hpp"
@@ -150,14 +151,13 @@ class AnswerCheck : delta::Batch {
   // Whether an aggregate gives equal results for its rows in any order.
   static bool ignoresOrder(Oid function) {
     const std::string name = pg::call(get_func_name, function);
-    return function < FirstNormalObjectId &&
-           (name.find("agg") == std::string::npos || name.starts_with("range")) && name != "any_value" &&
-           name != "mode";
+    return pg::isBuiltIn(function) && (name.find("agg") == std::string::npos || name.starts_with("range")) &&
+           name != "any_value" && name != "mode";
   }
 
   // Whether an aggregate lists its rows, so that any order of them gives the same characters.
   static bool listsItsRows(const Aggref* call) {
-    if (!IsA(call, Aggref) || call->aggfnoid >= FirstNormalObjectId) return false;
+    if (!IsA(call, Aggref) || !pg::isBuiltIn(call->aggfnoid)) return false;
     const std::string name = pg::call(get_func_name, call->aggfnoid);
     if (name == "string_agg") return IsA(pg::as<TargetEntry>(lsecond(call->args))->expr, Const);
     return name == "array_agg" || name == "json_agg" || name == "jsonb_agg";

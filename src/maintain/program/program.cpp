@@ -10,6 +10,7 @@
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/clock.hpp"
+#include "query/expand.hpp"
 #include "query/lower.hpp"
 #include "query/translate.hpp"
 #include "store/state_relation.hpp"

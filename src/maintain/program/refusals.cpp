@@ -5,14 +5,16 @@
 #include <string_view>
 
 #include "catalog/families.hpp"
+#include "catalog/ledger.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/program/size_limits.hpp"
+#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
 #include "query/clock.hpp"
+#include "query/expand.hpp"
 #include "query/time_flow.hpp"
-#include "query/translate.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -134,7 +136,7 @@ class Inspection {
     const std::string name = "function " + std::string(pg::call(format_procedure, oid));
     if (form->provolatile == PROVOLATILE_VOLATILE)
       refuse(view_, "volatile " + name, "Its result can change while its arguments stay the same.");
-    if (oid < FirstNormalObjectId) {
+    if (pg::isBuiltIn(oid)) {
       const bool outside = oid == F_AGE_XID || readsOutsideItsArguments(NameStr(form->proname));
       if (form->provolatile == PROVOLATILE_STABLE && outside)
         refuse(view_, name, "It reads the catalog or the session, which no change feed describes.");
@@ -144,13 +146,12 @@ class Inspection {
     if (form->provolatile != PROVOLATILE_IMMUTABLE)
       refuse(view_, name, "It is not IMMUTABLE, so it might read tables.");
     if (form->prolang != SQLlanguageId) return;
-    const Datum source = row.attribute(Anum_pg_proc_prosrc).value_or(0);
-    if (const Oid read = relationIn(pg::guard([&] { return TextDatumGetCString(source); })))
+    if (const Oid read = relationIn(catalog::textOf(row.attribute(Anum_pg_proc_prosrc)).c_str()))
       refuse(view_, name, "It reads " + pg::quotedRelationName(read) + ".");
   }
 
   void parsedBody(const std::string& name, Datum body) {
-    void* tree = pg::guard([&] { return stringToNode(TextDatumGetCString(body)); });
+    void* tree = pg::call(stringToNode, catalog::textOf(body).c_str());
     query::spellOutDefaults(tree);
     pg::walk(tree, [&](Node* node, int /*depth*/) {
       if (const auto* entry = pg::as<RangeTblEntry>(node);
@@ -179,7 +180,7 @@ void refuse(const std::string& view_name, const std::string& construct, const st
 const char* kindWithNoFeed(Oid relation) {
   const pg::CachedRow row(RELOID, relation);
   const auto* form = row.form<FormData_pg_class>();
-  if (relation < FirstNormalObjectId || isInternalRelation(relation)) return "system table ";
+  if (pg::isBuiltIn(relation) || isInternalRelation(relation)) return "system table ";
   if (form->relkind == RELKIND_SEQUENCE) return "sequence ";
   if (form->relkind == RELKIND_FOREIGN_TABLE) return "foreign table ";
   if (form->relpersistence != RELPERSISTENCE_PERMANENT)

@@ -5,6 +5,7 @@
 
 #include "algebra/build.hpp"
 #include "maintain/update/engine.hpp"
+#include "pg/builtins.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 bool neverFails(Oid op) {
   const Oid function = pg::call(get_opcode, op);
-  if (op >= FirstNormalObjectId || pg::call(func_volatile, function) != PROVOLATILE_IMMUTABLE) return false;
+  if (!pg::isBuiltIn(op) || pg::call(func_volatile, function) != PROVOLATILE_IMMUTABLE) return false;
   const std::string name = pg::call(get_func_name, function);
   const bool compares_numbers =
       name.starts_with("numeric_") && pg::call(get_func_rettype, function) == BOOLOID;

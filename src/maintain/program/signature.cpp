@@ -2,7 +2,8 @@
 
 #include "algebra/build.hpp"
 #include "maintain/program/definitions.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
+#include "store/packer.hpp"
 #include "store/row_format.hpp"
 
 #include "pg/postgres.hpp"
@@ -10,7 +11,6 @@
 extern "C" {
 #include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
-#include "common/hashfn.h"
 }
 
 namespace kept::maintain {
@@ -162,10 +162,7 @@ class Signer {
 
 void Signature::add(std::uint64_t number) { hash = store::combineHashes(hash, number); }
 
-void Signature::add(std::string_view text) {
-  add(hash_bytes_extended(reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()),
-                          0));
-}
+void Signature::add(std::string_view text) { add(store::hashOf(text)); }
 
 Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources,
                       const query::Expressions& expressions, Oid tablespace) {

@@ -2,7 +2,7 @@
 
 #include "algebra/build.hpp"
 #include "pg/handles.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 

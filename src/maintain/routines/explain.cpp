@@ -157,7 +157,7 @@ std::string explainView(Oid view) {
   program->bindStates();
   Explainer explainer(*program);
   std::vector<std::string>& lines = explainer.lines;
-  lines.push_back(headline(*program, readProgress(view).value_or(Progress{})));
+  lines.push_back(headline(*program, progressOf(view)));
   if (program->declaration.maintain == catalog::Maintain::Immediate)
     lines.push_back(immediate::describeLocking(*program));
   if (program->circuit() != nullptr) explainer.addOperator(*program->circuit()->root(), 0);

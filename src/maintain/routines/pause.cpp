@@ -33,14 +33,14 @@ void changeState(Oid view, Progress& progress, State state) {
 }
 
 void pauseView(Oid view) {
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   if (progress.state == State::Paused || progress.state == State::Unpopulated) return;
   progress.lsn = versionOf(view, progress);
   changeState(view, progress, State::Paused);
 }
 
 void resumeView(Oid view) {
-  Progress progress = readProgress(view).value_or(Progress{});
+  Progress progress = progressOf(view);
   if (progress.state == State::Paused || progress.state == State::Error)
     changeState(view, progress, State::Hydrating);
 }

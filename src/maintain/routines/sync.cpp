@@ -20,7 +20,7 @@ namespace {
 void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
   pg::checkStackDepth();
   if (!seen.insert(view).second) return;
-  const Progress progress = readProgress(view).value_or(Progress{});
+  const Progress progress = progressOf(view);
   const std::string name = pg::qualifiedRelationName(view);
   const std::string detail =
       view == named ? "" : "Materialized view " + pg::quotedRelationName(named) + " is built on it.";

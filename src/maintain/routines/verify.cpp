@@ -56,7 +56,7 @@ std::int64_t differenceNow(Program& program, const Progress& progress) {
 
 std::optional<std::int64_t> differenceAtVersion(Program& program, const feed::Version& oldest) {
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
-  const Progress progress = readProgress(program.view, GetActiveSnapshot()).value_or(Progress{});
+  const Progress progress = progressOf(program.view, GetActiveSnapshot());
   if (progress.state == State::Paused) return differenceNow(program, progress);
   const auto checkpoint = readCheckpoint(assignWorkers()[program.view], GetActiveSnapshot());
   const bool in_step = checkpoint && checkpoint->speaksFor(program.view, progress);
@@ -81,7 +81,7 @@ std::int64_t verifyView(Oid view) {
                "Use the REFRESH MATERIALIZED VIEW command."});
   }
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
-  const Progress progress = readProgress(view).value_or(Progress{});
+  const Progress progress = progressOf(view);
   const bool has_worker = declaration.maintain == catalog::Maintain::Async && !isHeldBack(view);
   const bool out_of_reach = RecoveryInProgress() || (GetTopTransactionIdIfAny() != InvalidTransactionId &&
                                                      progress.saved_by == feed::currentXid());

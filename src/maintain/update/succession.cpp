@@ -9,7 +9,7 @@
 #include "partitions/staleness/baseline.hpp"
 #include "pg/locks.hpp"
 #include "pg/write_hook.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 #include "store/state_relation.hpp"
 #include "store/view_rows.hpp"
 
@@ -23,8 +23,6 @@ using catalog::Maintain;
 constexpr Timestamp kLongestWaitForReplacement = 10 * kSecond;
 constexpr Timestamp kBriefCatchUp = 5 * kMillisecond;
 constexpr int kMostCatchUps = 8;
-
-Progress progressOf(Oid view) { return readProgress(view).value_or(Progress{}); }
 
 }  // namespace
 

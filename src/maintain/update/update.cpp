@@ -4,7 +4,7 @@
 #include "pg/activity.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
-#include "query/translate.hpp"
+#include "query/expand.hpp"
 #include "store/state_relation.hpp"
 #include "store/view_rows.hpp"
 

@@ -107,7 +107,7 @@ void runErrand(Station& station, Errand& errand) {
   const std::unique_ptr<Program> program = Program::load(view, *declaration);
   program->bindStates();
   registerFill(program->leaves());
-  if (awaitBriefing(station, errand)) HandedTurn(*program, readProgress(view).value_or(Progress{})).take();
+  if (awaitBriefing(station, errand)) HandedTurn(*program, progressOf(view)).take();
 }
 
 }  // namespace

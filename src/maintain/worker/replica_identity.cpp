@@ -34,15 +34,11 @@ bool isRefusal(const std::optional<pg::Error>& error) {
 // Answers whether the table is still there.
 bool lockBriefly(Oid table) {
   const auto brief = pg::lockPatience(kLockWait);
-  // Autovacuum gives way only once a deadlock has been looked for.
-  const int deadlock_timeout = std::exchange(DeadlockTimeout, kLockWait / 2);
-  try {
+  {
+    // Autovacuum gives way only once a deadlock has been looked for.
+    const pg::Scoped early(DeadlockTimeout, kLockWait / 2);
     pg::call(LockRelationOid, table, AccessExclusiveLock);
-  } catch (...) {
-    DeadlockTimeout = deadlock_timeout;
-    throw;
   }
-  DeadlockTimeout = deadlock_timeout;
   lockCatalogRows(ExclusiveLock);
   return static_cast<bool>(pg::CachedRow(RELOID, table));
 }

@@ -3,6 +3,8 @@
 #include <bit>
 #include <string_view>
 
+#include "store/packer.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -49,11 +51,6 @@ Datum bucketOf(FunctionCallInfo fcinfo, std::int64_t value) {
   return bucketOf(fcinfo, std::string_view(bytes, sizeof(bytes)));
 }
 
-std::string_view contentOf(Datum value) {
-  const varlena* whole = pg::guard([&] { return PG_DETOAST_DATUM_PACKED(value); });
-  return {VARDATA_ANY(whole), VARSIZE_ANY_EXHDR(whole)};
-}
-
 // The decimal's digits as one integer, in the fewest bytes of big-endian two's complement.
 std::string unscaledBytes(std::string_view decimal) {
   const bool negative = decimal.starts_with('-');
@@ -92,12 +89,10 @@ KEPT_FUNCTION(kept_bucket_timestamp) {
   return partitions::bucketOf(fcinfo, PG_GETARG_TIMESTAMP(1) + partitions::kDaysSince1970 * USECS_PER_DAY);
 }
 
-KEPT_FUNCTION(kept_bucket_bytea) {
-  return partitions::bucketOf(fcinfo, partitions::contentOf(PG_GETARG_DATUM(1)));
-}
+KEPT_FUNCTION(kept_bucket_bytea) { return partitions::bucketOf(fcinfo, store::bytesOf(PG_GETARG_DATUM(1))); }
 
 KEPT_FUNCTION(kept_bucket_text) {
-  const std::string_view text = partitions::contentOf(PG_GETARG_DATUM(1));
+  const std::string_view text = store::bytesOf(PG_GETARG_DATUM(1));
   const char* utf8 = pg::call(pg_server_to_any, text.data(), static_cast<int>(text.size()), PG_UTF8);
   return partitions::bucketOf(fcinfo, utf8 == text.data() ? text : std::string_view(utf8));
 }

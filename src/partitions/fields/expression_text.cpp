@@ -1,6 +1,7 @@
 #include "partitions/fields/expression_text.hpp"
 
 #include "declare/sql_text.hpp"
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/clock.hpp"
 #include "query/make.hpp"
@@ -58,7 +59,7 @@ bool readsMoreThanArguments(Oid function, void* culprit) {
   Oid* arguments = nullptr;
   int count = 0;
   const Oid result = get_func_signature(function, &arguments, &count);
-  if (volatility != PROVOLATILE_STABLE || function >= FirstNormalObjectId || count == 0) return true;
+  if (volatility != PROVOLATILE_STABLE || !pg::isBuiltIn(function) || count == 0) return true;
   return arguments[0] == CSTRINGOID ||
          (!isDateOrTime(result) && std::none_of(arguments, arguments + count, isDateOrTime));
 }

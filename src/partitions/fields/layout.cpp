@@ -3,6 +3,7 @@
 #include "partitions/fields/expression_text.hpp"
 #include "partitions/fields/type_labels.hpp"
 #include "partitions/records.hpp"
+#include "pg/builtins.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
 
@@ -134,7 +135,8 @@ std::string functionVersions(const void* tree) {
   pg::walk(tree, [&](Node* node, int /*depth*/) {
     Oid function = InvalidOid;
     const auto isUsers = [](Oid called, void* found) {
-      return (*static_cast<Oid*>(found) = called) >= FirstNormalObjectId;
+      *static_cast<Oid*>(found) = called;
+      return !pg::isBuiltIn(called);
     };
     if (pg::call(check_functions_in_node, node, +isUsers, &function)) {
       const pg::CachedRow row(PROCOID, function);

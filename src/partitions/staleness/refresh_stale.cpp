@@ -131,7 +131,7 @@ class StaleRefresh {
   }
 
   void saveProgress(const feed::Version& version, std::int64_t growth, bool follows_others) {
-    maintain::Progress progress = maintain::readProgress(view_).value_or(maintain::Progress{});
+    maintain::Progress progress = maintain::progressOf(view_);
     const bool news =
         follows_others || progress.state != maintain::State::Ready || progress.leaves != program_.leaves();
     progress.state = maintain::State::Ready;
