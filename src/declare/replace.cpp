@@ -18,6 +18,7 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/update/succession.hpp"
 #include "partitions/fields/fields.hpp"
+#include "partitions/fields/statistics.hpp"
 #include "pg/attributes.hpp"
 #include "pg/ddl.hpp"
 #include "pg/locks.hpp"
@@ -112,6 +113,7 @@ void adoptFields(Oid view, const catalog::Fields& given, catalog::Fields& fields
 void rewriteView(Oid view, const Replacement& replacement, bool fill, maintain::Succession* succession) {
   const catalog::Declaration before = catalog::requireDeclaration(view);
   catalog::Declaration declaration = declarationAfter(view, replacement.declaration);
+  const partitions::LayoutPtr layout = partitions::layoutOf(view);
   appendColumns(view, replacement);
   adoptFields(view, replacement.declaration.fields, declaration.fields);
   for (catalog::DeclaredSink& sink : declaration.sinks) sinks::takeNewColumns(view, sink);
@@ -119,7 +121,7 @@ void rewriteView(Oid view, const Replacement& replacement, bool fill, maintain::
   checkViewKeepable(view, declaration, succession == nullptr);  // a replacement has had its notices
   catalog::writeDeclaration(view, declaration);
   if (fill) {
-    if (declaration.fields != before.fields) partitions::fieldsChanged(view);
+    partitions::extendStatistics(view, *layout);
     catalog::distrustUnconfirmedKeys(view);
     maintain::refresh(view, maintain::Refresh::Existing, succession);
   } else {

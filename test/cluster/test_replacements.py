@@ -98,6 +98,26 @@ def test_applying_reads_no_source_and_the_target_only_once(server, db):
     assert_follows(db, NEW)
 
 
+@pytest.mark.parametrize("partitioned", ["", ", kept.partition_by = 'tens'"])
+def test_new_columns_get_their_statistics_with_no_scan_of_their_own(server, db, partitioned):
+    db.execute("INSERT INTO t SELECT i, i FROM generate_series(1001, 20000) i")
+    query = "SELECT id, id / 10000 AS tens{} FROM t"
+    db.keep("wide", query.format(""), "kept.schema = 'id int PRIMARY KEY, tens int'" + partitioned)
+    db.keep("wider", query.format(", CASE WHEN id IN (5, 7, 10001) THEN n END AS rare"),
+            "kept.replaces = 'wide', kept.add_columns, kept.schema = 'id int PRIMARY KEY, tens int, rare int'")
+    db.sync()
+    applier = server.connect()
+    applier.execute("BEGIN; CALL kept.apply_replacement('wide', 'wider')")
+    read = applier.value("SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'wide'")
+    applier.execute("COMMIT")
+    assert read < 21000
+    assert_matches_query(db, "wide")
+    statistics = "SELECT f::text FROM kept.field_stats f WHERE matview = 'wide'::regclass ORDER BY 1"
+    extended = db.column(statistics)
+    db.execute("REFRESH MATERIALIZED VIEW wide WITH NO DATA; REFRESH MATERIALIZED VIEW wide")
+    assert len(extended) == (9 if partitioned else 3) and extended == db.column(statistics)
+
+
 def test_gives_up_on_lock_timeout_and_on_rollback(server, db):
     reader = server.connect()
     reader.execute("BEGIN; SELECT FROM v")

@@ -44,6 +44,16 @@ bool isOutdated(const TargetStatistics& head, Oid view, const Layout& layout) {
   return head.layout != layout.signature || (layout.partitioned() && head.file != fileOf(view));
 }
 
+bool onlyAppendsColumns(const Layout& before, const Layout& after) {
+  const auto is_new_column = [&](const ResolvedField& each) {
+    return std::cmp_greater(each.field.column(), before.columns.size());
+  };
+  const auto [left, added] = std::ranges::mismatch(before.fields, after.fields, {}, &ResolvedField::signature,
+                                                   &ResolvedField::signature);
+  return left == before.fields.end() && after.partition == before.partition &&
+         after.settings == before.settings && std::all_of(added, after.fields.end(), is_new_column);
+}
+
 // What a write adds to and takes from each target.
 class Tally {
  public:
@@ -269,6 +279,20 @@ void rebuildStatistics(Oid view) {
 void rebuildOutdatedStatistics(Oid view) {
   const auto head = Records(kTargetLedger).get(view, kOnlyTarget);
   if (!head || isOutdated(unpackStatistics(*head), view, *layoutOf(view))) rebuildStatistics(view);
+}
+
+void extendStatistics(Oid view, const Layout& before) {
+  const LayoutPtr layout = layoutOf(view);
+  if (layout->signature == before.signature || !onlyAppendsColumns(before, *layout)) return;
+  Records ledger(kTargetLedger);
+  for (auto& [name, stored] : readStatistics(view, nullptr)) {
+    if (stored.layout != before.signature) continue;
+    while (stored.fields.size() < layout->fields.size())
+      stored.fields.push_back({layout->fields[stored.fields.size()].signature, stored.rows});
+    stored.layout = layout->signature;
+    ledger.put(view, name, packStatistics(stored));
+  }
+  pg::call(CommandCounterIncrement);
 }
 
 void markRefreshed(Oid view, const std::set<std::string>& targets) {

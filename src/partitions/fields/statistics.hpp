@@ -50,6 +50,9 @@ void updateStatistics(Oid view, store::RowBag& change);
 void rebuildStatistics(Oid view);
 // Rebuilds them unless they are of the view's present fields and file.
 void rebuildOutdatedStatistics(Oid view);
+// For columns that were just appended, and so are null in every row. After any other change of the layout,
+// the statistics stay outdated.
+void extendStatistics(Oid view, const Layout& before);
 void markRefreshed(Oid view, const std::set<std::string>& targets);
 void eraseStatistics(Oid view);
 
