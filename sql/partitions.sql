@@ -219,6 +219,14 @@ INSERT INTO reloaded VALUES (2);
 COMMIT;
 SELECT target, is_stale FROM kept.stale_partitions('of_reloaded');
 
+-- The planner inlines a SQL function, and so scans a table that the query does not name.
+CREATE FUNCTION reloaded_rows() RETURNS SETOF int STABLE LANGUAGE sql AS 'SELECT n FROM partitions.reloaded';
+CREATE MATERIALIZED VIEW inlined WITH (kept.maintain = 'manual', kept.partition_by = 'n') AS
+SELECT n FROM reloaded_rows() n UNION ALL SELECT n FROM moods;
+INSERT INTO reloaded VALUES (3);
+CALL kept.refresh_stale('inlined');
+SELECT * FROM inlined ORDER BY n;
+
 DROP SCHEMA partitions CASCADE;
 DROP ROLE regress_partition_reader;
 SELECT count(*) AS left_behind FROM (TABLE kept.part_ledger UNION ALL TABLE kept.target_ledger) records

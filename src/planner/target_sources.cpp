@@ -19,15 +19,15 @@ namespace {
 // Planning may run other queries. Ours is known by its list of parameters.
 struct Restriction {
   ParamListInfo parameters = nullptr;
-  const std::set<Oid>* relations = nullptr;
+  const std::set<Oid>* left_out = nullptr;
 } restriction;
 
 get_relation_info_hook_type next_info_hook = nullptr;
 set_rel_pathlist_hook_type next_paths_hook = nullptr;
 
 void leaveOutUnneeded(const PlannerInfo* root, RelOptInfo* relation, Oid table) {
-  if (restriction.relations != nullptr && root->glob != nullptr &&
-      root->glob->boundParams == restriction.parameters && !restriction.relations->contains(table))
+  if (restriction.left_out != nullptr && root->glob != nullptr &&
+      root->glob->boundParams == restriction.parameters && restriction.left_out->contains(table))
     mark_dummy_rel(relation);
 }
 
@@ -44,8 +44,8 @@ void afterPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEn
 
 }  // namespace
 
-PlannedStmt* planOver(Query* query, const std::set<Oid>& relations, bool parallel) {
-  const pg::Scoped restricted(restriction, {pg::call(makeParamList, 0), &relations});
+PlannedStmt* planWithout(Query* query, const std::set<Oid>& left_out, bool parallel) {
+  const pg::Scoped restricted(restriction, {pg::call(makeParamList, 0), &left_out});
   return pg::call(standard_planner, query, "", parallel ? CURSOR_OPT_PARALLEL_OK : 0, restriction.parameters);
 }
 

@@ -7,8 +7,9 @@
 
 namespace kept::planner {
 
-// The plan scans no table or partition but these. Scribbles on the query.
-PlannedStmt* planOver(Query* query, const std::set<Oid>& relations, bool parallel);
+// The plan scans none of these tables and partitions. It may scan others that the query does not name,
+// as the planner inlines SQL functions. Scribbles on the query.
+PlannedStmt* planWithout(Query* query, const std::set<Oid>& left_out, bool parallel);
 
 void installSourceRestriction();
 

@@ -92,8 +92,10 @@ class StaleRefresh {
 
   void computeFrom(const std::set<Oid>& relations) {
     change_.emplace(program_.format());
-    PlannedStmt* plan = planner::planOver(query::withClockParameter(survey_.inputs().query), relations,
-                                          !callsUserFunction(layout_));
+    std::set<Oid> left_out = survey_->relations();
+    std::erase_if(left_out, [&](Oid relation) { return relations.contains(relation); });
+    PlannedStmt* plan = planner::planWithout(query::withClockParameter(survey_.inputs().query), left_out,
+                                             !callsUserFunction(layout_));
     if (survey_.inputs().leavesMoved()) {
       pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a partition was attached or detached during the refresh",
                  "", "Call kept.refresh_stale again."});
