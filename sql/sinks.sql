@@ -143,6 +143,25 @@ CALL kept.create_sink('whole', 'ids', 'whole');
 CALL kept.create_sink('part', 'ids', 'part');
 TABLE whole;
 
+-- An identity takes the view's values if it is in the key. Nothing else that is GENERATED ALWAYS can.
+CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, n int);
+INSERT INTO numbered (n) VALUES (10), (20);
+CREATE MATERIALIZED VIEW both_columns WITH (kept.maintain = 'async') AS TABLE numbered;
+CREATE MATERIALIZED VIEW key_alone WITH (kept.maintain = 'async') AS SELECT id FROM numbered;
+CREATE TABLE both_out (LIKE numbered INCLUDING ALL);
+CREATE TABLE key_out (LIKE numbered INCLUDING ALL);
+CALL kept.create_sink('both_out', 'both_columns', 'both_out', ARRAY['id']);
+CALL kept.create_sink('key_out', 'key_alone', 'key_out', ARRAY['id']);
+UPDATE numbered SET n = 11 WHERE id = 1;
+UPDATE numbered SET id = DEFAULT WHERE id = 2;
+CALL kept.sync();
+SELECT * FROM both_out b FULL JOIN key_out k ON b.id = k.id ORDER BY b.id;
+SELECT name, state FROM kept.sinks WHERE name LIKE '%\_out' ORDER BY name;
+CREATE TABLE counted (id int, n int GENERATED ALWAYS AS IDENTITY);
+CALL kept.create_sink('refused', 'both_columns', 'counted', ARRAY['id']);
+CREATE TABLE computed (id int, n int GENERATED ALWAYS AS (id * 10) STORED);
+CALL kept.create_sink('refused', 'both_columns', 'computed', ARRAY['id']);
+
 DROP SCHEMA sinks, sinks_moved CASCADE;
 DROP ROLE regress_sinker;
 SELECT count(*) FROM kept.sink_ledger;

@@ -16,9 +16,10 @@ struct Sink {
   bool foreign = false;
   std::string name{};
   pg::Settings settings{};
-  store::ColumnTypes from{};       // the view's columns that are written
-  store::ColumnTypes to{};         // the target's for each of them, with no domain and no modifier
-  std::vector<std::size_t> key{};  // positions in those
+  store::ColumnTypes from{};           // the view's columns that are written
+  store::ColumnTypes to{};             // the target's for each of them, with no domain and no modifier
+  std::vector<std::size_t> key{};      // positions in those
+  std::vector<std::size_t> updated{};  // those that an UPDATE sets; none only in a local table
 };
 
 // Locks the target, and raises if it is missing or cannot hold the rows.

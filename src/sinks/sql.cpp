@@ -86,7 +86,7 @@ std::string Sql::update(Pattern pattern) const {
   const auto assignment = [&](std::size_t column) {
     return nameInTarget(column) + " = " + ofGiven(sink_, column);
   };
-  return "UPDATE " + target() + " SET " + listOf(all_, assignment) +
+  return "UPDATE " + target() + " SET " + listOf(sink_.updated, assignment) +
          (sink_.foreign ? "" : " FROM " + rowsWith(pattern, " > 0")) + " WHERE " + matchesTarget(pattern);
 }
 

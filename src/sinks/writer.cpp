@@ -115,7 +115,7 @@ class Writer {
 
   void upsertAll() {
     for (const Pattern pattern : patternsOf(sink_, *wanted_.bag, 1)) {
-      Statement(sink_, sql_.update(pattern), wanted_.bag.get()).modify();
+      if (!sink_.updated.empty()) Statement(sink_, sql_.update(pattern), wanted_.bag.get()).modify();
       Statement(sink_, sql_.insertMissing(pattern), wanted_.bag.get()).modify();
     }
   }
