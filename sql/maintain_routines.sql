@@ -70,6 +70,10 @@ BEGIN
     'SELECT random() FROM games', 'SELECT id, now() - played FROM games', 'SELECT * FROM (SELECT current_date) x',
     'SELECT id FROM games WHERE played < clock_timestamp()', 'SELECT might_read()',
     'SELECT id FROM games TABLESAMPLE system (50)', 'SELECT xmin AS writer FROM games', 'TABLE scratch',
+    'SELECT ''now''::text::date', 'SELECT id FROM games WHERE played < ''Today 10:00''::text::timestamp',
+    'SELECT id FROM games WHERE played < coalesce(nullif(id, 1)::text, ''now'')::date',
+    'SELECT id FROM games WHERE played = ANY (''{today}''::text[]::date[])',
+    'SELECT id FROM games WHERE played <@ ''[yesterday,)''::text::daterange',
     'SELECT relname FROM pg_class', 'SELECT current_setting(''work_mem'')'] LOOP
     BEGIN
       EXECUTE 'CREATE MATERIALIZED VIEW refused WITH (kept.maintain = ''async'') AS ' || query;

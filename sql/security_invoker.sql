@@ -88,6 +88,29 @@ SET ROLE regress_reader;
 TABLE last_id;
 RESET ROLE;
 
+-- What a function reads counts as well, and so does the right to call it.
+CREATE TABLE bonus AS SELECT 5 AS amount;
+CREATE FUNCTION bonus() RETURNS int STABLE RETURN (SELECT amount FROM bonus);
+CREATE FUNCTION bonuses() RETURNS SETOF int STABLE BEGIN ATOMIC SELECT bonus(); END;
+CREATE MATERIALIZED VIEW called WITH (kept.maintain = 'manual', kept.security_invoker) AS SELECT * FROM bonuses();
+GRANT SELECT ON called TO regress_reader;
+\set as_reader 'SET ROLE regress_reader; TABLE called; RESET ROLE;'
+:as_reader
+GRANT SELECT ON bonus TO regress_reader;
+:as_reader
+REVOKE EXECUTE ON FUNCTION bonus FROM PUBLIC;
+:as_reader
+GRANT EXECUTE ON FUNCTION bonus TO PUBLIC;
+CREATE OR REPLACE FUNCTION bonus() RETURNS int STABLE RETURN (SELECT count(*) FROM called);
+:as_reader
+
+-- A body in text could read anything.
+CREATE OR REPLACE FUNCTION bonus() RETURNS int STABLE LANGUAGE sql AS 'SELECT amount FROM invoker.bonus';
+:as_reader
+TABLE called;
+ALTER FUNCTION bonus SECURITY DEFINER;
+:as_reader
+
 SET client_min_messages = warning;
 DROP SCHEMA invoker CASCADE;
 DROP ROLE regress_reader;

@@ -2,6 +2,7 @@
 
 #include "query/expressions.hpp"
 #include "query/make.hpp"
+#include "query/time_words.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -32,6 +33,13 @@ Node* cast(Node* value, Oid type, int modifier) {
                   COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
 }
 
+Node* timeNamed(TimeWord word, Node* now) {
+  if (word == TimeWord::Now) return now;
+  const int days = word == TimeWord::Tomorrow ? 1 : word == TimeWord::Yesterday ? -1 : 0;
+  const Const* offset = pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(days), false, true);
+  return makeCall(F_DATE_PLI, DATEOID, pg::listOf(cast(now, DATEOID, -1), offset));
+}
+
 Node* withoutClockCalls(const void* tree);
 
 Node* replaceClockCall(Node* node) {
@@ -39,6 +47,7 @@ Node* replaceClockCall(Node* node) {
   Node* now = clockParameter(kClockParameter);
   if (IsA(node, SQLValueFunction))
     return cast(now, query::typeOf(node), pg::as<SQLValueFunction>(node)->typmod);
+  if (const auto word = asTimeWordCast(node)) return cast(timeNamed(*word, now), query::typeOf(node), -1);
   const auto* call = pg::as<FuncExpr>(node);
   if (call->args == NIL) return now;
   // age(x) counts from today's midnight.
@@ -90,7 +99,7 @@ void spellOut(CaseExpr* choice) {
 
 bool isClockCall(const Node* node) {
   if (IsA(node, SQLValueFunction)) return pg::as<SQLValueFunction>(node)->op < SVFOP_CURRENT_ROLE;
-  if (!IsA(node, FuncExpr)) return false;
+  if (!IsA(node, FuncExpr)) return asTimeWordCast(node).has_value();
   const Oid function = pg::as<FuncExpr>(node)->funcid;
   return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP ||
          function == F_AGE_TIMESTAMPTZ || function == F_AGE_TIMESTAMP;

@@ -31,9 +31,10 @@ def test_a_diamond_is_at_one_version_under_load(server, db, tmp_path):
     assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
 
 
-def test_rows_enter_and_leave_with_no_write(db):
+@pytest.mark.parametrize("now", ["now()", "('now'::text)::timestamptz", "'NOW'::varchar::timestamp(3)"])
+def test_rows_enter_and_leave_with_no_write(db, now):
     db.execute("CREATE TABLE visits (id int PRIMARY KEY, at timestamptz)")
-    db.keep("recent", "SELECT id FROM visits WHERE at <= now() AND at > now() - interval '1 day'")
+    db.keep("recent", f"SELECT id FROM visits WHERE at <= {now} AND at > {now} - interval '1 day'")
     db.keep("counted", "SELECT count(*), max(id) FROM recent")
     db.sync()
     recomputes = db.value("SELECT sum(recomputes) FROM kept.views")

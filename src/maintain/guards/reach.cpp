@@ -6,6 +6,7 @@
 #include "maintain/program/body_names.hpp"
 #include "pg/builtins.hpp"
 #include "pg/handles.hpp"
+#include "query/calls.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -64,7 +65,7 @@ class Explorer {
     const pg::CachedRow row(PROCOID, oid);
     if (!row) return;
     reach_.names.insert(NameStr(row.form<FormData_pg_proc>()->proname));
-    if (!hasTextBody(oid)) return;
+    if (!query::hasTextBody(oid)) return;
     BodyNames body = namesInBodyOf(oid);
     reach_.names.merge(body.names);
     for (const Oid named : body.functions) visit(ProcedureRelationId, named);

@@ -1,8 +1,8 @@
 #include "maintain/immediate/locking.hpp"
 
-#include "maintain/program/refusals.hpp"
 #include "pg/builtins.hpp"
 #include "query/analysis.hpp"
+#include "query/calls.hpp"
 #include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
@@ -47,7 +47,7 @@ bool mayDrift(const Plan* plan) {
   bool found = false;
   algebra::withExpressions(*plan, [&](algebra::Expr expr) {
     found = found || pg::contains(expr.handle, [](Node* node, int /*depth*/) {
-              return std::ranges::any_of(functionsOf(node), restsOnOutsideData);
+              return std::ranges::any_of(query::functionsOf(node), restsOnOutsideData);
             });
     return expr;
   });

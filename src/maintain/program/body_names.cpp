@@ -10,7 +10,6 @@
 extern "C" {
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_language.h"
 #include "catalog/pg_operator.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
@@ -85,12 +84,6 @@ bool mayMean(const FormData_pg_type& type, const Names& names, bool has_settings
 }
 
 }  // namespace
-
-bool hasTextBody(Oid function) {
-  const pg::CachedRow row(PROCOID, function);
-  const Oid language = row.form<FormData_pg_proc>()->prolang;
-  return language != ClanguageId && language != INTERNALlanguageId && !row.attribute(Anum_pg_proc_prosqlbody);
-}
 
 BodyNames namesInBodyOf(Oid function) {
   const pg::CachedRow row(PROCOID, function);

@@ -25,9 +25,7 @@ struct BodyNames {
   std::set<Oid> types{};
 };
 
-// False for a function in C, or with a parsed body.
-bool hasTextBody(Oid function);
-BodyNames namesInBodyOf(Oid function);  // which must have one
+BodyNames namesInBodyOf(Oid function);  // which must have a body in text
 
 struct UserCast {
   Oid oid;

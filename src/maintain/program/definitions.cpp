@@ -3,8 +3,8 @@
 #include "catalog/ledger.hpp"
 #include "catalog/readers.hpp"
 #include "maintain/program/body_names.hpp"
-#include "maintain/program/refusals.hpp"
 #include "pg/builtins.hpp"
+#include "query/calls.hpp"
 #include "store/row_format.hpp"
 
 #include "pg/postgres.hpp"
@@ -34,7 +34,7 @@ void Definitions::contents(const void* tree) {
       type(pg::call(exprType, node));
     if (IsA(node, CoerceToDomain)) constraints(pg::call(exprType, node));
     prints_ = prints_ || IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node);
-    for (const Oid called : functionsOf(node)) function(called);
+    for (const Oid called : query::functionsOf(node)) function(called);
     return true;
   });
 }
@@ -59,7 +59,7 @@ void Definitions::function(Oid oid) {
     contents(pg::call(stringToNode, text.c_str()));
   }
   signature_.add(catalog::textOf(row.attribute(Anum_pg_proc_prosrc)));
-  if (hasTextBody(oid)) textBody(oid);
+  if (query::hasTextBody(oid)) textBody(oid);
 }
 
 // It finds what it uses by name, so a rename changes its meaning, as does a new object under an old name.

@@ -12,15 +12,16 @@
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/replication.hpp"
+#include "query/calls.hpp"
 #include "query/clock.hpp"
 #include "query/expand.hpp"
 #include "query/time_flow.hpp"
+#include "query/time_words.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/heap.h"
-#include "catalog/pg_aggregate.h"
 #include "catalog/pg_language.h"
 #include "parser/parser.h"
 #include "utils/regproc.h"
@@ -117,6 +118,11 @@ class Inspection {
              kNoFeed);
     }
     if (query::isClockCall(node)) return;
+    if (query::castsTimeWord(node)) {
+      refuse(
+          view_, "a cast of text that names the current time",
+          "The text holds 'now', 'today', 'tomorrow' or 'yesterday'. Write it with now() or current_date.");
+    }
     if (const auto* value = pg::as<SQLValueFunction>(node);
         IsA(node, SQLValueFunction) && value->op >= SVFOP_SESSION_USER) {
       refuse(view_,
@@ -125,7 +131,7 @@ class Inspection {
                                                   : "current_schema",
              kNoFeed);
     }
-    for (const Oid called : functionsOf(node)) {
+    for (const Oid called : query::functionsOf(node)) {
       if (functions_.insert(called).second) function(called);
     }
   }
@@ -142,7 +148,7 @@ class Inspection {
         refuse(view_, name, "It reads the catalog or the session, which no change feed describes.");
       return;
     }
-    if (const auto body = row.attribute(Anum_pg_proc_prosqlbody)) return parsedBody(name, *body);
+    if (const Node* body = query::parsedBodyOf(oid)) return parsedBody(name, body);
     if (form->provolatile != PROVOLATILE_IMMUTABLE)
       refuse(view_, name, "It is not IMMUTABLE, so it might read tables.");
     if (form->prolang != SQLlanguageId) return;
@@ -150,10 +156,8 @@ class Inspection {
       refuse(view_, name, "It reads " + pg::quotedRelationName(read) + ".");
   }
 
-  void parsedBody(const std::string& name, Datum body) {
-    void* tree = pg::call(stringToNode, catalog::textOf(body).c_str());
-    query::spellOutDefaults(tree);
-    pg::walk(tree, [&](Node* node, int /*depth*/) {
+  void parsedBody(const std::string& name, const Node* body) {
+    pg::walk(body, [&](Node* node, int /*depth*/) {
       if (const auto* entry = pg::as<RangeTblEntry>(node);
           IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION) {
         refuse(view_, name, "It reads " + pg::quotedRelationName(entry->relid) + ".");
@@ -199,32 +203,10 @@ void refuseUnkeepable(const Query* expanded, const std::string& view_name) {
   }
 }
 
-std::vector<Oid> functionsOf(Node* node) {
-  List* called = NIL;
-  const auto collect = [](Oid function, void* list) {
-    *static_cast<List**>(list) = lappend_oid(*static_cast<List**>(list), function);
-    return false;
-  };
-  pg::call(check_functions_in_node, node, +collect, &called);
-  std::vector<Oid> functions;
-  for (const Oid function : pg::each<Oid>(called)) functions.push_back(function);
-  if (!IsA(node, Aggref) && !IsA(node, WindowFunc)) return functions;
-  if (const pg::CachedRow row(AGGFNOID, functions.front()); row) {
-    const auto* form = row.form<FormData_pg_aggregate>();
-    for (const Oid support :
-         {form->aggtransfn, form->aggfinalfn, form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn}) {
-      if (OidIsValid(support)) functions.push_back(support);
-    }
-  }
-  return functions;
-}
-
 void checkRights(const Query* expanded) {
   pg::walk(expanded, [](Node* node, int /*depth*/) {
     if (IsA(node, Query)) pg::call(pg::checkQueryPermissions, pg::as<Query>(node));
-    const std::vector<Oid> functions = IsA(node, CoerceViaIO) ? std::vector<Oid>() : functionsOf(node);
-    if (!functions.empty() && !pg::mayExecute(functions.front()))
-      pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_FUNCTION, pg::call(get_func_name, functions.front()));
+    query::requireRightToCall(node);
     return true;
   });
 }

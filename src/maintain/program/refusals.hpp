@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "pg/fwd.hpp"
 
@@ -18,8 +17,5 @@ const char* kindWithNoFeed(Oid relation);
 
 // Raises unless the current user may read all that the query reads, and call all that it calls.
 void checkRights(const Query* expanded);
-
-// The functions that an expression node calls itself, with an aggregate's own.
-std::vector<Oid> functionsOf(Node* node);
 
 }  // namespace kept::maintain

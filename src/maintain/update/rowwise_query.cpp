@@ -1,7 +1,7 @@
 #include "maintain/update/rowwise_query.hpp"
 
-#include "maintain/program/refusals.hpp"
 #include "pg/builtins.hpp"
+#include "query/calls.hpp"
 #include "store/row_format.hpp"
 
 #include "pg/postgres.hpp"
@@ -34,7 +34,7 @@ bool isPlain(const void* tree) {
     }
     const Oid type = pg::call(exprType, node);
     return !pg::isBuiltIn(type) || pg::call(get_typtype, type) == TYPTYPE_PSEUDO ||
-           pg::call(type_is_rowtype, type) || !std::ranges::all_of(functionsOf(node), pg::isBuiltIn);
+           pg::call(type_is_rowtype, type) || !std::ranges::all_of(query::functionsOf(node), pg::isBuiltIn);
   });
 }
 

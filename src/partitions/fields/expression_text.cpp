@@ -5,6 +5,7 @@
 #include "pg/names.hpp"
 #include "query/clock.hpp"
 #include "query/make.hpp"
+#include "query/time_words.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -167,7 +168,8 @@ void requireFunctionOfRow(Node* expression) {
   bool reads_column = false;
   pg::walk(expression, [&](Node* node, int /*depth*/) {
     Oid function = InvalidOid;
-    if (query::isClockCall(node) || IsA(node, SQLValueFunction)) refuse("the current time or session");
+    if (query::isClockCall(node) || query::castsTimeWord(node) || IsA(node, SQLValueFunction))
+      refuse("the current time or session");
     if (IsA(node, Var) && pg::as<Var>(node)->varattno <= 0) refuse("the whole row");
     if (pg::call(check_functions_in_node, node, readsMoreThanArguments, &function))
       refuse("function " + std::string(pg::call(get_func_name, function)) + ", which is not immutable");

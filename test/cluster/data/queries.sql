@@ -130,6 +130,8 @@ SELECT id FROM orders WHERE date_trunc('year', placed) < date_trunc('year', now(
 SELECT c.id, o.id AS order_id FROM customers c LEFT JOIN orders o ON o.customer = c.id AND o.due >= current_date - c.id
 SELECT id FROM customers c WHERE EXISTS (SELECT FROM orders WHERE customer = c.id AND due > localtimestamp)
 WITH bounds AS (SELECT current_date - 7 AS since) SELECT id FROM orders, bounds WHERE due >= since
+SELECT id, due < 'yesterday'::text::date AS a, due < 'Today'::varchar::timestamp AS b, due + 3 < 'tomorrow'::text::timestamptz AS c FROM orders WHERE due > ('now'::text)::date - 7
+SELECT id, (CASE WHEN id::text = 'today' THEN NULL ELSE due::text END)::date AS due FROM orders
 SELECT id FROM orders WHERE due > (SELECT now() - interval '5 days')
 WITH a AS (SELECT current_date AS today), b AS (SELECT today - 7 AS since, 3 AS n FROM a) SELECT id FROM orders WHERE due > (SELECT n FROM b) + date '2020-01-01' AND EXISTS (SELECT FROM b WHERE due > since)
 SELECT id FROM (SELECT id, current_date - due AS late FROM orders ORDER BY total) x WHERE late BETWEEN 1 AND 9
