@@ -8,6 +8,8 @@
 #include "declare/type_limits.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "query/make.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -42,9 +44,8 @@ Node* implicitCast(Node* value, Oid type, int32 typmod) {
 Node* checkLength(Node* value, const LengthLimit& limit) {
   if (pg::call(getBaseType, typeOf(value).type) != limit.type) value = implicitCast(value, limit.type, -1);
   if (value == nullptr) return nullptr;
-  auto* length = pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(limit.length), false, true);
-  return pg::as<Node>(pg::call(makeFuncExpr, pg::extensionFunction("check_length"), typeOf(value).type,
-                               pg::listOf(value, length), InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+  return query::makeCall(pg::extensionFunction("check_length"), typeOf(value).type,
+                         pg::listOf(value, query::makeIntegerConstant(limit.length)));
 }
 
 // Casts one column, or one field of it.

@@ -36,8 +36,7 @@ Node* cast(Node* value, Oid type, int modifier) {
 Node* timeNamed(TimeWord word, Node* now) {
   if (word == TimeWord::Now) return now;
   const int days = word == TimeWord::Tomorrow ? 1 : word == TimeWord::Yesterday ? -1 : 0;
-  const Const* offset = pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(days), false, true);
-  return makeCall(F_DATE_PLI, DATEOID, pg::listOf(cast(now, DATEOID, -1), offset));
+  return makeCall(F_DATE_PLI, DATEOID, pg::listOf(cast(now, DATEOID, -1), makeIntegerConstant(days)));
 }
 
 Node* withoutClockCalls(const void* tree);

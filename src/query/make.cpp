@@ -73,6 +73,10 @@ algebra::Key keyOf(const SortGroupClause* clause, algebra::ColumnId column) {
   return {column, clause->eqop, clause->sortop, clause->nulls_first, clause->hashable};
 }
 
+Node* makeIntegerConstant(int value) {
+  return pg::as<Node>(pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(value), false, true));
+}
+
 Node* makeCall(Oid function, Oid result, List* arguments) {
   return pg::as<Node>(
       pg::call(makeFuncExpr, function, result, arguments, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));

@@ -19,6 +19,7 @@ Node* makeEntryReference(int index);
 SortGroupClause* makeSortClause(const algebra::Key& key, unsigned reference);
 algebra::Key keyOf(const SortGroupClause* clause, algebra::ColumnId column);
 
+Node* makeIntegerConstant(int value);
 Node* makeCall(Oid function, Oid result, List* arguments);
 Node* makeAggregate(Oid function, Oid result, const void* argument);  // null for count(*)
 Node* makeSubLink(int kind, Query* subquery);

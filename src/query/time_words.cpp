@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "pg/printing.hpp"
 #include "pg/type_parts.hpp"
 #include "query/clock.hpp"
 #include "query/make.hpp"
@@ -25,10 +26,7 @@ bool isDateOrTime(Oid type) {
 std::string textOfLiteral(const Node* node) {
   const auto* literal = pg::as<Const>(node);
   if (!IsA(node, Const) || literal->constisnull) return "";
-  Oid output = InvalidOid;
-  bool varlena = false;
-  pg::call(getTypeOutputInfo, literal->consttype, &output, &varlena);
-  std::string text = pg::call(OidOutputFunctionCall, output, literal->constvalue);
+  std::string text = pg::printValue(literal->consttype, literal->constvalue);
   for (char& letter : text) letter = static_cast<char>(pg_ascii_tolower(static_cast<unsigned char>(letter)));
   return text;
 }

@@ -54,7 +54,7 @@ Node* groupingValue(const Node* call, const List* set) {
   for (const int reference : pg::each<int>(pg::as<GroupingFunc>(call)->refs)) {
     bits = bits * 2 + (list_member_int(set, reference) ? 0 : 1);
   }
-  return pg::as<Node>(pg::call(makeConst, INT4OID, -1, InvalidOid, 4, Int32GetDatum(bits), false, true));
+  return makeIntegerConstant(bits);
 }
 
 // PostgreSQL checks these parts of HAVING before it aggregates, so they too can guard a computation.

@@ -10,6 +10,7 @@
 #include "delta/batch.hpp"
 #include "pg/builtins.hpp"
 #include "pg/names.hpp"
+#include "pg/printing.hpp"
 #include "query/aggregate_calls.hpp"
 #include "query/make.hpp"
 
@@ -222,11 +223,8 @@ bool storesAnotherValidAnswer(Program& program, Engine& engine) {
 }  // namespace kept::maintain
 
 KEPT_FUNCTION(kept_sorted_text) {
-  Oid output = InvalidOid;
-  bool varlena = false;
-  kept::pg::call(getTypeOutputInfo, kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0), &output,
-                 &varlena);
-  std::string printed = kept::pg::call(OidOutputFunctionCall, output, PG_GETARG_DATUM(0));
+  const Oid type = kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0);
+  std::string printed = kept::pg::printValue(type, PG_GETARG_DATUM(0));
   std::erase_if(printed,
                 [](char letter) { return letter == ' ' || letter == '\n'; });  // json_agg lays out its list
   std::ranges::sort(printed);

@@ -5,6 +5,7 @@
 #include "partitions/fields/expression_text.hpp"
 #include "partitions/fields/statistics.hpp"
 #include "partitions/routines.hpp"
+#include "pg/printing.hpp"
 #include "pg/result_set.hpp"
 
 #include "pg/postgres.hpp"
@@ -52,10 +53,7 @@ void listFields(Oid view, catalog::Fields& fields, const pg::ResultSet& result) 
 
 std::optional<Datum> boundText(const ResolvedField& field, const Bound& bound) {
   if (bound.value.empty()) return std::nullopt;
-  Oid output = InvalidOid;
-  bool varlena = false;
-  pg::call(getTypeOutputInfo, field.type.type, &output, &varlena);
-  return catalog::textDatum(pg::call(OidOutputFunctionCall, output, field.order.valueOf(bound)));
+  return catalog::textDatum(pg::printValue(field.type.type, field.order.valueOf(bound)));
 }
 
 void listStatistics(Oid view, const pg::ResultSet& result) {
