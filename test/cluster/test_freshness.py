@@ -104,6 +104,17 @@ def test_max_lag_gathers_changes_into_one_batch(db):
     wait_until(lambda: db.value("TABLE gathering") == 4, "the interval to pass")
 
 
+def test_last_refreshed_is_the_time_of_the_last_batch_or_refresh(db):
+    db.keep("v", TOTAL)
+    db.sync()
+    for step in (lambda: add(db), lambda: db.execute("REFRESH MATERIALIZED VIEW v")):
+        before = db.value("SELECT clock_timestamp()")
+        assert db.status("v", "last_refreshed") < before
+        step()
+        db.sync()
+        assert before <= db.status("v", "last_refreshed") <= db.value("SELECT clock_timestamp()")
+
+
 def test_named_workers_are_processes_of_their_own(db):
     db.keep("first", TOTAL)
     db.execute("CALL kept.execute(%s)", f"CREATE MATERIALIZED VIEW second IN CLUSTER reports AS {TOTAL}")
