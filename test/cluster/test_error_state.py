@@ -170,3 +170,13 @@ def test_a_recompute_outlasts_rebuilders_that_are_terminated(module_server, db):
     wait_for_gate(db, "pg_kept worker")
     db.execute("SELECT pg_advisory_unlock(1)")
     assert_follows(db)
+
+
+def test_a_correction_that_comes_with_ddl_is_not_missed(db):
+    db.execute("CREATE TABLE divisors (n int); INSERT INTO divisors VALUES (1)")
+    db.keep("ratio", "SELECT 100 / n FROM divisors")
+    for _ in range(3):
+        db.execute("UPDATE divisors SET n = 0")
+        wait_until(lambda: db.status("ratio") == "error", "the view to fail")
+        db.execute("UPDATE divisors SET n = 1; GRANT SELECT ON divisors TO PUBLIC")
+        wait_until(lambda: db.status("ratio") == "ready", "the view to recover")

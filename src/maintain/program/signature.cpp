@@ -64,6 +64,7 @@ class Signer {
       add(leaf);
       membership(leaf, source.relation);
       if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
+      if (!relation->rd_rel->relispopulated) add("unpopulated");  // a first fill may write no row
       if (whole_rows) add(relation->rd_att->natts);
       if (source.need == Source::Need::Keys) mapKey(relation.get());
       const TupleConstr* constraints = relation->rd_att->constr;

@@ -138,7 +138,11 @@ void Roster::list() {
     }
     const auto [entry, added] = members_.try_emplace(view, view);
     entry->second.declaration = *declaration;
-    if (added || row.saved_by != entry->second.progress.saved_by) adopt(entry->second, row);
+    // The ledger can show a first fill before the catalog's cache does.
+    const Progress& known = entry->second.progress;
+    if (added || row.saved_by != known.saved_by ||
+        (known.state == State::Unpopulated && row.state != known.state))
+      adopt(entry->second, row);
   }
   for (const auto& [view, row] : rows) {
     if (!members_.contains(view)) hidden_writes_[view] = row.hidden_write;
@@ -243,7 +247,7 @@ feed::Watch Roster::watch() const {
 bool Roster::seesHiddenWrites(const feed::Version& version, const std::vector<Oid>& relations) const {
   return std::ranges::all_of(relations, [&](Oid relation) {
     const auto write = hidden_writes_.find(relation);
-    return write == hidden_writes_.end() || version.sees(write->second, 0);
+    return write == hidden_writes_.end() || write->second == 0 || version.sees(write->second, 0);
   });
 }
 

@@ -72,6 +72,8 @@ Turn Round::turnOf(Member& member) {
     return Turn::Park;
   }
   if (member.rebuilder) return Turn::Hold;
+  // Nothing is retained for a view in error, so the change that corrects it may pass by meanwhile.
+  if (member.stale && member.failed()) member.admitted = false;
   if (member.stale) return blocked(member);
   if (!member.program) return Turn::Park;
   if (!std::exchange(member.admitted, true)) {
