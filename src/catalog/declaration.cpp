@@ -115,6 +115,11 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
   pg::call(CommandCounterIncrement);
 }
 
+void notePopulated(Oid view, bool populated) {
+  Declaration declaration = requireDeclaration(view);
+  if (std::exchange(declaration.populated, populated) != populated) writeDeclaration(view, declaration);
+}
+
 std::vector<Oid> keptViews(const char* mentioning) { return labelledRelations(RELKIND_MATVIEW, mentioning); }
 
 std::vector<Oid> labelledTables() { return labelledRelations(RELKIND_RELATION, nullptr); }

@@ -48,6 +48,7 @@ struct Declaration {
   std::string replaces{};       // the target of a pending replacement, named as a sink's is
   bool add_columns = false;
   std::vector<DeclaredSink> sinks{};
+  bool populated = false;  // as the view is, or was in the database that it was restored from
   // The options that were given, as catalog/options.hpp prints them. They set the fields above.
   std::map<std::string, std::string> options{};
 };
@@ -65,6 +66,8 @@ Declaration requireDeclaration(Oid view);
 
 // Writes the label and the columns' NOT NULL marks; nothing removes both. Reads no row.
 void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
+
+void notePopulated(Oid view, bool populated);
 
 // Every kept view of this database, or only those whose label has this text in it.
 std::vector<Oid> keptViews(const char* mentioning = nullptr);

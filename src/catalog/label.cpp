@@ -114,6 +114,8 @@ void decodeMember(const std::string& name, const Json& value, const Columns& col
     for (const auto& [setting, given] : value.members()) pinSetting(into, setting, given.text());
   } else if (name == "fields") {
     into.fields = decodeFields(value);
+  } else if (name == "populated") {
+    into.populated = value.boolean();
   } else if (name != "format") {
     refuse("a label has no member \"" + name + '"');
   }
@@ -156,6 +158,7 @@ std::string encodeLabel(const Declaration& declaration, const Columns& columns) 
   if (!declaration.options.empty()) members.emplace_back("options", encodeTexts(declaration.options));
   if (declaration.fields.last_id > 0) members.emplace_back("fields", encodeFields(declaration.fields));
   if (!declaration.sinks.empty()) members.emplace_back("sinks", encodeSinks(declaration.sinks, columns));
+  if (declaration.populated) members.emplace_back("populated", "true");
   members.emplace_back("settings", encodeTexts(declaration.settings));
   return jsonObject(members);
 }

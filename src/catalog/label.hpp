@@ -4,7 +4,7 @@
 //   {"format": 1, "schema": "declared", "not_null": ["id"],
 //    "keys": [{"columns": ["id"], "primary": true, "name": "by_id"}],
 //    "sinks": [{"name": "out", "target": "public.t", "columns": ["id"], "key": ["id"], "enforced": true}],
-//    "options": {"maintain": "manual"}, "settings": {"TimeZone": "UTC"}}
+//    "options": {"maintain": "manual"}, "populated": true, "settings": {"TimeZone": "UTC"}}
 //
 // Only "format" is required. "schema" is "declared" or "frozen", and the names and types that it
 // declares are the view's own. An unknown member is refused, as to ignore it could change a result.

@@ -10,7 +10,9 @@
 #include "declare/definition.hpp"
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
+#include "maintain/commit.hpp"
 #include "maintain/lifecycle.hpp"
+#include "maintain/restored.hpp"
 #include "partitions/dependencies/registration.hpp"
 #include "pg/postgres.hpp"
 
@@ -47,6 +49,7 @@ void labelView(Oid view, const char* label) {
   requireIndexableKeys(declaration, catalog::columnsOf(view));
   if (isPopulated(view)) checkViewKeepable(view, declaration, false);
   redeclareWithoutIndexes(view, declaration);
+  if (maintain::awaitsFill(view)) maintain::noteRestoreAtCommit();
 }
 
 void checkLabel(const ObjectAddress* object, const char* label) {

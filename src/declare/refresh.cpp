@@ -1,5 +1,7 @@
 // REFRESH of a kept view. PostgreSQL's own would ignore NOT NULL, and rewrite every row unseen by
 // the views and sinks that follow this one.
+#include "declare/refresh.hpp"
+
 #include "catalog/extension_version.hpp"
 #include "catalog/key_trust.hpp"
 #include "declare/redeclare.hpp"
@@ -7,6 +9,8 @@
 #include "maintain/lifecycle.hpp"
 #include "pg/ddl.hpp"
 #include "pg/names.hpp"
+#include "sinks/sinks.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -16,23 +20,6 @@ extern "C" {
 
 namespace kept::declare {
 namespace {
-
-// A label on a view with no rows was taken unchecked, as a restore must be. A server that is not set
-// up for it yet still gets its rows back.
-void checkFirstFill(Oid view) {
-  const auto failure =
-      pg::trySubtransaction([&] { checkViewKeepable(view, catalog::requireDeclaration(view), false); });
-  if (!failure) return;
-  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
-  pg::warn(failure->report());
-}
-
-std::uint64_t refreshRows(Oid view) {
-  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
-  if (!isPopulated(view)) checkFirstFill(view);
-  catalog::distrustUnconfirmedKeys(view);
-  return maintain::refresh(view, maintain::Refresh::Existing);
-}
 
 // The label can be relied on only under a lock. Other views get the one that PostgreSQL will take.
 LOCKMODE lockFor(const RefreshMatViewStmt* statement) {
@@ -44,6 +31,21 @@ LOCKMODE lockFor(const RefreshMatViewStmt* statement) {
 
 }  // namespace
 
+// A server that is not set up for the view yet still gets its rows back.
+void checkFirstFill(Oid view) {
+  const auto failure =
+      pg::trySubtransaction([&] { checkViewKeepable(view, catalog::requireDeclaration(view), false); });
+  if (!failure) return;
+  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
+  pg::warn(failure->report());
+}
+
+std::uint64_t refreshRows(Oid view) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
+  catalog::distrustUnconfirmedKeys(view);
+  return maintain::refresh(view, maintain::Refresh::Existing);
+}
+
 void refreshView(Utility& utility) {
   const auto* statement = pg::as<RefreshMatViewStmt>(utility.statement());
   utility.requireWritable();
@@ -54,10 +56,13 @@ void refreshView(Utility& utility) {
   catalog::requireMatchingVersion();
   if (statement->skipData) {
     utility.proceed();
+    catalog::notePopulated(view, false);
     return maintain::markUnpopulated(view);
   }
   utility.runInstead([&] {
+    if (!isPopulated(view)) checkFirstFill(view);
     const std::uint64_t rows = refreshRows(view);
+    sinks::release(view);
     if (utility.completion != nullptr)
       SetQueryCompletion(utility.completion, CMDTAG_REFRESH_MATERIALIZED_VIEW, rows);
     return view;

@@ -36,6 +36,7 @@ constexpr std::array kHandlers{
     Handler{T_AlterTableStmt, alterView},
     Handler{T_RefreshMatViewStmt, refreshView},
     Handler{T_IndexStmt, partitions::addFieldsAfterIndex},
+    Handler{T_IndexStmt, noteRestoredIndex},
     Handler{T_SecLabelStmt, labelObject},
     Handler{T_RenameStmt, followRenames},
     Handler{T_AlterObjectSchemaStmt, followRenames},

@@ -43,6 +43,7 @@ void createView(Utility& utility);
 void explain(Utility& utility);
 void alterView(Utility& utility);
 void refreshView(Utility& utility);
+void noteRestoredIndex(Utility& utility);
 void labelObject(Utility& utility);
 void reviewKeysAfter(Utility& utility);
 void followRenames(Utility& utility);

@@ -20,11 +20,13 @@ namespace {
 
 struct Ending {
   bool pokes = false;
+  bool restores = false;
   bool looks_for_databases = false;
   bool unknown_writes = false;
   bool quiet = false;
   bool unflushed = false;
   bool catalog = false;
+  bool pokes_again = false;
   bool awaited = false;
 } ending;
 Buckets written;
@@ -55,7 +57,7 @@ void tell(Station& station) {
 }
 
 void afterCommit() {
-  if (ending.pokes) pokeWorker(MyDatabaseId, "");
+  if (ending.pokes) pokeWorker(MyDatabaseId, "", ending.restores);
   if (ending.looks_for_databases) askToLookForDatabases();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   noteCommitted();
@@ -73,17 +75,18 @@ void onTransactionEvent(XactEvent event, void* /*unused*/) {
   endSuspensions();
   if (event == XACT_EVENT_COMMIT) afterCommit();
   if (ending.catalog) written.set();
-  ending = {.awaited = ending.awaited && event == XACT_EVENT_COMMIT};
+  const bool committed = event == XACT_EVENT_COMMIT;
+  ending = {.pokes_again = ending.pokes && committed, .awaited = ending.awaited && committed};
 }
 
-// Only now are the transaction's locks gone, which the workers may need.
+// Only now have the transaction's invalidations been sent, and its locks gone, which the workers may need.
 void onResourcesReleased(ResourceReleasePhase phase, bool /*commit*/, bool top_level, void* /*unused*/) {
-  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level || !ending.awaited ||
-      CurrentResourceOwner != TopTransactionResourceOwner)
+  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level ||
+      CurrentResourceOwner != TopTransactionResourceOwner || IsTransactionState())
     return;
-  if (IsTransactionState()) return;
-  ending.awaited = false;
-  pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });
+  if (std::exchange(ending.pokes_again, false)) pokeWorker(MyDatabaseId, "");
+  if (std::exchange(ending.awaited, false))
+    pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });
 }
 
 }  // namespace
@@ -94,6 +97,7 @@ void installCommitHooks() {
 }
 
 void pokeWorkerAtCommit() { ending.pokes = true; }
+void noteRestoreAtCommit() { ending.pokes = ending.restores = true; }
 void lookForDatabasesAtCommit() { ending.looks_for_databases = true; }
 void noteUnknownWrites() { ending.unknown_writes = true; }
 void keepCommitQuiet() { ending.quiet = true; }

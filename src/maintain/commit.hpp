@@ -10,6 +10,7 @@ void installCommitHooks();
 
 // Each is about the present transaction.
 void pokeWorkerAtCommit();        // it changed which views there are
+void noteRestoreAtCommit();       // it restored a view, or an index of one
 void lookForDatabasesAtCommit();  // it made a database
 void noteUnknownWrites();         // it committed a prepared transaction
 void keepCommitQuiet();           // it is a worker's, and wrote nothing that another must decode

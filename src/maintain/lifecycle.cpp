@@ -131,6 +131,7 @@ void endImmediate(Oid view, const Progress& progress) {
 }
 
 std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
+  catalog::notePopulated(view, true);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = progressOf(view);
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
@@ -200,6 +201,17 @@ void markUnpopulated(Oid view) {
   progress.rows = progress.signature = 0;
   store::dropStates(view);
   partitions::forgetView(view);
+  handOver(view, progress);
+}
+
+// Only a worker can notice that the cause has been corrected: an immediate view has no triggers yet.
+void markFillFailed(Oid view, const pg::Report& error, bool keepable) {
+  Progress progress = progressOf(view);
+  progress.error = error;
+  if (keepable && catalog::requireDeclaration(view).maintain == Maintain::Async) {
+    markPopulated(view);
+    progress.state = State::Error;
+  }
   handOver(view, progress);
 }
 

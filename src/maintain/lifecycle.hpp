@@ -32,6 +32,10 @@ std::uint64_t refresh(Oid view, Refresh kind, Succession* succession = nullptr);
 // After the view was made or emptied WITH NO DATA, or labelled while it had none.
 void markUnpopulated(Oid view);
 
+// After a fill that no session waited for has failed. The view goes into error if it can recover from there,
+// and otherwise stays unpopulated.
+void markFillFailed(Oid view, const pg::Report& error, bool keepable);
+
 // After the label of a populated view was written or changed. Does not read the sources.
 void declarationChanged(Oid view);
 

@@ -127,13 +127,15 @@ std::optional<Mark> markOf(Oid view, const std::string& sink) {
   std::optional<Mark> mark;
   for (const catalog::LedgerRow& row : catalog::Ledger(kMarks).find(view)) {
     if (catalog::textOf(row[1]) == sink && (!mark || mark->error.empty()))
-      mark = Mark{catalog::textOf(row[2])};
+      mark = Mark{catalog::textOf(row[2]), !row[2]};
   }
   return mark;
 }
 
+bool isHeld(Oid view, const std::string& sink) { return markOf(view, sink).value_or(Mark{}).held; }
+
 void addMark(Oid view, const std::string& sink, const Mark& mark) {
-  Entries(kMarks, view, sink).add(mark.error);
+  Entries(kMarks, view, sink).add(mark.held ? std::nullopt : std::optional<std::string_view>(mark.error));
 }
 
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }

@@ -28,9 +28,11 @@ Queued takeQueued(const Sink& sink);
 // kept.sink_ledger has the sinks whose targets are not known to equal their views.
 struct Mark {
   std::string error{};  // empty if the target just has not been compared yet
+  bool held = false;    // and is not to be, until the user says so
 };
 
 std::optional<Mark> markOf(Oid view, const std::string& sink);
+bool isHeld(Oid view, const std::string& sink);
 void addMark(Oid view, const std::string& sink, const Mark& mark);
 void eraseMarks(Oid view, const std::string& sink);
 

@@ -54,14 +54,16 @@ class Patience {
   static void renew() { enable_timeout_after(STATEMENT_TIMEOUT, kSilenceMilliseconds); }
 };
 
-// Runs `body` if the view can be locked at once, and still has its rows and this sink.
+// Runs `body` if the view can be locked at once, and still has its rows and this sink at work.
 bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog::Declaration&)> body) {
   bool ran = false;
   maintain::transact([&] {
     if (!pg::call(ConditionalLockRelationOid, route.view, mode)) return;
     const auto declaration = catalog::readDeclaration(route.view);
     if (!declaration || std::ranges::count(declaration->sinks, route.declared) == 0) return;
-    if (!pg::OpenRelation(route.view, NoLock)->rd_rel->relispopulated) return;
+    if (!pg::OpenRelation(route.view, NoLock)->rd_rel->relispopulated ||
+        isHeld(route.view, route.declared.name))
+      return;
     const pg::AsRole owner(pg::relationOwner(route.view), declaration->settings);
     const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
     const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));
@@ -205,13 +207,14 @@ void serve(Route& route) {
   }
 }
 
-// The sinks that need a courier: all foreign ones, and the local ones that have a mark.
+// The sinks that need a courier: all foreign ones, and the local ones that have a mark, unless held.
 void forEachRoute(FunctionRef<void(Route)> visit) {
   if (!OidIsValid(pg::extensionSchema())) return;
   for (const Oid view : catalog::viewsWithSinks()) {
     for (const catalog::DeclaredSink& sink :
          catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks) {
-      if (isForeign(sink) || markOf(view, sink.name)) visit({view, sink, isForeign(sink)});
+      const std::optional<Mark> mark = markOf(view, sink.name);
+      if (mark ? !mark->held : isForeign(sink)) visit({view, sink, isForeign(sink)});
     }
   }
 }

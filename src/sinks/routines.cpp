@@ -161,6 +161,7 @@ void repairSink(const std::string& name) {
   DeclaredSink& sink = *std::ranges::find(removal.with.sinks, name, &DeclaredSink::name);
   takeNewColumns(removal.view, sink);
   eraseQueued(removal.view, name);
+  eraseMarks(removal.view, name);
   start(removal.view, removal.without, removal.with, sink);
 }
 
@@ -181,7 +182,8 @@ void emit(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
   const std::optional<Mark> mark =
       OidIsValid(target) ? markOf(view, sink.name) : Mark{"table " + sink.target + " does not exist"};
   const bool failed = mark && !mark->error.empty();
-  const char* state = failed ? "error" : !isPopulated(view) ? "unpopulated" : mark ? "hydrating" : "ready";
+  const char* working = !mark ? "ready" : mark->held ? "paused" : "hydrating";
+  const char* state = failed ? "error" : isPopulated(view) ? working : "unpopulated";
   const std::optional<bool> enforced = isEnforced(view, sink);
   Datum values[] = {catalog::textDatum(sink.name),
                     ObjectIdGetDatum(view),

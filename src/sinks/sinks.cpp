@@ -74,6 +74,12 @@ void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& 
   callCourierAtCommit();
 }
 
+void startOver(Oid view, const Declaration& declaration, const DeclaredSink& sink) {
+  const pg::AsRole owner(pg::relationOwner(view), declaration.settings);
+  if (isForeign(sink)) addMark(view, sink.name, {});
+  followOrMark(view, declaration, sink, nullptr);
+}
+
 void eraseBacklog(Oid view, const std::string& sink) {
   eraseQueued(view, sink);
   eraseMarks(view, sink);
@@ -98,9 +104,27 @@ void endSinksInto(Oid table, Oid view) {
 }  // namespace
 
 void follow(Oid view, const Declaration& declaration, store::RowBag* change) {
-  for (const DeclaredSink& declared : declaration.sinks) followOrMark(view, declaration, declared, change);
+  for (const DeclaredSink& declared : declaration.sinks) {
+    if (!isHeld(view, declared.name)) followOrMark(view, declaration, declared, change);
+  }
   if (!declaration.notify.empty())
     pg::call(Async_Notify, declaration.notify.c_str(), pg::copyText(pg::qualifiedRelationName(view)));
+}
+
+void hold(Oid view) {
+  for (const DeclaredSink& sink : catalog::requireDeclaration(view).sinks) {
+    eraseBacklog(view, sink.name);
+    addMark(view, sink.name, {.held = true});
+  }
+}
+
+void release(Oid view) {
+  const Declaration declaration = catalog::requireDeclaration(view);
+  for (const DeclaredSink& sink : declaration.sinks) {
+    if (!isHeld(view, sink.name)) continue;
+    eraseMarks(view, sink.name);
+    startOver(view, declaration, sink);
+  }
 }
 
 void takeNewColumns(Oid view, DeclaredSink& sink) {
@@ -115,14 +139,13 @@ void takeNewColumns(Oid view, DeclaredSink& sink) {
 void declarationChanged(Oid view, const Declaration& before) {
   const Declaration after = catalog::readDeclaration(view).value_or(Declaration{});
   for (const DeclaredSink& sink : before.sinks) {
-    if (std::ranges::count(after.sinks, sink) == 0) eraseBacklog(view, sink.name);
+    const bool stays_held =
+        isHeld(view, sink.name) && std::ranges::count(after.sinks, sink.name, &DeclaredSink::name) > 0;
+    if (std::ranges::count(after.sinks, sink) == 0 && !stays_held) eraseBacklog(view, sink.name);
   }
   if (!pg::OpenRelation(view, NoLock)->rd_rel->relispopulated) return;
   for (const DeclaredSink& sink : after.sinks) {
-    if (std::ranges::count(before.sinks, sink) > 0) continue;
-    const pg::AsRole owner(pg::relationOwner(view), after.settings);
-    if (isForeign(sink)) addMark(view, sink.name, {});
-    followOrMark(view, after, sink, nullptr);
+    if (std::ranges::count(before.sinks, sink) == 0 && !isHeld(view, sink.name)) startOver(view, after, sink);
   }
 }
 

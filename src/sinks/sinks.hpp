@@ -16,6 +16,11 @@ namespace kept::sinks {
 // Also sends kept.notify. Only a lock or a cancel makes it raise: a target's error becomes its sink's.
 void follow(Oid view, const catalog::Declaration& declaration, store::RowBag* change);
 
+// A database that was restored without data must not empty the targets, which may be another's, nor write
+// the rows that a later load brings. So its sinks write nothing until a REFRESH or kept.repair_sink.
+void hold(Oid view);
+void release(Oid view);
+
 // Gives a sink the view's further columns, as far as its target has them too.
 void takeNewColumns(Oid view, catalog::DeclaredSink& sink);
 

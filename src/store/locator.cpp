@@ -72,6 +72,12 @@ std::optional<Locator> findLocator(Oid view, const catalog::Declaration& declara
   return locator ? locator : ownLocator(view);
 }
 
+bool hasAtMostOneRow(Oid view) {
+  const query::Analysis analysis = query::analyze(query::storedQuery(view));
+  return analysis.keys.empty() ? pg::OpenRelation(view, AccessShareLock)->rd_att->natts == 0
+                               : analysis.keys.front().columns.empty();
+}
+
 Locator createLocator(Oid view) {
   const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
   const query::Analysis analysis = query::analyze(query::storedQuery(view));

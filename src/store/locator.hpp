@@ -17,6 +17,9 @@ struct Locator {
 
 std::optional<Locator> findLocator(Oid view, const catalog::Declaration& declaration);
 
+// By analysis of its query. It then needs no index.
+bool hasAtMostOneRow(Oid view);
+
 // Makes our own index, on a key that analysis infers for the view's query, or else on all columns.
 Locator createLocator(Oid view);
 

@@ -35,11 +35,11 @@ def assert_came_back(db, described):
 def test_dumps(server, db):
     server.psql(SETUP)
     described = db.execute(DESCRIBED)
-    script, schema, archive = server.run("pg_dump"), server.run("pg_dump", "-s"), server.folder / "dump"
+    script, archive = server.run("pg_dump"), server.folder / "dump"
     server.run("pg_dump", "-Fd", "-j", 2, "-f", archive)
     assert "kept_state" not in script and "ledger" not in script
 
-    for name in ("plain", "parallel", "empty"):
+    for name in ("plain", "parallel"):
         server.execute(f'CREATE DATABASE "{name}"')
     server.psql(script, dbname="plain")
     server.run("pg_restore", "-e", "-j", 3, "-d", "parallel", archive)
@@ -47,12 +47,21 @@ def test_dumps(server, db):
     for name in ("plain", "parallel", "postgres"):
         assert_came_back(server.connect(name), described)
 
-    server.psql(schema, dbname="empty")
-    db = server.connect("empty")
-    assert db.column("SELECT DISTINCT state FROM kept.views") == ["unpopulated"] and len(problems(db)) == 3
-    server.run("pg_restore", "-e", "--clean", "--schema-only", "-d", "empty", archive)
-    db.execute("INSERT INTO t VALUES (1, 1, 1)")
-    assert_came_back(db, described)
+
+def test_dumps_without_data(server, db):
+    server.psql(SETUP)
+    described = db.execute(DESCRIBED)
+    schema, archive = server.run("pg_dump", "-s"), server.folder / "dump"
+    server.run("pg_dump", "-Fd", "-f", archive)
+    for name in ("plain", "parallel"):
+        server.execute(f'CREATE DATABASE "{name}"')
+    server.psql(schema, dbname="plain")
+    server.run("pg_restore", "-e", "--schema-only", "-j", 3, "-d", "parallel", archive)
+    server.run("pg_restore", "-e", "--schema-only", "--clean", "-1", "-d", "postgres", archive)
+    for name in ("plain", "parallel", "postgres"):
+        restored = server.connect(name)
+        restored.execute("INSERT INTO t VALUES (1, 1, 1)")
+        assert_came_back(restored, described)
 
 
 def test_pg_upgrade(server, db):

@@ -7,6 +7,7 @@
 #include "catalog/key_state.hpp"
 #include "feed/slot.hpp"
 #include "maintain/guards/setup.hpp"
+#include "maintain/restored.hpp"
 #include "maintain/status.hpp"
 #include "maintain/worker/launcher.hpp"
 #include "maintain/worker/process.hpp"
@@ -59,6 +60,13 @@ std::string listOf(const std::vector<Oid>& views) {
 bool hasRows(Oid view) {
   const pg::CachedRow row(RELOID, view);
   return row && row.form<FormData_pg_class>()->relispopulated;
+}
+
+std::string whyUnpopulated(const Status& status) {
+  if (status.progress.error.code != 0)
+    return ", as its fill after the restore failed: " +
+           reportFor({status.view, status.progress.error}, status.view).message;
+  return awaitsFill(status.view) ? " until the restore has made its indexes and ended" : "";
 }
 
 // Before the first view, the default is assumed.
@@ -146,7 +154,7 @@ class Doctor {
     };
     const Timestamp lag = status.behind_since != 0 ? clockNow() - status.behind_since : 0;
     if (status.state == State::Unpopulated) {
-      report("the view is unpopulated", refreshCommand(status.view));
+      report("the view is unpopulated" + whyUnpopulated(status), refreshCommand(status.view));
     } else if (status.failure) {
       report("the view is in error: " + reportFor(*status.failure, status.view).message,
              callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");
@@ -178,16 +186,24 @@ class Doctor {
   void examineSinks() {
     pg::call(SPI_connect);
     const pg::Finally finish([] { SPI_finish(); });
-    pg::call(SPI_execute, "SELECT name, matview, target, error FROM kept.sinks WHERE error IS NOT NULL", true,
-             0);
+    pg::call(SPI_execute,
+             "SELECT name, matview, target, error, state FROM kept.sinks WHERE state IN ('error', 'paused')",
+             true, 0);
     const SPITupleTable* rows = SPI_tuptable;
     for (std::uint64_t i = 0; i < rows->numvals; ++i) {
       const auto column = [&](int number) -> std::string {
         const char* text = pg::call(SPI_getvalue, rows->vals[i], rows->tupdesc, number);
         return text != nullptr ? text : "its target";
       };
-      add("sink", column(1), "the sink from " + column(2) + " to " + column(3) + " is in error: " + column(4),
-          "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
+      const std::string sink = "the sink from " + column(2) + " to " + column(3);
+      if (column(5) == "paused") {
+        add("sink", column(1), sink + " is paused, as its view was restored without data",
+            "CALL kept.repair_sink(" + pg::quoteLiteral(column(1)) +
+                "); -- deletes the rows that the view lacks");
+      } else {
+        add("sink", column(1), sink + " is in error: " + column(4),
+            "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
+      }
     }
   }
 

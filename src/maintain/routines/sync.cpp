@@ -5,6 +5,7 @@
 #include "catalog/rights.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/progress.hpp"
+#include "maintain/restored.hpp"
 #include "maintain/waiting.hpp"
 #include "partitions/staleness/change_notes.hpp"
 #include "pg/handles.hpp"
@@ -44,6 +45,7 @@ void syncViews(std::optional<Oid> view, std::int64_t timeout) {
     catalog::requireVisible(*view);
     catalog::requireDeclaration(*view);
   }
+  awaitFills(view, timeout);
   awaitViews(view, timeout);
   partitions::awaitStaleness(view, timeout);
   pg::call(AcceptInvalidationMessages);

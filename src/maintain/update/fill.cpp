@@ -43,14 +43,14 @@ std::unique_ptr<Program> programToFill(Oid view, const catalog::Declaration& dec
   }
 }
 
+}  // namespace
+
 bool markPopulated(Oid view) {
   const pg::OpenRelation relation(view, NoLock);
   const bool was = relation->rd_rel->relispopulated;
   if (!was) pg::call(SetMatViewPopulatedState, relation.get(), true);
   return was;
 }
-
-}  // namespace
 
 void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind) {
   const std::unique_ptr<Program> program = programToFill(view, declaration, progress);

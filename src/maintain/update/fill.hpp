@@ -6,6 +6,9 @@
 
 namespace kept::maintain {
 
+// Answers whether it was already.
+bool markPopulated(Oid view);
+
 // Makes the rows equal to the query, and `progress` fit for the worker to go on from. The caller holds
 // ExclusiveLock on the view, and saves the progress.
 void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind);

@@ -106,6 +106,7 @@ Station* openStation(Oid database, const char* name) {
   if (station == all_stations + stationCount()) return nullptr;
   strlcpy(station->name.data(), name, station->name.size());
   station->phase = Phase::Starting;
+  station->restoring = 0;
   station->laggard_count = station->version = 0;
   station->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
@@ -161,12 +162,13 @@ Station* findStation(Oid database, const std::string& name) {
   return stationNamed(database, name.c_str());
 }
 
-Station* pokeWorker(Oid database, const char* name) noexcept {
+Station* pokeWorker(Oid database, const char* name, bool restoring) noexcept {
   if (!isPreloaded()) return nullptr;
   const SharedLock lock;
   Station* station = stationNamed(database, name);
   if (station == nullptr) station = openStation(database, name);
   if (station == nullptr) return nullptr;
+  if (restoring) station->restoring = MyProcPid;
   ++station->pokes;
   station->pid != 0 ? station->wake() : wakeLauncher();
   return station;

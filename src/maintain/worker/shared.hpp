@@ -66,6 +66,7 @@ struct Station {
   std::atomic<bool> read_ahead;             // whether an open transaction has logged much that concerns it
   std::atomic<std::uint64_t> pokes;         // each asks it to look for views again
   std::atomic<Timestamp> forewarned_until;  // of a commit that will be waited for
+  std::atomic<int> restoring;               // the session that last restored a part of a view
   std::atomic<Ticket> requested;
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
 
@@ -112,7 +113,7 @@ std::span<Station> stations() noexcept;
 std::vector<Station*> stationsOf(Oid database);
 Station* findStation(Oid database, const std::string& name);
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
-Station* pokeWorker(Oid database, const char* name) noexcept;
+Station* pokeWorker(Oid database, const char* name, bool restoring = false) noexcept;
 void stopAwaiting();
 
 // Counts the views that a worker has left to another. Its answer then says nothing of them.

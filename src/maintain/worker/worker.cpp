@@ -7,6 +7,7 @@
 #include "maintain/worker/laggards.hpp"
 #include "maintain/worker/rebuilder.hpp"
 #include "maintain/worker/replica_identity.hpp"
+#include "maintain/worker/restore_watch.hpp"
 #include "maintain/worker/round.hpp"
 #include "sinks/courier_process.hpp"
 
@@ -67,6 +68,8 @@ class Worker {
  private:
   [[nodiscard]] std::string slotName() const { return feed::slotName(MyDatabaseId, station_.name.data()); }
 
+  [[nodiscard]] bool settled() const { return identities_.settled() && restores_.settled(); }
+
   // Returns when the next one is due, if no commit comes first.
   Timestamp step() {
     busy_ = false;
@@ -78,6 +81,7 @@ class Worker {
     if (std::ranges::none_of(roster_.members(), awaitsLoading))
       station_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;
     sinks::superviseCourier();
+    restores_.step(station_);
     if (!notes_.needsFeed() && !roster_.anyPopulated()) return windDown();
     if (!stream_ && !openStream()) return clockNow() + (station_.phase == Phase::MakingSlot ? 0 : kTick);
     urge();
@@ -108,8 +112,10 @@ class Worker {
 
   void takeRequests() {
     ticket_ = station_.requested;
-    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes)
+    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes) {
       roster_.lookAgain();
+      if (station_.name.front() == '\0') restores_.lookAgain();
+    }
     for (const std::size_t bucket : watched_) {
       const Timestamp since = station_.pending[bucket].load(std::memory_order_relaxed);
       if (since == 0) continue;
@@ -209,7 +215,7 @@ class Worker {
 
   [[nodiscard]] Timestamp nextStep() const {
     const Timestamp now = clockNow();
-    Timestamp next = std::min(last_tick_ + kTick, now + (identities_.settled() ? kTick : 100 * kMillisecond));
+    Timestamp next = std::min(last_tick_ + kTick, now + (settled() ? kTick : 100 * kMillisecond));
     for (const Member* member : roster_.members()) {
       if (member->turn != Turn::Hold || member->rebuilder) continue;
       const Timestamp waited = member->blocked_since != 0 ? now - member->blocked_since : kTick;
@@ -254,7 +260,7 @@ class Worker {
     for (Member* member : roster_.members()) member->turn = Turn::Park;
     publish();
     const SharedLock lock;
-    if (identities_.settled() && station_.pokes == pokes_) {
+    if (settled() && station_.pokes == pokes_) {
       station_.latch = nullptr;
       station_.pid = 0;
       station_.database = InvalidOid;
@@ -268,6 +274,7 @@ class Worker {
   partitions::NoteTaker notes_;
   std::unique_ptr<Stream> stream_;
   ReplicaIdentities identities_;
+  RestoreWatch restores_;
   std::vector<std::size_t> watched_;
   Buckets written_;
   Ticket ticket_ = 0;
@@ -288,7 +295,10 @@ void noteError(Station& station, const char* message) {
 }
 
 // It removes temporary files, which must come before the statistics are shut down.
-void leaveErrands(int /*code*/, Datum index) { stopRebuilders(stations()[index]); }
+void leaveErrands(int /*code*/, Datum index) {
+  stopRebuilders(stations()[index]);
+  stopRestorer();
+}
 
 void leaveStation(int code, Datum index) {
   Station& station = stations()[index];

@@ -1,0 +1,67 @@
+// Gives restored views the REFRESH that their dump lacked. See maintain/restored.hpp.
+#include "declare/refresh.hpp"
+#include "declare/utility.hpp"
+#include "maintain/commit.hpp"
+#include "maintain/lifecycle.hpp"
+#include "maintain/restored.hpp"
+#include "maintain/worker/process.hpp"
+#include "pg/locks.hpp"
+#include "pg/names.hpp"
+#include "sinks/sinks.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+PGDLLEXPORT void kept_restorer_main(Datum argument);
+}
+
+namespace kept::declare {
+namespace {
+
+constexpr int kLockMilliseconds = 100;  // well under deadlock_timeout
+
+void fillRestored(Oid view) {
+  const auto brief = pg::lockPatience(kLockMilliseconds);
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  if (!maintain::awaitsFill(view)) return;
+  maintain::reportActivity("filling " + pg::qualifiedRelationName(view));
+  sinks::hold(view);
+  bool keepable = false;
+  const auto error = pg::trySubtransaction([&] {
+    checkFirstFill(view);
+    keepable = true;
+    refreshRows(view);
+  });
+  if (!error) return;
+  if (error->cancels() || error->code() == ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*error);
+  pg::log("could not fill restored materialized view " + pg::quotedRelationName(view) + ": " + error->what());
+  maintain::markFillFailed(view, error->report(), keepable);
+}
+
+// After a lock or a cancel, the worker starts another process for what is left.
+void fillAll() {
+  std::vector<Oid> views;
+  std::optional<pg::Error> error = maintain::tryTransact([&] { views = maintain::viewsReadyToFill(); });
+  for (auto view = views.begin(); !error && view != views.end(); ++view)
+    error = maintain::tryTransact([&] { fillRestored(*view); });
+  if (error && !error->transient()) throw pg::Error(*error);
+}
+
+}  // namespace
+
+void noteRestoredIndex(Utility& utility) {
+  const RangeVar* name = pg::as<IndexStmt>(utility.statement())->relation;
+  const Oid relation = pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+  utility.proceed();
+  if (!IsBinaryUpgrade && maintain::awaitsFill(relation)) maintain::noteRestoreAtCommit();
+}
+
+}  // namespace kept::declare
+
+void kept_restorer_main(Datum /*argument*/) {
+  kept::pg::entry([] {
+    kept::maintain::connectChild();
+    kept::maintain::readFailedViews();
+    kept::declare::fillAll();
+  });
+}

@@ -1,0 +1,68 @@
+#include "maintain/worker/restore_watch.hpp"
+
+#include "maintain/restored.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "executor/spi.h"
+}
+
+namespace kept::maintain {
+namespace {
+
+// pg_restore -j has no connection for a moment, between its serial and its parallel part.
+constexpr Timestamp kQuiet = kSecond;
+constexpr Timestamp kShortestPause = 100 * kMillisecond;
+constexpr Timestamp kLongestPause = 10 * kSecond;
+
+std::optional<Child> restorer;
+
+// A script's session counts only while it writes, as it may stay on in an application's pool.
+bool isAnyoneRestoring(int session) {
+  const std::string sessions =
+      "SELECT FROM pg_stat_activity WHERE datname = current_database() AND "
+      "(application_name = 'pg_restore' OR backend_xid IS NOT NULL AND pid = " +
+      std::to_string(session) + ')';
+  pg::call(SPI_connect);
+  const pg::Finally finish([] { SPI_finish(); });
+  pg::call(SPI_execute, sessions.c_str(), true, 1);
+  return SPI_processed > 0;
+}
+
+}  // namespace
+
+void RestoreWatch::lookAgain() {
+  if (std::exchange(settled_, false)) pause_ = not_before_ = 0;
+  last_seen_at_work_ = clockNow();
+}
+
+bool RestoreWatch::restoreIsOver(const Station& station) {
+  const int session = station.restoring;
+  const bool at_work = isAnyoneRestoring(session);
+  if (at_work) last_seen_at_work_ = clockNow();
+  return !at_work && (session == 0 || clockNow() >= last_seen_at_work_ + kQuiet);
+}
+
+void RestoreWatch::step(const Station& station) {
+  if (settled_ || (restorer && restorer->running()) || clockNow() < not_before_) return;
+  bool due = false;
+  const auto error = tryTransact([&] {
+    settled_ = viewsAwaitingFill().empty();
+    if (settled_ || !restoreIsOver(station)) return;
+    due = !viewsReadyToFill().empty();
+    settled_ = !due;
+  });
+  if (!due && !error) return;
+  if (error && !error->transient()) pg::warn(error->report());
+  if (due)
+    restorer = Child::start("kept_restorer_main", "pg_kept restorer", "pg_kept restorer", 0, MyDatabaseId);
+  pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
+  not_before_ = clockNow() + pause_;
+}
+
+void stopRestorer() {
+  if (restorer) restorer->stop();
+}
+
+}  // namespace kept::maintain

@@ -1,0 +1,29 @@
+// Has restored views filled, but not while the restore goes on: they would be maintained through the load
+// of their sources, and the dump may end with a REFRESH of its own.
+#pragma once
+
+#include "maintain/worker/process.hpp"
+#include "maintain/worker/shared.hpp"
+
+namespace kept::maintain {
+
+class RestoreWatch {
+ public:
+  void lookAgain();
+  [[nodiscard]] bool settled() const { return settled_; }
+  // For the default worker, outside a transaction.
+  void step(const Station& station);
+
+ private:
+  [[nodiscard]] bool restoreIsOver(const Station& station);
+
+  bool settled_ = true;
+  Timestamp last_seen_at_work_ = 0;
+  Timestamp not_before_ = 0;
+  Timestamp pause_ = 0;  // grows while attempts leave something to do
+};
+
+// It must not outlive its worker: it would keep DROP DATABASE waiting.
+void stopRestorer();
+
+}  // namespace kept::maintain
