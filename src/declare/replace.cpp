@@ -18,7 +18,6 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/update/succession.hpp"
 #include "partitions/fields/fields.hpp"
-#include "partitions/fields/statistics.hpp"
 #include "pg/attributes.hpp"
 #include "pg/ddl.hpp"
 #include "pg/locks.hpp"
@@ -34,6 +33,7 @@ extern "C" {
 #include "catalog/pg_rewrite.h"
 #include "catalog/toasting.h"
 #include "commands/tablecmds.h"
+#include "rewrite/rewriteDefine.h"
 #include "rewrite/rewriteSupport.h"
 }
 
@@ -97,31 +97,39 @@ void storeQuery(Oid view, const Query* query) {
   pg::call(CommandCounterIncrement);
 }
 
+// As the relation's cache will give it, since a program's signature can depend on every detail.
+Query* asStored(Oid view, const Query* query) {
+  auto* stored = pg::as<Node>(pg::call(stringToNode, pg::call(nodeToString, pg::asRuleAction(view, query))));
+  pg::call(setRuleCheckAsUser, stored, pg::relationOwner(view));
+  return pg::as<Query>(stored);
+}
+
 void lockUnusedView(Oid view, const char* command, LOCKMODE mode) {
   catalog::lockOwned(view, command, mode);
   catalog::requireDeclaration(view);
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), command);
 }
 
-// The view's fields keep their ids, whatever ids the replacement gave to its own.
-void adoptFields(Oid view, const catalog::Fields& given, catalog::Fields& fields) {
-  if (fields.last_id > 0) fields.addColumns(catalog::columnsOf(view).size());
-  if (!given.partition_by.empty())
-    partitions::setPartitionBy(fields, partitions::partitionByText(given, view), view);
+// The caller's lock keeps the view's label and columns as they are.
+maintain::Successor successorOf(Oid view, const Replacement& replacement, bool announce) {
+  maintain::Successor successor{asStored(view, replacement.query),
+                                declarationAfter(view, replacement.declaration),
+                                store::typesOf(describeColumns(replacement))};
+  partitions::adoptFields(successor.declaration.fields, replacement.declaration.fields, successor.columns);
+  maintain::checkKeepable(successor.query, successor.declaration, pg::relationName(view),
+                          pg::relationOwner(view), announce);
+  return successor;
 }
 
-void rewriteView(Oid view, const Replacement& replacement, bool fill, maintain::Succession* succession) {
+// With no succession the view is left unpopulated.
+void rewriteView(Oid view, const Replacement& replacement, catalog::Declaration declaration,
+                 maintain::Succession* succession) {
   const catalog::Declaration before = catalog::requireDeclaration(view);
-  catalog::Declaration declaration = declarationAfter(view, replacement.declaration);
-  const partitions::LayoutPtr layout = partitions::layoutOf(view);
   appendColumns(view, replacement);
-  adoptFields(view, replacement.declaration.fields, declaration.fields);
   for (catalog::DeclaredSink& sink : declaration.sinks) sinks::takeNewColumns(view, sink);
   storeQuery(view, replacement.query);
-  checkViewKeepable(view, declaration, succession == nullptr);  // a replacement has had its notices
   catalog::writeDeclaration(view, declaration);
-  if (fill) {
-    partitions::extendStatistics(view, *layout);
+  if (succession != nullptr) {
     catalog::distrustUnconfirmedKeys(view);
     maintain::refresh(view, maintain::Refresh::Existing, succession);
   } else {
@@ -189,9 +197,10 @@ void applyReplacement(Oid target, Oid replacement) {
     const Replacement definition{query::storedQuery(replacement), catalog::columnsOf(replacement),
                                  catalog::requireDeclaration(replacement)};
     requireReplaceable(target, definition);
-    succession.prepare(mode);
+    const maintain::Successor successor = successorOf(target, definition, false);  // it has had its notices
+    succession.prepare(successor, mode);
     requireReadyToApply(target, replacement);
-    rewriteView(target, definition, isPopulated(replacement), &succession);
+    rewriteView(target, definition, successor.declaration, isPopulated(replacement) ? &succession : nullptr);
   });
   dropView(replacement);
 }
@@ -221,9 +230,11 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   const pg::Readers readers = readersOf(catalog::requireDeclaration(target), declaration);
   const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
                                std::move(declaration)};
+  const maintain::Successor successor = successorOf(target, definition, true);
   pg::changeAndLockOut({target}, readers, [&](LOCKMODE mode) {
-    maintain::lockToChange({target}, mode, definition.query, definition.declaration.maintain);
-    rewriteView(target, definition, !into->skipData, nullptr);
+    maintain::Succession succession(target, InvalidOid);
+    succession.prepare(successor, mode);
+    rewriteView(target, definition, successor.declaration, into->skipData ? nullptr : &succession);
   });
 }
 

@@ -26,7 +26,7 @@ enum class Refresh {
 
 // Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
 // gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
-// With a succession it spares computing the query, if it can.
+// With a succession it takes the rows from that, if it can.
 std::uint64_t refresh(Oid view, Refresh kind, Succession* succession = nullptr);
 
 // After the view was made or emptied WITH NO DATA, or labelled while it had none.

@@ -26,6 +26,8 @@ class RowBag final : public delta::Change {
   void forEach(Sink sink) override;
   std::size_t size() override;
 
+  [[nodiscard]] const std::shared_ptr<const RowFormat>& format() const { return format_; }
+
   // For a bag that has not spilled, whose images stay where they are; false for one that has.
   bool forEachImage(FunctionRef<void(const char* image, Weight)> visit);
   // The rows as a query reads them: the columns, the weight and a row number.

@@ -50,9 +50,9 @@ Oid findState(Oid view, int number) {
   return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE);
 }
 
-std::vector<Oid> statesOf(Oid view) {
+std::vector<Oid> statesOf(Oid view, int first) {
   std::vector<Oid> states;
-  while (const Oid state = findState(view, static_cast<int>(states.size()))) states.push_back(state);
+  while (const Oid state = findState(view, first + static_cast<int>(states.size()))) states.push_back(state);
   return states;
 }
 
@@ -144,8 +144,8 @@ void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
   }
 }
 
-void dropStates(Oid view) {
-  for (const Oid state : statesOf(view)) {
+void dropStates(Oid view, int first) {
+  for (const Oid state : statesOf(view, first)) {
     const ObjectAddress address{RelationRelationId, state, 0};
     pg::guard([&] {
       deleteDependencyRecordsForClass(RelationRelationId, state, RelationRelationId, DEPENDENCY_INTERNAL);
@@ -155,10 +155,10 @@ void dropStates(Oid view) {
   }
 }
 
-void moveStates(Oid from, Oid to) {
+void moveStates(Oid from, int first, Oid to) {
   dropStates(to);
   int number = 0;
-  for (const Oid state : statesOf(from)) {
+  for (const Oid state : statesOf(from, first)) {
     pg::call(CommandCounterIncrement);
     pg::call(RenameRelationInternal, state, stateName(to, number++).c_str(), true, false);
     pg::call(changeDependencyFor, RelationRelationId, state, RelationRelationId, from, to);

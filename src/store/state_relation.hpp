@@ -13,17 +13,20 @@ namespace kept::store {
 
 inline constexpr std::size_t kHiddenColumns = 3;
 
+// The first number of those that a view has only within a transaction, for its next query.
+inline constexpr int kSpareStates = 1'000'000;
+
 // InvalidOid if it does not exist, as after pg_upgrade.
 Oid findState(Oid view, int number);
-std::vector<Oid> statesOf(Oid view);
+std::vector<Oid> statesOf(Oid view, int first = 0);
 bool isState(Oid relation);
 
 Oid createState(Oid view, int number, const ColumnTypes& types);
 Oid hashIndexOf(Oid state);
 // Lets joins find the state's rows by these columns.
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
-void dropStates(Oid view);
-void moveStates(Oid from, Oid to);  // in place of those that it has
+void dropStates(Oid view, int first = 0);
+void moveStates(Oid from, int first, Oid to);  // in place of those that it has
 
 // Whether every value of the type fits in a btree entry, beside a few others.
 bool fitsInBtree(const query::ColumnType& type);

@@ -91,13 +91,16 @@ bool Table::neverWritten() const {
 void Table::requireNotNull(Row row) const {
   for (int i = 0; i < relation_->rd_att->natts; ++i) {
     const FormData_pg_attribute* column = TupleDescAttr(relation_->rd_att, i);
-    if (!row.nulls[i] || !column->attnotnull) continue;
-    pg::raise({ERRCODE_NOT_NULL_VIOLATION,
-               "null value in column \"" + std::string(NameStr(column->attname)) +
-                   "\" of materialized view " + pg::quotedRelationName(RelationGetRelid(relation_.get())) +
-                   " violates not-null constraint",
-               "", "Correct the source rows, or use COALESCE in the query."});
+    if (row.nulls[i] && column->attnotnull)
+      raiseNull(RelationGetRelid(relation_.get()), NameStr(column->attname));
   }
+}
+
+void raiseNull(Oid view, const std::string& column) {
+  pg::raise({ERRCODE_NOT_NULL_VIOLATION,
+             "null value in column \"" + column + "\" of materialized view " + pg::quotedRelationName(view) +
+                 " violates not-null constraint",
+             "", "Correct the source rows, or use COALESCE in the query."});
 }
 
 TupleTableSlot* Table::checked(Row row) {

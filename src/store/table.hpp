@@ -75,4 +75,6 @@ class Table {
 // A change that removes a row which is not there. Rebuilding the view repairs whatever caused it.
 [[noreturn]] void raiseMissingRow(Oid relation);
 
+[[noreturn]] void raiseNull(Oid view, const std::string& column);
+
 }  // namespace kept::store

@@ -186,7 +186,7 @@ const Source& Program::sourceOf(const algebra::Scan& scan) const {
 }
 
 bool Program::bindStates() {
-  states_ = store::statesOf(view);
+  states_ = store::statesOf(view, first_state_);
   hash_indexes_.clear();
   for (const Oid state : states_) hash_indexes_.push_back(store::hashIndexOf(state));
   return states_.size() == layouts_.size() && std::ranges::count(hash_indexes_, InvalidOid) == 0;
@@ -194,15 +194,20 @@ bool Program::bindStates() {
 
 void Program::recreateStates() {
   plans_.clear();
-  store::dropStates(view);
+  store::dropStates(view, first_state_);
   for (std::size_t number = 0; number < layouts_.size(); ++number)
-    store::createState(view, static_cast<int>(number), layouts_[number].format->types());
+    store::createState(view, first_state_ + static_cast<int>(number), layouts_[number].format->types());
   bindStates();
   if (!circuit_) return;
   for (const Probe& probe : probesOf(circuit_->root(), expressions_)) {
     if (!probe.target->as<algebra::Scan>())
       store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
   }
+}
+
+void Program::makeSpareStates() {
+  first_state_ = store::kSpareStates;
+  recreateStates();
 }
 
 std::unique_ptr<store::OperatorState> Program::openState(int number) const {
@@ -216,7 +221,8 @@ const store::Locator& Program::locator() {
   return *locator_;
 }
 
-void Program::remakeLocator() {
+void Program::renewLocator() {
+  if (signature_.relations.empty() || !locator().hashed) return;
   locator_.reset();
   store::dropNeedlessLocator(view, nullptr);
   pg::call(CommandCounterIncrement);

@@ -49,12 +49,15 @@ class Program {
   // Finds the state relations, and answers whether all are there.
   bool bindStates();
   void recreateStates();
+  // For a program that is not yet its view's: makes states beside those that are in use.
+  void makeSpareStates();
   [[nodiscard]] std::size_t stateCount() const { return layouts_.size(); }
   [[nodiscard]] const std::vector<Oid>& states() const { return states_; }
   [[nodiscard]] std::unique_ptr<store::OperatorState> openState(int number) const;
   const store::Locator& locator();  // makes an index if the view has none that serves
 
-  void remakeLocator();
+  // Makes it anew if it hashes values of a row type, which hash differently once the type has changed.
+  void renewLocator();
   const std::shared_ptr<const store::RowFormat>& formatOf(const algebra::Columns& columns);
   PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
                       delta::PlanBuilder build);
@@ -90,6 +93,7 @@ class Program {
   std::vector<Oid> unprepared_tables_;
 
   std::vector<store::StateLayout> layouts_;
+  int first_state_ = 0;
   std::vector<Oid> states_;
   std::vector<Oid> hash_indexes_;
   std::optional<store::Locator> locator_;

@@ -22,15 +22,6 @@ extern "C" {
 namespace kept::maintain {
 namespace {
 
-// Its writer's later changes share its xid, and are told apart by where they are logged.
-feed::VersionPtr versionOfFill() {
-  const FullXid writer = feed::currentXid();
-  auto version = std::make_shared<feed::Version>(feed::Version::of(GetActiveSnapshot()));
-  version->writer = writer;
-  version->split = feed::insertPosition();
-  return version;
-}
-
 // An immediate view's triggers are in place, and writers that did not fire them are gone, before the
 // snapshot.
 std::unique_ptr<Program> programToFill(Oid view, const catalog::Declaration& declaration,
@@ -44,6 +35,15 @@ std::unique_ptr<Program> programToFill(Oid view, const catalog::Declaration& dec
 }
 
 }  // namespace
+
+// Its writer's later changes share its xid, and are told apart by where they are logged.
+feed::VersionPtr versionOfFill() {
+  const FullXid writer = feed::currentXid();
+  auto version = std::make_shared<feed::Version>(feed::Version::of(GetActiveSnapshot()));
+  version->writer = writer;
+  version->split = feed::insertPosition();
+  return version;
+}
 
 bool markPopulated(Oid view) {
   const pg::OpenRelation relation(view, NoLock);
@@ -86,17 +86,19 @@ void fill(Oid view, const catalog::Declaration& declaration, Progress& progress,
 
 bool fillBy(Succession& succession, Oid view, const catalog::Declaration& declaration, Progress& progress) {
   const std::unique_ptr<Program> program = programToFill(view, declaration, progress);
-  if (!succession.serves(*program)) return false;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  progress.last_refreshed = GetCurrentTimestamp();
-  Update update;
+  std::optional<Update> update;
   {
     const pg::AsRole owner(program->owner, declaration.settings);
     update = succession.takeOver(*program, progress);
-    if (update.change) afterWrite({view, declaration, update.change.get()});
+    if (!update) return false;
+    const auto mended = asMended(view);
+    if (update->change) afterWrite({view, declaration, update->change.get()});
     partitions::rebuildOutdatedStatistics(view);
   }
-  if (declaration.maintain == catalog::Maintain::Immediate) immediate::passOn(view, update.change.get());
+  progress.error = {};
+  progress.last_refreshed = GetCurrentTimestamp();
+  if (declaration.maintain == catalog::Maintain::Immediate) immediate::passOn(view, update->change.get());
   return true;
 }
 

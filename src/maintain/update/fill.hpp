@@ -6,6 +6,9 @@
 
 namespace kept::maintain {
 
+// That of the active snapshot, with what this transaction has written so far.
+feed::VersionPtr versionOfFill();
+
 // Answers whether it was already.
 bool markPopulated(Oid view);
 
@@ -13,7 +16,7 @@ bool markPopulated(Oid view);
 // ExclusiveLock on the view, and saves the progress.
 void fill(Oid view, const catalog::Declaration& declaration, Progress& progress, Refresh kind);
 
-// The same from a replacement's rows and states. Answers whether they would serve.
+// The same from an heir's rows and states. Answers whether they would serve.
 bool fillBy(Succession& succession, Oid view, const catalog::Declaration& declaration, Progress& progress);
 
 }  // namespace kept::maintain

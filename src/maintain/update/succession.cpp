@@ -2,14 +2,15 @@
 
 #include "maintain/immediate/captured.hpp"
 #include "maintain/lifecycle.hpp"
+#include "maintain/status.hpp"
 #include "maintain/waiting.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"
-#include "partitions/dependencies/inputs.hpp"
+#include "partitions/fields/unstored.hpp"
 #include "partitions/staleness/baseline.hpp"
 #include "pg/locks.hpp"
+#include "pg/names.hpp"
 #include "pg/write_hook.hpp"
-#include "query/expand.hpp"
 #include "store/state_relation.hpp"
 #include "store/view_rows.hpp"
 
@@ -20,91 +21,171 @@ namespace {
 
 using catalog::Maintain;
 
-constexpr Timestamp kLongestWaitForReplacement = 10 * kSecond;
+constexpr Timestamp kLongestWaitForHeir = 10 * kSecond;
 constexpr Timestamp kBriefCatchUp = 5 * kMillisecond;
-constexpr int kMostCatchUps = 8;
+
+bool isMaintained(const Progress& progress) {
+  return progress.state == State::Ready || progress.state == State::Hydrating;
+}
+
+bool isRunning(const std::string& worker) { return workerStatus(worker).phase == Phase::Running; }
+
+// Only the worker of a kept view knows how that view has changed.
+std::string workerToAsk(const Program& program) {
+  const std::map<Oid, std::string> workers = assignWorkers();
+  for (const Oid leaf : program.leaves()) {
+    if (workers.contains(leaf)) return workers.at(leaf);
+  }
+  return workers.contains(program.view) ? workers.at(program.view) : program.declaration.worker;
+}
+
+// What is known of a 'manual' view's staleness holds only for the same targets.
+bool hasSameTargets(Oid view, const partitions::Layout& layout) {
+  const partitions::LayoutPtr own = partitions::layoutOf(view);
+  return std::ranges::equal(own->partition, layout.partition, [&](std::size_t left, std::size_t right) {
+    return own->fields[left].signature == layout.fields[right].signature;
+  });
+}
 
 }  // namespace
 
 // The worker retains the sources' changes from here on, and the checkpoint gives a version that is later.
 Succession::Succession(Oid target, Oid replacement)
-    : target_(target),
-      replacement_(replacement),
-      maintain_(catalog::requireDeclaration(replacement).maintain),
-      possible_(maintain_ == catalog::requireDeclaration(target).maintain && !pg::isWriting() &&
-                !immediate::anyCaptured()) {
-  if (!possible_ || maintain_ != Maintain::Async) return;
+    : target_(target), replacement_(replacement), amid_write_(pg::isWriting() || immediate::anyCaptured()) {
+  if (amid_write_ || !OidIsValid(replacement)) return;
+  replacement_caught_up_ = catalog::requireDeclaration(replacement).maintain != Maintain::Async;
+  if (replacement_caught_up_) return;
   registerFill(progressOf(replacement).leaves);
-  possible_ = replacementCatchesUp(true);
-  if (possible_) checkpoint_ = readCheckpoint(assignWorkers()[replacement]);
+  replacement_caught_up_ = viewCatchesUp(replacement, kLongestWaitForHeir, true);
+  if (replacement_caught_up_) checkpoint_ = readCheckpoint(assignWorkers()[replacement]);
 }
 
-bool Succession::replacementCatchesUp(bool checkpointed) const {
-  return maintain_ != Maintain::Async ||
-         viewCatchesUp(replacement_, kLongestWaitForReplacement, checkpointed);
+bool Succession::replacementIsKept() const {
+  const Progress progress = progressOf(replacement_);
+  return progress.state == State::Ready && progress.signature == next_->signature().hash &&
+         store::statesOf(replacement_).size() == next_->stateCount();
 }
 
-bool Succession::bothAreKept() const {
-  const State state = progressOf(target_).state;
-  return progressOf(replacement_).state == State::Ready &&
-         (state == State::Ready || state == State::Hydrating);
+bool Succession::replacementServes(const partitions::Layout& layout) const {
+  if (!replacement_caught_up_) return false;
+  const Maintain maintain = catalog::requireDeclaration(replacement_).maintain;
+  return maintain == next_->declaration.maintain && replacementIsKept() &&
+         (maintain != Maintain::Manual || hasSameTargets(replacement_, layout));
 }
 
-void Succession::compare() {
-  difference_.emplace(target_, replacement_);
-  for (int round = 0; round < kMostCatchUps; ++round) {
+// Then its readers have seen nothing that the stand-in lacks.
+bool Succession::targetStandsStill() const {
+  if (progressOf(target_).saved_by != before_.saved_by) return false;
+  return maintain_before_ == Maintain::Manual || !isMaintained(before_) ||
+         (maintain_before_ == Maintain::Async && !isRunning(assignWorkers()[target_]));
+}
+
+// A stand-in is only for an 'async' view. The fill of an immediate one stops its writers in any case, and a
+// 'manual' one has no maintenance to stop.
+void Succession::findHeir(const Successor& successor) {
+  const catalog::Declaration present = catalog::requireDeclaration(target_);
+  const Oid owner = pg::relationOwner(target_);
+  maintain_before_ = present.maintain;
+  before_ = progressOf(target_);
+  if (amid_write_ || !pg::OpenRelation(target_, NoLock)->rd_rel->relispopulated) return;
+  {
+    const pg::AsRole as_owner(owner, successor.declaration.settings);
+    next_ =
+        std::make_unique<Program>(target_, successor.query, successor.declaration, pg::relationName(target_));
+  }
+  const partitions::LayoutPtr layout = partitions::layoutFor(successor.declaration, successor.columns, owner);
+  if (!replacementServes(*layout)) {
+    worker_ = workerToAsk(*next_);
+    if (next_->declaration.maintain != Maintain::Async || !(targetStandsStill() || isRunning(worker_)))
+      return;
+    stand_in_.emplace(*next_, successor.columns);
+  }
+  if (present.maintain == Maintain::Manual && !store::findLocator(target_, present))
+    store::createLocator(target_);
+  if (!partitions::hasUnstoredStatistics(successor.declaration) &&
+      !partitions::hasStatistics(target_, *layout))
+    measurement_.emplace(layout, owner);
+  difference_.emplace(target_, stand_in_ ? InvalidOid : replacement_,
+                      stand_in_ ? stand_in_->takeRows() : std::make_shared<store::RowBag>(next_->format()),
+                      measurement_ ? &*measurement_ : nullptr);
+}
+
+void Succession::catchUpHeir() {
+  if (!difference_ || next_->declaration.maintain != Maintain::Async) return;
+  const bool caught_up = stand_in_ ? targetStandsStill() || stand_in_->catchUp(worker_, kLongestWaitForHeir,
+                                                                               *difference_->rows())
+                                   : viewCatchesUp(replacement_, kLongestWaitForHeir, false);
+  if (!caught_up) difference_.reset();
+}
+
+// Each round has what was written during the one before.
+void Succession::narrowTheGap() {
+  for (Timestamp before = DT_NOEND; difference_;) {
     const Timestamp start = clockNow();
-    difference_->catchUp();
-    if (clockNow() - start < kBriefCatchUp) break;
+    catchUpHeir();
+    if (difference_) difference_->catchUp();
+    const Timestamp took = clockNow() - start;
+    if (took < kBriefCatchUp || took > std::exchange(before, took) / 2) return;
   }
 }
 
-// The target is stopped first, and the replacement then passes it. Or the target could go back in time.
-void Succession::lock(int mode) {
-  if (difference_ && maintain_ == Maintain::Async) {
-    if (!replacementCatchesUp(false)) difference_.reset();  // most of the way, while the target still moves
-    pg::lockTogether({{target_, mode}});
-    if (difference_ && !replacementCatchesUp(false)) difference_.reset();
-  }
-  lockToChange({target_, replacement_}, mode, query::storedQuery(replacement_), maintain_);
-}
-
-void Succession::prepare(int mode) {
-  if (possible_ && bothAreKept()) compare();
-  lock(mode);
-  if (difference_ && !bothAreKept()) difference_.reset();
+// The target is stopped first, and its heir then passes it. Or the target could go back in time.
+void Succession::prepare(const Successor& successor, int mode) {
+  findHeir(successor);
+  narrowTheGap();
+  if (difference_ && successor.declaration.maintain == Maintain::Async) pg::lockTogether({{target_, mode}});
+  catchUpHeir();
+  lockToChange(OidIsValid(replacement_) ? std::vector{target_, replacement_} : std::vector{target_}, mode,
+               successor.query, successor.declaration.maintain);
+  if (difference_ && !stand_in_ && !replacementIsKept()) difference_.reset();
   if (difference_) difference_->catchUp();
 }
 
-// What is known of a 'manual' view's staleness holds only for the same targets.
-bool Succession::serves(const Program& program) const {
-  const auto same_targets = [&] {
-    return partitions::Inputs(target_).signature() == partitions::Inputs(replacement_).signature();
-  };
-  return difference_ && program.declaration.maintain == maintain_ &&
-         (maintain_ != Maintain::Manual || same_targets()) &&
-         program.signature().hash == progressOf(replacement_).signature &&
-         store::statesOf(replacement_).size() == program.stateCount();
+Progress Succession::progressOfHeir() const {
+  if (stand_in_) return stand_in_->progress();
+  Progress given = progressOf(replacement_);
+  if (checkpoint_ && checkpoint_->speaksFor(replacement_, given))
+    std::tie(given.version, given.lsn, given.clock) =
+        std::tie(checkpoint_->version, checkpoint_->lsn, checkpoint_->clock);
+  return given;
 }
 
-Update Succession::takeOver(Program& program, Progress& progress) {
-  const Progress given = progressOf(replacement_);
-  const bool in_step = checkpoint_ && checkpoint_->speaksFor(replacement_, given);
-  progress.version = in_step ? checkpoint_->version : given.version;
-  progress.lsn = in_step ? checkpoint_->lsn : given.lsn;
-  progress.clock = in_step ? checkpoint_->clock : given.clock;
-  progress.rows = given.rows;
-  progress.recompute_time = given.recompute_time;
-  noteProgram(program, given.stateless, progress);
-  store::moveStates(replacement_, target_);
-  if (maintain_ == Maintain::Manual) partitions::copyBaseline(replacement_, target_);
+// Of the rows that the target has so far. Writing the difference then updates them.
+void Succession::adoptStatistics(const Program& program) {
+  if (measurement_) partitions::storeStatistics(target_, measurement_->statistics());
+  if (partitions::hasUnstoredStatistics(program.declaration)) partitions::eraseStatistics(target_);
+  program.declaration.maintain == Maintain::Manual ? partitions::copyBaseline(replacement_, target_)
+                                                   : partitions::eraseBaseline(target_);
+}
 
+std::optional<Update> Succession::takeOver(Program& program, Progress& progress) {
   const std::shared_ptr<store::RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
-  if (!change || change->size() == 0) return {nullptr, true};
+  if (!change || program.signature().hash != next_->signature().hash) {
+    if (stand_in_) {
+      store::dropStates(target_, store::kSpareStates);
+      pg::notice({.message = "computing materialized view " + pg::quotedRelationName(target_) +
+                             " again, under its lock",
+                  .detail = "The changes that its sources had meanwhile could not be applied.",
+                  .hint = "A replacement that is committed before it is applied avoids that."});
+    }
+    return std::nullopt;
+  }
+  // No one has seen to it that its rows hash as they did.
+  if (!isMaintained(before_) || maintain_before_ == Maintain::Manual) program.renewLocator();
+  const Progress given = progressOfHeir();
+  std::tie(progress.version, progress.lsn, progress.clock, progress.rows, progress.recompute_time) =
+      std::tie(given.version, given.lsn, given.clock, given.rows, given.recompute_time);
+  progress.recomputes += stand_in_ ? 1 : 0;
+  noteProgram(program, given.stateless, progress);
+  stand_in_ ? store::moveStates(target_, store::kSpareStates, target_)
+            : store::moveStates(replacement_, 0, target_);
+  adoptStatistics(program);
+
+  if (change->size() == 0) return Update{nullptr, true};
   const store::Locator& locator = program.locator();
   store::ViewRows(target_, program.format(), store::Audience::Dependents).apply(*change, locator);
-  return {change, true};
+  return Update{change, true};
 }
 
 }  // namespace kept::maintain

@@ -22,7 +22,6 @@ bool isUpdatedInPlace(const Program& program) {
 // Returns the number of rows that the view then has.
 std::int64_t writeRows(Program& program, store::Audience audience, store::RowBag* difference,
                        delta::Producer rows) {
-  pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
   if (difference == nullptr) {
     const auto ordered = [&](delta::Sink sink) { partitions::inTargetOrder(program.view, rows, sink); };
     return store::ViewRows(program.view, program.format(), audience).fill(ordered, isUpdatedInPlace(program));
@@ -83,33 +82,20 @@ Update advance(Program& program, Progress& progress, SourceChanges& changes, Clo
 
 // The states hold subqueries' whole results, and computing those can fail on rows that the query
 // itself never gets to. So only an error of the query as written is the view's.
-Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
-  const Timestamp start = GetCurrentTimestamp();
-  const pg::ActivityReport report(program.view);
-  Update update{nullptr, true};
-  const auto reset_difference = [&] {
-    update.change = rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
-  };
-  reset_difference();
-  // A value of a row type hashes differently once that type has gained or lost a field.
-  const bool rehashes =
-      progress.signature != program.signature().hash && !program.signature().relations.empty();
-  if (rows == Rows::Present && program.locator().hashed && rehashes) program.remakeLocator();
-  if (!program.bindStates() || progress.signature != program.signature().hash) program.recreateStates();
-
+void compute(Program& program, Progress& progress, Timestamp now, FunctionRef<void(delta::Producer)> take) {
   std::optional<pg::Error> failure;
   if (delta::Circuit* circuit = program.circuit()) {
     failure = pg::trySubtransaction([&] {
       Engine engine(program, nullptr, {now, now});
       circuit->rebuildStates(engine);
-      progress.rows = writeRows(program, audience, update.change.get(),
-                                [&](delta::Sink sink) { circuit->readRows(engine, sink); });
+      pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
+      take([&](delta::Sink sink) { circuit->readRows(engine, sink); });
     });
     if (failure && failure->transient()) throw pg::Error(*failure);
   }
   if (program.circuit() == nullptr || failure) {
-    reset_difference();
-    progress.rows = writeRows(program, audience, update.change.get(), [&](delta::Sink sink) {
+    pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
+    take([&](delta::Sink sink) {
       query::run(program.planWholeQuery(), {{}, now, now},
                  [&](delta::Row row, int /*columns*/) { sink(row, 1); });
     });
@@ -118,9 +104,28 @@ Update recompute(Program& program, Progress& progress, Timestamp now, store::Aud
     pg::log("materialized view " + pg::quotedRelationName(program.view) +
             " is recomputed on every change while a part of its query fails: " + failure->what());
   }
-
   noteProgram(program, failure.has_value(), progress);
   progress.clock = now;
+}
+
+Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
+  const Timestamp start = GetCurrentTimestamp();
+  const pg::ActivityReport report(program.view);
+  if (rows == Rows::Present) program.locator();
+  const bool redefined = progress.signature != program.signature().hash;
+  if (rows == Rows::Present && redefined) program.renewLocator();
+  if (!program.bindStates() || redefined) program.recreateStates();
+
+  // Made out here, as a bag's files end with the subtransaction that it was made in.
+  const auto newDifference = [&] {
+    return rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
+  };
+  Update update{newDifference(), true};
+  bool again = false;
+  compute(program, progress, now, [&](delta::Producer produce) {
+    if (std::exchange(again, true)) update.change = newDifference();
+    progress.rows = writeRows(program, audience, update.change.get(), produce);
+  });
   progress.recompute_time = GetCurrentTimestamp() - start;
   if (update.change && update.change->size() == 0) update.change = nullptr;
   return update;

@@ -18,6 +18,10 @@ struct Update {
 Update advance(Program& program, Progress& progress, SourceChanges& changes, Clock clock,
                store::Audience audience);
 
+// Fills the program's states, which must exist, and has `take` read the query's rows. That is first tried in
+// a subtransaction, and after an error there it must start over.
+void compute(Program& program, Progress& progress, Timestamp now, FunctionRef<void(delta::Producer)> take);
+
 enum class Rows { Absent, Present };
 
 // The one repair path: computes the query, writes only the difference, and rebuilds the states.

@@ -1,4 +1,5 @@
-// What a round would have done to a view, written to a temporary file for the view's rebuilder.
+// What a round would have done to a view, written to a temporary file for the view's rebuilder, or for a
+// session that has asked.
 #pragma once
 
 #include "maintain/worker/feed_changes.hpp"
@@ -18,7 +19,8 @@ struct Briefing {
 };
 
 // These two need a transaction. `changes` is null for a recompute.
-void writeBriefing(const Program& program, const Briefing& briefing, const FeedChanges* changes);
+void writeBriefing(Oid view, const std::vector<Oid>& leaves, const Briefing& briefing,
+                   const FeedChanges* changes);
 Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes);
 
 void eraseBriefing(Oid view);

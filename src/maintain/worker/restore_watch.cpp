@@ -1,6 +1,7 @@
 #include "maintain/worker/restore_watch.hpp"
 
 #include "maintain/restored.hpp"
+#include "pg/handles.hpp"
 
 #include "pg/postgres.hpp"
 

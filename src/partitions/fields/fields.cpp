@@ -64,6 +64,15 @@ void partitionBy(catalog::Fields& fields, const std::string& text, const store::
   fields.partition_by = ids;
 }
 
+std::string expressionsOf(const catalog::Fields& fields, const store::ColumnTypes& columns) {
+  std::vector<std::string> texts;
+  texts.reserve(fields.partition_by.size());
+  for (const int id : fields.partition_by)
+    texts.push_back(
+        withColumnNames(std::ranges::find(fields.list, id, &catalog::Field::id)->expression, columns));
+  return pg::join(texts);
+}
+
 void dropUnusedFields(catalog::Fields& fields) {
   std::erase_if(fields.list, [&](const catalog::Field& field) {
     return field.column() == 0 && !field.requested && !fields.partitionsBy(field.id);
@@ -187,11 +196,14 @@ void resetPartitionBy(catalog::Fields& fields) {
 }
 
 std::string partitionByText(const catalog::Fields& fields, Oid view) {
-  std::vector<std::string> texts;
-  for (const int id : fields.partition_by)
-    texts.push_back(withColumnNames(std::ranges::find(fields.list, id, &catalog::Field::id)->expression,
-                                    columnTypesOf(view)));
-  return pg::join(texts);
+  return expressionsOf(fields, columnTypesOf(view));
+}
+
+void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const store::ColumnTypes& columns) {
+  if (fields.last_id > 0) fields.addColumns(columns.size());
+  if (given.partition_by.empty()) return;
+  partitionBy(fields, expressionsOf(given, columns), columns);
+  dropUnusedFields(fields);
 }
 
 void addIndexFields(catalog::Fields& fields, Oid view) {

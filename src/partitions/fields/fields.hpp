@@ -5,6 +5,7 @@
 
 #include "catalog/columns.hpp"
 #include "catalog/fields.hpp"
+#include "store/row_format.hpp"
 
 namespace kept::declare {
 struct Utility;
@@ -19,6 +20,10 @@ void setPartitionBy(catalog::Fields& fields, const std::string& text, const Quer
 void setPartitionBy(catalog::Fields& fields, const std::string& text, Oid view);
 void resetPartitionBy(catalog::Fields& fields);
 std::string partitionByText(const catalog::Fields& fields, Oid view);
+
+// Takes a replacement's columns and kept.partition_by. The view's fields keep their ids, whatever ids the
+// replacement gave to its own.
+void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const store::ColumnTypes& columns);
 
 // Gives a field to each expression of the user's indexes on the view.
 void addIndexFields(catalog::Fields& fields, Oid view);

@@ -86,16 +86,23 @@ ResolvedField resolveField(const catalog::Field& field, Node* expression, const 
           reads_settings, hashOf(signature.bytes())};
 }
 
-LayoutPtr resolveLayout(Oid view) {
-  catalog::Declaration declaration = catalog::requireDeclaration(view);
+}  // namespace
+
+store::ColumnTypes Layout::partitionTypes() const {
+  store::ColumnTypes types;
+  for (const std::size_t field : partition) types.push_back(fields[field].type);
+  return types;
+}
+
+LayoutPtr layoutFor(catalog::Declaration declaration, const store::ColumnTypes& columns, Oid owner) {
   const auto layout = std::make_shared<Layout>();
   const pg::InContext in_layout(layout->memory);
-  layout->columns = columnTypesOf(view);
+  layout->columns = columns;
   layout->settings = declaration.settings;
   declaration.fields.addColumns(layout->columns.size());
   Packer signature;
   for (const catalog::Field& field : declaration.fields.list) {
-    Node* expression = expressionOf(field, *layout, pg::relationOwner(view));
+    Node* expression = expressionOf(field, *layout, owner);
     if (expression != nullptr)
       signature << field.id
                 << layout->fields.emplace_back(resolveField(field, expression, layout->settings)).signature;
@@ -113,19 +120,12 @@ LayoutPtr resolveLayout(Oid view) {
   return layout;
 }
 
-}  // namespace
-
-store::ColumnTypes Layout::partitionTypes() const {
-  store::ColumnTypes types;
-  for (const std::size_t field : partition) types.push_back(fields[field].type);
-  return types;
-}
-
 LayoutPtr layoutOf(Oid view) {
   if (const auto known = layouts.find(view); known != layouts.end()) return known->second;
   watchCatalogs();
   const std::uint64_t before = layout_invalidations;
-  LayoutPtr layout = resolveLayout(view);
+  LayoutPtr layout =
+      layoutFor(catalog::requireDeclaration(view), columnTypesOf(view), pg::relationOwner(view));
   if (layout_invalidations == before) layouts.emplace(view, layout);
   return layout;
 }

@@ -44,6 +44,8 @@ struct Layout {
 using LayoutPtr = std::shared_ptr<const Layout>;
 
 LayoutPtr layoutOf(Oid view);
+// That which a view would have.
+LayoutPtr layoutFor(catalog::Declaration declaration, const store::ColumnTypes& columns, Oid owner);
 
 inline constexpr const char* kOnlyTarget = "[]";
 

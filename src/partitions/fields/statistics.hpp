@@ -42,17 +42,16 @@ using Statistics = std::map<std::string, TargetStatistics>;  // by the target's 
 Statistics readStatistics(Oid view, SnapshotData* snapshot);
 // The same, without a partitioned view's [].
 Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot);
+// Whether the stored ones are of these fields, and of the view's present file.
+bool hasStatistics(Oid view, const Layout& layout);
 PageRanges pagesOf(Oid view, const std::set<std::string>& targets);
 Oid fileOf(Oid relation);
 
 // Writers run as the view's owner, under its settings, and their active snapshot sees the rows.
 void updateStatistics(Oid view, store::RowBag& change);
+void storeStatistics(Oid view, Statistics measured);  // in place of those that it has
 void rebuildStatistics(Oid view);
-// Rebuilds them unless they are of the view's present fields and file.
 void rebuildOutdatedStatistics(Oid view);
-// For columns that were just appended, and so are null in every row. After any other change of the layout,
-// the statistics stay outdated.
-void extendStatistics(Oid view, const Layout& before);
 void markRefreshed(Oid view, const std::set<std::string>& targets);
 void eraseStatistics(Oid view);
 

@@ -1,0 +1,240 @@
+"""What grows with a view's rows is done before a replacement takes its exclusive lock."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from faults import GATE, raises, terminate_worker, wait_for_gate
+from harness import assert_matches_query, wait_until
+
+ROWS = 5000
+OLD = "SELECT id, g, n FROM t"
+NEW = "SELECT id, g, CASE WHEN id = 1 THEN gated(n) + 1 ELSE n END AS n FROM t"
+APPLY = "CALL kept.apply_replacement('v', 'r')"
+READ = "SELECT relname::text, seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables"
+EXCLUSIVE = """SELECT count(*) FROM pg_locks
+               WHERE relation = 'v'::regclass AND mode IN ('ExclusiveLock', 'AccessExclusiveLock')"""
+
+
+def or_replace(query, options=""):
+    return f"CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW v {options} AS {query}$$)"
+
+
+@pytest.fixture(autouse=True)
+def view(db):
+    db.execute(GATE)
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n int); ALTER TABLE t REPLICA IDENTITY FULL")
+    db.execute(f"INSERT INTO t SELECT i, i % 7, i FROM generate_series(1, {ROWS}) i")
+    db.keep("v", OLD)
+    db.keep("above", "SELECT g, sum(n) FROM v GROUP BY g")
+    db.sync()
+
+
+def rows_read(session, statement):
+    session.execute(f"BEGIN; {statement}")
+    read = dict(session.execute(READ))
+    session.execute("COMMIT")
+    return read
+
+
+@contextmanager
+def stopped_at_the_gate(server, db, statement):
+    """Runs the statement in another session, and gives the future of what it will have read."""
+    db.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor() as pool:
+        applying = pool.submit(rows_read, server.connect(), statement)
+        try:
+            wait_for_gate(db, "client backend")
+            yield applying
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+
+
+def write(db):
+    db.execute("UPDATE t SET n = n + 1, g = g + 1 WHERE id IN (2, 3000); DELETE FROM t WHERE id = (SELECT max(id) FROM t)")
+    db.execute("INSERT INTO t SELECT min(id) - 1, 3, 3 FROM t")
+
+
+def assert_follows(db, query):
+    assert_matches_query(db, "v", query)
+    recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
+    write(db)
+    assert_matches_query(db, "v", query)
+    assert_matches_query(db, "above")
+    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
+    assert db.status("v", "rows") == db.value("SELECT count(*) FROM v")
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_the_view_is_maintained_while_or_replace_computes_its_query(server, db, maintain):
+    db.execute(f"ALTER MATERIALIZED VIEW v SET (kept.maintain = '{maintain}')")
+    db.sync()
+    above = db.status("above", "recomputes")
+    with stopped_at_the_gate(server, db, or_replace(NEW, "WITH (maintain = 'async')")) as applying:
+        assert db.value(EXCLUSIVE) == 0
+        write(db)
+        assert_matches_query(db, "v", OLD)
+        db.execute("CALL kept.pause('above')")
+        stored = set(db.execute("SELECT id, xmin::text FROM v"))
+    assert applying.result()["t"] < 1.1 * ROWS
+    assert [key for key, _ in set(db.execute("SELECT id, xmin::text FROM v")) - stored] == [1]
+    assert db.status("above", "recomputes") == above
+    db.execute("CALL kept.resume('above')")
+    db.sync()
+    assert_follows(db, NEW)
+
+
+@pytest.mark.parametrize("obstacle", [
+    "CALL kept.pause('r')",
+    "CREATE ROLE keeper; GRANT SELECT ON t TO keeper; ALTER MATERIALIZED VIEW r OWNER TO keeper",
+])
+def test_a_replacement_whose_rows_will_not_do_is_computed_before_the_lock(server, db, obstacle):
+    db.keep("r", NEW, "kept.replaces = 'v'")
+    db.execute(obstacle)
+    db.sync()
+    with stopped_at_the_gate(server, db, APPLY) as applying:
+        assert db.value(EXCLUSIVE) == 0
+        write(db)
+        assert_matches_query(db, "v", OLD)
+    assert applying.result()["t"] < 1.1 * ROWS
+    assert_follows(db, NEW)
+
+
+def test_the_transaction_s_own_writes_count_once(server, db):
+    totals = "SELECT g AS id, gated(g) AS g, sum(n)::int AS n FROM t GROUP BY g"
+    statements = f"""UPDATE t SET n = 0 WHERE id = 10; {or_replace(totals)}; UPDATE t SET n = 1 WHERE id = 11;
+                     CREATE MATERIALIZED VIEW r WITH (kept.replaces = v) AS {totals} HAVING g > 0;
+                     UPDATE t SET n = 2 WHERE id = 12; {APPLY}; UPDATE t SET n = 3 WHERE id = 13"""
+    with stopped_at_the_gate(server, db, statements) as applying:
+        write(db)
+    applying.result()
+    assert_follows(db, totals + " HAVING g > 0")
+
+
+@pytest.mark.parametrize("change", ["UPDATE factors SET f = 3", "worker", "ALTER TABLE factors ATTACH PARTITION more DEFAULT"])
+def test_what_the_feed_cannot_tell_is_computed_again(server, db, change):
+    db.execute("""CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
+                  CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);
+                  INSERT INTO factors VALUES (1, 2); INSERT INTO more VALUES (2, 5)""")
+    query = f"SELECT id, g, n * coalesce(f, 1) AS n FROM ({NEW}) new LEFT JOIN factors USING (g)"
+    with stopped_at_the_gate(server, db, or_replace(query) + "; CREATE TABLE seen AS TABLE v") as applying:
+        write(db)
+        db.sync("v")
+        terminate_worker(db) if change == "worker" else db.execute(change)
+    applying.result()
+    assert sorted(db.execute("TABLE seen")) == sorted(db.execute(query))
+    assert_matches_query(db, "v", query)
+    db.execute("DROP MATERIALIZED VIEW v CASCADE")
+    assert db.value("SELECT count(*) FROM pg_class WHERE relname LIKE 'kept\\_state%'") == 0
+
+
+def test_a_query_with_no_change_rule_is_computed_once(server, db):
+    query = "WITH RECURSIVE r AS (TABLE t UNION SELECT -id, g, n FROM r) TABLE r"
+    assert rows_read(server.connect(), or_replace(query))["t"] == ROWS
+    assert db.status("v", "strategy") == "recompute"
+    write(db)
+    assert_matches_query(db, "v", query)
+
+
+def test_a_null_that_arrives_meanwhile_is_refused(server, db):
+    with stopped_at_the_gate(server, db, or_replace(NEW, "WITH (ASSERT NOT NULL n)")) as applying:
+        db.execute("UPDATE t SET n = NULL WHERE id = 2")
+    with raises("23502", '"n" of materialized view "v"'):
+        applying.result()
+
+
+def test_or_replace_under_load_never_goes_back_nor_computes_twice(server, db):
+    db.keep("doubled", "SELECT id, g, 2 * n AS n FROM t")
+    db.execute("DROP MATERIALIZED VIEW v CASCADE")
+    queries = [
+        "SELECT g, sum(n) AS total FROM t GROUP BY g",
+        "SELECT g, sum(n / 2) AS total FROM doubled GROUP BY g",
+        "SELECT a.g, sum(b.n) AS total FROM t a JOIN t b USING (id) GROUP BY a.g",
+        "SELECT g, sum(n) AS total FROM t WHERE now() > timestamptz '2001-01-01' + id * interval '1 s' GROUP BY g",
+    ]
+    db.keep("v", queries[0])
+    db.keep("above", "SELECT sum(total) FROM v")
+    db.sync()
+    script = server.folder / "writes"
+    script.write_text(f"\\set id random(1, {ROWS})\nUPDATE t SET n = n + 1 WHERE id = :id;")
+    writers = server.spawn("pgbench", "-n", "-c", 2, "-R", 1000, "-T", 600, "--random-seed", 1, "-f", script)
+    reader, applier, seen = server.connect(), server.connect(), []
+    for query in queries * 4:
+        before = db.status("v", "recomputes")
+        with ThreadPoolExecutor() as pool:
+            applying = pool.submit(applier.execute, or_replace(query))
+            while not applying.done():
+                seen.append(reader.value("SELECT sum(total) FROM v"))
+            applying.result()
+        seen.append(reader.value("SELECT sum(total) FROM v"))
+        assert db.value("SELECT kept.verify('v')") == 0
+        assert db.status("v", "recomputes") == before + 1
+    assert seen == sorted(seen) and seen[0] < seen[-1] and writers.poll() is None
+    assert not [notice for notice in applier.notices if "under its lock" in notice]
+    assert db.value("SELECT kept.verify('above')") == 0 and db.status("above", "recomputes") == 0
+
+
+MODES = ["async", "immediate", "manual"]
+
+
+@pytest.mark.parametrize(("before", "after"), [(one, other) for one in MODES for other in MODES if one != other])
+def test_a_change_of_mode_takes_over_the_rows(server, db, before, after):
+    db.execute(f"ALTER MATERIALIZED VIEW v SET (kept.maintain = '{before}')")
+    db.keep("r", NEW, f"kept.replaces = 'v', kept.maintain = '{after}'")
+    db.sync()
+    read = rows_read(server.connect(), APPLY)
+    assert read.get("t", 0) == 0 and read["v"] < 1.1 * ROWS
+    assert db.value("SELECT row_count FROM kept.field_stats WHERE matview = 'v'::regclass AND field_id = 1") == ROWS
+    if after != "manual":
+        return assert_follows(db, NEW)
+    stale = "SELECT is_stale FROM kept.stale_partitions('v')"
+    assert not db.value(stale)
+    write(db)
+    assert db.value(stale)
+    db.execute("CALL kept.refresh_stale('v')")
+    assert_matches_query(db, "above", f"SELECT g, sum(n) FROM ({NEW}) new GROUP BY g")
+
+
+def test_a_paused_target_takes_over_the_rows_and_stays_paused(server, db):
+    db.keep("r", NEW, "kept.replaces = 'v'")
+    db.execute("CALL kept.pause('v')")
+    write(db)
+    assert rows_read(server.connect(), APPLY).get("t", 0) == 0
+    assert db.status("v") == "paused" and sorted(db.execute("TABLE v")) == sorted(db.execute(NEW))
+    write(db)
+    db.execute("CALL kept.resume('v')")
+    db.sync()
+    assert_follows(db, NEW)
+
+
+def test_a_target_in_error_takes_over_the_rows(server, db):
+    db.execute("CREATE TABLE out (id int PRIMARY KEY, g int, n int); CALL kept.create_sink('out', 'v', 'out', '{id}')")
+    db.execute(or_replace("SELECT id, g, 100 / n AS n FROM t"))
+    db.keep("r", NEW, "kept.replaces = 'v'")
+    db.execute("UPDATE t SET n = 0 WHERE id = 5")
+    wait_until(lambda: db.status("v") == "error", "the view to fail")
+    assert rows_read(server.connect(), APPLY).get("t", 0) == 0
+    assert sorted(db.execute("TABLE v")) == sorted(db.execute("TABLE out")) == sorted(db.execute(NEW))
+    db.sync()
+    assert_follows(db, NEW)
+
+
+def test_new_targets_are_measured_while_the_view_is_maintained(server, db):
+    # Only the applier waits at the gate, on its way through the view's rows.
+    db.execute("""CREATE FUNCTION part(id int, g int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+                  BEGIN RETURN CASE WHEN id = 2500 THEN public.gated(g) ELSE g END; END $$""")
+    db.keep("r", OLD + " WHERE id <> 9", "kept.replaces = 'v', kept.partition_by = 'part(id, g)'")
+    db.sync()
+    with stopped_at_the_gate(server, db, APPLY) as applying:
+        assert db.value(EXCLUSIVE) == 0
+        db.execute("UPDATE t SET g = 100 WHERE id IN (2, 4000); INSERT INTO t VALUES (0, 101, 0)")
+        db.execute("DELETE FROM t WHERE g = 6 AND id < 100")
+        assert_matches_query(db, "v", OLD)
+    assert applying.result()["v"] < 1.9 * ROWS
+    db.sync()
+    for part in (1, 6, 100, 101):
+        found = db.execute(f"SELECT * FROM v WHERE part(id, g) = {part}")
+        assert sorted(found) == sorted(db.execute(f"{OLD} WHERE id <> 9 AND g = {part}"))
+    counts = "SELECT target::text, row_count FROM kept.field_stats WHERE matview = 'v'::regclass AND field_id = 1"
+    assert dict(db.execute(counts)) == dict(db.execute("SELECT format('[%s]', g), count(*) FROM v GROUP BY g"))
