@@ -240,6 +240,17 @@ void indexKeys(Oid view) {
   if (gaining) replanReadersOf({view});
 }
 
+void trustProvenKeys(Oid view, Oid other) {
+  for (const KeyState& state : inspectKeys(view)) {
+    if (!mayGain(state) || hasNoIndex(state)) continue;
+    const auto proves = [&](const KeyIndex& index) {
+      return index.unique && (index.nulls_not_distinct || !hasNullableColumn(other, state.key));
+    };
+    if (std::ranges::any_of(indexesOf(other, state.key), proves))
+      markUnique(view, state.key, state.indexes.front().oid, true);
+  }
+}
+
 KeyReview reviewKeys(Oid view, bool caught_up) {
   const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
   const Keys keys = inspectKeys(view);

@@ -15,6 +15,10 @@ void distrustUnconfirmedKeys(Oid view);
 // those that exist, and trusts the keys that are confirmed or enforced.
 void indexKeys(Oid view);
 
+// Before that, for a view whose rows have just been made those of another: trusts the keys that the
+// other's unique indexes prove, without reading a row.
+void trustProvenKeys(Oid view, Oid other);
+
 enum class KeyReview {
   Settled,
   Pending,     // a key is on its way to being trusted: ask again soon

@@ -220,6 +220,23 @@ def test_a_target_in_error_takes_over_the_rows(server, db):
     assert_follows(db, NEW)
 
 
+def test_a_key_is_trusted_on_the_replacement_s_proof(server, db):
+    db.execute("CREATE INDEX CONCURRENTLY by_id ON v (id)")
+    declared = "kept.replaces = 'v', kept.schema = 'id int PRIMARY KEY, g int, n int'"
+    db.keep("r", NEW, declared)
+    assert rows_read(server.connect(), APPLY)["v"] < 1.1 * ROWS
+    assert db.column("SELECT status FROM kept.keys") == ["confirmed"]
+
+    db.execute("ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (7, 7, 7)")
+    db.sync()
+    query = "SELECT id, min(g) AS g, min(n) AS n FROM t GROUP BY id"
+    db.keep("r", query, declared)
+    assert rows_read(server.connect(), APPLY)["v"] < 1.1 * ROWS
+    assert db.column("SELECT status FROM kept.keys") == ["confirmed"]
+    assert db.column("SELECT indisunique FROM pg_index WHERE indrelid = 'v'::regclass") == [True]
+    assert_follows(db, query)
+
+
 def test_new_targets_are_measured_while_the_view_is_maintained(server, db):
     # Only the applier waits at the gate, on its way through the view's rows.
     db.execute("""CREATE FUNCTION part(id int, g int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$

@@ -1,5 +1,6 @@
 #include "maintain/update/succession.hpp"
 
+#include "catalog/key_trust.hpp"
 #include "maintain/immediate/captured.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/status.hpp"
@@ -182,10 +183,13 @@ std::optional<Update> Succession::takeOver(Program& program, Progress& progress)
             : store::moveStates(replacement_, 0, target_);
   adoptStatistics(program);
 
-  if (change->size() == 0) return Update{nullptr, true};
-  const store::Locator& locator = program.locator();
-  store::ViewRows(target_, program.format(), store::Audience::Dependents).apply(*change, locator);
-  return Update{change, true};
+  const bool differs = change->size() > 0;
+  if (differs) {
+    const store::Locator& locator = program.locator();
+    store::ViewRows(target_, program.format(), store::Audience::Dependents).apply(*change, locator);
+  }
+  if (!stand_in_) catalog::trustProvenKeys(target_, replacement_);
+  return Update{differs ? change : nullptr, true};
 }
 
 }  // namespace kept::maintain
