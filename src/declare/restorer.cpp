@@ -1,4 +1,7 @@
 // Gives restored views the REFRESH that their dump lacked. See maintain/restored.hpp.
+#include <set>
+
+#include "catalog/readers.hpp"
 #include "declare/refresh.hpp"
 #include "declare/utility.hpp"
 #include "maintain/commit.hpp"
@@ -35,16 +38,26 @@ void fillRestored(Oid view) {
   if (!error) return;
   if (error->cancels() || error->code() == ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*error);
   pg::log("could not fill restored materialized view " + pg::quotedRelationName(view) + ": " + error->what());
-  maintain::markFillFailed(view, error->report(), keepable);
+  maintain::markFillFailed(view, error->report(),
+                           keepable || error->code() == ERRCODE_INSUFFICIENT_PRIVILEGE);
 }
 
-// After a lock or a cancel, the worker starts another process for what is left.
+// After a lock or a cancel, the worker starts another process for that view and those that read it.
 void fillAll() {
   std::vector<Oid> views;
-  std::optional<pg::Error> error = maintain::tryTransact([&] { views = maintain::viewsReadyToFill(); });
-  for (auto view = views.begin(); !error && view != views.end(); ++view)
-    error = maintain::tryTransact([&] { fillRestored(*view); });
-  if (error && !error->transient()) throw pg::Error(*error);
+  std::set<Oid> put_off;
+  const auto attempt = [](FunctionRef<void()> body) {
+    const auto error = maintain::tryTransact(body);
+    if (error && !error->transient()) throw pg::Error(*error);
+    return !error;
+  };
+  attempt([&] { views = maintain::viewsReadyToFill(); });
+  for (const Oid view : views) {
+    if (put_off.contains(view) || attempt([&] { fillRestored(view); })) continue;
+    maintain::transact([&] {
+      std::ranges::copy(catalog::materializedReaders({view}), std::inserter(put_off, put_off.end()));
+    });
+  }
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
 #include "pg/names.hpp"
+#include "query/expand.hpp"
 #include "sinks/backlog.hpp"
 #include "sinks/courier_process.hpp"
 
@@ -12,6 +13,7 @@
 
 extern "C" {
 #include "commands/async.h"
+#include "storage/bufmgr.h"
 }
 
 namespace kept::sinks {
@@ -80,6 +82,17 @@ void startOver(Oid view, const Declaration& declaration, const DeclaredSink& sin
   followOrMark(view, declaration, sink, nullptr);
 }
 
+bool readsOnlyEmptyTables(Oid view) {
+  bool any = false;
+  for (const Oid relation : catalog::upstreamOf(query::storedQuery(view))) {
+    if (pg::call(get_rel_relkind, relation) != RELKIND_RELATION) continue;
+    const pg::OpenRelation table(relation, AccessShareLock);
+    if (pg::call(RelationGetNumberOfBlocksInFork, table.get(), MAIN_FORKNUM) > 0) return false;
+    any = true;
+  }
+  return any;
+}
+
 void eraseBacklog(Oid view, const std::string& sink) {
   eraseQueued(view, sink);
   eraseMarks(view, sink);
@@ -118,10 +131,16 @@ void hold(Oid view) {
   }
 }
 
-void release(Oid view) {
+void releaseIfLoaded(Oid view) {
   const Declaration declaration = catalog::requireDeclaration(view);
   for (const DeclaredSink& sink : declaration.sinks) {
     if (!isHeld(view, sink.name)) continue;
+    if (readsOnlyEmptyTables(view)) {
+      pg::warn({ERRCODE_WARNING,
+                "sink \"" + sink.name + "\" is paused, as its view was restored and its tables are empty", "",
+                "kept.repair_sink starts it, and deletes the rows of its target that the view lacks."});
+      continue;
+    }
     eraseMarks(view, sink.name);
     startOver(view, declaration, sink);
   }

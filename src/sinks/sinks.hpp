@@ -17,9 +17,10 @@ namespace kept::sinks {
 void follow(Oid view, const catalog::Declaration& declaration, store::RowBag* change);
 
 // A database that was restored without data must not empty the targets, which may be another's, nor write
-// the rows that a later load brings. So its sinks write nothing until a REFRESH or kept.repair_sink.
+// the rows that a later load brings. So its sinks write nothing until kept.repair_sink, or a REFRESH
+// that finds the view's tables loaded.
 void hold(Oid view);
-void release(Oid view);
+void releaseIfLoaded(Oid view);
 
 // Gives a sink the view's further columns, as far as its target has them too.
 void takeNewColumns(Oid view, catalog::DeclaredSink& sink);

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 from faults import TABLE, TOTALS, WRITE, assert_follows, problems, raises
 from harness import Server, wait_until
 
@@ -48,11 +50,12 @@ def test_dumps(server, db):
         assert_came_back(server.connect(name), described)
 
 
-def test_dumps_without_data(server, db):
+@pytest.mark.parametrize("dumped", [[], ["--schema-only"]])
+def test_dumps_without_data(server, db, dumped):
     server.psql(SETUP)
     described = db.execute(DESCRIBED)
     schema, archive = server.run("pg_dump", "-s"), server.folder / "dump"
-    server.run("pg_dump", "-Fd", "-f", archive)
+    server.run("pg_dump", "-Fd", "-f", archive, *dumped)
     for name in ("plain", "parallel"):
         server.execute(f'CREATE DATABASE "{name}"')
     server.psql(schema, dbname="plain")

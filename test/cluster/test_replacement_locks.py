@@ -52,8 +52,8 @@ def stopped_at_the_gate(server, db, statement):
 
 
 def write(db):
-    db.execute("UPDATE t SET n = n + 1, g = g + 1 WHERE id IN (2, 3000); DELETE FROM t WHERE id = (SELECT max(id) FROM t)")
-    db.execute("INSERT INTO t SELECT min(id) - 1, 3, 3 FROM t")
+    db.execute("UPDATE t SET n = n + 1, g = g + 1 WHERE id IN (2, 3000)")
+    db.execute("DELETE FROM t WHERE id = (SELECT max(id) FROM t); INSERT INTO t SELECT min(id) - 1, 3, 3 FROM t")
 
 
 def assert_follows(db, query):
@@ -112,7 +112,8 @@ def test_the_transaction_s_own_writes_count_once(server, db):
     assert_follows(db, totals + " HAVING g > 0")
 
 
-@pytest.mark.parametrize("change", ["UPDATE factors SET f = 3", "worker", "ALTER TABLE factors ATTACH PARTITION more DEFAULT"])
+@pytest.mark.parametrize("change", [
+    "UPDATE factors SET f = 3", "worker", "ALTER TABLE factors ATTACH PARTITION more DEFAULT"])
 def test_what_the_feed_cannot_tell_is_computed_again(server, db, change):
     db.execute("""CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
                   CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);

@@ -58,7 +58,7 @@ def test_nothing_is_filled_while_pg_restore_is_connected(server):
     restoring, copy = restoring_session(server), server.connect("copy")
     with raises("57014", "restored kept views"):
         copy.execute("CALL kept.sync(timeout => '1.5 s')")
-    assert diagnosis(copy, "until the restore") == "REFRESH MATERIALIZED VIEW public.v;"
+    assert diagnosis(copy, f"restore in process {restoring.pid}") == "REFRESH MATERIALIZED VIEW public.v;"
     restoring.close()
     wait_until(lambda: copy.status("v") == "ready", "the view to be filled")
 
@@ -128,9 +128,47 @@ def test_a_label_gives_an_owner_no_rights(server, db):
     db.execute("RESET ROLE")
     copy = restore(server, "--schema-only", "--no-privileges")
     copy.sync()
-    assert dict(copy.execute(STATES)) == {"v": "ready", "at_once": "unpopulated", "later": "unpopulated"}
+    assert dict(copy.execute(STATES)) == {"v": "ready", "at_once": "unpopulated", "later": "error"}
     assert ["permission denied" in problem for problem in problems(copy)] == [True, True]
     assert copy.value("SELECT count(*) FROM pg_trigger WHERE tgrelid = 't'::regclass") == 0
+    copy.execute("GRANT SELECT ON t TO keeper")
+    wait_until(lambda: copy.status("later") == "ready", "the view to recover")
+
+
+def test_a_load_of_data_is_not_failed_by_an_immediate_view(server, db):
+    db.execute("CREATE TABLE u AS SELECT DISTINCT g FROM t")
+    query = "SELECT id, u.g FROM t LEFT JOIN u USING (g)"
+    db.keep("joined", query, "kept.maintain = 'immediate', kept.schema = 'id int, g int NOT NULL'")
+    db.keep("above", "SELECT sum(g) FROM joined", "kept.maintain = 'immediate'")
+    copy = restore(server)
+    copy.sync()
+    with raises("23502"):
+        copy.execute(ROWS)
+    restore(server, "--data-only", "--table=t")
+    assert copy.status("joined") == "error"
+    restore(server, "--data-only", "--table=u")
+    assert copy.value("SELECT count(*) FROM joined") == 9
+    assert_matches_query(copy, "above")
+
+
+def test_one_view_that_cannot_be_locked_holds_up_no_other(server, db):
+    db.keep("at_once", TOTALS, "kept.maintain = 'immediate'")
+    db.keep("later", "SELECT id FROM t")
+    db.keep("on_top", "SELECT g FROM at_once", "kept.maintain = 'immediate'")
+    restoring, writer, copy = restoring_session(server), server.connect("copy"), server.connect("copy")
+    writer.execute(f"BEGIN; {ROWS}")
+    restoring.close()
+    wait_until(lambda: copy.status("later") != "unpopulated", "the view to be filled")
+    diagnosis(copy, "on_top the view is unpopulated until")
+    writer.execute("COMMIT")
+    copy.sync()
+    assert_follows(copy, "on_top")
+
+
+def test_no_free_process_is_a_named_problem(server):
+    server.configure({"max_worker_processes": 3, "max_logical_replication_workers": 0})
+    server.restart()
+    assert "max_worker_processes" in diagnosis(restore(server), "no background worker is free to fill it")
 
 
 def test_the_database_can_be_dropped_during_a_fill(server, db):
@@ -144,7 +182,8 @@ def test_the_database_can_be_dropped_during_a_fill(server, db):
     wait_until(lambda: db.column("SELECT database FROM pg_replication_slots") == ["postgres"], "its slot to go")
 
 
-def test_sinks_wait_for_the_user(server, db):
+@pytest.mark.parametrize("from_full_archive", [False, True])
+def test_sinks_wait_for_the_user(server, db, from_full_archive):
     with Server() as remote:
         warehouse = remote.start().connect()
         warehouse.execute("CREATE TABLE out (g int, count int8, sum int8, max int)")
@@ -158,7 +197,12 @@ def test_sinks_wait_for_the_user(server, db):
             str(remote.folder),
         )
         wait_until(lambda: warehouse.value("SELECT count(*) FROM out") == 3, "the other server to have the rows")
-        copy, data = restore(server), server.run("pg_dump", "--data-only", "--inserts")
+        archive, data = server.folder / "dump", server.run("pg_dump", "--data-only", "--inserts")
+        server.run("pg_dump", "-Fc", "-f", archive, *([] if from_full_archive else ["--schema-only"]))
+        server.run("pg_restore", "-e", "--schema-only", "-d", "copy", archive)
+        copy = server.connect("copy")
+        copy.sync()
+        copy.execute("REFRESH MATERIALIZED VIEW v")
         copy.execute("INSERT INTO t VALUES (100, 0, 0)")
         assert_matches_query(copy, "v")
         copy.execute("ALTER TABLE near RENAME TO nearby; ALTER TABLE nearby RENAME TO near")

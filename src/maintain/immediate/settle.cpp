@@ -15,6 +15,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "utils/rls.h"
+}
+
 namespace kept::maintain::immediate {
 namespace {
 
@@ -53,6 +57,13 @@ void putInError(const Keeper& keeper, Progress& progress, const pg::Report& erro
             "Reading it fails until the cause is corrected.", "See kept.views."});
 }
 
+// A dump loads one table after another, so the query may well fail in between, and the table's rows would be
+// lost. Its script is known by its settings. Only who could drop the view may put it in error this way.
+bool isLoadingDump(const Keeper& keeper) {
+  return !check_function_bodies && !row_security && *namespace_search_path == '\0' && keeper.program &&
+         pg::call(has_privs_of_role, GetUserId(), keeper.program->owner);
+}
+
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
 // Nor is it a fault to add an enum value, though no query can use it before the commit.
 void rebuild(const Keeper& keeper) {
@@ -62,10 +73,11 @@ void rebuild(const Keeper& keeper) {
   if (IsolationUsesXactSnapshot()) requireUnchangedRows(keeper.view);
   Progress rebuilt = progress;
   const auto refill = [&] { fill(keeper.view, keeper.program->declaration, rebuilt, Refresh::Existing); };
-  if (!keeper.failed && !keeper.outdated) {
+  const bool loading = isLoadingDump(keeper);
+  if (!keeper.failed && !keeper.outdated && !loading) {
     refill();
   } else if (const auto error = pg::trySubtransaction(refill)) {
-    const bool blameless = keeper.failed || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
+    const bool blameless = keeper.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
     if (error->transient() || !blameless) throw pg::Error(*error);
     return putInError(keeper, progress, error->report());
   }
@@ -176,11 +188,19 @@ KeeperPtr lockToWrite(Captured& captured, Purpose purpose) {
   }
 }
 
+bool advanceUnlessLoadFails(Keeper& keeper, Captured& captured) {
+  if (!isLoadingDump(keeper)) return advanceBy(keeper, captured);
+  bool advanced = false;
+  const auto error = pg::trySubtransaction([&] { advanced = advanceBy(keeper, captured); });
+  if (error && error->transient()) throw pg::Error(*error);
+  return advanced;
+}
+
 void maintainView(Captured& captured) {
   if (captured.serves(*captured.keeper)) {
     if (captured.rows() == 0 && captured.keeper->program->recomputedParts().empty()) return;
     const KeeperPtr keeper = lockToWrite(captured, Purpose::Change);
-    if (!keeper || (captured.serves(*keeper) && advanceBy(*keeper, captured))) return;
+    if (!keeper || (captured.serves(*keeper) && advanceUnlessLoadFails(*keeper, captured))) return;
   }
   if (const KeeperPtr keeper = lockToWrite(captured, Purpose::Recompute)) rebuild(*keeper);
 }

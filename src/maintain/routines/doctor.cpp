@@ -62,11 +62,21 @@ bool hasRows(Oid view) {
   return row && row.form<FormData_pg_class>()->relispopulated;
 }
 
-std::string whyUnpopulated(const Status& status) {
+// What it is waiting for, and the command that helps.
+std::pair<std::string, std::string> whyUnpopulated(const Status& status) {
+  const std::string refresh = refreshCommand(status.view);
   if (status.progress.error.code != 0)
-    return ", as its fill after the restore failed: " +
-           reportFor({status.view, status.progress.error}, status.view).message;
-  return awaitsFill(status.view) ? " until the restore has made its indexes and ended" : "";
+    return {", as its fill after the restore failed: " +
+                reportFor({status.view, status.progress.error}, status.view).message,
+            refresh};
+  if (!awaitsFill(status.view) || !isPreloaded() || RecoveryInProgress()) return {"", refresh};
+  const Station* station = findStation(MyDatabaseId, "");
+  if (workerStatus("").phase == Phase::NoProcess || (station != nullptr && station->lacks_restorer))
+    return {", as no background worker is free to fill it",
+            raiseSetting("max_worker_processes", max_worker_processes)};
+  if (const int session = station != nullptr ? station->awaited_restore.load() : 0; session != 0)
+    return {" until the restore in process " + std::to_string(session) + " has ended", refresh};
+  return {" until its indexes are restored and its sources can be locked", refresh};
 }
 
 // Before the first view, the default is assumed.
@@ -154,7 +164,8 @@ class Doctor {
     };
     const Timestamp lag = status.behind_since != 0 ? clockNow() - status.behind_since : 0;
     if (status.state == State::Unpopulated) {
-      report("the view is unpopulated" + whyUnpopulated(status), refreshCommand(status.view));
+      const auto [reason, command] = whyUnpopulated(status);
+      report("the view is unpopulated" + reason, command);
     } else if (status.failure) {
       report("the view is in error: " + reportFor(*status.failure, status.view).message,
              callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");

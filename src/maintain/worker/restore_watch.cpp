@@ -20,15 +20,18 @@ constexpr Timestamp kLongestPause = 10 * kSecond;
 std::optional<Child> restorer;
 
 // A script's session counts only while it writes, as it may stay on in an application's pool.
-bool isAnyoneRestoring(int session) {
+int findRestoringSession(int session) {
   const std::string sessions =
-      "SELECT FROM pg_stat_activity WHERE datname = current_database() AND "
+      "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND "
       "(application_name = 'pg_restore' OR backend_xid IS NOT NULL AND pid = " +
       std::to_string(session) + ')';
   pg::call(SPI_connect);
   const pg::Finally finish([] { SPI_finish(); });
   pg::call(SPI_execute, sessions.c_str(), true, 1);
-  return SPI_processed > 0;
+  bool null = false;
+  return SPI_processed == 0
+             ? 0
+             : DatumGetInt32(pg::call(SPI_getbinval, SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null));
 }
 
 }  // namespace
@@ -38,14 +41,15 @@ void RestoreWatch::lookAgain() {
   last_seen_at_work_ = clockNow();
 }
 
-bool RestoreWatch::restoreIsOver(const Station& station) {
+bool RestoreWatch::restoreIsOver(Station& station) {
   const int session = station.restoring;
-  const bool at_work = isAnyoneRestoring(session);
+  station.awaited_restore = findRestoringSession(session);
+  const bool at_work = station.awaited_restore != 0;
   if (at_work) last_seen_at_work_ = clockNow();
   return !at_work && (session == 0 || clockNow() >= last_seen_at_work_ + kQuiet);
 }
 
-void RestoreWatch::step(const Station& station) {
+void RestoreWatch::step(Station& station) {
   if (settled_ || (restorer && restorer->running()) || clockNow() < not_before_) return;
   bool due = false;
   const auto error = tryTransact([&] {
@@ -58,6 +62,7 @@ void RestoreWatch::step(const Station& station) {
   if (error && !error->transient()) pg::warn(error->report());
   if (due)
     restorer = Child::start("kept_restorer_main", "pg_kept restorer", "pg_kept restorer", 0, MyDatabaseId);
+  station.lacks_restorer = due && !restorer;
   pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
   not_before_ = clockNow() + pause_;
 }

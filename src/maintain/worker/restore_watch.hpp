@@ -12,10 +12,10 @@ class RestoreWatch {
   void lookAgain();
   [[nodiscard]] bool settled() const { return settled_; }
   // For the default worker, outside a transaction.
-  void step(const Station& station);
+  void step(Station& station);
 
  private:
-  [[nodiscard]] bool restoreIsOver(const Station& station);
+  [[nodiscard]] bool restoreIsOver(Station& station);
 
   bool settled_ = true;
   Timestamp last_seen_at_work_ = 0;

@@ -106,7 +106,8 @@ Station* openStation(Oid database, const char* name) {
   if (station == all_stations + stationCount()) return nullptr;
   strlcpy(station->name.data(), name, station->name.size());
   station->phase = Phase::Starting;
-  station->restoring = 0;
+  station->restoring = station->awaited_restore = 0;
+  station->lacks_restorer = false;
   station->laggard_count = station->version = 0;
   station->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {

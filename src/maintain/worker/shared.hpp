@@ -79,6 +79,8 @@ struct Station {
   std::atomic<std::uint64_t> pokes;         // each asks it to look for views again
   std::atomic<Timestamp> forewarned_until;  // of a commit that will be waited for
   std::atomic<int> restoring;               // the session that last restored a part of a view
+  std::atomic<int> awaited_restore;         // the session for whose end the restored views wait
+  std::atomic<bool> lacks_restorer;         // as no process is free
   std::atomic<Ticket> requested;
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
 

@@ -137,13 +137,13 @@ void updateStatistics(Oid view, store::RowBag& change) {
   pg::seeOwnWrites();
 }
 
-void storeStatistics(Oid view, Statistics measured) {
+void storeStatistics(Oid view, const Statistics& measured) {
   Statistics before = readStatistics(view, nullptr);
   const Timestamp otherwise =
       before.contains(kOnlyTarget) ? before[kOnlyTarget].refreshed_at : GetCurrentTimestamp();
   eraseStatistics(view);
   Records ledger(kTargetLedger);
-  for (auto& [name, target] : measured) {
+  for (auto [name, target] : measured) {
     target.refreshed_at = before.contains(name) ? before[name].refreshed_at : otherwise;
     target.file = fileOf(view);
     ledger.put(view, name, packStatistics(target));

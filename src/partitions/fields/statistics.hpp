@@ -49,7 +49,7 @@ Oid fileOf(Oid relation);
 
 // Writers run as the view's owner, under its settings, and their active snapshot sees the rows.
 void updateStatistics(Oid view, store::RowBag& change);
-void storeStatistics(Oid view, Statistics measured);  // in place of those that it has
+void storeStatistics(Oid view, const Statistics& measured);  // in place of those that it has
 void rebuildStatistics(Oid view);
 void rebuildOutdatedStatistics(Oid view);
 void markRefreshed(Oid view, const std::set<std::string>& targets);
