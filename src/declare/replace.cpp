@@ -3,8 +3,8 @@
 // PostgreSQL's own ways to store a view's query or add a column begin with AccessExclusiveLock, which
 // would shut readers out for as long as the rows take. But no one sees a catalog row or a view's row
 // before the commit. So all is written under ExclusiveLock, which stops only maintenance, and the
-// readers are locked out last: those that come after the commit then see all of it. While a reader is in
-// the way of that, nothing is held, or the view would stand still for as long as the reader liked.
+// readers are locked out last: those that come after the commit then see all of it. A reader that is in
+// the way of that is waited for only briefly, or the view would stand still for as long as the reader liked.
 #include "declare/replace.hpp"
 
 #include "catalog/bindings.hpp"
@@ -190,7 +190,7 @@ void applyReplacement(Oid target, Oid replacement) {
   const catalog::Declaration before = catalog::requireDeclaration(target);
   requireReadyToApply(target, replacement);
   const pg::Readers readers = readersOf(before, catalog::requireDeclaration(replacement));
-  pg::changeAndLockOut({replacement, target}, readers, [&](LOCKMODE mode) {
+  pg::changeAndLockOut({replacement, target}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
     maintain::Succession succession(target, replacement);
     lockUnusedView(target, kCommand, ShareUpdateExclusiveLock);
     lockUnusedView(replacement, kCommand, ShareUpdateExclusiveLock);
@@ -198,7 +198,9 @@ void applyReplacement(Oid target, Oid replacement) {
                                  catalog::requireDeclaration(replacement)};
     requireReplaceable(target, definition);
     const maintain::Successor successor = successorOf(target, definition, false);  // it has had its notices
-    succession.prepare(successor, mode);
+    succession.prepare(successor);
+    prepared();
+    succession.lock(successor, mode);
     requireReadyToApply(target, replacement);
     rewriteView(target, definition, successor.declaration, isPopulated(replacement) ? &succession : nullptr);
   });
@@ -231,9 +233,11 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
                                std::move(declaration)};
   const maintain::Successor successor = successorOf(target, definition, true);
-  pg::changeAndLockOut({target}, readers, [&](LOCKMODE mode) {
+  pg::changeAndLockOut({target}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
     maintain::Succession succession(target, InvalidOid);
-    succession.prepare(successor, mode);
+    succession.prepare(successor);
+    prepared();
+    succession.lock(successor, mode);
     rewriteView(target, definition, successor.declaration, into->skipData ? nullptr : &succession);
   });
 }

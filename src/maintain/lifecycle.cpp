@@ -9,6 +9,7 @@
 #include "maintain/immediate/review.hpp"
 #include "maintain/immediate/settle.hpp"
 #include "maintain/immediate/triggers.hpp"
+#include "maintain/mixed_reads.hpp"
 #include "maintain/program/program.hpp"
 #include "maintain/program/size_limits.hpp"
 #include "maintain/update/fill.hpp"
@@ -135,6 +136,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = progressOf(view);
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
+  if (had_rows) noteOverwrite(view, progress);
   if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
   if (succession == nullptr || !fillBy(*succession, view, declaration, progress)) {
     fill(view, declaration, progress, kind);

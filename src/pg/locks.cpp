@@ -55,11 +55,25 @@ void lockBefore(Oid relation, int mode, Clock::time_point limit) {
   call(LockRelationOid, relation, mode);
 }
 
+// A reader may come to want a lock that this transaction holds. Whoever looks for the deadlock first is
+// failed, so this wait looks again and again.
 bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
-  return endsInTime([&] {
-    const auto limited = patienceUntil(limit);
-    outwaitLockers(relation, AccessExclusiveLock);
-  });
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+  int count = 0;
+  const VirtualTransactionId* holders = call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
+  const Milliseconds between_looks = std::max(beforeDeadlockCheck(), Milliseconds{2});
+  for (const VirtualTransactionId reader : std::vector(holders, holders + count)) {
+    const auto wait = [&] {
+      const auto limited = patienceUntil(std::min(limit, Clock::now() + between_looks));
+      const Scoped<int> looks_soon(DeadlockTimeout, static_cast<int>(between_looks.count() / 2));
+      call(VirtualXactLock, reader, true);
+    };
+    while (!endsInTime(wait)) {
+      if (Clock::now() >= limit) return false;
+    }
+  }
+  return true;
 }
 
 // Returns the relation that was still busy at the deadline.
@@ -109,19 +123,28 @@ void lockTogether(const Locks& locks) {
   if (const auto busy = lockAllBefore(locks, lockDeadline())) raiseTimeout(*busy);
 }
 
-void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
-                      FunctionRef<void(int mode)> change) {
+void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, LockingChange change) {
   Clock::time_point deadline = lockDeadline();
-  for (Milliseconds patience = kFirstPatience;; patience = std::min(patience * 4, kLongestPatience)) {
+  const auto outwaitReaders = [&] {
     for (const Oid relation : relations) {
       if (!readersLeaveBefore(relation, deadline)) raiseTimeout(relation);
     }
+  };
+  for (Milliseconds patience = kFirstPatience;; patience = std::min(patience * 4, kLongestPatience)) {
+    outwaitReaders();
     std::optional<Oid> busy;
+    bool waiting = false;
     const auto failure = trySubtransaction([&] {
       // Polling may never find a gap between readers, so it is tried only once.
       const bool lock_out_first = readers == Readers::MayWrite && patience > kFirstPatience;
-      const Clock::time_point start = Clock::now();
-      change(lock_out_first ? AccessExclusiveLock : ExclusiveLock);
+      Clock::time_point start = Clock::now();
+      change(lock_out_first ? AccessExclusiveLock : ExclusiveLock, [&] {
+        deadline += Clock::now() - start;
+        waiting = true;
+        outwaitReaders();
+        waiting = false;
+        start = Clock::now();
+      });
       const auto took = std::chrono::ceil<Milliseconds>(Clock::now() - start);
       deadline += took;
       const Clock::time_point limit = std::min(deadline, Clock::now() + patience + took);
@@ -131,7 +154,8 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
       if (busy) raiseTimeout(*busy);
     });
     if (!failure) return;
-    if (!busy || Clock::now() >= deadline) throw Error(*failure);
+    const bool gave_way = busy || (waiting && failure->code() == ERRCODE_T_R_DEADLOCK_DETECTED);
+    if (!gave_way || Clock::now() >= deadline) throw Error(*failure);
   }
 }
 

@@ -26,7 +26,9 @@ enum class Readers { OnlyRead, MayWrite };
 
 // Runs `change`, which locks the relations in the mode that it is given, and then takes AccessExclusiveLock
 // on them. If readers are in the way of that, the change is rolled back and made again later.
-void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, FunctionRef<void(int mode)> change);
+// A change that has long work to do before it locks them calls `prepared` after that.
+using LockingChange = FunctionRef<void(int mode, FunctionRef<void()> prepared)>;
+void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, LockingChange change);
 
 // Until the transactions that now hold a lock in conflict with `mode` have ended. It holds up no one.
 void outwaitLockers(Oid relation, int mode);

@@ -4,6 +4,7 @@
 
 #include "catalog/declaration.hpp"
 #include "maintain/lifecycle.hpp"
+#include "maintain/mixed_reads.hpp"
 #include "pg/read_hook.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
@@ -76,6 +77,7 @@ void beforeReading(Oid view) {
   if (!declaration) return;
   if (declaration->security_invoker) requireSourceRights(view);
   maintain::raiseIfFailed(view);
+  maintain::refuseMixedRead(view);
 }
 
 }  // namespace

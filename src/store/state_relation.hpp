@@ -25,6 +25,8 @@ Oid createState(Oid view, int number, const ColumnTypes& types);
 Oid hashIndexOf(Oid state);
 // Lets joins find the state's rows by these columns.
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
+// Autovacuum gives way only after deadlock_timeout, which is better spent before other locks are taken.
+void keepVacuumOff(Oid view);
 void dropStates(Oid view, int first = 0);
 void moveStates(Oid from, int first, Oid to);  // in place of those that it has
 

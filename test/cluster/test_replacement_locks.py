@@ -138,6 +138,77 @@ def test_a_query_with_no_change_rule_is_computed_once(server, db):
     assert_matches_query(db, "v", query)
 
 
+def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(server, db):
+    reader = server.connect()
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'virtualxid' AND backend_type ~ 'client'"
+    with ThreadPoolExecutor() as pool:
+        db.execute("SELECT pg_advisory_lock(1)")
+        applying = pool.submit(rows_read, server.connect(), or_replace(NEW))
+        try:
+            wait_for_gate(db, "client backend")
+            reader.execute("BEGIN; SELECT FROM v")
+            db.execute("SELECT pg_advisory_unlock(1)")
+            wait_until(lambda: db.value(waiting), "the applier to wait for the reader")
+            write(db)
+            assert_matches_query(db, "v", OLD)
+        finally:
+            reader.close()
+            db.execute("SELECT pg_advisory_unlock_all()")
+        assert applying.result()["t"] < 1.1 * ROWS
+    assert_follows(db, NEW)
+
+
+def test_a_reader_that_goes_on_to_migrate_is_let_through(server, db):
+    db.keep("r", NEW, "kept.replaces = 'v'")
+    db.execute("CALL kept.pause('r')")
+    reader, applier = server.connect(), server.connect()
+    with ThreadPoolExecutor() as pool:
+        db.execute("SELECT pg_advisory_lock(1)")
+        applying = pool.submit(applier.execute, APPLY)
+        try:
+            wait_for_gate(db, "client backend")
+            reader.execute("BEGIN; SELECT FROM v")
+            db.execute("SELECT pg_advisory_unlock(1)")
+            waited = """SELECT count(*) FROM pg_stat_activity
+                        WHERE pid = %s AND wait_event = 'virtualxid' AND query_start < now() - interval '1.5 s'"""
+            wait_until(lambda: db.value(waited, applier.pid), "the applier to wait past deadlock_timeout")
+            reader.execute("ALTER TABLE t ADD note text; COMMIT")
+        finally:
+            reader.close()
+            db.execute("SELECT pg_advisory_unlock_all()")
+        applying.result()
+    assert_matches_query(db, "v", NEW)
+
+
+@pytest.mark.parametrize("statement", [or_replace(NEW), "REFRESH MATERIALIZED VIEW v"])
+def test_an_older_snapshot_is_not_shown_a_mixture(server, db, statement):
+    old = server.connect()
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute("UPDATE t SET n = 50 WHERE id = 1")
+    db.sync()
+    old.execute(f"{statement}; SAVEPOINT s")
+    with raises("40001"):
+        old.execute("TABLE v")
+    old.execute("ROLLBACK TO s; COMMIT")
+    assert_matches_query(old, "v")
+
+
+@pytest.mark.parametrize("retyped", [False, True])
+def test_the_index_on_a_row_type_is_made_anew_only_if_that_has_changed(db, retyped):
+    query = "SELECT g, ROW(g, n)::pair FROM t WHERE id > {}"
+    db.execute("CREATE TYPE pair AS (g int, n int)")
+    db.keep("pairs", query.format(0))
+    db.sync()
+    db.execute("CALL kept.pause('pairs')")
+    if retyped:
+        db.execute("ALTER TYPE pair DROP ATTRIBUTE n")
+    index = db.value("SELECT 'pairs_kept_rows'::regclass::oid")
+    query = query.replace("ROW(g, n)", "ROW(g)") if retyped else query
+    db.execute("CALL kept.execute(%s)", "CREATE OR REPLACE MATERIALIZED VIEW pairs AS " + query.format(10))
+    assert (db.value("SELECT 'pairs_kept_rows'::regclass::oid") != index) == retyped
+    assert sorted(db.execute("TABLE pairs")) == sorted(db.execute(query.format(10)))
+
+
 def test_a_null_that_arrives_meanwhile_is_refused(server, db):
     with stopped_at_the_gate(server, db, or_replace(NEW, "WITH (ASSERT NOT NULL n)")) as applying:
         db.execute("UPDATE t SET n = NULL WHERE id = 2")

@@ -222,7 +222,10 @@ const store::Locator& Program::locator() {
 }
 
 void Program::renewLocator() {
-  if (signature_.relations.empty() || !locator().hashed) return;
+  const auto holds_rows = [&](std::size_t column) { return query::holdsRows(format_->types()[column].type); };
+  if (signature_.relations.empty() || !locator().hashed ||
+      std::ranges::none_of(locator().columns, holds_rows))
+    return;
   locator_.reset();
   store::dropNeedlessLocator(view, nullptr);
   pg::call(CommandCounterIncrement);

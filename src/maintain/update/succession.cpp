@@ -40,6 +40,14 @@ std::string workerToAsk(const Program& program) {
   return workers.contains(program.view) ? workers.at(program.view) : program.declaration.worker;
 }
 
+bool isRedefined(Oid view, const catalog::Declaration& declaration, const Progress& progress) {
+  bool same = false;
+  const auto error =
+      pg::tryAside([&] { same = Program::load(view, declaration)->signature().hash == progress.signature; });
+  if (error && error->cancels()) throw pg::Error(*error);
+  return !same;
+}
+
 // What is known of a 'manual' view's staleness holds only for the same targets.
 bool hasSameTargets(Oid view, const partitions::Layout& layout) {
   const partitions::LayoutPtr own = partitions::layoutOf(view);
@@ -101,6 +109,7 @@ void Succession::findHeir(const Successor& successor) {
       return;
     stand_in_.emplace(*next_, successor.columns);
   }
+  redefined_ = isRedefined(target_, present, before_);
   if (present.maintain == Maintain::Manual && !store::findLocator(target_, present))
     store::createLocator(target_);
   if (!partitions::hasUnstoredStatistics(successor.declaration) &&
@@ -130,9 +139,14 @@ void Succession::narrowTheGap() {
   }
 }
 
-// The target is stopped first, and its heir then passes it. Or the target could go back in time.
-void Succession::prepare(const Successor& successor, int mode) {
+void Succession::prepare(const Successor& successor) {
   findHeir(successor);
+  for (const Oid view : {target_, replacement_}) store::keepVacuumOff(view);
+  narrowTheGap();
+}
+
+// The target is stopped first, and its heir then passes it. Or the target could go back in time.
+void Succession::lock(const Successor& successor, int mode) {
   narrowTheGap();
   if (difference_ && successor.declaration.maintain == Maintain::Async) pg::lockTogether({{target_, mode}});
   catchUpHeir();
@@ -163,17 +177,15 @@ std::optional<Update> Succession::takeOver(Program& program, Progress& progress)
   const std::shared_ptr<store::RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
   if (!change || program.signature().hash != next_->signature().hash) {
-    if (stand_in_) {
-      store::dropStates(target_, store::kSpareStates);
-      pg::notice({.message = "computing materialized view " + pg::quotedRelationName(target_) +
-                             " again, under its lock",
-                  .detail = "The changes that its sources had meanwhile could not be applied.",
-                  .hint = "A replacement that is committed before it is applied avoids that."});
+    store::dropStates(target_, store::kSpareStates);
+    if (stand_in_ || (OidIsValid(replacement_) && next_ && next_->declaration.maintain == Maintain::Async)) {
+      pg::notice(
+          {.message = "computing materialized view " + pg::quotedRelationName(target_) + " under its lock",
+           .detail = "The rows of its new query could not be kept current until then."});
     }
     return std::nullopt;
   }
-  // No one has seen to it that its rows hash as they did.
-  if (!isMaintained(before_) || maintain_before_ == Maintain::Manual) program.renewLocator();
+  if (redefined_) program.renewLocator();
   const Progress given = progressOfHeir();
   std::tie(progress.version, progress.lsn, progress.clock, progress.rows, progress.recompute_time) =
       std::tie(given.version, given.lsn, given.clock, given.rows, given.recompute_time);

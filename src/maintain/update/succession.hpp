@@ -19,9 +19,10 @@ class Succession {
   // Waits for the replacement, if there is one, to catch up. So it comes before any lock on the views.
   Succession(Oid target, Oid replacement);
 
-  // Compares the view with its heir. The caller has locked the views against DDL, and it ends with them
-  // locked in `mode`.
-  void prepare(const Successor& successor, int mode);
+  // Compares the view with its heir. The caller has locked the views against DDL.
+  void prepare(const Successor& successor);
+  // Locks the views in `mode`, and makes the comparison current.
+  void lock(const Successor& successor, int mode);
 
   // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
   // after all. Otherwise the replacement may be left without states, and must be dropped.
@@ -45,6 +46,7 @@ class Succession {
 
   catalog::Maintain maintain_before_ = catalog::Maintain::Async;
   Progress before_;
+  bool redefined_ = false;  // since its rows were last written
   std::unique_ptr<Program> next_;
   std::string worker_;  // that a stand-in asks
   std::optional<StandIn> stand_in_;

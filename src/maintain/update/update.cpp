@@ -111,7 +111,7 @@ void compute(Program& program, Progress& progress, Timestamp now, FunctionRef<vo
 Update recompute(Program& program, Progress& progress, Timestamp now, store::Audience audience, Rows rows) {
   const Timestamp start = GetCurrentTimestamp();
   const pg::ActivityReport report(program.view);
-  if (rows == Rows::Present) program.locator();
+  if (rows == Rows::Present) program.locator();  // a new one must outlast the subtransaction
   const bool redefined = progress.signature != program.signature().hash;
   if (rows == Rows::Present && redefined) program.renewLocator();
   if (!program.bindStates() || redefined) program.recreateStates();
