@@ -61,8 +61,6 @@ void refreshView(Utility& utility) {
   }
   utility.runInstead([&] {
     if (!isPopulated(view)) checkFirstFill(view);
-    // pg_restore --schema-only runs the REFRESH of an archive that has data.
-    if (!isPopulated(view) && catalog::requireDeclaration(view).populated) sinks::hold(view);
     const std::uint64_t rows = refreshRows(view);
     sinks::releaseIfLoaded(view);
     if (utility.completion != nullptr)

@@ -190,7 +190,7 @@ void applyReplacement(Oid target, Oid replacement) {
   const catalog::Declaration before = catalog::requireDeclaration(target);
   requireReadyToApply(target, replacement);
   const pg::Readers readers = readersOf(before, catalog::requireDeclaration(replacement));
-  pg::changeAndLockOut({replacement, target}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
+  pg::changeAndLockOut({target, replacement}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
     maintain::Succession succession(target, replacement);
     lockUnusedView(target, kCommand, ShareUpdateExclusiveLock);
     lockUnusedView(replacement, kCommand, ShareUpdateExclusiveLock);

@@ -10,7 +10,6 @@
 #include "maintain/worker/process.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -28,7 +27,6 @@ void fillRestored(Oid view) {
   pg::call(LockRelationOid, view, ExclusiveLock);
   if (!maintain::awaitsFill(view)) return;
   maintain::reportActivity("filling " + pg::qualifiedRelationName(view));
-  sinks::hold(view);
   bool keepable = false;
   const auto error = pg::trySubtransaction([&] {
     checkFirstFill(view);

@@ -17,6 +17,7 @@
 #include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
+#include "sinks/sinks.hpp"
 #include "store/state_relation.hpp"
 
 #include "pg/postgres.hpp"
@@ -132,6 +133,9 @@ void endImmediate(Oid view, const Progress& progress) {
 }
 
 std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
+  // A restored view may have no data behind it, even if its dump ends with a REFRESH.
+  if (!pg::OpenRelation(view, NoLock)->rd_rel->relispopulated && catalog::requireDeclaration(view).populated)
+    sinks::hold(view);
   catalog::notePopulated(view, true);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = progressOf(view);
@@ -211,6 +215,7 @@ void markFillFailed(Oid view, const pg::Report& error, bool keepable) {
   Progress progress = progressOf(view);
   progress.error = error;
   if (keepable && catalog::requireDeclaration(view).maintain == Maintain::Async) {
+    sinks::hold(view);
     markPopulated(view);
     progress.state = State::Error;
   }

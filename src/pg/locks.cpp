@@ -77,10 +77,11 @@ bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
 }
 
 // Returns the relation that was still busy at the deadline.
-std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline) {
+std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline,
+                                 Milliseconds first_patience = kFirstPatience) {
   // Giving up early also lets through the readers that have queued behind the attempt.
   const bool stalls_readers = std::ranges::count(locks, AccessExclusiveLock, &Lock::mode) > 0;
-  Milliseconds patience = stalls_readers ? kFirstPatience : kLongestPatience;
+  Milliseconds patience = stalls_readers ? first_patience : kLongestPatience;
   for (;; patience = std::min(patience * 2, kLongestPatience)) {
     auto next = locks.begin();
     const bool locked = endsInTime([&] {
@@ -150,7 +151,7 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, Lockin
       const Clock::time_point limit = std::min(deadline, Clock::now() + patience + took);
       busy = readers == Readers::MayWrite
                  ? pollAllBefore(relations, std::min(limit, Clock::now() + beforeDeadlockCheck()))
-                 : lockAllBefore(locksOn(relations, AccessExclusiveLock), limit);
+                 : lockAllBefore(locksOn(relations, AccessExclusiveLock), limit, patience);
       if (busy) raiseTimeout(*busy);
     });
     if (!failure) return;

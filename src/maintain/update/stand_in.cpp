@@ -9,10 +9,20 @@
 
 namespace kept::maintain {
 
-StandIn::StandIn(Program& program, store::ColumnTypes columns)
+// A round that is under way retains nothing for a new fill. An answer shows that it has ended.
+bool StandIn::haveChangesRetained() const {
+  if (!registerFill(program_.leaves())) return false;
+  feed::Transaction unused;
+  inquire(worker_, feed::Version::of(pg::call(GetLatestSnapshot)), timeout_, unused);
+  return true;
+}
+
+StandIn::StandIn(Program& program, store::ColumnTypes columns, std::string worker, Timestamp timeout)
     : program_(program),
       columns_(std::move(columns)),
-      retained_(registerFill(program.leaves())),
+      worker_(std::move(worker)),
+      timeout_(timeout),
+      retained_(haveChangesRetained()),
       snapshot_(pg::call(GetLatestSnapshot)),
       rows_(std::make_shared<store::RowBag>(program.format())) {
   const pg::UseSnapshot snapshot(snapshot_.get());
@@ -39,11 +49,11 @@ void StandIn::add(delta::Row row, delta::Weight weight, store::RowBag& rows) {
   progress_.rows += weight;
 }
 
-bool StandIn::catchUp(const std::string& worker, Timestamp timeout, store::RowBag& rows) {
+bool StandIn::catchUp(store::RowBag& rows) {
   bool caught_up = false;
   const auto error = pg::trySubtransaction([&] {
     feed::Transaction changes;
-    const auto briefing = retained_ ? inquire(worker, *progress_.version, timeout, changes) : std::nullopt;
+    const auto briefing = retained_ ? inquire(worker_, *progress_.version, timeout_, changes) : std::nullopt;
     if (!briefing) return;
     // This transaction has written no source since the query was computed.
     auto version = std::make_shared<feed::Version>(*briefing->version);

@@ -104,10 +104,9 @@ void Succession::findHeir(const Successor& successor) {
   }
   const partitions::LayoutPtr layout = partitions::layoutFor(successor.declaration, successor.columns, owner);
   if (!replacementServes(*layout)) {
-    worker_ = workerToAsk(*next_);
-    if (next_->declaration.maintain != Maintain::Async || !(targetStandsStill() || isRunning(worker_)))
-      return;
-    stand_in_.emplace(*next_, successor.columns);
+    const std::string worker = workerToAsk(*next_);
+    if (next_->declaration.maintain != Maintain::Async || !(targetStandsStill() || isRunning(worker))) return;
+    stand_in_.emplace(*next_, successor.columns, worker, kLongestWaitForHeir);
   }
   redefined_ = isRedefined(target_, present, before_);
   if (present.maintain == Maintain::Manual && !store::findLocator(target_, present))
@@ -122,8 +121,7 @@ void Succession::findHeir(const Successor& successor) {
 
 void Succession::catchUpHeir() {
   if (!difference_ || next_->declaration.maintain != Maintain::Async) return;
-  const bool caught_up = stand_in_ ? targetStandsStill() || stand_in_->catchUp(worker_, kLongestWaitForHeir,
-                                                                               *difference_->rows())
+  const bool caught_up = stand_in_ ? targetStandsStill() || stand_in_->catchUp(*difference_->rows())
                                    : viewCatchesUp(replacement_, kLongestWaitForHeir, false);
   if (!caught_up) difference_.reset();
 }

@@ -48,7 +48,6 @@ class Succession {
   Progress before_;
   bool redefined_ = false;  // since its rows were last written
   std::unique_ptr<Program> next_;
-  std::string worker_;  // that a stand-in asks
   std::optional<StandIn> stand_in_;
   std::optional<partitions::Measurement> measurement_;  // if the target's statistics will not do
   std::optional<RowDifference> difference_;             // none if there is no heir
