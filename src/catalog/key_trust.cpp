@@ -154,8 +154,7 @@ void replanAlone(Oid view) {
   Keys keys = inspectKeys(view);
   if (keys.empty()) return;
   const Maintain maintain = requireDeclaration(view).maintain;
-  const bool has_worker =
-      maintain == Maintain::Async && pg::OpenRelation(view, NoLock)->rd_rel->relispopulated;
+  const bool has_worker = maintain == Maintain::Async && pg::isPopulated(view);
   // A worker may be about to write rows from before the constraint came back, so its views wait for
   // its review, unless it never saw the key go.
   const auto gains = [&](const KeyState& state) {

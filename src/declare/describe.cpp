@@ -124,7 +124,7 @@ std::string showCreate(Oid view) {
   text += "\nWITH (" + pg::join(options, ",\n      ") + ')';
   if (OidIsValid(form->reltablespace))
     text += " TABLESPACE " + pg::quoteIdentifier(pg::call(get_tablespace_name, form->reltablespace));
-  return text + " AS\n" + queryText(view) + (isPopulated(view) ? ";" : "\nWITH NO DATA;");
+  return text + " AS\n" + queryText(view) + (pg::isPopulated(view) ? ";" : "\nWITH NO DATA;");
 }
 
 Oid lockVisible(Oid view) {

@@ -14,6 +14,7 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/restored.hpp"
 #include "partitions/dependencies/registration.hpp"
+#include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -47,7 +48,7 @@ void labelView(Oid view, const char* label) {
   refuseInternal(view);
   catalog::checkSettings(declaration.settings);
   requireIndexableKeys(declaration, catalog::columnsOf(view));
-  if (isPopulated(view)) checkViewKeepable(view, declaration, false);
+  if (pg::isPopulated(view)) checkViewKeepable(view, declaration, false);
   redeclareWithoutIndexes(view, declaration);
   if (maintain::awaitsFill(view)) maintain::noteRestoreAtCommit();
 }

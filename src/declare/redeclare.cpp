@@ -56,11 +56,6 @@ bool needsRefresh(const Declaration& before, const Declaration& after) {
 
 }  // namespace
 
-bool isPopulated(Oid view) {
-  const pg::CachedRow row(RELOID, view);
-  return row && row.form<FormData_pg_class>()->relispopulated;
-}
-
 pg::Readers readersOf(const Declaration& before, const Declaration& after) {
   const bool written_by_triggers =
       before.maintain == catalog::Maintain::Immediate || after.maintain == catalog::Maintain::Immediate;
@@ -81,13 +76,13 @@ void checkViewKeepable(Oid view, const Declaration& declaration, bool announce) 
 void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
   const std::optional<Declaration> present = catalog::readDeclaration(view);
   const Declaration before = present.value_or(Declaration{});
-  const bool refreshing = isPopulated(view) && (!present || needsRefresh(before, declaration));
+  const bool refreshing = pg::isPopulated(view) && (!present || needsRefresh(before, declaration));
   pg::call(LockRelationOid, view, ExclusiveLock);
   if (before.not_null != declaration.not_null || !sameKeys(before, declaration)) lockAgainstReaders(view);
   dropIndexesOfRemovedKeys(view, before, declaration);
   catalog::writeDeclaration(view, declaration);
   catalog::bindReplacement(view);
-  if (!isPopulated(view)) {
+  if (!pg::isPopulated(view)) {
     maintain::markUnpopulated(view);
   } else if (refreshing) {
     catalog::distrustUnconfirmedKeys(view);
@@ -102,7 +97,7 @@ void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
 
 void redeclare(Oid view, const Declaration& declaration) {
   redeclareWithoutIndexes(view, declaration);
-  if (!isPopulated(view)) catalog::indexKeys(view);
+  if (!pg::isPopulated(view)) catalog::indexKeys(view);
 }
 
 void giveBack(Oid view) {

@@ -20,7 +20,6 @@ void giveBack(Oid view);
 // maintain::checkKeepable for the view's stored query.
 void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool announce);
 
-bool isPopulated(Oid view);
 pg::Readers readersOf(const catalog::Declaration& before, const catalog::Declaration& after);
 
 // Raises for a ledger or a view's state.

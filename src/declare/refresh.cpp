@@ -60,7 +60,7 @@ void refreshView(Utility& utility) {
     return maintain::markUnpopulated(view);
   }
   utility.runInstead([&] {
-    if (!isPopulated(view)) checkFirstFill(view);
+    if (!pg::isPopulated(view)) checkFirstFill(view);
     const std::uint64_t rows = refreshRows(view);
     sinks::releaseIfLoaded(view);
     if (utility.completion != nullptr)

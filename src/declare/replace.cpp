@@ -149,7 +149,7 @@ void requireReadyToApply(Oid target, Oid replacement) {
                replaces.empty() ? "" : "It replaces " + replaces + ".",
                "A replacement is created with kept.replaces."});
   }
-  if (!isPopulated(replacement) && isPopulated(target))
+  if (!pg::isPopulated(replacement) && pg::isPopulated(target))
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                name + " cannot be applied, as it has not been populated", "",
                "Use the REFRESH MATERIALIZED VIEW command."});
@@ -202,7 +202,8 @@ void applyReplacement(Oid target, Oid replacement) {
     prepared();
     succession.lock(successor, mode);
     requireReadyToApply(target, replacement);
-    rewriteView(target, definition, successor.declaration, isPopulated(replacement) ? &succession : nullptr);
+    rewriteView(target, definition, successor.declaration,
+                pg::isPopulated(replacement) ? &succession : nullptr);
   });
   dropView(replacement);
 }
@@ -219,7 +220,7 @@ void abandonReplacement(Oid replacement) {
 void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   lockUnusedView(target, "CREATE OR REPLACE MATERIALIZED VIEW", ShareUpdateExclusiveLock);
   IntoClause* into = statement->into;
-  if (into->skipData && isPopulated(target))
+  if (into->skipData && pg::isPopulated(target))
     pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "a populated view cannot be replaced WITH NO DATA", "",
                "Empty it first with REFRESH MATERIALIZED VIEW ... WITH NO DATA."});
   if (into->accessMethod != nullptr || into->tableSpaceName != nullptr)

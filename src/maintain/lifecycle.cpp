@@ -134,8 +134,7 @@ void endImmediate(Oid view, const Progress& progress) {
 
 std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
   // A restored view may have no data behind it, even if its dump ends with a REFRESH.
-  if (!pg::OpenRelation(view, NoLock)->rd_rel->relispopulated && catalog::requireDeclaration(view).populated)
-    sinks::hold(view);
+  if (!pg::isPopulated(view) && catalog::requireDeclaration(view).populated) sinks::hold(view);
   catalog::notePopulated(view, true);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = progressOf(view);

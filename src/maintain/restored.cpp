@@ -45,8 +45,7 @@ bool isToBeFilled(std::optional<Oid> view) {
 }  // namespace
 
 bool awaitsFill(Oid view) {
-  const pg::CachedRow row(RELOID, view);
-  if (!row || row.form<FormData_pg_class>()->relispopulated) return false;
+  if (pg::isPopulated(view)) return false;
   const auto declaration = catalog::readDeclaration(view);
   return declaration && declaration->populated && declaration->maintain != catalog::Maintain::Manual &&
          progressOf(view).error.code == 0;

@@ -80,7 +80,7 @@ void refreshOnRequest(Oid view) {
   catalog::requireOwned(view);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   requireManual(view, declaration);
-  if (declare::isPopulated(view)) return refreshStale(view, declaration);
+  if (pg::isPopulated(view)) return refreshStale(view, declaration);
   declare::checkViewKeepable(view, declaration, false);
   const std::uint64_t rows = maintain::refresh(view, maintain::Refresh::Existing);
   pg::notice({.message = "filled materialized view " + pg::quotedRelationName(view) + " with " +

@@ -43,6 +43,11 @@ std::string join(const std::vector<std::string>& parts, const std::string& separ
   return text;
 }
 
+bool isPopulated(Oid view) {
+  const CachedRow row(RELOID, view);
+  return row && row.form<FormData_pg_class>()->relispopulated;
+}
+
 Oid relationOwner(Oid relation) { return CachedRow(RELOID, relation).form<FormData_pg_class>()->relowner; }
 
 // A schema of that name proves nothing: any role may have made it. Searching pg_extension is slow, so one of

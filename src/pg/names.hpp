@@ -14,6 +14,7 @@ std::string qualifiedRelationName(Oid relation);  // schema.name, quoted for SQL
 std::string quoteIdentifier(const std::string& name);
 std::string quoteLiteral(const std::string& text);
 std::string join(const std::vector<std::string>& parts, const std::string& separator = ", ");
+bool isPopulated(Oid view);  // false for one that is gone
 Oid relationOwner(Oid relation);
 
 // The extension's schema, or InvalidOid where the extension is not installed.

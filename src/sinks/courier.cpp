@@ -61,9 +61,7 @@ bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog:
     if (!pg::call(ConditionalLockRelationOid, route.view, mode)) return;
     const auto declaration = catalog::readDeclaration(route.view);
     if (!declaration || std::ranges::count(declaration->sinks, route.declared) == 0) return;
-    if (!pg::OpenRelation(route.view, NoLock)->rd_rel->relispopulated ||
-        isHeld(route.view, route.declared.name))
-      return;
+    if (!pg::isPopulated(route.view) || isHeld(route.view, route.declared.name)) return;
     const pg::AsRole owner(pg::relationOwner(route.view), declaration->settings);
     const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
     const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));

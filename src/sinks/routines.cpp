@@ -4,7 +4,6 @@
 #include "catalog/families.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
-#include "declare/redeclare.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
@@ -22,7 +21,6 @@ namespace {
 
 using catalog::Declaration;
 using catalog::DeclaredSink;
-using declare::isPopulated;
 
 void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
   for (const Oid view : catalog::viewsWithSinks()) {
@@ -104,7 +102,7 @@ void start(Oid view, const Declaration& before, const Declaration& after, const 
   const Sink sink = openSink(view, after, declared);
   for (const Oid table : catalog::familyOf(sink.target, NoLock)) requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
-  if (sink.foreign || !isPopulated(view)) return declarationChanged(view, before);
+  if (sink.foreign || !pg::isPopulated(view)) return declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
   makeEqual(sink, allRows(sink));
@@ -183,7 +181,7 @@ void emit(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
       OidIsValid(target) ? markOf(view, sink.name) : Mark{"table " + sink.target + " does not exist"};
   const bool failed = mark && !mark->error.empty();
   const char* working = !mark ? "ready" : mark->held ? "paused" : "hydrating";
-  const char* state = failed ? "error" : isPopulated(view) ? working : "unpopulated";
+  const char* state = failed ? "error" : pg::isPopulated(view) ? working : "unpopulated";
   const std::optional<bool> enforced = isEnforced(view, sink);
   Datum values[] = {catalog::textDatum(sink.name),
                     ObjectIdGetDatum(view),

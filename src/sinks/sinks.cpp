@@ -162,7 +162,7 @@ void declarationChanged(Oid view, const Declaration& before) {
         isHeld(view, sink.name) && std::ranges::count(after.sinks, sink.name, &DeclaredSink::name) > 0;
     if (std::ranges::count(after.sinks, sink) == 0 && !stays_held) eraseBacklog(view, sink.name);
   }
-  if (!pg::OpenRelation(view, NoLock)->rd_rel->relispopulated) return;
+  if (!pg::isPopulated(view)) return;
   for (const DeclaredSink& sink : after.sinks) {
     if (std::ranges::count(before.sinks, sink) == 0 && !isHeld(view, sink.name)) startOver(view, after, sink);
   }

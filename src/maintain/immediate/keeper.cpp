@@ -66,7 +66,7 @@ void compile(Keeper& keeper, const catalog::Declaration& declaration) {
   std::unique_ptr<Program> program = Program::load(keeper.view, declaration);
   checkSources(*program, pg::relationName(keeper.view));
   for (const Oid leaf : program->leaves()) {
-    if (pg::CachedRow(RELOID, leaf).form<FormData_pg_class>()->relispopulated) continue;
+    if (pg::isPopulated(leaf)) continue;
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                "materialized view " + pg::quotedRelationName(leaf) + " has not been populated", "",
                "Use the REFRESH MATERIALIZED VIEW command."});

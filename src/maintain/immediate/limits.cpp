@@ -40,11 +40,7 @@ void checkSources(const Program& program, const std::string& view_name) {
   for (const Source& source : program.sources()) checkSource(source.relation, program.owner, subject);
 }
 
-bool isMaintained(Oid relation) {
-  if (!isDeclaredImmediate(relation)) return false;
-  const pg::CachedRow row(RELOID, relation);
-  return row && row.form<FormData_pg_class>()->relispopulated;
-}
+bool isMaintained(Oid relation) { return isDeclaredImmediate(relation) && pg::isPopulated(relation); }
 
 bool wasMaintained(const Progress& progress) {
   return progress.state != State::Unpopulated && progress.signature != 0 && progress.lsn == 0;

@@ -57,11 +57,6 @@ std::string listOf(const std::vector<Oid>& views) {
   return pg::join(names);
 }
 
-bool hasRows(Oid view) {
-  const pg::CachedRow row(RELOID, view);
-  return row && row.form<FormData_pg_class>()->relispopulated;
-}
-
 // What it is waiting for, and the command that helps.
 std::pair<std::string, std::string> whyUnpopulated(const Status& status) {
   const std::string refresh = refreshCommand(status.view);
@@ -173,8 +168,8 @@ class Doctor {
       report("the view is paused", callOn("resume", status.view));
     } else if (const Oid cause = status.held_by) {
       report("the view is held back by " + pg::quotedRelationName(cause) +
-                 (hasRows(cause) ? ", which is paused" : ", which is unpopulated"),
-             hasRows(cause) ? callOn("resume", cause) : refreshCommand(cause));
+                 (pg::isPopulated(cause) ? ", which is paused" : ", which is unpopulated"),
+             pg::isPopulated(cause) ? callOn("resume", cause) : refreshCommand(cause));
     } else if (OidIsValid(status.blocked_on)) {
       report("the view is waiting for a lock on " + pg::quotedRelationName(status.blocked_on),
              "SELECT pid, mode FROM pg_locks WHERE granted AND database = " + std::to_string(MyDatabaseId) +
@@ -186,7 +181,7 @@ class Doctor {
 
   void examineKeys(Oid view) {
     for (const catalog::KeyState& state : catalog::recordedKeys(view)) {
-      if (!state.record.since || !hasRows(view)) continue;
+      if (!state.record.since || !pg::isPopulated(view)) continue;
       add("key", pg::qualifiedRelationName(view),
           "key (" + catalog::columnList(catalog::columnsOf(view), state.key.columns) +
               ") is unconfirmed: " + state.record.reason,

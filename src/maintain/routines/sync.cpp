@@ -26,7 +26,7 @@ void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
   const std::string detail =
       view == named ? "" : "Materialized view " + pg::quotedRelationName(named) + " is built on it.";
   const std::string subject = "materialized view " + pg::quotedRelationName(view);
-  if (!pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relispopulated) {
+  if (!pg::isPopulated(view)) {
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, subject + " has not been populated", detail,
                "Run REFRESH MATERIALIZED VIEW " + name + ';'});
   }

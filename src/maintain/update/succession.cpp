@@ -96,7 +96,7 @@ void Succession::findHeir(const Successor& successor) {
   const Oid owner = pg::relationOwner(target_);
   maintain_before_ = present.maintain;
   before_ = progressOf(target_);
-  if (amid_write_ || !pg::OpenRelation(target_, NoLock)->rd_rel->relispopulated) return;
+  if (amid_write_ || !pg::isPopulated(target_)) return;
   {
     const pg::AsRole as_owner(owner, successor.declaration.settings);
     next_ =

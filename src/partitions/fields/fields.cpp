@@ -2,7 +2,6 @@
 
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
-#include "declare/redeclare.hpp"
 #include "declare/sql_text.hpp"
 #include "declare/utility.hpp"
 #include "partitions/fields/expression_text.hpp"
@@ -232,7 +231,7 @@ void addFieldsAfterIndex(declare::Utility& utility) {
 }
 
 void fieldsChanged(Oid view) {
-  if (!declare::isPopulated(view)) return;
+  if (!pg::isPopulated(view)) return;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   const pg::AsRole as_owner(pg::relationOwner(view), catalog::requireDeclaration(view).settings);
   rebuildStatistics(view);

@@ -1,5 +1,6 @@
 #include "partitions/fields/unstored.hpp"
 
+#include "pg/names.hpp"
 #include "store/view_rows.hpp"
 
 #include "pg/postgres.hpp"
@@ -12,8 +13,7 @@ bool hasUnstoredStatistics(const catalog::Declaration& declaration) {
 
 bool hasUnstoredStatistics(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
-  return declaration && hasUnstoredStatistics(*declaration) &&
-         pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relispopulated;
+  return declaration && hasUnstoredStatistics(*declaration) && pg::isPopulated(view);
 }
 
 std::uint64_t hashOfRows(Oid view) {
