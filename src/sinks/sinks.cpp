@@ -41,6 +41,8 @@ void writeLocally(const Sink& sink, const Rows& change, bool concurrent_writers)
 
 void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared,
                   store::RowBag* change) {
+  const std::optional<Mark> mark = markOf(view, declared.name);
+  if (mark && mark->held) return;
   if (isForeign(declared) && (change == nullptr || change->size() > kMostQueuedRows)) {
     queueEverything(view, declared.name);
     return callCourierAtCommit();
@@ -56,7 +58,7 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
   if (sink.foreign) {
     queueKeys(sink, *projected.bag);
     callCourierAtCommit();
-  } else if (!markOf(view, sink.name)) {
+  } else if (!mark) {
     const bool immediate = declaration.maintain == catalog::Maintain::Immediate;
     writeLocally(sink, projected, immediate && !containsTrustedKey(view, declared.key));
   }
@@ -117,9 +119,7 @@ void endSinksInto(Oid table, Oid view) {
 }  // namespace
 
 void follow(Oid view, const Declaration& declaration, store::RowBag* change) {
-  for (const DeclaredSink& declared : declaration.sinks) {
-    if (!isHeld(view, declared.name)) followOrMark(view, declaration, declared, change);
-  }
+  for (const DeclaredSink& declared : declaration.sinks) followOrMark(view, declaration, declared, change);
   if (!declaration.notify.empty())
     pg::call(Async_Notify, declaration.notify.c_str(), pg::copyText(pg::qualifiedRelationName(view)));
 }

@@ -108,7 +108,7 @@ void Succession::findHeir(const Successor& successor) {
     if (next_->declaration.maintain != Maintain::Async || !(targetStandsStill() || isRunning(worker))) return;
     stand_in_.emplace(*next_, successor.columns, worker, kLongestWaitForHeir);
   }
-  redefined_ = isRedefined(target_, present, before_);
+  redefined_ = !next_->signature().relations.empty() && isRedefined(target_, present, before_);
   if (present.maintain == Maintain::Manual && !store::findLocator(target_, present))
     store::createLocator(target_);
   if (!partitions::hasUnstoredStatistics(successor.declaration) &&

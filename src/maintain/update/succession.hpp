@@ -46,7 +46,7 @@ class Succession {
 
   catalog::Maintain maintain_before_ = catalog::Maintain::Async;
   Progress before_;
-  bool redefined_ = false;  // since its rows were last written
+  bool redefined_ = false;  // since its rows were last written; asked only if it uses row types
   std::unique_ptr<Program> next_;
   std::optional<StandIn> stand_in_;
   std::optional<partitions::Measurement> measurement_;  // if the target's statistics will not do
