@@ -70,6 +70,23 @@ const char* indexName(Oid view, const DeclaredKey& key) {
                   key.primary ? "pkey" : "key", schema, false);
 }
 
+IndexStmt* indexStatement(Oid view, const DeclaredKey& key, bool unique) {
+  auto* statement = KEPT_NODE(IndexStmt);
+  statement->idxname = pg::copyText(indexName(view, key));
+  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(pg::relationName(view)), -1);
+  statement->accessMethod = pg::copyText("btree");
+  statement->idxcomment = pg::copyText(kComment);
+  statement->unique = unique;
+  statement->nulls_not_distinct = unique && hasNullableColumn(view, key);
+  statement->transformed = true;
+  for (const std::string& name : columnNames(columnsOf(view), key.columns)) {
+    auto* column = KEPT_NODE(IndexElem);
+    column->name = pg::copyText(name);
+    pg::append(statement->indexParams, column);
+  }
+  return statement;
+}
+
 void changeIndex(Oid view, Oid index, FunctionRef<void(FormData_pg_index&)> change) {
   const pg::OpenRelation indexes(IndexRelationId, RowExclusiveLock);
   HeapTuple tuple = pg::guard([&] { return SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index)); });
@@ -101,7 +118,7 @@ bool sameKey(Relation index, TupleTableSlot* first, TupleTableSlot* second) {
   return true;
 }
 
-// Runs under a guard. Walks the index in order, leaving in `row` the first that repeats a key.
+// Runs under a guard. Walks the index in order, leaving in `row` the next that repeats a key.
 bool scanToDuplicate(IndexScanDesc scan, TupleTableSlot* row, TupleTableSlot* previous,
                      MemoryContext scratch) {
   while (index_getnext_slot(scan, ForwardScanDirection, row)) {
@@ -140,22 +157,17 @@ bool hasNullableColumn(Oid view, const DeclaredKey& key) {
   });
 }
 
+bool proves(Oid view, const DeclaredKey& key, const KeyIndex& index) {
+  return index.unique && (index.nulls_not_distinct || !hasNullableColumn(view, key));
+}
+
 void createKeyIndex(Oid view, const DeclaredKey& key, bool unique) {
-  auto* statement = KEPT_NODE(IndexStmt);
-  statement->idxname = pg::copyText(indexName(view, key));
-  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(pg::relationName(view)), -1);
-  statement->accessMethod = pg::copyText("btree");
-  statement->idxcomment = pg::copyText(kComment);
-  statement->unique = unique;
-  statement->nulls_not_distinct = unique && hasNullableColumn(view, key);
-  statement->transformed = true;
-  for (const std::string& name : columnNames(columnsOf(view), key.columns)) {
-    auto* column = KEPT_NODE(IndexElem);
-    column->name = pg::copyText(name);
-    pg::append(statement->indexParams, column);
-  }
-  pg::defineIndex(view, statement);
+  pg::defineIndex(view, indexStatement(view, key, unique));
   pg::call(CommandCounterIncrement);
+}
+
+Oid defineUnbuiltKeyIndex(Oid view, const DeclaredKey& key) {
+  return pg::defineUnbuiltIndex(view, indexStatement(view, key, false));
 }
 
 void dropKeyIndexes(Oid view, const DeclaredKey& key) {
@@ -180,30 +192,41 @@ void markNotUnique(Oid view, Oid index) {
               [](FormData_pg_index& form) { form.indisunique = form.indnullsnotdistinct = false; });
 }
 
-std::optional<std::string> findDuplicate(Oid view, Oid index) {
+void hideFromOlderSnapshots(Oid view, Oid index) {
+  changeIndex(view, index, [](FormData_pg_index& form) { form.indcheckxmin = true; });
+}
+
+void forEachDuplicate(Oid view, Oid index, FunctionRef<bool(Datum*, bool*)> visit) {
   const pg::OpenRelation table(view, NoLock);
   const pg::OpenRelation by_key(index, AccessShareLock);
-  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
   const pg::Arena scratch("pg_kept key check");
-  const char* duplicate = pg::guard([&]() -> const char* {
-    TupleTableSlot* row = table_slot_create(table.get(), nullptr);
-    TupleTableSlot* previous = table_slot_create(table.get(), nullptr);
-    IndexScanDesc scan = pg::beginIndexScan(table.get(), by_key.get(), GetActiveSnapshot(), 0);
-    index_rescan(scan, nullptr, 0, nullptr, 0);
-    const char* found = nullptr;
-    if (scanToDuplicate(scan, row, previous, scratch.context())) {
-      Datum values[INDEX_MAX_KEYS];
-      bool nulls[INDEX_MAX_KEYS];
-      readKey(by_key.get(), row, values, nulls);
-      found = BuildIndexValueDescription(by_key.get(), values, nulls);
-      if (found == nullptr) found = "";
-    }
+  TupleTableSlot* row = pg::call(table_slot_create, table.get(), nullptr);
+  TupleTableSlot* previous = pg::call(table_slot_create, table.get(), nullptr);
+  IndexScanDesc scan = pg::call(pg::beginIndexScan, table.get(), by_key.get(), GetActiveSnapshot(), 0);
+  const pg::Finally end([&] {
     index_endscan(scan);
     ExecDropSingleTupleTableSlot(row);
     ExecDropSingleTupleTableSlot(previous);
-    return found;
   });
-  return duplicate != nullptr ? std::optional<std::string>(duplicate) : std::nullopt;
+  pg::call(index_rescan, scan, nullptr, 0, nullptr, 0);
+  Datum values[INDEX_MAX_KEYS];
+  bool nulls[INDEX_MAX_KEYS];
+  while (pg::call(scanToDuplicate, scan, row, previous, scratch.context())) {
+    pg::call(readKey, by_key.get(), row, values, nulls);
+    if (!visit(values, nulls)) return;
+  }
+}
+
+std::optional<std::string> findDuplicate(Oid view, Oid index) {
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  std::optional<std::string> found;
+  forEachDuplicate(view, index, [&](Datum* values, bool* nulls) {
+    const char* key =
+        pg::call(BuildIndexValueDescription, pg::OpenRelation(index, NoLock).get(), values, nulls);
+    found = key != nullptr ? key : "";
+    return false;
+  });
+  return found;
 }
 
 }  // namespace kept::catalog

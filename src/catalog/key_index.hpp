@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "algebra/function_ref.hpp"
 #include "catalog/declaration.hpp"
 
 namespace kept::catalog {
@@ -18,8 +19,13 @@ struct KeyIndex {
 // Unique ones first, then those with the key's order of columns. The view must be locked.
 std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key);
 
+// A user's unique index lets nulls repeat, and so may not yet say what the key does.
+bool proves(Oid view, const DeclaredKey& key, const KeyIndex& index);
+
 // The view's index for a key. A unique one raises 23505 for duplicates.
 void createKeyIndex(Oid view, const DeclaredKey& key, bool unique);
+// One that is not unique, for the caller to build.
+Oid defineUnbuiltKeyIndex(Oid view, const DeclaredKey& key);
 
 // Drops the indexes that createKeyIndex made for a key, and leaves the user's own.
 void dropKeyIndexes(Oid view, const DeclaredKey& key);
@@ -28,11 +34,14 @@ void dropKeyIndexes(Oid view, const DeclaredKey& key);
 // this transaction, on standbys too, as such a snapshot could still see duplicates.
 void markUnique(Oid view, const DeclaredKey& key, Oid index, bool hide_from_older);
 void markNotUnique(Oid view, Oid index);
+void hideFromOlderSnapshots(Oid view, Oid index);
 
 bool hasNullableColumn(Oid view, const DeclaredKey& key);
 
 // A key that two of the latest rows share, as in "(a, b)=(1, 2)"; empty if the user may not see it.
 // Nulls count as equal. The caller keeps writers out.
 std::optional<std::string> findDuplicate(Oid view, Oid index);
+// The values of such keys under the active snapshot, in the index's order, while `visit` answers true.
+void forEachDuplicate(Oid view, Oid index, FunctionRef<bool(Datum* values, bool* nulls)> visit);
 
 }  // namespace kept::catalog

@@ -84,13 +84,12 @@ void giveIndex(Oid view, KeyState& state, bool unique) {
   state.indexes = indexesOf(view, state.key);
 }
 
-// A user's unique index lets nulls repeat, and so does not yet say what the key does.
-bool repeatsNulls(Oid view, const KeyState& state) {
-  return state.trusted() && !state.indexes.front().nulls_not_distinct && hasNullableColumn(view, state.key);
+bool awaitsTrust(Oid view, const KeyState& state) {
+  return state.deservesTrust() && !proves(view, state.key, state.indexes.front());
 }
 
 void trustCurrentRows(Oid view, KeyState& state) {
-  if (!state.deservesTrust() || (state.trusted() && !repeatsNulls(view, state))) return;
+  if (!awaitsTrust(view, state)) return;
   pg::call(LockRelationOid, view, kLockToTrust);
   const std::optional<std::string> duplicate = duplicateOf(view, state);
   if (duplicate && state.enforced) {
@@ -106,7 +105,7 @@ void trustCurrentRows(Oid view, KeyState& state) {
 // The transactions that a worker is waiting out, for each view that has lost a key.
 struct OldReaders {
   std::vector<std::optional<Timestamp>> losses{};  // of each key; a further loss has further readers
-  std::vector<VirtualTransactionId> transactions{};
+  std::vector<pg::Locker> transactions{};
 };
 std::map<Oid, OldReaders> old_readers;
 
@@ -115,18 +114,9 @@ bool oldReadersAreGone(Oid view, const Keys& keys) {
   std::vector<std::optional<Timestamp>> losses;
   for (const KeyState& state : keys) losses.push_back(state.record.since);
   OldReaders& known = old_readers[view];
-  std::vector<VirtualTransactionId>& readers = known.transactions;
-  if (known.losses != losses) {
-    LOCKTAG tag;
-    SET_LOCKTAG_RELATION(tag, MyDatabaseId, view);
-    int count = 0;
-    const VirtualTransactionId* holders = pg::call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
-    readers.assign(holders, holders + count);
-    known.losses = losses;
-  }
-  std::erase_if(readers,
-                [](VirtualTransactionId reader) { return pg::call(VirtualXactLock, reader, false); });
-  if (!readers.empty()) return false;
+  if (known.losses != losses) known = {losses, pg::lockersOf(view, AccessExclusiveLock)};
+  std::erase_if(known.transactions, [](pg::Locker reader) { return reader.hasEnded(); });
+  if (!known.transactions.empty()) return false;
   old_readers.erase(view);
   return true;
 }
@@ -239,14 +229,10 @@ void indexKeys(Oid view) {
   if (gaining) replanReadersOf({view});
 }
 
-void trustProvenKeys(Oid view, Oid other) {
+void trustCheckedKey(Oid view, const DeclaredKey& key) {
   for (const KeyState& state : inspectKeys(view)) {
-    if (!mayGain(state) || hasNoIndex(state)) continue;
-    const auto proves = [&](const KeyIndex& index) {
-      return index.unique && (index.nulls_not_distinct || !hasNullableColumn(other, state.key));
-    };
-    if (std::ranges::any_of(indexesOf(other, state.key), proves))
-      markUnique(view, state.key, state.indexes.front().oid, true);
+    if (state.key.columns == key.columns && awaitsTrust(view, state))
+      markUnique(view, key, state.indexes.front().oid, true);
   }
 }
 

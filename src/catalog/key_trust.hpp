@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "pg/fwd.hpp"
+#include "catalog/declaration.hpp"
 
 namespace kept::catalog {
 
@@ -15,9 +15,8 @@ void distrustUnconfirmedKeys(Oid view);
 // those that exist, and trusts the keys that are confirmed or enforced.
 void indexKeys(Oid view);
 
-// Before that, for a view whose rows have just been made those of another: trusts the keys that the
-// other's unique indexes prove, without reading a row.
-void trustProvenKeys(Oid view, Oid other);
+// Before that, for a key that has an index and that the caller has checked against the rows.
+void trustCheckedKey(Oid view, const DeclaredKey& key);
 
 enum class KeyReview {
   Settled,

@@ -16,7 +16,7 @@
 #include "declare/replacement.hpp"
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
-#include "maintain/update/succession.hpp"
+#include "maintain/succession/succession.hpp"
 #include "partitions/fields/fields.hpp"
 #include "pg/attributes.hpp"
 #include "pg/ddl.hpp"
@@ -135,8 +135,8 @@ void rewriteView(Oid view, const Replacement& replacement, catalog::Declaration 
   } else {
     maintain::markUnpopulated(view);
     catalog::indexKeys(view);
+    sinks::declarationChanged(view, before);
   }
-  sinks::declarationChanged(view, before);
   catalog::replanReadersOf({view});
 }
 

@@ -12,6 +12,7 @@
 #include "maintain/mixed_reads.hpp"
 #include "maintain/program/program.hpp"
 #include "maintain/program/size_limits.hpp"
+#include "maintain/succession/succession.hpp"
 #include "maintain/update/fill.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "partitions/lifecycle.hpp"
@@ -151,6 +152,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
     progress.state = State::Hydrating;
   {
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+    if (succession != nullptr) succession->finish();
     catalog::indexKeys(view);
     store::dropNeedlessLocator(view, &declaration);
     if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))

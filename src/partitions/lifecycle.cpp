@@ -6,22 +6,32 @@
 
 namespace kept::partitions {
 
-struct FullRefresh::Surveyed {
-  explicit Surveyed(Oid view) : inputs(view), survey(inputs, std::nullopt, {}) {}
+struct NextBaseline::Surveyed {
+  explicit Surveyed(Inputs given) : inputs(std::move(given)), survey(inputs, std::nullopt, {}) {}
   Inputs inputs;
   Survey survey;
 };
 
-FullRefresh::FullRefresh(Oid view, const catalog::Declaration& declaration) : view_(view) {
-  forgetView(view);
-  if (declaration.maintain == catalog::Maintain::Manual) surveyed_ = std::make_unique<Surveyed>(view);
+NextBaseline::NextBaseline(Oid view) : surveyed_(std::make_unique<Surveyed>(Inputs(view))) {}
+
+NextBaseline::NextBaseline(Oid view, const Query* next_query, const LayoutPtr& next_layout)
+    : surveyed_(std::make_unique<Surveyed>(Inputs(view, next_query, next_layout))) {}
+
+NextBaseline::~NextBaseline() = default;
+
+std::optional<Baseline> NextBaseline::at(const feed::Version& version) {
+  if (surveyed_->inputs.leavesMoved()) return std::nullopt;
+  return surveyed_->survey.baselineAt(version);
 }
 
-FullRefresh::~FullRefresh() = default;
+FullRefresh::FullRefresh(Oid view, const catalog::Declaration& declaration) : view_(view) {
+  forgetView(view);
+  if (declaration.maintain == catalog::Maintain::Manual) baseline_.emplace(view);
+}
 
 void FullRefresh::finish(const feed::VersionPtr& version) {
   rebuildOutdatedStatistics(view_);
-  if (surveyed_ && version && !surveyed_->inputs.leavesMoved()) surveyed_->survey.save(*version);
+  if (baseline_ && version) replaceBaseline(view_, baseline_->at(*version));
 }
 
 void forgetView(Oid view) {

@@ -4,26 +4,40 @@
 #include <memory>
 
 #include "catalog/declaration.hpp"
-#include "feed/version.hpp"
+#include "partitions/fields/layout.hpp"
+#include "partitions/staleness/baseline.hpp"
 
 namespace kept::partitions {
 
-// Surrounds a computation of all of a view's rows, as its owner and under the active snapshot. The
+// Surrounds a computation of all of a 'manual' view's rows, as its owner and under the active snapshot. The
 // sources are surveyed first, since a foreign one may change while it is read.
+class NextBaseline {
+ public:
+  explicit NextBaseline(Oid view);
+  NextBaseline(Oid view, const Query* next_query, const LayoutPtr& next_layout);
+  ~NextBaseline();
+  NextBaseline(const NextBaseline&) = delete;
+  NextBaseline& operator=(const NextBaseline&) = delete;
+
+  // The version is the active snapshot's. With no baseline, every target is stale.
+  std::optional<Baseline> at(const feed::Version& version);
+
+ private:
+  struct Surveyed;
+  std::unique_ptr<Surveyed> surveyed_;
+};
+
+// The same for a view of any mode, whose rows are written meanwhile.
 class FullRefresh {
  public:
   FullRefresh(Oid view, const catalog::Declaration& declaration);
-  ~FullRefresh();
-  FullRefresh(const FullRefresh&) = delete;
-  FullRefresh& operator=(const FullRefresh&) = delete;
 
   // With no version, every target is stale.
   void finish(const feed::VersionPtr& version);
 
  private:
-  struct Surveyed;
   Oid view_;
-  std::unique_ptr<Surveyed> surveyed_;  // for a 'manual' view
+  std::optional<NextBaseline> baseline_;
 };
 
 // When the view is emptied, dropped or no longer kept.

@@ -8,14 +8,26 @@ extern "C" {
 }
 
 namespace kept::pg {
+namespace {
 
-Oid defineIndex(Oid relation, IndexStmt* statement) {
+Oid define(Oid relation, IndexStmt* statement, bool skip_build) {
   return call(DefineIndex, relation, statement, InvalidOid, InvalidOid, InvalidOid,
 #if PG_VERSION_NUM >= 160000
               -1,
 #endif
-              false, false, false, false, true)
+              false, false, false, skip_build, true)
       .objectId;
+}
+
+}  // namespace
+
+Oid defineIndex(Oid relation, IndexStmt* statement) { return define(relation, statement, false); }
+
+Oid defineUnbuiltIndex(Oid relation, IndexStmt* statement) {
+  const Oid index = define(relation, statement, true);
+  call(CommandCounterIncrement);
+  call(UnlockRelationOid, relation, ShareLock);
+  return index;
 }
 
 Oid lockForRefresh(const RangeVar* name, int lock_mode) {

@@ -13,6 +13,8 @@ namespace kept::pg {
 
 // Builds an index with no check of rights, and fires no event trigger.
 Oid defineIndex(Oid relation, IndexStmt* statement);
+// Leaves its file empty, and keeps the relation's writers out only for the moment.
+Oid defineUnbuiltIndex(Oid relation, IndexStmt* statement);
 
 // Finds and locks a relation, after checking the right that REFRESH asks for.
 Oid lockForRefresh(const RangeVar* name, int lock_mode);

@@ -6,6 +6,7 @@
 
 #include <chrono>
 #include <climits>
+#include <span>
 
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
@@ -58,16 +59,12 @@ void lockBefore(Oid relation, int mode, Clock::time_point limit) {
 // A reader may come to want a lock that this transaction holds. Whoever looks for the deadlock first is
 // failed, so this wait looks again and again.
 bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
-  LOCKTAG tag;
-  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
-  int count = 0;
-  const VirtualTransactionId* holders = call(GetLockConflicts, &tag, AccessExclusiveLock, &count);
   const Milliseconds between_looks = std::max(beforeDeadlockCheck(), Milliseconds{2});
-  for (const VirtualTransactionId reader : std::vector(holders, holders + count)) {
+  for (const Locker reader : lockersOf(relation, AccessExclusiveLock)) {
     const auto wait = [&] {
       const auto limited = patienceUntil(std::min(limit, Clock::now() + between_looks));
       const Scoped<int> looks_soon(DeadlockTimeout, static_cast<int>(between_looks.count() / 2));
-      call(VirtualXactLock, reader, true);
+      reader.awaitEnd();
     };
     while (!endsInTime(wait)) {
       if (Clock::now() >= limit) return false;
@@ -158,6 +155,23 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, Lockin
     const bool gave_way = busy || (waiting && failure->code() == ERRCODE_T_R_DEADLOCK_DETECTED);
     if (!gave_way || Clock::now() >= deadline) throw Error(*failure);
   }
+}
+
+bool Locker::hasEnded() const {
+  return call(VirtualXactLock, VirtualTransactionId{process, transaction}, false);
+}
+
+void Locker::awaitEnd() const { call(VirtualXactLock, VirtualTransactionId{process, transaction}, true); }
+
+std::vector<Locker> lockersOf(Oid relation, int mode) {
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+  int count = 0;
+  const VirtualTransactionId* holders = call(GetLockConflicts, &tag, mode, &count);
+  std::vector<Locker> lockers;
+  for (const auto& [process, transaction] : std::span(holders, count))
+    lockers.push_back({process, transaction});
+  return lockers;
 }
 
 void outwaitLockers(Oid relation, int mode) {

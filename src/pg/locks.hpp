@@ -30,6 +30,16 @@ enum class Readers { OnlyRead, MayWrite };
 using LockingChange = FunctionRef<void(int mode, FunctionRef<void()> prepared)>;
 void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, LockingChange change);
 
+// The other transactions that now hold a lock in conflict with `mode`.
+struct Locker {
+  int process;
+  std::uint32_t transaction;
+
+  [[nodiscard]] bool hasEnded() const;
+  void awaitEnd() const;
+};
+std::vector<Locker> lockersOf(Oid relation, int mode);
+
 // Until the transactions that now hold a lock in conflict with `mode` have ended. It holds up no one.
 void outwaitLockers(Oid relation, int mode);
 

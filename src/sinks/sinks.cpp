@@ -64,9 +64,8 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
   }
 }
 
-void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared,
-                  store::RowBag* change) {
-  const auto failure = pg::trySubtransaction([&] { followChange(view, declaration, declared, change); });
+void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> write) {
+  const auto failure = pg::trySubtransaction(write);
   if (!failure) return;
   if (failure->transient()) throw pg::Error(*failure);
   if (markOf(view, declared.name).value_or(Mark{}).error.empty()) {
@@ -76,6 +75,11 @@ void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& 
   }
   if (isForeign(declared)) queueEverything(view, declared.name);
   callCourierAtCommit();
+}
+
+void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared,
+                  store::RowBag* change) {
+  writeOrMark(view, declared, [&] { followChange(view, declaration, declared, change); });
 }
 
 void startOver(Oid view, const Declaration& declaration, const DeclaredSink& sink) {
@@ -147,11 +151,24 @@ void releaseIfLoaded(Oid view) {
 }
 
 void takeNewColumns(Oid view, DeclaredSink& sink) {
-  const catalog::Columns columns = catalog::columnsOf(view);
-  const Oid target = catalog::boundRelation(sink.target);
-  for (std::size_t i = sink.columns.size(); i < columns.size(); ++i) {
-    if (pg::call(get_attnum, target, columns[i].name.c_str()) <= 0) return;
-    sink.columns.push_back(columns[i].name);
+  const store::ColumnTypes columns = store::typesOf(pg::OpenRelation(view, NoLock)->rd_att);
+  std::ranges::copy(columnsToTake(sink, columns), std::back_inserter(sink.columns));
+}
+
+// A local target that has a mark is left to the courier.
+void columnsTaken(Oid view, const Declaration& before, const Widening& widening) {
+  const Declaration after = catalog::requireDeclaration(view);
+  for (const DeclaredSink& sink : after.sinks) {
+    if (std::ranges::count(before.sinks, sink) > 0 || isHeld(view, sink.name)) continue;
+    if (!isForeign(sink) && markOf(view, sink.name)) continue;
+    if (const Rows* keys = widening.doubtfulKeys(sink.name)) {
+      const pg::AsRole owner(pg::relationOwner(view), after.settings);
+      const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+      writeOrMark(view, sink, [&] { makeEqualAt(openSink(view, after, sink), *keys); });
+    } else {
+      eraseBacklog(view, sink.name);
+      startOver(view, after, sink);
+    }
   }
 }
 

@@ -4,10 +4,12 @@
 //   writer     reads the view and writes the target, with the text from sql and through statement
 //   backlog    what is still owed to a target
 //   courier    the process that pays it: for foreign tables, and after an error
+//   widening   the rows that a replacement's new columns make it write
 //   routines   kept.create_sink and the like
 #pragma once
 
 #include "catalog/declaration.hpp"
+#include "sinks/widening.hpp"
 #include "store/row_bag.hpp"
 
 namespace kept::sinks {
@@ -24,6 +26,8 @@ void releaseIfLoaded(Oid view);
 
 // Gives a sink the view's further columns, as far as its target has them too.
 void takeNewColumns(Oid view, catalog::DeclaredSink& sink);
+// After a replacement that has done so, and has passed its change on.
+void columnsTaken(Oid view, const catalog::Declaration& before, const Widening& widening);
 
 // After a label was written under ExclusiveLock: brings the sinks that are new or changed up to date.
 void declarationChanged(Oid view, const catalog::Declaration& before);

@@ -15,8 +15,6 @@ extern "C" {
 namespace kept::sinks {
 namespace {
 
-const auto ofRow = [](std::size_t column) { return "r.c" + std::to_string(column + 1); };
-
 std::string ofGiven(const Sink& sink, std::size_t column) {
   return sink.foreign ? '$' + std::to_string(column + 1) : ofRow(column);
 }

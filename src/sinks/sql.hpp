@@ -13,6 +13,7 @@ using Term = FunctionRef<std::string(std::size_t column)>;
 
 std::string listOf(const std::vector<std::size_t>& columns, Term term, const char* separator = ", ");
 std::string baseTypeName(Oid type);
+inline const auto ofRow = [](std::size_t column) { return "r.c" + std::to_string(column + 1); };
 
 class Sql {
  public:
@@ -31,6 +32,7 @@ class Sql {
   // `weights` is a comparison, such as " > 0".
   [[nodiscard]] std::string rowsWith(Pattern pattern, const char* weights = nullptr) const;
   [[nodiscard]] std::string matchesView(Pattern pattern) const;
+  [[nodiscard]] std::string matchesTarget(Pattern pattern) const;
 
   // For a foreign target, the first two take one row as parameters.
   [[nodiscard]] std::string erase(Pattern pattern, const char* weights) const;
@@ -44,7 +46,6 @@ class Sql {
   [[nodiscard]] std::string insert() const;
   [[nodiscard]] std::string matches(Pattern pattern, const store::ColumnTypes& types, Term stored,
                                     Term given) const;
-  [[nodiscard]] std::string matchesTarget(Pattern pattern) const;
   [[nodiscard]] std::string hashCondition() const;
 
   const Sink& sink_;

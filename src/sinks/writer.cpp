@@ -153,6 +153,13 @@ void eraseRepeatedKeys(const Sink& sink, Progress progress) {
   writeRows(sink, repeated, progress);
 }
 
+// The bag holds the view's rows less the target's.
+void writeDifference(const Sink& sink, const Rows& difference, Progress progress) {
+  Rows wanted(yielding(sink.to));
+  addOnePerKey(sink, difference, rowsName() + " r", wanted);
+  writeRows(sink, wanted, progress);
+}
+
 }  // namespace
 
 Rows::Rows(const ColumnTypes& types)
@@ -205,9 +212,52 @@ void makeEqual(const Sink& sink, Rows all, Progress progress) {
     progress();
   });
   if (empty) return Writer(sink, all, progress).insert(all);
-  Rows wanted(yielding(sink.to));
-  addOnePerKey(sink, all, rowsName() + " r", wanted);
-  writeRows(sink, wanted, progress);
+  writeDifference(sink, all, progress);
+}
+
+void makeEqualAt(const Sink& sink, const Rows& keys) {
+  const Rows removed(sink.from);
+  store::RowBuffer padded(sink.from.size());
+  std::ranges::fill(padded.nulls, true);
+  keys.bag->forEach([&](Row row, Weight /*weight*/) {
+    for (const std::size_t column : sink.key) padded.set(column, row.values[column], row.nulls[column]);
+    removed.bag->add(padded.row(), -1);
+  });
+  const Rows wanted = rowsForChange(sink, removed);
+  const Sql sql(sink, *wanted.format);
+  const Rows difference(sink.to);
+  const auto add = [&](Term column, const std::string& source, Weight weight) {
+    Statement(sink, "SELECT " + listOf(wanted.format->allColumns(), column) + " FROM " + source,
+              wanted.bag.get())
+        .select([&](Row row) { difference.bag->add(row, weight); });
+  };
+  for (const Pattern pattern : patternsOf(sink, *wanted.bag, 0)) {
+    add([&](std::size_t column) { return ofRow(column) + "::" + baseTypeName(sink.to[column].type); },
+        sql.rowsWith(pattern, " > 0"), 1);
+    add([&](std::size_t column) { return sql.ofTarget(column); },
+        sql.target() + " JOIN " + sql.rowsWith(pattern) + " ON " + sql.matchesTarget(pattern), -1);
+  }
+  writeDifference(sink, difference, [] {});
+}
+
+void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_target,
+                       const std::vector<std::string>& of_view, Rows& keys) {
+  const Sql sql(sink, *keys.format);
+  const auto add = [&](const std::string& relation, Term name, std::vector<std::string> further) {
+    if (further.empty()) return;
+    for (std::string& column : further) column = pg::quoteIdentifier(column);
+    const std::string key = listOf(keys.format->allColumns(), [&](std::size_t column) {
+      const bool in_key = std::ranges::count(sink.key, column) > 0;
+      return in_key ? name(column) + "::" + baseTypeName(sink.from[column].type) : "NULL";
+    });
+    Statement(sink,
+              "SELECT " + key + " FROM " + relation + " WHERE num_nonnulls(" + pg::join(further) + ") > 0")
+        .select([&](Row row) { keys.bag->add(row, -1); });
+  };
+  add(
+      sql.target(), [&](std::size_t column) { return sql.ofTarget(column); }, of_target);
+  add(
+      sql.view(), [&](std::size_t column) { return sql.ofView(column); }, of_view);
 }
 
 void probe(const Sink& sink) {

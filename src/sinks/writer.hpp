@@ -33,6 +33,13 @@ void writeRows(
 void makeEqual(
     const Sink& sink, Rows all, Progress progress = [] {});
 
+// The same for a local target, at these keys alone. They are removed rows of the sink's first columns.
+void makeEqualAt(const Sink& sink, const Rows& keys);
+
+// Adds, as such rows, the keys that have a value in one of these further columns of the target or the view.
+void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_target,
+                       const std::vector<std::string>& of_view, Rows& keys);
+
 // Raises if the target cannot be read.
 void probe(const Sink& sink);
 

@@ -90,12 +90,17 @@ Locator createLocator(Oid view) {
   if (locator.columns.empty()) return locator;
   locator.columns.resize(std::min(locator.columns.size(), kMostHashedColumns));
 
+  const auto fits = [&](std::size_t column) { return fitsInBtree(types[column]); };
+  locator.hashed = !keyed || locator.columns.size() > 8 || !std::ranges::all_of(locator.columns, fits);
+  return createLocatorLike(view, locator);
+}
+
+Locator createLocatorLike(Oid view, Locator locator) {
+  const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
   std::vector<std::string> names;
   List* arguments = NIL;
-  locator.hashed = !keyed || locator.columns.size() > 8;
   for (const std::size_t column : locator.columns) {
     const query::ColumnType& type = types[column];
-    locator.hashed = locator.hashed || !fitsInBtree(type);
     names.push_back(type.name);
     pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
                                    type.collation, 0));
@@ -107,12 +112,15 @@ Locator createLocator(Oid view) {
   return locator;
 }
 
+void dropLocator(const Locator& own) {
+  const ObjectAddress index{RelationRelationId, own.index, 0};
+  pg::call(performDeletion, &index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+  pg::call(CommandCounterIncrement);
+}
+
 void dropNeedlessLocator(Oid view, const catalog::Declaration* declaration) {
   if (declaration != nullptr && !keyLocator(view, *declaration)) return;
-  if (const auto own = ownLocator(view)) {
-    const ObjectAddress index{RelationRelationId, own->index, 0};
-    pg::call(performDeletion, &index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-  }
+  if (const auto own = ownLocator(view)) dropLocator(*own);
 }
 
 }  // namespace kept::store

@@ -7,6 +7,7 @@ from typing import Callable
 import accounts
 import hooks
 import immediate
+import replacements
 import tpch
 from timing import server_with
 
@@ -55,6 +56,7 @@ def main() -> None:
         "unrelated": ("over no extension; reads 0.98, writes 0.95", lambda: accounts.unrelated_work(runs, duration)),
         "hooks": ("a statement that reads no kept view, over no extension", hooks.measure),
         "immediate": ("throughput over no view; at least 0.6", lambda: measure_immediate(arguments)),
+        "replacements": ("maintenance stopped at 100 times the rows", lambda: replacements.measure(runs)),
         "idle": ("an idle worker", lambda: accounts.idle(6 * duration)),
     }
     if unknown := set(arguments.measures) - set(measures):

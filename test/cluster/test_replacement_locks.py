@@ -5,30 +5,17 @@ from contextlib import contextmanager
 
 import pytest
 
-from faults import GATE, raises, terminate_worker, wait_for_gate
+from faults import raises, terminate_worker, wait_for_gate
 from harness import assert_matches_query, wait_until
+from replacing import (APPLY, DELAY, LOCKS, NEW, OLD, READ, ROWS, assert_follows, keep_views, or_replace, prepared,
+                       set_mode, write)
 
-ROWS = 5000
-OLD = "SELECT id, g, n FROM t"
-NEW = "SELECT id, g, CASE WHEN id = 1 THEN gated(n) + 1 ELSE n END AS n FROM t"
-APPLY = "CALL kept.apply_replacement('v', 'r')"
-READ = "SELECT relname::text, seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables"
-EXCLUSIVE = """SELECT count(*) FROM pg_locks
-               WHERE relation = 'v'::regclass AND mode IN ('ExclusiveLock', 'AccessExclusiveLock')"""
-
-
-def or_replace(query, options=""):
-    return f"CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW v {options} AS {query}$$)"
+MODES = ["async", "immediate", "manual"]
 
 
 @pytest.fixture(autouse=True)
 def view(db):
-    db.execute(GATE)
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n int); ALTER TABLE t REPLICA IDENTITY FULL")
-    db.execute(f"INSERT INTO t SELECT i, i % 7, i FROM generate_series(1, {ROWS}) i")
-    db.keep("v", OLD)
-    db.keep("above", "SELECT g, sum(n) FROM v GROUP BY g")
-    db.sync()
+    keep_views(db)
 
 
 def rows_read(session, statement):
@@ -51,38 +38,41 @@ def stopped_at_the_gate(server, db, statement):
             db.execute("SELECT pg_advisory_unlock(1)")
 
 
-def write(db):
-    db.execute("UPDATE t SET n = n + 1, g = g + 1 WHERE id IN (2, 3000)")
-    db.execute("DELETE FROM t WHERE id = (SELECT max(id) FROM t); INSERT INTO t SELECT min(id) - 1, 3, 3 FROM t")
-
-
-def assert_follows(db, query):
-    assert_matches_query(db, "v", query)
-    recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
-    write(db)
-    assert_matches_query(db, "v", query)
-    assert_matches_query(db, "above")
-    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
-    assert db.status("v", "rows") == db.value("SELECT count(*) FROM v")
-
-
-@pytest.mark.parametrize("maintain", ["async", "immediate"])
-def test_the_view_is_maintained_while_or_replace_computes_its_query(server, db, maintain):
-    db.execute(f"ALTER MATERIALIZED VIEW v SET (kept.maintain = '{maintain}')")
-    db.sync()
+@pytest.mark.parametrize("after", MODES)
+@pytest.mark.parametrize("before", MODES)
+def test_the_view_is_maintained_while_or_replace_computes_its_query(server, db, before, after):
+    set_mode(db, before)
     above = db.status("above", "recomputes")
-    with stopped_at_the_gate(server, db, or_replace(NEW, "WITH (maintain = 'async')")) as applying:
-        assert db.value(EXCLUSIVE) == 0
+    with stopped_at_the_gate(server, db, or_replace(NEW, f"WITH (maintain = '{after}')")) as applying:
+        assert db.column(LOCKS) == []
         write(db)
-        assert_matches_query(db, "v", OLD)
+        if before != "manual":
+            assert_matches_query(db, "v", OLD)
         db.execute("CALL kept.pause('above')")
         stored = set(db.execute("SELECT id, xmin::text FROM v"))
-    assert applying.result()["t"] < 1.1 * ROWS
-    assert [key for key, _ in set(db.execute("SELECT id, xmin::text FROM v")) - stored] == [1]
+    # A 'manual' view also takes its source's fingerprint.
+    assert applying.result()["t"] < (2.1 if after == "manual" else 1.1) * ROWS
+    written = {key for key, _ in set(db.execute("SELECT id, xmin::text FROM v")) - stored}
+    assert written == {1} if "manual" not in (before, after) else 1 in written and len(written) < 5
     assert db.status("above", "recomputes") == above
     db.execute("CALL kept.resume('above')")
     db.sync()
-    assert_follows(db, NEW)
+    if after != "manual":
+        return assert_follows(db, NEW)
+    assert db.value("SELECT is_stale FROM kept.stale_partitions('v')")
+    db.execute("CALL kept.refresh_stale('v')")
+    assert_matches_query(db, "v", NEW)
+
+
+def test_a_manual_view_is_fresh_after_or_replace_and_stale_only_where_written(db):
+    db.execute("""CREATE TABLE parts (g int, n int) PARTITION BY LIST (g); INSERT INTO t VALUES (0, 0, 0);
+                  CREATE TABLE ones PARTITION OF parts FOR VALUES IN (1);
+                  CREATE TABLE twos PARTITION OF parts FOR VALUES IN (2); INSERT INTO parts VALUES (1, 1), (2, 2)""")
+    db.execute(or_replace("SELECT n AS id, g, n FROM parts", "WITH (maintain = 'manual', partition_by = 'g')"))
+    stale = "SELECT target::text FROM kept.stale_partitions('v') WHERE is_stale"
+    assert db.column(stale) == []
+    db.execute("INSERT INTO parts VALUES (2, 3)")
+    assert db.column(stale) == ["[2]"]
 
 
 @pytest.mark.parametrize("obstacle", [
@@ -94,7 +84,7 @@ def test_a_replacement_whose_rows_will_not_do_is_computed_before_the_lock(server
     db.execute(obstacle)
     db.sync()
     with stopped_at_the_gate(server, db, APPLY) as applying:
-        assert db.value(EXCLUSIVE) == 0
+        assert db.column(LOCKS) == []
         write(db)
         assert_matches_query(db, "v", OLD)
     assert applying.result()["t"] < 1.1 * ROWS
@@ -112,30 +102,98 @@ def test_the_transaction_s_own_writes_count_once(server, db):
     assert_follows(db, totals + " HAVING g > 0")
 
 
-@pytest.mark.parametrize("change", [
-    "UPDATE factors SET f = 3", "worker", "ALTER TABLE factors ATTACH PARTITION more DEFAULT"])
-def test_what_the_feed_cannot_tell_is_computed_again(server, db, change):
-    db.execute("""CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
-                  CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);
-                  INSERT INTO factors VALUES (1, 2); INSERT INTO more VALUES (2, 5)""")
-    query = f"SELECT id, g, n * coalesce(f, 1) AS n FROM ({NEW}) new LEFT JOIN factors USING (g)"
-    with stopped_at_the_gate(server, db, or_replace(query) + "; CREATE TABLE seen AS TABLE v") as applying:
+FACTORS = """CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
+             CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);
+             INSERT INTO factors VALUES (1, 2); INSERT INTO more VALUES (2, 5)"""
+SCALED = f"SELECT id, g, n * coalesce(f, 1) AS n FROM ({NEW}) new LEFT JOIN factors USING (g)"
+
+
+def commit_and_check(applier, db, query, computed):
+    """The rows are current in the applier's own transaction, before any worker can have mended them."""
+    assert round(dict(applier.execute(READ))["t"] / ROWS) == computed
+    assert sum(DELAY in notice for notice in applier.notices) == computed - 1
+    assert sorted(applier.execute("TABLE v")) == sorted(applier.execute(query))
+    applier.execute("COMMIT")
+    assert_matches_query(db, "v", query)
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+@pytest.mark.parametrize("change", ["UPDATE factors SET f = 3", "worker", "CHECKPOINT; VACUUM FREEZE t"])
+def test_catching_up_needs_neither_a_worker_nor_old_rows(server, db, maintain, change):
+    db.execute(FACTORS + "; CREATE INDEX ON t (g); ANALYZE t")
+    set_mode(db, maintain)
+    with prepared(server, db, or_replace(SCALED)) as applier:
         write(db)
         db.sync("v")
-        terminate_worker(db) if change == "worker" else db.execute(change)
-    applying.result()
-    assert sorted(db.execute("TABLE seen")) == sorted(db.execute(query))
-    assert_matches_query(db, "v", query)
+        for statement in change.split(";"):
+            terminate_worker(db) if statement == "worker" else db.execute(statement)
+    assert not any(DELAY in notice for notice in applier.notices)
+    assert sorted(applier.execute("TABLE v")) == sorted(applier.execute(SCALED))
+    applier.execute("COMMIT")
+    assert_matches_query(db, "v", SCALED)
+
+
+@pytest.mark.settings({"max_prepared_transactions": 1})
+@pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK", "PREPARE TRANSACTION 'w'", None])
+def test_a_writer_from_before_is_not_waited_for_and_counts_once_it_commits(server, db, ending):
+    writer = server.connect()
+    writer.execute("BEGIN; UPDATE t SET n = 0 WHERE id = 4000; SAVEPOINT s; DELETE FROM t WHERE id = 20")
+    if ending and "PREPARE" in ending:
+        writer.execute(ending)
+        ending = "COMMIT PREPARED 'w'"
+    with prepared(server, db, or_replace(NEW)) as applier:
+        if ending:
+            writer.execute(ending)
+    commit_and_check(applier, db, NEW, computed=1)
+    writer.execute("COMMIT")
+    assert_follows(db, NEW)
+
+
+def test_changes_whose_wal_is_gone_are_found_all_the_same(server, db):
+    db.execute("DROP MATERIALIZED VIEW above")
+    db.execute("ALTER MATERIALIZED VIEW v SET (kept.maintain = 'immediate')")
+    wait_until(lambda: db.value("SELECT count(*) = 0 FROM pg_replication_slots"), "the slot to go")
+    with prepared(server, db, or_replace(NEW)) as applier:
+        write(db)
+        segment = db.value("SELECT pg_walfile_name(pg_current_wal_lsn())")
+        db.execute("SELECT pg_switch_wal()")
+        db.execute("CHECKPOINT")
+        assert segment not in db.column("SELECT name FROM pg_ls_waldir()")
+    commit_and_check(applier, db, NEW, computed=1)
+
+
+RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT -id, g, n FROM r) TABLE r"
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+@pytest.mark.parametrize(("query", "change"), [
+    (SCALED, "ALTER TABLE factors ATTACH PARTITION more DEFAULT"), (RECURSIVE, "UPDATE t SET n = 0 WHERE id = 2")])
+def test_what_has_no_change_rule_is_computed_again_but_not_under_the_exclusive_lock(server, db, maintain, query, change):
+    db.execute(FACTORS)
+    set_mode(db, maintain)
+    with ThreadPoolExecutor() as pool:
+        def watch_the_second_computation():
+            try:
+                wait_for_gate(db, "client backend")
+                return db.column(LOCKS)
+            finally:
+                db.execute("SELECT pg_advisory_unlock(1)")
+
+        with prepared(server, db, or_replace(query)) as applier:
+            db.execute(change)
+            db.execute("SELECT pg_advisory_lock(1)")
+            locks = pool.submit(watch_the_second_computation)
+    assert locks.result() == ["ShareLock"]
+    commit_and_check(applier, db, query, computed=2)
     db.execute("DROP MATERIALIZED VIEW v CASCADE")
     assert db.value("SELECT count(*) FROM pg_class WHERE relname LIKE 'kept\\_state%'") == 0
 
 
 def test_a_query_with_no_change_rule_is_computed_once(server, db):
-    query = "WITH RECURSIVE r AS (TABLE t UNION SELECT -id, g, n FROM r) TABLE r"
-    assert rows_read(server.connect(), or_replace(query))["t"] == ROWS
+    assert rows_read(server.connect(), or_replace(RECURSIVE))["t"] == ROWS
     assert db.status("v", "strategy") == "recompute"
     write(db)
-    assert_matches_query(db, "v", query)
+    assert_matches_query(db, "v", RECURSIVE)
 
 
 def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(server, db):
@@ -202,10 +260,11 @@ def test_the_index_on_a_row_type_is_made_anew_only_if_that_has_changed(db, retyp
     db.execute("CALL kept.pause('pairs')")
     if retyped:
         db.execute("ALTER TYPE pair DROP ATTRIBUTE n")
-    index = db.value("SELECT 'pairs_kept_rows'::regclass::oid")
+    only_index = "SELECT indexrelid FROM pg_index WHERE indrelid = 'pairs'::regclass"
+    index = db.value(only_index)
     query = query.replace("ROW(g, n)", "ROW(g)") if retyped else query
     db.execute("CALL kept.execute(%s)", "CREATE OR REPLACE MATERIALIZED VIEW pairs AS " + query.format(10))
-    assert (db.value("SELECT 'pairs_kept_rows'::regclass::oid") != index) == retyped
+    assert (db.value(only_index) != index) == retyped
     assert sorted(db.execute("TABLE pairs")) == sorted(db.execute(query.format(10)))
 
 
@@ -216,18 +275,21 @@ def test_a_null_that_arrives_meanwhile_is_refused(server, db):
         applying.result()
 
 
-def test_or_replace_under_load_never_goes_back_nor_computes_twice(server, db):
-    db.keep("doubled", "SELECT id, g, 2 * n AS n FROM t")
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_or_replace_under_load_never_goes_back_nor_computes_twice(server, db, maintain):
+    mode = f"kept.maintain = '{maintain}'"
+    db.keep("doubled", "SELECT id, g, 2 * n AS n FROM t", mode)
     db.execute("DROP MATERIALIZED VIEW v CASCADE")
     queries = [
         "SELECT g, sum(n) AS total FROM t GROUP BY g",
         "SELECT g, sum(n / 2) AS total FROM doubled GROUP BY g",
         "SELECT a.g, sum(b.n) AS total FROM t a JOIN t b USING (id) GROUP BY a.g",
         "SELECT g, sum(n) AS total FROM t WHERE now() > timestamptz '2001-01-01' + id * interval '1 s' GROUP BY g",
-    ]
-    db.keep("v", queries[0])
+    ][:4 if maintain == "async" else 3]
+    db.keep("v", queries[0], mode)
     db.keep("above", "SELECT sum(total) FROM v")
     db.sync()
+    above = db.status("above", "recomputes")
     script = server.folder / "writes"
     script.write_text(f"\\set id random(1, {ROWS})\nUPDATE t SET n = n + 1 WHERE id = :id;")
     writers = server.spawn("pgbench", "-n", "-c", 2, "-R", 1000, "-T", 600, "--random-seed", 1, "-f", script)
@@ -243,16 +305,13 @@ def test_or_replace_under_load_never_goes_back_nor_computes_twice(server, db):
         assert db.value("SELECT kept.verify('v')") == 0
         assert db.status("v", "recomputes") == before + 1
     assert seen == sorted(seen) and seen[0] < seen[-1] and writers.poll() is None
-    assert not [notice for notice in applier.notices if "under its lock" in notice]
-    assert db.value("SELECT kept.verify('above')") == 0 and db.status("above", "recomputes") == 0
-
-
-MODES = ["async", "immediate", "manual"]
+    assert not [notice for notice in applier.notices if DELAY in notice]
+    assert db.value("SELECT kept.verify('above')") == 0 and db.status("above", "recomputes") == above
 
 
 @pytest.mark.parametrize(("before", "after"), [(one, other) for one in MODES for other in MODES if one != other])
 def test_a_change_of_mode_takes_over_the_rows(server, db, before, after):
-    db.execute(f"ALTER MATERIALIZED VIEW v SET (kept.maintain = '{before}')")
+    set_mode(db, before)
     db.keep("r", NEW, f"kept.replaces = 'v', kept.maintain = '{after}'")
     db.sync()
     read = rows_read(server.connect(), APPLY)
@@ -292,23 +351,6 @@ def test_a_target_in_error_takes_over_the_rows(server, db):
     assert_follows(db, NEW)
 
 
-def test_a_key_is_trusted_on_the_replacement_s_proof(server, db):
-    db.execute("CREATE INDEX CONCURRENTLY by_id ON v (id)")
-    declared = "kept.replaces = 'v', kept.schema = 'id int PRIMARY KEY, g int, n int'"
-    db.keep("r", NEW, declared)
-    assert rows_read(server.connect(), APPLY)["v"] < 1.1 * ROWS
-    assert db.column("SELECT status FROM kept.keys") == ["confirmed"]
-
-    db.execute("ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (7, 7, 7)")
-    db.sync()
-    query = "SELECT id, min(g) AS g, min(n) AS n FROM t GROUP BY id"
-    db.keep("r", query, declared)
-    assert rows_read(server.connect(), APPLY)["v"] < 1.1 * ROWS
-    assert db.column("SELECT status FROM kept.keys") == ["confirmed"]
-    assert db.column("SELECT indisunique FROM pg_index WHERE indrelid = 'v'::regclass") == [True]
-    assert_follows(db, query)
-
-
 def test_new_targets_are_measured_while_the_view_is_maintained(server, db):
     # Only the applier waits at the gate, on its way through the view's rows.
     db.execute("""CREATE FUNCTION part(id int, g int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
@@ -316,7 +358,7 @@ def test_new_targets_are_measured_while_the_view_is_maintained(server, db):
     db.keep("r", OLD + " WHERE id <> 9", "kept.replaces = 'v', kept.partition_by = 'part(id, g)'")
     db.sync()
     with stopped_at_the_gate(server, db, APPLY) as applying:
-        assert db.value(EXCLUSIVE) == 0
+        assert db.column(LOCKS) == []
         db.execute("UPDATE t SET g = 100 WHERE id IN (2, 4000); INSERT INTO t VALUES (0, 101, 0)")
         db.execute("DELETE FROM t WHERE g = 6 AND id < 100")
         assert_matches_query(db, "v", OLD)

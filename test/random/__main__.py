@@ -7,7 +7,7 @@ from itertools import count
 
 from harness import Server
 
-from play import GeneratorCheck, Player
+from play import GeneratorCheck, Player, Replacer
 from scenario import FEATURES, random_scenario
 from shrink import Shrinker
 
@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batches", type=int, default=8, help="in a round (default 8)")
     add("--shrink-seconds", type=float, default=60, help="for each failure (default 60)")
     add("--failures", type=int, default=1, help="stop after this many failed rounds (default 1)")
+    add("--replace", action="store_true", help="write every other batch in the midst of CREATE OR REPLACE")
     add("--check-generator", action="store_true", help="check that each query has one answer, without pg_kept")
     return parser.parse_args()
 
@@ -85,7 +86,8 @@ def main() -> int:
         server.start()
         if not arguments.check_generator:
             server.execute("CREATE EXTENSION pg_kept")
-        player = (GeneratorCheck if arguments.check_generator else Player)(server, options)
+        kind = GeneratorCheck if arguments.check_generator else Replacer if arguments.replace else Player
+        player = kind(server, options)
         player.prepare()
         return 1 if run_rounds(player, arguments) else 0
 

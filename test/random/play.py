@@ -1,10 +1,12 @@
 """Runs a scenario and finds the first way in which a view goes wrong."""
 
-from contextlib import contextmanager
-from typing import Iterator
+import re
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import cycle
+from typing import ContextManager, Iterator
 
 import psycopg2
-from harness import Server, Session, difference, wait_until
+from harness import Server, Session, about_to_lock, difference, wait_until
 
 from scenario import Scenario, View
 
@@ -66,10 +68,14 @@ class Player:
         kept = [view for view in scenario.views if view.kind == "kept"]
         baseline = self.check(kept, None)
         for batch in scenario.batches():
-            for transaction in batch:
-                with errors_are("failed write"):
-                    self.session.execute(transaction)
+            with self.during_batch(scenario, baseline):
+                for transaction in batch:
+                    with errors_are("failed write"):
+                        self.session.execute(transaction)
             self.check(kept, baseline)
+
+    def during_batch(self, scenario: Scenario, baseline: dict[str, int]) -> ContextManager[None]:
+        return nullcontext()
 
     def create_statement(self, view: View) -> str:
         return view.create(self.options)
@@ -96,6 +102,34 @@ class Player:
             found = difference(self.session, view.name, str(view.query))
         if found:
             raise Failure("wrong rows", found, view.name)
+
+
+class Replacer(Player):
+    """Every other batch is written after CREATE OR REPLACE has computed each view, which must then catch up."""
+
+    def _play(self, scenario: Scenario) -> None:
+        self.turns = cycle([True, False])
+        super()._play(scenario)
+
+    def during_batch(self, scenario: Scenario, baseline: dict[str, int]) -> ContextManager[None]:
+        read = " ".join(str(view.query) for view in scenario.views)
+        unread = [view for view in scenario.views if view.kind == "kept" and not re.search(rf"\b{view.name}\b", read)]
+        return self.replacing(unread, baseline) if unread and next(self.turns) else nullcontext()
+
+    @contextmanager
+    def replacing(self, views: list[View], baseline: dict[str, int]) -> Iterator[None]:
+        with ExitStack() as stack, errors_are("failed replacement"):
+            sessions = {stack.enter_context(self.server.connect()): view for view in views}
+            statements = {
+                session: f"""SET search_path = scratch; SET client_min_messages = notice;
+                             CALL kept.execute($q$CREATE OR REPLACE MATERIALIZED VIEW {view.name} AS {view.query}$q$)"""
+                for session, view in sessions.items()}
+            with about_to_lock(self.server, [f"scratch.{view.name}" for view in views], statements):
+                yield
+            for session, view in sessions.items():
+                baseline[view.name] += 1
+                if any("maintenance waits" in notice for notice in session.notices):
+                    raise Failure("computed twice", "its replacement did not catch up", view.name)
 
 
 class GeneratorCheck(Player):

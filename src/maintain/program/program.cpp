@@ -221,14 +221,16 @@ const store::Locator& Program::locator() {
   return *locator_;
 }
 
-void Program::renewLocator() {
+bool Program::locatorHashesRows() {
   const auto holds_rows = [&](std::size_t column) { return query::holdsRows(format_->types()[column].type); };
-  if (signature_.relations.empty() || !locator().hashed ||
-      std::ranges::none_of(locator().columns, holds_rows))
-    return;
+  return !signature_.relations.empty() && locator().hashed &&
+         std::ranges::any_of(locator().columns, holds_rows);
+}
+
+void Program::renewLocator() {
+  if (!locatorHashesRows()) return;
+  store::dropLocator(locator());
   locator_.reset();
-  store::dropNeedlessLocator(view, nullptr);
-  pg::call(CommandCounterIncrement);
   locator();
 }
 

@@ -56,7 +56,8 @@ class Program {
   [[nodiscard]] std::unique_ptr<store::OperatorState> openState(int number) const;
   const store::Locator& locator();  // makes an index if the view has none that serves
 
-  // Makes it anew if it hashes values of a row type, which hash differently once the type has changed.
+  // Values of a row type hash differently once the type has changed, and the index must be made anew.
+  bool locatorHashesRows();
   void renewLocator();
   const std::shared_ptr<const store::RowFormat>& formatOf(const algebra::Columns& columns);
   PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,

@@ -37,22 +37,10 @@ bool readFrame(BufFile* file, std::string& frame) {
 
 Packer frameOf(const feed::Part& part) {
   Packer frame;
-  frame << Frame::Part << part.relation << (part.truncated || !part.capture)
-        << part.old_attributes.has_value();
-  if (part.old_attributes) {
-    frame << part.old_attributes->size();
-    for (const int attribute : *part.old_attributes) frame << attribute;
-  }
+  frame << Frame::Part << part.relation;
   for (std::size_t i = 0; part.capture && i < part.capture->attributes.size(); ++i)
     frame << part.capture->attributes[i] << part.capture->format.types()[i].type;
   return frame;
-}
-
-std::optional<std::vector<int>> oldAttributesIn(Unpacker& frame) {
-  if (!frame.next<bool>()) return std::nullopt;
-  std::vector<int> attributes(frame.next<std::size_t>());
-  for (int& attribute : attributes) frame >> attribute;
-  return attributes;
 }
 
 std::shared_ptr<const feed::Capture> captureIn(Unpacker& frame) {
@@ -69,12 +57,8 @@ void readChanges(BufFile* file, feed::Transaction& changes) {
     Unpacker frame(bytes);
     if (frame.next<Frame>() == Frame::Part) {
       const auto relation = frame.next<Oid>();
-      const auto truncated = frame.next<bool>();
-      const auto old_attributes = oldAttributesIn(frame);
       if (!captures.contains(bytes)) captures[bytes] = captureIn(frame);
       part = &changes.partFor(relation, captures[bytes]);
-      part->truncated = truncated;
-      part->old_attributes = old_attributes;
     } else if (part != nullptr) {
       const auto weight = frame.next<std::int64_t>();
       frame >> image;
@@ -85,9 +69,8 @@ void readChanges(BufFile* file, feed::Transaction& changes) {
 
 }  // namespace
 
-void writeBriefing(Oid view, const std::vector<Oid>& leaves, const Briefing& briefing,
-                   const FeedChanges* changes) {
-  FileSet files = filesOf(MyProcPid, view);
+void writeBriefing(const Program& program, const Briefing& briefing, const FeedChanges* changes) {
+  FileSet files = filesOf(MyProcPid, program.view);
   BufFile* file = pg::call(BufFileCreateFileSet, &files, kFileName);
   const pg::Finally close([&] { BufFileClose(file); });
   Packer head;
@@ -95,7 +78,7 @@ void writeBriefing(Oid view, const std::vector<Oid>& leaves, const Briefing& bri
                         << briefing.clock.now << briefing.clock.before << briefing.recompute
                         << briefing.has_dependents);
   if (changes == nullptr) return;
-  for (const Oid leaf : leaves) {
+  for (const Oid leaf : program.leaves()) {
     changes->forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
       writeFrame(file, frameOf(*piece.part));
       changes->forEachRow(piece, [&](const feed::LoggedRow& row) {

@@ -1,5 +1,4 @@
-// What a round would have done to a view, written to a temporary file for the view's rebuilder, or for a
-// session that has asked.
+// What a round would have done to a view, written to a temporary file for the view's rebuilder.
 #pragma once
 
 #include "maintain/worker/feed_changes.hpp"
@@ -19,8 +18,7 @@ struct Briefing {
 };
 
 // These two need a transaction. `changes` is null for a recompute.
-void writeBriefing(Oid view, const std::vector<Oid>& leaves, const Briefing& briefing,
-                   const FeedChanges* changes);
+void writeBriefing(const Program& program, const Briefing& briefing, const FeedChanges* changes);
 Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes);
 
 void eraseBriefing(Oid view);

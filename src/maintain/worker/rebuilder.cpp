@@ -63,8 +63,7 @@ bool followRebuilders(const std::vector<Member*>& members) {
 
 void briefRebuilder(Member& member, const Briefing& briefing, const FeedChanges* changes) {
   if (!member.rebuilder) return;
-  if (const auto error =
-          tryTransact([&] { writeBriefing(member.view, member.leaves(), briefing, changes); })) {
+  if (const auto error = tryTransact([&] { writeBriefing(*member.program, briefing, changes); })) {
     pg::warn(error->report());
     return callOffRebuilder(member);
   }

@@ -190,32 +190,28 @@ void askToLookForDatabases() noexcept {
 
 bool takeRequestToLookForDatabases() { return shared->look_for_databases.exchange(false); }
 
-bool registerFill(const std::vector<Oid>& relations) {
-  if (!isPreloaded()) return false;
+void registerFill(const std::vector<Oid>& relations) {
+  if (!isPreloaded()) return;
   const SharedLock lock;
   for (const Oid relation : relations) shared->fills.add(MyDatabaseId, relation);
   has_fills = true;
   ++shared->fill_generation;
-  return shared->fills.count < shared->fills.list.size();
 }
 
 void endFills() noexcept {
   if (!std::exchange(has_fills, false)) return;
   const SharedLock lock;
   shared->fills.removeOwn();
-  for (Station& station : stations()) {
-    if (station.inquiry.pid == MyProcPid) station.inquiry.pid = 0;
-  }
   ++shared->fill_generation;
 }
 
 std::uint64_t fillGeneration() { return shared->fill_generation; }
 
-std::vector<Oid> relationsBeingFilledFrom(int pid) {
+std::vector<Oid> relationsBeingFilledFrom() {
   std::vector<Oid> relations;
   const SharedLock lock;
   for (const Claim& fill : shared->fills.all()) {
-    if (fill.database == MyDatabaseId && (pid == 0 || fill.pid == pid)) relations.push_back(fill.relation);
+    if (fill.database == MyDatabaseId) relations.push_back(fill.relation);
   }
   return relations;
 }

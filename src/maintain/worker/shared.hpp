@@ -52,18 +52,6 @@ struct Errand {
   std::atomic<Stage> stage;
 };
 
-// A session's question to a worker; see inquiry.hpp.
-struct Inquiry {
-  std::atomic<int> pid;  // none while the place is free
-  std::atomic<std::uint64_t> answered;
-  std::atomic<bool> known;  // whether that answer has a briefing
-
-  // These need SharedLock.
-  std::uint64_t asked;
-  std::size_t since_length;
-  std::array<std::int64_t, 1024> since;  // a version's numbers
-};
-
 // A worker's place. It outlives the worker's process, until there is nothing left to keep.
 struct Station {
   static constexpr std::size_t kMostLaggards = 512;
@@ -85,7 +73,6 @@ struct Station {
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
 
   std::array<Errand, kMostErrands> errands;
-  Inquiry inquiry;
 
   // Commits that changed the catalog, and how many of them `watched` has taken in.
   std::atomic<std::uint64_t> catalog_commits;
@@ -140,12 +127,11 @@ void askToLookForDatabases() noexcept;
 bool takeRequestToLookForDatabases();
 
 // A fill registers what it reads before it takes its snapshot, so that workers retain the changes that
-// follow. It ends with its transaction. If there is no room it answers false, and the view is recomputed
-// later.
-bool registerFill(const std::vector<Oid>& relations);
+// follow. It ends with its transaction. If there is no room, the view is recomputed later instead.
+void registerFill(const std::vector<Oid>& relations);
 void endFills() noexcept;
 std::uint64_t fillGeneration();
-std::vector<Oid> relationsBeingFilledFrom(int pid = 0);  // by that process, or by any
+std::vector<Oid> relationsBeingFilledFrom();
 
 // No worker starts in a database while some transaction needs it to itself.
 void suspendWorkers(Oid database);

@@ -132,14 +132,14 @@ bool Round::isSievedOut(Member& member) {
 
 Turn Round::blocked(Member& member) {
   if (member.blocked_since == 0) member.blocked_since = at_.now;
-  // Whoever applies a replacement holds the target's lock until the replacement or a stand-in has caught up.
+  // Whoever applies a replacement holds the target's lock until the replacement has caught up.
   const auto is_taking_over = [&](const Member* other) {
     const std::string& target = other->declaration.replaces;
     return other->urged && !target.empty() && catalog::boundRelation(target) == member.view;
   };
   at_.put_off =
       at_.put_off || (member.progress.state == State::Ready && at_.now < member.blocked_since + kGrace &&
-                      station_.inquiry.pid == 0 && std::ranges::none_of(roster_.members(), is_taking_over));
+                      std::ranges::none_of(roster_.members(), is_taking_over));
   return Turn::Hold;
 }
 

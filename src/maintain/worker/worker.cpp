@@ -4,7 +4,6 @@
 #include "feed/slot.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/pace.hpp"
-#include "maintain/worker/inquiry.hpp"
 #include "maintain/worker/laggards.hpp"
 #include "maintain/worker/rebuilder.hpp"
 #include "maintain/worker/replica_identity.hpp"
@@ -48,10 +47,7 @@ bool awaitsLoading(const Member* member) { return member->stale && !member->rest
 class Worker {
  public:
   explicit Worker(Station& station)
-      : station_(station),
-        roster_(station.name.data()),
-        notes_(station.name.front() == '\0'),
-        inquiries_(station) {}
+      : station_(station), roster_(station.name.data()), notes_(station.name.front() == '\0') {}
 
   void run() {
     while (!finished_) {
@@ -111,19 +107,11 @@ class Worker {
     if (tick || checkpoint) notes_.save();
     if (checkpoint) stream_->checkpoint(roster_);
     publish();
-    if (inquiries_.due()) answerInquiry();
     return nextStep();
-  }
-
-  void answerInquiry() {
-    roster_.lookAgain();
-    followCatalog();
-    inquiries_.answer(*stream_, roster_);
   }
 
   void takeRequests() {
     ticket_ = station_.requested;
-    inquiries_.take();
     if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes) {
       roster_.lookAgain();
       if (station_.name.front() == '\0') restores_.lookAgain();
@@ -146,7 +134,7 @@ class Worker {
         std::ranges::any_of(roster_.members(), needs_more))
       return;
     const SharedLock lock;
-    if (station_.pokes != pokes_ || station_.inquiry.pid != 0 || !round.sawEveryCommit()) return;
+    if (station_.pokes != pokes_ || !round.sawEveryCommit()) return;
     ticket_ = station_.requested;
     station_.urged.reset();
   }
@@ -284,7 +272,6 @@ class Worker {
   Station& station_;
   Roster roster_;
   partitions::NoteTaker notes_;
-  Inquiries inquiries_;
   std::unique_ptr<Stream> stream_;
   ReplicaIdentities identities_;
   RestoreWatch restores_;
@@ -311,7 +298,6 @@ void noteError(Station& station, const char* message) {
 void leaveErrands(int /*code*/, Datum index) {
   stopRebuilders(stations()[index]);
   stopRestorer();
-  eraseAnswer();
 }
 
 void leaveStation(int code, Datum index) {

@@ -106,9 +106,8 @@ void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseli
   pg::call(CommandCounterIncrement);
 }
 
-void copyBaseline(Oid from, Oid to) {
-  const std::optional<Baseline> baseline = readBaseline(from);
-  baseline ? saveBaseline(to, *baseline, std::nullopt) : eraseBaseline(to);
+void replaceBaseline(Oid view, const std::optional<Baseline>& baseline) {
+  baseline ? saveBaseline(view, *baseline, std::nullopt) : eraseBaseline(view);
 }
 
 void eraseBaseline(Oid view) {

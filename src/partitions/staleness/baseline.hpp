@@ -36,7 +36,7 @@ struct Baseline {
 std::optional<Baseline> readBaseline(Oid view);
 // Writes what differs from the stored one. The caller holds ExclusiveLock on the view.
 void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseline>& stored);
-void copyBaseline(Oid from, Oid to);
+void replaceBaseline(Oid view, const std::optional<Baseline>& baseline);
 void eraseBaseline(Oid view);
 
 // The tables whose changes the feed must note for a view, and whether its baseline has their fingerprint.

@@ -216,7 +216,7 @@ std::optional<Timestamp> Survey::changedAt(const std::string& target) const {
   return last;
 }
 
-void Survey::save(const feed::Version& version) {
+const Baseline& Survey::baselineAt(const feed::Version& version) {
   now_.version = version;
   for (auto& [key, part] : now_.parts) {
     if (!repeatable_) part.witness = Part::Witness::None;  // no feed could show it to be fresh
@@ -224,8 +224,10 @@ void Survey::save(const feed::Version& version) {
                           (!isFollowed(key.first) || mayHaveWritten(key.first));
     if (unproven && feedIsPossible()) part.fingerprint = fingerprintOf(key.first);
   }
-  saveBaseline(inputs_.view, now_, before_);
+  return now_;
 }
+
+void Survey::save(const feed::Version& version) { saveBaseline(inputs_.view, baselineAt(version), before_); }
 
 Surveying::Surveying(Oid view, const catalog::Declaration& declaration)
     : owner_(pg::relationOwner(view), declaration.settings), inputs_(view), survey_(surveyNow()) {}

@@ -30,6 +30,7 @@ class Survey {
 
   // Makes this the view's baseline, once its rows are those of the active snapshot, whose version is given.
   void save(const feed::Version& version);
+  const Baseline& baselineAt(const feed::Version& version);
 
  private:
   bool tryPrecision(Precision precision);

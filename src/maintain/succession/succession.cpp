@@ -1,9 +1,7 @@
-#include "maintain/update/succession.hpp"
+#include "maintain/succession/succession.hpp"
 
-#include "catalog/key_trust.hpp"
 #include "maintain/immediate/captured.hpp"
 #include "maintain/lifecycle.hpp"
-#include "maintain/status.hpp"
 #include "maintain/waiting.hpp"
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"
@@ -12,6 +10,7 @@
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
+#include "sinks/sinks.hpp"
 #include "store/state_relation.hpp"
 #include "store/view_rows.hpp"
 
@@ -25,22 +24,9 @@ using catalog::Maintain;
 constexpr Timestamp kLongestWaitForHeir = 10 * kSecond;
 constexpr Timestamp kBriefCatchUp = 5 * kMillisecond;
 
-bool isMaintained(const Progress& progress) {
-  return progress.state == State::Ready || progress.state == State::Hydrating;
-}
-
-bool isRunning(const std::string& worker) { return workerStatus(worker).phase == Phase::Running; }
-
-// Only the worker of a kept view knows how that view has changed.
-std::string workerToAsk(const Program& program) {
-  const std::map<Oid, std::string> workers = assignWorkers();
-  for (const Oid leaf : program.leaves()) {
-    if (workers.contains(leaf)) return workers.at(leaf);
-  }
-  return workers.contains(program.view) ? workers.at(program.view) : program.declaration.worker;
-}
-
-bool isRedefined(Oid view, const catalog::Declaration& declaration, const Progress& progress) {
+bool isRedefined(Oid view) {
+  const catalog::Declaration declaration = catalog::requireDeclaration(view);
+  const Progress progress = progressOf(view);
   bool same = false;
   const auto error =
       pg::tryAside([&] { same = Program::load(view, declaration)->signature().hash == progress.signature; });
@@ -56,11 +42,20 @@ bool hasSameTargets(Oid view, const partitions::Layout& layout) {
   });
 }
 
+void announceDelay(Oid view) {
+  pg::notice({.message = "computing materialized view " + pg::quotedRelationName(view) +
+                         " while its maintenance waits",
+              .detail = "The rows of its new query could not be kept current until then."});
+}
+
 }  // namespace
 
 // The worker retains the sources' changes from here on, and the checkpoint gives a version that is later.
 Succession::Succession(Oid target, Oid replacement)
-    : target_(target), replacement_(replacement), amid_write_(pg::isWriting() || immediate::anyCaptured()) {
+    : target_(target),
+      replacement_(replacement),
+      amid_write_(pg::isWriting() || immediate::anyCaptured()),
+      widening_(target) {
   if (amid_write_ || !OidIsValid(replacement)) return;
   replacement_caught_up_ = catalog::requireDeclaration(replacement).maintain != Maintain::Async;
   if (replacement_caught_up_) return;
@@ -76,41 +71,27 @@ bool Succession::replacementIsKept() const {
 }
 
 bool Succession::replacementServes(const partitions::Layout& layout) const {
-  if (!replacement_caught_up_) return false;
+  if (!replacement_caught_up_ || !store::isHeap(replacement_)) return false;
   const Maintain maintain = catalog::requireDeclaration(replacement_).maintain;
   return maintain == next_->declaration.maintain && replacementIsKept() &&
          (maintain != Maintain::Manual || hasSameTargets(replacement_, layout));
 }
 
-// Then its readers have seen nothing that the stand-in lacks.
-bool Succession::targetStandsStill() const {
-  if (progressOf(target_).saved_by != before_.saved_by) return false;
-  return maintain_before_ == Maintain::Manual || !isMaintained(before_) ||
-         (maintain_before_ == Maintain::Async && !isRunning(assignWorkers()[target_]));
+std::unique_ptr<Program> Succession::compile(const Successor& successor) const {
+  const pg::AsRole as_owner(pg::relationOwner(target_), successor.declaration.settings);
+  return std::make_unique<Program>(target_, successor.query, successor.declaration,
+                                   pg::relationName(target_));
 }
 
-// A stand-in is only for an 'async' view. The fill of an immediate one stops its writers in any case, and a
-// 'manual' one has no maintenance to stop.
 void Succession::findHeir(const Successor& successor) {
-  const catalog::Declaration present = catalog::requireDeclaration(target_);
-  const Oid owner = pg::relationOwner(target_);
-  maintain_before_ = present.maintain;
-  before_ = progressOf(target_);
-  if (amid_write_ || !pg::isPopulated(target_)) return;
-  {
-    const pg::AsRole as_owner(owner, successor.declaration.settings);
-    next_ =
-        std::make_unique<Program>(target_, successor.query, successor.declaration, pg::relationName(target_));
-  }
+  difference_.reset();
+  measurement_.reset();
+  stand_in_.reset();
+  next_ = compile(successor);
+  const Oid owner = next_->owner;
   const partitions::LayoutPtr layout = partitions::layoutFor(successor.declaration, successor.columns, owner);
-  if (!replacementServes(*layout)) {
-    const std::string worker = workerToAsk(*next_);
-    if (next_->declaration.maintain != Maintain::Async || !(targetStandsStill() || isRunning(worker))) return;
-    stand_in_.emplace(*next_, successor.columns, worker, kLongestWaitForHeir);
-  }
-  redefined_ = !next_->signature().relations.empty() && isRedefined(target_, present, before_);
-  if (present.maintain == Maintain::Manual && !store::findLocator(target_, present))
-    store::createLocator(target_);
+  if (!replacementServes(*layout)) stand_in_.emplace(*next_, successor, layout);
+  prepareLocator();
   if (!partitions::hasUnstoredStatistics(successor.declaration) &&
       !partitions::hasStatistics(target_, *layout))
     measurement_.emplace(layout, owner);
@@ -119,39 +100,70 @@ void Succession::findHeir(const Successor& successor) {
                       measurement_ ? &*measurement_ : nullptr);
 }
 
-void Succession::catchUpHeir() {
-  if (!difference_ || next_->declaration.maintain != Maintain::Async) return;
-  const bool caught_up = stand_in_ ? targetStandsStill() || stand_in_->catchUp(*difference_->rows())
-                                   : viewCatchesUp(replacement_, kLongestWaitForHeir, false);
-  if (!caught_up) difference_.reset();
+// Building one stops no maintenance. Only a 'manual' view can lack it, and one whose row types have changed
+// since it was last written waits for a recompute.
+void Succession::prepareLocator() {
+  const store::Locator& present = next_->locator();
+  if (outdated_locator_ || !next_->locatorHashesRows() || !isRedefined(target_)) return;
+  outdated_locator_ = present;
+  store::createLocatorLike(target_, present);
+}
+
+void Succession::catchUp() {
+  for (KeyGroundwork& key : keys_) key.catchUp();
+  widening_.catchUp();
+  if (!difference_) return;
+  const bool is_worked = !stand_in_ && next_->declaration.maintain == Maintain::Async;
+  const bool caught_up = stand_in_ ? stand_in_->catchUp(*difference_->rows())
+                                   : !is_worked || viewCatchesUp(replacement_, kLongestWaitForHeir, false);
+  caught_up ? difference_->catchUp() : difference_.reset();
 }
 
 // Each round has what was written during the one before.
 void Succession::narrowTheGap() {
-  for (Timestamp before = DT_NOEND; difference_;) {
+  for (Timestamp before = DT_NOEND;;) {
     const Timestamp start = clockNow();
-    catchUpHeir();
-    if (difference_) difference_->catchUp();
+    catchUp();
     const Timestamp took = clockNow() - start;
     if (took < kBriefCatchUp || took > std::exchange(before, took) / 2) return;
   }
 }
 
 void Succession::prepare(const Successor& successor) {
-  findHeir(successor);
+  before_ = catalog::requireDeclaration(target_);
+  if (amid_write_ || !pg::isPopulated(target_) || !store::isHeap(target_)) return;
   for (const Oid view : {target_, replacement_}) store::keepVacuumOff(view);
+  for (const catalog::DeclaredKey& key : successor.declaration.keys) {
+    if (KeyGroundwork::isNeeded(target_, key)) keys_.emplace_back(target_, key);
+  }
+  findHeir(successor);
+  widening_.prepare(successor.columns);
   narrowTheGap();
 }
 
-// The target is stopped first, and its heir then passes it. Or the target could go back in time.
+// With the target's writers stopped. Its heir then passes it, or the target could go back in time.
+void Succession::finishPreparing(const Successor& successor) {
+  catchUp();
+  for (KeyGroundwork& key : keys_) key.settle();
+  const bool is_current = difference_ && (stand_in_ || replacementIsKept());
+  if (is_current && compile(successor)->signature().hash == next_->signature().hash) return;
+  announceDelay(target_);
+  replacement_caught_up_ = false;
+  findHeir(successor);
+}
+
 void Succession::lock(const Successor& successor, int mode) {
-  narrowTheGap();
-  if (difference_ && successor.declaration.maintain == Maintain::Async) pg::lockTogether({{target_, mode}});
-  catchUpHeir();
-  lockToChange(OidIsValid(replacement_) ? std::vector{target_, replacement_} : std::vector{target_}, mode,
-               successor.query, successor.declaration.maintain);
-  if (difference_ && !stand_in_ && !replacementIsKept()) difference_.reset();
-  if (difference_) difference_->catchUp();
+  const Maintain maintain = successor.declaration.maintain;
+  const std::vector<Oid> both =
+      OidIsValid(replacement_) ? std::vector{target_, replacement_} : std::vector{target_};
+  if (next_) {
+    narrowTheGap();
+    lockToChange(maintain == Maintain::Async ? std::vector{target_} : both,
+                 mode == ExclusiveLock ? ShareLock : mode, successor.query, maintain);
+    finishPreparing(successor);
+  }
+  lockToChange(both, mode, successor.query, maintain);
+  if (difference_ && !stand_in_) replacementIsKept() ? difference_->catchUp() : difference_.reset();
 }
 
 Progress Succession::progressOfHeir() const {
@@ -167,23 +179,23 @@ Progress Succession::progressOfHeir() const {
 void Succession::adoptStatistics(const Program& program) {
   if (measurement_) partitions::storeStatistics(target_, measurement_->statistics());
   if (partitions::hasUnstoredStatistics(program.declaration)) partitions::eraseStatistics(target_);
-  program.declaration.maintain == Maintain::Manual ? partitions::copyBaseline(replacement_, target_)
-                                                   : partitions::eraseBaseline(target_);
+  if (program.declaration.maintain != Maintain::Manual) return partitions::eraseBaseline(target_);
+  partitions::replaceBaseline(target_,
+                              stand_in_ ? stand_in_->baseline() : partitions::readBaseline(replacement_));
 }
 
 std::optional<Update> Succession::takeOver(Program& program, Progress& progress) {
+  if (outdated_locator_) store::dropLocator(*outdated_locator_);
   const std::shared_ptr<store::RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
-  if (!change || program.signature().hash != next_->signature().hash) {
+  // Making a trigger that was missing has waited for further writers.
+  const bool may_lag = stand_in_ && program.declaration.maintain == Maintain::Immediate;
+  if (!change || program.signature().hash != next_->signature().hash ||
+      (may_lag && !stand_in_->catchUp(*change))) {
     store::dropStates(target_, store::kSpareStates);
-    if (stand_in_ || (OidIsValid(replacement_) && next_ && next_->declaration.maintain == Maintain::Async)) {
-      pg::notice(
-          {.message = "computing materialized view " + pg::quotedRelationName(target_) + " under its lock",
-           .detail = "The rows of its new query could not be kept current until then."});
-    }
+    if (next_) announceDelay(target_);
     return std::nullopt;
   }
-  if (redefined_) program.renewLocator();
   const Progress given = progressOfHeir();
   std::tie(progress.version, progress.lsn, progress.clock, progress.rows, progress.recompute_time) =
       std::tie(given.version, given.lsn, given.clock, given.rows, given.recompute_time);
@@ -198,8 +210,13 @@ std::optional<Update> Succession::takeOver(Program& program, Progress& progress)
     const store::Locator& locator = program.locator();
     store::ViewRows(target_, program.format(), store::Audience::Dependents).apply(*change, locator);
   }
-  if (!stand_in_) catalog::trustProvenKeys(target_, replacement_);
   return Update{differs ? change : nullptr, true};
+}
+
+// The sinks come first, while the planner may still use a new key's index.
+void Succession::finish() {
+  sinks::columnsTaken(target_, before_, widening_);
+  for (KeyGroundwork& key : keys_) key.finish();
 }
 
 }  // namespace kept::maintain

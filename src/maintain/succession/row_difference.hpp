@@ -1,13 +1,10 @@
 // What would make a kept view's rows the wanted ones, while it goes on being written, and so may they.
-//
-// They are compared whole once. After that only the pages that the WAL shows to have been written are
-// read, under the last snapshot and under a new one. So catching up costs what has changed since.
+// They are compared whole once. After that, catching up costs what has changed.
 #pragma once
 
 #include "partitions/fields/measurement.hpp"
-#include "pg/handles.hpp"
-#include "store/page_ranges.hpp"
 #include "store/row_bag.hpp"
+#include "store/write_watch.hpp"
 
 namespace kept::maintain {
 
@@ -25,22 +22,13 @@ class RowDifference {
   [[nodiscard]] const std::shared_ptr<store::RowBag>& rows() const { return rows_; }
 
  private:
-  // All that the snapshot does not see is logged after `position`.
-  struct Mark {
-    Lsn position;
-    std::unique_ptr<pg::HeldSnapshot> snapshot;
-  };
-
-  [[nodiscard]] Mark mark() const;
-  void scan(Oid relation, const store::PageRanges& pages, const Mark& at, store::Weight weight,
-            partitions::Measurement::Visitor visit) const;
-  // Takes in how these pages have changed, from nothing if there is no mark before.
-  void follow(Oid relation, const store::PageRanges& pages, const Mark* before, const Mark& after);
+  using Visitor = partitions::Measurement::Visitor;
+  void takeIn(Oid relation, FunctionRef<void(Visitor)> scan);
 
   std::vector<Oid> views_;  // `view` is the first
   std::shared_ptr<store::RowBag> rows_;
   partitions::Measurement* measurement_;
-  Mark last_;
+  store::WriteWatch watch_;
 };
 
 }  // namespace kept::maintain

@@ -1,18 +1,18 @@
-// A view takes over the rows, states and version of an heir: its replacement, or else a stand-in. All that
-// grows with the rows which stay the same is done first, while the view is still being maintained.
+// A view takes over the rows, states and version of an heir: its replacement, or else a stand-in.
+//
+// All that grows with the rows which stay the same is done first, while the view is still being maintained,
+// and is then caught up in ever shorter rounds. The last round has the view's writers stopped by ShareLock.
+// What could not be caught up is done again there, so the exclusive lock is for the rows that differ.
 #pragma once
 
-#include "maintain/update/row_difference.hpp"
-#include "maintain/update/stand_in.hpp"
+#include <list>
+
+#include "maintain/succession/key_groundwork.hpp"
+#include "maintain/succession/row_difference.hpp"
+#include "maintain/succession/stand_in.hpp"
+#include "sinks/widening.hpp"
 
 namespace kept::maintain {
-
-// What the view is to become.
-struct Successor {
-  const Query* query;  // as the view's rule will hold it
-  catalog::Declaration declaration;
-  store::ColumnTypes columns;
-};
 
 class Succession {
  public:
@@ -21,20 +21,24 @@ class Succession {
 
   // Compares the view with its heir. The caller has locked the views against DDL.
   void prepare(const Successor& successor);
-  // Locks the views in `mode`, and makes the comparison current.
+  // Makes the comparison current, and locks the views in `mode`.
   void lock(const Successor& successor, int mode);
 
   // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
   // after all. Otherwise the replacement may be left without states, and must be dropped.
   std::optional<Update> takeOver(Program& program, Progress& progress);
+  // Once the target has its new rows, by either way: completes its sinks and its keys.
+  void finish();
 
  private:
+  [[nodiscard]] std::unique_ptr<Program> compile(const Successor& successor) const;
   void findHeir(const Successor& successor);
+  void prepareLocator();
   [[nodiscard]] bool replacementServes(const partitions::Layout& layout) const;
   [[nodiscard]] bool replacementIsKept() const;
-  [[nodiscard]] bool targetStandsStill() const;
-  void catchUpHeir();
+  void catchUp();
   void narrowTheGap();
+  void finishPreparing(const Successor& successor);
   [[nodiscard]] Progress progressOfHeir() const;
   void adoptStatistics(const Program& program);
 
@@ -44,13 +48,14 @@ class Succession {
   bool replacement_caught_up_ = false;
   std::optional<Checkpoint> checkpoint_;
 
-  catalog::Maintain maintain_before_ = catalog::Maintain::Async;
-  Progress before_;
-  bool redefined_ = false;  // since its rows were last written; asked only if it uses row types
-  std::unique_ptr<Program> next_;
+  catalog::Declaration before_;
+  std::unique_ptr<Program> next_;  // none if nothing can be prepared
   std::optional<StandIn> stand_in_;
   std::optional<partitions::Measurement> measurement_;  // if the target's statistics will not do
   std::optional<RowDifference> difference_;             // none if there is no heir
+  std::list<KeyGroundwork> keys_;
+  std::optional<store::Locator> outdated_locator_;
+  sinks::Widening widening_;
 };
 
 }  // namespace kept::maintain

@@ -1,0 +1,178 @@
+#include "store/write_watch.hpp"
+
+#include <array>
+#include <span>
+
+#include "feed/decoder.hpp"
+#include "pg/locks.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "storage/bufmgr.h"
+}
+
+namespace kept::store {
+namespace {
+
+// A pinned page, whose tuples stay where they are.
+class HeapPage {
+ public:
+  HeapPage(Relation relation, BlockNumber number)
+      : relation_(relation), number_(number), buffer_(pg::call(ReadBuffer, relation, number)) {}
+  ~HeapPage() {
+    if (!unwinding_) ReleaseBuffer(buffer_);
+  }
+  HeapPage(const HeapPage&) = delete;
+  HeapPage& operator=(const HeapPage&) = delete;
+
+  // `visit` runs under the page's lock and under a guard, so it must not throw.
+  template <class Visit>
+  void forEachTuple(Visit visit, OffsetNumber* roots = nullptr) const {
+    pg::guard([&] {
+      CHECK_FOR_INTERRUPTS();
+      LockBuffer(buffer_, BUFFER_LOCK_SHARE);
+      Page page = BufferGetPage(buffer_);
+      if (roots != nullptr) heap_get_root_tuples(page, roots);
+      for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); ++offset) {
+        ItemId item = PageGetItemId(page, offset);
+        if (!ItemIdIsNormal(item)) continue;
+        HeapTupleData tuple{.t_len = ItemIdGetLength(item),
+                            .t_self = {},
+                            .t_tableOid = RelationGetRelid(relation_),
+                            .t_data = pg::as<HeapTupleHeaderData>(PageGetItem(page, item))};
+        ItemPointerSet(&tuple.t_self, number_, offset);
+        visit(tuple);
+      }
+      LockBuffer(buffer_, BUFFER_LOCK_UNLOCK);
+    });
+  }
+
+  // For `visit`.
+  Weight changeOf(HeapTupleData& tuple, Snapshot before, Snapshot after) const {
+    return Weight{HeapTupleSatisfiesVisibility(&tuple, after, buffer_)} -
+           Weight{HeapTupleSatisfiesVisibility(&tuple, before, buffer_)};
+  }
+
+ private:
+  Relation relation_;
+  BlockNumber number_;
+  Buffer buffer_;
+  pg::Unwinding unwinding_;
+};
+
+// These two run under a guard.
+TransactionId deleterOf(HeapTupleHeader tuple) {
+  const bool live =
+      (tuple->t_infomask & HEAP_XMAX_INVALID) != 0 || HEAP_XMAX_IS_LOCKED_ONLY(tuple->t_infomask);
+  return live ? InvalidTransactionId : HeapTupleHeaderGetUpdateXid(tuple);
+}
+
+bool isUnfinished(TransactionId writer, Snapshot snapshot) {
+  return TransactionIdIsNormal(writer) && XidInMVCCSnapshot(writer, snapshot) &&
+         !TransactionIdIsCurrentTransactionId(writer);
+}
+
+BlockNumber pageCount(Relation relation) {
+  return pg::call(RelationGetNumberOfBlocksInFork, relation, MAIN_FORKNUM);
+}
+
+}  // namespace
+
+// With no writer about, none can have written before the position and commit after the snapshot.
+WriteWatch::WriteWatch(std::vector<Oid> relations)
+    : relations_(std::move(relations)), position_(feed::insertPosition()) {
+  std::vector<Oid> busy = relations_;
+  std::erase_if(busy, [](Oid relation) { return pg::lockersOf(relation, ShareLock).empty(); });
+  takeSnapshot();
+  for (const Oid oid : busy) {
+    const pg::OpenRelation relation(oid, NoLock);
+    for (BlockNumber page = 0, end = pageCount(relation.get()); page < end; ++page)
+      inspect(relation.get(), page);
+  }
+}
+
+WriteWatch::WriteWatch(std::vector<Oid> relations, SnapshotData* since)
+    : relations_(std::move(relations)), after_(std::make_unique<pg::HeldSnapshot>(since)) {}
+
+void WriteWatch::takeSnapshot() {
+  pg::call(CommandCounterIncrement);
+  before_ = std::exchange(after_, std::make_unique<pg::HeldSnapshot>(pg::call(GetLatestSnapshot)));
+}
+
+// Nothing if the WAL cannot tell.
+std::optional<pg::PagesByRelation> WriteWatch::pagesWrittenSince(Lsn start) {
+  if (start == 0) return std::nullopt;
+  const Lsn end = feed::insertPosition();
+  pg::call(XLogFlush, end);
+  pg::PagesByRelation written;
+  const auto unreadable =
+      pg::trySubtransaction([&] { written = pg::pagesWrittenBetween(relations_, start, end); });
+  if (unreadable && unreadable->transient()) throw pg::Error(*unreadable);
+  if (unreadable) return std::nullopt;
+  std::erase_if(unfinished_, [&](const auto& entry) {
+    if (pg::call(isUnfinished, entry.first, snapshot())) return false;
+    for (const auto& [relation, pages] : entry.second) written[relation].insert(pages.begin(), pages.end());
+    return true;
+  });
+  return written;
+}
+
+void WriteWatch::inspect(Relation relation, std::uint32_t number) {
+  std::array<TransactionId, std::size_t{2} * MaxHeapTuplesPerPage> writers;  // NOLINT(*-member-init)
+  std::size_t count = 0;
+  bool changed = false;
+  const HeapPage page(relation, number);
+  page.forEachTuple([&](HeapTupleData& tuple) {
+    changed = changed || (before_ && page.changeOf(tuple, before_->get(), snapshot()) != 0);
+    for (const TransactionId writer : {HeapTupleHeaderGetXmin(tuple.t_data), deleterOf(tuple.t_data)}) {
+      if (isUnfinished(writer, snapshot())) writers[count++] = writer;
+    }
+  });
+  if (changed) changed_[RelationGetRelid(relation)].insert(number);
+  for (std::size_t i = 0; i < count; ++i) unfinished_[writers[i]][RelationGetRelid(relation)].insert(number);
+}
+
+void WriteWatch::step() {
+  const Lsn start = std::exchange(position_, feed::insertPosition());
+  takeSnapshot();
+  changed_.clear();
+  std::optional<pg::PagesByRelation> written = pagesWrittenSince(start);
+  for (const Oid oid : relations_) {
+    const pg::OpenRelation relation(oid, NoLock);
+    const BlockNumber end = pageCount(relation.get());
+    for (BlockNumber page = 0; !written && page < end; ++page) inspect(relation.get(), page);
+    if (!written) continue;
+    for (const BlockNumber page : (*written)[oid]) {
+      if (page < end) inspect(relation.get(), page);
+    }
+  }
+}
+
+void WriteWatch::forEachChange(Oid oid, Visitor visit) const {
+  if (!changed(oid)) return;
+  const pg::OpenRelation relation(oid, NoLock);
+  TupleTableSlot* slot = pg::call(MakeSingleTupleTableSlot, relation->rd_att, &TTSOpsHeapTuple);
+  const pg::Finally drop([&] { ExecDropSingleTupleTableSlot(slot); });
+  std::vector<std::pair<HeapTupleData, Weight>> changes(MaxHeapTuplesPerPage);
+  std::vector<OffsetNumber> roots(MaxHeapTuplesPerPage);
+  for (const BlockNumber number : changed_.at(oid)) {
+    const HeapPage page(relation.get(), number);
+    std::size_t count = 0;
+    const auto collect = [&](HeapTupleData& tuple) {
+      if (const Weight weight = page.changeOf(tuple, before_->get(), snapshot()))
+        changes[count++] = {tuple, weight};
+    };
+    page.forEachTuple(collect, roots.data());
+    for (auto& [tuple, weight] : std::span(changes.data(), count)) {
+      pg::call(slot_getallattrs, pg::call(ExecStoreHeapTuple, &tuple, slot, false));
+      visit({slot->tts_values, slot->tts_isnull}, weight, {number, roots[tuple.t_self.ip_posid - 1]});
+    }
+  }
+}
+
+bool isHeap(Oid relation) {
+  return pg::OpenRelation(relation, AccessShareLock)->rd_tableam == GetHeapamTableAmRoutine();
+}
+
+}  // namespace kept::store
