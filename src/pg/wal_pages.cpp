@@ -1,5 +1,7 @@
 #include "pg/wal_pages.hpp"
 
+#include <array>
+#include <bit>
 #include <memory>
 
 #include "pg/handles.hpp"
@@ -22,6 +24,9 @@ using RelationFile = RelFileNode;
 RelationFile fileOf(const RelationData* relation) { return relation->rd_node; }
 #endif
 
+using FileId = std::array<Oid, 3>;
+FileId idOf(RelationFile file) { return std::bit_cast<FileId>(file); }
+
 bool writesHeapRows(const XLogReaderState* reader) {
   return XLogRecGetRmid(reader) == RM_HEAP_ID ||
          (XLogRecGetRmid(reader) == RM_HEAP2_ID &&
@@ -31,8 +36,8 @@ bool writesHeapRows(const XLogReaderState* reader) {
 }  // namespace
 
 PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
-  std::vector<RelationFile> files;
-  for (const Oid relation : relations) files.push_back(fileOf(OpenRelation(relation, NoLock).get()));
+  std::map<FileId, Oid> files;
+  for (const Oid relation : relations) files[idOf(fileOf(OpenRelation(relation, NoLock).get()))] = relation;
 
   XLogReaderRoutine routine{read_local_xlog_page, wal_segment_open, wal_segment_close};
   const std::unique_ptr<XLogReaderState, void (*)(XLogReaderState*)> reader(
@@ -48,9 +53,7 @@ PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from,
       RelationFile file{};
       BlockNumber page = 0;
       if (!XLogRecGetBlockTagExtended(reader.get(), block, &file, nullptr, &page, nullptr)) continue;
-      for (std::size_t i = 0; i < files.size(); ++i) {
-        if (std::memcmp(&files[i], &file, sizeof(file)) == 0) pages[relations[i]].insert(page);
-      }
+      if (const auto found = files.find(idOf(file)); found != files.end()) pages[found->second].insert(page);
     }
   }
   return pages;

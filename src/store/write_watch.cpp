@@ -9,17 +9,22 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "access/visibilitymap.h"
 #include "storage/bufmgr.h"
 }
 
 namespace kept::store {
 namespace {
 
+constexpr int kMillisecondsForWriters = 20;
+
 // A pinned page, whose tuples stay where they are.
 class HeapPage {
  public:
-  HeapPage(Relation relation, BlockNumber number)
-      : relation_(relation), number_(number), buffer_(pg::call(ReadBuffer, relation, number)) {}
+  HeapPage(Relation relation, BlockNumber number, BufferAccessStrategy strategy = nullptr)
+      : relation_(relation),
+        number_(number),
+        buffer_(pg::call(ReadBufferExtended, relation, MAIN_FORKNUM, number, RBM_NORMAL, strategy)) {}
   ~HeapPage() {
     if (!unwinding_) ReleaseBuffer(buffer_);
   }
@@ -77,19 +82,29 @@ BlockNumber pageCount(Relation relation) {
   return pg::call(RelationGetNumberOfBlocksInFork, relation, MAIN_FORKNUM);
 }
 
+// Those that still have a writer from before the call, after a moment's wait.
+std::vector<Oid> withOpenWriters(const std::vector<Oid>& relations) {
+  std::multimap<Oid, pg::Locker> writers;
+  for (const Oid relation : relations) {
+    for (const pg::Locker writer : pg::lockersOf(relation, ShareLock)) writers.emplace(relation, writer);
+  }
+  for (int waited = 0; !writers.empty() && waited < kMillisecondsForWriters; ++waited) {
+    pg_usleep(1000);
+    std::erase_if(writers, [](const auto& entry) { return entry.second.hasEnded(); });
+  }
+  std::vector<Oid> busy = relations;
+  std::erase_if(busy, [&](Oid relation) { return !writers.contains(relation); });
+  return busy;
+}
+
 }  // namespace
 
 // With no writer about, none can have written before the position and commit after the snapshot.
 WriteWatch::WriteWatch(std::vector<Oid> relations)
     : relations_(std::move(relations)), position_(feed::insertPosition()) {
-  std::vector<Oid> busy = relations_;
-  std::erase_if(busy, [](Oid relation) { return pg::lockersOf(relation, ShareLock).empty(); });
+  const std::vector<Oid> busy = withOpenWriters(relations_);
   takeSnapshot();
-  for (const Oid oid : busy) {
-    const pg::OpenRelation relation(oid, NoLock);
-    for (BlockNumber page = 0, end = pageCount(relation.get()); page < end; ++page)
-      inspect(relation.get(), page);
-  }
+  for (const Oid relation : busy) inspectAll(pg::OpenRelation(relation, NoLock).get());
 }
 
 WriteWatch::WriteWatch(std::vector<Oid> relations, SnapshotData* since)
@@ -118,11 +133,11 @@ std::optional<pg::PagesByRelation> WriteWatch::pagesWrittenSince(Lsn start) {
   return written;
 }
 
-void WriteWatch::inspect(Relation relation, std::uint32_t number) {
+void WriteWatch::inspect(Relation relation, std::uint32_t number, BufferAccessStrategy strategy) {
   std::array<TransactionId, std::size_t{2} * MaxHeapTuplesPerPage> writers;  // NOLINT(*-member-init)
   std::size_t count = 0;
   bool changed = false;
-  const HeapPage page(relation, number);
+  const HeapPage page(relation, number, strategy);
   page.forEachTuple([&](HeapTupleData& tuple) {
     changed = changed || (before_ && page.changeOf(tuple, before_->get(), snapshot()) != 0);
     for (const TransactionId writer : {HeapTupleHeaderGetXmin(tuple.t_data), deleterOf(tuple.t_data)}) {
@@ -133,6 +148,19 @@ void WriteWatch::inspect(Relation relation, std::uint32_t number) {
   for (std::size_t i = 0; i < count; ++i) unfinished_[writers[i]][RelationGetRelid(relation)].insert(number);
 }
 
+// A page that every snapshot sees whole has no change, and no open writer.
+void WriteWatch::inspectAll(Relation relation) {
+  BufferAccessStrategy ring = pg::call(GetAccessStrategy, BAS_BULKREAD);
+  Buffer map = InvalidBuffer;
+  const pg::Finally release([&] {
+    if (BufferIsValid(map)) ReleaseBuffer(map);
+    FreeAccessStrategy(ring);
+  });
+  for (BlockNumber page = 0, end = pageCount(relation); page < end; ++page) {
+    if (!pg::guard([&] { return VM_ALL_VISIBLE(relation, page, &map); })) inspect(relation, page, ring);
+  }
+}
+
 void WriteWatch::step() {
   const Lsn start = std::exchange(position_, feed::insertPosition());
   takeSnapshot();
@@ -140,12 +168,11 @@ void WriteWatch::step() {
   std::optional<pg::PagesByRelation> written = pagesWrittenSince(start);
   for (const Oid oid : relations_) {
     const pg::OpenRelation relation(oid, NoLock);
-    const BlockNumber end = pageCount(relation.get());
-    for (BlockNumber page = 0; !written && page < end; ++page) inspect(relation.get(), page);
-    if (!written) continue;
-    for (const BlockNumber page : (*written)[oid]) {
-      if (page < end) inspect(relation.get(), page);
+    if (!written) {
+      inspectAll(relation.get());
+      continue;
     }
+    for (const BlockNumber page : (*written)[oid]) inspect(relation.get(), page, nullptr);
   }
 }
 

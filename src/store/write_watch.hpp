@@ -2,13 +2,15 @@
 //
 // It moves from snapshot to snapshot. A row that only one of two snapshots sees is on a page that the WAL
 // names between them, or was written earlier by a transaction that was then still open. Only those pages
-// are read. So it needs no slot, no worker and no replica identity, and it waits for no one.
+// are read. So it needs no slot, no worker and no replica identity, and it holds up no one.
 #pragma once
 
 #include <memory>
 
 #include "pg/wal_pages.hpp"
 #include "store/table.hpp"
+
+struct BufferAccessStrategyData;
 
 namespace kept::store {
 
@@ -33,7 +35,8 @@ class WriteWatch {
  private:
   void takeSnapshot();
   [[nodiscard]] std::optional<pg::PagesByRelation> pagesWrittenSince(Lsn start);
-  void inspect(RelationData* relation, std::uint32_t page);
+  void inspect(RelationData* relation, std::uint32_t page, BufferAccessStrategyData* strategy);
+  void inspectAll(RelationData* relation);
 
   std::vector<Oid> relations_;
   std::unique_ptr<pg::HeldSnapshot> before_;

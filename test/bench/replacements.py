@@ -69,7 +69,8 @@ def replace_once(server: Server, rows: int, case: Case) -> float:
         one_step = f"CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW v {case.clauses} AS {new}$$)"
         statement = one_step if case.in_one_step else "CALL kept.apply_replacement('v', 'r')"
         # SHARE stops maintenance too, where there is any.
-        figure = milliseconds_locked(server, statement, EXCLUSIVE + ([] if case.maintain == "manual" else ["ShareLock"]))
+        modes = EXCLUSIVE if case.maintain == "manual" else [*EXCLUSIVE, "ShareLock"]
+        figure = milliseconds_locked(server, statement, modes)
         writer.terminate()
         wait_until(lambda: not db.value(WRITERS), "the last update")
         if case.maintain == "manual":

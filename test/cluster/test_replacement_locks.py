@@ -102,6 +102,20 @@ def test_the_transaction_s_own_writes_count_once(server, db):
     assert_follows(db, totals + " HAVING g > 0")
 
 
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_replacement_from_inside_a_write_counts_its_rows_once(server, db, maintain):
+    set_mode(db, maintain)
+    totals = "SELECT g AS id, gated(g) AS g, sum(n)::int AS n FROM t GROUP BY g"
+    db.execute(f"""CREATE FUNCTION replace() RETURNS trigger LANGUAGE plpgsql AS $f$
+                   BEGIN {or_replace(totals)}; RETURN NEW; END $f$;
+                   CREATE TRIGGER replace BEFORE INSERT ON t
+                   FOR EACH ROW WHEN (NEW.id = 9002) EXECUTE FUNCTION replace()""")
+    with stopped_at_the_gate(server, db, "INSERT INTO t SELECT i, 1, i FROM generate_series(9001, 9003) i") as applying:
+        assert db.column(LOCKS) == []
+    applying.result()
+    assert_follows(db, totals)
+
+
 FACTORS = """CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
              CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);
              INSERT INTO factors VALUES (1, 2); INSERT INTO more VALUES (2, 5)"""
@@ -168,7 +182,7 @@ RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT -id, g, n FROM r) TABLE r"
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
 @pytest.mark.parametrize(("query", "change"), [
     (SCALED, "ALTER TABLE factors ATTACH PARTITION more DEFAULT"), (RECURSIVE, "UPDATE t SET n = 0 WHERE id = 2")])
-def test_what_has_no_change_rule_is_computed_again_but_not_under_the_exclusive_lock(server, db, maintain, query, change):
+def test_what_has_no_change_rule_is_computed_again_before_the_exclusive_lock(server, db, maintain, query, change):
     db.execute(FACTORS)
     set_mode(db, maintain)
     with ThreadPoolExecutor() as pool:

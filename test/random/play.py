@@ -108,13 +108,13 @@ class Replacer(Player):
     """Every other batch is written after CREATE OR REPLACE has computed each view, which must then catch up."""
 
     def _play(self, scenario: Scenario) -> None:
-        self.turns = cycle([True, False])
+        self.replaces_next = cycle([True, False])
         super()._play(scenario)
 
     def during_batch(self, scenario: Scenario, baseline: dict[str, int]) -> ContextManager[None]:
         read = " ".join(str(view.query) for view in scenario.views)
         unread = [view for view in scenario.views if view.kind == "kept" and not re.search(rf"\b{view.name}\b", read)]
-        return self.replacing(unread, baseline) if unread and next(self.turns) else nullcontext()
+        return self.replacing(unread, baseline) if unread and next(self.replaces_next) else nullcontext()
 
     @contextmanager
     def replacing(self, views: list[View], baseline: dict[str, int]) -> Iterator[None]:

@@ -52,11 +52,8 @@ void announceDelay(Oid view) {
 
 // The worker retains the sources' changes from here on, and the checkpoint gives a version that is later.
 Succession::Succession(Oid target, Oid replacement)
-    : target_(target),
-      replacement_(replacement),
-      amid_write_(pg::isWriting() || immediate::anyCaptured()),
-      widening_(target) {
-  if (amid_write_ || !OidIsValid(replacement)) return;
+    : target_(target), replacement_(replacement), widening_(target) {
+  if (!OidIsValid(replacement) || pg::isWriting() || immediate::anyCaptured()) return;
   replacement_caught_up_ = catalog::requireDeclaration(replacement).maintain != Maintain::Async;
   if (replacement_caught_up_) return;
   registerFill(progressOf(replacement).leaves);
@@ -131,7 +128,7 @@ void Succession::narrowTheGap() {
 
 void Succession::prepare(const Successor& successor) {
   before_ = catalog::requireDeclaration(target_);
-  if (amid_write_ || !pg::isPopulated(target_) || !store::isHeap(target_)) return;
+  if (!pg::isPopulated(target_) || !store::isHeap(target_)) return;
   for (const Oid view : {target_, replacement_}) store::keepVacuumOff(view);
   for (const catalog::DeclaredKey& key : successor.declaration.keys) {
     if (KeyGroundwork::isNeeded(target_, key)) keys_.emplace_back(target_, key);

@@ -44,7 +44,6 @@ class Succession {
 
   Oid target_;
   Oid replacement_;
-  bool amid_write_;
   bool replacement_caught_up_ = false;
   std::optional<Checkpoint> checkpoint_;
 
