@@ -39,7 +39,8 @@ class HeapPage {
       LockBuffer(buffer_, BUFFER_LOCK_SHARE);
       Page page = BufferGetPage(buffer_);
       if (roots != nullptr) heap_get_root_tuples(page, roots);
-      for (OffsetNumber offset = FirstOffsetNumber; offset <= PageGetMaxOffsetNumber(page); ++offset) {
+      const OffsetNumber last = PageGetMaxOffsetNumber(page);
+      for (OffsetNumber offset = FirstOffsetNumber; offset <= last; ++offset) {
         ItemId item = PageGetItemId(page, offset);
         if (!ItemIdIsNormal(item)) continue;
         HeapTupleData tuple{.t_len = ItemIdGetLength(item),

@@ -81,7 +81,7 @@ def replace_once(server: Server, rows: int, case: Case) -> float:
 
 
 def measure(runs: int) -> dict[str, float]:
-    figures = {}
+    figures: dict[str, float] = {}
     with server_with("pg_kept") as server:
         server.execute("CREATE MATERIALIZED VIEW keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
         for rows in SIZES:

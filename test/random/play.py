@@ -108,13 +108,14 @@ class Replacer(Player):
     """Every other batch is written after CREATE OR REPLACE has computed each view, which must then catch up."""
 
     def _play(self, scenario: Scenario) -> None:
-        self.replaces_next = cycle([True, False])
+        self.turns = cycle([True, False])
         super()._play(scenario)
 
     def during_batch(self, scenario: Scenario, baseline: dict[str, int]) -> ContextManager[None]:
         read = " ".join(str(view.query) for view in scenario.views)
         unread = [view for view in scenario.views if view.kind == "kept" and not re.search(rf"\b{view.name}\b", read)]
-        return self.replacing(unread, baseline) if unread and next(self.replaces_next) else nullcontext()
+        is_due = next(self.turns)
+        return self.replacing(unread, baseline) if is_due and unread else nullcontext()
 
     @contextmanager
     def replacing(self, views: list[View], baseline: dict[str, int]) -> Iterator[None]:
