@@ -143,12 +143,11 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
     checkViewKeepable(view, after, !present || before.maintain != after.maintain);
   }
   // PostgreSQL's own part of the statement will lock out readers.
-  pg::changeAndLockOut({view}, readersOf(before, after),
-                       [&](LOCKMODE mode, FunctionRef<void()> /*prepared*/) {
-                         if (gives_back) return giveBack(view);
-                         maintain::lockToChange({view}, mode, query::storedQuery(view), after.maintain);
-                         redeclare(view, after);
-                       });
+  pg::changeAndLockOut({view}, readersOf(before, after), [&](const pg::Attempt& attempt) {
+    if (gives_back) return giveBack(view);
+    maintain::lockToChange({view}, attempt.mode, query::storedQuery(view), after.maintain);
+    redeclare(view, after);
+  });
   if (gives_back) {
     pg::notice({.message = "materialized view " + pg::quotedRelationName(view) +
                            " is no longer kept, as it has no kept.* option left",

@@ -190,7 +190,7 @@ void applyReplacement(Oid target, Oid replacement) {
   const catalog::Declaration before = catalog::requireDeclaration(target);
   requireReadyToApply(target, replacement);
   const pg::Readers readers = readersOf(before, catalog::requireDeclaration(replacement));
-  pg::changeAndLockOut({target, replacement}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
+  pg::changeAndLockOut({target, replacement}, readers, [&](const pg::Attempt& attempt) {
     maintain::Succession succession(target, replacement);
     lockUnusedView(target, kCommand, ShareUpdateExclusiveLock);
     lockUnusedView(replacement, kCommand, ShareUpdateExclusiveLock);
@@ -198,9 +198,7 @@ void applyReplacement(Oid target, Oid replacement) {
                                  catalog::requireDeclaration(replacement)};
     requireReplaceable(target, definition);
     const maintain::Successor successor = successorOf(target, definition, false);  // it has had its notices
-    succession.prepare(successor);
-    prepared();
-    succession.lock(successor, mode);
+    succession.prepareAndLock(successor, attempt);
     requireReadyToApply(target, replacement);
     rewriteView(target, definition, successor.declaration,
                 pg::isPopulated(replacement) ? &succession : nullptr);
@@ -234,11 +232,9 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
                                std::move(declaration)};
   const maintain::Successor successor = successorOf(target, definition, true);
-  pg::changeAndLockOut({target}, readers, [&](LOCKMODE mode, FunctionRef<void()> prepared) {
+  pg::changeAndLockOut({target}, readers, [&](const pg::Attempt& attempt) {
     maintain::Succession succession(target, InvalidOid);
-    succession.prepare(successor);
-    prepared();
-    succession.lock(successor, mode);
+    succession.prepareAndLock(successor, attempt);
     rewriteView(target, definition, successor.declaration, into->skipData ? nullptr : &succession);
   });
 }

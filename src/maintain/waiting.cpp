@@ -7,9 +7,9 @@
 #include "maintain/worker/assignment.hpp"
 #include "maintain/worker/process.hpp"
 #include "pg/handles.hpp"
+#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/remembered.hpp"
-#include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -79,12 +79,9 @@ class Request {
 
 void checkNotInTheWay(const Request& request) {
   for (const Laggard& laggard : request.waiting_for) {
-    for (LOCKMODE held = AccessShareLock; OidIsValid(laggard.blocked_on) && held <= AccessExclusiveLock;
-         ++held) {
-      if (!DoLockModesConflict(held, laggard.lock_mode) || !pg::holdsLock(laggard.blocked_on, held)) continue;
+    if (OidIsValid(laggard.blocked_on) && pg::standsInTheWayOf({laggard.blocked_on, laggard.lock_mode}))
       raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(laggard.blocked_on) +
                        " that the worker needs.");
-    }
   }
   if (request.station->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId)
     return;

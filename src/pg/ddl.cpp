@@ -1,5 +1,7 @@
 #include "pg/ddl.hpp"
 
+#include "pg/locks.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -23,10 +25,12 @@ Oid define(Oid relation, IndexStmt* statement, bool skip_build) {
 
 Oid defineIndex(Oid relation, IndexStmt* statement) { return define(relation, statement, false); }
 
+// DefineIndex takes ShareLock, and would have writers queue behind it for as long as one of them is open.
 Oid defineUnbuiltIndex(Oid relation, IndexStmt* statement) {
+  lockTogether({{relation, ShareLock}});
   const Oid index = define(relation, statement, true);
   call(CommandCounterIncrement);
-  call(UnlockRelationOid, relation, ShareLock);
+  for (int taken = 2; taken > 0; --taken) call(UnlockRelationOid, relation, ShareLock);
   return index;
 }
 

@@ -10,6 +10,7 @@
 
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -26,6 +27,7 @@ using Milliseconds = std::chrono::milliseconds;
 constexpr Milliseconds kFirstPatience{50};
 constexpr Milliseconds kLongestPatience{3'600'000};
 constexpr long kPollMicroseconds = 200;
+constexpr int kMostFreshStarts = 2;
 
 Clock::time_point lockDeadline() {
   return Clock::now() + (LockTimeout > 0 ? Milliseconds{LockTimeout} : Milliseconds{INT_MAX});
@@ -56,15 +58,15 @@ void lockBefore(Oid relation, int mode, Clock::time_point limit) {
   call(LockRelationOid, relation, mode);
 }
 
-// A reader may come to want a lock that this transaction holds. Whoever looks for the deadlock first is
+// One of them may come to want a lock that this transaction holds. Whoever looks for the deadlock first is
 // failed, so this wait looks again and again.
-bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
+bool holdersLeaveBefore(Lock wanted, Clock::time_point limit) {
   const Milliseconds between_looks = std::max(beforeDeadlockCheck(), Milliseconds{2});
-  for (const Locker reader : lockersOf(relation, AccessExclusiveLock)) {
+  for (const Locker holder : lockersOf(wanted.relation, wanted.mode)) {
     const auto wait = [&] {
       const auto limited = patienceUntil(std::min(limit, Clock::now() + between_looks));
       const Scoped<int> looks_soon(DeadlockTimeout, static_cast<int>(between_looks.count() / 2));
-      reader.awaitEnd();
+      holder.awaitEnd();
     };
     while (!endsInTime(wait)) {
       if (Clock::now() >= limit) return false;
@@ -76,9 +78,9 @@ bool readersLeaveBefore(Oid relation, Clock::time_point limit) {
 // Returns the relation that was still busy at the deadline.
 std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline,
                                  Milliseconds first_patience = kFirstPatience) {
-  // Giving up early also lets through the readers that have queued behind the attempt.
-  const bool stalls_readers = std::ranges::count(locks, AccessExclusiveLock, &Lock::mode) > 0;
-  Milliseconds patience = stalls_readers ? first_patience : kLongestPatience;
+  // Giving up early also lets through those who have queued behind the attempt.
+  const auto gives_way = [](Lock lock) { return lock.mode == AccessExclusiveLock || lock.mode == ShareLock; };
+  Milliseconds patience = std::ranges::any_of(locks, gives_way) ? first_patience : kLongestPatience;
   for (;; patience = std::min(patience * 2, kLongestPatience)) {
     auto next = locks.begin();
     const bool locked = endsInTime([&] {
@@ -90,8 +92,7 @@ std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline,
       }
     });
     if (locked) return std::nullopt;
-    if (Clock::now() >= deadline ||
-        (next->mode == AccessExclusiveLock && !readersLeaveBefore(next->relation, deadline)))
+    if (Clock::now() >= deadline || (gives_way(*next) && !holdersLeaveBefore(*next, deadline)))
       return next->relation;
     std::rotate(locks.begin(), next, next + 1);
   }
@@ -109,6 +110,15 @@ std::optional<Oid> pollAllBefore(const std::vector<Oid>& relations, Clock::time_
   return std::nullopt;
 }
 
+// LockHasWaiters cannot be asked about a lock that was taken by the fast path.
+bool isAwaitedExclusively(Oid relation) {
+  const LockData* all = call(GetLockStatusData);
+  return std::ranges::any_of(std::span(all->locks, all->nelements), [&](const LockInstanceData& lock) {
+    return lock.locktag.locktag_type == LOCKTAG_RELATION && lock.locktag.locktag_field1 == MyDatabaseId &&
+           lock.locktag.locktag_field2 == relation && lock.waitLockMode == AccessExclusiveLock;
+  });
+}
+
 }  // namespace
 
 Locks locksOn(const std::vector<Oid>& relations, int mode) {
@@ -121,28 +131,38 @@ void lockTogether(const Locks& locks) {
   if (const auto busy = lockAllBefore(locks, lockDeadline())) raiseTimeout(*busy);
 }
 
-void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, LockingChange change) {
+void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
+                      FunctionRef<void(const Attempt&)> change) {
   Clock::time_point deadline = lockDeadline();
   const auto outwaitReaders = [&] {
     for (const Oid relation : relations) {
-      if (!readersLeaveBefore(relation, deadline)) raiseTimeout(relation);
+      if (!holdersLeaveBefore({relation, AccessExclusiveLock}, deadline)) raiseTimeout(relation);
     }
   };
-  for (Milliseconds patience = kFirstPatience;; patience = std::min(patience * 4, kLongestPatience)) {
+  int fresh_starts = 0;
+  for (Milliseconds patience = kFirstPatience;;) {
     outwaitReaders();
     std::optional<Oid> busy;
     bool waiting = false;
+    bool starting_over = false;
     const auto failure = trySubtransaction([&] {
       // Polling may never find a gap between readers, so it is tried only once.
       const bool lock_out_first = readers == Readers::MayWrite && patience > kFirstPatience;
       Clock::time_point start = Clock::now();
-      change(lock_out_first ? AccessExclusiveLock : ExclusiveLock, [&] {
+      const auto prepared = [&] {
         deadline += Clock::now() - start;
         waiting = true;
         outwaitReaders();
         waiting = false;
         start = Clock::now();
-      });
+      };
+      const auto start_over = [&] {
+        starting_over = ++fresh_starts <= kMostFreshStarts;
+        if (!starting_over) return;
+        deadline += Clock::now() - start;
+        raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "the change is to be made again"});
+      };
+      change({lock_out_first ? AccessExclusiveLock : ExclusiveLock, prepared, start_over});
       const auto took = std::chrono::ceil<Milliseconds>(Clock::now() - start);
       deadline += took;
       const Clock::time_point limit = std::min(deadline, Clock::now() + patience + took);
@@ -152,8 +172,10 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, Lockin
       if (busy) raiseTimeout(*busy);
     });
     if (!failure) return;
+    if (starting_over) continue;
     const bool gave_way = busy || (waiting && failure->code() == ERRCODE_T_R_DEADLOCK_DETECTED);
     if (!gave_way || Clock::now() >= deadline) throw Error(*failure);
+    patience = std::min(patience * 4, kLongestPatience);
   }
 }
 
@@ -172,6 +194,15 @@ std::vector<Locker> lockersOf(Oid relation, int mode) {
   for (const auto& [process, transaction] : std::span(holders, count))
     lockers.push_back({process, transaction});
   return lockers;
+}
+
+bool standsInTheWayOf(Lock wanted) {
+  for (LOCKMODE held = AccessShareLock; held <= AccessExclusiveLock; ++held) {
+    if (holdsLock(wanted.relation, held) &&
+        (DoLockModesConflict(held, wanted.mode) || isAwaitedExclusively(wanted.relation)))
+      return true;
+  }
+  return false;
 }
 
 void outwaitLockers(Oid relation, int mode) {

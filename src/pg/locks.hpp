@@ -18,17 +18,22 @@ using Locks = std::vector<Lock>;
 Locks locksOn(const std::vector<Oid>& relations, int mode);
 
 // Takes all of them, and never deadlocks with one who takes them in another order. lock_timeout limits
-// the whole wait.
+// the whole wait. For ShareLock or AccessExclusiveLock, others queue behind it only briefly at first.
 void lockTogether(const Locks& locks);
 
 // Whether an application's transaction that has read the relations may go on to write them.
 enum class Readers { OnlyRead, MayWrite };
 
-// Runs `change`, which locks the relations in the mode that it is given, and then takes AccessExclusiveLock
-// on them. If readers are in the way of that, the change is rolled back and made again later.
-// A change that has long work to do before it locks them calls `prepared` after that.
-using LockingChange = FunctionRef<void(int mode, FunctionRef<void()> prepared)>;
-void changeAndLockOut(const std::vector<Oid>& relations, Readers readers, LockingChange change);
+struct Attempt {
+  int mode;                        // in which the change locks the relations
+  FunctionRef<void()> prepared;    // to be called after any long work that comes before those locks
+  FunctionRef<void()> start_over;  // rolls the change back to make it again; the third time it just returns
+};
+
+// Runs `change`, and then takes AccessExclusiveLock on the relations. If readers are in the way of that,
+// the change is rolled back and made again later.
+void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
+                      FunctionRef<void(const Attempt&)> change);
 
 // The other transactions that now hold a lock in conflict with `mode`.
 struct Locker {
@@ -39,6 +44,10 @@ struct Locker {
   void awaitEnd() const;
 };
 std::vector<Locker> lockersOf(Oid relation, int mode);
+
+// Whether this transaction holds a lock that keeps another from getting this one: because they conflict,
+// or because one who waits for it would be ahead in the queue.
+bool standsInTheWayOf(Lock wanted);
 
 // Until the transactions that now hold a lock in conflict with `mode` have ended. It holds up no one.
 void outwaitLockers(Oid relation, int mode);

@@ -13,6 +13,7 @@
 
 extern "C" {
 #include "catalog/pg_am.h"
+#include "parser/parse_collate.h"
 }
 
 namespace kept::store {
@@ -39,7 +40,7 @@ std::optional<Locator> describe(Oid oid) {
     }
     return locator;
   }
-  for (int i = 0; i < form->indnkeyatts; ++i) locator.columns.push_back(form->indkey.values[i] - 1);
+  locator.columns = columnsOfIndex(oid);
   return locator;
 }
 
@@ -70,6 +71,14 @@ std::optional<Locator> ownLocator(Oid view) {
 std::optional<Locator> findLocator(Oid view, const catalog::Declaration& declaration) {
   const auto locator = keyLocator(view, declaration);
   return locator ? locator : ownLocator(view);
+}
+
+std::vector<std::size_t> columnsOfIndex(Oid index) {
+  const pg::CachedRow row(INDEXRELID, index);
+  const auto* form = row.form<FormData_pg_index>();
+  std::vector<std::size_t> columns;
+  for (int i = 0; i < form->indnkeyatts; ++i) columns.push_back(form->indkey.values[i] - 1);
+  return columns;
 }
 
 bool hasAtMostOneRow(Oid view) {
@@ -105,10 +114,10 @@ Locator createLocatorLike(Oid view, Locator locator) {
     pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
                                    type.collation, 0));
   }
-  locator.index = locator.hashed
-                      ? createIndex(view, kLabel, "btree", {"row_hash"},
-                                    query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments))
-                      : createIndex(view, kLabel, "btree", names);
+  Node* hash = query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments);
+  pg::call(assign_expr_collations, nullptr, hash);  // as the parser does, or no query would match the index
+  locator.index = locator.hashed ? createIndex(view, kLabel, "btree", {"row_hash"}, hash)
+                                 : createIndex(view, kLabel, "btree", names);
   return locator;
 }
 

@@ -17,6 +17,9 @@ struct Locator {
 
 std::optional<Locator> findLocator(Oid view, const catalog::Declaration& declaration);
 
+// Their positions in the relation, for an index without expressions.
+std::vector<std::size_t> columnsOfIndex(Oid index);
+
 // By analysis of its query. It then needs no index.
 bool hasAtMostOneRow(Oid view);
 

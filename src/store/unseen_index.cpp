@@ -2,6 +2,7 @@
 
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
+#include "store/locator.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -78,14 +79,6 @@ void UnseenIndex::follow(const WriteWatch& watch) {
     format.encode(key.row(), (weight > 0 ? added : removed)[id.offset]);
   });
   endPage();
-}
-
-std::vector<std::size_t> columnsOfIndex(Oid index) {
-  const pg::CachedRow row(INDEXRELID, index);
-  const auto* form = row.form<FormData_pg_index>();
-  std::vector<std::size_t> columns;
-  for (int i = 0; i < form->indnkeyatts; ++i) columns.push_back(form->indkey.values[i] - 1);
-  return columns;
 }
 
 }  // namespace kept::store

@@ -33,7 +33,4 @@ class UnseenIndex {
   bool misleads_ = false;
 };
 
-// Their positions in the relation, for an index without expressions.
-std::vector<std::size_t> columnsOfIndex(Oid index);
-
 }  // namespace kept::store

@@ -169,7 +169,8 @@ void WriteWatch::step() {
   std::optional<pg::PagesByRelation> written = pagesWrittenSince(start);
   for (const Oid oid : relations_) {
     const pg::OpenRelation relation(oid, NoLock);
-    if (!written) {
+    // At wal_level = minimal, a relation is not logged in the transaction that made or rewrote it.
+    if (!written || !pg::guard([&] { return RelationNeedsWAL(relation.get()); })) {
       inspectAll(relation.get());
       continue;
     }

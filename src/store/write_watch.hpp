@@ -16,7 +16,7 @@ namespace kept::store {
 
 class WriteWatch {
  public:
-  // The relations are logged heaps, locked against rewrites. It starts at a new snapshot.
+  // The relations are heaps, locked against rewrites. It starts at a new snapshot.
   explicit WriteWatch(std::vector<Oid> relations);
   // From an older one. The first step then reads all pages.
   WriteWatch(std::vector<Oid> relations, SnapshotData* since);

@@ -111,6 +111,15 @@ def test_an_enforced_key_that_the_rows_violate_is_refused(server, db, when):
                 db.sync("v")
 
 
+@pytest.mark.parametrize("maintain", ["immediate", "manual"])
+def test_a_violated_key_is_refused_where_the_view_s_writes_are_not_logged(new_server, maintain):
+    db = new_server({"wal_level": "minimal", "max_wal_senders": 0}).connect()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n int); INSERT INTO t VALUES (7, 7, 7); BEGIN")
+    db.keep("v", OLD, f"kept.maintain = '{maintain}'")
+    with raises("23505", r"\(id\)=\(7\) is duplicated"):
+        db.execute(or_replace(OLD + " UNION ALL SELECT 7, 0, 0", DECLARED + " WITH (enforce_keys = true)"))
+
+
 WIDER = f"SELECT id, g, n, CASE WHEN id = 1 THEN 'first' END AS note FROM ({NEW}) new"
 COLUMNS = "(id int PRIMARY KEY, g int, n int, note text) WITH (add_columns = true)"
 LOGGED_TABLE = """CREATE TABLE out (note text, id int8 PRIMARY KEY, g int, n numeric); CREATE TABLE written (id int8);
@@ -136,6 +145,24 @@ def test_a_sink_takes_new_columns_without_a_pass_over_its_table(server, db, main
     assert sorted(db.execute(SINK)) == sorted(db.execute(WIDER))
     assert sorted(db.column("TABLE written")) == ([1, 9] if default == "NULL" else [0, 1, 9])
     assert db.column("SELECT state FROM kept.sinks") == ["ready"]
+
+
+def test_a_sink_s_table_cannot_gain_the_column_behind_the_preparation(server, db):
+    db.execute(LOGGED_TABLE + "; ALTER TABLE out DROP note")
+    with prepared(server, db, or_replace(WIDER, COLUMNS)) as applier, raises("55P03"):
+        db.execute("SET LOCAL lock_timeout = 1; ALTER TABLE out ADD note text")
+    commit_having_read_little(applier)
+
+
+@pytest.mark.parametrize("key", ["id::text", "id::varchar", 'id::text COLLATE "C"'])
+def test_a_sink_finds_a_removed_text_key_by_the_view_s_own_index(server, db, key):
+    db.execute("CREATE TABLE out (id text PRIMARY KEY, n int)")
+    db.keep("texts", f"SELECT {key} AS id, max(n) AS n FROM t GROUP BY 1", "kept.maintain = 'immediate'")
+    db.execute("CALL kept.create_sink('out', 'texts', 'out', '{id}'); ANALYZE")
+    with server.connect() as writer:
+        writer.execute("BEGIN; DELETE FROM t WHERE id = 9")
+        assert dict(writer.execute(READ))["texts"] < 10
+        assert writer.value("SELECT count(*) FROM out") == ROWS - 1
 
 
 def test_a_sink_takes_a_column_that_the_view_gained_before_its_table(db):

@@ -122,10 +122,10 @@ FACTORS = """CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE T
 SCALED = f"SELECT id, g, n * coalesce(f, 1) AS n FROM ({NEW}) new LEFT JOIN factors USING (g)"
 
 
-def commit_and_check(applier, db, query, computed):
+def commit_and_check(applier, db, query, computed, delays=0):
     """The rows are current in the applier's own transaction, before any worker can have mended them."""
     assert round(dict(applier.execute(READ))["t"] / ROWS) == computed
-    assert sum(DELAY in notice for notice in applier.notices) == computed - 1
+    assert sum(DELAY in notice for notice in applier.notices) == delays
     assert sorted(applier.execute("TABLE v")) == sorted(applier.execute(query))
     applier.execute("COMMIT")
     assert_matches_query(db, "v", query)
@@ -180,9 +180,10 @@ RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT -id, g, n FROM r) TABLE r"
 
 
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
-@pytest.mark.parametrize(("query", "change"), [
-    (SCALED, "ALTER TABLE factors ATTACH PARTITION more DEFAULT"), (RECURSIVE, "UPDATE t SET n = 0 WHERE id = 2")])
-def test_what_has_no_change_rule_is_computed_again_before_the_exclusive_lock(server, db, maintain, query, change):
+@pytest.mark.parametrize(("query", "change", "held"), [
+    (SCALED, "ALTER TABLE factors ATTACH PARTITION more DEFAULT", []),
+    (RECURSIVE, "UPDATE t SET n = 0 WHERE id = 2", ["ShareLock"])])
+def test_what_has_no_change_rule_is_computed_again_before_the_exclusive_lock(server, db, maintain, query, change, held):
     db.execute(FACTORS)
     set_mode(db, maintain)
     with ThreadPoolExecutor() as pool:
@@ -197,10 +198,83 @@ def test_what_has_no_change_rule_is_computed_again_before_the_exclusive_lock(ser
             db.execute(change)
             db.execute("SELECT pg_advisory_lock(1)")
             locks = pool.submit(watch_the_second_computation)
-    assert locks.result() == ["ShareLock"]
-    commit_and_check(applier, db, query, computed=2)
+    assert locks.result() == held
+    commit_and_check(applier, db, query, computed=2, delays=len(held))
     db.execute("DROP MATERIALIZED VIEW v CASCADE")
     assert db.value("SELECT count(*) FROM pg_class WHERE relname LIKE 'kept\\_state%'") == 0
+
+
+def test_ddl_that_overtakes_every_start_is_not_waited_out(server, db):
+    """Each computation of the query stops at the gate, and a function that it calls is replaced meanwhile."""
+    define = "CREATE OR REPLACE FUNCTION step() RETURNS int IMMUTABLE LANGUAGE sql RETURN {}"
+    db.execute(define.format(0))
+    query, applier, keeper = f"SELECT id, g, n + step() AS n FROM ({NEW}) new", server.connect(), server.connect()
+    db.execute("""CREATE OR REPLACE FUNCTION gated(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+                  BEGIN PERFORM pg_advisory_lock(1), pg_advisory_unlock(1); RETURN n; END $$""")
+    at_the_gate = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    keeper.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor() as pool, keeper:
+        applying = pool.submit(applier.execute, "BEGIN; " + or_replace(query))
+        for step in (1, 2, 3):
+            wait_until(lambda: db.value(at_the_gate), "the query to be computed")
+            assert db.column(LOCKS) == []
+            db.execute(define.format(step))
+            keeper.execute("SELECT pg_advisory_unlock(1), pg_advisory_lock(1)")
+    applying.result()
+    commit_and_check(applier, db, query, computed=4, delays=1)
+
+
+def test_ddl_that_waits_for_the_applier_and_stops_the_worker_is_let_through(server, db):
+    db.execute("CREATE TABLE factors (g int, f int); INSERT INTO factors VALUES (1, 2)")
+    db.keep("r", SCALED, "kept.replaces = 'v'")
+    db.sync()
+    recomputes, migrator = db.status("v", "recomputes"), server.connect()
+    with ThreadPoolExecutor() as pool:
+        with prepared(server, db, APPLY) as applier:
+            migrating = pool.submit(migrator.execute, "ALTER TABLE factors ADD note text")
+            wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", migrator.pid), "the DDL to wait")
+            write(db)
+        migrating.result(timeout=60)
+    commit_and_check(applier, db, SCALED, computed=0)
+    assert db.status("v", "recomputes") == recomputes
+
+
+@pytest.mark.parametrize("clauses", ["", "(id int PRIMARY KEY, g int, n int)"])
+def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, clauses):
+    set_mode(db, "immediate")
+    writer, applier = server.connect(), server.connect()
+    awaited = "SELECT count(*) FROM pg_stat_activity WHERE pid = %s AND wait_event = 'virtualxid'"
+    readers = [server.connect() for _ in range(1 if clauses else 2)]  # a new key wants its lock a step sooner
+    readers[0].execute("BEGIN; SELECT FROM v")
+    with ThreadPoolExecutor() as pool, writer:
+        applying = pool.submit(applier.execute, or_replace(NEW, clauses))
+        for reader, successor in zip(readers, [*readers[1:], writer]):
+            wait_until(lambda: reader.pid in db.value("SELECT pg_blocking_pids(%s)", applier.pid), "a wait")
+            successor.execute("BEGIN; " + ("UPDATE t SET n = 0 WHERE id = 5" if successor is writer else "TABLE v"))
+            reader.execute("COMMIT")
+        wait_until(lambda: writer.pid in db.value("SELECT pg_blocking_pids(%s)", applier.pid), "a wait")
+        wait_until(lambda: db.value(awaited, applier.pid), "the applier to leave the queue")
+        write(db)
+        writer.execute("COMMIT")
+    applying.result()
+    assert_follows(db, NEW)
+
+
+@pytest.mark.parametrize("maintain", MODES)
+@pytest.mark.parametrize("in_one_step", [True, False])
+@pytest.mark.parametrize("source", [NEW, RECURSIVE], ids=["incremental", "recomputed"])
+def test_appending_a_column_costs_no_further_computation(server, db, source, in_one_step, maintain):
+    db.execute("ALTER MATERIALIZED VIEW v SET (kept.schema = 'id int, g int, n int')")
+    set_mode(db, maintain)
+    query, columns = f"SELECT *, nullif(id, 1) IS NULL FROM ({source}) new", "id int, g int, n int, first bool"
+    if not in_one_step:
+        db.keep("r", query, f"kept.replaces = 'v', kept.add_columns = true, kept.schema = '{columns}'")
+        db.sync()
+    recomputes, applier = db.status("v", "recomputes"), server.connect()
+    applier.execute(or_replace(query, f"({columns}) WITH (add_columns = true)") if in_one_step else APPLY)
+    assert not [notice for notice in applier.notices if DELAY in notice]
+    assert db.status("v", "recomputes") == recomputes + in_one_step
+    assert_matches_query(db, "v", query)
 
 
 def test_a_query_with_no_change_rule_is_computed_once(server, db):

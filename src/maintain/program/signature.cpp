@@ -21,11 +21,13 @@ constexpr int kStateFormat = 2;
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
-// A stored query may name its view, and a replacement's must sign as its target's then will.
+// A stored query may name its view and the view's columns. A replacement's must sign as its target's will.
 Query* withoutViewsOwnEntries(const void* stored) {
   Query* query = pg::copy(pg::as<Query>(stored));
   for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
-    if (entry->rtekind == RTE_RELATION && !query::isSource(entry)) entry->relid = InvalidOid;
+    if (entry->rtekind != RTE_RELATION || query::isSource(entry)) continue;
+    entry->relid = InvalidOid;
+    entry->eref->colnames = NIL;
   }
   return query;
 }

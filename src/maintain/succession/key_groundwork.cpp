@@ -3,6 +3,7 @@
 #include "catalog/key_index.hpp"
 #include "catalog/key_trust.hpp"
 #include "pg/names.hpp"
+#include "store/locator.hpp"
 
 #include "pg/postgres.hpp"
 

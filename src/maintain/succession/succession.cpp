@@ -7,7 +7,6 @@
 #include "maintain/worker/process.hpp"
 #include "partitions/fields/unstored.hpp"
 #include "partitions/staleness/baseline.hpp"
-#include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
 #include "sinks/sinks.hpp"
@@ -139,28 +138,42 @@ void Succession::prepare(const Successor& successor) {
 }
 
 // With the target's writers stopped. Its heir then passes it, or the target could go back in time.
-void Succession::finishPreparing(const Successor& successor) {
+void Succession::finishPreparing(const Successor& successor, const pg::Attempt& attempt) {
   catchUp();
+  const bool overtaken = (!stand_in_ && !(difference_ && replacementIsKept())) ||
+                         compile(successor)->signature().hash != next_->signature().hash;
+  if (overtaken) attempt.start_over();
+  const bool computes_again = overtaken || !difference_;
+  if (computes_again) {
+    announceDelay(target_);
+    replacement_caught_up_ = false;
+    findHeir(successor);
+  }
   for (KeyGroundwork& key : keys_) key.settle();
-  const bool is_current = difference_ && (stand_in_ || replacementIsKept());
-  if (is_current && compile(successor)->signature().hash == next_->signature().hash) return;
-  announceDelay(target_);
-  replacement_caught_up_ = false;
-  findHeir(successor);
+  // Or the WAL of all that would be read under the exclusive lock.
+  if (computes_again && next_->declaration.maintain == Maintain::Immediate) catchUp();
+  for (KeyGroundwork& key : keys_) key.catchUp();
 }
 
-void Succession::lock(const Successor& successor, int mode) {
+void Succession::prepareAndLock(const Successor& successor, const pg::Attempt& attempt) {
+  prepare(successor);
+  attempt.prepared();
+  const int mode = attempt.mode;
   const Maintain maintain = successor.declaration.maintain;
   const std::vector<Oid> both =
       OidIsValid(replacement_) ? std::vector{target_, replacement_} : std::vector{target_};
   if (next_) {
     narrowTheGap();
+    if (!difference_ && !stand_in_) attempt.start_over();
     lockToChange(maintain == Maintain::Async ? std::vector{target_} : both,
                  mode == ExclusiveLock ? ShareLock : mode, successor.query, maintain);
-    finishPreparing(successor);
+    finishPreparing(successor, attempt);
   }
   lockToChange(both, mode, successor.query, maintain);
-  if (difference_ && !stand_in_) replacementIsKept() ? difference_->catchUp() : difference_.reset();
+  if (!difference_ || stand_in_) return;
+  if (replacementIsKept()) return difference_->catchUp();
+  attempt.start_over();
+  difference_.reset();
 }
 
 Progress Succession::progressOfHeir() const {

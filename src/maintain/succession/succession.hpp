@@ -2,7 +2,8 @@
 //
 // All that grows with the rows which stay the same is done first, while the view is still being maintained,
 // and is then caught up in ever shorter rounds. The last round has the view's writers stopped by ShareLock.
-// What could not be caught up is done again there, so the exclusive lock is for the rows that differ.
+// What could not be caught up is started over, or else done again there, so the exclusive lock is for the
+// rows that differ.
 #pragma once
 
 #include <list>
@@ -10,6 +11,7 @@
 #include "maintain/succession/key_groundwork.hpp"
 #include "maintain/succession/row_difference.hpp"
 #include "maintain/succession/stand_in.hpp"
+#include "pg/locks.hpp"
 #include "sinks/widening.hpp"
 
 namespace kept::maintain {
@@ -19,10 +21,9 @@ class Succession {
   // Waits for the replacement, if there is one, to catch up. So it comes before any lock on the views.
   Succession(Oid target, Oid replacement);
 
-  // Compares the view with its heir. The caller has locked the views against DDL.
-  void prepare(const Successor& successor);
-  // Makes the comparison current, and locks the views in `mode`.
-  void lock(const Successor& successor, int mode);
+  // Compares the view with its heir, and ends with the views locked in the attempt's mode. The caller has
+  // locked them against DDL.
+  void prepareAndLock(const Successor& successor, const pg::Attempt& attempt);
 
   // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
   // after all. Otherwise the replacement may be left without states, and must be dropped.
@@ -32,13 +33,14 @@ class Succession {
 
  private:
   [[nodiscard]] std::unique_ptr<Program> compile(const Successor& successor) const;
+  void prepare(const Successor& successor);
   void findHeir(const Successor& successor);
   void prepareLocator();
   [[nodiscard]] bool replacementServes(const partitions::Layout& layout) const;
   [[nodiscard]] bool replacementIsKept() const;
   void catchUp();
   void narrowTheGap();
-  void finishPreparing(const Successor& successor);
+  void finishPreparing(const Successor& successor, const pg::Attempt& attempt);
   [[nodiscard]] Progress progressOfHeir() const;
   void adoptStatistics(const Program& program);
 
