@@ -11,6 +11,7 @@ extern "C" {
 #include "access/xlog_internal.h"
 #include "access/xlogutils.h"
 #include "catalog/catalog.h"
+#include "catalog/pg_description.h"
 #include "replication/decode.h"
 #include "replication/logical.h"
 #include "replication/origin.h"
@@ -82,6 +83,54 @@ void resetCaches() {
   resetting = false;
 }
 
+void transact(FunctionRef<void()> body) {
+  if (const auto error = pg::tryTransaction(body)) throw pg::Error(*error);
+}
+
+void awaitWriters() { awaitTransactionsBefore(U64FromFullTransactionId(ReadNextFullTransactionId())); }
+
+// Answers whether a catalog may have changed meanwhile.
+bool makeSlot(const std::string& name) {
+  const std::uint64_t invalidations = SharedInvalidMessageCounter;
+  allowPlugin();
+  pg::call(CheckLogicalDecodingRequirements);
+  pg::createEphemeralSlot(name);
+  XLogReaderRoutine reader = readerOf(read_local_xlog_page);
+  pg::guard([&] {
+    InvalidateCatalogSnapshot();  // the wait can be long, and must not hold back vacuum
+    LogicalDecodingContext* context =
+        CreateInitDecodingContext(kPlugin, NIL, false, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
+    DecodingContextFindStartpoint(context);
+    FreeDecodingContext(context);
+    ReplicationSlotPersist();
+    ReplicationSlotRelease();
+  });
+  awaitWriters();  // one may be logged before the slot's start and not yet be visible
+  pg::call(AcceptInvalidationMessages);
+  return SharedInvalidMessageCounter != invalidations;
+}
+
+// PostgreSQL can overlook DDL that commits in a new slot's first wait, and then decodes with the catalog
+// from before it. That lasts until the next DDL after a record of the running transactions. So both are
+// logged here, and the slot starts after all who wrote before them.
+void startPastOverlookedDdl(const std::string& name) {
+  transact([] {
+    markRestartPoint();
+    pg::call(GetCurrentTransactionId);
+    pg::call(CacheInvalidateCatalog, DescriptionRelationId);  // counts as DDL, and empties no cache
+  });
+  transact([&] {
+    awaitWriters();
+    const Lsn start = insertPosition();
+    pg::call(XLogFlush, start);
+    pg::acquireSlot(name);
+    pg::call(LogicalConfirmReceivedLocation, start);
+    pg::call(ReplicationSlotMarkDirty);
+    releaseSlot();
+    awaitWriters();
+  });
+}
+
 }  // namespace
 
 Lsn flushedPosition() { return GetFlushRecPtr(nullptr); }
@@ -109,22 +158,12 @@ void awaitTransactionsBefore(FullXid limit) {
 }
 
 Version Decoder::createSlot(const std::string& name) {
-  allowPlugin();
-  pg::call(CheckLogicalDecodingRequirements);
-  pg::createEphemeralSlot(name);
-  XLogReaderRoutine reader = readerOf(read_local_xlog_page);
-  pg::guard([&] {
-    InvalidateCatalogSnapshot();  // the wait can be long, and must not hold back vacuum
-    LogicalDecodingContext* context =
-        CreateInitDecodingContext(kPlugin, NIL, false, InvalidXLogRecPtr, &reader, nullptr, nullptr, nullptr);
-    DecodingContextFindStartpoint(context);
-    FreeDecodingContext(context);
-    ReplicationSlotPersist();
-    ReplicationSlotRelease();
-  });
-  // A transaction may be logged before the slot's start and not yet be visible.
-  awaitTransactionsBefore(U64FromFullTransactionId(ReadNextFullTransactionId()));
-  return Version::of(pg::call(GetTransactionSnapshot));
+  bool met_ddl = false;
+  transact([&] { met_ddl = makeSlot(name); });
+  if (met_ddl) startPastOverlookedDdl(name);
+  Version version;
+  transact([&] { version = Version::of(pg::call(GetTransactionSnapshot)); });
+  return version;
 }
 
 Decoder::Decoder(const std::string& slot, Collector& into) : catalog_changes_until_(insertPosition()) {

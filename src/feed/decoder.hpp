@@ -14,9 +14,10 @@ namespace kept::feed {
 class Decoder {
  public:
   // Makes the slot, which waits for every transaction that has written. Returns the version from
-  // which it misses nothing. This and the constructor need a transaction that has not written.
+  // which it misses nothing. It runs transactions of its own.
   static Version createSlot(const std::string& name);
 
+  // Needs a transaction that has not written.
   Decoder(const std::string& slot, Collector& collector);
 
   // Decodes all that is flushed up to `end`. Needs a transaction.

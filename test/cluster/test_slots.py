@@ -5,7 +5,7 @@ import pytest
 
 from faults import TABLE, TOTALS, WORKERS, WRITE, assert_follows, diagnosis, keep_totals, problems, raises
 from faults import terminate_worker, wait_for_gate, worker_pid
-from harness import wait_until
+from harness import assert_matches_query, wait_until
 
 SLOTS = "SELECT slot_name FROM pg_replication_slots WHERE plugin = 'pg_kept'"
 EPOCH = "SELECT max(epoch) FROM kept.worker_ledger"
@@ -186,3 +186,39 @@ def test_a_server_that_is_not_set_up_is_told_the_commands(new_server):
     db.execute(diagnosis(db, "not in shared_preload_libraries"))
     server.restart()
     assert_follows(server.connect())
+
+
+@pytest.mark.parametrize(("ddl", "table"), [
+    ("ALTER TABLE t ADD more int", "t"), ("CREATE TABLE u (id int PRIMARY KEY, more int)", "u")])
+def test_ddl_that_commits_while_the_slot_is_being_made_is_decoded_with(server, db, ddl, table):
+    """The slot waits for two generations of writers. The DDL is younger than the second, and ends before the first."""
+    db.execute(f"{TABLE}; ALTER TABLE t REPLICA IDENTITY FULL; CREATE TABLE other (id int)")
+    old, first, second, third = (server.connect() for _ in range(4))
+
+    def wait_for_the_worker_to_wait_for(writer):
+        blocking = f"SELECT {writer.pid} = ANY (pg_blocking_pids({worker_pid(db)}))"
+        wait_until(lambda: db.value(blocking), "the worker to wait for a writer")
+
+    write = "BEGIN; INSERT INTO other VALUES (1)"
+    old.execute(write)
+    db.keep("v", TOTALS)
+    wait_for_the_worker_to_wait_for(old)
+    first.execute(write)
+    old.execute("COMMIT")
+    wait_for_the_worker_to_wait_for(first)
+    second.execute(write)
+    db.execute(f"BEGIN; {ddl}; ALTER TABLE {table} REPLICA IDENTITY FULL")
+    db.keep("w", f"SELECT id, more FROM {table}")
+    db.execute("COMMIT")
+    first.execute("COMMIT")
+    wait_for_the_worker_to_wait_for(second)
+    third.execute(write)
+    second.execute("COMMIT")
+    wait_for_the_worker_to_wait_for(third)
+    worker = worker_pid(db)
+    third.execute("COMMIT")
+    db.sync()
+    recomputes = db.status("w", "recomputes")
+    db.execute(f"INSERT INTO {table} (id, more) VALUES (100, 7)")
+    assert_matches_query(db, "w")
+    assert (db.status("w", "recomputes"), worker_pid(db)) == (recomputes, worker)

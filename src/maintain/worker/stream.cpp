@@ -44,11 +44,11 @@ bool outwaitOldTransactions() {
 Checkpoint startAnew(const std::string& worker, const std::string& slot) {
   const auto patient = pg::lockPatience(0);
   Checkpoint checkpoint = identityOf(worker);
-  const auto error = pg::tryTransaction(
-      [&] { checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot)); });
-  if (error) {
+  try {
+    checkpoint.version = std::make_shared<feed::Version>(feed::Decoder::createSlot(slot));
+  } catch (const pg::Error&) {
     feed::dropSlot(slot);
-    throw pg::Error(*error);
+    throw;
   }
   checkpoint.epoch = clockNow();
   checkpoint.lsn = checkpoint.confirmed = feed::findSlot(slot).value_or(feed::SlotState{}).confirmed;
