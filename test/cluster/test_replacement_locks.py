@@ -239,6 +239,20 @@ def test_ddl_that_waits_for_the_applier_and_stops_the_worker_is_let_through(serv
     assert db.status("v", "recomputes") == recomputes
 
 
+def test_a_sync_that_would_wait_behind_ddl_that_waits_for_it_is_refused(server, db):
+    reader, migrator = server.connect(), server.connect()
+    with ThreadPoolExecutor() as pool, reader:
+        reader.execute("BEGIN; SELECT FROM t LIMIT 0")
+        db.execute("BEGIN; UPDATE t SET n = 0 WHERE id = 2")
+        migrating = pool.submit(migrator.execute, "ALTER TABLE t ADD note text")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", migrator.pid), "the DDL to wait")
+        db.execute("COMMIT")
+        with raises("25001", "that the worker needs"):
+            reader.sync()
+    migrating.result()
+    assert_follows(db, OLD)
+
+
 @pytest.mark.parametrize("clauses", ["", "(id int PRIMARY KEY, g int, n int)"])
 def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, clauses):
     set_mode(db, "immediate")
