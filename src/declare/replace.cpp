@@ -24,6 +24,7 @@
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "sinks/sinks.hpp"
+#include "store/locator.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -140,6 +141,12 @@ void rewriteView(Oid view, const Replacement& replacement, catalog::Declaration 
   catalog::replanReadersOf({view});
 }
 
+// Dropping an index locks out the readers, so it waits until they are.
+void tidyIndexes(Oid view) {
+  const catalog::Declaration declaration = catalog::requireDeclaration(view);
+  store::dropNeedlessLocator(view, &declaration);
+}
+
 void requireReadyToApply(Oid target, Oid replacement) {
   const std::string name = "materialized view " + pg::quotedRelationName(replacement);
   const std::string replaces = catalog::requireDeclaration(replacement).replaces;
@@ -203,6 +210,7 @@ void applyReplacement(Oid target, Oid replacement) {
     rewriteView(target, definition, successor.declaration,
                 pg::isPopulated(replacement) ? &succession : nullptr);
   });
+  tidyIndexes(target);
   dropView(replacement);
 }
 
@@ -237,6 +245,7 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
     succession.prepareAndLock(successor, attempt);
     rewriteView(target, definition, successor.declaration, into->skipData ? nullptr : &succession);
   });
+  tidyIndexes(target);
 }
 
 }  // namespace kept::declare

@@ -154,7 +154,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
     if (succession != nullptr) succession->finish();
     catalog::indexKeys(view);
-    store::dropNeedlessLocator(view, &declaration);
+    if (succession == nullptr) store::dropNeedlessLocator(view, &declaration);
     if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))
       store::createLocator(view);
   }

@@ -121,7 +121,8 @@ Locator createLocatorLike(Oid view, Locator locator) {
   return locator;
 }
 
-void dropLocator(const Locator& own) {
+void dropLocator(Oid view, const Locator& own) {
+  pg::call(LockRelationOid, view, AccessExclusiveLock);  // before the index, as its readers do
   const ObjectAddress index{RelationRelationId, own.index, 0};
   pg::call(performDeletion, &index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
   pg::call(CommandCounterIncrement);
@@ -129,7 +130,7 @@ void dropLocator(const Locator& own) {
 
 void dropNeedlessLocator(Oid view, const catalog::Declaration* declaration) {
   if (declaration != nullptr && !keyLocator(view, *declaration)) return;
-  if (const auto own = ownLocator(view)) dropLocator(*own);
+  if (const auto own = ownLocator(view)) dropLocator(view, *own);
 }
 
 }  // namespace kept::store

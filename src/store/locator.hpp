@@ -26,7 +26,7 @@ bool hasAtMostOneRow(Oid view);
 // Makes our own index, on a key that analysis infers for the view's query, or else on all columns.
 Locator createLocator(Oid view);
 Locator createLocatorLike(Oid view, Locator locator);
-void dropLocator(const Locator& own);
+void dropLocator(Oid view, const Locator& own);  // locks out the view's readers
 
 // Drops our own index where a declared key's makes it needless, or with no declaration in any case.
 void dropNeedlessLocator(Oid view, const catalog::Declaration* declaration);

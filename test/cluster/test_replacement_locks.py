@@ -318,6 +318,22 @@ def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(serve
     assert_follows(db, NEW)
 
 
+@pytest.mark.parametrize("clauses", ["", "(id int PRIMARY KEY, g int, n int)"])
+def test_a_reader_that_came_while_the_rows_were_written_is_given_way_to(server, db, clauses):
+    db.execute("CREATE INDEX ON v (gated(n)) WHERE n < 0")
+    query, reader = "SELECT id, g, CASE WHEN id = 1 THEN -1 ELSE n END AS n FROM t", server.connect()
+    gave_way = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'virtualxid' AND backend_type ~ 'client'"
+    with stopped_at_the_gate(server, db, or_replace(query, clauses)) as applying, reader:
+        assert "ExclusiveLock" in db.column(LOCKS)
+        reader.execute("BEGIN; SELECT FROM v WHERE id = 1")
+        db.execute("SELECT pg_advisory_unlock(1)")
+        wait_until(lambda: db.value(gave_way) and not db.column(LOCKS), "the applier to give up its locks")
+        write(db)
+        assert_matches_query(db, "v", OLD)
+    applying.result()
+    assert_follows(db, query)
+
+
 def test_a_reader_that_goes_on_to_migrate_is_let_through(server, db):
     db.keep("r", NEW, "kept.replaces = 'v'")
     db.execute("CALL kept.pause('r')")

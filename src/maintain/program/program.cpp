@@ -229,7 +229,7 @@ bool Program::locatorHashesRows() {
 
 void Program::renewLocator() {
   if (!locatorHashesRows()) return;
-  store::dropLocator(locator());
+  store::dropLocator(view, locator());
   locator_.reset();
   locator();
 }

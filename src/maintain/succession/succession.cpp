@@ -195,7 +195,7 @@ void Succession::adoptStatistics(const Program& program) {
 }
 
 std::optional<Update> Succession::takeOver(Program& program, Progress& progress) {
-  if (outdated_locator_) store::dropLocator(*outdated_locator_);
+  if (outdated_locator_) store::dropLocator(target_, *outdated_locator_);
   const std::shared_ptr<store::RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
   // Making a trigger that was missing has waited for further writers.
