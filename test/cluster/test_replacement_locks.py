@@ -487,3 +487,25 @@ def test_new_targets_are_measured_while_the_view_is_maintained(server, db):
         assert sorted(found) == sorted(db.execute(f"{OLD} WHERE id <> 9 AND g = {part}"))
     counts = "SELECT target::text, row_count FROM kept.field_stats WHERE matview = 'v'::regclass AND field_id = 1"
     assert dict(db.execute(counts)) == dict(db.execute("SELECT format('[%s]', g), count(*) FROM v GROUP BY g"))
+
+
+def test_a_view_that_is_locked_again_before_its_worker_has_met_it_is_not_recomputed(server, db):
+    db.execute("CREATE TABLE factors (g int, f int); ALTER TABLE factors REPLICA IDENTITY FULL")
+    db.keep("other", "SELECT count(*) FROM t")
+    locker = server.connect()
+    with prepared(server, db, or_replace(SCALED)) as applier:
+        write(db)
+        db.execute("INSERT INTO factors VALUES (1, 2)")
+        db.sync()
+    recomputes = applier.status("v", "recomputes")
+    with ThreadPoolExecutor() as pool:
+        locking = pool.submit(locker.execute, "BEGIN; ALTER MATERIALIZED VIEW v ALTER n SET STORAGE plain")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", locker.pid), "the next lock to be asked for")
+        applier.execute("COMMIT")
+        locking.result()
+    db.execute("INSERT INTO factors VALUES (2, 3)")
+    write(db)
+    db.sync("other")
+    locker.execute("ROLLBACK")
+    assert_matches_query(db, "v", SCALED)
+    assert db.status("v", "recomputes") == recomputes

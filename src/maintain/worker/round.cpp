@@ -233,11 +233,14 @@ void Round::conclude() {
 
   const bool gives_up = stream_.retainsTooMuch();
   std::multimap<Oid, const feed::Version*> behind;
+  std::set<Oid> read_by_newcomers;  // forgetting even what one has seen would bar its admission
   for (Member* member : roster_.members()) {
     if (member->turn == Turn::Hold) {
       member->must_recompute = member->must_recompute || (gives_up && member->behind_since != 0);
       if (member->must_recompute || member->failed() || !member->version) continue;
       for (const Oid leaf : member->leaves()) behind.emplace(leaf, member->version.get());
+      if (!member->admitted)
+        read_by_newcomers.insert(member->progress.leaves.begin(), member->progress.leaves.end());
     } else if (member->turn != Turn::Park || member->failed()) {
       member->version = at_.version;
       member->lsn = member->failed() ? member->lsn : at_.lsn;
@@ -247,7 +250,8 @@ void Round::conclude() {
   }
   const auto needed = [&](const feed::Transaction& transaction, const feed::Part& part) {
     const auto [first, last] = behind.equal_range(part.relation);
-    return (!gives_up && roster_.isFilledFrom(part.relation)) ||
+    return (!gives_up &&
+            (roster_.isFilledFrom(part.relation) || read_by_newcomers.contains(part.relation))) ||
            std::any_of(first, last, [&](const auto& entry) {
              return std::ranges::any_of(
                  transaction.xids, [&](FullXid xid) { return !entry.second->sees(xid, part.last_write); });
