@@ -11,6 +11,7 @@ from timing import medians, require_equal, server_with
 
 SIZES = (10_000, 1_000_000)
 COLUMNS = "id, g, CASE WHEN id = {} THEN 0 ELSE n END AS n"
+WIDER = "(id int PRIMARY KEY, g int, n int, note text) WITH (add_columns = true)"
 LOCKED = "SELECT count(*) FROM pg_locks WHERE pid = %s AND relation = %s AND granted AND mode = ANY (%s)"
 EXCLUSIVE = ["ExclusiveLock", "AccessExclusiveLock"]
 WRITERS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
@@ -34,8 +35,8 @@ CASES = {
     "or replace, immediate": Case("immediate"),
     "or replace, manual": Case("manual"),
     "new key": Case(clauses="(id int PRIMARY KEY, g int, n int)"),
-    "new column in a sink": Case(clauses="(id int PRIMARY KEY, g int, n int, note text) WITH (add_columns = true)",
-                                 more_columns=", NULL::text", setup=SINK),
+    "new column, manual": Case("manual", clauses=WIDER, more_columns=", NULL::text"),
+    "new column in a sink": Case(clauses=WIDER, more_columns=", NULL::text", setup=SINK),
 }
 
 
