@@ -22,6 +22,7 @@ namespace kept::maintain {
 namespace {
 
 constexpr long kPollMilliseconds = 50;
+constexpr Timestamp kLongestWaitBehindDdl = 200 * kMillisecond;
 constexpr const char* kSeeDoctor = "See kept.views and kept.doctor().";
 
 using Matters = FunctionRef<bool(const Laggard&)>;
@@ -79,7 +80,7 @@ class Request {
 
 void checkNotInTheWay(const Request& request) {
   for (const Laggard& laggard : request.waiting_for) {
-    if (OidIsValid(laggard.blocked_on) && pg::standsInTheWayOf({laggard.blocked_on, laggard.lock_mode}))
+    if (OidIsValid(laggard.blocked_on) && pg::holdsLockAgainst({laggard.blocked_on, laggard.lock_mode}))
       raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(laggard.blocked_on) +
                        " that the worker needs.");
   }
@@ -155,16 +156,27 @@ class HandoverWatch {
   std::optional<std::uint64_t> seen_;
 };
 
-// Returns what is in the way when the time is up, which it is sooner if that is a lock.
-std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, Timestamp timeout,
-                                 Timestamp lock_timeout) {
+struct Patience {
+  Timestamp with_work;
+  Timestamp with_lock;
+  Timestamp with_circle;  // in which the worker is queued behind DDL that waits for this transaction
+
+  [[nodiscard]] Timestamp with(const Request& request) const {
+    if (!request.heldUpByLock()) return with_work;
+    const bool circle = with_circle < with_lock && pg::holdsUpDdl(request.waiting_for.front().blocked_on);
+    return circle ? with_circle : with_lock;
+  }
+};
+
+// Returns what is in the way when the time is up.
+std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, const Patience& patience) {
   const Timestamp start = clockNow();
   const pg::Finally stop([] { stopAwaiting(); });
   for (HandoverWatch watch; watch.needsPass();) {
     for (Request& request : requestsFor(view, checkpointed)) {
       while (!request.served([&](const Laggard& laggard) { return !view || laggard.view == *view; })) {
         checkNotInTheWay(request);
-        const Timestamp deadline = start + (request.heldUpByLock() ? lock_timeout : timeout);
+        const Timestamp deadline = start + patience.with(request);
         if (clockNow() >= deadline) return obstacleOf(request);
         request.station->await(
             std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(clockNow(), deadline) + 1));
@@ -222,7 +234,7 @@ bool awaitStations(const Buckets& written, bool after_ddl, Timestamp deadline) {
 }  // namespace
 
 void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed) {
-  if (const auto obstacle = await(view, checkpointed, timeout, timeout))
+  if (const auto obstacle = await(view, checkpointed, {timeout, timeout, timeout}))
     pg::raise(
         {ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up", *obstacle, kSeeDoctor});
 }
@@ -230,7 +242,9 @@ void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed
 bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed) {
   bool caught_up = false;
   const Timestamp lock_timeout = LockTimeout > 0 ? std::min(timeout, LockTimeout * kMillisecond) : timeout;
-  const auto error = pg::tryAside([&] { caught_up = !await(view, checkpointed, timeout, lock_timeout); });
+  const auto error = pg::tryAside([&] {
+    caught_up = !await(view, checkpointed, {timeout, lock_timeout, kLongestWaitBehindDdl});
+  });
   if (error && error->transient()) throw pg::Error(*error);
   return caught_up;
 }

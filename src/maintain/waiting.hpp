@@ -12,7 +12,7 @@ namespace kept::maintain {
 void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed = false);
 
 // The same, but it answers whether the view did. It waits no longer than lock_timeout for a worker that is
-// locked out.
+// locked out, and hardly at all if that is by DDL that waits for this transaction.
 bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed);
 
 // After a commit that wrote these relations. It only ever warns.

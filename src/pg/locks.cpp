@@ -110,15 +110,6 @@ std::optional<Oid> pollAllBefore(const std::vector<Oid>& relations, Clock::time_
   return std::nullopt;
 }
 
-// LockHasWaiters cannot be asked about a lock that was taken by the fast path.
-bool isAwaitedExclusively(Oid relation) {
-  const LockData* all = call(GetLockStatusData);
-  return std::ranges::any_of(std::span(all->locks, all->nelements), [&](const LockInstanceData& lock) {
-    return lock.locktag.locktag_type == LOCKTAG_RELATION && lock.locktag.locktag_field1 == MyDatabaseId &&
-           lock.locktag.locktag_field2 == relation && lock.waitLockMode == AccessExclusiveLock;
-  });
-}
-
 }  // namespace
 
 Locks locksOn(const std::vector<Oid>& relations, int mode) {
@@ -196,13 +187,21 @@ std::vector<Locker> lockersOf(Oid relation, int mode) {
   return lockers;
 }
 
-bool standsInTheWayOf(Lock wanted) {
+bool holdsLockAgainst(Lock wanted) {
   for (LOCKMODE held = AccessShareLock; held <= AccessExclusiveLock; ++held) {
-    if (holdsLock(wanted.relation, held) &&
-        (DoLockModesConflict(held, wanted.mode) || isAwaitedExclusively(wanted.relation)))
-      return true;
+    if (DoLockModesConflict(held, wanted.mode) && holdsLock(wanted.relation, held)) return true;
   }
   return false;
+}
+
+// LockHasWaiters cannot be asked about a lock that was taken by the fast path.
+bool holdsUpDdl(Oid relation) {
+  if (!holdsLockAgainst({relation, AccessExclusiveLock})) return false;
+  const LockData* all = call(GetLockStatusData);
+  return std::ranges::any_of(std::span(all->locks, all->nelements), [&](const LockInstanceData& lock) {
+    return lock.locktag.locktag_type == LOCKTAG_RELATION && lock.locktag.locktag_field1 == MyDatabaseId &&
+           lock.locktag.locktag_field2 == relation && lock.waitLockMode == AccessExclusiveLock;
+  });
 }
 
 void outwaitLockers(Oid relation, int mode) {

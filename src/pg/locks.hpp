@@ -45,9 +45,11 @@ struct Locker {
 };
 std::vector<Locker> lockersOf(Oid relation, int mode);
 
-// Whether this transaction holds a lock that keeps another from getting this one: because they conflict,
-// or because one who waits for it would be ahead in the queue.
-bool standsInTheWayOf(Lock wanted);
+// Whether this transaction holds a lock that conflicts with that one.
+bool holdsLockAgainst(Lock wanted);
+
+// Whether another waits for AccessExclusiveLock on a relation that this transaction has locked.
+bool holdsUpDdl(Oid relation);
 
 // Until the transactions that now hold a lock in conflict with `mode` have ended. It holds up no one.
 void outwaitLockers(Oid relation, int mode);

@@ -144,14 +144,16 @@ void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
   }
 }
 
-void keepVacuumOff(Oid view) {
+void dislodgeVacuum(Oid view) {
   std::vector<Oid> relations = statesOf(view);
   relations.push_back(view);
   for (const Oid relation : relations) {
     const pg::CachedRow row(RELOID, relation);
     if (!row) continue;
     for (const Oid part : {relation, row.form<FormData_pg_class>()->reltoastrelid}) {
-      if (OidIsValid(part)) pg::call(LockRelationOid, part, ShareUpdateExclusiveLock);
+      if (!OidIsValid(part)) continue;
+      pg::call(LockRelationOid, part, ShareUpdateExclusiveLock);
+      pg::call(UnlockRelationOid, part, ShareUpdateExclusiveLock);
     }
   }
 }

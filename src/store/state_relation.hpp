@@ -26,7 +26,8 @@ Oid hashIndexOf(Oid state);
 // Lets joins find the state's rows by these columns.
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
 // Autovacuum gives way only after deadlock_timeout, which is better spent before other locks are taken.
-void keepVacuumOff(Oid view);
+// No lock is kept, since a recompute must be able to empty the states.
+void dislodgeVacuum(Oid view);
 void dropStates(Oid view, int first = 0);
 void moveStates(Oid from, int first, Oid to);  // in place of those that it has
 

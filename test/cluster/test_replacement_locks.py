@@ -239,18 +239,17 @@ def test_ddl_that_waits_for_the_applier_and_stops_the_worker_is_let_through(serv
     assert db.status("v", "recomputes") == recomputes
 
 
-def test_a_sync_that_would_wait_behind_ddl_that_waits_for_it_is_refused(server, db):
-    reader, migrator = server.connect(), server.connect()
-    with ThreadPoolExecutor() as pool, reader:
-        reader.execute("BEGIN; SELECT FROM t LIMIT 0")
-        db.execute("BEGIN; UPDATE t SET n = 0 WHERE id = 2")
-        migrating = pool.submit(migrator.execute, "ALTER TABLE t ADD note text")
-        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", migrator.pid), "the DDL to wait")
-        db.execute("COMMIT")
-        with raises("25001", "that the worker needs"):
-            reader.sync()
-    migrating.result()
-    assert_follows(db, OLD)
+def test_both_views_can_be_recomputed_during_the_preparation(server, db):
+    totals = "SELECT g AS id, g, max(n) + {} AS n FROM t GROUP BY g"
+    db.execute("CREATE FUNCTION step() RETURNS int IMMUTABLE LANGUAGE sql RETURN 1")
+    db.execute(or_replace(totals.format("step()")))
+    db.keep("r", totals.format("-step()"), "kept.replaces = 'v'")
+    db.sync()
+    with prepared(server, db, APPLY) as applier:
+        db.execute("CREATE OR REPLACE FUNCTION step() RETURNS int IMMUTABLE LANGUAGE sql RETURN 2")
+        for view in ("v", "r"):
+            assert_matches_query(db, view)
+    commit_and_check(applier, db, totals.format(-2), computed=0)
 
 
 @pytest.mark.parametrize("clauses", ["", "(id int PRIMARY KEY, g int, n int)"])

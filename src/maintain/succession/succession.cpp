@@ -128,7 +128,6 @@ void Succession::narrowTheGap() {
 void Succession::prepare(const Successor& successor) {
   before_ = catalog::requireDeclaration(target_);
   if (!pg::isPopulated(target_) || !store::isHeap(target_)) return;
-  for (const Oid view : {target_, replacement_}) store::keepVacuumOff(view);
   for (const catalog::DeclaredKey& key : successor.declaration.keys) {
     if (KeyGroundwork::isNeeded(target_, key)) keys_.emplace_back(target_, key);
   }
@@ -163,6 +162,7 @@ void Succession::prepareAndLock(const Successor& successor, const pg::Attempt& a
   const std::vector<Oid> both =
       OidIsValid(replacement_) ? std::vector{target_, replacement_} : std::vector{target_};
   if (next_) {
+    std::ranges::for_each(both, store::dislodgeVacuum);
     narrowTheGap();
     if (!difference_ && !stand_in_) attempt.start_over();
     lockToChange(maintain == Maintain::Async ? std::vector{target_} : both,
