@@ -5,6 +5,7 @@
 #include "declare/replace.hpp"
 #include "declare/sql_text.hpp"
 #include "declare/swap.hpp"
+#include "pg/locks.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -41,7 +42,10 @@ void createOrReplace(const CreateCommand& command, const char* text) {
     abandonReplacement(existing);
     return create(command.statement, text);
   }
-  replaceInOneStep(existing, pg::as<CreateTableAsStmt>(analyze(command.statement, text)->utilityStmt));
+  pg::giveWayInDeadlocks([&] {
+    const Query* analyzed = analyze(pg::copy(command.statement), text);
+    replaceInOneStep(existing, pg::as<CreateTableAsStmt>(analyzed->utilityStmt));
+  });
 }
 
 void run(const CreateCommand& command, const std::string& text) {

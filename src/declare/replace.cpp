@@ -188,9 +188,7 @@ void setStorageOptions(Oid view, List* options) {
   runStatement(pg::as<Node>(statement), "ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view));
 }
 
-}  // namespace
-
-void applyReplacement(Oid target, Oid replacement) {
+void apply(Oid target, Oid replacement) {
   constexpr const char* kCommand = "APPLY REPLACEMENT";
   catalog::lockOwned(replacement, kCommand, NoLock);
   catalog::requireOwned(target);
@@ -212,6 +210,12 @@ void applyReplacement(Oid target, Oid replacement) {
   });
   tidyIndexes(target);
   dropView(replacement);
+}
+
+}  // namespace
+
+void applyReplacement(Oid target, Oid replacement) {
+  pg::giveWayInDeadlocks([&] { apply(target, replacement); });
 }
 
 void abandonReplacement(Oid replacement) {

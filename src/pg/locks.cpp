@@ -28,6 +28,7 @@ constexpr Milliseconds kFirstPatience{50};
 constexpr Milliseconds kLongestPatience{3'600'000};
 constexpr long kPollMicroseconds = 200;
 constexpr int kMostFreshStarts = 2;
+constexpr int kMostDeadlocks = 4;  // the lock may be an earlier statement's; then fail before the other does
 
 Clock::time_point lockDeadline() {
   return Clock::now() + (LockTimeout > 0 ? Milliseconds{LockTimeout} : Milliseconds{INT_MAX});
@@ -122,6 +123,15 @@ void lockTogether(const Locks& locks) {
   if (const auto busy = lockAllBefore(locks, lockDeadline())) raiseTimeout(*busy);
 }
 
+void giveWayInDeadlocks(FunctionRef<void()> work) {
+  for (int deadlocks = 1;; ++deadlocks) {
+    const auto failure = trySubtransaction(work);
+    if (!failure) return;
+    if (failure->code() != ERRCODE_T_R_DEADLOCK_DETECTED || deadlocks == kMostDeadlocks)
+      throw Error(*failure);
+  }
+}
+
 void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
                       FunctionRef<void(const Attempt&)> change) {
   Clock::time_point deadline = lockDeadline();
@@ -134,7 +144,6 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
   for (Milliseconds patience = kFirstPatience;;) {
     outwaitReaders();
     std::optional<Oid> busy;
-    bool waiting = false;
     bool starting_over = false;
     const auto failure = trySubtransaction([&] {
       // Polling may never find a gap between readers, so it is tried only once.
@@ -142,9 +151,7 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
       Clock::time_point start = Clock::now();
       const auto prepared = [&] {
         deadline += Clock::now() - start;
-        waiting = true;
         outwaitReaders();
-        waiting = false;
         start = Clock::now();
       };
       const auto start_over = [&] {
@@ -164,8 +171,7 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
     });
     if (!failure) return;
     if (starting_over) continue;
-    const bool gave_way = busy || (waiting && failure->code() == ERRCODE_T_R_DEADLOCK_DETECTED);
-    if (!gave_way || Clock::now() >= deadline) throw Error(*failure);
+    if (!busy || Clock::now() >= deadline) throw Error(*failure);
     patience = std::min(patience * 4, kLongestPatience);
   }
 }

@@ -21,6 +21,9 @@ Locks locksOn(const std::vector<Oid>& relations, int mode);
 // the whole wait. For ShareLock or AccessExclusiveLock, others queue behind it only briefly at first.
 void lockTogether(const Locks& locks);
 
+// If `work` meets a deadlock, rolls it back with its locks, so that the other goes on, and tries again.
+void giveWayInDeadlocks(FunctionRef<void()> work);
+
 // Whether an application's transaction that has read the relations may go on to write them.
 enum class Readers { OnlyRead, MayWrite };
 

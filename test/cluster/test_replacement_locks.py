@@ -252,8 +252,9 @@ def test_both_views_can_be_recomputed_during_the_preparation(server, db):
     commit_and_check(applier, db, totals.format(-2), computed=0)
 
 
+@pytest.mark.parametrize("ending", ["COMMIT", "ALTER TABLE t ADD note text; COMMIT"])
 @pytest.mark.parametrize("clauses", ["", "(id int PRIMARY KEY, g int, n int)"])
-def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, clauses):
+def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, clauses, ending):
     set_mode(db, "immediate")
     writer, applier = server.connect(), server.connect()
     awaited = "SELECT count(*) FROM pg_stat_activity WHERE pid = %s AND wait_event = 'virtualxid'"
@@ -268,7 +269,7 @@ def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, 
         wait_until(lambda: writer.pid in db.value("SELECT pg_blocking_pids(%s)", applier.pid), "a wait")
         wait_until(lambda: db.value(awaited, applier.pid), "the applier to leave the queue")
         write(db)
-        writer.execute("COMMIT")
+        writer.execute(ending)
     applying.result()
     assert_follows(db, NEW)
 
@@ -333,13 +334,14 @@ def test_a_reader_that_came_while_the_rows_were_written_is_given_way_to(server, 
     assert_follows(db, query)
 
 
-def test_a_reader_that_goes_on_to_migrate_is_let_through(server, db):
+@pytest.mark.parametrize("statement", [or_replace(NEW), APPLY])
+def test_a_reader_that_goes_on_to_migrate_is_let_through(server, db, statement):
     db.keep("r", NEW, "kept.replaces = 'v'")
     db.execute("CALL kept.pause('r')")
     reader, applier = server.connect(), server.connect()
     with ThreadPoolExecutor() as pool:
         db.execute("SELECT pg_advisory_lock(1)")
-        applying = pool.submit(applier.execute, APPLY)
+        applying = pool.submit(applier.execute, statement)
         try:
             wait_for_gate(db, "client backend")
             reader.execute("BEGIN; SELECT FROM v")
