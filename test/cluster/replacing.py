@@ -1,13 +1,18 @@
 """What the tests of a replacement's locks share."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from faults import GATE
+from faults import GATE, wait_for_gate
 from harness import about_to_lock, assert_matches_query
 
 ROWS = 5000
 OLD = "SELECT id, g, n FROM t"
 NEW = "SELECT id, g, CASE WHEN id = 1 THEN gated(n) + 1 ELSE n END AS n FROM t"
+FACTORS = """CREATE TABLE factors (g int, f int) PARTITION BY LIST (g); CREATE TABLE more (g int, f int);
+             CREATE TABLE ones PARTITION OF factors FOR VALUES IN (1);
+             INSERT INTO factors VALUES (1, 2); INSERT INTO more VALUES (2, 5)"""
+SCALED = f"SELECT id, g, n * coalesce(f, 1) AS n FROM ({NEW}) new LEFT JOIN factors USING (g)"
 APPLY = "CALL kept.apply_replacement('v', 'r')"
 READ = "SELECT relname::text, seq_tup_read + coalesce(idx_tup_fetch, 0) FROM pg_stat_xact_user_tables"
 LOCKS = """SELECT mode FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -56,3 +61,32 @@ def assert_follows(db, query):
     assert_matches_query(db, "above")
     assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
     assert db.status("v", "rows") == db.value("SELECT count(*) FROM v")
+
+
+def rows_read(session, statement):
+    session.execute(f"BEGIN; {statement}")
+    read = dict(session.execute(READ))
+    session.execute("COMMIT")
+    return read
+
+
+@contextmanager
+def stopped_at_the_gate(server, db, statement):
+    """Runs the statement in another session, and gives the future of what it will have read."""
+    db.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor() as pool:
+        applying = pool.submit(rows_read, server.connect(), statement)
+        try:
+            wait_for_gate(db, "client backend")
+            yield applying
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+
+
+def commit_and_check(applier, db, query, computed, delays=0):
+    """The rows are current in the applier's own transaction, before any worker can have mended them."""
+    assert round(dict(applier.execute(READ))["t"] / ROWS) == computed
+    assert sum(DELAY in notice for notice in applier.notices) == delays
+    assert sorted(applier.execute("TABLE v")) == sorted(applier.execute(query))
+    applier.execute("COMMIT")
+    assert_matches_query(db, "v", query)
