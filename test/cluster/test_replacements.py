@@ -118,6 +118,25 @@ def test_new_columns_get_their_statistics_with_no_scan_of_their_own(server, db, 
     assert len(extended) == (9 if partitioned else 3) and extended == db.column(statistics)
 
 
+@pytest.mark.parametrize("status", ["confirmed", "unconfirmed"])
+def test_declared_keys_compare_as_sets_whether_confirmed_or_not(db, status):
+    columns, pairs = "a int NOT NULL, b int NOT NULL", "SELECT DISTINCT a, b FROM pairs"
+    db.execute("CREATE TABLE pairs (a int, b int, PRIMARY KEY (a, b)); INSERT INTO pairs VALUES (1, 2)")
+    db.keep("p", "TABLE pairs", f"kept.schema = '{columns}, PRIMARY KEY (a, b)'")
+    if status == "unconfirmed":
+        db.execute("ALTER TABLE pairs DROP CONSTRAINT pairs_pkey")
+    db.sync()
+    key_status = "SELECT status FROM kept.keys WHERE matview = 'p'::regclass"
+    assert db.column(key_status) == [status]
+    with pytest.raises(errors.InvalidTableDefinition, match=r"Key \(a, b\) is missing from the replacement"):
+        db.keep("next", pairs, f"kept.replaces = 'p', kept.schema = '{columns}'")
+    db.keep("next", pairs, f"kept.replaces = 'p', kept.schema = '{columns}, CONSTRAINT other UNIQUE (b, a)'")
+    db.execute("CALL kept.apply_replacement('p', 'next')")
+    assert db.column(key_status) == ["confirmed"]
+    assert db.value("SELECT count(*) FROM pg_index WHERE indrelid = 'p'::regclass") == 1
+    assert_matches_query(db, "p", pairs)
+
+
 def test_gives_up_on_lock_timeout_and_on_rollback(server, db):
     reader = server.connect()
     reader.execute("BEGIN; SELECT FROM v")
