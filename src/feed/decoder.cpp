@@ -121,8 +121,7 @@ void startPastOverlookedDdl(const std::string& name) {
   });
   transact([&] {
     awaitWriters();
-    const Lsn start = insertPosition();
-    pg::call(XLogFlush, start);
+    const Lsn start = flushAll();
     pg::acquireSlot(name);
     pg::call(LogicalConfirmReceivedLocation, start);
     pg::call(ReplicationSlotMarkDirty);
@@ -143,8 +142,9 @@ Lsn insertPosition() {
 }
 
 Lsn flushAll() {
-  pg::call(XLogFlush, insertPosition());
-  return flushedPosition();
+  const Lsn end = insertPosition();
+  pg::call(XLogFlush, end);
+  return end;
 }
 
 void awaitTransactionsBefore(FullXid limit) {

@@ -41,7 +41,7 @@ class Decoder {
 
 Lsn flushedPosition();
 Lsn insertPosition();  // the end of the last record
-Lsn flushAll();
+Lsn flushAll();        // up to the insert position, which it returns
 
 // Until those that have written are visible or aborted. Needs a transaction that has not written.
 void awaitTransactionsBefore(FullXid limit);

@@ -114,10 +114,13 @@ Locator createLocatorLike(Oid view, Locator locator) {
     pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
                                    type.collation, 0));
   }
+  if (!locator.hashed) {
+    locator.index = createIndex(view, kLabel, "btree", names);
+    return locator;
+  }
   Node* hash = query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments);
   pg::call(assign_expr_collations, nullptr, hash);  // as the parser does, or no query would match the index
-  locator.index = locator.hashed ? createIndex(view, kLabel, "btree", {"row_hash"}, hash)
-                                 : createIndex(view, kLabel, "btree", names);
+  locator.index = createIndex(view, kLabel, "btree", {"row_hash"}, hash);
   return locator;
 }
 

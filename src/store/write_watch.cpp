@@ -119,8 +119,7 @@ void WriteWatch::takeSnapshot() {
 // Nothing if the WAL cannot tell.
 std::optional<pg::PagesByRelation> WriteWatch::pagesWrittenSince(Lsn start) {
   if (start == 0) return std::nullopt;
-  const Lsn end = feed::insertPosition();
-  pg::call(XLogFlush, end);
+  const Lsn end = feed::flushAll();
   pg::PagesByRelation written;
   const auto unreadable =
       pg::trySubtransaction([&] { written = pg::pagesWrittenBetween(relations_, start, end); });

@@ -9,6 +9,8 @@ from harness import assert_matches_query, wait_until
 from replacing import (APPLY, LOCKS, NEW, OLD, ROWS, SCALED, assert_follows, commit_and_check, keep_views, or_replace,
                        prepared, rows_read, set_mode, stopped_at_the_gate, write)
 
+OUTWAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'virtualxid' AND backend_type ~ 'client'"
+
 
 @pytest.fixture(autouse=True)
 def view(db):
@@ -87,7 +89,6 @@ def test_writers_do_not_stay_queued_while_an_open_one_is_waited_for(server, db, 
 
 def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(server, db):
     reader = server.connect()
-    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'virtualxid' AND backend_type ~ 'client'"
     with ThreadPoolExecutor() as pool:
         db.execute("SELECT pg_advisory_lock(1)")
         applying = pool.submit(rows_read, server.connect(), or_replace(NEW))
@@ -95,7 +96,7 @@ def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(serve
             wait_for_gate(db, "client backend")
             reader.execute("BEGIN; SELECT FROM v")
             db.execute("SELECT pg_advisory_unlock(1)")
-            wait_until(lambda: db.value(waiting), "the applier to wait for the reader")
+            wait_until(lambda: db.value(OUTWAITING), "the applier to wait for the reader")
             write(db)
             assert_matches_query(db, "v", OLD)
         finally:
@@ -109,12 +110,11 @@ def test_a_reader_that_came_during_the_query_is_waited_for_before_the_lock(serve
 def test_a_reader_that_came_while_the_rows_were_written_is_given_way_to(server, db, clauses):
     db.execute("CREATE INDEX ON v (gated(n)) WHERE n < 0")
     query, reader = "SELECT id, g, CASE WHEN id = 1 THEN -1 ELSE n END AS n FROM t", server.connect()
-    gave_way = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'virtualxid' AND backend_type ~ 'client'"
     with stopped_at_the_gate(server, db, or_replace(query, clauses)) as applying, reader:
         assert "ExclusiveLock" in db.column(LOCKS)
         reader.execute("BEGIN; SELECT FROM v WHERE id = 1")
         db.execute("SELECT pg_advisory_unlock(1)")
-        wait_until(lambda: db.value(gave_way) and not db.column(LOCKS), "the applier to give up its locks")
+        wait_until(lambda: db.value(OUTWAITING) and not db.column(LOCKS), "the applier to give up its locks")
         write(db)
         assert_matches_query(db, "v", OLD)
     applying.result()

@@ -149,7 +149,7 @@ void Succession::finishPreparing(const Successor& successor, const pg::Attempt& 
     findHeir(successor);
   }
   for (KeyGroundwork& key : keys_) key.settle();
-  // Or the WAL of all that would be read under the exclusive lock.
+  // What was redone has written WAL. Reading it now spares the watches that under the exclusive lock.
   if (computes_again && next_->declaration.maintain == Maintain::Immediate) catchUp();
   for (KeyGroundwork& key : keys_) key.catchUp();
 }
