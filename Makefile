@@ -15,6 +15,7 @@
 # make random    [T='--seed 7']        the differential test; T=--help lists its options
 # make random-keys [T='--seed 7']      looks for rows that refute an inferred key
 # make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
+# make random-histories [T='--seed 7']   savepoints, cancelled DDL, crashes and injected errors, at random
 # make bench     [T='writers']         the benchmark; T=--help lists its options
 # make bench-stale FLIGHTS_DATA=folder  kept.refresh_stale against a stock REFRESH
 # make stage                           build for `test/server start|psql|log|stop`

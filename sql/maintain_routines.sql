@@ -40,11 +40,11 @@ UPDATE teams SET parent = NULL WHERE id = 2;
 CALL kept.sync();
 SELECT count, strategy, recomputes - :before FROM family, kept.views WHERE matview = 'family'::regclass;
 
--- A function that reads a table and claims to be IMMUTABLE makes views wrong, and kept.verify says so,
--- also where the answer is open.
-CREATE TABLE bonus AS SELECT 0 AS points;
+-- A function in C that claims to be IMMUTABLE can make views wrong, and kept.verify says so, also where
+-- the answer is open. The worker has no such setting.
+CREATE FUNCTION setting(text, bool) RETURNS text IMMUTABLE LANGUAGE internal AS 'show_config_by_name_missing_ok';
 CREATE FUNCTION with_bonus(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
-AS 'BEGIN RETURN $1 + (SELECT points FROM maintain_routines.bonus); END';
+AS $$BEGIN RETURN $1 + coalesce(maintain_routines.setting('test.bonus', true), '0')::int; END$$;
 CREATE MATERIALIZED VIEW plain WITH (kept.maintain = 'async') AS SELECT with_bonus(id) FROM teams;
 CREATE MATERIALIZED VIEW tied WITH (kept.maintain = 'async') AS SELECT with_bonus(id) FROM games ORDER BY score LIMIT 1;
 CREATE MATERIALIZED VIEW listed WITH (kept.maintain = 'async') AS SELECT string_agg(with_bonus(id)::text, ',') FROM teams;
@@ -56,7 +56,7 @@ SELECT kept.verify('plain') AS plain, kept.verify('tied') AS tied, kept.verify('
 UPDATE teams SET name = name WHERE id = 1;
 UPDATE games SET played = played WHERE id < 5;
 TABLE verified;
-UPDATE bonus SET points = 100;
+SET test.bonus = 100;
 TABLE verified;
 
 -- What no feed describes is refused by name.

@@ -16,7 +16,7 @@ INSERT INTO out VALUES (30, 1, 'a'), (0, 2, 'b'), (1, 3, 'junk'), (40, 4, NULL),
 CREATE TABLE log (entry serial, what text);
 CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN INSERT INTO sinks.log (what) VALUES (TG_OP || ' ' || coalesce(NEW, OLD)::text); RETURN NULL; END $$;
-CALL kept.create_sink('out', 'sums', 'out', key => ARRAY['g']);
+CALL kept.create_sink('out', 'sums', 'out', key => ARRAY['g'], overwrite => true);
 SELECT * FROM out ORDER BY g;
 SELECT * FROM kept.sinks;
 CREATE TRIGGER log AFTER INSERT OR UPDATE OR DELETE ON out FOR EACH ROW EXECUTE FUNCTION log();

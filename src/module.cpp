@@ -1,7 +1,9 @@
 #include "declare/utility.hpp"
 #include "maintain/immediate/hooks.hpp"
 #include "maintain/install.hpp"
+#include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
+#include "query/function_reads.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -12,6 +14,8 @@ PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
 
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   kept::pg::entry([] {
+    kept::pg::installUserCodeCheck();
+    kept::query::installFunctionReadCheck();
     kept::maintain::install();
     kept::declare::installDeclarationHooks();
     kept::planner::installHooks();

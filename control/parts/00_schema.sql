@@ -24,6 +24,14 @@ CREATE FUNCTION kept.unpack_records(internal, bytea) RETURNS record
 LANGUAGE c IMMUTABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_unpack_records';
 COMMENT ON FUNCTION kept.unpack_records IS 'internal: a stored intermediate value of a row type';
 
+CREATE FUNCTION kept.check_times(anyelement, text[]) RETURNS anyelement
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_times';
+COMMENT ON FUNCTION kept.check_times IS 'internal: raises for text such as ''now'' on its way to a cast';
+
+CREATE FUNCTION kept.shows_statistics(oid) RETURNS boolean
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'kept_shows_statistics';
+COMMENT ON FUNCTION kept.shows_statistics IS 'internal: false for a kept.security_invoker view that you may not read';
+
 CREATE FUNCTION kept.sorted_text("any") RETURNS bytea
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sorted_text';
 COMMENT ON FUNCTION kept.sorted_text IS 'internal: bytes that are equal for a list''s items in any order';

@@ -5,6 +5,11 @@ LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_leng
 COMMENT ON FUNCTION kept.check_length(anyelement, integer) IS
 'returns a string or an array of strings unchanged, or raises if a cast to that length would cut it';
 
+CREATE FUNCTION kept.check_name(value anyelement) RETURNS anyelement
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_name';
+COMMENT ON FUNCTION kept.check_name(anyelement) IS
+'returns a text or an array of texts unchanged, or raises if a cast to name would cut it';
+
 CREATE FUNCTION kept.schema_of(matview regclass) RETURNS text
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_schema_of';
 COMMENT ON FUNCTION kept.schema_of(regclass) IS

@@ -12,10 +12,16 @@ CREATE INDEX sink_queue_matview ON kept.sink_queue (matview);
 COMMENT ON MATERIALIZED VIEW kept.sink_queue IS 'internal: the keys that have yet to be written to foreign tables';
 COMMENT ON INDEX kept.sink_queue_matview IS 'internal: finds a view''s queued keys';
 
+CREATE MATERIALIZED VIEW kept.sink_homes AS
+SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS home WHERE false;
+CREATE INDEX sink_homes_matview ON kept.sink_homes (matview);
+COMMENT ON MATERIALIZED VIEW kept.sink_homes IS 'internal: the database in which each sink was started';
+COMMENT ON INDEX kept.sink_homes_matview IS 'internal: finds the homes of a view''s sinks';
+
 CREATE PROCEDURE kept.create_sink(name text, matview regclass, target regclass, key text[] DEFAULT NULL,
-                                  enforced boolean DEFAULT true)
+                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false)
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_create_sink';
-COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean) IS
+COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean) IS
 'keeps an ordinary or foreign table equal to a kept view, by upserts and deletes on a key';
 
 CREATE PROCEDURE kept.drop_sink(name text) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_drop_sink';

@@ -8,6 +8,7 @@
 
 extern "C" {
 #include "catalog/pg_seclabel.h"
+#include "catalog/pg_statistic.h"
 #include "commands/seclabel.h"
 }
 
@@ -65,22 +66,11 @@ void markNotNull(Oid view, const std::vector<int>& not_null) {
 }
 
 std::vector<Oid> labelledRelations(char kind, const char* mentioning) {
-  const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
-  SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
-  const pg::Finally end([&] { systable_endscan(scan); });
   std::vector<Oid> relations;
-  while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
-    auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
-    if (label->classoid != RelationRelationId || label->objsubid != 0) continue;
-    const auto field = [&](int column) {
-      bool null = false;
-      return pg::guard(
-          [&] { return TextDatumGetCString(heap_getattr(tuple, column, labels->rd_att, &null)); });
-    };
-    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) != 0) continue;
-    if (mentioning != nullptr && strstr(field(Anum_pg_seclabel_label), mentioning) == nullptr) continue;
-    if (pg::call(get_rel_relkind, label->objoid) == kind) relations.push_back(label->objoid);
-  }
+  forEachLabel(RelationRelationId, [&](Oid relation, std::string_view label) {
+    if (mentioning != nullptr && label.find(mentioning) == std::string_view::npos) return;
+    if (pg::call(get_rel_relkind, relation) == kind) relations.push_back(relation);
+  });
   std::ranges::sort(relations);
   return relations;
 }
@@ -110,6 +100,9 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
   const ObjectAddress address{RelationRelationId, view, 0};
   const char* label = declaration ? pg::copyText(encodeLabel(*declaration, columnsOf(view))) : nullptr;
   pg::call(SetSecurityLabel, &address, kLabelProvider, label);
+  // A plan from before the extension was made does not hide the view's statistics.
+  if (declaration && declaration->security_invoker)
+    pg::call(CacheInvalidateRelcacheByRelid, StatisticRelationId);
   markNotNull(view, declaration ? declaration->not_null : std::vector<int>{});
   pg::call(CacheInvalidateRelcacheByRelid, view);
   pg::call(CommandCounterIncrement);
@@ -122,6 +115,21 @@ void notePopulated(Oid view, bool populated) {
 
 std::vector<Oid> keptViews(const char* mentioning) { return labelledRelations(RELKIND_MATVIEW, mentioning); }
 
-std::vector<Oid> labelledTables() { return labelledRelations(RELKIND_RELATION, nullptr); }
+void forEachLabel(Oid catalog, FunctionRef<void(Oid, std::string_view)> visit) {
+  const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
+  SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
+  const pg::Finally end([&] { systable_endscan(scan); });
+  while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
+    auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
+    if (label->classoid != catalog || label->objsubid != 0) continue;
+    const auto field = [&](int column) {
+      bool null = false;
+      return pg::guard(
+          [&] { return TextDatumGetCString(heap_getattr(tuple, column, labels->rd_att, &null)); });
+    };
+    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) == 0)
+      visit(label->objoid, field(Anum_pg_seclabel_label));
+  }
+}
 
 }  // namespace kept::catalog

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "catalog/fields.hpp"
@@ -71,7 +72,7 @@ void notePopulated(Oid view, bool populated);
 
 // Every kept view of this database, or only those whose label has this text in it.
 std::vector<Oid> keptViews(const char* mentioning = nullptr);
-// The tables whose label notes a replica identity to be put back.
-std::vector<Oid> labelledTables();
+// Visits our labels on the objects of one system catalog.
+void forEachLabel(Oid catalog, FunctionRef<void(Oid object, std::string_view label)> visit);
 
 }  // namespace kept::catalog

@@ -12,7 +12,7 @@ namespace kept::catalog {
 namespace {
 
 // Runs under a guard. Null where the extension is not installed.
-const char* installedVersion(Relation extensions) {
+const char* versionIn(Relation extensions) {
   ScanKeyData key;
   ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("pg_kept"));
   SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, nullptr, 1, &key);
@@ -27,19 +27,23 @@ const char* installedVersion(Relation extensions) {
 
 }  // namespace
 
+std::string installedVersion() {
+  const char* found = pg::call(versionIn, pg::OpenRelation(ExtensionRelationId, AccessShareLock).get());
+  return found != nullptr ? found : "";
+}
+
 std::optional<pg::Report> versionMismatch() {
   if (IsBinaryUpgrade) return std::nullopt;
-  const pg::OpenRelation extensions(ExtensionRelationId, AccessShareLock);
-  const char* found = pg::call(installedVersion, extensions.get());
-  if (found == nullptr || strcmp(found, PG_KEPT_VERSION) == 0) return std::nullopt;
+  const std::string installed = installedVersion();
+  if (installed.empty() || installed == PG_KEPT_VERSION) return std::nullopt;
   if (creating_extension && CurrentExtensionObject == pg::call(get_extension_oid, "pg_kept", true))
     return std::nullopt;
-  const std::string installed = found;
+
   return pg::Report{ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                     "extension \"pg_kept\" is at version " + installed +
                         " in this database, but the server has loaded version " PG_KEPT_VERSION,
                     "Kept views stay readable, but cannot be made, changed or brought up to date.",
-                    strverscmp(found, PG_KEPT_VERSION) < 0
+                    strverscmp(installed.c_str(), PG_KEPT_VERSION) < 0
                         ? "Run ALTER EXTENSION pg_kept UPDATE; as a superuser."
                         : "Install pg_kept " + installed + ", and restart the server to load it."};
 }

@@ -3,10 +3,13 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "pg/error.hpp"
 
 namespace kept::catalog {
+
+std::string installedVersion();  // empty where the extension is absent
 
 // What is wrong and its cure. Nothing where the extension is absent, or in the middle of an upgrade.
 std::optional<pg::Report> versionMismatch();

@@ -119,7 +119,7 @@ void eraseKeyRecords(Oid view) {
   const Oid ledger = ledgerOid(kLedger);
   if (!OidIsValid(ledger)) return;
   // While the extension is being dropped, its ledger may have lost its index already.
-  if (pg::call(RelationGetIndexList, pg::OpenRelation(ledger, AccessShareLock).get()) != NIL)
+  if (!pg::validIndexesOf(pg::OpenRelation(ledger, AccessShareLock).get()).empty())
     Ledger(kLedger).erase(view);
 }
 

@@ -28,12 +28,13 @@ Ledger::Ledger(const char* name, SnapshotData* snapshot)
 void Ledger::scan(std::optional<Oid> key, FunctionRef<void(HeapTupleData*)> visit) const {
   ScanKeyData scan_key;
   SnapshotData* snapshot = nullptr;
+  const Oid index = pg::validIndexesOf(relation_.get()).at(0);
   SysScanDesc scan = pg::guard([&] {
     InvalidateCatalogSnapshot();  // no invalidation message announces a ledger's writes
     snapshot = RegisterSnapshot(
         snapshot_ != nullptr ? snapshot_ : GetNonHistoricCatalogSnapshot(RelationGetRelid(relation_.get())));
     ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key.value_or(InvalidOid)));
-    const Oid index = linitial_oid(RelationGetIndexList(relation_.get()));
+
     return systable_beginscan(relation_.get(), index, true, snapshot, key ? 1 : 0, &scan_key);
   });
   const pg::Finally end([&] {

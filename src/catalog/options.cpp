@@ -129,6 +129,11 @@ constexpr std::array kPinnedSettings{
     "quote_all_identifiers",
 };
 
+const char* const* findPinned(const std::string& name) {
+  return std::ranges::find_if(kPinnedSettings,
+                              [&](const char* setting) { return pg_strcasecmp(setting, name.c_str()) == 0; });
+}
+
 const Option* findOption(const std::string& name) {
   const auto* found =
       std::ranges::find_if(kOptions, [&](const Option& option) { return name == option.name; });
@@ -167,7 +172,8 @@ void resetOption(Declaration& declaration, const std::string& name) {
                    .not_null = declaration.not_null,
                    .frozen = declaration.frozen,
                    .fields = declaration.fields,
-                   .sinks = declaration.sinks};
+                   .sinks = declaration.sinks,
+                   .populated = declaration.populated};
   for (const auto& [other, value] : declaration.options) {
     if (other != name) setOption(rest, other, value);
   }
@@ -184,9 +190,10 @@ pg::Settings currentSettings() {
   return settings;
 }
 
+bool isPinnedSetting(const std::string& name) { return findPinned(name) != kPinnedSettings.end(); }
+
 void pinSetting(Declaration& declaration, const std::string& name, const std::string& value) {
-  const auto* known = std::ranges::find_if(
-      kPinnedSettings, [&](const char* setting) { return pg_strcasecmp(setting, name.c_str()) == 0; });
+  const auto* known = findPinned(name);
   if (known == kPinnedSettings.end()) {
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "setting \"" + name + "\" cannot be pinned", "",
                "A view pins " + pg::join({kPinnedSettings.begin(), kPinnedSettings.end()}) + "."});

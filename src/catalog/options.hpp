@@ -22,6 +22,8 @@ bool booleanOption(const std::string& name, const std::string& value);
 // The session's values of the settings that can change a built-in function's result.
 pg::Settings currentSettings();
 
+bool isPinnedSetting(const std::string& name);
+
 // Raises unless the name is one of those settings.
 void pinSetting(Declaration& declaration, const std::string& name, const std::string& value);
 

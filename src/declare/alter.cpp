@@ -79,6 +79,7 @@ void set(Oid view, const Options& options, const Declaration& before, Declaratio
     declareSchema(*schema, declaration);
     declaration.frozen = false;
   } else if (asksToFreeze(options) && !declaration.declared) {
+    const pg::AsRole owner(pg::relationOwner(view));
     declareSchema(inferSchema(query::storedQuery(view), catalog::columnsOf(view)), declaration);
     declaration.frozen = true;
   } else if (options.contains("freeze") && !asksToFreeze(options) && declaration.frozen) {
@@ -109,6 +110,7 @@ void confirmNewKeys(Oid view, const Declaration& before, const Declaration& afte
       return std::ranges::is_permutation(old.columns, key.columns);
     });
     if (known || after.enforce_keys) continue;
+    const pg::AsRole owner(pg::relationOwner(view));
     requireConfirmed(key, query::storedQuery(view), catalog::columnsOf(view), pg::relationName(view));
   }
 }

@@ -48,6 +48,14 @@ Node* checkLength(Node* value, const LengthLimit& limit) {
                          pg::listOf(value, query::makeIntegerConstant(limit.length)));
 }
 
+Node* checkName(Node* value) {
+  const bool array = OidIsValid(pg::call(get_base_element_type, typeOf(value).type));
+  value = implicitCast(value, array ? TEXTARRAYOID : TEXTOID, -1);
+  return value != nullptr
+             ? query::makeCall(pg::extensionFunction("check_name"), typeOf(value).type, pg::listOf(value))
+             : nullptr;
+}
+
 // Casts one column, or one field of it.
 struct Caster {
   std::string subject;  // as in: column "a" of materialized view "v"
@@ -71,6 +79,7 @@ struct Caster {
     if (!canCast(from.type, to.type, COERCION_IMPLICIT)) refuse(from, to, "That cast is not implicit.");
     if (wouldRound(from, to)) refuse(from, to, "That cast would round.");
     if (const auto limit = lengthToCheck(from, to)) value = checkLength(value, *limit);
+    if (mayCutName(from, to)) value = checkName(value);
     if (value != nullptr) value = implicitCast(value, to.type, to.typmod);
     if (value == nullptr) refuse(from, to, "That cast is not implicit.");
     if (hasType(value, to)) return value;

@@ -10,6 +10,7 @@
 #include "partitions/fields/fields.hpp"
 #include "pg/ddl.hpp"
 #include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
 
 extern "C" {
 #include "tcop/cmdtag.h"
@@ -60,6 +61,7 @@ catalog::Columns columnsToCreate(const CreateTableAsStmt* statement) {
 }
 
 catalog::Declaration defineView(CreateTableAsStmt* statement) {
+  const auto own_query = pg::asCaller();
   requireExtension();
   Options options = takeKeptOptions(statement->into->options);
   catalog::Declaration declaration{.settings = catalog::currentSettings()};

@@ -12,6 +12,7 @@
 #include "partitions/fields/fields.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
 
 extern "C" {
 #include "access/reloptions.h"
@@ -161,6 +162,7 @@ KEPT_FUNCTION(kept_schema_of) {
 }
 
 KEPT_FUNCTION(kept_infer_schema) {
+  const auto own_query = kept::pg::asCaller();
   return catalog::textDatum(declare::printSchema(declare::schemaOfText(catalog::textOf(PG_GETARG_DATUM(0)))));
 }
 

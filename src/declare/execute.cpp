@@ -7,6 +7,7 @@
 #include "declare/swap.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
 
 extern "C" {
 #include "parser/analyze.h"
@@ -18,12 +19,14 @@ namespace kept::declare {
 namespace {
 
 Query* analyze(RawStmt* statement, const char* text) {
+  const auto own_query = pg::asCaller();
   return pg::call(parse_analyze_fixedparams, statement, text, nullptr, 0, nullptr);
 }
 
 void create(RawStmt* statement, const char* text) {
   List*& options = pg::as<CreateTableAsStmt>(statement->stmt)->into->options;
   if (!hasKeptOptions(options)) pg::append(options, keptOption("maintain", "async"));
+  const auto own_statement = pg::asCaller();
   const List* planned = pg::call(pg_plan_queries, pg::listOf(analyze(statement, text)), text, 0, nullptr);
   pg::call(ProcessUtility, pg::as<PlannedStmt>(linitial(planned)), text, false, PROCESS_UTILITY_QUERY,
            nullptr, nullptr, None_Receiver, nullptr);

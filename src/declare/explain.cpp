@@ -5,6 +5,7 @@
 #include "declare/utility.hpp"
 #include "maintain/lifecycle.hpp"
 #include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
 
 extern "C" {
 #include "commands/defrem.h"
@@ -48,6 +49,7 @@ Schema schemaToCreate(CreateTableAsStmt* statement) {
 }
 
 void explainSchema(Utility& utility) {
+  const auto own_query = pg::asCaller();
   const Query* query = explainedQuery(utility.editStatement());
   const Node* inner = query->utilityStmt;
   const bool view = inner != nullptr && IsA(inner, CreateTableAsStmt) &&

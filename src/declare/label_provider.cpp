@@ -11,6 +11,7 @@
 #include "declare/redeclare.hpp"
 #include "declare/utility.hpp"
 #include "maintain/commit.hpp"
+#include "maintain/former_identity.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/restored.hpp"
 #include "partitions/dependencies/registration.hpp"
@@ -24,8 +25,6 @@ extern "C" {
 
 namespace kept::declare {
 namespace {
-
-constexpr std::string_view kSourceLabel = "replica identity was ";
 
 Oid labelled = InvalidOid;  // the view whose label is already in effect, while PostgreSQL stores its text
 
@@ -63,12 +62,23 @@ void checkLabel(const ObjectAddress* object, const char* label) {
                  "Write SECURITY LABEL FOR kept."});
     }
     const bool table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
-    if (label == nullptr || (table && std::string_view(label).starts_with(kSourceLabel))) return;
+    if (label == nullptr || (table && maintain::isIdentityOfTable(label))) return;
+    if (object->classId == NamespaceRelationId && maintain::isIdentityCopy(label)) return;
     const bool listable = kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE;
     if (listable && std::string_view(label).starts_with(partitions::kRegistrationLabel)) return;
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "only a materialized view takes this kept label",
                "The kept label of a table says what its replica identity was."});
   });
+}
+
+void labelOtherObject(Utility& utility, const SecLabelStmt* statement) {
+  utility.proceed();
+  if (statement->label == nullptr) return;
+  pg::call(CommandCounterIncrement);
+  if (maintain::isIdentityOfTable(statement->label)) maintain::adoptTableLabels();
+  if (statement->objtype == OBJECT_SCHEMA)
+    maintain::markCopyAsRestored(pg::call(get_namespace_oid, pg::as<String>(statement->object)->sval, false),
+                                 statement->label);
 }
 
 // Finds and locks the statement's view, for its owner only.
@@ -83,7 +93,8 @@ Oid lockOwnView(const SecLabelStmt* statement) {
 void labelObject(Utility& utility) {
   const auto* statement = pg::as<SecLabelStmt>(utility.statement());
   const std::string_view provider = statement->provider != nullptr ? statement->provider : "";
-  if (statement->objtype != OBJECT_MATVIEW || provider != catalog::kLabelProvider) return utility.proceed();
+  if (provider != catalog::kLabelProvider) return utility.proceed();
+  if (statement->objtype != OBJECT_MATVIEW) return labelOtherObject(utility, statement);
   utility.requireWritable();
   const Oid view = lockOwnView(statement);
   if (pg::call(get_rel_relkind, view) == RELKIND_MATVIEW) labelView(view, statement->label);

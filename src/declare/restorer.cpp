@@ -5,6 +5,7 @@
 #include "declare/refresh.hpp"
 #include "declare/utility.hpp"
 #include "maintain/commit.hpp"
+#include "maintain/immediate/review.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/restored.hpp"
 #include "maintain/worker/process.hpp"
@@ -40,6 +41,12 @@ void fillRestored(Oid view) {
                            keepable || error->code() == ERRCODE_INSUFFICIENT_PRIVILEGE);
 }
 
+void reviewAll() {
+  const auto brief = pg::lockPatience(kLockMilliseconds);
+  const auto error = maintain::tryTransact([] { maintain::immediate::reviewAllLater(); });
+  if (error && !error->transient()) throw pg::Error(*error);
+}
+
 // After a lock or a cancel, the worker starts another process for that view and those that read it.
 void fillAll() {
   std::vector<Oid> views;
@@ -69,10 +76,10 @@ void noteRestoredIndex(Utility& utility) {
 
 }  // namespace kept::declare
 
-void kept_restorer_main(Datum /*argument*/) {
-  kept::pg::entry([] {
+void kept_restorer_main(Datum reviews) {
+  kept::pg::entry([&] {
     kept::maintain::connectChild();
     kept::maintain::readFailedViews();
-    kept::declare::fillAll();
+    DatumGetBool(reviews) ? kept::declare::reviewAll() : kept::declare::fillAll();
   });
 }

@@ -5,6 +5,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "access/detoast.h"
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
 #include "utils/datetime.h"
@@ -96,6 +97,10 @@ bool wouldRound(const catalog::Column& from, const catalog::Column& to) {
   return target.typmod >= 0 && intervalDigits(scalarOf(from)) > intervalDigits(target);
 }
 
+bool mayCutName(const catalog::Column& from, const catalog::Column& to) {
+  return scalarOf(to).type == NAMEOID && scalarOf(from).type != NAMEOID;
+}
+
 std::optional<LengthLimit> lengthToCheck(const catalog::Column& from, const catalog::Column& to) {
   const Scalar source = scalarOf(from);
   const Scalar target = scalarOf(to);
@@ -108,6 +113,29 @@ std::optional<LengthLimit> lengthToCheck(const catalog::Column& from, const cata
 }
 
 }  // namespace kept::declare
+
+// The cast to name would cut it in silence.
+KEPT_FUNCTION(kept_check_name) {
+  using namespace kept;
+  const Oid type = pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0);
+  if (type != TEXTOID && type != TEXTARRAYOID)
+    pg::raise({ERRCODE_DATATYPE_MISMATCH, "kept.check_name takes text, or an array of it"});
+  Datum* values = &PG_GETARG_DATUM(0);
+  bool* nulls = &PG_ARGISNULL(0);
+  int count = 1;
+  const bool fit = pg::guard([&] {
+    if (type == TEXTARRAYOID)
+      deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false, TYPALIGN_INT, &values, &nulls, &count);
+    for (int i = 0; i < count; ++i) {
+      if (!nulls[i] && toast_raw_datum_size(values[i]) - VARHDRSZ >= NAMEDATALEN) return false;
+    }
+    return true;
+  });
+  if (fit) return PG_GETARG_DATUM(0);
+  pg::raise({ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value too long for type name",
+             "A name has at most " + std::to_string(NAMEDATALEN - 1) + " bytes.",
+             "Declare the column as text."});
+}
 
 // Returns its first argument unchanged, or raises.
 KEPT_FUNCTION(kept_check_length) {

@@ -10,6 +10,8 @@ namespace kept::declare {
 
 bool wouldRound(const catalog::Column& from, const catalog::Column& to);
 
+bool mayCutName(const catalog::Column& from, const catalog::Column& to);
+
 struct LengthLimit {
   Oid type = 0;  // varchar, bpchar, bit or varbit, or an array of one
   int length = 0;

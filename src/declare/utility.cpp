@@ -5,6 +5,7 @@
 #include "partitions/fields/fields.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
 
 extern "C" {
 #include "commands/event_trigger.h"
@@ -41,6 +42,7 @@ constexpr std::array kHandlers{
     Handler{T_RenameStmt, followRenames},
     Handler{T_AlterObjectSchemaStmt, followRenames},
     Handler{T_AlterEnumStmt, followRenames},
+    Handler{T_AlterExtensionStmt, updateExtension},
 };
 
 ProcessUtility_hook_type previous_hook = nullptr;
@@ -49,6 +51,11 @@ void runPostgres(const Utility& utility) {
   (previous_hook != nullptr ? previous_hook : standard_ProcessUtility)(
       utility.planned, utility.text, utility.shared_tree, static_cast<ProcessUtilityContext>(utility.context),
       utility.parameters, utility.environment, utility.destination, utility.completion);
+}
+
+void fireEventTriggers(void (*fire)(Node*), Node* statement) {
+  const auto theirs = pg::asCaller();
+  pg::call(fire, statement);
 }
 
 void processUtility(PlannedStmt* planned, const char* text, bool shared_tree, ProcessUtilityContext context,
@@ -77,6 +84,7 @@ void Utility::proceed() {
     const Handler& handler = kHandlers[next_handler++];
     if (handler.statement == nodeTag(statement())) return handler.handle(*this);
   }
+  const auto theirs = pg::asCaller();
   pg::guard([&] { runPostgres(*this); });
 }
 
@@ -86,10 +94,10 @@ void Utility::runInstead(FunctionRef<Oid()> body) const {
   const bool complete = context != PROCESS_UTILITY_SUBCOMMAND;
   const bool collecting = complete && pg::call(EventTriggerBeginCompleteQuery);
   try {
-    if (complete) pg::call(EventTriggerDDLCommandStart, tree);
+    if (complete) fireEventTriggers(EventTriggerDDLCommandStart, tree);
     const ObjectAddress relation{RelationRelationId, body(), 0};
     pg::call(EventTriggerCollectSimpleCommand, relation, InvalidObjectAddress, tree);
-    if (complete) pg::call(EventTriggerDDLCommandEnd, tree);
+    if (complete) fireEventTriggers(EventTriggerDDLCommandEnd, tree);
   } catch (...) {
     if (collecting) EventTriggerEndCompleteQuery();
     throw;
@@ -111,6 +119,7 @@ void runStatement(Node* statement, const std::string& text) {
   auto* planned = KEPT_NODE(PlannedStmt);
   planned->commandType = CMD_UTILITY;
   planned->utilityStmt = statement;
+  const auto theirs = pg::asCaller();
   pg::call(ProcessUtility, planned, pg::copyText(text), false, PROCESS_UTILITY_QUERY, nullptr, nullptr,
            None_Receiver, nullptr);
 }

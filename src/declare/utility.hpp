@@ -47,6 +47,7 @@ void noteRestoredIndex(Utility& utility);
 void labelObject(Utility& utility);
 void reviewKeysAfter(Utility& utility);
 void followRenames(Utility& utility);
+void updateExtension(Utility& utility);
 
 // Hooks of other kinds, which installDeclarationHooks installs too.
 void installLabelProvider();

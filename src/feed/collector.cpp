@@ -1,5 +1,7 @@
 #include "feed/collector.hpp"
 
+#include <limits>
+
 #include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
@@ -77,14 +79,16 @@ const std::shared_ptr<const Capture>& Collector::captureOf(const RelationData* r
   return known.capture;
 }
 
-Transaction& Collector::open(std::uint32_t xid) {
-  Transaction& transaction = open_[xid];
+Transaction& Collector::open(std::uint32_t xid, const ReorderBufferChange& change) {
+  auto& [transaction, writers] = open_[xid];
   if (transaction.xids.empty()) transaction.xids.push_back(widen(xid));
+  if (writers.empty() || writers.back().first != change.txn->xid)
+    writers.emplace_back(change.txn->xid, change.lsn);
   return transaction;
 }
 
 void Collector::change(std::uint32_t xid, RelationData* relation, const ReorderBufferChange& change) {
-  Transaction& transaction = open(xid);
+  Transaction& transaction = open(xid, change);
   Part& part = transaction.partFor(relation->rd_id, captureOf(relation));
   part.last_write = change.lsn;
   if (part.capture) addRows(transaction.xids.front(), part, relation, change);
@@ -125,23 +129,31 @@ void Collector::addRows(FullXid xid, Part& part, RelationData* relation, const R
   if (change.action != REORDER_BUFFER_CHANGE_DELETE) add(new_, 1);
 }
 
-void Collector::truncate(std::uint32_t xid, RelationData* relation, Lsn lsn) {
-  Part& part = open(xid).partFor(relation->rd_id, nullptr);
-  part.last_write = lsn;
+void Collector::truncate(std::uint32_t xid, RelationData* relation, const ReorderBufferChange& change) {
+  Part& part = open(xid, change).partFor(relation->rd_id, nullptr);
+  part.last_write = change.lsn;
   part.truncated = true;
 }
 
-void Collector::undo(std::uint32_t xid, Lsn from, Lsn to) { open(xid).undo(from, to); }
-
 void Collector::abort(std::uint32_t xid) { open_.erase(xid); }
 
-void Collector::commit(std::uint32_t xid, Lsn lsn, Timestamp time, bool changed_catalog) {
+void Collector::commit(std::uint32_t xid, std::span<const std::uint32_t> subtransactions, Lsn lsn,
+                       Timestamp time, bool changed_catalog) {
   if (changed_catalog) catalog_changes.push_back(widen(xid));
-  auto transaction = open_.extract(xid);
-  if (!transaction) return;
-  transaction.mapped().commit_lsn = lsn;
-  transaction.mapped().commit_time = time;
-  backlog_->add(std::move(transaction.mapped()));
+  auto ended = open_.extract(xid);
+  if (!ended) return;
+  auto& [transaction, writers] = ended.mapped();
+  std::vector<std::uint32_t> committed(subtransactions.begin(), subtransactions.end());
+  std::ranges::sort(committed);
+  for (std::size_t i = 0; i < writers.size(); ++i) {
+    const auto [writer, from] = writers[i];
+    if (writer == xid || std::ranges::binary_search(committed, writer)) continue;
+    transaction.undone.emplace_back(
+        from, i + 1 < writers.size() ? writers[i + 1].second : std::numeric_limits<Lsn>::max());
+  }
+  transaction.commit_lsn = lsn;
+  transaction.commit_time = time;
+  backlog_->add(std::move(transaction));
 }
 
 }  // namespace kept::feed

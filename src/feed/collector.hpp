@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <unordered_map>
 
 #include "feed/backlog.hpp"
@@ -21,10 +22,12 @@ class Collector {
   const std::shared_ptr<const Capture>& captureOf(const RelationData* relation);
 
   void change(std::uint32_t xid, RelationData* relation, const ReorderBufferChange& change);
-  void truncate(std::uint32_t xid, RelationData* relation, Lsn lsn);
-  void undo(std::uint32_t xid, Lsn from, Lsn to);
+  void truncate(std::uint32_t xid, RelationData* relation, const ReorderBufferChange& change);
   void abort(std::uint32_t xid);
-  void commit(std::uint32_t xid, Lsn lsn, Timestamp time, bool changed_catalog);
+  // A large transaction is decoded before its outcome is known, and PostgreSQL does not report every
+  // rollback to a savepoint. So a change counts only if the commit lists its subtransaction.
+  void commit(std::uint32_t xid, std::span<const std::uint32_t> subtransactions, Lsn lsn, Timestamp time,
+              bool changed_catalog);
 
   // Committed transactions that ran DDL. The reader removes them.
   std::vector<FullXid> catalog_changes;
@@ -36,12 +39,17 @@ class Collector {
     int width = 0;  // of the relation that the capture was made for
   };
 
-  Transaction& open(std::uint32_t xid);
+  struct Open {
+    Transaction transaction;
+    std::vector<std::pair<std::uint32_t, Lsn>> writers;  // each (sub)transaction that took over, and where
+  };
+
+  Transaction& open(std::uint32_t xid, const ReorderBufferChange& change);
   void addRows(FullXid xid, Part& part, RelationData* relation, const ReorderBufferChange& change);
 
   Backlog* backlog_ = nullptr;
   std::unordered_map<Oid, Known> watched_;
-  std::unordered_map<std::uint32_t, Transaction> open_;
+  std::unordered_map<std::uint32_t, Open> open_;
   store::RowBuffer whole_{0};
   store::RowBuffer old_{0};
   store::RowBuffer new_{0};

@@ -42,23 +42,23 @@ void onChange(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction
 void onTruncate(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, int count,
                 Relation* relations, ReorderBufferChange* change) {
   collect([&] {
-    for (int i = 0; i < count; ++i) collector->truncate(transaction->xid, relations[i], change->lsn);
+    for (int i = 0; i < count; ++i) collector->truncate(transaction->xid, relations[i], *change);
   });
 }
 
-void onCommit(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, XLogRecPtr lsn) {
+// The reader stands at the commit's record.
+void onCommit(LogicalDecodingContext* context, ReorderBufferTXN* transaction, XLogRecPtr lsn) {
+  xl_xact_parsed_commit record;
+  ParseCommitRecord(XLogRecGetInfo(context->reader), pg::as<xl_xact_commit>(XLogRecGetData(context->reader)),
+                    &record);
   collect([&] {
-    collector->commit(transaction->xid, lsn, transaction->xact_time.commit_time,
-                      rbtxn_has_catalog_changes(transaction));
+    collector->commit(transaction->xid, std::span(record.subxacts, record.nsubxacts), lsn,
+                      transaction->xact_time.commit_time, rbtxn_has_catalog_changes(transaction));
   });
 }
 
-// All that a transaction logs between a savepoint's first record and its rollback is rolled back.
-void onAbort(LogicalDecodingContext* /*context*/, ReorderBufferTXN* aborted, XLogRecPtr lsn) {
-  collect([&] {
-    if (aborted->toptxn == nullptr) return collector->abort(aborted->xid);
-    collector->undo(aborted->toptxn->xid, aborted->first_lsn, lsn);
-  });
+void onAbort(LogicalDecodingContext* /*context*/, ReorderBufferTXN* aborted, XLogRecPtr /*lsn*/) {
+  if (aborted->toptxn == nullptr) collect([&] { collector->abort(aborted->xid); });
 }
 
 // The flushed WAL can end inside a record, and waiting for the rest could take any time.

@@ -24,7 +24,9 @@ std::size_t bytes_in_memory = 0;
 class RowLog::SpillFile {
  public:
   SpillFile() : file_(pg::call(OpenTemporaryFile, true)) {}
-  ~SpillFile() { FileClose(file_); }
+  ~SpillFile() {
+    pg::cleanUp([&] { FileClose(file_); });
+  }
   SpillFile(const SpillFile&) = delete;
   SpillFile& operator=(const SpillFile&) = delete;
 

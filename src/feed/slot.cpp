@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "pg/replication.hpp"
+#include "pg/scoped.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -63,10 +64,10 @@ std::optional<SlotState> findSlot(const std::string& name) {
   return std::nullopt;
 }
 
-bool hasFreeSlot() {
+int freeSlots() {
   int used = 0;
   visitSlotsInUse([&](const ReplicationSlot& /*slot*/) { ++used; });
-  return used < max_replication_slots;
+  return max_replication_slots - used;
 }
 
 void markRestartPoint() { pg::call(LogStandbySnapshot); }
@@ -76,7 +77,9 @@ void releaseSlot() {
 }
 
 void dropSlot(const std::string& name) {
-  releaseSlot();
+  if (MyReplicationSlot != nullptr && name == NameStr(MyReplicationSlot->data.name)) releaseSlot();
+  // PostgreSQL acquires a slot to drop it, and would forget the one that this process decodes through.
+  const pg::Scoped<ReplicationSlot*> aside(MyReplicationSlot, nullptr);
   if (findSlot(name)) pg::call(ReplicationSlotDrop, name.c_str(), true);
 }
 

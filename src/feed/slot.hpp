@@ -23,7 +23,10 @@ struct SlotState {
 std::string slotName(Oid database, const std::string& worker);
 std::vector<SlotState> ourSlots();
 std::optional<SlotState> findSlot(const std::string& name);
-bool hasFreeSlot();
+int freeSlots();
+
+// A named worker leaves two slots to the server's backups and standbys.
+inline int slotsToLeave(const std::string& worker) { return worker.empty() ? 0 : 2; }
 
 // Logs a point from which decoding can start. PostgreSQL does so only every 15 seconds, and a slot retains
 // the WAL back to the last one.

@@ -27,13 +27,6 @@ Part& Transaction::partFor(Oid relation, const std::shared_ptr<const Capture>& c
   return parts.emplace_back(Part{relation, capture});
 }
 
-void Transaction::undo(Lsn from, Lsn to) {
-  for (; !undone.empty() && undone.back().second >= from; undone.pop_back())
-    from = std::min(from, undone.back().first);
-  undone.emplace_back(from, to);
-}
-
-// A range ends where its rollback's record does, which is where the next change starts.
 bool Transaction::wasUndone(Lsn change) const {
   const auto range = std::ranges::upper_bound(undone, change, {}, &std::pair<Lsn, Lsn>::second);
   return range != undone.end() && range->first <= change;

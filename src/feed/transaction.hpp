@@ -35,10 +35,10 @@ struct Transaction {
   Lsn commit_lsn = 0;  // these two are those of the first
   Timestamp commit_time = 0;
   std::vector<Part> parts{};
-  std::vector<std::pair<Lsn, Lsn>> undone{};  // what savepoints rolled back; ascending and disjoint
+  std::vector<std::pair<Lsn, Lsn>> undone{};  // what savepoints rolled back, as [from, to), ascending
 
   Part& partFor(Oid relation, const std::shared_ptr<const Capture>& capture);
-  void undo(Lsn from, Lsn to);
+
   [[nodiscard]] bool wasUndone(Lsn change) const;
   void absorb(const Transaction& later);
   [[nodiscard]] std::size_t bytes() const;

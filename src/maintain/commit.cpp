@@ -22,6 +22,7 @@ struct Ending {
   bool pokes = false;
   bool restores = false;
   bool looks_for_databases = false;
+  bool visits = false;
   bool unknown_writes = false;
   bool quiet = false;
   bool unflushed = false;
@@ -57,7 +58,8 @@ void tell(Station& station) {
 }
 
 void afterCommit() {
-  if (ending.pokes) pokeWorker(MyDatabaseId, "", ending.restores);
+  if (ending.pokes) pokeWorker(MyDatabaseId, "", ending.restores ? Poke::Restore : Poke::Views);
+  if (ending.visits) askToVisitAgain();
   if (ending.looks_for_databases) askToLookForDatabases();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   noteCommitted();
@@ -99,6 +101,7 @@ void installCommitHooks() {
 void pokeWorkerAtCommit() { ending.pokes = true; }
 void noteRestoreAtCommit() { ending.pokes = ending.restores = true; }
 void lookForDatabasesAtCommit() { ending.looks_for_databases = true; }
+void visitDatabasesAtCommit() { ending.visits = true; }
 void noteUnknownWrites() { ending.unknown_writes = true; }
 void keepCommitQuiet() { ending.quiet = true; }
 

@@ -12,6 +12,7 @@ void installCommitHooks();
 void pokeWorkerAtCommit();        // it changed which views there are
 void noteRestoreAtCommit();       // it restored a view, or an index of one
 void lookForDatabasesAtCommit();  // it made a database
+void visitDatabasesAtCommit();    // it changed what all databases share
 void noteUnknownWrites();         // it committed a prepared transaction
 void keepCommitQuiet();           // it is a worker's, and wrote nothing that another must decode
 

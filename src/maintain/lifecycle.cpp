@@ -1,7 +1,10 @@
 #include "maintain/lifecycle.hpp"
 
+#include <set>
+
 #include "catalog/key_trust.hpp"
 #include "catalog/ledger.hpp"
+#include "feed/slot.hpp"
 #include "maintain/commit.hpp"
 #include "maintain/guards/setup.hpp"
 #include "maintain/immediate/captured.hpp"
@@ -18,6 +21,7 @@
 #include "partitions/lifecycle.hpp"
 #include "pg/names.hpp"
 #include "pg/write_hook.hpp"
+#include "query/expand.hpp"
 #include "sinks/sinks.hpp"
 #include "store/state_relation.hpp"
 
@@ -26,6 +30,7 @@
 extern "C" {
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
+#include "replication/slot.h"
 }
 
 namespace kept::maintain {
@@ -97,6 +102,44 @@ void describe(const Program& program, const std::string& name) {
                            " while a kept view needs it"});
 }
 
+// A policy is no part of the rows, which are the owner's.
+void describeRowSecurity(const Query* query, const std::string& name) {
+  std::set<std::string> tables;
+  pg::walk(query::expandViews(query), [&](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (IsA(node, RangeTblEntry) && query::isSource(entry) &&
+        pg::CachedRow(RELOID, entry->relid).form<FormData_pg_class>()->relrowsecurity)
+      tables.insert(pg::quotedRelationName(entry->relid));
+    return true;
+  });
+  if (tables.empty()) return;
+  pg::notice({.message = "row-level security on " + pg::join({tables.begin(), tables.end()}) +
+                         " does not apply to readers of materialized view \"" + name + '"',
+              .detail = "Any role that may read the view sees all of the rows that its owner sees.",
+              .hint = "Grant access through a security_barrier view that filters the rows, or set "
+                      "kept.security_invoker."});
+}
+
+// Slots that other views are about to get count as taken.
+void warnWithoutSlot(const catalog::Declaration& declaration, const std::string& name) {
+  const auto lacks_slot = [](const std::string& worker) {
+    return !feed::findSlot(feed::slotName(MyDatabaseId, worker));
+  };
+  if (declaration.maintain != Maintain::Async || !lacks_slot(declaration.worker)) return;
+  std::set<std::string> waiting;
+  for (const auto& [view, worker] : assignWorkers()) {
+    if (worker != declaration.worker && !declaration.worker.empty() && lacks_slot(worker))
+      waiting.insert(worker);
+  }
+  if (feed::freeSlots() - std::ssize(waiting) > feed::slotsToLeave(declaration.worker)) return;
+  pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+            "materialized view \"" + name + "\" will not be kept current until a replication slot is free",
+            declaration.worker.empty() ? "All slots are in use."
+                                       : "A named worker leaves the server's last two slots free.",
+            "Raise max_replication_slots, which is " + std::to_string(max_replication_slots) +
+                ", and restart the server."});
+}
+
 // Only the rows can show that a stored subquery fails where the query itself does not.
 void describeFirstFill(Oid view, const catalog::Declaration& declaration, const Progress& progress) {
   if (!progress.stateless) return;
@@ -140,7 +183,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, Succession* succession) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   Progress progress = progressOf(view);
   const bool had_rows = progress.saved_by != 0 && progress.state != State::Unpopulated;
-  if (had_rows) noteOverwrite(view, progress);
+  if (had_rows) noteOverwrite(view, declaration);
   if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
   if (succession == nullptr || !fillBy(*succession, view, declaration, progress)) {
     fill(view, declaration, progress, kind);
@@ -177,6 +220,10 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
     if (announce) describe(program, view_name);
   }
   requireSetUp(declaration.maintain);
+  if (!announce) return;
+  const pg::AsRole as_owner(owner, declaration.settings);
+  if (!declaration.security_invoker) describeRowSecurity(query, view_name);
+  warnWithoutSlot(declaration, view_name);
 }
 
 void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query, Maintain maintain) {
@@ -229,6 +276,20 @@ void declarationChanged(Oid view) {
 }
 
 void markUpgraded(Oid view) { dependOnExtension(view, true); }
+
+void redoAfterUpdate(Oid view) {
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  if (!catalog::isKept(view)) return;
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  if (pg::isPopulated(view)) catalog::notePopulated(view, true);
+  sinks::repairAll(view);
+  Progress progress = progressOf(view);
+  if (catalog::requireDeclaration(view).maintain != Maintain::Async || progress.state == State::Unpopulated)
+    return;
+  progress.version = nullptr;
+  if (progress.state == State::Ready) progress.state = State::Hydrating;
+  handOver(view, progress);
+}
 
 void release(Oid view) {
   endImmediate(view, progressOf(view));

@@ -42,6 +42,9 @@ void declarationChanged(Oid view);
 // After pg_upgrade has brought its label. The view's progress comes with the ledger's files.
 void markUpgraded(Oid view);
 
+// After an update from 0.1.0, whose rows and sinks may be wrong, and whose label may have lost "populated".
+void redoAfterUpdate(Oid view);
+
 // Before the label is removed: drops all that was kept for the view, and leaves its rows.
 void release(Oid view);
 // When the view is dropped.

@@ -1,5 +1,10 @@
 #include "maintain/mixed_reads.hpp"
 
+#include <set>
+
+#include "catalog/bindings.hpp"
+#include "catalog/families.hpp"
+#include "feed/version.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -8,25 +13,64 @@ namespace kept::maintain {
 namespace {
 
 FullXid overwriter = 0;
-std::map<Oid, FullXid> writers_before;  // of the views that `overwriter` wrote over
+std::set<Oid> overwritten;  // by that transaction, and not yet found to be whole
+
+// Whether one snapshot sees a row that the other does not.
+bool seesMore(Relation relation, Snapshot snapshot, Snapshot other) {
+  return pg::guard([&] {
+    TupleTableSlot* row = table_slot_create(relation, nullptr);
+    TableScanDesc scan = table_beginscan(relation, snapshot, 0, nullptr);
+    bool found = false;
+    while (!found && table_scan_getnextslot(scan, ForwardScanDirection, row))
+      found = !table_tuple_satisfies_snapshot(relation, row, other);
+    table_endscan(scan);
+    ExecDropSingleTupleTableSlot(row);
+    return found;
+  });
+}
+
+// Writers of an immediate view's groups leave no other sign than the rows themselves.
+bool othersHaveWritten(Oid table) {
+  const pg::OpenRelation relation(table, AccessShareLock);
+  if (!RELKIND_HAS_STORAGE(relation->rd_rel->relkind)) return false;
+  const pg::HeldSnapshot own(pg::call(GetTransactionSnapshot));
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  GetActiveSnapshot()->curcid = own.get()->curcid;
+  return seesMore(relation.get(), own.get(), GetActiveSnapshot()) ||
+         seesMore(relation.get(), GetActiveSnapshot(), own.get());
+}
 
 }  // namespace
 
-void noteOverwrite(Oid view, const Progress& progress) {
+void noteOverwrite(Oid view, const catalog::Declaration& declaration) {
   if (!IsolationUsesXactSnapshot()) return;
-  if (std::exchange(overwriter, feed::currentXid()) != feed::currentXid()) writers_before.clear();
-  if (progress.saved_by != 0 && progress.saved_by != overwriter) writers_before[view] = progress.saved_by;
+  if (std::exchange(overwriter, feed::currentXid()) != feed::currentXid()) overwritten.clear();
+  overwritten.insert(view);
+  for (const catalog::DeclaredSink& sink : declaration.sinks) {
+    const Oid target = catalog::boundRelation(sink.target);
+    if (!OidIsValid(target)) continue;
+    for (const Oid table : catalog::familyOf(target, NoLock)) overwritten.insert(table);
+  }
 }
 
-void refuseMixedRead(Oid view) {
-  const auto before = writers_before.find(view);
-  if (before == writers_before.end() ||
-      U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) != overwriter || !ActiveSnapshotSet() ||
-      feed::Version::of(GetActiveSnapshot()).sees(before->second))
+bool hasOverwritten(Oid relation) noexcept {
+  return overwritten.contains(relation) &&
+         U64FromFullTransactionId(GetTopFullTransactionIdIfAny()) == overwriter;
+}
+
+void refuseMixedRead(Oid relation) {
+  // Maintenance reads under later snapshots than the transaction's.
+  if (!ActiveSnapshotSet() || GetActiveSnapshot()->xmax != pg::call(GetTransactionSnapshot)->xmax ||
+      GetActiveSnapshot()->xcnt != pg::call(GetTransactionSnapshot)->xcnt)
     return;
+  if (std::ranges::none_of(catalog::familyOf(relation, AccessShareLock), othersHaveWritten)) {
+    overwritten.erase(relation);
+    return;
+  }
+  const bool view = pg::call(get_rel_relkind, relation) == RELKIND_MATVIEW;
   pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE,
-             "could not serialize access due to concurrent update of materialized view " +
-                 pg::quotedRelationName(view),
+             std::string("could not serialize access due to concurrent update of ") +
+                 (view ? "materialized view " : "table ") + pg::quotedRelationName(relation),
              "This transaction has refreshed or replaced rows that are newer than its snapshot.",
              "Commit first, then read the view."});
 }

@@ -38,6 +38,7 @@ void Records::scan(std::optional<Oid> owner, std::optional<std::string_view> key
   ScanKeyData keys[2];
   Snapshot snapshot = snapshot_;
   const std::uint64_t hash = hashOf(key.value_or(""));
+  const Oid index = pg::validIndexesOf(relation_.get()).at(0);
   SysScanDesc scan = pg::guard([&] {
     if (snapshot == nullptr) InvalidateCatalogSnapshot();  // no invalidation message announces these writes
     snapshot = RegisterSnapshot(
@@ -45,7 +46,7 @@ void Records::scan(std::optional<Oid> owner, std::optional<std::string_view> key
     ScanKeyInit(&keys[0], kOwner, BTEqualStrategyNumber, F_OIDEQ,
                 ObjectIdGetDatum(owner.value_or(InvalidOid)));
     ScanKeyInit(&keys[1], kHash, BTEqualStrategyNumber, F_INT8EQ, UInt64GetDatum(hash));
-    const Oid index = linitial_oid(RelationGetIndexList(relation_.get()));
+
     return systable_beginscan(relation_.get(), index, true, snapshot, key ? 2 : owner ? 1 : 0, keys);
   });
   const pg::Finally end([&] {

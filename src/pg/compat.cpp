@@ -2,6 +2,8 @@
 
 extern "C" {
 #include "commands/explain.h"
+#include "nodes/pathnodes.h"
+#include "utils/datetime.h"
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #endif
@@ -13,6 +15,37 @@ namespace kept::pg {
 
 void explainCount(const char* label, std::int64_t count, ExplainState* output) {
   ExplainPropertyInteger(label, nullptr, count, output);
+}
+
+Node** jsonInputOf([[maybe_unused]] Node* node) {
+#if PG_VERSION_NUM >= 170000
+  if (IsA(node, JsonExpr)) return &as<JsonExpr>(node)->formatted_expr;
+#endif
+  return nullptr;
+}
+
+bool readsAsTimestamp(const char* text) {
+  char buffer[MAXDATELEN + MAXDATEFIELDS];
+  char* fields[MAXDATEFIELDS];
+  int kinds[MAXDATEFIELDS];
+  int count = 0;
+  if (ParseDateTime(text, buffer, sizeof(buffer), fields, kinds, MAXDATEFIELDS, &count) != 0) return false;
+  int kind = 0;
+  pg_tm time{};
+  fsec_t fraction = 0;
+  int zone = 0;
+#if PG_VERSION_NUM >= 160000
+  DateTimeErrorExtra extra{};
+  return DecodeDateTime(fields, kinds, count, &kind, &time, &fraction, &zone, &extra) == 0;
+#else
+  return DecodeDateTime(fields, kinds, count, &kind, &time, &fraction, &zone) == 0;
+#endif
+}
+
+void forgetNotNull([[maybe_unused]] RelOptInfo* relation) {
+#if PG_VERSION_NUM >= 170000
+  relation->notnullattnums = nullptr;
+#endif
 }
 
 bool isJsonExpression([[maybe_unused]] const Node* node) {

@@ -11,6 +11,7 @@
 #endif
 
 struct ExplainState;
+struct RelOptInfo;
 struct Tuplesortstate;
 
 namespace kept::pg {
@@ -40,6 +41,14 @@ bool isValidNotNull(TupleDesc descriptor, int attribute);
 void expandEntry(RangeTblEntry* entry, int index, List** variables);
 // Whether the node is one of SQL/JSON's own, which call no function that the catalog lists.
 bool isJsonExpression(const Node* node);
+// Where JSON_VALUE and its like have their document; null for any other node.
+Node** jsonInputOf(Node* node);
+
+bool readsAsTimestamp(const char* text);
+
+// Keeps the planner from relying on the relation's NOT NULL marks.
+void forgetNotNull(RelOptInfo* relation);
+
 void noteSortDirection(SortGroupClause* clause);
 void runToCompletion(QueryDesc* query);
 // Updates a row that no one else can be changing, and its index entries.

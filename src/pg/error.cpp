@@ -1,5 +1,8 @@
 #include "pg/error.hpp"
 
+#include "pg/scoped.hpp"
+#include "pg/user_code.hpp"
+
 #include <new>
 
 #include "pg/postgres.hpp"
@@ -23,10 +26,12 @@ void emit(int level, const Report& report) {
 
 // A context for each error, so that it outlives the rollback that precedes its handling.
 ErrorData* takeCurrentError() {
-  MemoryContext home = AllocSetContextCreate(TopMemoryContext, "pg_kept error", ALLOCSET_SMALL_SIZES);
-  MemoryContextSwitchTo(home);
-  ErrorData* data = CopyErrorData();
-  FlushErrorState();
+  ErrorData* data = nullptr;
+  cleanUp([&] {
+    MemoryContextSwitchTo(AllocSetContextCreate(TopMemoryContext, "pg_kept error", ALLOCSET_SMALL_SIZES));
+    data = CopyErrorData();
+    FlushErrorState();
+  });
   return data;
 }
 
@@ -67,6 +72,13 @@ void checkForInterrupts() {
 
 void checkStackDepth() { call(check_stack_depth); }
 
+void cleanUp(FunctionRef<void()> release) noexcept {
+  const Scoped<bool> fatal(ExitOnAnyError, true);
+  HOLD_INTERRUPTS();
+  release();
+  RESUME_INTERRUPTS();
+}
+
 void detail::runGuarded(FunctionRef<void()> body) {
   sigjmp_buf* const outer_handler = PG_exception_stack;
   ErrorContextCallback* const outer_context = error_context_stack;
@@ -95,6 +107,7 @@ void detail::runEntry(FunctionRef<void()> body) {
   int code = ERRCODE_INTERNAL_ERROR;
   char message[256];
   try {
+    const auto ours = inExtensionCode();
     body();
     return;
   } catch (const Error& error) {

@@ -57,6 +57,10 @@ class Unwinding {
   int at_start_ = std::uncaught_exceptions();
 };
 
+// For destructors, which no error may leave: `release` hears no cancel, and if it fails all the same, the
+// process ends as PostgreSQL ends one that cannot clean up. `make lint` checks that they use it.
+void cleanUp(FunctionRef<void()> release) noexcept;
+
 namespace detail {
 void runGuarded(FunctionRef<void()> body);
 void runEntry(FunctionRef<void()> body);

@@ -3,6 +3,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_index.h"
 #include "utils/catcache.h"
 #include "utils/resowner.h"
 }
@@ -46,7 +47,7 @@ OpenRelation::OpenRelation(Oid relation, int lock_mode)
     : relation_(call(relation_open, relation, lock_mode)) {}
 
 OpenRelation::~OpenRelation() {
-  if (!unwinding_) relation_close(relation_, NoLock);
+  if (!unwinding_) cleanUp([&] { relation_close(relation_, NoLock); });
 }
 
 CachedRow::CachedRow(int cache, Datum key) : cache_(cache), tuple_(call(SearchSysCache1, cache, key)) {}
@@ -55,7 +56,7 @@ CachedRow::CachedRow(int cache, Datum first_key, Datum second_key)
     : cache_(cache), tuple_(call(SearchSysCache2, cache, first_key, second_key)) {}
 
 CachedRow::~CachedRow() {
-  if (tuple_ != nullptr && !unwinding_) ReleaseSysCache(tuple_);
+  if (tuple_ != nullptr && !unwinding_) cleanUp([&] { ReleaseSysCache(tuple_); });
 }
 
 const void* CachedRow::fixedPart() const {
@@ -75,39 +76,65 @@ void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)>
   for (int i = 0; i < list->n_members; ++i) visit(GETSTRUCT(&list->members[i]->tuple));
 }
 
+std::vector<Oid> validIndexesOf(RelationData* relation) {
+  std::vector<Oid> valid;
+  for (const Oid index : each<Oid>(call(RelationGetIndexList, relation))) {
+    const CachedRow row(INDEXRELID, index);
+    if (row && row.form<FormData_pg_index>()->indisvalid) valid.push_back(index);
+  }
+  return valid;
+}
+
 UseSnapshot::UseSnapshot(SnapshotData* snapshot) { call(PushCopiedSnapshot, snapshot); }
 
 UseSnapshot::~UseSnapshot() {
-  if (!unwinding_) PopActiveSnapshot();
+  if (!unwinding_) cleanUp([] { PopActiveSnapshot(); });
 }
 
 HeldSnapshot::HeldSnapshot(SnapshotData* snapshot) : snapshot_(call(RegisterSnapshot, snapshot)) {}
 
 HeldSnapshot::~HeldSnapshot() {
-  if (!unwinding_) UnregisterSnapshot(snapshot_);
+  if (!unwinding_) cleanUp([&] { UnregisterSnapshot(snapshot_); });
 }
 
 OwnedBy::OwnedBy(ResourceOwnerData* owner) : previous_(std::exchange(CurrentResourceOwner, owner)) {}
 
 OwnedBy::~OwnedBy() { CurrentResourceOwner = previous_; }
 
-AsRole::AsRole(Oid role, const Settings& settings) : settings_level_(NewGUCNestLevel()) {
+TemporaryFiles::TemporaryFiles() : owner_(call(ResourceOwnerCreate, nullptr, "pg_kept files")) {}
+
+TemporaryFiles::~TemporaryFiles() {
+  cleanUp([&] {
+    for (const ResourceReleasePhase phase : {RESOURCE_RELEASE_BEFORE_LOCKS, RESOURCE_RELEASE_AFTER_LOCKS})
+      ResourceOwnerRelease(owner_, phase, false, false);
+    ResourceOwnerDelete(owner_);
+  });
+}
+
+AsRole::AsRole(Oid role, const Settings& settings, Names names) : settings_level_(NewGUCNestLevel()) {
   GetUserIdAndSecContext(&previous_role_, &previous_context_);
   SetUserIdAndSecContext(role, previous_context_ | SECURITY_RESTRICTED_OPERATION);
   setForScope(settings);
+  setForScope("gin_fuzzy_search_limit", "0");  // it makes a scan leave rows out
+  if (names == Names::None) return;
   setForScope("search_path", "pg_catalog, pg_temp");
+  // These change how a function's body is read.
+  for (const char* name : {"transform_null_equals", "standard_conforming_strings"})
+    setForScope(name, call(GetConfigOptionResetString, name));
 }
 
 AsRole::~AsRole() {
   if (unwinding_) return;
-  AtEOXact_GUC(false, settings_level_);
-  SetUserIdAndSecContext(previous_role_, previous_context_);
+  cleanUp([&] {
+    AtEOXact_GUC(false, settings_level_);
+    SetUserIdAndSecContext(previous_role_, previous_context_);
+  });
 }
 
 WithSettings::WithSettings(const Settings& settings) : level_(NewGUCNestLevel()) { setForScope(settings); }
 
 WithSettings::~WithSettings() {
-  if (!unwinding_) AtEOXact_GUC(false, level_);
+  if (!unwinding_) cleanUp([&] { AtEOXact_GUC(false, level_); });
 }
 
 std::optional<Error> trySubtransaction(FunctionRef<void()> body) { return inSubtransaction(body, true); }

@@ -15,8 +15,8 @@ template <class Release>
 class Finally {
  public:
   explicit Finally(Release release) : release_(std::move(release)) {}
-  ~Finally() noexcept(false) {
-    if (!unwinding_) guard(release_);
+  ~Finally() {
+    if (!unwinding_) cleanUp(release_);
   }
   Finally(const Finally&) = delete;
   Finally& operator=(const Finally&) = delete;
@@ -70,6 +70,9 @@ class CachedRow {
 // Visits the fixed part of each row that a system cache has under its first key.
 void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)> visit);
 
+// The indexes that have all of the relation's rows. A cancelled REINDEX CONCURRENTLY leaves others.
+std::vector<Oid> validIndexesOf(RelationData* relation);
+
 // Makes a copy of a snapshot the active one.
 class UseSnapshot {
  public:
@@ -109,12 +112,30 @@ class OwnedBy {
   ResourceOwnerData* previous_;
 };
 
+// Owns the temporary files that are opened under `use`. They last until it ends, through any rollback of a
+// subtransaction, and are then removed unflushed, which cannot fail. It must end with its transaction.
+class TemporaryFiles {
+ public:
+  TemporaryFiles();
+  ~TemporaryFiles();
+  TemporaryFiles(const TemporaryFiles&) = delete;
+  TemporaryFiles& operator=(const TemporaryFiles&) = delete;
+
+  [[nodiscard]] OwnedBy use() const { return OwnedBy(owner_); }
+
+ private:
+  ResourceOwnerData* owner_;
+};
+
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
-// Runs as a role, in a restricted operation, with a safe search_path and the given settings.
+// Runs as a role, in a restricted operation, with a safe search_path and the given settings. Those of the
+// session that could change a result unseen are put aside.
 class AsRole {
  public:
-  explicit AsRole(Oid role, const Settings& settings = {});
+  enum class Names { MayBeLookedUp, None };  // for one row, changing search_path costs more than the work
+
+  explicit AsRole(Oid role, const Settings& settings = {}, Names names = Names::MayBeLookedUp);
   ~AsRole();
   AsRole(const AsRole&) = delete;
   AsRole& operator=(const AsRole&) = delete;

@@ -100,9 +100,9 @@ std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline,
 }
 
 // The same without joining a queue. PostgreSQL would at once fail a reader that then asked to write.
-std::optional<Oid> pollAllBefore(const std::vector<Oid>& relations, Clock::time_point deadline) {
-  for (const Oid relation : relations) {
-    while (!call(ConditionalLockRelationOid, relation, AccessExclusiveLock)) {
+std::optional<Oid> pollAllBefore(const Locks& locks, Clock::time_point deadline) {
+  for (const auto [relation, mode] : locks) {
+    while (!call(ConditionalLockRelationOid, relation, mode)) {
       if (Clock::now() >= deadline) return relation;
       checkForInterrupts();
       pg_usleep(kPollMicroseconds);
@@ -121,6 +121,36 @@ Locks locksOn(const std::vector<Oid>& relations, int mode) {
 
 void lockTogether(const Locks& locks) {
   if (const auto busy = lockAllBefore(locks, lockDeadline())) raiseTimeout(*busy);
+}
+
+void lockPastWriters(const Locks& locks, const std::vector<Oid>& written) {
+  const Clock::time_point deadline = lockDeadline();
+  const Locks barrier = locksOn(written, ShareLock);
+  Milliseconds patience = kFirstPatience;
+  for (bool stops_writers = false;; stops_writers = !stops_writers) {
+    Lock busy = locks.front();
+    const bool locked = endsInTime([&] {
+      // While it holds none of them, it waits as the statement itself would.
+      if (!stops_writers) lockBefore(busy.relation, busy.mode, deadline);
+      const Clock::time_point limit =
+          std::min(deadline, Clock::now() + std::min(patience, beforeDeadlockCheck()));
+      for (const Lock lock : stops_writers ? barrier : locks)
+        lockBefore((busy = lock).relation, lock.mode, limit);
+      if (!stops_writers) return;
+      for (const Lock lock : locks) {
+        if (pollAllBefore({busy = lock}, limit)) raiseTimeout(lock.relation);
+      }
+    });
+    if (locked) return unlock(stops_writers ? barrier : Locks());
+    if (Clock::now() >= deadline || (!stops_writers && !holdersLeaveBefore(busy, deadline)))
+      raiseTimeout(busy.relation);
+    patience = std::min(patience * 2, kLongestPatience);
+  }
+}
+
+void unlock(const Locks& locks) {
+  const OwnedBy transaction(CurTransactionResourceOwner);  // the attempt's subtransaction has left them to it
+  for (const auto [relation, mode] : locks) call(UnlockRelationOid, relation, mode);
 }
 
 void giveWayInDeadlocks(FunctionRef<void()> work) {
@@ -165,7 +195,8 @@ void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,
       deadline += took;
       const Clock::time_point limit = std::min(deadline, Clock::now() + patience + took);
       busy = readers == Readers::MayWrite
-                 ? pollAllBefore(relations, std::min(limit, Clock::now() + beforeDeadlockCheck()))
+                 ? pollAllBefore(locksOn(relations, AccessExclusiveLock),
+                                 std::min(limit, Clock::now() + beforeDeadlockCheck()))
                  : lockAllBefore(locksOn(relations, AccessExclusiveLock), limit, patience);
       if (busy) raiseTimeout(*busy);
     });

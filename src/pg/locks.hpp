@@ -21,6 +21,12 @@ Locks locksOn(const std::vector<Oid>& relations, int mode);
 // the whole wait. For ShareLock or AccessExclusiveLock, others queue behind it only briefly at first.
 void lockTogether(const Locks& locks);
 
+// The same for one who must lock out the users of some tables, whose writers go on to lock the rest. Under a
+// steady load one of those is always in between, so every other attempt first stops new writers.
+void lockPastWriters(const Locks& locks, const std::vector<Oid>& written);
+
+void unlock(const Locks& locks);
+
 // If `work` meets a deadlock, rolls it back with its locks, so that the other goes on, and tries again.
 void giveWayInDeadlocks(FunctionRef<void()> work);
 

@@ -9,7 +9,9 @@ namespace kept::pg {
 Arena::Arena(const char* name)
     : context_(call(AllocSetContextCreateInternal, TopMemoryContext, name, ALLOCSET_DEFAULT_SIZES)) {}
 
-Arena::~Arena() { MemoryContextDelete(context_); }
+Arena::~Arena() {
+  cleanUp([&] { MemoryContextDelete(context_); });
+}
 
 std::size_t Arena::bytes() const { return context_->mem_allocated; }
 

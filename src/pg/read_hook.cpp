@@ -8,25 +8,21 @@ namespace kept::pg {
 namespace {
 
 ExecutorCheckPerms_hook_type next_hook = nullptr;
-void (*check_read)(Oid) = nullptr;
-
-bool isMaterializedView(const RangeTblEntry* table) {
-  return table->rtekind == RTE_RELATION && table->relkind == RELKIND_MATVIEW;
-}
+void (*check_read)(Oid, char) = nullptr;
 
 // A view's query names the view itself on some versions, but asks for no right to it.
-void checkIfRead(Oid view, AclMode rights) {
-  if ((rights & ACL_SELECT) != 0) entry([&] { check_read(view); });
+void checkIfRead(const RangeTblEntry* table, AclMode rights) {
+  if (table->rtekind == RTE_RELATION && (rights & ACL_SELECT) != 0) check_read(table->relid, table->relkind);
 }
 
-// PostgreSQL asks without `raise` only about the tables of a foreign key, which are no views.
+// PostgreSQL asks without `raise` only about the tables of a foreign key, which it then reads.
 #if PG_VERSION_NUM >= 160000
 
 bool checkPermissions(List* tables, List* permissions, bool raise) {
   if (next_hook != nullptr && !next_hook(tables, permissions, raise)) return false;
   for (auto* table : each<RangeTblEntry>(tables)) {
-    if (!isMaterializedView(table) || table->perminfoindex == 0) continue;
-    checkIfRead(table->relid, getRTEPermissionInfo(permissions, table)->requiredPerms);
+    if (table->perminfoindex != 0)
+      checkIfRead(table, getRTEPermissionInfo(permissions, table)->requiredPerms);
   }
   return true;
 }
@@ -35,9 +31,7 @@ bool checkPermissions(List* tables, List* permissions, bool raise) {
 
 bool checkPermissions(List* tables, bool raise) {
   if (next_hook != nullptr && !next_hook(tables, raise)) return false;
-  for (const auto* table : each<RangeTblEntry>(tables)) {
-    if (isMaterializedView(table)) checkIfRead(table->relid, table->requiredPerms);
-  }
+  for (const auto* table : each<RangeTblEntry>(tables)) checkIfRead(table, table->requiredPerms);
   return true;
 }
 
@@ -45,7 +39,7 @@ bool checkPermissions(List* tables, bool raise) {
 
 }  // namespace
 
-void onMaterializedViewRead(void (*check)(Oid view)) {
+void onRead(void (*check)(Oid relation, char kind)) {
   check_read = check;
   next_hook = std::exchange(ExecutorCheckPerms_hook, checkPermissions);
 }

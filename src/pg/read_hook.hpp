@@ -5,8 +5,8 @@
 
 namespace kept::pg {
 
-// `check` is called for each materialized view that a statement reads, once PostgreSQL has found
-// the reader's rights sufficient. It refuses by throwing.
-void onMaterializedViewRead(void (*check)(Oid view));
+// `check` is called for each relation that a statement reads, once PostgreSQL has found the reader's rights
+// sufficient. It runs for every statement, so it enters C++ itself, where it has anything to do.
+void onRead(void (*check)(Oid relation, char kind));
 
 }  // namespace kept::pg

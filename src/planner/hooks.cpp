@@ -6,14 +6,19 @@
 #include "maintain/lifecycle.hpp"
 #include "maintain/mixed_reads.hpp"
 #include "pg/read_hook.hpp"
+#include "planner/old_snapshots.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
+#include "planner/statistics_rights.hpp"
 #include "planner/target_scan.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/parallel.h"
+#include "catalog/pg_statistic.h"
+#include "jit/jit.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "tcop/utility.h"
 }
@@ -23,6 +28,8 @@ namespace {
 
 planner_hook_type next_planner = nullptr;
 ProcessUtility_hook_type next_utility = nullptr;
+get_relation_info_hook_type next_relation_hook = nullptr;
+std::uint64_t scans_of_older_rows = 0;
 
 bool readsMaterializedView(Node* node, void* context) {
   if (node == nullptr) return false;
@@ -59,7 +66,31 @@ void rewrite(Query* statement) {
 
 PlannedStmt* plan(Query* query, const char* text, int options, ParamListInfo parameters) {
   if (readsMaterializedView(pg::as<Node>(query), nullptr)) pg::entry([&] { rewrite(query); });
-  return (next_planner != nullptr ? next_planner : standard_planner)(query, text, options, parameters);
+  const std::uint64_t before = scans_of_older_rows;
+  PlannedStmt* planned =
+      (next_planner != nullptr ? next_planner : standard_planner)(query, text, options, parameters);
+  // Compiled code takes a NOT NULL column to be there.
+  if (scans_of_older_rows != before) planned->jitFlags &= ~PGJIT_DEFORM;
+  return planned;
+}
+
+void beforePlanning(Oid view, RelOptInfo* relation) {
+  const auto declaration = catalog::readDeclaration(view);
+  if (!declaration) return;
+  // Estimates pass the view's common values to the reader's own operators.
+  if (declaration->security_invoker && !IsParallelWorker()) requireSourceRights(view);
+  if (declaration->not_null.empty() || !hasNewerNotNull(view)) return;
+  pg::forgetNotNull(relation);
+  ++scans_of_older_rows;
+}
+
+// It also sees the relations of the functions that the planner has inlined.
+void describeRelation(PlannerInfo* root, Oid oid, bool is_parent, RelOptInfo* relation) {
+  if (next_relation_hook != nullptr) next_relation_hook(root, oid, is_parent, relation);
+  RangeTblEntry* entry = root->simple_rte_array[relation->relid];
+  if (entry->relkind == RELKIND_MATVIEW) pg::entry([&] { beforePlanning(oid, relation); });
+  if (oid == StatisticRelationId)
+    pg::entry([&] { hideStatistics(root, entry, static_cast<int>(relation->relid)); });
 }
 
 void runUtility(PlannedStmt* statement, const char* text, bool read_only, ProcessUtilityContext context,
@@ -77,7 +108,6 @@ void beforeReading(Oid view) {
   if (!declaration) return;
   if (declaration->security_invoker) requireSourceRights(view);
   maintain::raiseIfFailed(view);
-  maintain::refuseMixedRead(view);
 }
 
 }  // namespace
@@ -85,7 +115,11 @@ void beforeReading(Oid view) {
 void installHooks() {
   next_planner = std::exchange(planner_hook, plan);
   next_utility = std::exchange(ProcessUtility_hook, runUtility);
-  pg::onMaterializedViewRead(beforeReading);
+  next_relation_hook = std::exchange(get_relation_info_hook, describeRelation);
+  pg::onRead([](Oid relation, char kind) {
+    if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation); });
+    if (maintain::hasOverwritten(relation)) pg::entry([&] { maintain::refuseMixedRead(relation); });
+  });
   installTargetScan();
 }
 

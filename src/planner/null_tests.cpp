@@ -2,6 +2,7 @@
 #include <set>
 
 #include "pg/handles.hpp"
+#include "planner/old_snapshots.hpp"
 #include "planner/rewrites.hpp"
 
 #include "pg/postgres.hpp"
@@ -43,7 +44,7 @@ bool isNotNull(const RangeTblEntry* source, int column) {
   }
   if (!isKeptView(source)) return false;
   const pg::OpenRelation view(source->relid, NoLock);
-  return TupleDescAttr(view->rd_att, column - 1)->attnotnull;
+  return TupleDescAttr(view->rd_att, column - 1)->attnotnull && !hasNewerNotNull(source->relid);
 }
 
 // Leaves subqueries where they are, since each has its own turn.

@@ -6,8 +6,10 @@
 #include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "pg/scoped.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
+#include "query/text_body.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -56,7 +58,6 @@ class RightsCheck {
     }
   }
 
-  // Only a 'manual' view can call a function that reads a table.
   void function(Oid oid) {
     const pg::CachedRow row(PROCOID, oid);
     const auto* form = row.form<FormData_pg_proc>();
@@ -67,9 +68,40 @@ class RightsCheck {
       check(statement->commandType == CMD_SELECT ? query::expandViews(statement) : statement);
       return false;
     });
-    if (form->provolatile == PROVOLATILE_IMMUTABLE || !query::hasTextBody(oid) ||
-        pg::call(has_privs_of_role, GetUserId(), pg::relationOwner(view_)))
+    if (!query::hasTextBody(oid) || pg::call(has_privs_of_role, GetUserId(), pg::relationOwner(view_)))
       return;
+    if (form->provolatile == PROVOLATILE_IMMUTABLE) return textBody(oid);
+    denyUnknown(oid);
+  }
+
+  // An IMMUTABLE function can read tables all the same. Its names are those that the view's owner sees.
+  void textBody(Oid oid) {
+    pg::checkStackDepth();
+    const pg::Scoped path(search_path_, query::searchPathOf(oid).value_or(search_path_));
+    const query::TextBody body = [&] {
+      const pg::AsRole owner(pg::relationOwner(view_));
+      const pg::WithSettings with_path(pg::Settings{{"search_path", search_path_}});
+      return query::textBodyOf(oid);
+    }();
+    if (body.runs_computed_sql) denyUnknown(oid);
+    for (const Oid table : body.relations) {
+      if (pg::call(pg_class_aclcheck, table, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+          pg::call(check_enable_rls, table, InvalidOid, true) == RLS_ENABLED)
+        deny("its function " + std::string(pg::call(format_procedure, oid)) + " reads " +
+                 pg::quotedRelationName(table) + ".",
+             "The reader needs SELECT on all rows of that table.");
+    }
+    for (const query::TextBody::Call& call : body.calls) {
+      for (const Oid called : call.candidates) {
+        if (pg::isBuiltIn(called) || !functions_.insert(called).second ||
+            pg::CachedRow(PROCOID, called).form<FormData_pg_proc>()->prosecdef)
+          continue;
+        query::hasTextBody(called) ? textBody(called) : function(called);
+      }
+    }
+  }
+
+  [[noreturn]] void denyUnknown(Oid oid) const {
     deny("what function " + std::string(pg::call(format_procedure, oid)) + " reads is not known.",
          "Write its body with BEGIN ATOMIC, or declare it IMMUTABLE or SECURITY DEFINER.");
   }
@@ -82,6 +114,7 @@ class RightsCheck {
 
   const Oid view_;
   std::set<Oid> functions_;
+  std::string search_path_ = "pg_catalog, pg_temp";
 };
 
 }  // namespace

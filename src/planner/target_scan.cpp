@@ -6,6 +6,7 @@
 // by page until the filter has needed the result, and then chooses again.
 #include "planner/target_scan.hpp"
 
+#include "pg/user_code.hpp"
 #include "planner/target_sources.hpp"
 #include "planner/target_tests.hpp"
 
@@ -121,7 +122,12 @@ void chooseTargets(TargetScanState* state) {
 
 bool startNextRange(TargetScanState* state) {
   Selection* selection = state->selection;
-  if (selection->mustChoose()) pg::entry([&] { chooseTargets(state); });
+  if (selection->mustChoose()) {
+    pg::entry([&] {
+      const auto own_query = pg::asCaller();
+      chooseTargets(state);
+    });
+  }
   const partitions::PageRanges& ranges = *selection->pages;
   while (selection->next_range < ranges.size() && ranges[selection->next_range].last < selection->next_page)
     ++selection->next_range;
@@ -293,7 +299,10 @@ void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntr
       IS_DUMMY_REL(relation))
     return;
   if (!InSecurityRestrictedOperation() && !IsInParallelMode())
-    pg::entry([&] { offerPath(root, relation, entry->relid); });
+    pg::entry([&] {
+      const auto own_query = pg::asCaller();
+      offerPath(root, relation, entry->relid);
+    });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "catalog/declaration.hpp"
 #include "keys/inference.hpp"
+#include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "query/facts.hpp"
@@ -110,6 +111,11 @@ Analysis analyze(const Query* query) {
   OfferedKeys offered;
   Analyzer analyzer(query, offered);
   return {analyzer.keys(), analyzer.notNull()};
+}
+
+Analysis analyzeView(Oid view) {
+  const pg::AsRole owner(pg::relationOwner(view));
+  return analyze(storedQuery(view));
 }
 
 std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& columns) {

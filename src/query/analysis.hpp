@@ -32,6 +32,9 @@ struct Analysis {
 // Takes an analyzed query whose views are not yet expanded, and locks what it reads.
 Analysis analyze(const Query* query);
 
+// Of a view's stored query, as its owner.
+Analysis analyzeView(Oid view);
+
 // The proof that these outputs contain a key, which may be one that `analyze` leaves unlisted.
 std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& columns);
 

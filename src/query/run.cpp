@@ -2,6 +2,7 @@
 
 #include "pg/activity.hpp"
 #include "pg/handles.hpp"
+#include "query/function_reads.hpp"
 #include "query/lower.hpp"
 
 #include "pg/postgres.hpp"
@@ -25,7 +26,9 @@ bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
   slot_getallattrs(slot);
   MemoryContext outer = MemoryContextSwitchTo(receiver->per_row);
   pg::entry([&] {
-    receiver->receive({slot->tts_values, slot->tts_isnull}, slot->tts_tupleDescriptor->natts);
+    ignoreFunctionReads([&] {
+      receiver->receive({slot->tts_values, slot->tts_isnull}, slot->tts_tupleDescriptor->natts);
+    });
   });
   MemoryContextSwitchTo(outer);
   MemoryContextReset(receiver->per_row);

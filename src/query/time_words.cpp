@@ -22,23 +22,16 @@ bool isDateOrTime(Oid type) {
          type == TIMETZOID;
 }
 
-// In lower case. Empty for any other node.
-std::string textOfLiteral(const Node* node) {
-  const auto* literal = pg::as<Const>(node);
-  if (!IsA(node, Const) || literal->constisnull) return "";
-  std::string text = pg::printValue(literal->consttype, literal->constvalue);
+std::string inLowerCase(std::string text) {
   for (char& letter : text) letter = static_cast<char>(pg_ascii_tolower(static_cast<unsigned char>(letter)));
   return text;
 }
 
-bool holdsTimeWord(const std::string& text) {
-  constexpr const char* kLetters = "abcdefghijklmnopqrstuvwxyz";
-  for (std::size_t start = text.find_first_of(kLetters); start != std::string::npos;) {
-    const std::size_t end = text.find_first_not_of(kLetters, start);
-    if (std::ranges::count(kWords, text.substr(start, end - start)) > 0) return true;
-    start = text.find_first_of(kLetters, end);
-  }
-  return false;
+// In lower case. Empty for any other node.
+std::string textOfLiteral(const Node* node) {
+  const auto* literal = pg::as<Const>(node);
+  if (!IsA(node, Const) || literal->constisnull) return "";
+  return inLowerCase(pg::printValue(literal->consttype, literal->constvalue));
 }
 
 // The text that the node reads as another type, or null.
@@ -52,6 +45,19 @@ const void* textCastBy(const Node* node) {
 
 }  // namespace
 
+bool holdsTimeWord(std::string text) {
+  constexpr const char* kLetters = "abcdefghijklmnopqrstuvwxyz";
+  text = inLowerCase(std::move(text));
+  for (std::size_t start = text.find_first_of(kLetters); start != std::string::npos;) {
+    const std::size_t end = text.find_first_not_of(kLetters, start);
+    if (std::ranges::count(kWords, std::string_view(text).substr(start, end - start)) > 0) return true;
+    start = text.find_first_of(kLetters, end);
+  }
+  return false;
+}
+
+bool holdsTimes(Oid type) { return pg::containsType(type, &isDateOrTime); }
+
 std::optional<TimeWord> asTimeWordCast(const Node* node) {
   if (!IsA(node, CoerceViaIO) || !isDateOrTime(typeOf(node))) return std::nullopt;
   const auto* argument = pg::as<Node>(pg::as<CoerceViaIO>(node)->arg);
@@ -64,7 +70,7 @@ std::optional<TimeWord> asTimeWordCast(const Node* node) {
 
 bool castsTimeWord(const Node* node) {
   const void* text = textCastBy(node);
-  if (text == nullptr || !pg::containsType(typeOf(node), &isDateOrTime)) return false;
+  if (text == nullptr || !holdsTimes(typeOf(node))) return false;
   bool found = false;
   pg::walk(text, [&](Node* part, int /*depth*/) {
     found = found || holdsTimeWord(textOfLiteral(part));

@@ -3,12 +3,18 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "pg/fwd.hpp"
 
 namespace kept::query {
 
 enum class TimeWord { Now, Today, Tomorrow, Yesterday };
+
+bool holdsTimeWord(std::string text);
+
+// Whether a value of the type has a date or a time in it.
+bool holdsTimes(Oid type);
 
 // For a cast of one such word alone to a date or a time.
 std::optional<TimeWord> asTimeWordCast(const Node* node);

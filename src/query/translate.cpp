@@ -88,9 +88,13 @@ algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purp
   return algebra::Builder(expressions).select(rows.plan, rows.outputs);
 }
 
-algebra::PlanPtr translateAsOpaque(const Query* expanded, Expressions& expressions,
-                                   const std::string& reason) {
-  return Translator(expressions, Purpose::Maintenance).opaque(withClockParameter(expanded), reason).plan;
+algebra::PlanPtr translateAsOpaque(const Query* expanded, Expressions& expressions, const std::string& reason,
+                                   const std::vector<Oid>& further_tables) {
+  const algebra::PlanPtr plan =
+      Translator(expressions, Purpose::Maintenance).opaque(withClockParameter(expanded), reason).plan;
+  algebra::Opaque whole = *plan->as<algebra::Opaque>();
+  for (const Oid table : further_tables) whole.sources.push_back({table, true});
+  return algebra::makePlan(whole, {}, plan->columns);
 }
 
 bool standsAlone(const Query* query) {

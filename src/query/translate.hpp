@@ -17,7 +17,7 @@ enum class Purpose {
 algebra::PlanPtr translate(const Query* expanded, Expressions& expressions, Purpose purpose);
 
 // The whole query as one Opaque operator.
-algebra::PlanPtr translateAsOpaque(const Query* expanded, Expressions& expressions,
-                                   const std::string& reason);
+algebra::PlanPtr translateAsOpaque(const Query* expanded, Expressions& expressions, const std::string& reason,
+                                   const std::vector<Oid>& further_tables = {});
 
 }  // namespace kept::query

@@ -1,6 +1,9 @@
 #include "sinks/backlog.hpp"
 
+#include "catalog/bindings.hpp"
+#include "catalog/families.hpp"
 #include "catalog/ledger.hpp"
+#include "sinks/home.hpp"
 #include "store/packer.hpp"
 #include "store/table.hpp"
 
@@ -14,6 +17,7 @@ using store::RowId;
 
 constexpr const char* kQueue = "sink_queue";
 constexpr const char* kMarks = "sink_ledger";
+constexpr const char* kHomes = "sink_homes";
 constexpr std::size_t kEntryBytes = 64 * 1024;
 
 // One sink's entries in either ledger, whose columns are the view, the sink's name and a value.
@@ -36,15 +40,14 @@ class Entries {
 
   void forEach(Visitor visit) {
     const bool null = false;
-    table_.lookup(linitial_oid(pg::call(RelationGetIndexList, table_.relation())), {&view_, &null}, 1,
-                  [&](Row row, RowId id) {
-                    if (sink_ != kEverySink && catalog::textOf(row.values[1]) != sink_) return true;
-                    if (row.nulls[2]) return visit(std::nullopt, id);
-                    bool more = true;
-                    store::ValueFormat(BYTEAOID).withBytes(
-                        row.values[2], [&](std::string_view bytes) { more = visit(bytes, id); });
-                    return more;
-                  });
+    table_.lookup(pg::validIndexesOf(table_.relation()).at(0), {&view_, &null}, 1, [&](Row row, RowId id) {
+      if (sink_ != kEverySink && catalog::textOf(row.values[1]) != sink_) return true;
+      if (row.nulls[2]) return visit(std::nullopt, id);
+      bool more = true;
+      store::ValueFormat(BYTEAOID).withBytes(row.values[2],
+                                             [&](std::string_view bytes) { more = visit(bytes, id); });
+      return more;
+    });
   }
 
   void take(FunctionRef<void(std::optional<std::string_view>)> receive) {
@@ -65,8 +68,7 @@ class Entries {
 // With the view or the target, the extension itself may be on its way out.
 void eraseAll(const char* name, Oid view, const std::string& sink) {
   const Oid ledger = catalog::ledgerOid(name);
-  if (!OidIsValid(ledger) ||
-      pg::call(RelationGetIndexList, pg::OpenRelation(ledger, AccessShareLock).get()) == NIL)
+  if (!OidIsValid(ledger) || pg::validIndexesOf(pg::OpenRelation(ledger, AccessShareLock).get()).empty())
     return;
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
   Entries(name, view, sink).take([](std::optional<std::string_view> /*value*/) {});
@@ -123,21 +125,45 @@ Queued takeQueued(const Sink& sink) {
 
 void eraseQueued(Oid view, const std::string& sink) { eraseAll(kQueue, view, sink); }
 
-std::optional<Mark> markOf(Oid view, const std::string& sink) {
+std::optional<Mark> markOf(Oid view, const catalog::DeclaredSink& sink) {
+  if (isAway(view, sink)) return Mark{.held = true};
   std::optional<Mark> mark;
   for (const catalog::LedgerRow& row : catalog::Ledger(kMarks).find(view)) {
-    if (catalog::textOf(row[1]) == sink && (!mark || mark->error.empty()))
+    if (catalog::textOf(row[1]) == sink.name && (!mark || mark->error.empty()))
       mark = Mark{catalog::textOf(row[2]), !row[2]};
   }
   return mark;
 }
 
-bool isHeld(Oid view, const std::string& sink) { return markOf(view, sink).value_or(Mark{}).held; }
+bool isHeld(Oid view, const catalog::DeclaredSink& sink) { return markOf(view, sink).value_or(Mark{}).held; }
 
 void addMark(Oid view, const std::string& sink, const Mark& mark) {
   Entries(kMarks, view, sink).add(mark.held ? std::nullopt : std::optional<std::string_view>(mark.error));
 }
 
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
+
+std::optional<std::string> homeOf(Oid view, const std::string& sink) {
+  for (const catalog::LedgerRow& row : catalog::Ledger(kHomes).find(view)) {
+    if (catalog::textOf(row[1]) == sink) return std::string(store::bytesOf(row[2].value_or(0)));
+  }
+  return std::nullopt;
+}
+
+bool isAway(Oid view, const catalog::DeclaredSink& sink) {
+  const Oid target = catalog::boundRelation(sink.target);
+  const auto is_foreign = [](Oid table) { return pg::call(get_rel_relkind, table) == RELKIND_FOREIGN_TABLE; };
+  if (!OidIsValid(target) || std::ranges::none_of(catalog::familyOf(target, NoLock), is_foreign))
+    return false;
+  const std::optional<std::string> home = homeOf(view, sink.name);
+  return !home || !continuesHome(*home);
+}
+
+void makeHome(Oid view, const std::string& sink) {
+  eraseHome(view, sink);
+  Entries(kHomes, view, sink).add(presentHome());
+}
+
+void eraseHome(Oid view, const std::string& sink) { eraseAll(kHomes, view, sink); }
 
 }  // namespace kept::sinks

@@ -1,4 +1,4 @@
-// What is still owed to sinks' targets, in two ledgers. Writers of a view only add to them, so they
+// What is still owed to sinks' targets, in ledgers. Writers of a view only add to them, so they
 // never conflict. Whoever removes an entry holds a lock on the view that keeps other removers out.
 #pragma once
 
@@ -31,11 +31,18 @@ struct Mark {
   bool held = false;    // and is not to be, until the user says so
 };
 
-std::optional<Mark> markOf(Oid view, const std::string& sink);
-bool isHeld(Oid view, const std::string& sink);
+// One that writes to another server is also held while it is away from its home.
+std::optional<Mark> markOf(Oid view, const catalog::DeclaredSink& sink);
+bool isHeld(Oid view, const catalog::DeclaredSink& sink);
 void addMark(Oid view, const std::string& sink, const Mark& mark);
 void eraseMarks(Oid view, const std::string& sink);
 
 void eraseQueued(Oid view, const std::string& sink);
+
+// kept.sink_homes. See sinks/home.hpp.
+std::optional<std::string> homeOf(Oid view, const std::string& sink);
+bool isAway(Oid view, const catalog::DeclaredSink& sink);
+void makeHome(Oid view, const std::string& sink);
+void eraseHome(Oid view, const std::string& sink);
 
 }  // namespace kept::sinks

@@ -10,10 +10,13 @@
 #include <list>
 
 #include "catalog/bindings.hpp"
+#include "catalog/extension_version.hpp"
+#include "feed/row_log.hpp"
 #include "maintain/worker/process.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "sinks/backlog.hpp"
+#include "sinks/home.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -47,7 +50,9 @@ struct Route {
 class Patience {
  public:
   Patience() { renew(); }
-  ~Patience() { disable_timeout(STATEMENT_TIMEOUT, false); }
+  ~Patience() {
+    pg::cleanUp([] { disable_timeout(STATEMENT_TIMEOUT, false); });
+  }
   Patience(const Patience&) = delete;
   Patience& operator=(const Patience&) = delete;
 
@@ -61,7 +66,7 @@ bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog:
     if (!pg::call(ConditionalLockRelationOid, route.view, mode)) return;
     const auto declaration = catalog::readDeclaration(route.view);
     if (!declaration || std::ranges::count(declaration->sinks, route.declared) == 0) return;
-    if (!pg::isPopulated(route.view) || isHeld(route.view, route.declared.name)) return;
+    if (!pg::isPopulated(route.view) || isHeld(route.view, route.declared)) return;
     const pg::AsRole owner(pg::relationOwner(route.view), declaration->settings);
     const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
     const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));
@@ -120,36 +125,27 @@ bool reachForeign(const Route& route) {
 // Rows on their way from one transaction to the next, which a bag's temporary files would not outlast.
 class Parcel {
  public:
-  explicit Parcel(const Rows& rows) : types_(rows.format->types()) {
-    const pg::InContext in_parcel(memory_);
-    store::ColumnTypes with_weight = types_;
-    with_weight.push_back({INT8OID});
-    descriptor_ = store::descriptorOf(with_weight);
-    store_.reset(pg::call(tuplestore_begin_heap, false, true, work_mem));
-    store::RowBuffer packed(with_weight.size());
+  explicit Parcel(const Rows& rows) : format_(rows.format) {
+    std::string image;
     rows.bag->forEach([&](store::Row row, store::Weight weight) {
-      for (std::size_t i = 0; i < types_.size(); ++i) packed.set(i, row.values[i], row.nulls[i]);
-      packed.set(types_.size(), Int64GetDatum(weight), false);
-      pg::call(tuplestore_putvalues, store_.get(), descriptor_, packed.values.data(), packed.nulls.data());
+      format_->encode(row, image);
+      log_.add({0, 0, weight, image.size()}, image.data());
     });
   }
 
   [[nodiscard]] Rows unpack() const {
-    Rows rows(types_);
-    TupleTableSlot* slot = pg::call(MakeSingleTupleTableSlot, descriptor_, &TTSOpsMinimalTuple);
-    while (pg::call(tuplestore_gettupleslot, store_.get(), true, false, slot)) {
-      pg::call(slot_getallattrs, slot);
-      rows.bag->add({slot->tts_values, slot->tts_isnull}, DatumGetInt64(slot->tts_values[types_.size()]));
-    }
-    pg::call(ExecDropSingleTupleTableSlot, slot);
+    Rows rows(format_->types());
+    store::RowBuffer row(format_->width());
+    log_.forEach([&](const feed::LoggedRow& logged) {
+      format_->decode(logged.image(), row);
+      rows.bag->add(row.row(), logged.weight);
+    });
     return rows;
   }
 
  private:
-  pg::Arena memory_{"pg_kept parcel"};
-  store::ColumnTypes types_;
-  TupleDesc descriptor_ = nullptr;
-  std::unique_ptr<Tuplestorestate, void (*)(Tuplestorestate*)> store_{nullptr, tuplestore_end};
+  std::shared_ptr<const store::RowFormat> format_;
+  feed::RowLog log_;
 };
 
 void deliverForeign(Route& route) {
@@ -177,7 +173,7 @@ void deliverForeign(Route& route) {
 void report(Route& route) {
   if (!route.error) return;
   const bool reported = withView(route, RowShareLock, [&](const catalog::Declaration& /*declaration*/) {
-    const std::optional<Mark> mark = markOf(route.view, route.declared.name);
+    const std::optional<Mark> mark = markOf(route.view, route.declared);
     const bool settled = route.error->empty() ? !mark : mark ? mark->error == *route.error : !route.foreign;
     if (settled) return;
     eraseMarks(route.view, route.declared.name);
@@ -205,16 +201,37 @@ void serve(Route& route) {
   }
 }
 
-// The sinks that need a courier: all foreign ones, and the local ones that have a mark, unless held.
-void forEachRoute(FunctionRef<void(Route)> visit) {
-  if (!OidIsValid(pg::extensionSchema())) return;
+void forEachLiveSink(FunctionRef<void(Oid view, const catalog::DeclaredSink&)> visit) {
+  if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return;
   for (const Oid view : catalog::viewsWithSinks()) {
     for (const catalog::DeclaredSink& sink :
-         catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks) {
-      const std::optional<Mark> mark = markOf(view, sink.name);
-      if (mark ? !mark->held : isForeign(sink)) visit({view, sink, isForeign(sink)});
-    }
+         catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks)
+      visit(view, sink);
   }
+}
+
+// The sinks that need a courier: all foreign ones, and the local ones that have a mark, unless held.
+void forEachRoute(FunctionRef<void(Route)> visit) {
+  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
+    const std::optional<Mark> mark = markOf(view, sink);
+    if (mark ? !mark->held : isForeign(sink)) visit({view, sink, isForeign(sink)});
+  });
+}
+
+// What tells a successor from a copy does not last through a restart or an upgrade, so the answer is stored.
+// Answers whether a view was locked.
+bool settleHomes() {
+  bool busy = false;
+  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
+    const auto is_settled = [&] { return homeOf(view, sink.name).value_or(presentHome()) == presentHome(); };
+    if (is_settled()) return;
+    const bool locked = pg::call(ConditionalLockRelationOid, view, RowShareLock);
+    busy = busy || !locked;
+    if (!locked || is_settled()) return;
+    continuesHome(homeOf(view, sink.name).value_or("")) ? makeHome(view, sink.name)
+                                                        : eraseHome(view, sink.name);
+  });
+  return busy;
 }
 
 class Courier {
@@ -222,7 +239,9 @@ class Courier {
   // Answers whether any sink still needs it.
   bool round() {
     std::vector<Route*> due;
+    bool unsettled = false;
     maintain::transact([&] {
+      unsettled = settleHomes();
       std::list<Route> known = std::exchange(routes_, {});
       forEachRoute([&](Route route) {
         const auto same = std::ranges::find_if(known, [&](const Route& other) {
@@ -238,7 +257,7 @@ class Courier {
     for (Route* route : due) serve(*route);
     for (Route& route : routes_) report(route);
     busy_ = !due.empty() || std::ranges::any_of(routes_, [](const Route& route) { return !route.equal; });
-    return !routes_.empty();
+    return unsettled || !routes_.empty();
   }
 
   void rest() const {
@@ -255,6 +274,9 @@ class Courier {
 
 bool courierIsNeeded() {
   bool needed = false;
+  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
+    needed = needed || homeOf(view, sink.name).value_or(presentHome()) != presentHome();
+  });
   forEachRoute([&](const Route& /*route*/) { needed = true; });
   return needed;
 }

@@ -1,6 +1,7 @@
 // kept.create_sink, kept.drop_sink, kept.repair_sink and kept.sinks.
 #include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
+#include "catalog/extension_version.hpp"
 #include "catalog/families.hpp"
 #include "catalog/ledger.hpp"
 #include "catalog/rights.hpp"
@@ -97,11 +98,25 @@ void requireTrustedKey(Oid view, const DeclaredSink& sink) {
              "for each key."});
 }
 
+void requireNothingLost(Oid view, const Declaration& declaration, const DeclaredSink& declared) {
+  const Sink sink = openSink(view, declaration, declared);
+  const pg::AsRole owner(sink.owner, sink.settings);
+  const std::int64_t rows = countSurplusRows(sink);
+  if (rows == 0) return;
+  pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+             "sink \"" + sink.name + "\" would delete " + std::to_string(rows) +
+                 (rows == 1 ? " row of " : " rows of ") + pg::quotedRelationName(sink.target),
+             pg::isPopulated(view) ? "A sink keeps one row for each key of its view, and no other."
+                                   : "The view has no rows yet.",
+             "Choose an empty table, or pass overwrite => true."});
+}
+
 // A local target is filled now, and its errors are the caller's.
 void start(Oid view, const Declaration& before, const Declaration& after, const DeclaredSink& declared) {
   const Sink sink = openSink(view, after, declared);
   for (const Oid table : catalog::familyOf(sink.target, NoLock)) requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
+  makeHome(view, sink.name);
   if (sink.foreign || !pg::isPopulated(view)) return declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
@@ -110,7 +125,7 @@ void start(Oid view, const Declaration& before, const Declaration& after, const 
 }
 
 void createSink(const std::string& name, Oid view, Oid target,
-                const std::optional<std::vector<std::string>>& key, bool enforced) {
+                const std::optional<std::vector<std::string>>& key, bool enforced, bool overwrite) {
   if (name.empty() || name.size() >= NAMEDATALEN)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "a sink needs a name of 1 to 63 bytes"});
   const Declaration before = lockedDeclaration(view, "kept.create_sink");
@@ -124,6 +139,7 @@ void createSink(const std::string& name, Oid view, Oid target,
   requireNoClash(name, target);
   requireNoLoop(view, target);
   if (enforced) requireTrustedKey(view, sink);
+  if (!overwrite) requireNothingLost(view, before, sink);
   Declaration after = before;
   after.sinks.push_back(sink);
   start(view, before, after, sink);
@@ -178,7 +194,7 @@ void emit(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
   if (columns.size() < sink.columns.size()) return;  // dropped just now
   const Oid target = catalog::boundRelation(sink.target);
   const std::optional<Mark> mark =
-      OidIsValid(target) ? markOf(view, sink.name) : Mark{"table " + sink.target + " does not exist"};
+      OidIsValid(target) ? markOf(view, sink) : Mark{"table " + sink.target + " does not exist"};
   const bool failed = mark && !mark->error.empty();
   const char* working = !mark ? "ready" : mark->held ? "paused" : "hydrating";
   const char* state = failed ? "error" : pg::isPopulated(view) ? working : "unpopulated";
@@ -219,10 +235,12 @@ std::string nameArgument(FunctionCallInfo fcinfo) { return catalog::textOf(requi
 using namespace kept;
 
 KEPT_FUNCTION(kept_create_sink) {
+  catalog::requireMatchingVersion();  // another has other arguments
   const auto key = PG_ARGISNULL(3) ? std::nullopt : std::optional(sinks::textsOf(PG_GETARG_DATUM(3)));
   sinks::createSink(sinks::nameArgument(fcinfo), DatumGetObjectId(sinks::required(fcinfo, 1, "matview")),
                     DatumGetObjectId(sinks::required(fcinfo, 2, "target")), key,
-                    DatumGetBool(sinks::required(fcinfo, 4, "enforced")));
+                    DatumGetBool(sinks::required(fcinfo, 4, "enforced")),
+                    DatumGetBool(sinks::required(fcinfo, 5, "overwrite")));
   PG_RETURN_VOID();
 }
 
@@ -237,6 +255,7 @@ KEPT_FUNCTION(kept_repair_sink) {
 }
 
 KEPT_FUNCTION(kept_sink_states) {
+  catalog::requireMatchingVersion();
   pg::call(InitMaterializedSRF, fcinfo, 0);
   sinks::forEachSink([&](Oid view, const catalog::DeclaredSink& sink) {
     if (catalog::maySee(view)) sinks::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, sink);

@@ -41,7 +41,7 @@ void writeLocally(const Sink& sink, const Rows& change, bool concurrent_writers)
 
 void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared,
                   store::RowBag* change) {
-  const std::optional<Mark> mark = markOf(view, declared.name);
+  const std::optional<Mark> mark = markOf(view, declared);
   if (mark && mark->held) return;
   if (isForeign(declared) && (change == nullptr || change->size() > kMostQueuedRows)) {
     queueEverything(view, declared.name);
@@ -68,7 +68,7 @@ void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> wri
   const auto failure = pg::trySubtransaction(write);
   if (!failure) return;
   if (failure->transient()) throw pg::Error(*failure);
-  if (markOf(view, declared.name).value_or(Mark{}).error.empty()) {
+  if (markOf(view, declared).value_or(Mark{}).error.empty()) {
     pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
               "It will be tried again. kept.sinks shows its state."});
     addMark(view, declared.name, {failure->what()});
@@ -115,6 +115,7 @@ void endSinksInto(Oid table, Oid view) {
     pg::notice(
         {.message = "sink \"" + sink.name + "\" ends with its target " + pg::quotedRelationName(table)});
     eraseBacklog(view, sink.name);
+    eraseHome(view, sink.name);
   }
   std::erase_if(declaration->sinks, writes);
   catalog::writeDeclaration(view, declaration);
@@ -138,7 +139,7 @@ void hold(Oid view) {
 void releaseIfLoaded(Oid view) {
   const Declaration declaration = catalog::requireDeclaration(view);
   for (const DeclaredSink& sink : declaration.sinks) {
-    if (!isHeld(view, sink.name)) continue;
+    if (!isHeld(view, sink) || isAway(view, sink)) continue;
     if (readsOnlyEmptyTables(view)) {
       pg::warn({ERRCODE_WARNING,
                 "sink \"" + sink.name + "\" is paused, as its view was restored and its tables are empty", "",
@@ -147,6 +148,14 @@ void releaseIfLoaded(Oid view) {
     }
     eraseMarks(view, sink.name);
     startOver(view, declaration, sink);
+  }
+}
+
+void repairAll(Oid view) {
+  const Declaration declaration = catalog::requireDeclaration(view);
+  for (const DeclaredSink& sink : declaration.sinks) {
+    makeHome(view, sink.name);
+    if (pg::isPopulated(view) && !isHeld(view, sink)) startOver(view, declaration, sink);
   }
 }
 
@@ -159,8 +168,8 @@ void takeNewColumns(Oid view, DeclaredSink& sink) {
 void columnsTaken(Oid view, const Declaration& before, const Widening& widening) {
   const Declaration after = catalog::requireDeclaration(view);
   for (const DeclaredSink& sink : after.sinks) {
-    if (std::ranges::count(before.sinks, sink) > 0 || isHeld(view, sink.name)) continue;
-    if (!isForeign(sink) && markOf(view, sink.name)) continue;
+    if (std::ranges::count(before.sinks, sink) > 0 || isHeld(view, sink)) continue;
+    if (!isForeign(sink) && markOf(view, sink)) continue;
     if (const Rows* keys = widening.doubtfulKeys(sink.name)) {
       const pg::AsRole owner(pg::relationOwner(view), after.settings);
       const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
@@ -175,21 +184,23 @@ void columnsTaken(Oid view, const Declaration& before, const Widening& widening)
 void declarationChanged(Oid view, const Declaration& before) {
   const Declaration after = catalog::readDeclaration(view).value_or(Declaration{});
   for (const DeclaredSink& sink : before.sinks) {
-    const bool stays_held =
-        isHeld(view, sink.name) && std::ranges::count(after.sinks, sink.name, &DeclaredSink::name) > 0;
-    if (std::ranges::count(after.sinks, sink) == 0 && !stays_held) eraseBacklog(view, sink.name);
+    const auto same = std::ranges::find(after.sinks, sink.name, &DeclaredSink::name);
+    const bool stays = same != after.sinks.end();
+    if (!stays || (*same != sink && !isHeld(view, *same))) eraseBacklog(view, sink.name);
+    if (!stays) eraseHome(view, sink.name);
   }
   if (!pg::isPopulated(view)) return;
   for (const DeclaredSink& sink : after.sinks) {
-    if (std::ranges::count(before.sinks, sink) == 0 && !isHeld(view, sink.name)) startOver(view, after, sink);
+    if (std::ranges::count(before.sinks, sink) == 0 && !isHeld(view, sink)) startOver(view, after, sink);
   }
 }
 
 void forgetDropped(Oid relation) {
   const char kind = pg::call(get_rel_relkind, relation);
   if (kind == RELKIND_MATVIEW) {
-    if (catalog::isKept(relation)) eraseBacklog(relation, kEverySink);
-    return;
+    if (!catalog::isKept(relation)) return;
+    eraseBacklog(relation, kEverySink);
+    return eraseHome(relation, kEverySink);
   }
   if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) return;
   if (pg::call(get_rel_persistence, relation) == RELPERSISTENCE_TEMP) return;

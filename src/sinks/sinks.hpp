@@ -3,6 +3,7 @@
 //   sink       what a label's entry means now, and whether it can work
 //   writer     reads the view and writes the target, with the text from sql and through statement
 //   backlog    what is still owed to a target
+//   home       which database may write a target on another server
 //   courier    the process that pays it: for foreign tables, and after an error
 //   widening   the rows that a replacement's new columns make it write
 //   routines   kept.create_sink and the like
@@ -23,6 +24,10 @@ void follow(Oid view, const catalog::Declaration& declaration, store::RowBag* ch
 // that finds the view's tables loaded.
 void hold(Oid view);
 void releaseIfLoaded(Oid view);
+
+// After an update of the extension: takes this database for the home of the view's sinks, and compares
+// those that are not held with it.
+void repairAll(Oid view);
 
 // Gives a sink the view's further columns, as far as its target has them too.
 void takeNewColumns(Oid view, catalog::DeclaredSink& sink);

@@ -12,8 +12,7 @@ void Widening::prepare(const store::ColumnTypes& columns) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view_);
   const store::ColumnTypes present = store::typesOf(pg::OpenRelation(view_, NoLock)->rd_att);
   for (const catalog::DeclaredSink& declared : declaration.sinks) {
-    if (isForeign(declared) || markOf(view_, declared.name) || declared.columns.size() == columns.size())
-      continue;
+    if (isForeign(declared) || markOf(view_, declared) || declared.columns.size() == columns.size()) continue;
     pg::call(LockRelationOid, catalog::boundRelation(declared.target), AccessShareLock);  // keeps its columns
     if (columnsToTake(declared, columns).empty()) continue;
     if (!watch_) watch_.emplace(std::vector{view_});

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "catalog/families.hpp"
 #include "pg/names.hpp"
 #include "sinks/sql.hpp"
 #include "sinks/statement.hpp"
@@ -13,6 +14,8 @@
 
 extern "C" {
 #include "catalog/pg_collation.h"
+#include "catalog/pg_trigger.h"
+#include "utils/ruleutils.h"
 }
 
 namespace kept::sinks {
@@ -58,6 +61,20 @@ void addOnePerKey(const Sink& sink, const Rows& given, const std::string& source
   });
 }
 
+// By ON DELETE CASCADE, SET NULL or SET DEFAULT.
+bool deletesReachOtherTables(Oid target) {
+  for (const Oid table : catalog::familyOf(target, AccessShareLock)) {
+    const pg::OpenRelation relation(table, AccessShareLock);
+    for (int i = 0; relation->trigdesc != nullptr && i < relation->trigdesc->numtriggers; ++i) {
+      const Oid action = relation->trigdesc->triggers[i].tgfoid;
+      if (action == F_RI_FKEY_CASCADE_DEL || action == F_RI_FKEY_SETNULL_DEL ||
+          action == F_RI_FKEY_SETDEFAULT_DEL)
+        return true;
+    }
+  }
+  return false;
+}
+
 // A local target is joined with all the rows at once, which is fast with or without an index.
 // A foreign one gets a statement for each row: a join would fetch the whole table.
 class Writer {
@@ -68,11 +85,12 @@ class Writer {
   void write() {
     erase(-1);
     if (patternsOf(sink_, *wanted_.bag, 1).empty()) return;
-    if (!sink_.foreign) wanted_.bag->asArgument();  // its temporary file must not be the subtransaction's
+
     // Rows that exchange the values of another unique index cannot be updated one after the other.
     const auto failure = pg::trySubtransaction([&] { sink_.foreign ? upsertEach() : upsertAll(); });
     if (!failure) return;
-    if (failure->code() != ERRCODE_UNIQUE_VIOLATION) throw pg::Error(*failure);
+    if (failure->code() != ERRCODE_UNIQUE_VIOLATION || deletesReachOtherTables(sink_.target))
+      throw pg::Error(*failure);
     erase(1);
     insert(wanted_);
   }
@@ -258,6 +276,32 @@ void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_targ
       sql.target(), [&](std::size_t column) { return sql.ofTarget(column); }, of_target);
   add(
       sql.view(), [&](std::size_t column) { return sql.ofView(column); }, of_view);
+}
+
+// A key that the target holds twice loses both rows, and gets the view's.
+std::int64_t countSurplusRows(const Sink& sink) {
+  const store::RowFormat format(sink.to);
+  const Sql sql(sink, format);
+  const auto term = [&](const std::string& value, std::size_t column) {
+    const Oid collation = sink.to[column].collation;
+    return value + "::" + baseTypeName(sink.to[column].type) +
+           (OidIsValid(collation) ? " COLLATE " + std::string(pg::call(generate_collation_name, collation))
+                                  : "") +
+           " AS c" + std::to_string(column + 1);
+  };
+  std::string rows =
+      "SELECT " + listOf(sink.key, [&](std::size_t column) { return term(sql.ofTarget(column), column); }) +
+      ", 1 AS held FROM " + sql.target();
+  if (pg::isPopulated(sink.view))
+    rows += " UNION ALL SELECT " +
+            listOf(sink.key, [&](std::size_t column) { return term(sql.ofView(column), column); }) +
+            ", 0 FROM " + sql.view();
+  std::int64_t count = 0;
+  selectLatest(sink,
+               "SELECT sum(held) FROM (" + rows + ") r GROUP BY " + sql.rowKey() +
+                   " HAVING sum(held) > 1 OR min(held) = 1",
+               [&](Row row) { count += DatumGetInt64(row.values[0]); });
+  return count;
 }
 
 void probe(const Sink& sink) {

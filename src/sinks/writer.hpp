@@ -40,6 +40,9 @@ void makeEqualAt(const Sink& sink, const Rows& keys);
 void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_target,
                        const std::vector<std::string>& of_view, Rows& keys);
 
+// The rows of the target that `makeEqual` would delete. All of them, while the view is unpopulated.
+std::int64_t countSurplusRows(const Sink& sink);
+
 // Raises if the target cannot be read.
 void probe(const Sink& sink);
 

@@ -33,8 +33,10 @@ BulkLoad::BulkLoad(RelationData* relation) : relation_(relation) {
 
 BulkLoad::~BulkLoad() {
   if (unwinding_) return;
-  FreeBulkInsertState(state_);
-  std::ranges::for_each(slots_, ExecDropSingleTupleTableSlot);
+  pg::cleanUp([&] {
+    FreeBulkInsertState(state_);
+    std::ranges::for_each(slots_, ExecDropSingleTupleTableSlot);
+  });
 }
 
 bool BulkLoad::add(TupleTableSlot* row) {

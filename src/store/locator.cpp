@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "catalog/key_index.hpp"
+#include "catalog/ledger.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/expand.hpp"
@@ -13,6 +14,7 @@
 
 extern "C" {
 #include "catalog/pg_am.h"
+#include "catalog/pg_index.h"
 #include "parser/parse_collate.h"
 }
 
@@ -22,14 +24,16 @@ namespace {
 constexpr const char* kLabel = "kept_rows";
 constexpr std::size_t kMostHashedColumns = 32;
 
+// From the catalog's row, as the relation's cache would evaluate the expressions.
 std::optional<Locator> describe(Oid oid) {
   const pg::OpenRelation index(oid, AccessShareLock);
+  const pg::CachedRow row(INDEXRELID, oid);
   const FormData_pg_index* form = index->rd_index;
-  if (!form->indisvalid || index->rd_rel->relam != BTREE_AM_OID ||
-      pg::call(RelationGetIndexPredicate, index.get()) != NIL)
+  if (!form->indisvalid || index->rd_rel->relam != BTREE_AM_OID || row.attribute(Anum_pg_index_indpred))
     return std::nullopt;
   Locator locator{oid};
-  if (const List* expressions = pg::call(RelationGetIndexExpressions, index.get())) {
+  if (const auto stored = row.attribute(Anum_pg_index_indexprs)) {
+    const auto* expressions = pg::as<List>(pg::call(stringToNode, catalog::textOf(stored).c_str()));
     const auto* call = pg::as<FuncExpr>(linitial(expressions));
     if (form->indnkeyatts != 1 || !IsA(call, FuncExpr) || call->funcid != pg::extensionFunction("row_hash"))
       return std::nullopt;
@@ -82,14 +86,14 @@ std::vector<std::size_t> columnsOfIndex(Oid index) {
 }
 
 bool hasAtMostOneRow(Oid view) {
-  const query::Analysis analysis = query::analyze(query::storedQuery(view));
+  const query::Analysis analysis = query::analyzeView(view);
   return analysis.keys.empty() ? pg::OpenRelation(view, AccessShareLock)->rd_att->natts == 0
                                : analysis.keys.front().columns.empty();
 }
 
 Locator createLocator(Oid view) {
   const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
-  const query::Analysis analysis = query::analyze(query::storedQuery(view));
+  const query::Analysis analysis = query::analyzeView(view);
   const bool keyed = !analysis.keys.empty();
   Locator locator;
   locator.columns.resize(keyed ? 0 : types.size());

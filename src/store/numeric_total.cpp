@@ -21,6 +21,11 @@ constexpr int kNotANumber = -1;
 constexpr int kInfinity = -2;
 constexpr int kMinusInfinity = -3;
 
+// A product has at most 16,383 decimals. Terms whose squares would have more are first shifted to the left.
+constexpr int kFinestSquared = 8191;
+constexpr int kShift = kFinestSquared + 1;
+constexpr int kMostQuotientDecimals = 1000;
+
 Datum apply(PGFunction function, Datum value) {
   return pg::call(DirectFunctionCall1Coll, function, InvalidOid, value);
 }
@@ -34,6 +39,12 @@ bool positive(Datum value) { return DatumGetInt32(apply(numeric_cmp, value, nume
 Datum parsed(const char* text) {
   return pg::call(DirectFunctionCall3Coll, numeric_in, InvalidOid, CStringGetDatum(text), Datum{0},
                   Int32GetDatum(-1));
+}
+
+// Times a power of ten, with no trailing zeros.
+Datum shifted(Datum value, int places) {
+  return apply(numeric_trim_scale,
+               apply(numeric_mul, value, parsed(("1e" + std::to_string(places)).c_str())));
 }
 
 int classOf(Datum value) {
@@ -57,7 +68,10 @@ void addMultiple(Datum& total, Datum value, Weight weight) {
 class NumericTotal : public Total {
  public:
   explicit NumericTotal(const CallInfo& call)
-      : call_(call), sum_(numericOf(0)), squares_(needsSquares() ? numericOf(0) : 0) {}
+      : call_(call),
+        sum_(numericOf(0)),
+        squares_(needsSquares() ? numericOf(0) : 0),
+        fine_squares_(needsSquares() ? numericOf(0) : 0) {}
 
   void add(Datum argument, Weight weight) override {
     const Datum value = call_.argument_type == NUMERICOID
@@ -67,8 +81,9 @@ class NumericTotal : public Total {
     if ((counts_[kind] += weight) == 0) counts_.erase(kind);
     if (kind >= 0) addMultiple(sum_, value, weight);
     if (kind >= 0 && needsSquares()) {
-      const Datum square = apply(numeric_mul, value, value);
-      addMultiple(squares_, square, weight);
+      const Datum term = kind > kFinestSquared ? shifted(value, kShift) : value;
+      const Datum square = apply(numeric_mul, term, term);
+      addMultiple(kind > kFinestSquared ? fine_squares_ : squares_, square, weight);
       pfree(DatumGetPointer(square));
     }
     if (call_.argument_type != NUMERICOID || value != argument) pfree(DatumGetPointer(value));
@@ -86,14 +101,18 @@ class NumericTotal : public Total {
     }
     const int scale = counts_.rbegin()->first;
     const Datum sum = scaleOf(sum_) == scale ? sum_ : rounded(sum_, scale);
-    if (needsSquares()) return variance(sum, rounded(squares_, 2 * scale), count);
+    if (needsSquares()) {
+      const Datum result =
+          scale > kFinestSquared ? fineVariance(count) : variance(sum, rounded(squares_, 2 * scale), count);
+      return call_.accumulation.root ? rootOf(result) : result;
+    }
     return call_.accumulation.kind == Kind::Average ? numericQuotient(sum, count) : sum;
   }
 
   void save(Packer& writer) const override {
     writer << static_cast<std::uint32_t>(counts_.size());
     for (const auto& [kind, count] : counts_) writer << kind << count;
-    for (const Datum number : {sum_, squares_}) {
+    for (const Datum number : {sum_, squares_, fine_squares_}) {
       if (number != 0) writer << bytesOf(number);
     }
   }
@@ -103,7 +122,7 @@ class NumericTotal : public Total {
       const int kind = reader.next<int>();
       counts_[kind] = reader.next<std::int64_t>();
     }
-    for (Datum* number : {&sum_, &squares_}) {
+    for (Datum* number : {&sum_, &squares_, &fine_squares_}) {
       if (*number != 0) *number = byteaOf(reader.next<std::string>());
     }
   }
@@ -111,22 +130,40 @@ class NumericTotal : public Total {
  private:
   [[nodiscard]] bool needsSquares() const { return call_.accumulation.kind == Kind::Variance; }
 
+  static Datum spreadOf(Datum sum, Datum squares, std::int64_t count) {
+    return apply(numeric_sub, apply(numeric_mul, numericOf(count), squares), apply(numeric_mul, sum, sum));
+  }
+
+  [[nodiscard]] Datum divisorFor(std::int64_t count) const {
+    return numericOf(WideInteger{count} * (call_.accumulation.sample ? count - 1 : count));
+  }
+
   [[nodiscard]] Datum variance(Datum sum, Datum squares, std::int64_t count) const {
-    const Datum spread =
-        apply(numeric_sub, apply(numeric_mul, numericOf(count), squares), apply(numeric_mul, sum, sum));
+    const Datum spread = spreadOf(sum, squares, count);
+    return positive(spread) ? apply(numeric_div, spread, divisorFor(count)) : numericOf(0);
+  }
+
+  // The quotient is cut one place past the last that it shows, and so is rounded only once.
+  [[nodiscard]] Datum fineVariance(std::int64_t count) const {
+    constexpr int kPlaces = kMostQuotientDecimals + 1;
+    const Datum squares = apply(numeric_add, shifted(squares_, 2 * kShift), fine_squares_);
+    const Datum spread = spreadOf(shifted(sum_, kShift), squares, count);
     if (!positive(spread)) return numericOf(0);
-    const Datum quotient = apply(
-        numeric_div, spread, numericOf(WideInteger{count} * (call_.accumulation.sample ? count - 1 : count)));
-    if (!call_.accumulation.root) return quotient;
-    // The root has the variance's scale. The extra digits keep it from being rounded twice.
-    const int scale = scaleOf(quotient);
-    return rounded(apply(numeric_sqrt, rounded(quotient, 2 * scale + 40)), scale);
+    const Datum digits = apply(numeric_div_trunc, spread, shifted(divisorFor(count), 2 * kShift - kPlaces));
+    return rounded(shifted(digits, -kPlaces), kMostQuotientDecimals);
+  }
+
+  // The root has the variance's scale. The extra digits keep it from being rounded twice.
+  static Datum rootOf(Datum variance) {
+    const int scale = scaleOf(variance);
+    return rounded(shifted(apply(numeric_sqrt, rounded(shifted(variance, 2 * scale), 40)), -scale), scale);
   }
 
   const CallInfo& call_;
   boost::container::flat_map<int, std::int64_t> counts_;
   Datum sum_;
   Datum squares_;
+  Datum fine_squares_;  // of the terms that were shifted
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 extern "C" {
 #include "catalog/pg_operator.h"
+#include "commands/tablespace.h"
 #include "common/hashfn.h"
 #include "utils/resowner.h"
 #include "utils/tuplesort.h"
@@ -32,15 +33,9 @@ struct SortedHeader {
 
 RowBag::Table::Table() : memory("pg_kept change"), entries(&memory), slots(16, 0, &memory) {}
 
-RowBag::RowBag(std::shared_ptr<const RowFormat> format)
-    : format_(std::move(format)), owner_(CurrentResourceOwner) {}
+RowBag::RowBag(std::shared_ptr<const RowFormat> format) : format_(std::move(format)) {}
 
-RowBag::~RowBag() {
-  bytes_in_all_bags -= accounted_;
-  if (unwinding_) return;
-  if (sort_ != nullptr) tuplesort_end(sort_);
-  if (stored_.rows != nullptr) tuplestore_end(stored_.rows);
-}
+RowBag::~RowBag() { bytes_in_all_bags -= accounted_; }
 
 void RowBag::add(Row row, Weight weight) {
   if (weight == 0) return;
@@ -94,14 +89,20 @@ void RowBag::account() {
   if (bytes_in_all_bags > changesBudget() && bytes > changesBudget() / 64) spill();
 }
 
-void RowBag::spill() {
+void RowBag::prepareOverflow() {
   if (!overflow_) overflow_.emplace("pg_kept spilled change");
+  if (!files_) files_.emplace();
+  pg::call(PrepareTempTablespaces);  // it takes locks, which must be the transaction's
+}
+
+void RowBag::spill() {
+  prepareOverflow();
   const pg::InContext in_overflow(*overflow_);
-  const pg::OwnedBy owned(owner_);
   if (sort_ == nullptr) {
     sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false,
                      operatorBudgetKb(), nullptr, TUPLESORT_NONE);
   }
+  const auto in_files = files_->use();
   for (const Entry& entry : table_->entries) {
     if (entry.weight == 0) continue;
     const SortedHeader header{0, entry.hash, entry.length};
@@ -121,10 +122,13 @@ namespace {
 // Appends rows, with their weights and numbers, to a new tuple store.
 class ArgumentWriter {
  public:
-  explicit ArgumentWriter(const RowFormat& format) : format_(format), row_(format.width() + 2) {
+  ArgumentWriter(const RowFormat& format, const pg::TemporaryFiles& files)
+      : format_(format), row_(format.width() + 2) {
     ColumnTypes types = format.types();
     types.resize(types.size() + 2, {INT8OID});
-    written = {pg::call(tuplestore_begin_heap, false, false, operatorBudgetKb()), descriptorOf(types)};
+    written.descriptor = descriptorOf(types);
+    const auto in_files = files.use();
+    written.rows = pg::call(tuplestore_begin_heap, false, false, operatorBudgetKb());
   }
 
   void put(const char* image, Weight weight) {
@@ -149,9 +153,9 @@ void RowBag::mergeSpilled() {
   if (sort_ == nullptr) return;
   if (table_) spill();
   const pg::InContext in_overflow(*overflow_);
-  const pg::OwnedBy owned(owner_);
+  ArgumentWriter writer(*format_, *files_);
+  const auto in_files = files_->use();
   pg::call(tuplesort_performsort, sort_);
-  ArgumentWriter writer(*format_);
   std::string current;
   current.reserve(64);  // on the heap, where it is aligned
   Weight total = 0;
@@ -211,10 +215,9 @@ void RowBag::forEach(Sink sink) {
 query::ArgumentRows RowBag::asArgument() {
   mergeSpilled();
   if (stored_.rows != nullptr) return stored_;
-  if (!overflow_) overflow_.emplace("pg_kept change as a relation");
+  prepareOverflow();
   const pg::InContext in_overflow(*overflow_);
-  const pg::OwnedBy owned(owner_);
-  ArgumentWriter writer(*format_);
+  ArgumentWriter writer(*format_, *files_);
   forEachImage([&](const char* image, Weight weight) { writer.put(image, weight); });
   return stored_ = writer.written;
 }

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "pg/error.hpp"
+#include "pg/handles.hpp"
 #include "pg/memory.hpp"
 #include "query/run.hpp"
 #include "store/row_format.hpp"
@@ -54,6 +55,7 @@ class RowBag final : public delta::Change {
   const char* keep(const std::string& image);
   void grow();
   void account();
+  void prepareOverflow();
   void spill();
   void mergeSpilled();
 
@@ -62,12 +64,12 @@ class RowBag final : public delta::Change {
   std::string image_;
   std::size_t size_ = 0;
   std::size_t accounted_ = 0;
-  ResourceOwnerData* owner_;           // of its files, which must outlive a subtransaction that fills it
-  std::optional<pg::Arena> overflow_;  // for what follows
+  // These two hold all of what follows, so nothing has to be ended, or flushed, when the bag goes.
+  std::optional<pg::Arena> overflow_;
+  std::optional<pg::TemporaryFiles> files_;
   Tuplesortstate* sort_ = nullptr;
   query::ArgumentRows stored_{};
   bool spilled_ = false;
-  pg::Unwinding unwinding_;
 };
 
 }  // namespace kept::store

@@ -91,7 +91,7 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
 
 Oid hashIndexOf(Oid state) {
   const pg::OpenRelation relation(state, AccessShareLock);
-  for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+  for (const Oid index : pg::validIndexesOf(relation.get())) {
     const pg::CachedRow row(INDEXRELID, index);
     if (row.form<FormData_pg_index>()->indkey.values[0] == relation->rd_att->natts - 2) return index;
   }

@@ -46,7 +46,7 @@ class Table::Writing {
   ~Writing() {
     replorigin_session_origin = origin_;
     table_.relation_->rd_rel->relreplident = identity_;
-    ResetPerTupleExprContext(table_.executor_);
+    pg::cleanUp([&] { ResetPerTupleExprContext(table_.executor_); });
   }
   Writing(const Writing&) = delete;
   Writing& operator=(const Writing&) = delete;
@@ -77,11 +77,13 @@ Table::Table(Oid relation, Audience audience, const RowFormat* format)
 
 Table::~Table() {
   if (unwinding_) return;
-  endLookups();
-  ExecDropSingleTupleTableSlot(written_);
-  ExecDropSingleTupleTableSlot(found_);
-  ExecCloseIndices(target_);
-  FreeExecutorState(executor_);
+  pg::cleanUp([&] {
+    endLookups();
+    ExecDropSingleTupleTableSlot(written_);
+    ExecDropSingleTupleTableSlot(found_);
+    ExecCloseIndices(target_);
+    FreeExecutorState(executor_);
+  });
 }
 
 bool Table::neverWritten() const {

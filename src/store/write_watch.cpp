@@ -26,7 +26,7 @@ class HeapPage {
         number_(number),
         buffer_(pg::call(ReadBufferExtended, relation, MAIN_FORKNUM, number, RBM_NORMAL, strategy)) {}
   ~HeapPage() {
-    if (!unwinding_) ReleaseBuffer(buffer_);
+    if (!unwinding_) pg::cleanUp([&] { ReleaseBuffer(buffer_); });
   }
   HeapPage(const HeapPage&) = delete;
   HeapPage& operator=(const HeapPage&) = delete;

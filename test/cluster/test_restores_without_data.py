@@ -213,7 +213,7 @@ def test_sinks_wait_for_the_user(server, db, from_full_archive):
         server.psql(data, dbname="copy")
         copy.execute("CALL kept.repair_sink('near')")
         assert dict(copy.execute("SELECT name, state FROM kept.sinks")) == {"far": "paused", "near": "ready"}
-        copy.execute("REFRESH MATERIALIZED VIEW v")
+        copy.execute("REFRESH MATERIALIZED VIEW v; CALL kept.repair_sink('far')")
         wanted = copy.execute(TOTALS + " ORDER BY g")
         wait_until(lambda: warehouse.execute("TABLE out ORDER BY g") == wanted, "the other server to follow")
         assert copy.execute("TABLE near ORDER BY g") == wanted

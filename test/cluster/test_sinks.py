@@ -7,7 +7,7 @@ from harness import assert_matches_query, wait_until
 TARGET = "(g int, total int8, UNIQUE NULLS NOT DISTINCT (g))"
 TOTALS = "SELECT g, sum(n) AS total FROM t GROUP BY g"
 DIFFERS = "SELECT count(*) FROM ((TABLE v EXCEPT ALL TABLE out) UNION ALL (TABLE out EXCEPT ALL TABLE v)) d"
-CREATE_SINK = "CALL kept.create_sink('out', 'v', 'out', key => ARRAY['g'])"
+CREATE_SINK = "CALL kept.create_sink('out', 'v', 'out', key => ARRAY['g'], overwrite => true)"
 COURIERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept courier'"
 
 
@@ -163,6 +163,8 @@ def test_a_foreign_sink_survives_a_restart_and_a_dump(new_server, server, db):
     db.execute("CREATE DATABASE restored")
     server.psql(dump, dbname="restored")
     with server.connect("restored") as restored:
+        await_state(restored, "paused")
+        restored.execute("CALL kept.repair_sink('out')")
         await_arrival(restored, remote)
         change(restored)
         restored.execute("REFRESH MATERIALIZED VIEW v")

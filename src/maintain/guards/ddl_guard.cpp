@@ -8,11 +8,13 @@
 #include "catalog/extension_version.hpp"
 #include "catalog/families.hpp"
 #include "catalog/readers.hpp"
+#include "maintain/former_identity.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/program/refusals.hpp"
 #include "maintain/worker/replica_identity.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
+#include "pg/user_code.hpp"
 #include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
@@ -116,24 +118,42 @@ bool meansUnkeepable(int code) {
              detail, cure});
 }
 
+[[noreturn]] void refuseBecause(Oid view, pg::Report cause) {
+  cause.message.front() = static_cast<char>(pg_ascii_toupper(cause.message.front()));
+  refuseStatement(view, cause.message + (cause.detail.empty() ? "." : ". " + cause.detail),
+                  "First drop the view, or run ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view) +
+                      " SET (kept.maintain = 'manual');");
+}
+
 // A view with no rows is checked when it gets them. One that cannot be kept already may be on the mend.
 // Another role's view does not stand in the way: it goes into error, as after a REVOKE.
-void requireStillKeepable(Oid view, bool whoever_owns) {
+void requireStillKeepable(Oid view) {
   const auto brief = pg::lockPatience(kCheckLockWait);
   const auto error = pg::tryAside([&] {
-    if (!whoever_owns && !pg::call(pg::ownsRelation, view, GetUserId())) return;
+    if (!pg::call(pg::ownsRelation, view, GetUserId())) return;
     if (!pg::OpenRelation(view, AccessShareLock)->rd_rel->relispopulated) return;
     if (meansUnkeepable(progressOf(view).error.code)) return;
     checkKeepable(query::storedQuery(view), catalog::requireDeclaration(view), pg::relationName(view),
                   pg::relationOwner(view), false);
   });
   if (error && error->cancels()) throw pg::Error(*error);
-  if (!error || !meansUnkeepable(error->code())) return;
-  pg::Report cause = error->report();
-  cause.message.front() = static_cast<char>(pg_ascii_toupper(cause.message.front()));
-  refuseStatement(view, cause.message + (cause.detail.empty() ? "." : ". " + cause.detail),
-                  "First drop the view, or run ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view) +
-                      " SET (kept.maintain = 'manual');");
+  if (error && meansUnkeepable(error->code())) refuseBecause(view, error->report());
+}
+
+// A table that logs nothing could log again before a worker looks, which would never learn of the writes in
+// between. So this check passes over no view. It goes by the ledger, and needs no lock.
+void requireLoggedWrites(Oid table) {
+  const char* kind = OidIsValid(table) ? kindWithNoFeed(table) : nullptr;
+  if (kind == nullptr) return;
+  for (const auto& [view, progress] : readAllProgress()) {
+    const auto declaration =
+        std::ranges::count(progress.leaves, table) > 0 ? catalog::readDeclaration(view) : std::nullopt;
+    if (!declaration || declaration->maintain == catalog::Maintain::Manual || !pg::isPopulated(view) ||
+        meansUnkeepable(progress.error.code))
+      continue;
+    refuseBecause(view, refusalOf(pg::relationName(view), kind + pg::quotedRelationName(table),
+                                  "No change feed describes it."));
+  }
 }
 
 void requireNoCycle(Oid view) {
@@ -168,9 +188,8 @@ void checkViews(const Node* statement, const Altered& changes) {
   std::set<Oid> views = keptAtOrAbove(relations);
   if (!changes.rules.empty()) std::ranges::for_each(views, requireNoCycle);
   for (const Oid child : changes.children) views.merge(viewsConcernedByChild(child));
-  // These could be undone before a worker looks, and it would never learn of the writes in between.
-  const bool hides_writes = OidIsValid(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod}));
-  for (const Oid view : views) requireStillKeepable(view, hides_writes);
+  requireLoggedWrites(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod}));
+  std::ranges::for_each(views, requireStillKeepable);
 }
 
 bool changesReplication(const Node* statement) {
@@ -179,12 +198,12 @@ bool changesReplication(const Node* statement) {
 }
 
 void checkIdentities(const Node* statement) {
-  if (changesReplication(statement)) return yieldToReplication(catalog::labelledTables());
+  if (changesReplication(statement)) return yieldToReplication(tablesWithFormerIdentity());
   if (const Oid chosen = alteredBy(statement, {AT_ReplicaIdentity})) respectChosenIdentity(chosen);
   const Oid table = alteredBy(statement, {AT_AddColumn, AT_AttachPartition});
   if (!OidIsValid(table)) return;
   std::set<Oid> ancestors;
-  std::vector<Oid> family = catalog::labelledTables();
+  std::vector<Oid> family = tablesWithFormerIdentity();
   std::erase_if(family, [&](Oid labelled) {
     ancestors.clear();
     catalog::addWithAncestors(labelled, ancestors);
@@ -202,6 +221,7 @@ void guardStatement(const Node* statement, FunctionRef<void()> run) {
   Altered changes;
   {
     const pg::Scoped noting(altered, &changes);
+    const auto theirs = pg::asCaller();
     pg::guard(run);
   }
   if (!isInService()) return;

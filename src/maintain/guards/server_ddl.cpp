@@ -89,6 +89,9 @@ void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, 
   (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
       planned, text, read_only, context, parameters, environment, destination, completion);
   if (commits_prepared) pg::entry([] { afterCommitPrepared(); });
+  // A view's rows may hold its owner's name.
+  if (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE)
+    visitDatabasesAtCommit();
 }
 
 }  // namespace

@@ -22,14 +22,13 @@ Pending takeFrom(int level) {
 
 }  // namespace
 
-Captured::Captured(KeeperPtr keeper, ResourceOwnerData* owner)
+Captured::Captured(KeeperPtr keeper)
     : keeper(std::move(keeper)),
-      owner_(owner),
       given_up_(!this->keeper->program || this->keeper->outdated || this->keeper->stateless) {}
 
 store::RowBag& Captured::bagOf(Oid leaf) {
   if (const auto known = leaves_.find(leaf); known != leaves_.end()) return known->second;
-  const pg::OwnedBy owned(owner_);
+
   return leaves_.try_emplace(leaf, keeper->formatOf(leaf)).first->second;
 }
 
@@ -85,7 +84,7 @@ Captured* capturedFor(Oid view) {
   if (const auto known = pending.find(key); known != pending.end()) return known->second.get();
   KeeperPtr keeper = enter(view);
   if (!keeper) return nullptr;
-  auto captured = std::make_unique<Captured>(std::move(keeper), CurTransactionResourceOwner);
+  auto captured = std::make_unique<Captured>(std::move(keeper));
   return pending.try_emplace(key, std::move(captured)).first->second.get();
 }
 
@@ -101,11 +100,10 @@ std::unique_ptr<Captured> takeCaptured() {
 // If this fails halfway, the subtransaction rolls back, and its parent is left with rows that never were.
 void passCapturedToParent() {
   const int level = GetCurrentTransactionNestLevel();
-  ResourceOwnerData* const owner = ResourceOwnerGetParent(CurTransactionResourceOwner);
   try {
-    for (const auto& [key, captured] : takeFrom(level)) {
-      auto empty = std::make_unique<Captured>(captured->keeper, owner);
-      pending.try_emplace({level - 1, key.second}, std::move(empty)).first->second->takeOver(*captured);
+    for (auto& [key, captured] : takeFrom(level)) {
+      const auto [parents, moved] = pending.try_emplace({level - 1, key.second}, std::move(captured));
+      if (!moved) parents->second->takeOver(*captured);  // NOLINT(bugprone-use-after-move)
     }
   } catch (...) {
     for (const auto& [key, captured] : pending) captured->giveUp();
@@ -113,15 +111,6 @@ void passCapturedToParent() {
   }
 }
 
-// A bag that is destroyed by an exception leaves its files to the rollback, where closing them could fail.
-void dropCaptured(int from_level) noexcept {
-  struct RolledBack {};
-  try {
-    const Pending dropped = takeFrom(from_level);
-    if (!dropped.empty()) throw RolledBack();
-  } catch (const RolledBack&) {
-    return;
-  }
-}
+void dropCaptured(int from_level) noexcept { takeFrom(from_level); }
 
 }  // namespace kept::maintain::immediate

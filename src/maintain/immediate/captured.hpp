@@ -11,7 +11,7 @@ namespace kept::maintain::immediate {
 // For one view.
 class Captured final : public SourceChanges {
  public:
-  Captured(KeeperPtr keeper, ResourceOwnerData* owner);
+  explicit Captured(KeeperPtr keeper);
 
   // `row` has all of the leaf's attributes up to the last in use.
   void add(Oid leaf, delta::Row row, delta::Weight weight);
@@ -27,11 +27,11 @@ class Captured final : public SourceChanges {
   [[nodiscard]] bool removes() const { return removes_; }
 
   const KeeperPtr keeper;
+  bool blameless = false;  // no statement has brought the recompute about
 
  private:
   store::RowBag& bagOf(Oid leaf);
 
-  ResourceOwnerData* owner_;
   std::map<Oid, store::RowBag> leaves_;
   bool given_up_;
   bool removes_ = false;

@@ -9,6 +9,7 @@
 
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
+#include "store/state_relation.hpp"
 
 extern "C" {
 #include "storage/bufmgr.h"
@@ -106,17 +107,15 @@ class Claimant {
     return writers;
   }
 
-  // The state's last three columns begin with the two that its index has.
+  // It goes in every index, since REINDEX CONCURRENTLY may be about to put another in this one's place.
   void leaveTrace(std::int64_t hash) {
-    const int width = state_->rd_att->natts;
+    const int position = state_->rd_att->natts - static_cast<int>(store::kHiddenColumns);
     traces_.push_back(pg::guard([&] {
       ExecStoreAllNullTuple(slot_);
-      slot_->tts_values[width - 3] = Int64GetDatum(hash);
-      slot_->tts_isnull[width - 3] = false;
+      slot_->tts_values[position] = Int64GetDatum(hash);
+      slot_->tts_isnull[position] = false;
       HeapTuple tuple = heap_form_tuple(state_->rd_att, slot_->tts_values, slot_->tts_isnull);
-      simple_heap_insert(state_.get(), tuple);
-      index_insert(index_.get(), slot_->tts_values + width - 3, slot_->tts_isnull + width - 3, &tuple->t_self,
-                   state_.get(), UNIQUE_CHECK_NO, false, nullptr);
+      CatalogTupleInsert(state_.get(), tuple);
       const ItemPointerData place = tuple->t_self;
       heap_freetuple(tuple);
       return place;

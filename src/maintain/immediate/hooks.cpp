@@ -2,8 +2,10 @@
 
 #include "maintain/immediate/captured.hpp"
 #include "maintain/immediate/claims.hpp"
+#include "maintain/immediate/ddl_locks.hpp"
 #include "maintain/immediate/review.hpp"
 #include "maintain/immediate/settle.hpp"
+#include "pg/user_code.hpp"
 #include "pg/write_hook.hpp"
 
 #include "pg/postgres.hpp"
@@ -33,16 +35,30 @@ void runStatement(PlannedStmt* planned, const char* text, bool read_only, Proces
     (next_statement_hook != nullptr ? next_statement_hook : standard_ProcessUtility)(
         planned, text, read_only, context, parameters, environment, destination, completion);
   };
-  if (writesRowsItself(statement)) {
-    pg::whileWriting([](void* body) { (*static_cast<decltype(run)*>(body))(); }, &run);
-  } else {
-    run();
-  }
-  if (!complete) return;
-  pg::entry([&] {
+  const auto runCounted = [&] {
+    writesRowsItself(statement)
+        ? pg::whileWriting([](void* body) { (*static_cast<decltype(run)*>(body))(); }, &run)
+        : run();
+  };
+  const auto follow = [&] {
     noteStatement(statement);
     if (!creating_extension) reviewSince(first_note);  // a script may be halfway through our own ledgers
     settle();
+  };
+  if (!complete || !mayLockSources(statement)) {
+    runCounted();
+    if (complete) pg::entry(follow);
+    return;
+  }
+  pg::entry([&] {
+    const pg::Locks ahead = lockAheadOf(statement);
+    noteConcurrentDetach(statement);
+    {
+      const auto theirs = pg::asCaller();
+      pg::guard(runCounted);
+    }
+    follow();
+    pg::unlock(ahead);
   });
 }
 
@@ -51,6 +67,7 @@ void settleBeforeCommit() {
   reviewSince(0);
   while (anyCaptured() && !pg::isWriting()) {
     settle();
+    const auto theirs = pg::asCaller();
     pg::call(AfterTriggerFireDeferred);
   }
 }

@@ -1,5 +1,7 @@
 #include "maintain/immediate/keeper.hpp"
 
+#include <array>
+
 #include "catalog/extension_version.hpp"
 #include "catalog/key_trust.hpp"
 #include "maintain/immediate/limits.hpp"
@@ -13,7 +15,9 @@ namespace kept::maintain::immediate {
 namespace {
 
 std::unordered_map<Oid, KeeperPtr> keepers;
-std::vector<Oid>* invalidated_while_loading = nullptr;
+// A ring, since a callback must not allocate.
+std::array<Oid, 256> last_invalidated{};
+std::uint64_t invalidation_count = 0;
 
 bool restsOn(const Keeper& keeper, Oid relation) {
   if (!OidIsValid(relation) || relation == keeper.view || !keeper.program) return true;
@@ -24,7 +28,7 @@ bool restsOn(const Keeper& keeper, Oid relation) {
 }
 
 void onRelationChange(Datum /*unused*/, Oid relation) noexcept {
-  if (invalidated_while_loading != nullptr) invalidated_while_loading->push_back(relation);
+  last_invalidated[invalidation_count++ % last_invalidated.size()] = relation;
   for (const auto& [view, keeper] : keepers) keeper->stale = keeper->stale || restsOn(*keeper, relation);
 }
 
@@ -35,21 +39,13 @@ void watchCatalog() {
   watchDefinitions([]() noexcept { onRelationChange(0, InvalidOid); });
 }
 
-class Loading {
- public:
-  Loading() : outer_(std::exchange(invalidated_while_loading, &invalidated)) {}
-  ~Loading() {
-    invalidated_while_loading = outer_;
-    if (outer_ != nullptr) outer_->insert(outer_->end(), invalidated.begin(), invalidated.end());
+bool isInvalidatedSince(std::uint64_t count, const Keeper& keeper) {
+  if (invalidation_count - count > last_invalidated.size()) return true;
+  for (; count < invalidation_count; ++count) {
+    if (restsOn(keeper, last_invalidated[count % last_invalidated.size()])) return true;
   }
-  Loading(const Loading&) = delete;
-  Loading& operator=(const Loading&) = delete;
-
-  std::vector<Oid> invalidated;
-
- private:
-  std::vector<Oid>* outer_;
-};
+  return false;
+}
 
 int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
   pg::checkStackDepth();
@@ -121,7 +117,7 @@ std::optional<pg::Error> compileUnlocked(Keeper& keeper) {
 KeeperPtr load(Oid view) {
   watchCatalog();
   std::erase_if(keepers, [](const auto& entry) { return entry.second->stale; });
-  const Loading loading;
+  const std::uint64_t count_before = invalidation_count;
   if (!isMaintained(view)) return nullptr;
   catalog::requireMatchingVersion();
   auto keeper = std::make_shared<Keeper>(view);
@@ -134,8 +130,7 @@ KeeperPtr load(Oid view) {
   if (!failure) listAttributes(*keeper);
   compareWithLedger(*keeper);
   keeper->dependents = dependentsOf(view);
-  keeper->stale =
-      std::ranges::any_of(loading.invalidated, [&](Oid relation) { return restsOn(*keeper, relation); });
+  keeper->stale = isInvalidatedSince(count_before, *keeper);
   return keepers[view] = keeper;
 }
 

@@ -78,7 +78,7 @@ Locking locksOf(Program& program) {
     return {.whole_because = "a change is joined with rows that others may be writing",
             .may_misfire = raises};
 
-  const bool keyed = !query::analyze(query::storedQuery(program.view)).keys.empty();
+  const bool keyed = !query::analyzeView(program.view).keys.empty();
   if (!keyed && states.empty()) return {.whole_because = "the view has no key, so its rows may repeat"};
   const bool partitioned = !program.declaration.fields.partition_by.empty();
   if (partitioned && states.empty()) return {.whole_because = "they share the statistics of its targets"};

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "catalog/extension_version.hpp"
 #include "catalog/families.hpp"
 #include "catalog/readers.hpp"
 #include "maintain/guards/reach.hpp"
@@ -20,12 +21,16 @@
 extern "C" {
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_ts_config.h"
+#include "catalog/pg_ts_config_map.h"
+#include "catalog/pg_ts_dict.h"
 #include "storage/bufmgr.h"
 }
 
@@ -36,12 +41,14 @@ constexpr int kRightsLockWait = 20;
 
 struct Note {
   enum class Kind {
-    Relation,  // its readers
-    View,      // itself and its readers
-    Name,      // the views that may use it, if only by its name
-    Type,      // the views that may use a type that is not built in
-    Failures,  // the views in error
-    Rights,    // the views whose owners may have lost some
+    Relation,      // its readers
+    View,          // itself and its readers
+    Name,          // the views that may use it, if only by its name
+    Type,          // the views that may use a type that is not built in
+    Failures,      // the views in error
+    Rights,        // the views whose owners may have lost some
+    Surroundings,  // any view: it may rest on text search, a cast, a collation's version or a role's name
+    Detach,        // the readers of a table from which this transaction is detaching a partition
   } kind;
   Oid relation = InvalidOid;
   Oid catalog = InvalidOid;
@@ -107,6 +114,7 @@ void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument
   if (named && access == OAT_POST_ALTER) notes.push_back({Note::Kind::Type});
   if (catalog == InheritsRelationId)
     noteRelation(static_cast<ObjectAccessPostAlter*>(argument)->auxiliary_id);
+  if (catalog == CastRelationId) notes.push_back({Note::Kind::Surroundings});
   if (catalog != TriggerRelationId) return;
   if (const Oid view = viewOfTrigger(object)) reviewLater(view);
 }
@@ -115,6 +123,9 @@ void onAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* 
   if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
   if (isNamedInBodies(catalog) && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
     pg::entry([&] { noteName(catalog, object); });
+  const bool of_text_search =
+      catalog == TSConfigRelationId || catalog == TSConfigMapRelationId || catalog == TSDictionaryRelationId;
+  if (of_text_search) pg::entry([] { notes.push_back({Note::Kind::Surroundings}); });
   if (catalog == RelationRelationId && part != 0) pg::entry([&] { noteColumnOf(object); });
   if (access == OAT_POST_ALTER || access == OAT_DROP)
     pg::entry([&] { noteAccess(access, catalog, object, argument); });
@@ -161,7 +172,7 @@ bool adoptEmptyLeaves(Program& program, Progress& progress) {
 }
 
 // After pg_upgrade the first writer finds the states missing, and recomputes the view.
-void review(Oid view) {
+void review(Oid view, Blame blame) {
   if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
   KeeperPtr keeper = enter(view);
   if (!keeper) return;
@@ -174,7 +185,7 @@ void review(Oid view) {
     partitions::rebuildOutdatedStatistics(view);
   }
   if (keeper->outdated && !(keeper->program && adoptEmptyLeaves(*keeper->program, progress)))
-    recomputeLater(view);
+    recomputeLater(view, blame);
 }
 
 bool isInError(Oid view) { return progressOf(view).state == State::Error; }
@@ -191,15 +202,28 @@ bool isOutdated(Oid view) {
 }
 
 // A view that is busy is passed over, and its next writer finds out.
-bool hasLostRights(Oid view) {
+bool isFoundTo(Oid view, bool (*test)(const Keeper&)) {
   const auto brief = pg::lockPatience(kRightsLockWait);
-  bool lost = false;
+  bool found = false;
   const auto error = pg::tryAside([&] {
     const KeeperPtr keeper = enter(view);
-    lost = keeper && keeper->failure;
+    found = keeper && test(*keeper);
   });
   if (error && error->cancels()) throw pg::Error(*error);
-  return lost;
+  return found;
+}
+
+bool hasLostRights(Oid view) {
+  return isFoundTo(view, [](const Keeper& keeper) { return keeper.failure.has_value(); });
+}
+
+// One in error is outdated for as long as it stays there.
+bool needsReview(const Keeper& keeper) { return keeper.outdated && !keeper.failed; }
+
+// A snapshot leaves the partition out once it does not count the detaching transaction as running. That
+// is so for the transaction itself once a later one has ended.
+void seeOwnDetach() {
+  if (const auto error = pg::tryAside([] { pg::call(GetCurrentTransactionId); })) throw pg::Error(*error);
 }
 
 // Anyone can make a function or a type, and that must not lock the views that have nothing to do with it.
@@ -229,7 +253,26 @@ void installReviewHook() { next_access_hook = std::exchange(object_access_hook, 
 
 void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
 
+void reviewAllLater() { notes.push_back({Note::Kind::Surroundings}); }
+
+bool anyOutdated() {
+  if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return false;
+  return std::ranges::any_of(catalog::keptViews(),
+                             [](Oid view) { return isMaintained(view) && isFoundTo(view, needsReview); });
+}
+
+void noteConcurrentDetach(const Node* statement) {
+  if (!IsA(statement, AlterTableStmt)) return;
+  const auto* command = pg::as<AlterTableCmd>(linitial(pg::as<AlterTableStmt>(statement)->cmds));
+  if (command->subtype != AT_DetachPartition || !pg::as<PartitionCmd>(command->def)->concurrent) return;
+  notes.push_back({Note::Kind::Detach, pg::call(RangeVarGetRelidExtended, relationNamedBy(statement), NoLock,
+                                                RVR_MISSING_OK, nullptr, nullptr)});
+}
+
 void noteStatement(const Node* statement) {
+  if (IsA(statement, AlterCollationStmt) || IsA(statement, AlterDatabaseRefreshCollStmt) ||
+      (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE))
+    notes.push_back({Note::Kind::Surroundings});
   if (IsA(statement, AlterEnumStmt) || IsA(statement, AlterDomainStmt) || IsA(statement, CreateCastStmt))
     notes.push_back({Note::Kind::Type});
   if (IsA(statement, GrantStmt) || IsA(statement, GrantRoleStmt) || IsA(statement, AlterRoleStmt))
@@ -249,6 +292,7 @@ void reviewSince(std::size_t first) {
   notes.resize(first);
   pg::call(CommandCounterIncrement);
   if (!OidIsValid(pg::extensionSchema())) return;
+  if (std::ranges::count(taken, Note::Kind::Detach, &Note::kind) > 0) seeOwnDetach();
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   std::set<Oid> relations;
   std::set<Oid> named;
@@ -272,8 +316,13 @@ void reviewSince(std::size_t first) {
     if (isMaintained(view) && (isInError(view) ? failures : rights && hasLostRights(view)))
       views.insert(view);
   }
+  const bool any_view =
+      kinds.contains(Note::Kind::Surroundings) && !IsBinaryUpgrade && !catalog::versionMismatch();
+  for (const Oid view : any_view ? catalog::keptViews() : std::vector<Oid>()) {
+    if (isMaintained(view) && isOutdated(view)) views.insert(view);
+  }
   for (const Oid view : views) {
-    if (isMaintained(view)) review(view);
+    if (isMaintained(view)) review(view, any_view ? Blame::Nobody : Blame::Statement);
   }
 }
 

@@ -13,6 +13,14 @@ void installReviewHook();
 
 // For a view that may have stopped being immediate, or lost its rows, or is being dropped.
 void reviewLater(Oid view);
+// For the views that no statement is to blame for, as after a restart: each is recomputed if it is outdated,
+// and goes into error if that fails.
+void reviewAllLater();
+bool anyOutdated();  // it passes over a view that is locked
+
+// Before the statement runs. DETACH CONCURRENTLY commits halfway, and may end there.
+void noteConcurrentDetach(const Node* statement);
+
 // For what the object access hook does not tell.
 void noteStatement(const Node* statement);
 

@@ -66,7 +66,7 @@ bool isLoadingDump(const Keeper& keeper) {
 
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
 // Nor is it a fault to add an enum value, though no query can use it before the commit.
-void rebuild(const Keeper& keeper) {
+void rebuild(const Keeper& keeper, bool blameless) {
   Progress progress = progressOf(keeper.view);
   if (keeper.failure) return putInError(keeper, progress, *keeper.failure);
   requireSeen(keeper.view, progress);
@@ -77,7 +77,7 @@ void rebuild(const Keeper& keeper) {
   if (!keeper.failed && !keeper.outdated && !loading) {
     refill();
   } else if (const auto error = pg::trySubtransaction(refill)) {
-    const bool blameless = keeper.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
+    blameless = blameless || keeper.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
     if (error->transient() || !blameless) throw pg::Error(*error);
     return putInError(keeper, progress, error->report());
   }
@@ -120,16 +120,13 @@ std::optional<Outcome> tryChange(Keeper& keeper, Captured& captured) {
     writeRows(keeper, outcome);
     return outcome;
   }
-  Outcome outcome{std::make_shared<store::RowBag>(keeper.program->format())};
+  Outcome outcome;
   bool may_be_misfire = locking.may_misfire;
   const auto error = pg::trySubtransaction([&] {
-    const Outcome inner = applyRules(keeper, captured);
+    outcome = applyRules(keeper, captured);
     may_be_misfire = false;
-    writeRows(keeper, inner);
-    if (inner.change) inner.change->forEach(*outcome.change);  // its files end with the subtransaction
-    outcome.recomputed = inner.recomputed;
+    writeRows(keeper, outcome);
   });
-  if (outcome.change->size() == 0) outcome.change = nullptr;
   if (!error) return outcome;
   if (error->transient() || (!may_be_misfire && error->code() != ERRCODE_DATA_CORRUPTED))
     throw pg::Error(*error);
@@ -147,12 +144,9 @@ bool advanceBy(Keeper& keeper, Captured& captured) {
   requireSeen(keeper.view, progress);
   std::optional<Outcome> outcome;
   {
-    std::variant<std::monostate, AsOwnerOfBuiltIns, pg::AsRole> owner;
-    if (keeper.only_built_ins) {
-      owner.emplace<AsOwnerOfBuiltIns>(program);
-    } else {
-      owner.emplace<pg::AsRole>(program.owner, program.declaration.settings);
-    }
+    using Names = pg::AsRole::Names;
+    const pg::AsRole owner(program.owner, program.declaration.settings,
+                           keeper.only_built_ins ? Names::None : Names::MayBeLookedUp);
     bindStates(keeper);
     if (!keeper.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
     outcome = tryChange(keeper, captured);
@@ -202,7 +196,8 @@ void maintainView(Captured& captured) {
     const KeeperPtr keeper = lockToWrite(captured, Purpose::Change);
     if (!keeper || (captured.serves(*keeper) && advanceUnlessLoadFails(*keeper, captured))) return;
   }
-  if (const KeeperPtr keeper = lockToWrite(captured, Purpose::Recompute)) rebuild(*keeper);
+  if (const KeeperPtr keeper = lockToWrite(captured, Purpose::Recompute))
+    rebuild(*keeper, captured.blameless);
 }
 
 }  // namespace
@@ -230,8 +225,10 @@ void settle() {
 
 void passOn(Oid view, store::RowBag* change) { passTo(dependentsOf(view), view, change); }
 
-void recomputeLater(Oid view) {
-  if (enter(view, Purpose::Recompute)) capturedFor(view)->giveUp();
+void recomputeLater(Oid view, Blame blame) {
+  if (!enter(view, Purpose::Recompute)) return;
+  capturedFor(view)->giveUp();
+  capturedFor(view)->blameless = blame == Blame::Nobody;
 }
 
 }  // namespace kept::maintain::immediate

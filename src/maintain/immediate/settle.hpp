@@ -15,7 +15,10 @@ void settle();
 // After a fill of an immediate view, for those that are built on it. Null stands for no known change.
 void passOn(Oid view, store::RowBag* change);
 
+// Whether a recompute that fails also fails the statement, or else puts the view in error.
+enum class Blame { Statement, Nobody };
+
 // Has the next `settle` recompute the view.
-void recomputeLater(Oid view);
+void recomputeLater(Oid view, Blame blame = Blame::Statement);
 
 }  // namespace kept::maintain::immediate

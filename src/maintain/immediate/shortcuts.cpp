@@ -43,11 +43,4 @@ bool runsOnlyBuiltIns(Program& program) {
   return plain;
 }
 
-AsOwnerOfBuiltIns::AsOwnerOfBuiltIns(const Program& program) : settings_(program.declaration.settings) {
-  GetUserIdAndSecContext(&previous_role_, &previous_context_);
-  SetUserIdAndSecContext(program.owner, previous_context_ | SECURITY_RESTRICTED_OPERATION);
-}
-
-AsOwnerOfBuiltIns::~AsOwnerOfBuiltIns() { SetUserIdAndSecContext(previous_role_, previous_context_); }
-
 }  // namespace kept::maintain::immediate

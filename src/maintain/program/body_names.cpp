@@ -103,6 +103,9 @@ BodyNames namesInBodyOf(Oid function) {
       found.objects.insert({named.oid, named.typnamespace, name});
       found.types.insert(named.oid);
     });
+    pg::forEachCachedRow(COLLNAMEENCNSP, CStringGetDatum(name.c_str()), [&](const void* row) {
+      if (found.names.contains("collate")) found.collations.insert(pg::as<FormData_pg_collation>(row)->oid);
+    });
     forEachUserObject<FormData_pg_collation>(COLLNAMEENCNSP, name, [&](const FormData_pg_collation& named) {
       found.objects.insert({named.oid, named.collnamespace, name});
     });

@@ -23,6 +23,8 @@ struct BodyNames {
   std::set<NamedObject> objects{};  // functions, operators, types and collations
   std::set<Oid> functions{};        // with those behind operators
   std::set<Oid> types{};
+
+  std::set<Oid> collations{};  // built-in ones too
 };
 
 BodyNames namesInBodyOf(Oid function);  // which must have a body in text

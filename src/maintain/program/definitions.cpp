@@ -32,6 +32,7 @@ void Definitions::contents(const void* tree) {
     if (IsA(node, Var) || IsA(node, Const) || IsA(node, RowExpr) || IsA(node, CoerceViaIO) ||
         IsA(node, FuncExpr))
       type(pg::call(exprType, node));
+    environment_.node(node);
     if (IsA(node, CoerceToDomain)) constraints(pg::call(exprType, node));
     prints_ = prints_ || IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node);
     for (const Oid called : query::functionsOf(node)) function(called);
@@ -45,7 +46,9 @@ void Definitions::function(Oid oid) {
   const pg::CachedRow row(PROCOID, oid);
   const auto* form = row.form<FormData_pg_proc>();
   prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || !pg::isBuiltIn(oid);
-  if (pg::isBuiltIn(oid)) return;
+  if (pg::isBuiltIn(oid)) return environment_.builtIn(oid);
+  if (form->prosecdef) environment_.role(form->proowner);
+  signature_.add(form->prosecdef ? form->proowner : InvalidOid);
   signature_.has_user_functions = true;
   signature_.add(form->proisstrict ? 1 : 0);
   if (form->prokind == PROKIND_AGGREGATE) aggregate(oid);
@@ -68,8 +71,13 @@ void Definitions::textBody(Oid oid) {
   const pg::CachedRow row(PROCOID, oid);
   const auto* form = row.form<FormData_pg_proc>();
   type(form->prorettype);
-  for (int i = 0; i < form->pronargs; ++i) type(form->proargtypes.values[i]);
+  for (int i = 0; i < form->pronargs; ++i) {
+    type(form->proargtypes.values[i]);
+    environment_.type(form->proargtypes.values[i]);
+  }
   const BodyNames named = namesInBodyOf(oid);
+  environment_.textBody(named.names);
+  std::ranges::for_each(named.collations, [&](Oid used) { collation(used); });
   for (const NamedObject& object : named.objects) {
     watchRow(NAMESPACEOID, object.schema);
     signature_.add(object.oid);
@@ -84,11 +92,12 @@ void Definitions::textBody(Oid oid) {
   }
 }
 
-// A body in text can use one without naming it.
+// A body in text can use one without naming it, and so does to_json.
 void Definitions::casts() {
   const auto in_use = [&](Oid type) { return pg::isBuiltIn(type) || types_.contains(type); };
   for (const UserCast& cast : userCasts()) {
-    if (!in_use(cast.source) || !in_use(cast.target)) continue;
+    const bool to_json = cast.target == JSONOID && types_.contains(cast.source);
+    if (!to_json && !(has_text_bodies_ && in_use(cast.source) && in_use(cast.target))) continue;
     signature_.add(cast.oid);
     if (OidIsValid(cast.function)) function(cast.function);
   }
@@ -97,8 +106,9 @@ void Definitions::casts() {
 void Definitions::finish() {
   do {
     for (const Oid waiting : std::exchange(waiting_types_, {})) describeType(waiting);
-    if (has_text_bodies_) casts();
+    if (prints_) casts();
   } while (!waiting_types_.empty());
+  environment_.sign(signature_, prints_);
 }
 
 // They decide whether a cast to the domain fails.
@@ -160,14 +170,18 @@ void forgetCachedPlans() {
   pg::call(CallSyscacheCallbacks, CONSTROID, 0U);
 }
 
+// A process can register only a few callbacks, so the watchers share one for each cache.
 void watchDefinitions(void (*on_change)() noexcept) {
-  const auto notify = [](Datum callback, int cache, std::uint32_t row) noexcept {
-    if ((cache != TYPEOID && cache != NAMESPACEOID) || row == 0 || watched_rows.contains(row))
-      reinterpret_cast<void (*)()>(callback)();
+  static std::vector<void (*)() noexcept> watchers;
+  watchers.push_back(on_change);
+  if (watchers.size() > 1) return;
+  const auto notify = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
+    if ((cache == TYPEOID || cache == NAMESPACEOID) && row != 0 && !watched_rows.contains(row)) return;
+    for (const auto watcher : watchers) watcher();
   };
   for (const int cache : {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
-                          DATABASEOID, COLLOID, CASTSOURCETARGET})
-    pg::call(CacheRegisterSyscacheCallback, cache, +notify, reinterpret_cast<Datum>(on_change));
+                          DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
+    pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
 }
 
 }  // namespace kept::maintain

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "maintain/program/environment.hpp"
 #include "maintain/program/signature.hpp"
 
 namespace kept::maintain {
@@ -13,6 +14,7 @@ class Definitions {
 
   void contents(const void* tree);
   void type(Oid type) { waiting_types_.insert(type); }
+  void collation(Oid collation) { environment_.collation(collation); }
   // What matters about a type depends on the functions, so the types come last.
   void finish();
 
@@ -25,6 +27,7 @@ class Definitions {
   void casts();
 
   Signature& signature_;
+  Environment environment_;
   std::set<Oid> waiting_types_;
   std::set<Oid> types_;
   std::set<Oid> domains_;

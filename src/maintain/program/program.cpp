@@ -11,7 +11,9 @@
 #include "query/analysis.hpp"
 #include "query/clock.hpp"
 #include "query/expand.hpp"
+#include "query/function_reads.hpp"
 #include "query/lower.hpp"
+#include "query/stored_time_words.hpp"
 #include "query/translate.hpp"
 #include "store/state_relation.hpp"
 
@@ -71,10 +73,11 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
       owner(GetUserId()),
       declaration(std::move(declaration)) {
   const pg::InContext in_program(memory_);
-  const Query* expanded = query::expandViews(analyzed);
+  Query* expanded = query::expandViews(analyzed);
+  const std::string whole_because = inspect(expanded, bare_name);
   whole_query_ = query::withClockParameter(expanded);
   reads_clock_ = query::readsClockParameter(whole_query_);
-  compile(expanded, bare_name);
+  watchFunctions([&] { compile(expanded, bare_name, whole_because); });
   listRelations(expanded);
   if (this->declaration.maintain == Maintain::Async) planOldRows();
   if (!this->declaration.require_incremental || recomputed_parts_.empty()) return;
@@ -91,12 +94,36 @@ std::unique_ptr<Program> Program::load(Oid view, const catalog::Declaration& dec
   return std::make_unique<Program>(view, stored, declaration, pg::relationName(view));
 }
 
-void Program::compile(const Query* expanded, const std::string& name) {
+// Answers why no rule can serve, if that is plain already.
+std::string Program::inspect(Query* expanded, const std::string& name) {
+  if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
+  const FunctionUse use = refuseUnkeepable(expanded, name);
+  checkRights(expanded);
+  query::checkStoredTimeWords(expanded, use.time_parsers);
+  if (use.tables.empty()) return "";
+  const auto& [first, function] = *use.tables.begin();
+  if (declaration.maintain == Maintain::Immediate) {
+    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+               "materialized view \"" + name + "\" cannot be kept current with " + function,
+               "It reads " + pg::quotedRelationName(first) + ".",
+               "Join the table in the query, or set kept.maintain = 'async' or 'manual'."});
+  }
+  for (const auto& entry : use.tables) {
+    function_sources_.push_back(entry.first);
+    for (const Oid member : relationsOfScan(entry.first, true)) addOnce(read_by_functions_, member);
+  }
+  return function + ", which reads " + pg::quotedRelationName(first);
+}
+
+void Program::watchFunctions(FunctionRef<void()> work) const {
+  declaration.maintain == Maintain::Manual ? work() : query::allowFunctionReads(read_by_functions_, work);
+}
+
+void Program::compile(const Query* expanded, const std::string& name, const std::string& whole_because) {
   const bool manual = declaration.maintain == Maintain::Manual;
-  if (!manual) refuseUnkeepable(expanded, name);
-  if (!manual) checkRights(expanded);
-  const PlanPtr root = manual ? query::translateAsOpaque(expanded, expressions_, "kept.maintain = 'manual'")
-                              : prepare(expanded, name);
+  const PlanPtr root = whole_because.empty() ? prepare(expanded, name)
+                                             : query::translateAsOpaque(expanded, expressions_, whole_because,
+                                                                        function_sources_);
   format_ = formatOf(root->columns);
   sources_ = sourcesOf(root);
   signature_ =
@@ -145,6 +172,7 @@ void Program::listRelations(const Query* expanded) {
     addRelationsBehind(source.relation, behind);
   }
   for (const Oid relation : behind) addOnce(relations_, relation);
+  for (const Oid relation : read_by_functions_) addOnce(relations_, relation);
 }
 
 void Program::planOldRows() {
@@ -246,7 +274,9 @@ PlannedStmt* Program::planOnce(delta::PlanBuilder build, const std::vector<std::
   Query* lowered =
       query::lower(build(), expressions_, {states_, {argument_rows.begin(), argument_rows.end()}});
   expressions_.forgetColumnsAfter(columns);
-  return query::plan(lowered, workload);
+  PlannedStmt* statement = nullptr;
+  watchFunctions([&] { statement = query::plan(lowered, workload); });
+  return statement;
 }
 
 PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
@@ -279,8 +309,17 @@ const RowwiseQuery* Program::rowwiseQueryOf(const delta::Step& step, delta::Plan
   return known->second ? &*known->second : nullptr;
 }
 
-PlannedStmt* Program::planWholeQuery() const {
-  return query::plan(pg::copy(whole_query_), query::Workload::AsWritten);
+void Program::run(PlannedStmt* statement, const query::Inputs& inputs,
+                  FunctionRef<void(delta::Row, int)> receive) const {
+  watchFunctions([&] { query::run(statement, inputs, receive); });
+}
+
+void Program::runWholeQuery(Timestamp now, delta::Sink sink) const {
+  if (!function_sources_.empty()) forgetCachedPlans();  // one may hold what a function has read
+  watchFunctions([&] {
+    query::run(query::plan(pg::copy(whole_query_), query::Workload::AsWritten), {{}, now, now},
+               [&](delta::Row row, int /*columns*/) { sink(row, 1); });
+  });
 }
 
 void Program::noteChangedRows(std::size_t rows) {

@@ -64,14 +64,19 @@ class Program {
                       delta::PlanBuilder build);
   PlannedStmt* planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
                         query::Workload workload);
-  [[nodiscard]] PlannedStmt* planWholeQuery() const;
+  // These two refuse a function that reads a table which is no source.
+  void run(PlannedStmt* statement, const query::Inputs& inputs,
+           FunctionRef<void(delta::Row, int columns)> receive) const;
+  void runWholeQuery(Timestamp now, delta::Sink sink) const;
   // Null unless the step only filters and projects its one argument.
   const RowwiseQuery* rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build);
   // Plans are made anew as changes add up, since the sources may have outgrown them.
   void noteChangedRows(std::size_t rows);
 
  private:
-  void compile(const Query* expanded, const std::string& name);
+  std::string inspect(Query* expanded, const std::string& name);
+  void compile(const Query* expanded, const std::string& name, const std::string& whole_because);
+  void watchFunctions(FunctionRef<void()> work) const;
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
   void listRelations(const Query* expanded);
   void planOldRows();
@@ -87,6 +92,8 @@ class Program {
   std::vector<Sieve> sieves_;  // one for each source, or none
   std::vector<Oid> leaves_;
   std::vector<Oid> relations_;
+  std::vector<Oid> read_by_functions_;  // with their partitions and children
+  std::vector<Oid> function_sources_;
   Signature signature_;
   bool reads_clock_ = false;
   std::vector<std::string> recomputed_parts_;

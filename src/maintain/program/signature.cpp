@@ -10,6 +10,7 @@
 
 extern "C" {
 #include "catalog/dependency.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_inherits.h"
 }
 
@@ -17,7 +18,7 @@ namespace kept::maintain {
 namespace {
 
 // Raise this when states are stored or rules work differently, and every view rebuilds itself.
-constexpr int kStateFormat = 2;
+constexpr int kStateFormat = 3;
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
@@ -71,8 +72,10 @@ class Signer {
       if (source.need == Source::Need::Keys) mapKey(relation.get());
       const TupleConstr* constraints = relation->rd_att->constr;
       for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
-        if (TupleDescAttr(relation->rd_att, constraints->defval[i].adnum - 1)->attgenerated != '\0')
-          add(constraints->defval[i].adbin);
+        // SET EXPRESSION rewrites the column unlogged, also with the same text, and makes this row anew.
+        const AttrNumber number = constraints->defval[i].adnum;
+        if (TupleDescAttr(relation->rd_att, number - 1)->attgenerated != '\0')
+          add(pg::call(GetAttrDefaultOid, leaf, number));
       }
     }
   }
@@ -117,6 +120,7 @@ class Signer {
     const query::ColumnType& type = expressions_.typeOf(id);
     for (const Oid part : {static_cast<Oid>(numberOf(id)), type.type, type.collation}) add(part);
     definitions_.type(type.type);
+    definitions_.collation(type.collation);
   }
 
   void keys(const Keys& keys) {
@@ -145,6 +149,10 @@ class Signer {
     } else if (const auto* opaque = node.as<Opaque>()) {
       add(pg::call(nodeToString, withoutViewsOwnEntries(opaque->query.handle)));
       definitions_.contents(opaque->query.handle);
+      // A function may read any column, and nothing keeps a rewrite from changing it.
+      for (const Scan& read : opaque->sources) {
+        if (signature_.has_cached_plans) definitions_.type(pg::call(get_rel_type_id, read.relation));
+      }
     }
   }
 

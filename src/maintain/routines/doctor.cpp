@@ -9,8 +9,8 @@
 #include "maintain/guards/setup.hpp"
 #include "maintain/restored.hpp"
 #include "maintain/status.hpp"
-#include "maintain/worker/launcher.hpp"
 #include "maintain/worker/process.hpp"
+#include "maintain/worker/wal_limit.hpp"
 #include "pg/names.hpp"
 #include "pg/result_set.hpp"
 
@@ -125,8 +125,8 @@ class Doctor {
     if (slot.invalidated) return report("is invalidated; its worker will make another and recompute", drop);
     const Lsn retained =
         slot.restart != 0 ? presentPosition() - std::min(presentPosition(), slot.restart) : 0;
-    const Lsn limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
-    if (retained <= (max_retained_wal_mb < 0 ? kWorryingWal : limit / 2)) return;
+    const auto limit = walLimitFor(retained);
+    if (retained <= (limit ? limit->bytes / 2 : kWorryingWal)) return;
     report("retains " + std::to_string(retained >> 20U) + " MB of WAL, for " +
                (slot.holder != 0 ? "an open transaction or a worker that is behind"
                                  : "a worker that is not running"),
@@ -143,7 +143,9 @@ class Doctor {
     if (worker.phase == Phase::NoProcess) {
       report("no background worker is free", raiseSetting("max_worker_processes", max_worker_processes));
     } else if (worker.phase == Phase::NoSlot) {
-      report("no replication slot is free", raiseSetting("max_replication_slots", max_replication_slots));
+      report(
+          name.empty() ? "no replication slot is free" : "no replication slot is free, beyond the last two",
+          raiseSetting("max_replication_slots", max_replication_slots));
     } else if (worker.phase == Phase::MakingSlot) {
       report("its new replication slot is waiting for open transactions to end", kShowWriters);
     } else if (!worker.error.empty()) {
@@ -203,7 +205,10 @@ class Doctor {
       };
       const std::string sink = "the sink from " + column(2) + " to " + column(3);
       if (column(5) == "paused") {
-        add("sink", column(1), sink + " is paused, as its view was restored without data",
+        add("sink", column(1),
+            sink +
+                " is paused, as its view was restored without data, or it writes to another server and this "
+                "database is a copy",
             "CALL kept.repair_sink(" + pg::quoteLiteral(column(1)) +
                 "); -- deletes the rows that the view lacks");
       } else {

@@ -3,6 +3,7 @@
 
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
+#include "maintain/immediate/review.hpp"
 #include "maintain/lifecycle.hpp"
 #include "maintain/progress.hpp"
 #include "maintain/restored.hpp"
@@ -11,6 +12,8 @@
 #include "pg/handles.hpp"
 #include "pg/interval.hpp"
 #include "pg/names.hpp"
+#include "pg/remembered.hpp"
+#include "pg/write_hook.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -40,12 +43,22 @@ void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
   }
 }
 
+// A restart can outdate one, and a worker may not have come to it yet.
+void reviewImmediateViews() {
+  static pg::Remembered<bool, bool> outdated;
+  if (XactReadOnly || IsolationUsesXactSnapshot() || pg::isWriting()) return;
+  if (GetTopTransactionIdIfAny() == InvalidTransactionId &&
+      outdated.to(true, [] { return immediate::anyOutdated(); }))
+    immediate::reviewAllLater();
+}
+
 void syncViews(std::optional<Oid> view, std::int64_t timeout) {
   if (view) {
     catalog::requireVisible(*view);
     catalog::requireDeclaration(*view);
   }
   awaitFills(view, timeout);
+  reviewImmediateViews();
   awaitViews(view, timeout);
   partitions::awaitStaleness(view, timeout);
   pg::call(AcceptInvalidationMessages);

@@ -33,10 +33,7 @@ std::int64_t differenceUnder(SnapshotData* snapshot, Program& program, const Pro
                              Timestamp now) {
   const pg::UseSnapshot use(snapshot);
   const pg::AsRole owner(program.owner, program.declaration.settings);
-  const std::int64_t rows = rowsUnlike(program, [&](delta::Sink sink) {
-    query::run(program.planWholeQuery(), {{}, now, now},
-               [&](delta::Row row, int /*columns*/) { sink(row, 1); });
-  });
+  const std::int64_t rows = rowsUnlike(program, [&](delta::Sink sink) { program.runWholeQuery(now, sink); });
   if (rows == 0 || !program.bindStates() || !canAdvance(program, progress) || program.states().empty())
     return rows;
   Engine engine(program, nullptr, {now, now});

@@ -6,8 +6,13 @@
 #include "maintain/immediate/row_count.hpp"
 #include "maintain/status.hpp"
 #include "pg/result_set.hpp"
+#include "planner/reader_rights.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_authid.h"
+}
 
 namespace kept::maintain {
 namespace {
@@ -21,6 +26,9 @@ Datum intervalOf(std::int64_t microseconds) {
 }
 
 Value rowsOf(const Status& status, bool by_triggers) {
+  if (!pg::call(has_privs_of_role, GetUserId(), ROLE_PG_READ_ALL_STATS) &&
+      !planner::hasSourceRights(status.view))
+    return std::nullopt;
   const auto rows = by_triggers ? immediate::countRows(status.view) : status.progress.rows;
   return rows ? Value(Int64GetDatum(*rows)) : std::nullopt;
 }

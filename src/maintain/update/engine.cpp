@@ -26,8 +26,8 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
     sizes.push_back(argument->size());
     inputs.arguments.push_back(static_cast<store::RowBag&>(*argument).asArgument());
   }
-  query::run(program_.planOf(step, sizes, build), inputs,
-             [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
+  program_.run(program_.planOf(step, sizes, build), inputs,
+               [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
 }
 
 double Engine::estimateRows(delta::PlanBuilder build) {

@@ -15,7 +15,7 @@ namespace {
 
 bool isUpdatedInPlace(const Program& program) {
   if (program.declaration.maintain == catalog::Maintain::Manual) return false;
-  const auto keys = query::analyze(query::storedQuery(program.view)).keys;
+  const auto keys = query::analyzeView(program.view).keys;
   return !keys.empty() && keys.front().columns.size() < program.format()->width();
 }
 
@@ -95,10 +95,7 @@ void compute(Program& program, Progress& progress, Timestamp now, FunctionRef<vo
   }
   if (program.circuit() == nullptr || failure) {
     pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
-    take([&](delta::Sink sink) {
-      query::run(program.planWholeQuery(), {{}, now, now},
-                 [&](delta::Row row, int /*columns*/) { sink(row, 1); });
-    });
+    take([&](delta::Sink sink) { program.runWholeQuery(now, sink); });
   }
   if (failure && !progress.stateless) {
     pg::log("materialized view " + pg::quotedRelationName(program.view) +
@@ -116,14 +113,9 @@ Update recompute(Program& program, Progress& progress, Timestamp now, store::Aud
   if (rows == Rows::Present && redefined) program.renewLocator();
   if (!program.bindStates() || redefined) program.recreateStates();
 
-  // Made out here, as a bag's files end with the subtransaction that it was made in.
-  const auto newDifference = [&] {
-    return rows == Rows::Present ? std::make_shared<store::RowBag>(program.format()) : nullptr;
-  };
-  Update update{newDifference(), true};
-  bool again = false;
+  Update update{nullptr, true};
   compute(program, progress, now, [&](delta::Producer produce) {
-    if (std::exchange(again, true)) update.change = newDifference();
+    if (rows == Rows::Present) update.change = std::make_shared<store::RowBag>(program.format());
     progress.rows = writeRows(program, audience, update.change.get(), produce);
   });
   progress.recompute_time = GetCurrentTimestamp() - start;

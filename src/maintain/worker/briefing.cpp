@@ -72,13 +72,11 @@ void readChanges(BufFile* file, feed::Transaction& changes) {
 void writeBriefing(const Program& program, const Briefing& briefing, const FeedChanges* changes) {
   FileSet files = filesOf(MyProcPid, program.view);
   BufFile* file = pg::call(BufFileCreateFileSet, &files, kFileName);
-  const pg::Finally close([&] { BufFileClose(file); });
   Packer head;
   writeFrame(file, head << briefing.saved_by << briefing.signature << *briefing.version << briefing.lsn
                         << briefing.clock.now << briefing.clock.before << briefing.recompute
                         << briefing.has_dependents);
-  if (changes == nullptr) return;
-  for (const Oid leaf : program.leaves()) {
+  for (const Oid leaf : changes != nullptr ? program.leaves() : std::vector<Oid>()) {
     changes->forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
       writeFrame(file, frameOf(*piece.part));
       changes->forEachRow(piece, [&](const feed::LoggedRow& row) {
@@ -86,6 +84,7 @@ void writeBriefing(const Program& program, const Briefing& briefing, const FeedC
       });
     });
   }
+  pg::call(BufFileClose, file);
 }
 
 Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes) {
@@ -106,7 +105,7 @@ Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes) {
 
 void eraseBriefing(Oid view) {
   FileSet files = filesOf(MyProcPid, view);
-  FileSetDeleteAll(&files);  // it raises no error
+  pg::cleanUp([&] { FileSetDeleteAll(&files); });
 }
 
 }  // namespace kept::maintain

@@ -11,6 +11,7 @@
 #include "feed/slot.hpp"
 #include "maintain/worker/process.hpp"
 #include "maintain/worker/shared.hpp"
+#include "maintain/worker/wal_limit.hpp"
 #include "pg/handles.hpp"
 
 #include "pg/postgres.hpp"
@@ -18,6 +19,7 @@
 extern "C" {
 #include "catalog/pg_database.h"
 #include "postmaster/bgworker.h"
+#include "postmaster/bgwriter.h"
 #include "postmaster/interrupt.h"
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
@@ -26,8 +28,6 @@ PGDLLEXPORT void kept_launcher_main(Datum argument);
 }
 
 namespace kept::maintain {
-
-int max_retained_wal_mb = 16 * 1024;
 
 namespace {
 
@@ -54,10 +54,11 @@ class Launcher {
   [[noreturn]] void run() {
     askToLookForDatabases();
     for (;;) {
+      if (takeRequestToVisitAgain()) known_.clear();
       if (takeRequestToLookForDatabases()) lookForDatabases();
-      limitRetainedWal();
+      const bool near_limit = limitRetainedWal();
       visitNextDatabase();
-      bool waiting = !unvisited_.empty();
+      bool waiting = near_limit || !unvisited_.empty();
       for (Station& station : stations()) waiting = !ensureProcess(station) || waiting;
       sleepUntil(clockNow() + (waiting ? 100 * kMillisecond : kSecond));
     }
@@ -87,7 +88,7 @@ class Launcher {
       return station.database != InvalidOid && station.phase <= Phase::NoProcess;
     };
     if (unvisited_.empty() || std::ranges::count_if(stations(), starting) >= 2) return;
-    if (pokeWorker(unvisited_.back(), "") != nullptr) unvisited_.pop_back();
+    if (pokeWorker(unvisited_.back(), "", Poke::Visit) != nullptr) unvisited_.pop_back();
   }
 
   // A worker that keeps failing is started ever more rarely, unless a session asks for it. The first
@@ -135,22 +136,29 @@ class Launcher {
     return attempt.child.has_value();
   }
 
-  static void limitRetainedWal() {
-    const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 20U;
+  // Answers whether a slot is to be looked at again soon.
+  static bool limitRetainedWal() {
+    constexpr Lsn kSecondsWorth = Lsn{1} << 30U;
+    bool near = false;
     for (const feed::SlotState& slot : feed::ourSlots()) {
-      if (max_retained_wal_mb < 0 || slot.restart == 0 || feed::insertPosition() <= slot.restart + limit)
-        continue;
+      const Lsn retained = slot.restart != 0 ? feed::insertPosition() - slot.restart : 0;
+      const auto limit = walLimitFor(retained);
+      near = near || (limit && limit->by_disk && limit->bytes < retained + kSecondsWorth);
+      if (!limit || retained <= limit->bytes) continue;
       const auto holds = [&](const Station& station) { return station.pid == slot.holder; };
       if (slot.holder != 0 && std::ranges::none_of(stations(), holds)) continue;
-      pg::log("pg_kept gives up replication slot \"" + slot.name +
-              "\", which retains more than kept.max_retained_wal; its views will be recomputed");
+      pg::log("pg_kept gives up replication slot \"" + slot.name + "\", which retains more than " +
+              (limit->by_disk ? "the disk has room for" : "kept.max_retained_wal") +
+              "; its views will be recomputed");
       if (slot.holder != 0) kill(slot.holder, SIGTERM);
       const Timestamp deadline = clockNow() + kSecond;
       while (slot.holder != 0 && std::ranges::any_of(stations(), holds) && clockNow() < deadline)
         sleepUntil(clockNow() + 10 * kMillisecond);
       if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); }))
         pg::warn(failure->report());
+      if (limit->by_disk) pg::call(RequestCheckpoint, CHECKPOINT_IMMEDIATE);  // which frees the space
     }
+    return near;
   }
 
   std::set<Oid> known_;

@@ -4,8 +4,6 @@
 
 namespace kept::maintain {
 
-extern int max_retained_wal_mb;
-
 void registerLauncher();
 
 }  // namespace kept::maintain

@@ -34,7 +34,7 @@ OverrunAlarm::OverrunAlarm(Timestamp patience, FunctionRef<bool()> should_stop) 
 }
 
 OverrunAlarm::~OverrunAlarm() {
-  if (alarm_timer) disable_timeout(*alarm_timer, false);
+  if (alarm_timer) pg::cleanUp([] { disable_timeout(*alarm_timer, false); });
   armed_alarm = nullptr;
   if (alarm_rang != 0) QueryCancelPending = 0;
   if (!unwinding_) alarm_rang = 0;

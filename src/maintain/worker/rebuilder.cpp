@@ -76,6 +76,17 @@ void callOffRebuilder(Member& member) {
   if (member.rebuilder) member.rebuilder->errand->stage = Errand::Stage::CalledOff;
 }
 
+void callOffStrayRebuilders(Station& station, const std::vector<Member*>& members) {
+  for (Errand& errand : station.errands) {
+    const auto awaits = [&](const Member* member) {
+      return member->rebuilder && member->rebuilder->errand == &errand && !member->resting();
+    };
+    if (errand.stage > Errand::Stage::Ready || std::ranges::any_of(members, awaits)) continue;
+    errand.stage = Errand::Stage::CalledOff;
+    station.announce();
+  }
+}
+
 void stopRebuilders(Station& station) {
   for (const std::optional<Child>& process : rebuilder_processes) {
     if (process) process->stop();

@@ -21,6 +21,8 @@ bool followRebuilders(const std::vector<Member*>& members);
 
 void briefRebuilder(Member& member, const Briefing& briefing, const FeedChanges* changes);
 void callOffRebuilder(Member& member);
+// Those whose views have left the worker, or have nothing to be kept: each holds its view's lock.
+void callOffStrayRebuilders(Station& station, const std::vector<Member*>& members);
 
 // They must not outlive their worker: one would keep DROP DATABASE waiting.
 void stopRebuilders(Station& station);

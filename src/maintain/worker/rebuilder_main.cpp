@@ -22,8 +22,9 @@ bool awaitBriefing(Station& station, Errand& errand) {
   const Timestamp deadline = clockNow() + kLongestWaitForBriefing;
   const auto for_this_process = [&] { return station.pid == MyBgworkerEntry->bgw_notify_pid; };
   const pg::Finally stop([] { stopAwaiting(); });
-  if (!for_this_process()) return false;
-  errand.stage = Errand::Stage::Ready;
+  Errand::Stage before = Errand::Stage::Starting;
+  if (!for_this_process() || !errand.stage.compare_exchange_strong(before, Errand::Stage::Ready))
+    return false;
   pokeWorker(MyDatabaseId, station.name.data());
   while (errand.stage == Errand::Stage::Ready && for_this_process() && clockNow() < deadline)
     station.await(100);

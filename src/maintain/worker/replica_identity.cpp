@@ -1,14 +1,15 @@
 #include "maintain/worker/replica_identity.hpp"
 
+#include "maintain/former_identity.hpp"
 #include "maintain/subscribed.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
+#include "pg/user_code.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/index.h"
-#include "commands/seclabel.h"
 #include "commands/tablecmds.h"
 #include "storage/proc.h"
 }
@@ -16,7 +17,6 @@ extern "C" {
 namespace kept::maintain {
 namespace {
 
-constexpr std::string_view kWas = "replica identity was ";
 constexpr std::string_view kIndex = "index ";
 constexpr int kLockWait = 100;
 constexpr Timestamp kShortestPause = 250 * kMillisecond;
@@ -43,16 +43,15 @@ bool lockBriefly(Oid table) {
   return static_cast<bool>(pg::CachedRow(RELOID, table));
 }
 
-void setIdentity(Oid table, char kind, const std::string& index, const char* label) {
+void setIdentity(Oid table, char kind, const std::string& index = "") {
   auto* identity = KEPT_NODE(ReplicaIdentityStmt);
   identity->identity_type = kind;
   identity->name = pg::copyText(index);
   auto* command = KEPT_NODE(AlterTableCmd);
   command->subtype = AT_ReplicaIdentity;
   command->def = pg::as<Node>(identity);
-  if (kind != '\0') pg::call(AlterTableInternal, table, pg::listOf(command), false);
-  const ObjectAddress address{RelationRelationId, table, 0};
-  pg::call(SetSecurityLabel, &address, catalog::kLabelProvider, label);
+  const pg::AsRole owner(pg::relationOwner(table));  // it evaluates the index's expressions
+  pg::call(AlterTableInternal, table, pg::listOf(command), false);
   pg::call(CommandCounterIncrement);
 }
 
@@ -61,14 +60,6 @@ std::string describeIdentity(Oid table) {
   if (relation->rd_rel->relreplident == REPLICA_IDENTITY_DEFAULT) return "default";
   const Oid index = pg::call(RelationGetReplicaIndex, relation.get());
   return OidIsValid(index) ? std::string(kIndex) + pg::relationName(index) : "nothing";
-}
-
-// The identity that the table had, if pg_kept has changed it.
-std::optional<std::string> formerIdentity(Oid table) {
-  const ObjectAddress address{RelationRelationId, table, 0};
-  const char* label = pg::call(GetSecurityLabel, &address, catalog::kLabelProvider);
-  if (label == nullptr || !std::string_view(label).starts_with(kWas)) return std::nullopt;
-  return label + kWas.size();
 }
 
 // A publication refuses them unless the replica identity suits it.
@@ -84,23 +75,24 @@ bool allowsUpdates(Oid table) {
 void makeFull(Oid table, Oid view_owner) {
   if (!lockBriefly(table) || logsWholeRows(table)) return;
   if (const pg::AsRole owner(view_owner); !obstacleToWholeRows(table).empty()) return;
-  setIdentity(table, REPLICA_IDENTITY_FULL, "", pg::copyText(std::string(kWas) + describeIdentity(table)));
+  setFormerIdentity(table, describeIdentity(table));
+  setIdentity(table, REPLICA_IDENTITY_FULL);
 }
 
 // FULL stays where the former identity's index is gone, or a publication has come to need it.
 void restore(Oid table) {
   const std::optional<std::string> was = formerIdentity(table);
   if (!was) return;
-  setIdentity(table, '\0', "", nullptr);
+  setFormerIdentity(table, std::nullopt);
   if (!logsWholeRows(table)) return;  // its owner has chosen since
   const bool allowed_updates = allowsUpdates(table);
   const auto refusal = pg::trySubtransaction([&] {
     if (was->starts_with(kIndex))
-      return setIdentity(table, REPLICA_IDENTITY_INDEX, was->substr(kIndex.size()), nullptr);
-    setIdentity(table, was == "nothing" ? REPLICA_IDENTITY_NOTHING : REPLICA_IDENTITY_DEFAULT, "", nullptr);
+      return setIdentity(table, REPLICA_IDENTITY_INDEX, was->substr(kIndex.size()));
+    setIdentity(table, was == "nothing" ? REPLICA_IDENTITY_NOTHING : REPLICA_IDENTITY_DEFAULT);
   });
   if (isRefusal(refusal)) return;
-  if (allowed_updates && !allowsUpdates(table)) setIdentity(table, REPLICA_IDENTITY_FULL, "", nullptr);
+  if (allowed_updates && !allowsUpdates(table)) setIdentity(table, REPLICA_IDENTITY_FULL);
 }
 
 }  // namespace
@@ -115,8 +107,8 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
   }
   if (const auto needed = roster.wholeRowTables()) {
     transact([&] {
-      for (const Oid table : catalog::labelledTables()) {
-        if (!needed->contains(table) && formerIdentity(table)) wanted.emplace(table, InvalidOid);
+      for (const Oid table : tablesWithFormerIdentity()) {
+        if (!needed->contains(table)) wanted.emplace(table, InvalidOid);
       }
     });
   }
@@ -133,13 +125,19 @@ bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
     if (error) last_failure_ = clockNow();
     done += error ? 0 : 1;
   }
-  settled_ = done == wanted.size();
+  // Dropping a schema may be in the way for long, and the copy is not worth a wait.
+  const auto uncopied = tryTransact([] { exchangeIdentityCopies(); });
+  if (uncopied && !uncopied->transient())
+    pg::log("could not note the replica identities for dumps: " + uncopied->report().message);
+  if (uncopied) last_failure_ = clockNow();
+  settled_ = done == wanted.size() && !uncopied;
   pause_ = settled_ ? 0 : std::clamp(2 * pause_, kShortestPause, kLongestPause);
   return done > 0;
 }
 
 void runApartFromIdentityChanges(FunctionRef<void()> statement) {
   lockCatalogRows(RowShareLock);
+  const auto theirs = pg::asCaller();
   pg::guard(statement);
   pg::call(UnlockDatabaseObject, RelationRelationId, InvalidOid, 0, RowShareLock);
 }
@@ -148,12 +146,11 @@ void followIndexRename(Oid index, const std::string& former_name) {
   const Oid table = pg::call(IndexGetRelation, index, true);
   if (!OidIsValid(table) || formerIdentity(table) != std::string(kIndex) + former_name) return;
   const std::string name = pg::relationName(index);
-  if (name != former_name)
-    setIdentity(table, '\0', "", pg::copyText(std::string(kWas).append(kIndex) + name));
+  if (name != former_name) setFormerIdentity(table, std::string(kIndex) + name);
 }
 
 void respectChosenIdentity(Oid table) {
-  if (formerIdentity(table) && logsWholeRows(table)) setIdentity(table, '\0', "", nullptr);
+  if (formerIdentity(table) && logsWholeRows(table)) setFormerIdentity(table, std::nullopt);
 }
 
 void yieldToReplication(const std::vector<Oid>& tables) {

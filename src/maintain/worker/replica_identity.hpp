@@ -1,5 +1,5 @@
 // Gives tables REPLICA IDENTITY FULL while a view needs their old rows, and puts back what they had
-// afterwards. A label on the table remembers that, also through a dump.
+// afterwards. maintain/former_identity.hpp remembers that.
 //
 // The change locks the table exclusively, and all its users queue behind a wait for that lock. So
 // each wait is short, no other lock is held meanwhile, and attempts become rarer.

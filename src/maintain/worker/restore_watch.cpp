@@ -1,5 +1,6 @@
 #include "maintain/worker/restore_watch.hpp"
 
+#include "maintain/immediate/review.hpp"
 #include "maintain/restored.hpp"
 #include "pg/handles.hpp"
 
@@ -53,15 +54,18 @@ void RestoreWatch::step(Station& station) {
   if (settled_ || (restorer && restorer->running()) || clockNow() < not_before_) return;
   bool due = false;
   const auto error = tryTransact([&] {
-    settled_ = viewsAwaitingFill().empty();
-    if (settled_ || !restoreIsOver(station)) return;
+    if (station.review_due.exchange(false)) reviewing_ = true;
+    due = reviewing_ = reviewing_ && immediate::anyOutdated();
+    settled_ = !due && viewsAwaitingFill().empty();
+    if (settled_ || due || !restoreIsOver(station)) return;
     due = !viewsReadyToFill().empty();
     settled_ = !due;
   });
   if (!due && !error) return;
   if (error && !error->transient()) pg::warn(error->report());
   if (due)
-    restorer = Child::start("kept_restorer_main", "pg_kept restorer", "pg_kept restorer", 0, MyDatabaseId);
+    restorer = Child::start("kept_restorer_main", "pg_kept restorer", "pg_kept restorer",
+                            BoolGetDatum(reviewing_), MyDatabaseId);
   station.lacks_restorer = due && !restorer;
   pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
   not_before_ = clockNow() + pause_;

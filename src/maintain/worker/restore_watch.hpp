@@ -1,5 +1,6 @@
 // Has restored views filled, but not while the restore goes on: they would be maintained through the load
-// of their sources, and the dump may end with a REFRESH of its own.
+// of their sources, and the dump may end with a REFRESH of its own. The same process recomputes the immediate
+// views that a restart has outdated, as with a new collation version.
 #pragma once
 
 #include "maintain/worker/process.hpp"
@@ -18,6 +19,7 @@ class RestoreWatch {
   [[nodiscard]] bool restoreIsOver(Station& station);
 
   bool settled_ = true;
+  bool reviewing_ = false;
   Timestamp last_seen_at_work_ = 0;
   Timestamp not_before_ = 0;
   Timestamp pause_ = 0;  // grows while attempts leave something to do

@@ -40,7 +40,9 @@ bool restsOn(const Member& member, const std::set<Oid>& relations) {
     return std::ranges::any_of(list, [&](Oid relation) { return relations.contains(relation); });
   };
   if (relations.contains(member.view)) return true;
-  if (!member.program) return member.failed();  // it could be any relation that is in the way
+  // It could be any relation that is in the way, or that a function's body names.
+  if (!member.program) return member.failed();
+  if (member.failed() && member.program->signature().has_cached_plans) return true;
   return any(member.program->relations()) || any(member.program->states()) ||
          any(member.program->signature().relations);
 }
@@ -52,8 +54,11 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
     if (slots.insert(feed::slotName(MyDatabaseId, worker)).second) pokeWorker(MyDatabaseId, worker.c_str());
   }
   for (const feed::SlotState& slot : feed::ourSlots()) {
-    if (slot.database == MyDatabaseId && slot.holder == 0 && !slots.contains(slot.name))
-      feed::dropSlot(slot.name);
+    if (slot.database != MyDatabaseId || slot.holder != 0 || slots.contains(slot.name)) continue;
+    // Its own worker may be dropping it too.
+    const auto error = pg::trySubtransaction([&] { feed::dropSlot(slot.name); });
+    if (error && error->code() != ERRCODE_OBJECT_IN_USE && error->code() != ERRCODE_UNDEFINED_OBJECT)
+      throw pg::Error(*error);
   }
 }
 

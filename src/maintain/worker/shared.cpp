@@ -44,6 +44,7 @@ struct Shared {
   LWLock* lock;
   std::atomic<Latch*> launcher;
   std::atomic<bool> look_for_databases;
+  std::atomic<bool> visit_again;
   std::atomic<std::size_t> stations_used;
   std::atomic<std::uint64_t> fill_generation;
   std::atomic<std::uint64_t> handovers;
@@ -107,7 +108,7 @@ Station* openStation(Oid database, const char* name) {
   strlcpy(station->name.data(), name, station->name.size());
   station->phase = Phase::Starting;
   station->restoring = station->awaited_restore = 0;
-  station->lacks_restorer = false;
+  station->lacks_restorer = station->review_due = false;
   station->laggard_count = station->version = 0;
   station->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
@@ -136,7 +137,11 @@ void stopAwaiting() { ConditionVariableCancelSleep(); }
 
 SharedLock::SharedLock() { LWLockAcquire(shared->lock, LW_EXCLUSIVE); }
 
-SharedLock::~SharedLock() { LWLockRelease(shared->lock); }
+// An error has reset the count of held interrupts, which releasing a lock lowers.
+SharedLock::~SharedLock() {
+  if (InterruptHoldoffCount == 0) HOLD_INTERRUPTS();
+  pg::cleanUp([] { LWLockRelease(shared->lock); });
+}
 
 void requestSharedMemory() {
   next_request = std::exchange(shmem_request_hook, requestSpace);
@@ -163,13 +168,14 @@ Station* findStation(Oid database, const std::string& name) {
   return stationNamed(database, name.c_str());
 }
 
-Station* pokeWorker(Oid database, const char* name, bool restoring) noexcept {
+Station* pokeWorker(Oid database, const char* name, Poke reason) noexcept {
   if (!isPreloaded()) return nullptr;
   const SharedLock lock;
   Station* station = stationNamed(database, name);
   if (station == nullptr) station = openStation(database, name);
   if (station == nullptr) return nullptr;
-  if (restoring) station->restoring = MyProcPid;
+  if (reason == Poke::Restore) station->restoring = MyProcPid;
+  if (reason == Poke::Visit) station->review_due = true;
   ++station->pokes;
   station->pid != 0 ? station->wake() : wakeLauncher();
   return station;
@@ -189,6 +195,13 @@ void askToLookForDatabases() noexcept {
 }
 
 bool takeRequestToLookForDatabases() { return shared->look_for_databases.exchange(false); }
+
+void askToVisitAgain() noexcept {
+  shared->visit_again = true;
+  askToLookForDatabases();
+}
+
+bool takeRequestToVisitAgain() { return shared->visit_again.exchange(false); }
 
 void registerFill(const std::vector<Oid>& relations) {
   if (!isPreloaded()) return;

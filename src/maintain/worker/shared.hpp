@@ -69,6 +69,7 @@ struct Station {
   std::atomic<int> restoring;               // the session that last restored a part of a view
   std::atomic<int> awaited_restore;         // the session for whose end the restored views wait
   std::atomic<bool> lacks_restorer;         // as no process is free
+  std::atomic<bool> review_due;             // of the database's immediate views
   std::atomic<Ticket> requested;
   std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
 
@@ -114,8 +115,14 @@ bool isPreloaded();
 std::span<Station> stations() noexcept;
 std::vector<Station*> stationsOf(Oid database);
 Station* findStation(Oid database, const std::string& name);
+enum class Poke {
+  Views,    // they may have changed
+  Restore,  // this session has restored a part of one
+  Visit,    // what their rows rest on may have changed, with no statement in their database
+};
+
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
-Station* pokeWorker(Oid database, const char* name, bool restoring = false) noexcept;
+Station* pokeWorker(Oid database, const char* name, Poke reason = Poke::Views) noexcept;
 void stopAwaiting();
 
 // Counts the views that a worker has left to another. Its answer then says nothing of them.
@@ -125,6 +132,8 @@ void setLauncher(Latch* latch);
 void wakeLauncher() noexcept;
 void askToLookForDatabases() noexcept;
 bool takeRequestToLookForDatabases();
+void askToVisitAgain() noexcept;  // every database, as after a start
+bool takeRequestToVisitAgain();
 
 // A fill registers what it reads before it takes its snapshot, so that workers retain the changes that
 // follow. It ends with its transaction. If there is no room, the view is recomputed later instead.

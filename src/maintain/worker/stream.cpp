@@ -4,7 +4,7 @@
 #include "maintain/worker/stream.hpp"
 
 #include "feed/slot.hpp"
-#include "maintain/worker/launcher.hpp"
+#include "maintain/worker/wal_limit.hpp"
 #include "pg/locks.hpp"
 #include "pg/replication.hpp"
 
@@ -81,11 +81,16 @@ std::unique_ptr<Stream> Stream::open(Station& station, Roster& roster) {
   transact([&] { checkpoint = readCheckpoint(worker); });
   if (!checkpoint || !continues(*checkpoint, feed::findSlot(slot))) {
     feed::dropSlot(slot);
-    station.phase = feed::hasFreeSlot() ? Phase::MakingSlot : Phase::NoSlot;
+    station.phase = feed::freeSlots() > feed::slotsToLeave(worker) ? Phase::MakingSlot : Phase::NoSlot;
     if (station.phase == Phase::NoSlot) return nullptr;
     reportActivity("making a replication slot: waiting for open transactions");
     if (!outwaitOldTransactions()) return nullptr;
     checkpoint = startAnew(worker, slot);
+    // Several workers can have counted the same free slots.
+    if (feed::freeSlots() < feed::slotsToLeave(worker)) {
+      feed::dropSlot(slot);
+      return nullptr;
+    }
     station.phase = Phase::CatchingUp;
   }
   for (Member* member : roster.members()) resume(*member, *checkpoint, roster);
@@ -170,9 +175,10 @@ void Stream::checkpoint(const Roster& roster) {
 
 // Half of the launcher's limit, so that views which are behind give way before the slot has to.
 bool Stream::retainsTooMuch() const {
-  const auto limit = static_cast<Lsn>(max_retained_wal_mb) << 19U;
-  if (max_retained_wal_mb < 0 || backlog.retainedBytes() == 0) return false;
-  return backlog.retainedBytes() > limit || lsn > checkpoint_.confirmed + limit;
+  if (backlog.retainedBytes() == 0) return false;
+  const Lsn retained = lsn - std::min(lsn, checkpoint_.confirmed);
+  const auto limit = walLimitFor(retained);
+  return limit && std::max<Lsn>(backlog.retainedBytes(), retained) > limit->bytes / 2;
 }
 
 }  // namespace kept::maintain

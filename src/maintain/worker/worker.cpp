@@ -77,6 +77,7 @@ class Worker {
     takeRequests();
     if (followRebuilders(roster_.members())) roster_.lookAgain();
     followCatalog();
+    callOffStrayRebuilders(station_, roster_.members());
     if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
     if (std::ranges::none_of(roster_.members(), awaitsLoading))
       station_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;

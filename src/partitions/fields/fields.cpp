@@ -206,6 +206,7 @@ void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const st
 }
 
 void addIndexFields(catalog::Fields& fields, Oid view) {
+  const pg::AsRole owner(pg::relationOwner(view));
   const pg::OpenRelation relation(view, AccessShareLock);
   for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get())))
     addFieldsOfIndex(fields, pg::OpenRelation(index, AccessShareLock).get(), columnTypesOf(view));

@@ -1,0 +1,45 @@
+\echo Use "ALTER EXTENSION pg_kept UPDATE" to load this file. \quit
+
+-- The library then has each view recomputed, and repairs its sinks: see src/declare/extension_update.cpp.
+
+CREATE FUNCTION kept.check_times(anyelement, text[]) RETURNS anyelement
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_times';
+COMMENT ON FUNCTION kept.check_times IS 'internal: raises for text such as ''now'' on its way to a cast';
+
+CREATE FUNCTION kept.shows_statistics(oid) RETURNS boolean
+LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'kept_shows_statistics';
+COMMENT ON FUNCTION kept.shows_statistics IS 'internal: false for a kept.security_invoker view that you may not read';
+
+CREATE FUNCTION kept.check_name(value anyelement) RETURNS anyelement
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_name';
+COMMENT ON FUNCTION kept.check_name(anyelement) IS
+'returns a text or an array of texts unchanged, or raises if a cast to name would cut it';
+
+CREATE MATERIALIZED VIEW kept.sink_homes AS
+SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS home WHERE false;
+CREATE INDEX sink_homes_matview ON kept.sink_homes (matview);
+COMMENT ON MATERIALIZED VIEW kept.sink_homes IS 'internal: the database in which each sink was started';
+COMMENT ON INDEX kept.sink_homes_matview IS 'internal: finds the homes of a view''s sinks';
+
+-- The new procedure takes the old one's owner and rights.
+ALTER PROCEDURE kept.create_sink RENAME TO former_create_sink;
+CREATE PROCEDURE kept.create_sink(name text, matview regclass, target regclass, key text[] DEFAULT NULL,
+                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false)
+LANGUAGE c AS 'MODULE_PATHNAME', 'kept_create_sink';
+COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean) IS
+'keeps an ordinary or foreign table equal to a kept view, by upserts and deletes on a key';
+DO $$
+DECLARE
+    former pg_catalog.pg_proc := p FROM pg_catalog.pg_proc p WHERE oid = 'kept.former_create_sink'::regproc;
+    granted record;
+BEGIN
+    EXECUTE format('ALTER PROCEDURE kept.create_sink OWNER TO %s', former.proowner::regrole);
+    IF former.proacl IS NULL THEN RETURN; END IF;
+    REVOKE ALL ON PROCEDURE kept.create_sink FROM PUBLIC;
+    FOR granted IN SELECT * FROM aclexplode(former.proacl) LOOP
+        EXECUTE format('GRANT EXECUTE ON PROCEDURE kept.create_sink TO %s %s',
+                       CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END,
+                       CASE WHEN granted.is_grantable THEN 'WITH GRANT OPTION' END);
+    END LOOP;
+END $$;
+DROP PROCEDURE kept.former_create_sink;

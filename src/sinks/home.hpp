@@ -1,0 +1,21 @@
+// A copy of a database has the original's foreign servers, and its sinks would write over the original's
+// rows there. So each sink notes the database in which it was started, in a ledger, and one that writes to
+// another server works only in that database.
+//
+// A restore has no such note. A template's copy has another OID. A base backup has been started from
+// another backup label, or is on another timeline. pg_upgrade alone brings the note to another system.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace kept::sinks {
+
+extern bool resume_after_promotion;
+
+std::string presentHome();
+
+// Whether this database is that one, or has taken its place.
+bool continuesHome(std::string_view home);
+
+}  // namespace kept::sinks
