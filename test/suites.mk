@@ -42,6 +42,9 @@ random-keys: stage
 random-partitions: stage
 	@PYTHONPATH=test $(PYTHON3) test/random/partitions $(T)
 
+random-histories: stage
+	@PYTHONPATH=test:test/random $(PYTHON3) test/random/histories $(T)
+
 bench: stage
 	@PYTHONPATH=test $(PYTHON3) test/bench $(T)
 
@@ -85,6 +88,7 @@ lint-format:
 
 lint-layers:
 	$(PYTHON3) test/lint/layers.py
+	$(PYTHON3) test/lint/destructors.py
 
 lint-scripts:
 	shellcheck $(SHELL_SCRIPTS)
@@ -93,6 +97,7 @@ lint-scripts:
 	MYPYPATH=test:test/random/keys $(PYTHON3) -m mypy --config-file .mypy.ini test/random/keys/*.py
 	MYPYPATH=test:test/bench $(PYTHON3) -m mypy --config-file .mypy.ini test/bench/*.py
 	MYPYPATH=test:test/random/partitions $(PYTHON3) -m mypy --config-file .mypy.ini test/random/partitions/*.py
+	MYPYPATH=test:test/random:test/random/histories $(PYTHON3) -m mypy --config-file .mypy.ini test/random/histories/*.py
 
 lint-warnings:
 	$(MAKE) WERROR=1 all
@@ -104,7 +109,7 @@ CHANGED_FOLDERS = $(wildcard $(sort $(shell printf '%s\n' $(CHANGED_FILES) | cut
 
 lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
-	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src test/unit)) -- -std=c++20 $(MODULE_CPPFLAGS)
+	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src test/unit test/faults)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: bench bench-stale stage regress isolation cluster random random-keys random-partitions unit unit-build demo test test-versions
+.PHONY: bench bench-stale stage regress isolation cluster random random-keys random-partitions random-histories unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

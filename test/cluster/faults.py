@@ -1,6 +1,7 @@
 """What the tests of faults share."""
 
 import os
+import subprocess
 from contextlib import contextmanager
 
 import psycopg2
@@ -10,6 +11,10 @@ from harness import assert_matches_query, wait_until
 
 LONG = bool(os.environ.get("KEPT_LONG_TESTS"))
 long_test = pytest.mark.skipif(not LONG, reason="set KEPT_LONG_TESTS=1")
+
+CAN_MOUNT = subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode == 0
+needs_mounts = pytest.mark.skipif(not CAN_MOUNT, reason="needs a mount namespace")
+both_modes = pytest.mark.parametrize("mode", ["kept.maintain = 'async'", "kept.maintain = 'immediate'"])
 
 TABLE = """CREATE TABLE t (id int PRIMARY KEY, g int, n int);
            INSERT INTO t SELECT i, i % 3, i FROM generate_series(1, 9) i"""

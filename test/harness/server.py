@@ -24,9 +24,12 @@ def _run(*command: object, **options: Any) -> str:
     return str(done.stdout)
 
 
+def _script_environment(pg_config: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("PG")} | {"PG_CONFIG": pg_config}
+
+
 def _script(pg_config: str, *arguments: object) -> str:
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
-    return _run(TEST_FOLDER / "server", *arguments, env=environment | {"PG_CONFIG": pg_config})
+    return _run(TEST_FOLDER / "server", *arguments, env=_script_environment(pg_config))
 
 
 @cache
@@ -77,6 +80,13 @@ class Server:
             self.run_as_server_user("pg_ctl", "-D", self.data, "-l", self.folder / "log", *arguments)
         except RuntimeError as error:
             raise RuntimeError(f"{error}{self.log()[-3000:]}") from None
+
+    def start_with_mounts(self, mounts: str) -> "Server":
+        """Runs these commands first, in a mount namespace that only the server has. Needs root."""
+        start = [self.bindir / "pg_ctl", "-D", self.data, "-l", self.folder / "log", "start"]
+        inside = ["sh", "-c", f'{mounts} && exec "$@"', "sh", TEST_FOLDER / "server", "as-server-user", *start]
+        _run("unshare", "--mount", *inside, env=_script_environment(self.pg_config))
+        return self
 
     def start(self) -> "Server":
         self._pg_ctl("start")

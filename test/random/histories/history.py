@@ -1,0 +1,225 @@
+"""One history: a server of its own, and events that are drawn from its seed."""
+
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from random import Random
+from threading import Event
+from typing import Any, Callable, Iterator
+
+import psycopg2
+from harness import Server, Session, difference, injection, wait_until
+
+import database
+import tables
+from scenario import FEATURES, random_views
+
+MODES = ["kept.maintain = 'async'", "kept.maintain = 'immediate'"]
+CANCELLED = ("57014", "55P03")
+INTERNAL_ERROR = re.compile(r"XX00\d (ERROR|FATAL)|\d{5} WARNING: .*(leak|not closed|you don't own|still active)")
+
+
+class History:
+    def __init__(self, seed: int) -> None:
+        self.random = Random(seed)
+        self.lines: list[str] = []
+        self.views: dict[str, str] = {}
+        self.made = 0
+        small_memory = {"kept.memory_limit": "8MB"} if self.random.random() < 0.8 else {}
+        self.server = Server(injection.settings() | small_memory | {
+            "kept.recompute_when_cheaper": "off", "search_path": "scratch", "client_min_messages": "error",
+            "log_line_prefix": "%m [%p] %b: %e ", "jit": "on", "autovacuum_naptime": "1s"})
+
+    def __enter__(self) -> "History":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.server.destroy()
+
+    def transcript(self) -> str:
+        return "\n".join([*self.lines, *(f"-- {line}" for line in self.server.log().splitlines()[-40:])])
+
+    def run(self, statement: str, session: Session | None = None) -> list[tuple[Any, ...]]:
+        self.lines.append(f"{statement};")
+        return (session or self.db).execute(statement)
+
+    def attempt(self, statement: str, *codes: str | None) -> None:
+        try:
+            self.run(statement)
+        except psycopg2.Error as error:
+            self.lines.append(f"-- {error.pgcode}")
+            if error.pgcode not in codes:
+                raise
+
+    def connect(self) -> None:
+        self.db, self.other = self.server.connect(), self.server.connect()
+        self.injector = injection.Injector(self.server.connect())
+
+    def set_up(self) -> None:
+        self.server.start().execute("CREATE EXTENSION pg_kept; CREATE SCHEMA scratch")
+        self.connect()
+        rows = tables.initial_rows(self.random, database.SMALL_TABLES)
+        self.run(";\n".join([*tables.DEFINITIONS.values(), *rows, database.TABLES]))
+        self.keep("sunk", database.SUNK, f"{self.random.choice(MODES)}, kept.freeze")
+        self.run("CALL kept.create_sink('copy', 'sunk', 'copy')")
+        for _ in range(5):
+            self.create_view()
+
+    def keep(self, name: str, query: str, options: str) -> None:
+        self.run(f"CREATE MATERIALIZED VIEW {name} WITH ({options}) AS {query}")
+        self.views[name] = query
+
+    def play(self, events: int, only: list[str] | None, played: Counter[str]) -> None:
+        kinds: list[tuple[Callable[[], None], int]] = [
+            (self.transaction, 8), (self.create_view, 1), (self.drop_view, 1), (self.maintenance, 4),
+            (self.cancelled_maintenance, 4), (self.end_process, 1), (self.injected_error, 4)]
+        kinds = [(event, weight) for event, weight in kinds if not only or event.__name__ in only]
+        self.set_up()
+        before = self.check()
+        for _ in range(events):
+            (event,) = self.random.choices([event for event, _ in kinds], [weight for _, weight in kinds])
+            self.lines.append(f"-- {event.__name__}")
+            event()
+            played[event.__name__] += 1
+            after = self.check()
+            # A recompute would hide a wrong change.
+            if event == self.transaction and after != before:
+                raise AssertionError(f"a transaction caused a recompute: from {before} to {after}")
+            before = after
+
+    def check(self) -> dict[str, int]:
+        """Returns each view's count of recomputes."""
+        self.db.execute("CALL kept.sync(timeout => '60 s')")
+        for name, query in self.views.items():
+            if found := difference(self.db, name, query):
+                raise AssertionError(f"{name} {found}")
+        if self.db.value("SELECT state FROM kept.sinks") != "ready":
+            wait_until(lambda: self.db.value("SELECT state FROM kept.sinks") == "ready", "the sink")
+        if found := difference(self.db, "copy", "TABLE sunk"):
+            raise AssertionError(f"the sink {found}")
+        if reports := self.server.crashes() + list(filter(INTERNAL_ERROR.search, self.server.log().splitlines())):
+            raise AssertionError("\n".join(reports))
+        return dict(self.db.execute("SELECT matview::text, recomputes FROM kept.views"))
+
+    def transaction(self) -> None:
+        self.run("BEGIN" + self.random.choice(["", "", " ISOLATION LEVEL REPEATABLE READ"]))
+        if self.random.random() < 0.05:
+            self.run("SET LOCAL jit_above_cost = 0")
+        for step in database.statements(self.random, self.random.random() < 0.4):
+            if step:
+                self.run(step)
+            else:
+                self.other.execute("SELECT pg_logical_emit_message(true, 'flush', '')")
+                self.other.execute("CALL kept.sync()")
+        ending = self.random.choice(["COMMIT"] * 4 + ["ROLLBACK", "COMMIT PREPARED 'p'", "ROLLBACK PREPARED 'p'"])
+        if "PREPARED" in ending:
+            self.run("PREPARE TRANSACTION 'p'")
+        self.run(ending)
+
+    def create_view(self) -> None:
+        self.made += 1
+        query = self.random.choice(database.QUERIES)
+        if self.random.random() < 0.4:
+            features = FEATURES - {"clock", "plain_view", "ordinary_matview", "kept_source"}
+            query = str(random_views(self.db, self.random, features, 1, 3)[0].query)
+        options = self.random.choice([*MODES, *MODES, "kept.worker = 'x'", "kept.worker = 'y', kept.notify = 'n'"])
+        self.keep(f"v{self.made}", query, options)
+
+    def drop_view(self) -> None:
+        name = self.random.choice(list(self.views))
+        if name != "sunk":
+            self.run(f"DROP MATERIALIZED VIEW {name}")
+            del self.views[name]
+
+    def command(self) -> str:
+        name = self.random.choice(list(self.views))
+        stored = self.db.column("""SELECT oid::regclass FROM pg_class WHERE relkind = 'm'
+                                   ORDER BY regexp_replace(relname, '[0-9]', '', 'g'), oid""")
+        relation = self.random.choice([name, "docs", "dated_low", stored[int(self.random.random() * len(stored))]])
+        pending = self.db.column("SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = 'dated_high'::regclass")
+        detach = "DETACH PARTITION dated_high" + (" FINALIZE" if pending == [True] else " CONCURRENTLY")
+        attach = "ATTACH PARTITION dated_high FOR VALUES FROM (10) TO (20)"
+        mode = self.random.choice(MODES)
+        return self.random.choice([
+            f"REINDEX TABLE CONCURRENTLY {relation}",
+            f"REINDEX TABLE CONCURRENTLY {relation}",
+            f"VACUUM {self.random.choice(['FULL', 'FREEZE', 'ANALYZE'])} {relation}",
+            "CREATE INDEX CONCURRENTLY ON docs (g)",
+            "CLUSTER docs USING docs_pkey",
+            f"TRUNCATE {self.random.choice(['dated_low', 'kinds'])}",
+            f"ALTER TABLE {self.random.choice(['docs', 'kinds'])} ADD IF NOT EXISTS more float8 DEFAULT random()",
+            "ALTER TABLE docs DROP IF EXISTS more",
+            *[f"ALTER TABLE dated {detach if pending else attach}"] * 2,
+            f"REFRESH MATERIALIZED VIEW {name}",
+            f"ALTER MATERIALIZED VIEW {name} SET ({mode})",
+            f"ALTER MATERIALIZED VIEW {name} SET (kept.worker = '{self.random.choice('xy')}')",
+            f"ALTER MATERIALIZED VIEW {name} SET ({mode}), RESET (kept.worker)",
+            f"CALL kept.execute($q$CREATE OR REPLACE MATERIALIZED VIEW {name} AS {self.views[name]}$q$)",
+        ])
+
+    @contextmanager
+    def under_load(self) -> Iterator[None]:
+        """Another session writes meanwhile, a statement at a time."""
+        done, random = Event(), Random(self.random.random())
+
+        def write() -> None:
+            while not done.is_set():
+                self.other.execute(database.write(random, False))
+
+        with ThreadPoolExecutor() as pool:
+            writing = pool.submit(write)
+            try:
+                yield
+            finally:
+                done.set()
+            writing.result()
+
+    def maintenance(self) -> None:
+        command = self.command()
+        with self.under_load():
+            self.run(command)
+
+    def cancelled_maintenance(self) -> None:
+        command = self.command()
+        blocker = self.random.choice(["", "TABLE dated", "UPDATE docs SET n = n + 1 WHERE id = 1", "TABLE sunk"])
+        if blocker:
+            self.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {blocker}", self.other)
+        self.run(f"SET statement_timeout = {self.random.choice([1, 2, 4, 8, 16, 50, 120])}")
+        self.attempt(command, *CANCELLED)
+        self.reset()
+        self.run("COMMIT", self.other)
+
+    def reset(self) -> None:
+        """A cancel can be late."""
+        def is_reset() -> bool:
+            with suppress(psycopg2.errors.QueryCanceled):
+                return self.run("RESET statement_timeout") == []
+            return False
+
+        wait_until(is_reset, "the session to be quiet")
+
+    def end_process(self) -> None:
+        self.run(database.write(self.random, True))
+        if self.random.random() < 0.6:
+            self.run("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE backend_type ~ '^pg_kept'")
+            return
+        self.lines.append("-- an immediate shutdown")
+        self.server.restart("immediate")
+        self.connect()
+
+    def injected_error(self) -> None:
+        step, in_worker = self.random.choice(injection.STEPS), self.random.random() < 0.5
+        count = int(10 ** self.random.uniform(0, 2 if step == "write" else 4))
+        statement = database.write(self.random, step == "write") if self.random.random() < 0.7 else self.command()
+        self.lines.append(f"-- {step} {count} fails in {'a worker' if in_worker else 'the session'}")
+        with self.injector.failing(step, count, 0 if in_worker else self.db.pid):
+            self.attempt(statement, "53200", "53100", "57014", None)
+            self.other.execute("CALL kept.sync()")
+        if self.db.connection.closed:
+            self.db = self.server.connect()
+        self.reset()
+        self.db.execute("CALL kept.sync()")
+        # Such a view would try again by itself, after ten seconds.
+        for name in self.db.column("SELECT matview::text FROM kept.views WHERE error ~ 'memory|space|alloc'"):
+            self.run(f"CALL kept.resume('{name}')")
