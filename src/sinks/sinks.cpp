@@ -4,6 +4,7 @@
 
 #include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
+#include "maintain/commit.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "sinks/backlog.hpp"
@@ -72,6 +73,7 @@ void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> wri
     pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
               "It will be tried again. kept.sinks shows its state."});
     addMark(view, declared.name, {failure->what()});
+    maintain::pokeWorkerAtCommit();
   }
   if (isForeign(declared)) queueEverything(view, declared.name);
   callCourierAtCommit();

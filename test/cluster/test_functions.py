@@ -61,7 +61,7 @@ def test_a_table_that_a_function_reads_is_a_source(shared_db, reader):
         assert_matches_query(db, "v")
 
     db.execute("TRUNCATE t")
-    with raises("0A000", '(?s)with function public.[fg].*It reads "rate"'):
+    with raises("0A000", '(?s)with function (public.)?[fg].*It reads "rate"'):
         db.keep("w", "SELECT f(x) FROM t", IMMEDIATE)
     with raises("0A000", "cannot be kept incrementally with function"):
         db.keep("w", "SELECT f(x) FROM t", "kept.require_incremental")

@@ -66,20 +66,20 @@ def test_a_session(new_server, step, statement):
         with injector.failing(step, NEVER, victim.pid) as counted:
             victim.execute(statement)
     most = 15 if step == "write" else 150 if statement == SMALL else 60
-    errors = 0
+    struck = 0
     for count in sample(counted.steps, most * 20 if LONG else most):
-        with injector.failing(step, count, victim.pid):
+        with injector.failing(step, count, victim.pid) as fault:
             try:
                 victim.execute(statement)
             except psycopg2.Error as error:
                 assert error.pgcode in ("53200", "53100", "57014", None), f"at {count}: {error}"
-                errors += 1
+        struck += fault.struck
         if victim.connection.closed:
             victim = server.connect()
         with suppress(psycopg2.errors.QueryCanceled):
             victim.execute("SELECT")
         assert not difference(db, "v") and db.value("SELECT count(*) FROM w") == db.value("SELECT count(*) FROM t")
-    assert errors > 0
+    assert struck > 0
     victim.execute(f"{SMALL}; {LARGE}")
     wait_until(lambda: is_right(db), "the sink")
 

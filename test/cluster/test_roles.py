@@ -27,7 +27,7 @@ ADMINISTRATION = [
     "CALL kept.replan()",
     "CALL kept.refresh_stale('a.whole')",
     "REFRESH MATERIALIZED VIEW a.v",
-    "ALTER MATERIALIZED VIEW a.v SET (kept.schema = 'g int UNIQUE, total int8')",
+    "ALTER MATERIALIZED VIEW a.v SET (kept.schema = 'g int UNIQUE NULLS NOT DISTINCT, total int8')",
     "ALTER MATERIALIZED VIEW a.v RESET (kept.schema)",
     "ALTER MATERIALIZED VIEW a.v SET (kept.freeze, kept.partition_by = 'g + a.who()')",
     "SELECT kept.add_field('a.v', 'total + a.who()')",

@@ -55,7 +55,10 @@ bool springs(Step step) {
 
 template <class... Flags>
 void* allocate(MemoryContext context, Size size, Flags... flags) {
-  if (context != ErrorContext && springs(Step::Interrupt)) QueryCancelPending = InterruptPending = 1;
+  if (context != ErrorContext && springs(Step::Interrupt)) {
+    QueryCancelPending = 1;
+    InterruptPending = 1;
+  }
   if (context == ErrorContext || !springs(Step::Palloc)) return real_methods.alloc(context, size, flags...);
   // From 17 on, the context raises the error itself.
   if ((((flags & MCXT_ALLOC_NO_OOM) == 0) || ...))

@@ -9,6 +9,7 @@
 #include "maintain/worker/replica_identity.hpp"
 #include "maintain/worker/restore_watch.hpp"
 #include "maintain/worker/round.hpp"
+#include "sinks/courier.hpp"
 #include "sinks/courier_process.hpp"
 
 #include "pg/postgres.hpp"
@@ -260,6 +261,9 @@ class Worker {
     }
     for (Member* member : roster_.members()) member->turn = Turn::Park;
     publish();
+    bool supervises = false;  // nobody else would start a courier that has failed to, or has ended
+    transact([&] { supervises = sinks::courierIsNeeded(); });
+    if (supervises) return clockNow() + kSecond;
     const SharedLock lock;
     if (settled() && station_.pokes == pokes_) {
       station_.latch = nullptr;
