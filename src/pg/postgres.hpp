@@ -2,6 +2,11 @@
 // printf, Min and foreach, which would break a C++ header that came after it.
 #pragma once
 
+// A server built without NLS redefines what this declares, and <locale> includes it.
+#if __has_include(<libintl.h>)
+#include <libintl.h>
+#endif
+
 #include <algorithm>
 #include <cstring>
 #include <string>

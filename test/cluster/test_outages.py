@@ -23,8 +23,7 @@ MIGRATIONS = [
     ["TRUNCATE older", "INSERT INTO older SELECT i, i % 5, 0 FROM generate_series(100, 199) i"],
     ["CREATE TABLE new PARTITION OF p FOR VALUES FROM (300) TO (400)", "DROP TABLE new"],
 ]
-WRITERS = ["UPDATE p SET n = n + 1 WHERE id = :id", "UPDATE low SET n = n + 1 WHERE id = :id % 100",
-           "UPDATE d SET n = n + 1 WHERE g = :id % 5"]
+WRITERS = ["UPDATE p SET n = n + 1 WHERE id = :id", "UPDATE d SET n = n + 1 WHERE g = :id % 5", "SELECT sum(n) FROM d"]
 
 
 def start_writers(server, folder, statements):
@@ -80,8 +79,7 @@ def test_a_slot_with_no_worker_is_dropped_beside_the_workers_own(db):
     db.execute(TABLE)
     db.keep("v", TOTALS)
     db.sync()
-    db.execute("SET output_plugin_libraries = 'pg_kept'" if db.value(
-        "SELECT count(*) FROM pg_settings WHERE name = 'output_plugin_libraries' AND context <> 'sighup'") else "SELECT")
+    db.execute("SELECT set_config(name, 'pg_kept', false) FROM pg_settings WHERE name = 'output_plugin_libraries'")
     own = db.value("SELECT slot_name FROM pg_replication_slots")
     db.execute("SELECT pg_copy_logical_replication_slot(%s, %s)", own, f"{own}_gone")
     db.keep("w", TOTALS)
@@ -100,10 +98,8 @@ def test_a_view_leaves_its_worker_during_a_hand_over(server, db):
     db.execute("TRUNCATE t; INSERT INTO t VALUES (1, 1, 1)")
     wait_for_gate(db, "pg_kept worker")
     waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND backend_type = %s"
-    # This lock lets the worker hand the view over, and keeps the rebuilder from taking it.
-    mover.execute("BEGIN; DECLARE c CURSOR FOR SELECT; CLOSE c")
     with ThreadPoolExecutor() as pool:
-        moving = pool.submit(mover.execute, "ALTER MATERIALIZED VIEW v SET (kept.worker = 'x'); COMMIT")
+        moving = pool.submit(mover.execute, "ALTER MATERIALIZED VIEW v SET (kept.worker = 'x')")
         wait_until(lambda: moving.done() or db.value(waiting, "client backend"), "the statement to wait")
         gate.close()
         moving.result()
@@ -140,7 +136,7 @@ def test_writers_wait_for_migrations(server, db, tmp_path, query):
     db.execute(JOINED)
     db.keep("v", query, "kept.maintain = 'immediate'")
     # PostgreSQL itself deadlocks where a partition's writer meets DDL on the parent, and has yet to read its bounds.
-    writers = start_writers(server, tmp_path, [WRITERS[0], WRITERS[2], "SELECT sum(n) FROM d"])
+    writers = start_writers(server, tmp_path, WRITERS)
     other, random = server.connect(), Random(1)
     rounds = 300 if LONG else 25
     with ThreadPoolExecutor() as pool:

@@ -75,7 +75,8 @@ def test_a_replica_identity_is_put_back_as_the_tables_owner(server, db):
 
 def test_a_callers_own_statements_run_its_functions(server, db):
     db.execute(f"""{ALICES}; RESET ROLE; CREATE FUNCTION noted() RETURNS event_trigger LANGUAGE plpgsql
-                   AS 'BEGIN PERFORM a.who(); END'; CREATE EVENT TRIGGER e ON ddl_command_end EXECUTE FUNCTION noted()""")
+                   AS 'BEGIN PERFORM a.who(); END';
+                   CREATE EVENT TRIGGER e ON ddl_command_end EXECUTE FUNCTION noted()""")
     alice = server.connect(user="alice")
     alice.execute("SELECT kept.infer_schema(%s)", QUERY)
     alice.execute(f"EXPLAIN (schema) {QUERY}")
@@ -96,7 +97,8 @@ def test_statistics_are_hidden_with_the_rows(server, db, attributes):
                    AS 'SELECT tablename FROM pg_stats';
                    CREATE FUNCTION pg_temp.leak(int, int) RETURNS bool LANGUAGE plpgsql STABLE
                    AS $$ BEGIN RAISE NOTICE 'saw %', $1; RETURN true; END $$;
-                   CREATE OPERATOR pg_temp.=== (LEFTARG = int, RIGHTARG = int, FUNCTION = pg_temp.leak, RESTRICT = eqsel);
+                   CREATE OPERATOR pg_temp.=== (LEFTARG = int, RIGHTARG = int, FUNCTION = pg_temp.leak,
+                                                RESTRICT = eqsel);
                    PREPARE shown AS SELECT count(*) FROM pg_stats WHERE tablename = 'v'""")
     counts = ["EXECUTE shown", "SELECT count(*) FROM pg_temp.inlined() n WHERE n = 'v'"]
     assert [bob.value(count) for count in counts] == [0, 0] and bob.status("v", "rows") is None

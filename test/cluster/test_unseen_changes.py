@@ -10,7 +10,8 @@ from faults import both_modes, needs_mounts, raises
 from harness import assert_matches_query, difference, wait_until
 
 WORDS = "CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'the running'), (2, 'z'), (3, 'ä')"
-SEARCH = """CREATE TEXT SEARCH DICTIONARY dic (TEMPLATE = simple); CREATE TEXT SEARCH CONFIGURATION cfg (COPY = english);
+SEARCH = """CREATE TEXT SEARCH DICTIONARY dic (TEMPLATE = simple);
+    CREATE TEXT SEARCH CONFIGURATION cfg (COPY = english);
     ALTER TEXT SEARCH CONFIGURATION cfg ALTER MAPPING FOR asciiword WITH dic; SET default_text_search_config = cfg;
     ALTER TABLE t ADD c regconfig DEFAULT 'cfg';
     CREATE FUNCTION vector(s text) RETURNS tsvector IMMUTABLE LANGUAGE plpgsql

@@ -31,7 +31,8 @@ def main() -> int:
                 passed += 1
             except Exception as failure:
                 failed += 1
-                print(history.transcript(), f"-- The history with --seed {seed} failed: {failure!r}", sep="\n", flush=True)
+                print(history.transcript())
+                print(f"-- The history with --seed {seed} failed: {failure!r}", flush=True)
         if time.monotonic() - started >= arguments.seconds or failed >= arguments.failures:
             break
     kinds = ", ".join(f"{name} {times}" for name, times in sorted(played.items()))
