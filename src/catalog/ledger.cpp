@@ -34,7 +34,6 @@ void Ledger::scan(std::optional<Oid> key, FunctionRef<void(HeapTupleData*)> visi
     snapshot = RegisterSnapshot(
         snapshot_ != nullptr ? snapshot_ : GetNonHistoricCatalogSnapshot(RelationGetRelid(relation_.get())));
     ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key.value_or(InvalidOid)));
-
     return systable_beginscan(relation_.get(), index, true, snapshot, key ? 1 : 0, &scan_key);
   });
   const pg::Finally end([&] {

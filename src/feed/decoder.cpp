@@ -39,6 +39,19 @@ void onChange(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction
   if (!IsCatalogRelation(relation)) collect([&] { collector->change(transaction->xid, relation, *change); });
 }
 
+// PostgreSQL marks a subtransaction with no changes as spilled too. It then asserts that it has a last
+// position, which would stop a server that is built with assertions.
+void onStreamStop(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction) noexcept {
+  const auto settle = [](ReorderBufferTXN* part) {
+    if (rbtxn_is_serialized(part) && part->final_lsn == InvalidXLogRecPtr) part->final_lsn = part->first_lsn;
+  };
+  settle(transaction);
+  // PostgreSQL's macros for this list are not C++.
+  dlist_node* const head = &transaction->subtxns.head;
+  for (dlist_node* node = head->next; node != nullptr && node != head; node = node->next)
+    settle(pg::as<ReorderBufferTXN>(pg::as<char>(node) - offsetof(ReorderBufferTXN, node)));
+}
+
 void onTruncate(LogicalDecodingContext* /*context*/, ReorderBufferTXN* transaction, int count,
                 Relation* relations, ReorderBufferChange* change) {
   collect([&] {
@@ -234,7 +247,8 @@ void Decoder::confirm(Lsn position) const {
 void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugprone-reserved-identifier)
   using namespace kept::feed;                                    // NOLINT(google-build-using-namespace)
   const auto nothing = [](LogicalDecodingContext* /*context*/, ReorderBufferTXN* /*transaction*/) {};
-  callbacks->begin_cb = callbacks->stream_start_cb = callbacks->stream_stop_cb = nothing;
+  callbacks->begin_cb = callbacks->stream_start_cb = nothing;
+  callbacks->stream_stop_cb = onStreamStop;
   callbacks->change_cb = callbacks->stream_change_cb = onChange;
   callbacks->truncate_cb = callbacks->stream_truncate_cb = onTruncate;
   callbacks->commit_cb = callbacks->stream_commit_cb = onCommit;

@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "catalog/pg_index.h"
+#include "storage/ipc.h"
 #include "utils/catcache.h"
 #include "utils/resowner.h"
 }
@@ -101,12 +102,30 @@ OwnedBy::OwnedBy(ResourceOwnerData* owner) : previous_(std::exchange(CurrentReso
 
 OwnedBy::~OwnedBy() { CurrentResourceOwner = previous_; }
 
-TemporaryFiles::TemporaryFiles() : owner_(call(ResourceOwnerCreate, nullptr, "pg_kept files")) {}
+namespace {
+
+void removeFiles(ResourceOwner owner) {
+  for (const ResourceReleasePhase phase : {RESOURCE_RELEASE_BEFORE_LOCKS, RESOURCE_RELEASE_AFTER_LOCKS})
+    ResourceOwnerRelease(owner, phase, false, false);
+}
+
+// A process that is terminated runs no destructor.
+ResourceOwner ownerOfAllFiles() {
+  static ResourceOwner all = nullptr;
+  if (all != nullptr) return all;
+  all = ResourceOwnerCreate(nullptr, "pg_kept files");
+  before_shmem_exit([](int /*code*/, Datum /*argument*/) { removeFiles(all); }, 0);
+  return all;
+}
+
+}  // namespace
+
+TemporaryFiles::TemporaryFiles()
+    : owner_(guard([] { return ResourceOwnerCreate(ownerOfAllFiles(), "pg_kept files"); })) {}
 
 TemporaryFiles::~TemporaryFiles() {
   cleanUp([&] {
-    for (const ResourceReleasePhase phase : {RESOURCE_RELEASE_BEFORE_LOCKS, RESOURCE_RELEASE_AFTER_LOCKS})
-      ResourceOwnerRelease(owner_, phase, false, false);
+    removeFiles(owner_);
     ResourceOwnerDelete(owner_);
   });
 }

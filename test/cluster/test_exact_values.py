@@ -28,6 +28,7 @@ def test_variances_of_numerics_with_many_decimals(shared_db):
     db.execute("INSERT INTO t (g, n) VALUES (0, 0), (0, 1e-500 - 1e-16000)")
     calls = ", ".join(f"{name}(n) AS {name}" for name in ("var_samp", "var_pop", "stddev_samp", "stddev_pop"))
     db.keep("v", f"SELECT g, {calls} FROM t GROUP BY g", "kept.maintain = 'immediate'")
+    assert_matches_query(db, "v")
     for _ in range(60):
         scales = random.choices([0, 3, 250, 499, 500, 4000, 8191, 8192, 16383], k=2)
         terms = " - ".join(f"{random.randrange(1, 10)}e-{scale}" for scale in scales)

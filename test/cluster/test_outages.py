@@ -1,12 +1,13 @@
 """Ordinary administration, and a full disk, neither crash the server nor stop its writers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from random import Random
 
+import psycopg2
 import pytest
 
-from faults import GATE, LONG, TABLE, TOTALS, WRITE, assert_follows, both_modes, needs_mounts, problems, raises
-from faults import wait_for_gate
+from faults import GATE, LONG, TABLE, TOTALS, WRITE, assert_follows, both_modes, needs_mounts, problems, wait_for_gate
 from harness import assert_matches_query, wait_until
 
 JOINED = """CREATE TABLE older (id int PRIMARY KEY, g int, n int);
@@ -61,7 +62,7 @@ def test_a_named_worker_loses_its_last_view(server, db, tmp_path):
     db.keep("w", TOTALS)
     writers = start_writers(server, tmp_path, ["UPDATE t SET n = n + 1 WHERE id = 1"])
     slots = "SELECT count(*) FROM pg_replication_slots"
-    for turn in range(100 if LONG else 15):
+    for turn in range(150 if LONG else 30):
         db.execute("ALTER MATERIALIZED VIEW w SET (kept.worker = 'x')")
         if turn % 2:
             db.sync()
@@ -115,15 +116,16 @@ def test_a_cancelled_reindex_and_then_a_good_one(server, db, mode):
     db.execute("CALL kept.create_sink('out', 'v', 'out')")
     db.sync()
     relations = db.column("SELECT oid::regclass FROM pg_class WHERE relkind = 'm'")
-    blocker = server.connect()
-    blocker.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     db.execute("SET lock_timeout = '50ms'")
-    for relation in relations:
-        with raises("55P03"):
-            db.execute(f"REINDEX TABLE CONCURRENTLY {relation}")
-    blocker.close()
+    # The first leaves new indexes empty, and the second leaves them built.
+    for blocking in (f"BEGIN; {WRITE}; REFRESH MATERIALIZED VIEW v", "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT"):
+        with server.connect() as blocker:
+            blocker.execute(blocking)
+            for relation in relations:
+                with suppress(psycopg2.errors.LockNotAvailable):
+                    db.execute(f"REINDEX TABLE CONCURRENTLY {relation}")
     db.execute("RESET lock_timeout")
-    db.execute("UPDATE pg_index SET indisready = false WHERE NOT indisvalid")  # as if cancelled in the first wait
+    assert db.column("SELECT DISTINCT indisready FROM pg_index WHERE NOT indisvalid ORDER BY 1") == [False, True]
     db.execute(WRITE)
     db.execute("REINDEX DATABASE CONCURRENTLY postgres")
     assert_follows(db)

@@ -23,7 +23,7 @@ QUERIES = [
     "SELECT id, n FROM docs ORDER BY n DESC, id LIMIT 5",
     "SELECT name, count(*), sum(id) FROM dated JOIN kinds USING (g) GROUP BY name",
     "SELECT g, variance(id) FROM dated GROUP BY g",
-    "SELECT * FROM kinds k WHERE NOT EXISTS (SELECT FROM docs WHERE g = k.g AND id < 0)",
+    "SELECT g, name FROM kinds k WHERE NOT EXISTS (SELECT FROM docs WHERE g = k.g AND id < 0)",
 ]
 SMALL_TABLES = tables.writable(frozenset(tables.OPTIONAL))
 
@@ -41,6 +41,10 @@ def write(random: Random, large: bool) -> str:
     huge = f"""INSERT INTO docs VALUES ({first}, 0, 0, repeat('h', {random.choice([300000, 1500000])}))
                ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
     choices = [upsert, upsert, huge, "DELETE FROM docs WHERE id > 50", f"UPDATE docs SET n = n + 1 WHERE g = {group}"]
+    # PostgreSQL spills this, and then streams it. It sends no abort for such a subtransaction.
+    load = """DELETE FROM docs WHERE id > 10000; INSERT INTO docs SELECT i, 1, 1 FROM generate_series(10001, 15000) i;
+               UPDATE docs SET body = repeat('h', 8000000) WHERE id = 15000"""
+    choices.append(load)
     if large:
         return random.choice(choices)
     return random.choice([

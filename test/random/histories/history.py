@@ -38,7 +38,9 @@ class History:
         self.server.destroy()
 
     def transcript(self) -> str:
-        return "\n".join([*self.lines, *(f"-- {line}" for line in self.server.log().splitlines()[-40:])])
+        log, crashes = self.server.log().splitlines(), self.server.crashes()
+        start = log.index(crashes[0]) - 10 if crashes else len(log) - 40
+        return "\n".join([*self.lines, *(f"-- {line}" for line in log[max(start, 0):][:40])])
 
     def run(self, statement: str, session: Session | None = None) -> list[tuple[Any, ...]]:
         self.lines.append(f"{statement};")
@@ -94,13 +96,12 @@ class History:
         for name, query in self.views.items():
             if found := difference(self.db, name, query):
                 raise AssertionError(f"{name} {found}")
-        if self.db.value("SELECT state FROM kept.sinks") != "ready":
-            wait_until(lambda: self.db.value("SELECT state FROM kept.sinks") == "ready", "the sink")
+        wait_until(lambda: self.db.column("SELECT state FROM kept.sinks") == ["ready"], "the sink")
         if found := difference(self.db, "copy", "TABLE sunk"):
             raise AssertionError(f"the sink {found}")
         if reports := self.server.crashes() + list(filter(INTERNAL_ERROR.search, self.server.log().splitlines())):
             raise AssertionError("\n".join(reports))
-        return dict(self.db.execute("SELECT matview::text, recomputes FROM kept.views"))
+        return {name: count for name, count in self.db.execute("SELECT matview::text, recomputes FROM kept.views")}
 
     def transaction(self) -> None:
         self.run("BEGIN" + self.random.choice(["", "", " ISOLATION LEVEL REPEATABLE READ"]))
