@@ -1,6 +1,6 @@
-#include "declare/utility.hpp"
-#include "maintain/immediate/hooks.hpp"
-#include "maintain/install.hpp"
+#include "api/install.hpp"
+#include "ddl/utility.hpp"
+#include "immediate/hooks.hpp"
 #include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
@@ -16,10 +16,10 @@ void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   kept::pg::entry([] {
     kept::pg::installUserCodeCheck();
     kept::query::installFunctionReadCheck();
-    kept::maintain::install();
-    kept::declare::installDeclarationHooks();
+    kept::api::install();
+    kept::ddl::installDeclarationHooks();
     kept::planner::installHooks();
-    kept::maintain::immediate::installHooks();
+    kept::immediate::installHooks();
     kept::pg::call(MarkGUCPrefixReserved, "kept");
   });
 }

@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "catalog/columns.hpp"
-#include "pg/ddl.hpp"
+#include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "algebra/function_ref.hpp"
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 
 namespace kept::catalog {
 

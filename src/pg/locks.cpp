@@ -8,9 +8,9 @@
 #include <climits>
 #include <span>
 
+#include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
-#include "pg/replication.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -62,7 +62,7 @@ extern "C" {
 }
 
 #include "pg/nodes.hpp"
-#include "pg/compat.hpp"
+#include "pg/compat/queries.hpp"
 // clang-format on
 
 // Defines a SQL-callable function whose C++ body follows; the body may throw.

@@ -1,8 +1,8 @@
 #include "pg/user_code.hpp"
 
-#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -1,7 +1,7 @@
 // DISTINCT and GROUP BY over a trusted key merge no rows.
 #include "planner/rewrites.hpp"
-#include "query/facts.hpp"
-#include "query/facts_types.hpp"
+#include "query/keys/facts.hpp"
+#include "query/keys/types.hpp"
 
 #include "pg/postgres.hpp"
 

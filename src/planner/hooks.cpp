@@ -2,15 +2,15 @@
 // statement's own nodes, and does no more if there is none.
 #include "planner/hooks.hpp"
 
-#include "catalog/declaration.hpp"
-#include "maintain/lifecycle.hpp"
-#include "maintain/mixed_reads.hpp"
-#include "pg/read_hook.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "pg/hooks/reads.hpp"
 #include "planner/old_snapshots.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
 #include "planner/statistics_rights.hpp"
 #include "planner/target_scan.hpp"
+#include "view/lifecycle.hpp"
+#include "view/mixed_reads.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -107,7 +107,7 @@ void beforeReading(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration) return;
   if (declaration->security_invoker) requireSourceRights(view);
-  maintain::raiseIfFailed(view);
+  view::raiseIfFailed(view);
 }
 
 }  // namespace
@@ -118,7 +118,7 @@ void installHooks() {
   next_relation_hook = std::exchange(get_relation_info_hook, describeRelation);
   pg::onRead([](Oid relation, char kind) {
     if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation); });
-    if (maintain::hasOverwritten(relation)) pg::entry([&] { maintain::refuseMixedRead(relation); });
+    if (view::hasOverwritten(relation)) pg::entry([&] { view::refuseMixedRead(relation); });
   });
   installTargetScan();
 }

@@ -2,14 +2,14 @@
 
 #include <set>
 
-#include "catalog/declaration.hpp"
-#include "pg/builtins.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "engine/checks/text_body.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
-#include "query/text_body.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -77,11 +77,11 @@ class RightsCheck {
   // An IMMUTABLE function can read tables all the same. Its names are those that the view's owner sees.
   void textBody(Oid oid) {
     pg::checkStackDepth();
-    const pg::Scoped path(search_path_, query::searchPathOf(oid).value_or(search_path_));
-    const query::TextBody body = [&] {
+    const pg::Scoped path(search_path_, engine::searchPathOf(oid).value_or(search_path_));
+    const engine::TextBody body = [&] {
       const pg::AsRole owner(pg::relationOwner(view_));
       const pg::WithSettings with_path(pg::Settings{{"search_path", search_path_}});
-      return query::textBodyOf(oid);
+      return engine::textBodyOf(oid);
     }();
     if (body.runs_computed_sql) denyUnknown(oid);
     for (const Oid table : body.relations) {
@@ -91,7 +91,7 @@ class RightsCheck {
                  pg::quotedRelationName(table) + ".",
              "The reader needs SELECT on all rows of that table.");
     }
-    for (const query::TextBody::Call& call : body.calls) {
+    for (const engine::TextBody::Call& call : body.calls) {
       for (const Oid called : call.candidates) {
         if (pg::isBuiltIn(called) || !functions_.insert(called).second ||
             pg::CachedRow(PROCOID, called).form<FormData_pg_proc>()->prosecdef)

@@ -1,6 +1,6 @@
 #include "planner/rewrites.hpp"
 
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 #include "pg/postgres.hpp"
 
 namespace kept::planner {

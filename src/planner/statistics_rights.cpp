@@ -1,6 +1,6 @@
 #include "planner/statistics_rights.hpp"
 
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 #include "catalog/extension_version.hpp"
 #include "pg/names.hpp"
 #include "planner/reader_rights.hpp"

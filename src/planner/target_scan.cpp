@@ -6,8 +6,8 @@
 // by page until the filter has needed the result, and then chooses again.
 #include "planner/target_scan.hpp"
 
+#include "manual/target_sources.hpp"
 #include "pg/user_code.hpp"
-#include "planner/target_sources.hpp"
 #include "planner/target_tests.hpp"
 
 #include "pg/postgres.hpp"
@@ -29,9 +29,9 @@ constexpr double kShareForUnknownValues = 0.5;
 
 // Lives as long as the query's memory.
 struct Selection {
-  partitions::LayoutPtr layout;  // none in parallel mode, where it could not be resolved
-  std::optional<partitions::Statistics> targets{};
-  std::optional<partitions::PageRanges> pages{};
+  stats::LayoutPtr layout;  // none in parallel mode, where it could not be resolved
+  std::optional<stats::Statistics> targets{};
+  std::optional<store::PageRanges> pages{};
   std::vector<const ParamExecData*> awaited{};  // results of subqueries that have not run
   std::size_t next_range = 0;
   BlockNumber next_page = 0;
@@ -104,7 +104,7 @@ void chooseTargets(TargetScanState* state) {
   const pg::Arena memory("pg_kept targets");
   const pg::InContext in_memory(memory);
   if (!selection.targets)
-    selection.targets = partitions::readStatistics(view, state->scan.ss.ps.state->es_snapshot);
+    selection.targets = stats::readStatistics(view, state->scan.ss.ps.state->es_snapshot);
   const TargetTests tests{pg::as<List>(lsecond(planOf(state)->custom_private)), planOf(state)->custom_exprs};
   const TargetSieve sieve(*selection.layout, tests, [&](int position, TargetSieve::Value& value) {
     return computeOperand(state, position, value);
@@ -128,11 +128,11 @@ bool startNextRange(TargetScanState* state) {
       chooseTargets(state);
     });
   }
-  const partitions::PageRanges& ranges = *selection->pages;
+  const store::PageRanges& ranges = *selection->pages;
   while (selection->next_range < ranges.size() && ranges[selection->next_range].last < selection->next_page)
     ++selection->next_range;
   if (selection->next_range == ranges.size()) return false;
-  partitions::PageRange range = ranges[selection->next_range];
+  store::PageRange range = ranges[selection->next_range];
   range.first = std::max(range.first, selection->next_page);
   if (!selection->awaited.empty()) range.last = range.first;
   selection->next_page = range.last + 1;
@@ -172,8 +172,7 @@ void beginScan(CustomScanState* node, EState* executor, int /*flags*/) {
   state->stored = table_slot_create(node->ss.ss_currentRelation, &executor->es_tupleTable);
   std::fill_n(node->ss.ss_ScanTupleSlot->tts_isnull,
               RelationGetNumberOfAttributes(node->ss.ss_currentRelation), true);
-  pg::entry(
-      [&] { state->selection = new Selection{IsInParallelMode() ? nullptr : partitions::layoutOf(view)}; });
+  pg::entry([&] { state->selection = new Selection{IsInParallelMode() ? nullptr : stats::layoutOf(view)}; });
   state->release = {[](void* selection) { delete static_cast<Selection*>(selection); }, state->selection,
                     nullptr};
   MemoryContextRegisterResetCallback(executor->es_query_cxt, &state->release);
@@ -243,7 +242,7 @@ std::optional<int> lastColumnUsed(RelOptInfo* relation, List* filters) {
   return last;
 }
 
-void estimateCost(PlannerInfo* root, Path& path, Oid view, const partitions::Layout& layout,
+void estimateCost(PlannerInfo* root, Path& path, Oid view, const stats::Layout& layout,
                   const TargetTests& tests) {
   const RelOptInfo* relation = path.parent;
   bool all_known = true;
@@ -254,9 +253,9 @@ void estimateCost(PlannerInfo* root, Path& path, Oid view, const partitions::Lay
     all_known = all_known && IsA(constant, Const);
     return IsA(constant, Const);
   });
-  const auto targets = partitions::readStatistics(view, nullptr);
+  const auto targets = stats::readStatistics(view, nullptr);
   double pages = 0;
-  for (const partitions::PageRange& range : sieve.choose(targets, partitions::fileOf(view)).pages)
+  for (const store::PageRange& range : sieve.choose(targets, stats::fileOf(view)).pages)
     pages += 1.0 + range.last - range.first;
   const double share =
       std::min(pages / std::max<double>(relation->pages, 1), all_known ? 1.0 : kShareForUnknownValues);
@@ -269,7 +268,7 @@ void offerPath(PlannerInfo* root, RelOptInfo* relation, Oid view) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration || declaration->fields.partition_by.empty()) return;
   if (pg::CachedRow(RELOID, view).form<FormData_pg_class>()->relam != HEAP_TABLE_AM_OID) return;
-  const partitions::LayoutPtr layout = partitions::layoutOf(view);
+  const stats::LayoutPtr layout = stats::layoutOf(view);
   List* filters = pg::call(extract_actual_clauses, relation->baserestrictinfo, false);
   const TargetTests tests = targetTestsFor(*layout, filters, static_cast<int>(relation->relid));
   const std::optional<int> last_column = lastColumnUsed(relation, filters);
@@ -313,7 +312,7 @@ void installTargetScan() {
            &skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   pg::call(RegisterCustomScanMethods, &kPlan);
   next_pathlist_hook = std::exchange(set_rel_pathlist_hook, addPaths);
-  installSourceRestriction();
+  manual::installSourceRestriction();
 }
 
 }  // namespace kept::planner

@@ -1,6 +1,6 @@
 #include "planner/target_tests.hpp"
 
-#include "catalog/options.hpp"
+#include "catalog/declaration/options.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -14,8 +14,8 @@ extern "C" {
 namespace kept::planner {
 namespace {
 
-using partitions::Layout;
-using partitions::ResolvedField;
+using stats::Layout;
+using stats::ResolvedField;
 
 enum TestKind { kAllOf, kAnyOf, kIsNull, kIsNotNull, kCompares, kComparesToAny };
 
@@ -188,9 +188,8 @@ TargetSieve::Test TargetSieve::read(const Layout& layout, const TargetTests& tes
 }
 
 // Whether the lower (-1) or upper (1) bound leaves room for a value that passes.
-bool TargetSieve::mayReach(const Test& test, const partitions::Bound& bound, const Operand& operand,
-                           int side) {
-  const partitions::Order& order = test.field->order;
+bool TargetSieve::mayReach(const Test& test, const stats::Bound& bound, const Operand& operand, int side) {
+  const stats::Order& order = test.field->order;
   if (!order.limits(bound)) return true;
   const int place =
       order.hasSortKeys()
@@ -202,11 +201,11 @@ bool TargetSieve::mayReach(const Test& test, const partitions::Bound& bound, con
          (test.strategy != BTLessStrategyNumber && test.strategy != BTGreaterStrategyNumber);
 }
 
-bool TargetSieve::mayPass(const Test& test, const partitions::TargetStatistics& target) {
+bool TargetSieve::mayPass(const Test& test, const stats::TargetStatistics& target) {
   const auto partMayPass = [&](const Test& part) { return mayPass(part, target); };
   if (test.kind == kAllOf) return std::ranges::all_of(test.parts, partMayPass);
   if (test.kind == kAnyOf) return std::ranges::any_of(test.parts, partMayPass);
-  const partitions::FieldStatistics* field = test.field != nullptr ? target.of(*test.field) : nullptr;
+  const stats::FieldStatistics* field = test.field != nullptr ? target.of(*test.field) : nullptr;
   if (field == nullptr) return true;
   if (test.kind == kIsNull) return field->nulls > 0;
   if (field->nulls == target.rows) return false;
@@ -216,8 +215,8 @@ bool TargetSieve::mayPass(const Test& test, const partitions::TargetStatistics& 
          });
 }
 
-TargetSieve::Choice TargetSieve::choose(const partitions::Statistics& targets, Oid file) const {
-  const auto head = targets.find(partitions::kOnlyTarget);
+TargetSieve::Choice TargetSieve::choose(const stats::Statistics& targets, Oid file) const {
+  const auto head = targets.find(stats::kOnlyTarget);
   const bool usable = head != targets.end() && head->second.rows == 0 && head->second.file == file;
   Choice choice;
   if (!usable) choice.pages.push_back({0, MaxBlockNumber});

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "partitions/fields/statistics.hpp"
+#include "stats/statistics.hpp"
 
 struct FmgrInfo;
 
@@ -16,7 +16,7 @@ struct TargetTests {
 };
 
 // `filters` are the planner's, on the relation with this index.
-TargetTests targetTestsFor(const partitions::Layout& layout, List* filters, int relation);
+TargetTests targetTestsFor(const stats::Layout& layout, List* filters, int relation);
 
 // Applies the tests, for given values. Allocates in the current memory context.
 class TargetSieve {
@@ -24,16 +24,16 @@ class TargetSieve {
   using Value = std::optional<Datum>;  // none for null
 
   // `valueAt` answers false for a value that is not known, which then rules nothing out.
-  TargetSieve(const partitions::Layout& layout, const TargetTests& tests,
+  TargetSieve(const stats::Layout& layout, const TargetTests& tests,
               FunctionRef<bool(int position, Value&)> valueAt);
 
   struct Choice {
     std::int64_t read = 0;
     std::int64_t skipped = 0;
-    partitions::PageRanges pages{};
+    store::PageRanges pages{};
   };
   // All pages, if the statistics do not describe the view's present file.
-  [[nodiscard]] Choice choose(const partitions::Statistics& targets, Oid file) const;
+  [[nodiscard]] Choice choose(const stats::Statistics& targets, Oid file) const;
 
  private:
   struct Operand {
@@ -42,17 +42,17 @@ class TargetSieve {
   };
   struct Test {
     int kind = 0;
-    const partitions::ResolvedField* field = nullptr;  // none: it rules nothing out
+    const stats::ResolvedField* field = nullptr;  // none: it rules nothing out
     int strategy = 0;
     FmgrInfo* comparison = nullptr;
     std::vector<Operand> operands{};  // one must match
     std::vector<Test> parts{};
   };
 
-  Test read(const partitions::Layout& layout, const TargetTests& tests, int& step,
+  Test read(const stats::Layout& layout, const TargetTests& tests, int& step,
             FunctionRef<bool(int, Value&)> valueAt);
-  static bool mayPass(const Test& test, const partitions::TargetStatistics& target);
-  static bool mayReach(const Test& test, const partitions::Bound& bound, const Operand& operand, int side);
+  static bool mayPass(const Test& test, const stats::TargetStatistics& target);
+  static bool mayReach(const Test& test, const stats::Bound& bound, const Operand& operand, int side);
 
   Test root_;
 };

@@ -1,6 +1,6 @@
 // An ordinary materialized view stores its rows in its query's order, and users read it so. A kept
 // view's rows are updated in place, so a plain read sorts them instead.
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 #include "pg/handles.hpp"
 #include "planner/rewrites.hpp"
 

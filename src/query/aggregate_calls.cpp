@@ -2,9 +2,9 @@
 
 #include <string_view>
 
-#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 #include "keys/inference.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
-#include "query/facts.hpp"
-#include "query/facts_types.hpp"
-#include "query/translate.hpp"
+#include "query/keys/facts.hpp"
+#include "query/keys/types.hpp"
+#include "query/translate/translate.hpp"
 
 namespace kept::query {
 namespace {

@@ -1,7 +1,7 @@
 #include "query/calls.hpp"
 
+#include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
-#include "pg/replication.hpp"
 #include "query/expand.hpp"
 
 #include "pg/postgres.hpp"

@@ -1,7 +1,7 @@
 #include "query/expand.hpp"
 
-#include "pg/builtins.hpp"
 #include "pg/handles.hpp"
+#include "pg/values/builtins.hpp"
 
 #include "pg/postgres.hpp"
 

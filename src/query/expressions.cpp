@@ -1,7 +1,7 @@
 #include "query/expressions.hpp"
 
-#include "pg/builtins.hpp"
 #include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -46,11 +46,6 @@ bool groupsAsItCompares(const OpExpr* op, const Node* side) {
 }
 
 }  // namespace
-
-bool holdsRows(Oid type) {
-  const Oid element = pg::call(get_base_element_type, type);
-  return OidIsValid(element) ? holdsRows(element) : pg::call(type_is_rowtype, type);
-}
 
 Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace) {
   Node* result = pg::rewrite(expression, [&](Node* node, int depth) -> Node* {
@@ -273,6 +268,12 @@ Handle Expressions::wholeFrame() {
   frame->frameOptions = FRAMEOPTION_DEFAULTS;
   frame->winref = 1;
   return {pg::listOf(frame)};
+}
+
+ColumnTypes Expressions::typesOf(const algebra::Columns& columns) const {
+  ColumnTypes types;
+  for (const ColumnId column : columns) types.push_back(typeOf(column));
+  return types;
 }
 
 }  // namespace kept::query

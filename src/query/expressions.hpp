@@ -8,22 +8,13 @@
 #include "algebra/function_ref.hpp"
 #include "algebra/scalars.hpp"
 #include "pg/fwd.hpp"
+#include "row/column_type.hpp"
 
 namespace kept::query {
 
 using algebra::ColumnId;
 
 inline Node* nodeOf(algebra::Expr expr) { return static_cast<Node*>(const_cast<void*>(expr.handle)); }
-
-struct ColumnType {
-  Oid type = 0;
-  int modifier = -1;
-  Oid collation = 0;
-  std::string name{};  // for explanations; may be empty
-};
-
-// Whether it is a row type or an array of one. A state stores such a value packed, as a bytea.
-bool holdsRows(Oid type);
 
 // Copies an expression, replacing each reference to a column by what `replace` gives, if not null.
 Node* replaceColumns(const void* expression, FunctionRef<Node*(ColumnId)> replace);
@@ -37,6 +28,7 @@ class Expressions final : public algebra::Scalars {
  public:
   ColumnId addColumn(ColumnType type);
   [[nodiscard]] const ColumnType& typeOf(ColumnId column) const { return columns_.at(column - 1); }
+  [[nodiscard]] ColumnTypes typesOf(const algebra::Columns& columns) const;
   void setName(ColumnId column, std::string name) { columns_.at(column - 1).name = std::move(name); }
   [[nodiscard]] std::size_t columnCount() const { return columns_.size(); }
   void forgetColumnsAfter(std::size_t count) { columns_.resize(count); }

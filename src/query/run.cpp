@@ -1,7 +1,7 @@
 #include "query/run.hpp"
 
-#include "pg/activity.hpp"
 #include "pg/handles.hpp"
+#include "pg/process/activity.hpp"
 #include "query/function_reads.hpp"
 #include "query/lower.hpp"
 

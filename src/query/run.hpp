@@ -5,6 +5,7 @@
 
 #include "delta/engine.hpp"
 #include "pg/fwd.hpp"
+#include "row/row_bag.hpp"
 
 namespace kept::query {
 
@@ -17,11 +18,6 @@ enum class Workload {
 // Scribbles on the query.
 PlannedStmt* plan(Query* query, Workload workload);
 double estimatedRows(const PlannedStmt* statement);
-
-struct ArgumentRows {
-  Tuplestorestate* rows;
-  TupleDescData* descriptor;
-};
 
 struct Inputs {
   std::vector<ArgumentRows> arguments{};

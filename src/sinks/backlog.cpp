@@ -1,10 +1,10 @@
 #include "sinks/backlog.hpp"
 
-#include "catalog/bindings.hpp"
+#include "catalog/declaration/bindings.hpp"
 #include "catalog/families.hpp"
-#include "catalog/ledger.hpp"
-#include "sinks/home.hpp"
-#include "store/packer.hpp"
+#include "catalog/tables/ledger.hpp"
+#include "row/packer.hpp"
+#include "sinks/origin.hpp"
 #include "store/table.hpp"
 
 #include "pg/postgres.hpp"
@@ -12,8 +12,6 @@
 namespace kept::sinks {
 namespace {
 
-using store::Row;
-using store::RowId;
 
 constexpr const char* kQueue = "sink_queue";
 constexpr const char* kMarks = "sink_ledger";
@@ -30,7 +28,7 @@ class Entries {
       : table_(catalog::ledgerOid(ledger), store::Audience::Nobody), view_(view), sink_(std::move(sink)) {}
 
   void add(std::optional<std::string_view> value) {
-    const Datum bytes = value ? store::byteaOf(*value) : 0;
+    const Datum bytes = value ? byteaOf(*value) : 0;
     const Datum values[] = {view_, catalog::textDatum(sink_), bytes};
     const bool nulls[] = {false, false, !value};
     table_.insert({values, nulls});
@@ -44,8 +42,8 @@ class Entries {
       if (sink_ != kEverySink && catalog::textOf(row.values[1]) != sink_) return true;
       if (row.nulls[2]) return visit(std::nullopt, id);
       bool more = true;
-      store::ValueFormat(BYTEAOID).withBytes(row.values[2],
-                                             [&](std::string_view bytes) { more = visit(bytes, id); });
+      ValueFormat(BYTEAOID).withBytes(row.values[2],
+                                      [&](std::string_view bytes) { more = visit(bytes, id); });
       return more;
     });
   }
@@ -78,7 +76,7 @@ void eraseAll(const char* name, Oid view, const std::string& sink) {
 void addImages(std::string_view entry, const Rows& into) {
   std::vector<std::uint64_t> words(entry.size() / sizeof(std::uint64_t));
   std::memcpy(words.data(), entry.data(), words.size() * sizeof(std::uint64_t));
-  store::RowBuffer row(into.format->width());
+  RowBuffer row(into.format->width());
   for (std::size_t at = 0; at < words.size(); at += 1 + words[at] / sizeof(std::uint64_t)) {
     into.format->decode(reinterpret_cast<const char*>(words.data() + at + 1), row);
     into.bag->add(row.row(), -1);
@@ -87,14 +85,14 @@ void addImages(std::string_view entry, const Rows& into) {
 
 }  // namespace
 
-void queueKeys(const Sink& sink, store::RowBag& change) {
-  const store::RowFormat format(sink.from);
+void queueKeys(const Sink& sink, RowBag& change) {
+  const RowFormat format(sink.from);
   Entries queue(kQueue, sink.view, sink.name);
-  store::RowBuffer key(format.width());
+  RowBuffer key(format.width());
   std::ranges::fill(key.nulls, true);
   std::string image;
   std::string entry;
-  change.forEach([&](Row row, store::Weight /*weight*/) {
+  change.forEach([&](Row row, Weight /*weight*/) {
     for (const std::size_t column : sink.key) key.set(column, row.values[column], row.nulls[column]);
     format.encode(key.row(), image);
     const std::uint64_t length = image.size();
@@ -145,7 +143,7 @@ void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink
 
 std::optional<std::string> homeOf(Oid view, const std::string& sink) {
   for (const catalog::LedgerRow& row : catalog::Ledger(kHomes).find(view)) {
-    if (catalog::textOf(row[1]) == sink) return std::string(store::bytesOf(row[2].value_or(0)));
+    if (catalog::textOf(row[1]) == sink) return std::string(bytesOf(row[2].value_or(0)));
   }
   return std::nullopt;
 }

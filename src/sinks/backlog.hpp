@@ -13,7 +13,7 @@ inline constexpr const char* kEverySink = "";  // in place of a name, for erasin
 
 // kept.sink_queue has the keys of a foreign sink that have changed. It says nothing of how: a row
 // that was added and removed again may have been delivered in between.
-void queueKeys(const Sink& sink, store::RowBag& change);
+void queueKeys(const Sink& sink, RowBag& change);
 void queueEverything(Oid view, const std::string& sink);
 
 struct Queued {
@@ -39,7 +39,7 @@ void eraseMarks(Oid view, const std::string& sink);
 
 void eraseQueued(Oid view, const std::string& sink);
 
-// kept.sink_homes. See sinks/home.hpp.
+// kept.sink_homes. See sinks/origin.hpp.
 std::optional<std::string> homeOf(Oid view, const std::string& sink);
 bool isAway(Oid view, const catalog::DeclaredSink& sink);
 void makeHome(Oid view, const std::string& sink);

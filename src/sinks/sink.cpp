@@ -1,11 +1,11 @@
 #include "sinks/sink.hpp"
 
-#include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
-#include "catalog/key_state.hpp"
-#include "pg/builtins.hpp"
+#include "catalog/declaration/bindings.hpp"
 #include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/expand.hpp"
+#include "view/keys/key_state.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,8 +17,6 @@ extern "C" {
 
 namespace kept::sinks {
 namespace {
-
-using query::ColumnType;
 
 std::string typeName(const ColumnType& column) {
   return catalog::typeName({"", column.type, column.modifier});
@@ -107,7 +105,7 @@ Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::
   const pg::OpenRelation target(sink.target, AccessShareLock);
   requireTable(target.get());
   requireNothingDeferred(sink.target);
-  sink.from = store::typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
+  sink.from = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
   sink.from.resize(declared.columns.size());
   for (const int number : declared.key) sink.key.push_back(number - 1);
   for (const std::string& name : declared.columns) addTargetColumn(sink, target.get(), name);
@@ -139,7 +137,7 @@ bool containsTrustedKey(Oid view, const std::vector<int>& columns) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   const std::vector<int> given = catalog::asSet(columns);
   if (declaration.declared) {
-    return std::ranges::any_of(catalog::inspectKeys(view), [&](const catalog::KeyState& state) {
+    return std::ranges::any_of(view::inspectKeys(view), [&](const view::KeyState& state) {
       return state.trusted() && state.deservesTrust() &&
              std::ranges::includes(given, catalog::asSet(state.key.columns));
     });

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "catalog/declaration.hpp"
-#include "store/row_format.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "row/row_format.hpp"
 
 namespace kept::sinks {
 
@@ -16,8 +16,8 @@ struct Sink {
   bool foreign = false;
   std::string name{};
   pg::Settings settings{};
-  store::ColumnTypes from{};           // the view's columns that are written
-  store::ColumnTypes to{};             // the target's for each of them, with no domain and no modifier
+  ColumnTypes from{};                  // the view's columns that are written
+  ColumnTypes to{};                    // the target's for each of them, with no domain and no modifier
   std::vector<std::size_t> key{};      // positions in those
   std::vector<std::size_t> updated{};  // those that an UPDATE sets; none only in a local table
 };

@@ -2,13 +2,14 @@
 // is left alone until it has been compared whole, with the view's writers kept out.
 #include "sinks/sinks.hpp"
 
-#include "catalog/bindings.hpp"
 #include "catalog/columns.hpp"
-#include "maintain/commit.hpp"
+#include "catalog/declaration/bindings.hpp"
+#include "feed/sync/commit.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
+#include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
-#include "sinks/courier_process.hpp"
+#include "sinks/task_process.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -27,9 +28,9 @@ using catalog::DeclaredSink;
 constexpr std::size_t kMostQueuedRows = 100'000;
 
 // Changes to the view's other columns cancel out.
-Rows project(const Sink& sink, store::RowBag& change) {
+Rows project(const Sink& sink, RowBag& change) {
   Rows projected(sink.from);
-  change.forEach([&](store::Row row, store::Weight weight) { projected.bag->add(row, weight); });
+  change.forEach([&](Row row, Weight weight) { projected.bag->add(row, weight); });
   return projected;
 }
 
@@ -40,8 +41,7 @@ void writeLocally(const Sink& sink, const Rows& change, bool concurrent_writers)
   writeRows(sink, rowsForChange(sink, change));
 }
 
-void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared,
-                  store::RowBag* change) {
+void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared, RowBag* change) {
   const std::optional<Mark> mark = markOf(view, declared);
   if (mark && mark->held) return;
   if (isForeign(declared) && (change == nullptr || change->size() > kMostQueuedRows)) {
@@ -73,14 +73,13 @@ void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> wri
     pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
               "It will be tried again. kept.sinks shows its state."});
     addMark(view, declared.name, {failure->what()});
-    maintain::pokeWorkerAtCommit();
+    feed::pokeWorkerAtCommit();
   }
   if (isForeign(declared)) queueEverything(view, declared.name);
   callCourierAtCommit();
 }
 
-void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared,
-                  store::RowBag* change) {
+void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared, RowBag* change) {
   writeOrMark(view, declared, [&] { followChange(view, declaration, declared, change); });
 }
 
@@ -92,7 +91,7 @@ void startOver(Oid view, const Declaration& declaration, const DeclaredSink& sin
 
 bool readsOnlyEmptyTables(Oid view) {
   bool any = false;
-  for (const Oid relation : catalog::upstreamOf(query::storedQuery(view))) {
+  for (const Oid relation : query::upstreamOf(query::storedQuery(view))) {
     if (pg::call(get_rel_relkind, relation) != RELKIND_RELATION) continue;
     const pg::OpenRelation table(relation, AccessShareLock);
     if (pg::call(RelationGetNumberOfBlocksInFork, table.get(), MAIN_FORKNUM) > 0) return false;
@@ -125,7 +124,7 @@ void endSinksInto(Oid table, Oid view) {
 
 }  // namespace
 
-void follow(Oid view, const Declaration& declaration, store::RowBag* change) {
+void follow(Oid view, const Declaration& declaration, RowBag* change) {
   for (const DeclaredSink& declared : declaration.sinks) followOrMark(view, declaration, declared, change);
   if (!declaration.notify.empty())
     pg::call(Async_Notify, declaration.notify.c_str(), pg::copyText(pg::qualifiedRelationName(view)));
@@ -162,7 +161,7 @@ void repairAll(Oid view) {
 }
 
 void takeNewColumns(Oid view, DeclaredSink& sink) {
-  const store::ColumnTypes columns = store::typesOf(pg::OpenRelation(view, NoLock)->rd_att);
+  const ColumnTypes columns = typesOf(pg::OpenRelation(view, NoLock)->rd_att);
   std::ranges::copy(columnsToTake(sink, columns), std::back_inserter(sink.columns));
 }
 

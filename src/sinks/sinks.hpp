@@ -9,15 +9,15 @@
 //   routines   kept.create_sink and the like
 #pragma once
 
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "row/row_bag.hpp"
 #include "sinks/widening.hpp"
-#include "store/row_bag.hpp"
 
 namespace kept::sinks {
 
 // In the transaction that wrote the view's rows, as its owner. A null change stands for any change.
 // Also sends kept.notify. Only a lock or a cancel makes it raise: a target's error becomes its sink's.
-void follow(Oid view, const catalog::Declaration& declaration, store::RowBag* change);
+void follow(Oid view, const catalog::Declaration& declaration, RowBag* change);
 
 // A database that was restored without data must not empty the targets, which may be another's, nor write
 // the rows that a later load brings. So its sinks write nothing until kept.repair_sink, or a REFRESH

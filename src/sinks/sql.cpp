@@ -27,7 +27,7 @@ std::string equality(Oid type) {
          NameStr(form->oprname) + ") ";
 }
 
-bool storesEqualValuesAlike(const query::ColumnType& type) {
+bool storesEqualValuesAlike(const ColumnType& type) {
   static const std::set<Oid> kTypes{BOOLOID,        INT2OID, INT4OID,  INT8OID, DATEOID,   TIMESTAMPOID,
                                     TIMESTAMPTZOID, UUIDOID, BYTEAOID, TEXTOID, VARCHAROID};
   return kTypes.contains(pg::call(getBaseType, type.type)) &&
@@ -107,7 +107,7 @@ std::string Sql::insert() const {
          ") OVERRIDING SYSTEM VALUE SELECT " + rowColumns() + " FROM ";
 }
 
-std::string Sql::matches(Pattern pattern, const store::ColumnTypes& types, Term stored, Term given) const {
+std::string Sql::matches(Pattern pattern, const ColumnTypes& types, Term stored, Term given) const {
   const auto equal = [&](std::size_t column) {
     if (isNull(pattern, column)) return stored(column) + " IS NOT DISTINCT FROM NULL";
     return stored(column) + "::" + baseTypeName(types[column].type) + equality(types[column].type) +

@@ -17,7 +17,7 @@ inline const auto ofRow = [](std::size_t column) { return "r.c" + std::to_string
 
 class Sql {
  public:
-  Sql(const Sink& sink, const store::RowFormat& format)
+  Sql(const Sink& sink, const RowFormat& format)
       : sink_(sink), types_(format.types()), all_(format.allColumns()) {}
 
   [[nodiscard]] std::string ofView(std::size_t column) const;
@@ -44,12 +44,11 @@ class Sql {
   [[nodiscard]] std::string nameInTarget(std::size_t column) const;
   [[nodiscard]] bool isNull(Pattern pattern, std::size_t column) const;
   [[nodiscard]] std::string insert() const;
-  [[nodiscard]] std::string matches(Pattern pattern, const store::ColumnTypes& types, Term stored,
-                                    Term given) const;
+  [[nodiscard]] std::string matches(Pattern pattern, const ColumnTypes& types, Term stored, Term given) const;
   [[nodiscard]] std::string hashCondition() const;
 
   const Sink& sink_;
-  const store::ColumnTypes& types_;
+  const ColumnTypes& types_;
   const std::vector<std::size_t>& all_;
 };
 

@@ -30,9 +30,8 @@ void requireSameRelations(const Sink& sink, const Query* query) {
 
 std::string rowsName() { return query::argumentName(0); }
 
-Statement::Statement(const Sink& sink, const std::string& sql, store::RowBag* rows,
-                     const store::ColumnTypes& parameters) {
-  for (const query::ColumnType& parameter : parameters) parameters_.push_back(parameter.type);
+Statement::Statement(const Sink& sink, const std::string& sql, RowBag* rows, const ColumnTypes& parameters) {
+  for (const ColumnType& parameter : parameters) parameters_.push_back(parameter.type);
   if (rows != nullptr) inputs_.arguments.push_back(rows->asArgument());
   const pg::InContext in_statement(memory_);
   environment_ = pg::call(create_queryEnv);
@@ -56,11 +55,11 @@ Statement::Statement(const Sink& sink, const std::string& sql, store::RowBag* ro
   plan_ = query::plan(pg::as<Query>(linitial(rewritten)), query::Workload::Change);
 }
 
-void Statement::select(FunctionRef<void(store::Row)> receive) const {
-  query::run(plan_, inputs_, [&](store::Row row, int /*columns*/) { receive(row); });
+void Statement::select(FunctionRef<void(Row)> receive) const {
+  query::run(plan_, inputs_, [&](Row row, int /*columns*/) { receive(row); });
 }
 
-std::uint64_t Statement::modify(store::Row parameters) const {
+std::uint64_t Statement::modify(Row parameters) const {
   const pg::Arena memory("pg_kept sink write");
   const pg::InContext in_memory(memory);
   ParamListInfo values = pg::call(makeParamList, static_cast<int>(parameters_.size()));

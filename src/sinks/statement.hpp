@@ -4,8 +4,9 @@
 // columns are c1, c2, ... and then the weight.
 #pragma once
 
+#include "query/run.hpp"
+#include "row/row_bag.hpp"
 #include "sinks/sink.hpp"
-#include "store/row_bag.hpp"
 
 struct QueryEnvironment;
 
@@ -15,13 +16,13 @@ std::string rowsName();
 
 class Statement {
  public:
-  Statement(const Sink& sink, const std::string& sql, store::RowBag* rows = nullptr,
-            const store::ColumnTypes& parameters = {});
+  Statement(const Sink& sink, const std::string& sql, RowBag* rows = nullptr,
+            const ColumnTypes& parameters = {});
 
   // Reads under the active snapshot.
-  void select(FunctionRef<void(store::Row)> receive) const;
+  void select(FunctionRef<void(Row)> receive) const;
   // Changes the latest rows, at any isolation level, and answers how many.
-  std::uint64_t modify(store::Row parameters = {}) const;
+  std::uint64_t modify(Row parameters = {}) const;
 
  private:
   pg::Arena memory_{"pg_kept sink statement"};

@@ -1,6 +1,6 @@
 #include "sinks/widening.hpp"
 
-#include "catalog/bindings.hpp"
+#include "catalog/declaration/bindings.hpp"
 #include "pg/names.hpp"
 #include "sinks/backlog.hpp"
 
@@ -8,9 +8,9 @@
 
 namespace kept::sinks {
 
-void Widening::prepare(const store::ColumnTypes& columns) {
+void Widening::prepare(const ColumnTypes& columns) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view_);
-  const store::ColumnTypes present = store::typesOf(pg::OpenRelation(view_, NoLock)->rd_att);
+  const ColumnTypes present = typesOf(pg::OpenRelation(view_, NoLock)->rd_att);
   for (const catalog::DeclaredSink& declared : declaration.sinks) {
     if (isForeign(declared) || markOf(view_, declared) || declared.columns.size() == columns.size()) continue;
     pg::call(LockRelationOid, catalog::boundRelation(declared.target), AccessShareLock);  // keeps its columns
@@ -31,7 +31,7 @@ void Widening::prepare(const store::ColumnTypes& columns) {
 void Widening::catchUp() {
   if (!watch_) return;
   watch_->step();
-  watch_->forEachChange(view_, [&](store::Row row, store::Weight /*weight*/, store::RowId /*id*/) {
+  watch_->forEachChange(view_, [&](Row row, Weight /*weight*/, RowId /*id*/) {
     for (const auto& entry : keys_) entry.second.bag->add(row, -1);
   });
 }
@@ -41,7 +41,7 @@ const Rows* Widening::doubtfulKeys(const std::string& sink) const {
   return found != keys_.end() ? &found->second : nullptr;
 }
 
-std::vector<std::string> columnsToTake(const catalog::DeclaredSink& sink, const store::ColumnTypes& columns) {
+std::vector<std::string> columnsToTake(const catalog::DeclaredSink& sink, const ColumnTypes& columns) {
   const Oid target = catalog::boundRelation(sink.target);
   std::vector<std::string> names;
   for (std::size_t i = sink.columns.size(); i < columns.size(); ++i) {

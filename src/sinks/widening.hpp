@@ -5,8 +5,8 @@
 // being maintained: the ones that the table has now, and any that the sink writes from now on.
 #pragma once
 
+#include "feed/wal/write_watch.hpp"
 #include "sinks/writer.hpp"
-#include "store/write_watch.hpp"
 
 namespace kept::sinks {
 
@@ -15,7 +15,7 @@ class Widening {
   explicit Widening(Oid view) : view_(view) {}
 
   // `columns` are those that the view will have. The caller holds ShareUpdateExclusiveLock on it.
-  void prepare(const store::ColumnTypes& columns);
+  void prepare(const ColumnTypes& columns);
   void catchUp();
 
   // The keys at which the sink's table may then differ from the view, as removed rows of the sink's present
@@ -24,11 +24,11 @@ class Widening {
 
  private:
   Oid view_;
-  std::optional<store::WriteWatch> watch_;
+  std::optional<feed::WriteWatch> watch_;
   std::map<std::string, Rows> keys_;
 };
 
 // The names of the view's columns that a sink has yet to take, as far as its target has them too.
-std::vector<std::string> columnsToTake(const catalog::DeclaredSink& sink, const store::ColumnTypes& columns);
+std::vector<std::string> columnsToTake(const catalog::DeclaredSink& sink, const ColumnTypes& columns);
 
 }  // namespace kept::sinks

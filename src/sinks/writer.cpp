@@ -21,11 +21,6 @@ extern "C" {
 namespace kept::sinks {
 namespace {
 
-using store::ColumnTypes;
-using store::Row;
-using store::RowBag;
-using store::Weight;
-
 constexpr std::size_t kRowsPerRemoteInsert = 1000;
 
 Pattern patternOf(const Sink& sink, Row row) {
@@ -44,7 +39,7 @@ std::set<Pattern> patternsOf(const Sink& sink, RowBag& rows, int sign) {
 
 // With the default collation, which gives way to that of the target's column.
 ColumnTypes yielding(ColumnTypes types) {
-  for (query::ColumnType& type : types)
+  for (ColumnType& type : types)
     type.collation = OidIsValid(type.collation) ? DEFAULT_COLLATION_OID : InvalidOid;
   return types;
 }
@@ -181,7 +176,7 @@ void writeDifference(const Sink& sink, const Rows& difference, Progress progress
 }  // namespace
 
 Rows::Rows(const ColumnTypes& types)
-    : format(std::make_shared<store::RowFormat>(types)), bag(std::make_unique<RowBag>(format)) {}
+    : format(std::make_shared<RowFormat>(types)), bag(std::make_unique<RowBag>(format)) {}
 
 Rows rowsForChange(const Sink& sink, const Rows& change) {
   const Sql sql(sink, *change.format);
@@ -235,7 +230,7 @@ void makeEqual(const Sink& sink, Rows all, Progress progress) {
 
 void makeEqualAt(const Sink& sink, const Rows& keys) {
   const Rows removed(sink.from);
-  store::RowBuffer padded(sink.from.size());
+  RowBuffer padded(sink.from.size());
   std::ranges::fill(padded.nulls, true);
   keys.bag->forEach([&](Row row, Weight /*weight*/) {
     for (const std::size_t column : sink.key) padded.set(column, row.values[column], row.nulls[column]);
@@ -280,7 +275,7 @@ void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_targ
 
 // A key that the target holds twice loses both rows, and gets the view's.
 std::int64_t countSurplusRows(const Sink& sink) {
-  const store::RowFormat format(sink.to);
+  const RowFormat format(sink.to);
   const Sql sql(sink, format);
   const auto term = [&](const std::string& value, std::size_t column) {
     const Oid collation = sink.to[column].collation;

@@ -5,17 +5,17 @@
 
 #include <memory>
 
+#include "row/row_bag.hpp"
 #include "sinks/sink.hpp"
-#include "store/row_bag.hpp"
 
 namespace kept::sinks {
 
 // Rows of a sink's columns.
 struct Rows {
-  explicit Rows(const store::ColumnTypes& types);
+  explicit Rows(const ColumnTypes& types);
 
-  std::shared_ptr<const store::RowFormat> format;
-  std::unique_ptr<store::RowBag> bag;
+  std::shared_ptr<const RowFormat> format;
+  std::unique_ptr<RowBag> bag;
 };
 
 // These two read the view under the active snapshot, and give one row for each key: with weight 1 if

@@ -3,12 +3,12 @@
 #include <numeric>
 
 #include "catalog/key_index.hpp"
-#include "catalog/ledger.hpp"
+#include "catalog/tables/ledger.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/expand.hpp"
 #include "query/make.hpp"
-#include "store/state_relation.hpp"
+#include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -113,7 +113,7 @@ Locator createLocatorLike(Oid view, Locator locator) {
   std::vector<std::string> names;
   List* arguments = NIL;
   for (const std::size_t column : locator.columns) {
-    const query::ColumnType& type = types[column];
+    const ColumnType& type = types[column];
     names.push_back(type.name);
     pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
                                    type.collation, 0));

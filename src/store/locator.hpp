@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "catalog/declaration.hpp"
+#include "catalog/declaration/declaration.hpp"
 
 namespace kept::store {
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "store/row_format.hpp"
+#include "row/row_format.hpp"
 
 namespace kept::store {
 

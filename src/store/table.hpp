@@ -6,8 +6,8 @@
 
 #include "pg/handles.hpp"
 #include "pg/memory.hpp"
-#include "store/record_columns.hpp"
-#include "store/row_format.hpp"
+#include "row/row_format.hpp"
+#include "store/state/record_columns.hpp"
 
 struct EState;
 struct IndexScanDescData;
@@ -15,11 +15,6 @@ struct ResultRelInfo;
 struct ScanKeyData;
 
 namespace kept::store {
-
-struct RowId {
-  std::uint32_t block;
-  std::uint16_t offset;
-};
 
 // Who needs to learn of the writes from the feed.
 enum class Audience {

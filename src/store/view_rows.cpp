@@ -3,7 +3,7 @@
 // change would not have.
 #include "store/view_rows.hpp"
 
-#include "pg/activity.hpp"
+#include "pg/process/activity.hpp"
 #include "store/bulk_load.hpp"
 #include "store/page_ranges.hpp"
 

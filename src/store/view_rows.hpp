@@ -1,8 +1,8 @@
 // Applies changes to the view itself.
 #pragma once
 
+#include "row/row_bag.hpp"
 #include "store/locator.hpp"
-#include "store/row_bag.hpp"
 #include "store/table.hpp"
 
 namespace kept::store {

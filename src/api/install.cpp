@@ -1,0 +1,61 @@
+#include "api/install.hpp"
+
+#include <climits>
+
+#include "ddl/guards/ddl_guard.hpp"
+#include "ddl/guards/server_ddl.hpp"
+#include "ddl/guards/upgrade.hpp"
+#include "engine/signature/environment.hpp"
+#include "feed/sync/commit.hpp"
+#include "feed/sync/read_ahead.hpp"
+#include "feed/wal/wal_limit.hpp"
+#include "pg/process/memory_budget.hpp"
+#include "sinks/origin.hpp"
+#include "worker/batch/batch.hpp"
+#include "worker/launcher.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::api {
+namespace {
+
+void defineSettings() {
+  DefineCustomIntVariable("kept.memory_limit", "Memory that a process may use to maintain kept views.",
+                          "Beyond it, changes go to temporary files.", &memory_limit_kb, 256 * 1024, 8 * 1024,
+                          MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, nullptr, nullptr, nullptr);
+  DefineCustomIntVariable("kept.max_retained_wal", "WAL that a worker's replication slot may retain.",
+                          "Beyond it, or before the disk is nine tenths full, the slot is given up and its "
+                          "views are recomputed. -1 means no limit.",
+                          &feed::max_retained_wal_mb, 16 * 1024, -1, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB,
+                          nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("kept.recompute_when_cheaper",
+                           "Recomputes a view when a batch changes most of its sources.", nullptr,
+                           &worker::recompute_when_cheaper, true, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("kept.resume_sinks",
+                           "Lets sinks to other servers go on by themselves after a promotion.", nullptr,
+                           &sinks::resume_after_promotion, false, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("kept.synchronous_commit",
+                           "Makes COMMIT wait until the kept views reflect the transaction.", nullptr,
+                           &feed::synchronous_commit_on, false, PGC_USERSET, 0, nullptr, nullptr, nullptr);
+  DefineCustomIntVariable("kept.synchronous_commit_timeout",
+                          "How long COMMIT waits for kept views before it warns and returns.",
+                          "0 means no limit.", &feed::synchronous_commit_timeout_ms, 10000, 0, INT_MAX,
+                          PGC_USERSET, GUC_UNIT_MS, nullptr, nullptr, nullptr);
+}
+
+}  // namespace
+
+void install() {
+  pg::call(defineSettings);
+  if (!process_shared_preload_libraries_in_progress) return;
+  engine::readTimeZoneData();
+  feed::requestSharedMemory();
+  worker::registerLauncher();
+  feed::installCommitHooks();
+  feed::installReadAhead();
+  ddl::installServerDdlHook();
+  ddl::installDdlGuard();
+  ddl::installUpgradeHook();
+}
+
+}  // namespace kept::api

@@ -1,0 +1,266 @@
+// kept.create_sink, kept.drop_sink, kept.repair_sink and kept.sinks.
+#include "sinks/sinks.hpp"
+#include "catalog/columns.hpp"
+#include "catalog/declaration/bindings.hpp"
+#include "catalog/extension_version.hpp"
+#include "catalog/families.hpp"
+#include "catalog/rights.hpp"
+#include "catalog/tables/ledger.hpp"
+#include "pg/locks.hpp"
+#include "pg/names.hpp"
+#include "query/expand.hpp"
+#include "query/upstream.hpp"
+#include "sinks/backlog.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/array.h"
+}
+
+namespace kept::api {
+namespace {
+
+using catalog::Declaration;
+using catalog::DeclaredSink;
+
+void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
+  for (const Oid view : catalog::viewsWithSinks()) {
+    for (const DeclaredSink& sink : catalog::readDeclaration(view).value_or(Declaration{}).sinks)
+      visit(view, sink);
+  }
+}
+
+Declaration lockedDeclaration(Oid view, const char* command) {
+  catalog::lockOwned(view, command, ExclusiveLock);
+  return catalog::requireDeclaration(view);
+}
+
+void requireWritable(Oid target, Oid role) {
+  constexpr AclMode kNeeded = ACL_SELECT | ACL_INSERT | ACL_UPDATE | ACL_DELETE;
+  if (pg::call(pg_class_aclmask, target, role, kNeeded, ACLMASK_ALL) == kNeeded) return;
+  pg::raise(
+      {ERRCODE_INSUFFICIENT_PRIVILEGE, "permission denied for table " + pg::relationName(target),
+       "A sink writes as the owner of its view, who needs SELECT, INSERT, UPDATE and DELETE on the target."});
+}
+
+void requireNoClash(const std::string& name, Oid target) {
+  // Held to the end, so that two transactions cannot both find a name or a table free.
+  pg::call(LockDatabaseObject, RelationRelationId, catalog::ledgerOid("sink_ledger"), 1, ExclusiveLock);
+  const std::vector<Oid> family = catalog::familyOf(target, NoLock);
+  forEachSink([&](Oid /*view*/, const DeclaredSink& other) {
+    if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
+    const Oid taken = catalog::boundRelation(other.target);
+    if (taken == target)
+      pg::raise({ERRCODE_OBJECT_IN_USE,
+                 pg::quotedRelationName(target) + " is already the target of sink \"" + other.name + '"'});
+    if (OidIsValid(taken) &&
+        std::ranges::find_first_of(family, catalog::familyOf(taken, NoLock)) != family.end())
+      pg::raise(
+          {ERRCODE_OBJECT_IN_USE,
+           pg::quotedRelationName(target) + " shares rows with the target of sink \"" + other.name + '"',
+           "Each sink would delete the other's rows.", "Choose a table outside its partitions and parents."});
+  });
+}
+
+void requireNoLoop(Oid view, Oid target) {
+  const std::set<Oid> upstream = query::upstreamOf(query::storedQuery(view));
+  if (std::ranges::none_of(catalog::familyOf(target, NoLock),
+                           [&](Oid table) { return upstream.contains(table); }))
+    return;
+  pg::raise({ERRCODE_INVALID_OBJECT_DEFINITION, "materialized view " + pg::quotedRelationName(view) +
+                                                    " reads " + pg::quotedRelationName(target) +
+                                                    ", so a sink cannot write to it"});
+}
+
+// With no key given, the view's first declared key, which is the primary one if there is one.
+std::vector<int> keyOf(const std::optional<std::vector<std::string>>& names, const Declaration& declaration,
+                       const catalog::Columns& columns) {
+  if (!names && !declaration.keys.empty()) {
+    const auto primary = std::ranges::find(declaration.keys, true, &catalog::DeclaredKey::primary);
+    return (primary != declaration.keys.end() ? *primary : declaration.keys.front()).columns;
+  }
+  std::vector<int> key;
+  for (const std::string& name : names.value_or(std::vector<std::string>{}))
+    key.push_back(catalog::columnNumber(columns, name));
+  if (!key.empty() && key.size() <= INDEX_MAX_KEYS && catalog::asSet(key).size() == key.size()) return key;
+  pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
+             "a sink's key must have 1 to " + std::to_string(INDEX_MAX_KEYS) + " different columns", "",
+             "Name them as in key => ARRAY['id']."});
+}
+
+void requireTrustedKey(Oid view, const DeclaredSink& sink) {
+  if (sinks::containsTrustedKey(view, sink.key)) return;
+  pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
+             "key (" + catalog::columnList(catalog::columnsOf(view), sink.key) + ") of sink \"" + sink.name +
+                 "\" contains no trusted key of materialized view " + pg::quotedRelationName(view),
+             "",
+             "kept.schema_of shows the view's keys. With enforced => false, the target holds one of the rows "
+             "for each key."});
+}
+
+void requireNothingLost(Oid view, const Declaration& declaration, const DeclaredSink& declared) {
+  const sinks::Sink sink = sinks::openSink(view, declaration, declared);
+  const pg::AsRole owner(sink.owner, sink.settings);
+  const std::int64_t rows = sinks::countSurplusRows(sink);
+  if (rows == 0) return;
+  pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+             "sink \"" + sink.name + "\" would delete " + std::to_string(rows) +
+                 (rows == 1 ? " row of " : " rows of ") + pg::quotedRelationName(sink.target),
+             pg::isPopulated(view) ? "A sink keeps one row for each key of its view, and no other."
+                                   : "The view has no rows yet.",
+             "Choose an empty table, or pass overwrite => true."});
+}
+
+// A local target is filled now, and its errors are the caller's.
+void start(Oid view, const Declaration& before, const Declaration& after, const DeclaredSink& declared) {
+  const sinks::Sink sink = sinks::openSink(view, after, declared);
+  for (const Oid table : catalog::familyOf(sink.target, NoLock)) sinks::requireNothingDeferred(table);
+  catalog::writeDeclaration(view, after);
+  sinks::makeHome(view, sink.name);
+  if (sink.foreign || !pg::isPopulated(view)) return sinks::declarationChanged(view, before);
+  const pg::AsRole owner(sink.owner, sink.settings);
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  sinks::makeEqual(sink, sinks::allRows(sink));
+  sinks::eraseMarks(view, sink.name);
+}
+
+void createSink(const std::string& name, Oid view, Oid target,
+                const std::optional<std::vector<std::string>>& key, bool enforced, bool overwrite) {
+  if (name.empty() || name.size() >= NAMEDATALEN)
+    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "a sink needs a name of 1 to 63 bytes"});
+  const Declaration before = lockedDeclaration(view, "kept.create_sink");
+  if (!before.replaces.empty())
+    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "a replacement cannot have a sink", "",
+               "Give the sink to its target, which keeps it when the replacement is applied."});
+  requireWritable(target, pg::relationOwner(view));
+  const catalog::Columns columns = catalog::columnsOf(view);
+  DeclaredSink sink{name, catalog::bind(target), {}, keyOf(key, before, columns), enforced};
+  for (const catalog::Column& column : columns) sink.columns.push_back(column.name);
+  requireNoClash(name, target);
+  requireNoLoop(view, target);
+  if (enforced) requireTrustedKey(view, sink);
+  if (!overwrite) requireNothingLost(view, before, sink);
+  Declaration after = before;
+  after.sinks.push_back(sink);
+  start(view, before, after, sink);
+}
+
+// Locks the sink's view, and gives its declaration without the sink.
+struct Removal {
+  Removal(const std::string& name, const char* command) {
+    // A restore can bring a name twice; the user means the one of their own.
+    forEachSink([&](Oid candidate, const DeclaredSink& other) {
+      if (other.name == name && (!OidIsValid(view) || pg::call(pg::ownsRelation, candidate, GetUserId())))
+        view = candidate;
+    });
+    if (OidIsValid(view)) with = without = lockedDeclaration(view, command);
+    if (std::erase_if(without.sinks, [&](const DeclaredSink& sink) { return sink.name == name; }) == 0)
+      pg::raise({ERRCODE_UNDEFINED_OBJECT, "sink \"" + name + "\" does not exist", "",
+                 "kept.sinks lists the sinks."});
+  }
+
+  Oid view = InvalidOid;
+  Declaration with;
+  Declaration without;
+};
+
+void dropSink(const std::string& name) {
+  const Removal removal(name, "kept.drop_sink");
+  catalog::writeDeclaration(removal.view, removal.without);
+  sinks::declarationChanged(removal.view, removal.with);
+}
+
+void repairSink(const std::string& name) {
+  Removal removal(name, "kept.repair_sink");
+  DeclaredSink& sink = *std::ranges::find(removal.with.sinks, name, &DeclaredSink::name);
+  sinks::takeNewColumns(removal.view, sink);
+  sinks::eraseQueued(removal.view, name);
+  sinks::eraseMarks(removal.view, name);
+  start(removal.view, removal.without, removal.with, sink);
+}
+
+// Monitoring neither waits long for a migration nor holds one up: the rollback gives the locks back.
+std::optional<bool> isEnforced(Oid view, const DeclaredSink& sink) {
+  if (!sink.enforced) return false;
+  std::optional<bool> enforced;
+  const auto impatient = pg::lockPatience(100);
+  const auto failure = pg::tryAside([&] { enforced = sinks::containsTrustedKey(view, sink.key); });
+  if (failure && failure->cancels()) throw pg::Error(*failure);
+  return enforced;
+}
+
+void emit(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
+  const catalog::Columns columns = catalog::columnsOf(view);
+  if (columns.size() < sink.columns.size()) return;  // dropped just now
+  const Oid target = catalog::boundRelation(sink.target);
+  const std::optional<sinks::Mark> mark = OidIsValid(target)
+                                              ? sinks::markOf(view, sink)
+                                              : sinks::Mark{"table " + sink.target + " does not exist"};
+  const bool failed = mark && !mark->error.empty();
+  const char* working = !mark ? "ready" : mark->held ? "paused" : "hydrating";
+  const char* state = failed ? "error" : pg::isPopulated(view) ? working : "unpopulated";
+  const std::optional<bool> enforced = isEnforced(view, sink);
+  Datum values[] = {catalog::textDatum(sink.name),
+                    ObjectIdGetDatum(view),
+                    ObjectIdGetDatum(target),
+                    catalog::textArray(catalog::columnNames(columns, sink.key)),
+                    BoolGetDatum(enforced.value_or(false)),
+                    catalog::textDatum(state),
+                    catalog::textDatum(failed ? mark->error : "")};
+  bool nulls[] = {false, false, !OidIsValid(target), false, !enforced, false, !failed};
+  pg::call(tuplestore_putvalues, result->setResult, result->setDesc, &values[0], &nulls[0]);
+}
+
+std::vector<std::string> textsOf(Datum array) {
+  Datum* items = nullptr;
+  int count = 0;
+  pg::guard([&] {
+    deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, nullptr, &count);
+  });
+  std::vector<std::string> texts(count);
+  std::transform(items, items + count, texts.begin(), catalog::textOf);
+  return texts;
+}
+
+Datum required(FunctionCallInfo fcinfo, int position, const std::string& name) {
+  if (PG_ARGISNULL(position))
+    pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "argument \"" + name + "\" must not be null"});
+  return PG_GETARG_DATUM(position);
+}
+
+std::string nameArgument(FunctionCallInfo fcinfo) { return catalog::textOf(required(fcinfo, 0, "name")); }
+
+}  // namespace
+}  // namespace kept::api
+
+using namespace kept;
+
+KEPT_FUNCTION(kept_create_sink) {
+  catalog::requireMatchingVersion();  // another has other arguments
+  const auto key = PG_ARGISNULL(3) ? std::nullopt : std::optional(api::textsOf(PG_GETARG_DATUM(3)));
+  api::createSink(api::nameArgument(fcinfo), DatumGetObjectId(api::required(fcinfo, 1, "matview")),
+                  DatumGetObjectId(api::required(fcinfo, 2, "target")), key,
+                  DatumGetBool(api::required(fcinfo, 4, "enforced")),
+                  DatumGetBool(api::required(fcinfo, 5, "overwrite")));
+  PG_RETURN_VOID();
+}
+
+KEPT_FUNCTION(kept_drop_sink) {
+  api::dropSink(api::nameArgument(fcinfo));
+  PG_RETURN_VOID();
+}
+
+KEPT_FUNCTION(kept_repair_sink) {
+  api::repairSink(api::nameArgument(fcinfo));
+  PG_RETURN_VOID();
+}
+
+KEPT_FUNCTION(kept_sink_states) {
+  catalog::requireMatchingVersion();
+  pg::call(InitMaterializedSRF, fcinfo, 0);
+  api::forEachSink([&](Oid view, const catalog::DeclaredSink& sink) {
+    if (catalog::maySee(view)) api::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, sink);
+  });
+  return 0;
+}

@@ -1,0 +1,78 @@
+// What the user declared for a kept view. It is stored in the view's security label.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "catalog/declaration/fields.hpp"
+#include "pg/handles.hpp"
+
+namespace kept::catalog {
+
+enum class Maintain { Async, Immediate, Manual };
+enum class OldRows { Automatic, Wal, Map };
+
+struct DeclaredKey {
+  std::vector<int> columns{};  // attribute numbers of the view
+  bool primary = false;
+  std::string name{};  // empty if the user gave none
+};
+
+struct DeclaredSink {
+  std::string name{};
+  std::string target{};                // schema.name, quoted for SQL; see catalog/declaration/bindings.hpp
+  std::vector<std::string> columns{};  // the target's, for the view's first columns in order
+  std::vector<int> key{};              // attribute numbers of the view
+  bool enforced = true;
+
+  bool operator==(const DeclaredSink&) const = default;
+};
+
+struct Declaration {
+  Maintain maintain = Maintain::Async;
+  bool declared = false;  // whether the schema was stated
+  std::vector<DeclaredKey> keys{};
+  bool enforce_keys = false;
+  bool require_incremental = false;
+  bool security_invoker = false;
+  std::int64_t max_lag = 0;  // microseconds
+  std::string worker{};      // empty for the database's default worker
+  OldRows old_rows = OldRows::Automatic;
+  std::string notify{};
+  pg::Settings settings{};      // pinned at creation
+  std::vector<int> not_null{};  // attribute numbers, ascending: declared, or else asserted
+  bool frozen = false;          // whether the declared schema came from kept.freeze
+  Fields fields{};              // with kept.partition_by
+  std::string replaces{};       // the target of a pending replacement, named as a sink's is
+  bool add_columns = false;
+  std::vector<DeclaredSink> sinks{};
+  bool populated = false;  // as the view is, or was in the database that it was restored from
+  // The options that were given, as catalog/declaration/options.hpp prints them. They set the fields above.
+  std::map<std::string, std::string> options{};
+};
+
+inline constexpr const char* kLabelProvider = "kept";
+
+// Whether the relation has a label, be it readable or not.
+bool isKept(Oid relation);
+
+// Nothing for a relation that is not a kept view.
+std::optional<Declaration> readDeclaration(Oid view);
+
+// Raises for a relation that is not a kept view.
+Declaration requireDeclaration(Oid view);
+
+// Writes the label and the columns' NOT NULL marks; nothing removes both. Reads no row.
+void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
+
+void notePopulated(Oid view, bool populated);
+
+// Every kept view of this database, or only those whose label has this text in it.
+std::vector<Oid> keptViews(const char* mentioning = nullptr);
+// Visits our labels on the objects of one system catalog.
+void forEachLabel(Oid catalog, FunctionRef<void(Oid object, std::string_view label)> visit);
+
+}  // namespace kept::catalog

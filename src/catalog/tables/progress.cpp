@@ -1,0 +1,178 @@
+#include "catalog/tables/progress.hpp"
+
+#include <array>
+
+#include "catalog/tables/ledger.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "common/hashfn.h"
+#include "utils/array.h"
+}
+
+namespace kept::catalog {
+namespace {
+
+constexpr const char* kViews = "view_ledger";
+constexpr const char* kWorkers = "worker_ledger";
+
+// Writer and Reader go through a row's columns in order. Each number is an int8, and each list an int8[].
+class Writer {
+ public:
+  explicit Writer(Oid key) : row{ObjectIdGetDatum(key)} {}
+
+  template <class Number>
+  void operator()(const Number& number) {
+    row.emplace_back(Int64GetDatum(static_cast<std::int64_t>(number)));
+  }
+  void operator()(const std::string& text) {
+    row.push_back(text.empty() ? std::nullopt : std::optional(textDatum(text)));
+  }
+  void operator()(const std::vector<Oid>& list) { numbers({list.begin(), list.end()}); }
+  void operator()(const VersionPtr& version) {
+    numbers(version ? version->numbers() : std::vector<std::int64_t>());
+  }
+
+  LedgerRow row;
+
+ private:
+  void numbers(const std::vector<std::int64_t>& list) {
+    std::vector<Datum> items(list.begin(), list.end());
+    row.emplace_back(PointerGetDatum(pg::call(construct_array, items.data(), static_cast<int>(items.size()),
+                                              INT8OID, 8, true, TYPALIGN_DOUBLE)));
+  }
+};
+
+class Reader {
+ public:
+  explicit Reader(const LedgerRow& row) : row_(row) {}
+
+  template <class Number>
+  void operator()(Number& number) {
+    number = static_cast<Number>(DatumGetInt64(next().value_or(0)));
+  }
+  void operator()(std::string& text) { text = textOf(next()); }
+  void operator()(std::vector<Oid>& list) {
+    for (const std::int64_t number : numbers()) list.push_back(static_cast<Oid>(number));
+  }
+  void operator()(VersionPtr& version) {
+    if (const auto list = numbers(); !list.empty()) version = std::make_shared<Version>(Version::from(list));
+  }
+
+ private:
+  const std::optional<Datum>& next() { return row_.at(++column_); }
+
+  std::vector<std::int64_t> numbers() {
+    const Datum value = next().value_or(0);
+    ArrayType* array = pg::guard([&] { return DatumGetArrayTypeP(value); });
+    const auto* first = reinterpret_cast<const std::int64_t*>(ARR_DATA_PTR(array));
+    return {first, first + (ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0])};
+  }
+
+  const LedgerRow& row_;
+  std::size_t column_ = 0;
+};
+
+template <class Visit, class... Fields>
+void visitAll(Visit& visit, Fields&... fields) {
+  (visit(fields), ...);
+}
+
+template <class Visit>
+void columnsOf(Progress& row, Visit& visit) {
+  visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail,
+           row.error.hint, row.rows, row.batches, row.recomputes, row.last_refreshed, row.recompute_time,
+           row.incremental, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature,
+           row.leaves, row.whole_row_tables, row.hidden_write);
+}
+
+template <class Visit>
+void columnsOf(Checkpoint& row, Visit& visit) {
+  visitAll(visit, row.saved_by, row.worker, row.system, row.timeline, row.epoch, row.version, row.lsn,
+           row.clock, row.confirmed, row.in_step, row.covered, row.saved_at);
+}
+
+template <class Row>
+Row decode(const LedgerRow& stored) {
+  Row row;
+  Reader reader(stored);
+  columnsOf(row, reader);
+  return row;
+}
+
+template <class Row>
+LedgerRow signAndEncode(Oid key, Row& row) {
+  row.saved_by = currentXid();
+  Writer writer(key);
+  columnsOf(row, writer);
+  return writer.row;
+}
+
+Oid keyOf(const std::string& worker) {
+  return hash_bytes(reinterpret_cast<const unsigned char*>(worker.data()), static_cast<int>(worker.size()));
+}
+
+}  // namespace
+
+const char* nameOf(State state) {
+  return std::array{"hydrating", "ready", "error", "paused", "unpopulated"}.at(
+      static_cast<std::size_t>(state));
+}
+
+std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
+  for (const LedgerRow& row : Ledger(kViews, snapshot).find(view)) return decode<Progress>(row);
+  return std::nullopt;
+}
+
+Progress progressOf(Oid view, SnapshotData* snapshot) {
+  return readProgress(view, snapshot).value_or(Progress{});
+}
+
+std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
+  std::map<Oid, Progress> all;
+  for (const LedgerRow& row : Ledger(kViews, snapshot).all())
+    all.emplace(DatumGetObjectId(row.front().value_or(0)), decode<Progress>(row));
+  return all;
+}
+
+void saveProgress(Oid view, Progress& progress) {
+  const FullXid last_writer = progress.saved_by;
+  if (!Ledger(kViews).putOver(last_writer, signAndEncode(view, progress))) {
+    pg::raise(
+        {ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
+  }
+}
+
+void announceProgress(Oid view, Progress& progress) {
+  progress.epoch = 0;
+  saveProgress(view, progress);
+  pg::call(CacheInvalidateRelcacheByRelid, view);
+  pg::call(CacheInvalidateRelcacheByRelid, ledgerOid(kViews));
+  pg::call(CommandCounterIncrement);
+}
+
+void eraseProgress(Oid view) {
+  if (OidIsValid(ledgerOid(kViews))) Ledger(kViews).erase(view);
+}
+
+bool Checkpoint::speaksFor(Oid view, const Progress& progress) const {
+  return progress.epoch == epoch && progress.saved_by < saved_by && std::ranges::count(in_step, view) > 0;
+}
+
+std::optional<Checkpoint> readCheckpoint(const std::string& worker, SnapshotData* snapshot) {
+  for (const LedgerRow& row : Ledger(kWorkers, snapshot).find(keyOf(worker))) {
+    if (auto checkpoint = decode<Checkpoint>(row); checkpoint.worker == worker) return checkpoint;
+  }
+  return std::nullopt;
+}
+
+void saveCheckpoint(Checkpoint& checkpoint) {
+  Ledger(kWorkers).put(signAndEncode(keyOf(checkpoint.worker), checkpoint));
+}
+
+void eraseCheckpoint(const std::string& worker) {
+  if (OidIsValid(ledgerOid(kWorkers))) Ledger(kWorkers).erase(keyOf(worker));
+}
+
+}  // namespace kept::catalog

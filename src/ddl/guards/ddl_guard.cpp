@@ -1,0 +1,282 @@
+// The statement runs first. Then each kept view that it may concern is checked as CREATE would check
+// it, so the guard has no rules of its own. No row's rightness rests on it: what it passes over, such
+// as a change to a role, puts the view in error when its maintenance next looks at the catalog.
+#include "ddl/guards/ddl_guard.hpp"
+
+#include <set>
+
+#include "catalog/extension_version.hpp"
+#include "catalog/families.hpp"
+#include "catalog/former_identity.hpp"
+#include "catalog/readers.hpp"
+#include "engine/checks/refusals.hpp"
+#include "pg/locks.hpp"
+#include "pg/names.hpp"
+#include "pg/user_code.hpp"
+#include "query/expand.hpp"
+#include "view/lifecycle.hpp"
+#include "worker/replica_identity.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/objectaccess.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_rewrite.h"
+#include "commands/extension.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::ddl {
+namespace {
+
+// A check must not make the statement wait for, or deadlock with, those that lock other sources.
+constexpr int kCheckLockWait = 100;
+
+// What a statement made or altered.
+struct Altered {
+  std::set<Oid> functions{};
+  std::set<Oid> rules{};
+  std::set<Oid> children{};              // that gained or lost a parent
+  std::map<Oid, std::string> indexes{};  // with their former names
+};
+
+Altered* altered = nullptr;  // by the innermost statement that is being guarded
+ProcessUtility_hook_type next_after_guard = nullptr;
+object_access_hook_type next_access_hook = nullptr;
+
+void noteAltered(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
+  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
+  if (altered == nullptr || (access != OAT_POST_CREATE && access != OAT_POST_ALTER)) return;
+  pg::entry([&] {
+    if (catalog == ProcedureRelationId) altered->functions.insert(object);
+    if (catalog == RewriteRelationId) altered->rules.insert(object);
+    if (catalog == InheritsRelationId) altered->children.insert(object);
+    if (catalog == RelationRelationId && access == OAT_POST_ALTER &&
+        pg::call(get_rel_relkind, object) == RELKIND_INDEX)
+      altered->indexes.emplace(object, pg::relationName(object));
+  });
+}
+
+// The relation that an ALTER TABLE names, if it has a command of one of these kinds.
+Oid alteredBy(const Node* statement, std::initializer_list<AlterTableType> kinds) {
+  if (!IsA(statement, AlterTableStmt)) return InvalidOid;
+  const auto* alter = pg::as<AlterTableStmt>(statement);
+  for (const auto* command : pg::each<AlterTableCmd>(alter->cmds)) {
+    if (std::ranges::count(kinds, command->subtype) > 0)
+      return pg::call(RangeVarGetRelidExtended, alter->relation, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+  }
+  return InvalidOid;
+}
+
+// Also through operators, aggregates and other functions.
+void addRulesCalling(Oid catalog, Oid object, std::set<Oid>& rules, std::set<std::pair<Oid, Oid>>& seen) {
+  pg::checkStackDepth();
+  if (catalog == RewriteRelationId) rules.insert(object);
+  if ((catalog != ProcedureRelationId && catalog != OperatorRelationId) ||
+      !seen.emplace(catalog, object).second)
+    return;
+  catalog::scanCatalog(DependRelationId, DependReferenceIndexId,
+                       {{Anum_pg_depend_refclassid, catalog}, {Anum_pg_depend_refobjid, object}},
+                       [&](const void* row) {
+                         const auto* dependency = pg::as<FormData_pg_depend>(row);
+                         addRulesCalling(dependency->classid, dependency->objid, rules, seen);
+                       });
+}
+
+std::set<Oid> relationsWithRules(const Altered& changes) {
+  std::set<Oid> rules = changes.rules;
+  std::set<std::pair<Oid, Oid>> seen;
+  for (const Oid function : changes.functions) addRulesCalling(ProcedureRelationId, function, rules, seen);
+  std::set<Oid> relations;
+  for (const Oid rule : rules) {
+    catalog::scanCatalog(
+        RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
+        [&](const void* row) { relations.insert(pg::as<FormData_pg_rewrite>(row)->ev_class); });
+  }
+  return relations;
+}
+
+std::set<Oid> keptAtOrAbove(const std::set<Oid>& relations) {
+  std::set<Oid> views = relations;
+  for (const Oid reader : catalog::materializedReaders({relations.begin(), relations.end()}))
+    views.insert(reader);
+  std::erase_if(views, [](Oid relation) { return !catalog::isKept(relation); });
+  return views;
+}
+
+bool meansUnkeepable(int code) {
+  return code == ERRCODE_FEATURE_NOT_SUPPORTED || code == ERRCODE_STATEMENT_TOO_COMPLEX;
+}
+
+[[noreturn]] void refuseStatement(Oid view, const std::string& detail, const std::string& cure) {
+  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+             "this change would make materialized view " + pg::quotedRelationName(view) +
+                 " impossible to keep current",
+             detail, cure});
+}
+
+[[noreturn]] void refuseBecause(Oid view, pg::Report cause) {
+  cause.message.front() = static_cast<char>(pg_ascii_toupper(cause.message.front()));
+  refuseStatement(view, cause.message + (cause.detail.empty() ? "." : ". " + cause.detail),
+                  "First drop the view, or run ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view) +
+                      " SET (kept.maintain = 'manual');");
+}
+
+// A view with no rows is checked when it gets them. One that cannot be kept already may be on the mend.
+// Another role's view does not stand in the way: it goes into error, as after a REVOKE.
+void requireStillKeepable(Oid view) {
+  const auto brief = pg::lockPatience(kCheckLockWait);
+  const auto error = pg::tryAside([&] {
+    if (!pg::call(pg::ownsRelation, view, GetUserId())) return;
+    if (!pg::OpenRelation(view, AccessShareLock)->rd_rel->relispopulated) return;
+    if (meansUnkeepable(catalog::progressOf(view).error.code)) return;
+    view::checkKeepable(query::storedQuery(view), catalog::requireDeclaration(view), pg::relationName(view),
+                        pg::relationOwner(view), false);
+  });
+  if (error && error->cancels()) throw pg::Error(*error);
+  if (error && meansUnkeepable(error->code())) refuseBecause(view, error->report());
+}
+
+// A table that logs nothing could log again before a worker looks, which would never learn of the writes in
+// between. So this check passes over no view. It goes by the ledger, and needs no lock.
+void requireLoggedWrites(Oid table) {
+  const char* kind = OidIsValid(table) ? engine::kindWithNoFeed(table) : nullptr;
+  if (kind == nullptr) return;
+  for (const auto& [view, progress] : catalog::readAllProgress()) {
+    const auto declaration =
+        std::ranges::count(progress.leaves, table) > 0 ? catalog::readDeclaration(view) : std::nullopt;
+    if (!declaration || declaration->maintain == catalog::Maintain::Manual || !pg::isPopulated(view) ||
+        meansUnkeepable(progress.error.code))
+      continue;
+    refuseBecause(view, engine::refusalOf(pg::relationName(view), kind + pg::quotedRelationName(table),
+                                          "No change feed describes it."));
+  }
+}
+
+void requireNoCycle(Oid view) {
+  if (std::ranges::count(catalog::materializedReaders({view}), view) > 0)
+    refuseStatement(view, "It would read itself.", "");
+}
+
+// Adding an ordinary partition is common, and concerns few views.
+std::set<Oid> viewsConcernedByChild(Oid child) {
+  const char kind = pg::call(get_rel_relkind, child);
+  if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE)
+    return {};
+  std::set<Oid> parents;
+  catalog::addWithAncestors(child, parents);
+  std::set<Oid> views = keptAtOrAbove(parents);
+  if (views.empty() || std::ranges::any_of(catalog::familyOf(child, AccessShareLock), engine::kindWithNoFeed))
+    return views;
+  std::erase_if(views, [](Oid view) {
+    const auto declaration = catalog::readDeclaration(view);
+    return !declaration || !declaration->require_incremental;
+  });
+  return views;
+}
+
+void checkViews(const Node* statement, const Altered& changes) {
+  std::set<Oid> relations = relationsWithRules(changes);
+  catalog::addWithAncestors(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod, AT_EnableRowSecurity,
+                                                  AT_ForceRowSecurity, AT_ChangeOwner, AT_ReplicaIdentity}),
+                            relations);
+  const Oid with_options = alteredBy(statement, {AT_SetRelOptions, AT_ResetRelOptions});
+  if (pg::call(get_rel_relkind, with_options) == RELKIND_VIEW) relations.insert(with_options);
+  std::set<Oid> views = keptAtOrAbove(relations);
+  if (!changes.rules.empty()) std::ranges::for_each(views, requireNoCycle);
+  for (const Oid child : changes.children) views.merge(viewsConcernedByChild(child));
+  requireLoggedWrites(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod}));
+  std::ranges::for_each(views, requireStillKeepable);
+}
+
+bool changesReplication(const Node* statement) {
+  return IsA(statement, CreatePublicationStmt) || IsA(statement, AlterPublicationStmt) ||
+         IsA(statement, CreateSubscriptionStmt) || IsA(statement, AlterSubscriptionStmt);
+}
+
+void checkIdentities(const Node* statement) {
+  if (changesReplication(statement)) return worker::yieldToReplication(catalog::tablesWithFormerIdentity());
+  if (const Oid chosen = alteredBy(statement, {AT_ReplicaIdentity})) worker::respectChosenIdentity(chosen);
+  const Oid table = alteredBy(statement, {AT_AddColumn, AT_AttachPartition});
+  if (!OidIsValid(table)) return;
+  std::set<Oid> ancestors;
+  std::vector<Oid> family = catalog::tablesWithFormerIdentity();
+  std::erase_if(family, [&](Oid labelled) {
+    ancestors.clear();
+    catalog::addWithAncestors(labelled, ancestors);
+    return !ancestors.contains(table);
+  });
+  worker::yieldToReplication(family);
+}
+
+bool isInService() {
+  if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return false;
+  return !creating_extension || CurrentExtensionObject != pg::call(get_extension_oid, "pg_kept", true);
+}
+
+void guardStatement(const Node* statement, FunctionRef<void()> run) {
+  Altered changes;
+  {
+    const pg::Scoped noting(altered, &changes);
+    const auto theirs = pg::asCaller();
+    pg::guard(run);
+  }
+  if (!isInService()) return;
+  // A statement that ran CONCURRENTLY ends with no snapshot.
+  const pg::UseSnapshot snapshot(ActiveSnapshotSet() ? GetActiveSnapshot()
+                                                     : pg::call(GetTransactionSnapshot));
+  pg::call(CommandCounterIncrement);
+  checkViews(statement, changes);
+  for (const auto& [index, former_name] : changes.indexes) worker::followIndexRename(index, former_name);
+  checkIdentities(statement);
+}
+
+bool needsGuard(const Node* statement) {
+  switch (nodeTag(statement)) {
+    case T_CreateStmt:
+    case T_CreateForeignTableStmt:
+      return pg::as<CreateStmt>(statement)->inhRelations != NIL;
+    case T_CreateFunctionStmt:
+      return pg::as<CreateFunctionStmt>(statement)->replace;
+    case T_DefineStmt:
+      return pg::as<DefineStmt>(statement)->replace;
+    case T_ViewStmt:
+      return pg::as<ViewStmt>(statement)->replace;
+    case T_RenameStmt: {
+      const ObjectType kind = pg::as<RenameStmt>(statement)->renameType;
+      return kind == OBJECT_INDEX || kind == OBJECT_TABLE || kind == OBJECT_TABCONSTRAINT;
+    }
+    case T_AlterTableStmt:
+    case T_AlterFunctionStmt:
+    case T_RuleStmt:
+      return true;
+    default:
+      return changesReplication(statement);
+  }
+}
+
+void runGuardedStatement(PlannedStmt* planned, const char* text, bool read_only,
+                         ProcessUtilityContext context, ParamListInfo parameters,
+                         QueryEnvironment* environment, DestReceiver* destination,
+                         QueryCompletion* completion) {
+  const auto run = [&] {
+    (next_after_guard != nullptr ? next_after_guard : standard_ProcessUtility)(
+        planned, text, read_only, context, parameters, environment, destination, completion);
+  };
+  if (IsA(planned->utilityStmt, GrantStmt))
+    return pg::entry([&] { worker::runApartFromIdentityChanges(run); });
+  if (IsBinaryUpgrade || !needsGuard(planned->utilityStmt)) return run();
+  pg::entry([&] { guardStatement(planned->utilityStmt, run); });
+}
+
+}  // namespace
+
+void installDdlGuard() {
+  next_after_guard = std::exchange(ProcessUtility_hook, runGuardedStatement);
+  next_access_hook = std::exchange(object_access_hook, noteAltered);
+}
+
+}  // namespace kept::ddl

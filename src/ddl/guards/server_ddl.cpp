@@ -1,0 +1,101 @@
+#include "ddl/guards/server_ddl.hpp"
+
+#include <csignal>
+
+#include "catalog/assignment.hpp"
+#include "feed/sync/commit.hpp"
+#include "feed/sync/worker_slot.hpp"
+#include "pg/compat/replication.hpp"
+#include "pg/handles.hpp"
+#include "pg/process/process.hpp"
+#include "sinks/task_process.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::ddl {
+namespace {
+
+ProcessUtility_hook_type next_utility_hook = nullptr;
+
+// Only for a user whose statement can succeed. The launcher starts them again when the transaction ends.
+void stopWorkers(const char* name, bool as_template) {
+  const Oid database = pg::call(get_database_oid, name, true);
+  if (!OidIsValid(database)) return;
+  const bool is_template = pg::CachedRow(DATABASEOID, database).form<FormData_pg_database>()->datistemplate;
+  if (!pg::ownsDatabase(database) &&
+      !(as_template && is_template &&
+        pg::CachedRow(AUTHOID, GetUserId()).form<FormData_pg_authid>()->rolcreatedb))
+    return;
+  feed::suspendWorkers(database);
+  const Timestamp deadline = pg::clockNow() + 10 * pg::kSecond;
+  for (const feed::Station* station : feed::stationsOf(database)) {
+    if (const int pid = station->pid; pid != 0) kill(pid, SIGTERM);
+    while (station->pid != 0 && station->database == database && pg::clockNow() < deadline) {
+      pg::checkForInterrupts();
+      pg_usleep(pg::kMillisecond);
+    }
+  }
+  sinks::stopCourier(database);
+}
+
+const DefElem* optionNamed(const List* options, const char* name) {
+  for (const auto* option : pg::each<DefElem>(options)) {
+    if (std::strcmp(option->defname, name) == 0 && option->arg != nullptr) return option;
+  }
+  return nullptr;
+}
+
+void beforeDatabaseStatement(const Node* statement) {
+  if (IsA(statement, DropdbStmt)) stopWorkers(pg::as<DropdbStmt>(statement)->dbname, false);
+  if (IsA(statement, RenameStmt)) stopWorkers(pg::as<RenameStmt>(statement)->subname, false);
+  if (const auto* alter = pg::as<AlterDatabaseStmt>(statement);
+      IsA(statement, AlterDatabaseStmt) && optionNamed(alter->options, "tablespace") != nullptr) {
+    stopWorkers(alter->dbname, false);
+  }
+  if (IsA(statement, CreatedbStmt)) {
+    const DefElem* source = optionNamed(pg::as<CreatedbStmt>(statement)->options, "template");
+    stopWorkers(source != nullptr ? pg::call(defGetString, pg::as<DefElem>(source)) : "template1", true);
+  }
+  feed::lookForDatabasesAtCommit();
+}
+
+void afterCommitPrepared() {
+  feed::noteUnknownWrites();
+  if (!feed::stationsOf(MyDatabaseId).empty()) return;
+  pg::call(AcceptInvalidationMessages);
+  if (!catalog::assignWorkers().empty()) feed::pokeWorkerAtCommit();
+}
+
+bool isAboutDatabase(const Node* statement) {
+  return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) || IsA(statement, AlterDatabaseStmt) ||
+         (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_DATABASE);
+}
+
+void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
+                        ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                        QueryCompletion* completion) {
+  const Node* statement = planned->utilityStmt;
+  const bool commits_prepared = IsA(statement, TransactionStmt) &&
+                                pg::as<TransactionStmt>(statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+  if (isAboutDatabase(statement)) pg::entry([&] { beforeDatabaseStatement(statement); });
+  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
+      planned, text, read_only, context, parameters, environment, destination, completion);
+  if (commits_prepared) pg::entry([] { afterCommitPrepared(); });
+  // A view's rows may hold its owner's name.
+  if (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE)
+    feed::visitDatabasesAtCommit();
+}
+
+}  // namespace
+
+void installServerDdlHook() { next_utility_hook = std::exchange(ProcessUtility_hook, runServerStatement); }
+
+}  // namespace kept::ddl

@@ -1,0 +1,112 @@
+// SECURITY LABEL FOR kept, as a restore or an owner writes it.
+//
+// A dump gives the view, its label, the sources' rows and keys, the indexes, and last a REFRESH. So
+// a label on a view with no rows is checked only for its form, and makes no index.
+#include <string_view>
+
+#include "catalog/declaration/bindings.hpp"
+#include "catalog/declaration/label.hpp"
+#include "catalog/declaration/options.hpp"
+#include "catalog/former_identity.hpp"
+#include "ddl/schema/definition.hpp"
+#include "ddl/statements/redeclare.hpp"
+#include "ddl/utility.hpp"
+#include "feed/sync/commit.hpp"
+#include "manual/dependencies/registration.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+#include "view/lifecycle.hpp"
+#include "view/restored.hpp"
+
+extern "C" {
+#include "commands/seclabel.h"
+#include "commands/tablecmds.h"
+}
+
+namespace kept::ddl {
+namespace {
+
+Oid labelled = InvalidOid;  // the view whose label is already in effect, while PostgreSQL stores its text
+
+void requireIndexableKeys(const catalog::Declaration& declaration, const catalog::Columns& columns) {
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    for (const int number : key.columns) requireKeyType(columns[number - 1]);
+  }
+}
+
+void labelView(Oid view, const char* label) {
+  if (label == nullptr) return catalog::isKept(view) ? giveBack(view) : void();
+  const catalog::Declaration declaration = catalog::decodeLabel(label, view);
+  // pg_upgrade has not brought the view's files yet.
+  if (IsBinaryUpgrade) {
+    catalog::writeDeclaration(view, declaration);
+    view::markUpgraded(view);
+    return catalog::bindReplacement(view);
+  }
+  requireExtension();
+  refuseInternal(view);
+  catalog::checkSettings(declaration.settings);
+  requireIndexableKeys(declaration, catalog::columnsOf(view));
+  if (pg::isPopulated(view)) view::checkViewKeepable(view, declaration, false);
+  redeclareWithoutIndexes(view, declaration);
+  if (view::awaitsFill(view)) feed::noteRestoreAtCommit();
+}
+
+void checkLabel(const ObjectAddress* object, const char* label) {
+  pg::entry([&] {
+    const bool relation = object->classId == RelationRelationId && object->objectSubId == 0;
+    const char kind = relation ? pg::call(get_rel_relkind, object->objectId) : '\0';
+    if (kind == RELKIND_MATVIEW) {
+      if (std::exchange(labelled, InvalidOid) == object->objectId) return;
+      pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "the label of a kept view must name its provider", "",
+                 "Write SECURITY LABEL FOR kept."});
+    }
+    const bool table = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE;
+    if (label == nullptr || (table && catalog::isIdentityOfTable(label))) return;
+    if (object->classId == NamespaceRelationId && catalog::isIdentityCopy(label)) return;
+    const bool listable = kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE;
+    if (listable && std::string_view(label).starts_with(manual::kRegistrationLabel)) return;
+    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "only a materialized view takes this kept label",
+               "The kept label of a table says what its replica identity was."});
+  });
+}
+
+void labelOtherObject(Utility& utility, const SecLabelStmt* statement) {
+  utility.proceed();
+  if (statement->label == nullptr) return;
+  pg::call(CommandCounterIncrement);
+  if (catalog::isIdentityOfTable(statement->label)) catalog::adoptTableLabels();
+  if (statement->objtype == OBJECT_SCHEMA)
+    catalog::markCopyAsRestored(pg::call(get_namespace_oid, pg::as<String>(statement->object)->sval, false),
+                                statement->label);
+}
+
+// Finds and locks the statement's view, for its owner only.
+Oid lockOwnView(const SecLabelStmt* statement) {
+  const RangeVar* name = pg::call(makeRangeVarFromNameList, pg::as<List>(statement->object));
+  return pg::call(RangeVarGetRelidExtended, name, ExclusiveLock, 0, RangeVarCallbackOwnsRelation, nullptr);
+}
+
+}  // namespace
+
+// The work is done before PostgreSQL opens the view, as no index of an open relation can be dropped.
+void labelObject(Utility& utility) {
+  const auto* statement = pg::as<SecLabelStmt>(utility.statement());
+  const std::string_view provider = statement->provider != nullptr ? statement->provider : "";
+  if (provider != catalog::kLabelProvider) return utility.proceed();
+  if (statement->objtype != OBJECT_MATVIEW) return labelOtherObject(utility, statement);
+  utility.requireWritable();
+  const Oid view = lockOwnView(statement);
+  if (pg::call(get_rel_relkind, view) == RELKIND_MATVIEW) labelView(view, statement->label);
+  labelled = view;
+  try {
+    utility.proceed();
+  } catch (...) {
+    labelled = InvalidOid;
+    throw;
+  }
+}
+
+void installLabelProvider() { pg::call(register_label_provider, catalog::kLabelProvider, checkLabel); }
+
+}  // namespace kept::ddl

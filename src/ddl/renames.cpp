@@ -1,0 +1,129 @@
+// Keeps the names in labels bound to their objects, through any statement that renames
+// or moves one: it notes what each name means before the statement, and what that is called after.
+#include <map>
+
+#include "catalog/declaration/bindings.hpp"
+#include "catalog/declaration/options.hpp"
+#include "ddl/utility.hpp"
+#include "manual/dependencies/registration.hpp"
+#include "pg/compat/ddl.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+#include "stats/fields/field_names.hpp"
+
+namespace kept::ddl {
+namespace {
+
+struct Bound {
+  Oid relation = InvalidOid;
+  std::map<std::string, AttrNumber> columns{};
+};
+
+using Bindings = std::map<std::string, Bound>;
+
+Bindings bindingsOf(const catalog::Declaration& declaration) {
+  Bindings bindings{{declaration.replaces, {catalog::boundRelation(declaration.replaces)}}};
+  for (const catalog::DeclaredSink& sink : declaration.sinks) {
+    Bound& bound = bindings[sink.target];
+    bound.relation = catalog::boundRelation(sink.target);
+    for (const std::string& column : sink.columns)
+      bound.columns[column] = pg::call(get_attnum, bound.relation, column.c_str());
+  }
+  return bindings;
+}
+
+// Whether a name in the declaration had to change.
+bool rename(catalog::Declaration& declaration, Bindings& bindings) {
+  const auto follow = [&](const std::string& name) {
+    const Oid relation = bindings[name].relation;
+    const bool moved =
+        pg::call(get_rel_relkind, relation) != '\0' && catalog::boundRelation(name) != relation;
+    return moved ? pg::qualifiedRelationName(relation) : name;
+  };
+  const catalog::Declaration before = declaration;
+  if (!before.replaces.empty()) catalog::setOption(declaration, "replaces", follow(before.replaces));
+  for (catalog::DeclaredSink& sink : declaration.sinks) {
+    Bound& bound = bindings[sink.target];
+    for (std::string& column : sink.columns) {
+      if (const char* name = pg::call(get_attname, bound.relation, bound.columns[column], true))
+        column = name;
+    }
+    sink.target = follow(sink.target);
+  }
+  return declaration.replaces != before.replaces || declaration.sinks != before.sinks;
+}
+
+bool mayRenameBound(ObjectType kind) {
+  return kind == OBJECT_TABLE || kind == OBJECT_FOREIGN_TABLE || kind == OBJECT_MATVIEW ||
+         kind == OBJECT_COLUMN || kind == OBJECT_SCHEMA || kind == OBJECT_EXTENSION ||
+         kind == OBJECT_INDEX;  // ALTER INDEX renames tables too
+}
+
+// A transaction that binds a name in what is being renamed must end first, for its label to be seen.
+void outwaitBinders(const Node* statement) {
+  const auto* rename = IsA(statement, RenameStmt) ? pg::as<RenameStmt>(statement) : nullptr;
+  if (rename != nullptr && rename->renameType == OBJECT_SCHEMA) {
+    const Oid schema = pg::call(get_namespace_oid, rename->subname, true);
+    if (OidIsValid(schema) && pg::ownsSchema(schema, GetUserId())) catalog::lockSchemaName(schema);
+    return;
+  }
+  const RangeVar* name =
+      rename != nullptr ? rename->relation : pg::as<AlterObjectSchemaStmt>(statement)->relation;
+  const Oid relation =
+      name != nullptr ? pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr)
+                      : InvalidOid;
+  const char kind = pg::call(get_rel_relkind, relation);
+  const bool bindable = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+                        kind == RELKIND_FOREIGN_TABLE || kind == RELKIND_MATVIEW;
+  // The lock that PostgreSQL is about to take.
+  if (bindable && pg::call(pg::ownsRelation, relation, GetUserId()))
+    pg::call(LockRelationOid, relation, AccessExclusiveLock);
+}
+
+// What an expression or a function's signature can name.
+bool mayRenameInExpression(ObjectType kind) {
+  return mayRenameBound(kind) || kind == OBJECT_FUNCTION || kind == OBJECT_ROUTINE ||
+         kind == OBJECT_OPERATOR || kind == OBJECT_TYPE || kind == OBJECT_DOMAIN ||
+         kind == OBJECT_ATTRIBUTE || kind == OBJECT_VIEW || kind == OBJECT_COLLATION ||
+         kind == OBJECT_TSCONFIGURATION || kind == OBJECT_TSDICTIONARY;
+}
+
+std::optional<ObjectType> kindRenamedBy(const Node* statement) {
+  if (IsA(statement, RenameStmt)) return pg::as<RenameStmt>(statement)->renameType;
+  if (IsA(statement, AlterObjectSchemaStmt)) return pg::as<AlterObjectSchemaStmt>(statement)->objectType;
+  return pg::as<AlterEnumStmt>(statement)->oldVal != nullptr ? std::optional(OBJECT_TYPE) : std::nullopt;
+}
+
+void proceedWithBindings(Utility& utility) {
+  std::map<Oid, Bindings> views;
+  for (const Oid view : catalog::viewsWithBindings()) {
+    if (const auto declaration = catalog::readDeclaration(view))
+      views.emplace(view, bindingsOf(*declaration));
+  }
+  utility.proceed();
+  pg::call(CommandCounterIncrement);
+  for (auto& [view, bindings] : views) {
+    std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
+    if (!declaration || !rename(*declaration, bindings)) continue;
+    pg::call(LockRelationOid, view, ExclusiveLock);
+    declaration = catalog::readDeclaration(view);  // it may have changed during the wait
+    if (declaration && rename(*declaration, bindings)) catalog::writeDeclaration(view, declaration);
+  }
+}
+
+}  // namespace
+
+void followRenames(Utility& utility) {
+  const std::optional<ObjectType> kind = kindRenamedBy(utility.statement());
+  if (!kind || !mayRenameInExpression(*kind) || !OidIsValid(pg::extensionSchema())) return utility.proceed();
+  utility.requireWritable();
+  if (mayRenameBound(*kind)) outwaitBinders(utility.statement());
+  const stats::FieldNames fields;
+  const manual::Registrations registrations;
+  mayRenameBound(*kind) ? proceedWithBindings(utility) : utility.proceed();
+  pg::call(CommandCounterIncrement);
+  fields.followRename();
+  registrations.followRename();
+}
+
+}  // namespace kept::ddl

@@ -1,0 +1,75 @@
+// Gives restored views the REFRESH that their dump lacked. See view/restored.hpp.
+#include <set>
+
+#include "catalog/readers.hpp"
+#include "ddl/statements/refresh.hpp"
+#include "immediate/review.hpp"
+#include "pg/locks.hpp"
+#include "pg/names.hpp"
+#include "pg/process/process.hpp"
+#include "view/lifecycle.hpp"
+#include "view/restored.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+PGDLLEXPORT void kept_restorer_main(Datum argument);
+}
+
+namespace kept::ddl {
+namespace {
+
+constexpr int kLockMilliseconds = 100;  // well under deadlock_timeout
+
+void fillRestored(Oid view) {
+  const auto brief = pg::lockPatience(kLockMilliseconds);
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  if (!view::awaitsFill(view)) return;
+  pg::reportActivity("filling " + pg::qualifiedRelationName(view));
+  bool keepable = false;
+  const auto error = pg::trySubtransaction([&] {
+    checkFirstFill(view);
+    keepable = true;
+    refreshRows(view);
+  });
+  if (!error) return;
+  if (error->cancels() || error->code() == ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*error);
+  pg::log("could not fill restored materialized view " + pg::quotedRelationName(view) + ": " + error->what());
+  view::markFillFailed(view, error->report(), keepable || error->code() == ERRCODE_INSUFFICIENT_PRIVILEGE);
+}
+
+void reviewAll() {
+  const auto brief = pg::lockPatience(kLockMilliseconds);
+  const auto error = pg::tryTransact([] { immediate::reviewAllLater(); });
+  if (error && !error->transient()) throw pg::Error(*error);
+}
+
+// After a lock or a cancel, the worker starts another process for that view and those that read it.
+void fillAll() {
+  std::vector<Oid> views;
+  std::set<Oid> put_off;
+  const auto attempt = [](FunctionRef<void()> body) {
+    const auto error = pg::tryTransact(body);
+    if (error && !error->transient()) throw pg::Error(*error);
+    return !error;
+  };
+  attempt([&] { views = view::viewsReadyToFill(); });
+  for (const Oid view : views) {
+    if (put_off.contains(view) || attempt([&] { fillRestored(view); })) continue;
+    pg::transact([&] {
+      std::ranges::copy(catalog::materializedReaders({view}), std::inserter(put_off, put_off.end()));
+    });
+  }
+}
+
+}  // namespace
+
+}  // namespace kept::ddl
+
+void kept_restorer_main(Datum reviews) {
+  kept::pg::entry([&] {
+    kept::pg::connectChild();
+    kept::view::readFailedViews();
+    DatumGetBool(reviews) ? kept::ddl::reviewAll() : kept::ddl::fillAll();
+  });
+}

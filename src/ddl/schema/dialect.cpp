@@ -1,0 +1,228 @@
+#include "ddl/schema/dialect.hpp"
+
+#include <span>
+
+#include "catalog/declaration/options.hpp"
+#include "ddl/schema/definition.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+#include "pg/values/sql_text.hpp"
+
+namespace kept::ddl {
+namespace {
+
+using Tokens = std::span<const pg::Token>;
+
+constexpr const char* kStatements =
+    "kept.execute takes CREATE MATERIALIZED VIEW, ALTER MATERIALIZED VIEW ... APPLY REPLACEMENT "
+    "and ALTER SCHEMA ... SWAP WITH.";
+
+// The runs of tokens between separators at this depth, empty ones included.
+std::vector<Tokens> split(Tokens tokens, char separator, int depth) {
+  std::vector<Tokens> parts;
+  auto start = tokens.begin();
+  for (auto token = start; token != tokens.end(); ++token) {
+    if (token->symbol != separator || token->depth != depth) continue;
+    parts.emplace_back(start, token);
+    start = token + 1;
+  }
+  parts.emplace_back(start, tokens.end());
+  return parts;
+}
+
+std::string quotedName(const RangeVar* name) {
+  return pg::call(quote_qualified_identifier, name->schemaname, name->relname);
+}
+
+class StatementReader {
+ public:
+  StatementReader(const std::string& text, Tokens tokens)
+      : text_(text), rest_(tokens), end_(tokens.back().end) {
+    native_ = text.substr(0, end_);
+    pg::blank(native_, 0, tokens.front().start);
+  }
+
+  Command read() {
+    if (accept("create")) return readCreate();
+    expect({"alter"}, kStatements);
+    if (accept("schema")) return finish(readSwap());
+    expect({"materialized", "view"}, kStatements);
+    return finish(readApply());
+  }
+
+ private:
+  [[nodiscard]] std::size_t here() const { return rest_.empty() ? end_ : rest_.front().start; }
+  [[nodiscard]] bool at(char symbol) const { return !rest_.empty() && rest_.front().symbol == symbol; }
+  [[noreturn]] void fail(const std::string& hint = "") const { pg::syntaxError(text_, here(), hint); }
+  void skip(std::size_t count = 1) { rest_ = rest_.subspan(count); }
+
+  static bool startsWith(Tokens tokens, std::initializer_list<const char*> words) {
+    return tokens.size() >= words.size() &&
+           std::ranges::equal(tokens.first(words.size()), words, &pg::Token::is);
+  }
+
+  bool accept(std::initializer_list<const char*> words) {
+    if (!startsWith(rest_, words)) return false;
+    skip(words.size());
+    return true;
+  }
+
+  bool accept(const char* word) { return accept({word}); }
+
+  void expect(std::initializer_list<const char*> words, const std::string& hint = "") {
+    for (const char* word : words) {
+      if (!accept(word)) fail(hint);
+    }
+  }
+
+  Command finish(Command command) const {
+    if (!rest_.empty()) fail();
+    return command;
+  }
+
+  std::string readWord() {
+    if (rest_.empty() || rest_.front().word.empty()) fail();
+    const std::string& word = rest_.front().word;
+    skip();
+    return word;
+  }
+
+  RangeVar* readName() {
+    List* parts = pg::listOf(pg::call(makeString, pg::copyText(readWord())));
+    while (at('.')) {
+      skip();
+      pg::append(parts, pg::call(makeString, pg::copyText(readWord())));
+    }
+    return pg::call(makeRangeVarFromNameList, parts);
+  }
+
+  // A pair of parentheses and all between them.
+  Tokens readGroup() {
+    const auto close = std::ranges::find(rest_.subspan(1), 0, &pg::Token::depth);
+    const Tokens group(rest_.begin(), close + 1);
+    skip(group.size());
+    return group;
+  }
+
+  static std::vector<Tokens> itemsOf(Tokens group) {
+    return split(group.subspan(1, group.size() - 2), ',', 1);
+  }
+
+  SwapSchemasCommand readSwap() {
+    SwapSchemasCommand command{readWord()};
+    expect({"swap", "with"}, kStatements);
+    command.second = readWord();
+    return command;
+  }
+
+  ApplyReplacementCommand readApply() {
+    ApplyReplacementCommand command{readName()};
+    expect({"apply", "replacement"}, kStatements);
+    command.replacement = readName();
+    return command;
+  }
+
+  void readColumns(CreateCommand& command) {
+    const Tokens group = readGroup();
+    const std::vector<Tokens> items = itemsOf(group);
+    if (std::ranges::all_of(items, [](Tokens item) { return item.size() <= 1; })) return;  // bare names
+    for (const Tokens item : items) {
+      if (item.size() != 1 || item.front().word.empty()) continue;
+      pg::raiseAt(text_, item.front().start,
+                  {ERRCODE_SYNTAX_ERROR, "column \"" + item.front().word + "\" has no type", "",
+                   "A column list gives either every column a type or none."});
+    }
+    command.schema_start = group.front().start;
+    command.schema_end = group.back().start + 1;
+    addOption("schema", text_.substr(command.schema_start, command.schema_end - command.schema_start));
+    pg::blank(native_, command.schema_start, command.schema_end);
+  }
+
+  void readAssertion(Tokens item) {
+    const Tokens after = std::exchange(rest_, Tokens(item.data(), item.size() + 1));  // with its "," or ")"
+    expect({"assert", "not", "null"});
+    if (at('=')) skip();
+    asserted_.push_back(pg::quoteIdentifier(readWord()));
+    if (rest_.size() != 1) fail();
+    rest_ = after;
+  }
+
+  // Each assertion goes with one comma, and the whole clause if nothing else is in it.
+  void readOptions(std::size_t clause_start) {
+    const std::vector<Tokens> items = itemsOf(readGroup());
+    bool others = false;
+    for (const Tokens item : items) {
+      if (!startsWith(item, {"assert"})) {
+        others = true;
+        continue;
+      }
+      readAssertion(item);
+      const pg::Token* first = item.data() - (others ? 1 : 0);
+      pg::blank(native_, first->start, first[item.size()].end);
+    }
+    if (!others) pg::blank(native_, clause_start, here());
+  }
+
+  void readClauses(bool replacement) {
+    const std::size_t start = here();
+    if (replacement && !startsWith(rest_, {"for"})) fail("A replacement names its target with FOR.");
+    if (accept("for")) addOption("replaces", quotedName(readName()));
+    if (accept({"in", "cluster"})) addOption("worker", readWord());
+    pg::blank(native_, start, here());
+    if (accept("using")) readWord();
+    const std::size_t with = here();
+    if (accept("with") && at('(')) readOptions(with);
+    if (!asserted_.empty()) addOption("assert_not_null", pg::join(asserted_));
+  }
+
+  CreateCommand readCreate() {
+    CreateCommand command;
+    const std::size_t start = here();
+    command.or_replace = accept({"or", "replace"});
+    const bool replacement = accept("replacement");
+    pg::blank(native_, start, here());
+    expect({"materialized", "view"}, kStatements);
+    accept({"if", "not", "exists"});
+    readName();
+    if (at('(')) readColumns(command);
+    readClauses(replacement);
+    command.statement = pg::as<RawStmt>(linitial(pg::parseEdited(text_, native_)));
+    completeOptions(pg::as<CreateTableAsStmt>(command.statement->stmt)->into);
+    return command;
+  }
+
+  void addOption(const char* name, const std::string& value) {
+    pg::append(options_, keptOption(name, value));
+  }
+
+  // Here an option needs no "kept.".
+  void completeOptions(IntoClause* into) {
+    for (auto* option : pg::each<DefElem>(into->options)) {
+      if (option->defnamespace == nullptr && catalog::isOption(option->defname))
+        option->defnamespace = pg::copyText("kept");
+      pg::append(options_, option);
+    }
+    into->options = options_;
+  }
+
+  const std::string& text_;
+  Tokens rest_;
+  std::size_t end_;
+  std::string native_;  // the text, with all but this statement's native words blanked
+  List* options_ = NIL;
+  std::vector<std::string> asserted_;
+};
+
+}  // namespace
+
+std::vector<Command> parseCommands(const std::string& text) {
+  const std::vector<pg::Token> tokens = pg::tokenize(text);
+  std::vector<Command> commands;
+  for (const Tokens statement : split(tokens, ';', 0)) {
+    if (!statement.empty()) commands.push_back(StatementReader(text, statement).read());
+  }
+  if (commands.empty()) pg::syntaxError(text, text.size(), kStatements);
+  return commands;
+}
+
+}  // namespace kept::ddl

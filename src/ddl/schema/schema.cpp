@@ -1,0 +1,82 @@
+#include "ddl/schema/schema.hpp"
+
+#include "pg/names.hpp"
+#include "query/analysis.hpp"
+#include "query/expand.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::ddl {
+namespace {
+
+bool canBeInKey(Oid type) {
+  return OidIsValid(pg::call(lookup_type_cache, type, TYPECACHE_CMP_PROC)->cmp_proc);
+}
+
+std::string printKey(const catalog::DeclaredKey& key, const Schema& schema) {
+  const bool nullable = std::ranges::any_of(
+      key.columns, [&](int number) { return !catalog::includes(schema.not_null, number); });
+  std::string text = key.name.empty() ? "" : "CONSTRAINT " + pg::quoteIdentifier(key.name) + ' ';
+  text += key.primary ? "PRIMARY KEY" : "UNIQUE";
+  if (nullable) text += " NULLS NOT DISTINCT";
+  return text + " (" + catalog::columnList(schema.columns, key.columns) + ')';
+}
+
+// Nothing for a key that a schema cannot state. Of at most one row, any column is a key.
+std::optional<catalog::DeclaredKey> declarable(const query::ProvedKey& key, const catalog::Columns& columns) {
+  const auto fits = [&](int number) { return canBeInKey(columns[number - 1].type); };
+  for (int number = 1; key.columns.empty() && number <= static_cast<int>(columns.size()); ++number) {
+    if (fits(number)) return catalog::DeclaredKey{{number}};
+  }
+  if (key.columns.empty() || key.columns.size() > INDEX_MAX_KEYS || !std::ranges::all_of(key.columns, fits))
+    return std::nullopt;
+  return catalog::DeclaredKey{key.columns};
+}
+
+}  // namespace
+
+void requireKeyType(const catalog::Column& column) {
+  if (canBeInKey(column.type)) return;
+  pg::raise({ERRCODE_UNDEFINED_OBJECT, "column \"" + column.name + "\" cannot be in a key",
+             "Type " + catalog::typeName(column) + " has no default btree operator class."});
+}
+
+std::string printSchema(const Schema& schema) {
+  std::vector<std::string> parts;
+  for (const catalog::Column& column : schema.columns) {
+    const bool not_null = catalog::includes(schema.not_null, static_cast<int>(parts.size()) + 1);
+    parts.push_back(pg::quoteIdentifier(column.name) + ' ' + catalog::typeName(column) +
+                    (not_null ? " NOT NULL" : ""));
+  }
+  for (const catalog::DeclaredKey& key : schema.keys) parts.push_back(printKey(key, schema));
+  return pg::join(parts);
+}
+
+Schema inferSchema(const Query* query, const catalog::Columns& columns) {
+  const query::Analysis analysis = query::analyze(query);
+  Schema schema{columns};
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    if (analysis.not_null.at(i)) schema.not_null.push_back(static_cast<int>(i) + 1);
+  }
+  for (const query::ProvedKey& proved : analysis.keys) {
+    if (const auto key = declarable(proved, columns)) schema.keys.push_back(*key);
+  }
+  return schema;
+}
+
+Schema schemaOf(const Query* query, const catalog::Columns& columns,
+                const catalog::Declaration& declaration) {
+  if (declaration.declared) return {columns, declaration.not_null, declaration.keys};
+  Schema schema = inferSchema(query, columns);
+  schema.not_null.insert(schema.not_null.end(), declaration.not_null.begin(), declaration.not_null.end());
+  schema.not_null = catalog::asSet(schema.not_null);
+  return schema;
+}
+
+Schema schemaOf(Oid view) {
+  const catalog::Declaration declaration = catalog::readDeclaration(view).value_or(catalog::Declaration{});
+  const pg::AsRole owner(pg::relationOwner(view), declaration.settings);
+  return schemaOf(query::storedQuery(view), catalog::columnsOf(view), declaration);
+}
+
+}  // namespace kept::ddl

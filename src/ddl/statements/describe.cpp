@@ -1,0 +1,171 @@
+// kept.schema_of, kept.infer_schema and kept.show_create.
+#include "ddl/statements/describe.hpp"
+
+#include <set>
+
+#include "catalog/declaration/json.hpp"
+#include "catalog/declaration/options.hpp"
+#include "catalog/rights.hpp"
+#include "catalog/tables/ledger.hpp"
+#include "ddl/statements/redeclare.hpp"
+#include "pg/names.hpp"
+#include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
+#include "pg/values/sql_text.hpp"
+#include "stats/fields/fields.hpp"
+
+extern "C" {
+#include "access/reloptions.h"
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "commands/defrem.h"
+#include "commands/tablespace.h"
+#include "parser/analyze.h"
+}
+
+namespace kept::ddl {
+namespace {
+
+[[noreturn]] void refuseNonQuery() {
+  pg::raise(
+      {ERRCODE_INVALID_PARAMETER_VALUE, "a schema can be inferred only for one query that changes no data"});
+}
+
+// From each other, and from those of the system columns.
+void makeNamesDistinct(catalog::Columns& columns) {
+  std::set<std::string> given;
+  for (const catalog::Column& column : columns) given.insert(column.name);
+  std::set<std::string> used;
+  for (catalog::Column& column : columns) {
+    if (SystemAttributeByName(column.name.c_str()) == nullptr && used.insert(column.name).second) continue;
+    std::string name;
+    for (int number = 2; name.empty() || !given.insert(name).second; ++number)
+      name = pg::call(makeObjectName, column.name.c_str(), nullptr, pg::copyText(std::to_string(number)));
+    column.name = name;
+  }
+}
+
+void requireStorable(const catalog::Column& column) {
+  if (pg::call(get_typtype, column.type) != TYPTYPE_PSEUDO) return;
+  pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
+             "column \"" + column.name + "\" has pseudo-type " + catalog::typeName(column), "",
+             "Cast it to a named type."});
+}
+
+Schema schemaOfText(const std::string& text) {
+  const List* statements = pg::parseEdited(text, text);
+  if (list_length(statements) != 1) refuseNonQuery();
+  auto* statement = pg::as<RawStmt>(linitial(statements));
+  if (!IsA(statement->stmt, SelectStmt)) refuseNonQuery();
+  const Query* query = nullptr;
+  pg::pointingInto(text, [&] {
+    query = pg::call(parse_analyze_fixedparams, statement, text.c_str(), nullptr, 0, nullptr);
+  });
+  return schemaOfQuery(query);
+}
+
+void addStorageOptions(Oid relation, const std::string& prefix, std::vector<std::string>& options) {
+  const pg::CachedRow row(RELOID, relation);
+  const Datum stored = row.attribute(Anum_pg_class_reloptions).value_or(0);
+  for (auto* option : pg::each<DefElem>(pg::call(untransformRelOptions, stored)))
+    options.push_back(prefix + option->defname + " = " + pg::quoteLiteral(pg::call(defGetString, option)));
+}
+
+// Of the pinned settings, those that the session would not pin by itself.
+std::string unusualSettings(const pg::Settings& pinned, const pg::Settings& session) {
+  pg::Settings unusual;
+  for (const auto& setting : pinned) {
+    if (std::ranges::count(session, setting) == 0)
+      unusual.emplace_back(setting.first, catalog::jsonText(setting.second));
+  }
+  return unusual.empty() ? "" : catalog::jsonObject(unusual);
+}
+
+std::vector<std::string> keptOptionsOf(Oid view, const pg::Settings& session) {
+  const catalog::Declaration declaration = catalog::requireDeclaration(view);
+  std::vector<std::string> options;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    options.push_back("kept." + name + " = " + pg::quoteLiteral(value));
+  };
+  if (declaration.declared) {
+    add("schema", printSchema(schemaOf(view)));
+  } else if (!declaration.not_null.empty()) {
+    add("assert_not_null", catalog::columnList(catalog::columnsOf(view), declaration.not_null));
+  }
+  for (const auto& [name, value] : declaration.options) add(name, value);
+  if (!declaration.fields.partition_by.empty())
+    add("partition_by", stats::partitionByText(declaration.fields, view));
+  if (options.empty()) add("maintain", "async");
+  if (const std::string settings = unusualSettings(declaration.settings, session); !settings.empty())
+    add("settings", settings);
+  return options;
+}
+
+std::string queryText(Oid view) {
+  std::string text =
+      catalog::textOf(pg::guard([&] { return DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(view)); }));
+  return text.substr(0, text.rfind(';'));
+}
+
+std::string showCreate(Oid view) {
+  const pg::Settings session = catalog::currentSettings();
+  // Every name is then printed with its schema, and every constant in full.
+  const pg::WithSettings portable({{"search_path", "pg_catalog"},
+                                   {"DateStyle", "ISO"},
+                                   {"IntervalStyle", "postgres"},
+                                   {"extra_float_digits", "3"}});
+  const pg::OpenRelation relation(view, NoLock);
+  const FormData_pg_class* form = relation->rd_rel;
+  std::vector<std::string> options = keptOptionsOf(view, session);
+  addStorageOptions(view, "", options);
+  if (OidIsValid(form->reltoastrelid)) addStorageOptions(form->reltoastrelid, "toast.", options);
+  std::string text = "CREATE MATERIALIZED VIEW " + pg::qualifiedRelationName(view);
+  if (form->relam != HEAP_TABLE_AM_OID)
+    text += " USING " + pg::quoteIdentifier(pg::call(get_am_name, form->relam));
+  text += "\nWITH (" + pg::join(options, ",\n      ") + ')';
+  if (OidIsValid(form->reltablespace))
+    text += " TABLESPACE " + pg::quoteIdentifier(pg::call(get_tablespace_name, form->reltablespace));
+  return text + " AS\n" + queryText(view) + (pg::isPopulated(view) ? ";" : "\nWITH NO DATA;");
+}
+
+Oid lockVisible(Oid view) {
+  catalog::requireVisible(view);
+  pg::call(LockRelationOid, view, AccessShareLock);
+  catalog::requireVisible(view);  // it may have been dropped meanwhile
+  return view;
+}
+
+}  // namespace
+
+void requireReadable(const Query* query) {
+  pg::walk(query, [](Node* node, int /*depth*/) {
+    if (IsA(node, Query)) pg::call(pg::checkQueryPermissions, pg::as<Query>(node));
+    return true;
+  });
+}
+
+Schema schemaOfQuery(const Query* query) {
+  if (query->commandType != CMD_SELECT || query->hasModifyingCTE) refuseNonQuery();
+  requireReadable(query);
+  catalog::Columns columns = catalog::columnsOf(query);
+  std::ranges::for_each(columns, requireStorable);
+  makeNamesDistinct(columns);
+  return inferSchema(query, columns);
+}
+
+}  // namespace kept::ddl
+
+using namespace kept;
+
+KEPT_FUNCTION(kept_schema_of) {
+  return catalog::textDatum(ddl::printSchema(ddl::schemaOf(ddl::lockVisible(PG_GETARG_OID(0)))));
+}
+
+KEPT_FUNCTION(kept_infer_schema) {
+  const auto own_query = kept::pg::asCaller();
+  return catalog::textDatum(ddl::printSchema(ddl::schemaOfText(catalog::textOf(PG_GETARG_DATUM(0)))));
+}
+
+KEPT_FUNCTION(kept_show_create) {
+  return catalog::textDatum(ddl::showCreate(ddl::lockVisible(PG_GETARG_OID(0))));
+}

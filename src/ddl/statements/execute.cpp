@@ -1,0 +1,86 @@
+// kept.execute: runs each statement as its native spelling would run.
+#include "catalog/tables/ledger.hpp"
+#include "ddl/schema/definition.hpp"
+#include "ddl/schema/dialect.hpp"
+#include "ddl/statements/replace.hpp"
+#include "ddl/statements/swap.hpp"
+#include "pg/locks.hpp"
+#include "pg/postgres.hpp"
+#include "pg/user_code.hpp"
+#include "pg/values/sql_text.hpp"
+
+extern "C" {
+#include "parser/analyze.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::ddl {
+namespace {
+
+Query* analyze(RawStmt* statement, const char* text) {
+  const auto own_query = pg::asCaller();
+  return pg::call(parse_analyze_fixedparams, statement, text, nullptr, 0, nullptr);
+}
+
+void create(RawStmt* statement, const char* text) {
+  List*& options = pg::as<CreateTableAsStmt>(statement->stmt)->into->options;
+  if (!hasKeptOptions(options)) pg::append(options, keptOption("maintain", "async"));
+  const auto own_statement = pg::asCaller();
+  const List* planned = pg::call(pg_plan_queries, pg::listOf(analyze(statement, text)), text, 0, nullptr);
+  pg::call(ProcessUtility, pg::as<PlannedStmt>(linitial(planned)), text, false, PROCESS_UTILITY_QUERY,
+           nullptr, nullptr, None_Receiver, nullptr);
+}
+
+void createOrReplace(const CreateCommand& command, const char* text) {
+  const auto* statement = pg::as<CreateTableAsStmt>(command.statement->stmt);
+  const RangeVar* name = statement->into->rel;
+  if (command.or_replace && statement->if_not_exists)
+    pg::raise({ERRCODE_SYNTAX_ERROR, "OR REPLACE cannot be used together with IF NOT EXISTS"});
+  const Oid existing = command.or_replace ? pg::call(get_relname_relid, name->relname,
+                                                     pg::call(RangeVarGetCreationNamespace, name))
+                                          : InvalidOid;
+  if (!OidIsValid(existing)) return create(command.statement, text);
+  if (List* options = statement->into->options; takeKeptOptions(options).contains("replaces")) {
+    abandonReplacement(existing);
+    return create(command.statement, text);
+  }
+  pg::giveWayInDeadlocks([&] {
+    const Query* analyzed = analyze(pg::copy(command.statement), text);
+    replaceInOneStep(existing, pg::as<CreateTableAsStmt>(analyzed->utilityStmt));
+  });
+}
+
+void run(const CreateCommand& command, const std::string& text) {
+  pg::widening(text, command.schema_start, command.schema_end,
+               [&] { pg::pointingInto(text, [&] { createOrReplace(command, pg::copyText(text)); }); });
+}
+
+Oid find(const RangeVar* name) {
+  return pg::call(RangeVarGetRelidExtended, name, NoLock, 0, nullptr, nullptr);
+}
+
+void run(const ApplyReplacementCommand& command, const std::string& /*text*/) {
+  applyReplacement(find(command.target), find(command.replacement));
+}
+
+void run(const SwapSchemasCommand& command, const std::string& /*text*/) {
+  swapSchemas(command.first, command.second);
+}
+
+void execute(const std::string& text) {
+  for (const Command& command : parseCommands(text)) {
+    pg::call(CommandCounterIncrement);
+    const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
+    std::visit([&](const auto& kind) { run(kind, text); }, command);
+  }
+}
+
+}  // namespace
+}  // namespace kept::ddl
+
+KEPT_FUNCTION(kept_execute) {
+  if (PG_ARGISNULL(0)) kept::pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the statements must not be null"});
+  kept::ddl::execute(kept::catalog::textOf(PG_GETARG_DATUM(0)));
+  PG_RETURN_VOID();
+}

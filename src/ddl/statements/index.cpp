@@ -1,0 +1,47 @@
+// CREATE INDEX on a kept view.
+#include "ddl/utility.hpp"
+#include "feed/sync/commit.hpp"
+#include "stats/fields/fields.hpp"
+#include "view/restored.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::ddl {
+namespace {
+
+bool mayBringFields(const IndexStmt* statement) {
+  for (const auto* element : pg::each<IndexElem>(statement->indexParams)) {
+    if (element->expr != nullptr || element->collation != NIL) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void addFieldsAfterIndex(Utility& utility) {
+  const auto* statement = pg::as<IndexStmt>(utility.statement());
+  if (IsBinaryUpgrade || !mayBringFields(statement)) return utility.proceed();
+  const Oid view =
+      pg::call(RangeVarGetRelidExtended, statement->relation, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+  if (!catalog::isKept(view) || !pg::call(pg::ownsRelation, view, GetUserId())) return utility.proceed();
+  // Two sessions that each asked for the stronger lock only afterwards would deadlock.
+  utility.requireWritable();
+  if (!statement->concurrent) pg::call(LockRelationOid, view, ExclusiveLock);
+  utility.proceed();
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  pg::call(CommandCounterIncrement);
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  if (auto declaration = catalog::readDeclaration(view)) {
+    stats::addIndexFields(declaration->fields, view);
+    stats::storeFields(view, *declaration);
+  }
+}
+
+void noteRestoredIndex(Utility& utility) {
+  const RangeVar* name = pg::as<IndexStmt>(utility.statement())->relation;
+  const Oid relation = pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+  utility.proceed();
+  if (!IsBinaryUpgrade && view::awaitsFill(relation)) feed::noteRestoreAtCommit();
+}
+
+}  // namespace kept::ddl

@@ -1,0 +1,245 @@
+#include "engine/checks/call_inspection.hpp"
+
+#include <optional>
+
+#include "catalog/declaration/options.hpp"
+#include "catalog/families.hpp"
+#include "engine/checks/built_ins.hpp"
+#include "pg/handles.hpp"
+#include "pg/names.hpp"
+#include "pg/scoped.hpp"
+#include "pg/values/builtins.hpp"
+#include "pg/values/printing.hpp"
+#include "query/calls.hpp"
+#include "query/make.hpp"
+#include "query/time/clock.hpp"
+#include "query/time/time_words.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/regproc.h"
+#include "utils/rls.h"
+}
+
+namespace kept::engine {
+namespace {
+
+constexpr const char* kUnannounced =
+    "It reads the catalog, the session or the clock, which no change feed describes.";
+constexpr const char* kPrintsName =
+    "Its text has the name of an object, and no change feed describes a rename.";
+
+std::string nameOfFunction(Oid function) {
+  return "function " + std::string(pg::call(format_procedure, function));
+}
+
+std::string textOfType(Oid type) {
+  return "a value of type " + std::string(pg::call(format_type_be, type)) + " as text";
+}
+
+std::string literalAt(const Node* node, int position) {
+  const List* arguments = IsA(node, FuncExpr) ? pg::as<FuncExpr>(node)->args : NIL;
+  const auto* value =
+      position < list_length(arguments) ? pg::as<Const>(list_nth(arguments, position)) : nullptr;
+  return value != nullptr && IsA(value, Const) && !value->constisnull
+             ? pg::printValue(value->consttype, value->constvalue)
+             : "";
+}
+
+// Of pg_input_is_valid, whose second argument names a type.
+bool testsInputOfPlainType(Oid function, const Node* node) {
+  const std::string type = literalAt(node, 1);
+  if (std::strcmp(pg::call(get_func_name, function), "pg_input_is_valid") != 0 || type.empty()) return false;
+  const Oid named =
+      DatumGetObjectId(pg::call(OidInputFunctionCall, F_REGTYPEIN, pg::copyText(type), REGTYPEOID, -1));
+  return pg::isBuiltIn(named) && !holdsObjectNames(named);
+}
+
+// In a body these hold a result up, or give what maintenance has set.
+bool isHarmlessInBody(Oid function, const std::string& literal) {
+  const std::string name = pg::call(get_func_name, function);
+  if (name == "current_setting") return literal == "search_path" || catalog::isPinnedSetting(literal);
+  return name.starts_with("pg_sleep") || name.starts_with("pg_advisory_") ||
+         name.starts_with("pg_try_advisory_");
+}
+
+bool hasValue(const Node* node) {
+  return IsA(node, Var) || IsA(node, Const) || IsA(node, FuncExpr) || IsA(node, RelabelType) ||
+         IsA(node, CoerceToDomain);
+}
+
+// The types of the node's own value and of its arguments.
+std::vector<Oid> typesAt(const Node* node) {
+  std::vector<Oid> types;
+  pg::walk(node, [&](Node* part, int /*depth*/) {
+    const bool holder =
+        IsA(part, List) || IsA(part, TargetEntry) || IsA(part, SortGroupClause) || IsA(part, Query);
+    if (!holder) types.push_back(query::typeOf(part));
+    return (holder && !IsA(part, Query)) || part == node;
+  });
+  return types;
+}
+
+}  // namespace
+
+void CallInspection::refuseCall(const std::string& construct, const std::string& why) const {
+  if (caller_.name.empty()) refuse(view_, construct, why);
+  refuseCaller("It uses " + construct + ". " + why);
+}
+
+void CallInspection::refuseCaller(const std::string& why) const { refuse(view_, caller_.name, why); }
+
+void CallInspection::expression(Node* node) {
+  if (query::isClockCall(node)) {
+    if (caller_.name.empty()) return;
+    refuseCaller("It reads the current time.");
+  }
+  if (query::castsTimeWord(node)) {
+    refuseCall(
+        "a cast of text that names the current time",
+        "The text holds 'now', 'today', 'tomorrow' or 'yesterday'. Write it with now() or current_date.");
+  }
+  if (const auto* value = pg::as<SQLValueFunction>(node);
+      IsA(node, SQLValueFunction) && value->op >= SVFOP_SESSION_USER) {
+    refuseCall(value->op == SVFOP_SESSION_USER      ? "session_user"
+               : value->op == SVFOP_CURRENT_CATALOG ? "current_catalog"
+                                                    : "current_schema",
+               "No change feed describes it.");
+  }
+  if (hasValue(node) && holdsObjectNames(query::typeOf(node))) naming_type_ = query::typeOf(node);
+  if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node))) caller_.parses_times = true;
+  for (const Oid called : query::functionsOf(node))
+    pg::isBuiltIn(called) ? builtIn(called, node) : usersFunction(called, false);
+  if (IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node)) printedTypes(node);
+}
+
+void CallInspection::builtIn(Oid function, Node* node) {
+  const char volatility = pg::call(func_volatile, function);
+  if (caller_.vouched && isHarmlessInBody(function, literalAt(node, 0))) return;
+  if (volatility == PROVOLATILE_VOLATILE)
+    refuseCall("volatile " + nameOfFunction(function),
+               "Its result can change while its arguments stay the same.");
+  // Only for a cast is the text checked that an input function gets.
+  const bool reads_input = IsA(node, FuncExpr) && volatility == PROVOLATILE_STABLE &&
+                           std::string_view(pg::call(get_func_name, function)).ends_with("_in");
+  if (reads_input || !(isRepeatable(function, literalAt(node, 0)) || testsInputOfPlainType(function, node)))
+    refuseCall(nameOfFunction(function), kUnannounced);
+  if (volatility == PROVOLATILE_STABLE && function != F_PG_TYPEOF) printedTypes(node);
+}
+
+void CallInspection::printedTypes(Node* node) {
+  for (const Oid type : typesAt(node)) {
+    if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
+    prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
+  }
+}
+
+// A text body often calls helpers that are VOLATILE only because that is the default. They are read too.
+void CallInspection::usersFunction(Oid function, bool from_text) {
+  pg::checkStackDepth();
+  const pg::CachedRow row(PROCOID, function);
+  const auto* form = row.form<FormData_pg_proc>();
+  const std::string name = nameOfFunction(function);
+  const Node* parsed = query::parsedBodyOf(function);
+  const bool readable = parsed != nullptr || query::hasTextBody(function);
+  const bool is_volatile = form->provolatile == PROVOLATILE_VOLATILE;
+  const bool vouched = caller_.vouched || form->provolatile == PROVOLATILE_IMMUTABLE;
+  if (is_volatile && !(from_text && readable))
+    refuseCall("volatile " + name, "Its result can change while its arguments stay the same.");
+  if (!vouched && parsed == nullptr) refuseCall(name, "It is not IMMUTABLE, so it might read tables.");
+  if (!readable) return;
+
+  const Caller callee{name, vouched, caller_.sees_latest || is_volatile};
+  const std::string path = searchPathOf(function).value_or(namespace_search_path);
+  const Oid role = form->prosecdef ? form->proowner : GetUserId();
+  const auto [known, first] =
+      visited_.try_emplace(pg::join({std::to_string(function), std::to_string(role), vouched ? "v" : "",
+                                     callee.sees_latest ? "l" : "", path}));
+  if (first) {
+    const pg::Scoped inside(caller_, callee);
+    const pg::AsRole as_called(role);
+    const pg::WithSettings with_path(pg::Settings{{"search_path", path}});
+    parsed != nullptr ? parsedBody(parsed) : textBody(textBodyOf(function));
+    known->second = caller_.parses_times;
+  }
+  if (known->second) use_.time_parsers.insert(function);
+  caller_.parses_times = caller_.parses_times || known->second;
+}
+
+void CallInspection::parsedBody(const Node* body) {
+  pg::walk(body, [&](Node* node, int /*depth*/) {
+    if (IsA(node, Query) && pg::as<Query>(node)->commandType != CMD_SELECT)
+      refuseCaller("It runs a statement that is no query.");
+    if (const auto* entry = pg::as<RangeTblEntry>(node);
+        IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION)
+      read(entry->relid);
+    expression(node);
+    return true;
+  });
+}
+
+void CallInspection::textBody(const TextBody& body) {
+  if (body.runs_computed_sql)
+    refuseCaller("It runs a computed statement with EXECUTE, so what it reads cannot be known.");
+  if (body.runs_commands) refuseCaller("It runs a statement that is no query.");
+  if (body.names_the_time) refuseCaller("It reads the current time.");
+  for (const Oid relation : body.relations) read(relation);
+  for (Node* keyword : body.keywords) expression(keyword);
+  for (const TextBody::Call& call : body.calls)
+    namedCall(call, std::ranges::count(body.types, TIMETZOID) > 0);
+  for (const Oid type : body.types) {
+    if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
+  }
+  caller_.parses_times = caller_.parses_times || body.parses_times;
+}
+
+// Which overload is meant is not known. Each of a user's may be, and one of PostgreSQL's that will do is
+// taken to be, unless the body has values for one that will not.
+void CallInspection::namedCall(const TextBody::Call& call, bool has_times_of_day) {
+  std::optional<Oid> refused;
+  bool any_will_do = false;
+  for (const Oid function : call.candidates) {
+    if (!pg::isBuiltIn(function)) {
+      const bool has_body = query::hasTextBody(function) || query::parsedBodyOf(function) != nullptr;
+      if (has_body || !call.for_effect) usersFunction(function, true);
+      any_will_do = true;
+    } else if (call.for_effect || isRepeatable(function, call.literal) ||
+               isHarmlessInBody(function, call.literal)) {
+      any_will_do = true;
+    } else {
+      refused = function;
+      if (has_times_of_day && pg::call(get_func_rettype, function) == TIMETZOID)
+        refuseCall(nameOfFunction(function), kUnannounced);
+    }
+  }
+  if (refused && !any_will_do)
+    refuseCall(nameOfFunction(*refused), "Its result can change while its arguments stay the same.");
+}
+
+void CallInspection::read(Oid relation) {
+  const std::string reads = "It reads " + pg::quotedRelationName(relation);
+  if (!caller_.vouched) refuseCaller(reads + ".");
+  if (caller_.sees_latest) refuseCaller(reads + ", and is VOLATILE or is called by a function that is.");
+  pg::call(LockRelationOid, relation, AccessShareLock);
+  const char kind = pg::call(get_rel_relkind, relation);
+  if (kind == RELKIND_VIEW || kind == RELKIND_MATVIEW) refuseCaller(reads + ", which is a view.");
+  for (const Oid member : catalog::familyOf(relation, AccessShareLock)) {
+    if (const char* what = kindWithNoFeed(member))
+      refuseCaller("It reads " + (what + pg::quotedRelationName(member)) + '.');
+  }
+  if (pg::call(check_enable_rls, relation, InvalidOid, true) == RLS_ENABLED)
+    refuseCaller(reads + ", which has row-level security.");
+  if (pg::call(pg_class_aclcheck, relation, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+      pg::call(pg_attribute_aclcheck_all, relation, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
+    pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_TABLE, pg::copyText(pg::relationName(relation)));
+  use_.tables.emplace(relation, caller_.name);
+}
+
+// The fields of an anonymous row are not known where it is printed.
+FunctionUse CallInspection::finish() {
+  if (prints_records_ && OidIsValid(naming_type_)) refuse(view_, textOfType(naming_type_), kPrintsName);
+  return std::move(use_);
+}
+
+}  // namespace kept::engine

@@ -1,0 +1,149 @@
+#include "engine/checks/stored_time_words.hpp"
+
+#include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
+#include "pg/values/printing.hpp"
+#include "query/make.hpp"
+#include "query/time/time_words.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_collation.h"
+#include "utils/array.h"
+#include "utils/jsonb.h"
+}
+
+namespace kept::engine {
+namespace {
+
+using Keys = std::vector<std::string>;
+
+// With keys, the value is a JSON object or a list of them, of which only those members become times.
+template <class Expression>
+void addCheck(Expression*& value, const Keys& keys = {}) {
+  if (IsA(value, Const) && keys.empty()) return;
+  std::vector<Datum> names;
+  for (const std::string& key : keys)
+    names.push_back(PointerGetDatum(pg::call(cstring_to_text, key.c_str())));
+  const ArrayType* array = pg::call(construct_array, names.data(), static_cast<int>(names.size()), TEXTOID,
+                                    -1, false, TYPALIGN_INT);
+  const Const* given =
+      pg::call(makeConst, TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1, PointerGetDatum(array), false, false);
+  auto* check = pg::as<FuncExpr>(
+      query::makeCall(pg::extensionFunction("check_times"), query::typeOf(value), pg::listOf(value, given)));
+  check->funccollid = pg::call(exprCollation, pg::as<Node>(value));
+  value = pg::as<Expression>(check);
+}
+
+bool isJson(Oid type) { return type == JSONOID || type == JSONBOID; }
+
+// For json_populate_record, json_to_recordset and their like.
+void checkRecordSource(FuncExpr* call, TupleDesc fields) {
+  if (!pg::isBuiltIn(call->funcid) || pg::call(func_volatile, call->funcid) != PROVOLATILE_STABLE) return;
+  Keys keys;
+  for (int i = 0; i < fields->natts; ++i) {
+    if (query::holdsTimes(TupleDescAttr(fields, i)->atttypid))
+      keys.emplace_back(NameStr(TupleDescAttr(fields, i)->attname));
+  }
+  for (int i = 0; i < list_length(call->args) && !keys.empty(); ++i) {
+    void*& argument = lfirst(list_nth_cell(call->args, i));
+    if (isJson(query::typeOf(argument))) addCheck(argument, keys);
+  }
+}
+
+void checkStringArguments(List* arguments) {
+  for (int i = 0; i < list_length(arguments); ++i) {
+    void*& argument = lfirst(list_nth_cell(arguments, i));
+    if (!IsA(argument, NamedArgExpr) && pg::call(type_is_collatable, query::typeOf(argument)))
+      addCheck(argument);
+    if (IsA(argument, NamedArgExpr) && pg::call(type_is_collatable, query::typeOf(argument)))
+      addCheck(pg::as<NamedArgExpr>(argument)->arg);
+  }
+}
+
+void checkTextOf(Node* node, const std::set<Oid>& parsers) {
+  if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node)) && !query::asTimeWordCast(node))
+    addCheck(pg::as<CoerceViaIO>(node)->arg);
+  if (Node** document = pg::jsonInputOf(node); document != nullptr && query::holdsTimes(query::typeOf(node)))
+    addCheck(*document);
+  if (auto* table = pg::as<TableFunc>(node);
+      IsA(node, TableFunc) && query::typeOf(table->docexpr) == XMLOID) {
+    bool times = false;
+    for (const Oid type : pg::each<Oid>(table->coltypes)) times = times || query::holdsTimes(type);
+    if (times) addCheck(table->docexpr);
+  }
+  if (auto* from = pg::as<RangeTblFunction>(node);
+      IsA(node, RangeTblFunction) && from->funccolnames != NIL && IsA(from->funcexpr, FuncExpr)) {
+    checkRecordSource(pg::as<FuncExpr>(from->funcexpr),
+                      pg::call(BuildDescFromLists, from->funccolnames, from->funccoltypes,
+                               from->funccoltypmods, from->funccolcollations));
+  }
+  if (auto* operation = pg::as<OpExpr>(node); IsA(node, OpExpr) && parsers.contains(operation->opfuncid))
+    checkStringArguments(operation->args);
+  if (!IsA(node, FuncExpr)) return;
+  auto* call = pg::as<FuncExpr>(node);
+  if (parsers.contains(call->funcid)) checkStringArguments(call->args);
+  if (const Oid type = pg::call(getBaseType, call->funcresulttype);
+      OidIsValid(pg::call(get_typ_typrelid, type)))
+    checkRecordSource(call, pg::call(lookup_rowtype_tupdesc_copy, type, -1));
+}
+
+// The text may be a list, a range, a row or a document, so each of its pieces is tried.
+void refuseRelativeTimes(const std::string& text) {
+  constexpr const char* kDelimiters = "{}[](),\"<>";
+  for (std::size_t start = 0; (start = text.find_first_not_of(kDelimiters, start)) != std::string::npos;) {
+    const std::string piece = text.substr(start, text.find_first_of(kDelimiters, start) - start);
+    start += piece.size();
+    if (!query::holdsTimeWord(piece) || !pg::call(pg::readsAsTimestamp, piece.c_str())) continue;
+    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+               "a kept view cannot read the stored text \"" + piece + "\" as a date or a time",
+               "Its meaning moves with the clock, and no write announces that.",
+               "Store the date or the time itself, or set kept.maintain = 'manual'."});
+  }
+}
+
+void refuseRelativeTimesAt(const std::string& json, Datum keys) {
+  const Datum parsed = pg::call(DirectFunctionCall1Coll, jsonb_in, InvalidOid, CStringGetDatum(json.c_str()));
+  JsonbIterator* iterator = pg::call(JsonbIteratorInit, &pg::as<Jsonb>(DatumGetPointer(parsed))->root);
+  Datum* names = nullptr;
+  int count = 0;
+  pg::guard([&] {
+    deconstruct_array(DatumGetArrayTypeP(keys), TEXTOID, -1, false, TYPALIGN_INT, &names, nullptr, &count);
+  });
+  JsonbValue value{};
+  int objects = 0;
+  bool wanted = false;
+  while (const JsonbIteratorToken token = pg::call(JsonbIteratorNext, &iterator, &value, false)) {
+    objects += token == WJB_BEGIN_OBJECT ? 1 : token == WJB_END_OBJECT ? -1 : 0;
+    if (token > WJB_ELEM || value.type != jbvString) continue;
+    const std::string text(value.val.string.val, value.val.string.len);
+    if (token == WJB_KEY && objects == 1)
+      wanted = std::any_of(names, names + count,
+                           [&](Datum name) { return text == pg::printValue(TEXTOID, name); });
+    if (token != WJB_KEY && wanted) refuseRelativeTimes(text);
+  }
+}
+
+}  // namespace
+
+void checkStoredTimeWords(Query* expanded, const std::set<Oid>& parsers) {
+  // A node can stand in several places of the tree.
+  std::set<const Node*> checked;
+  pg::walk(expanded, [&](Node* node, int /*depth*/) {
+    if (checked.insert(node).second) checkTextOf(node, parsers);
+    return true;
+  });
+}
+
+}  // namespace kept::engine
+
+KEPT_FUNCTION(kept_check_times) {
+  using namespace kept;
+  const std::string text =
+      pg::printValue(pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0), PG_GETARG_DATUM(0));
+  if (!query::holdsTimeWord(text)) return PG_GETARG_DATUM(0);
+  const bool has_keys = pg::guard([&] { return ARR_NDIM(PG_GETARG_ARRAYTYPE_P(1)) > 0; });
+  has_keys ? engine::refuseRelativeTimesAt(text, PG_GETARG_DATUM(1)) : engine::refuseRelativeTimes(text);
+  return PG_GETARG_DATUM(0);
+}

@@ -1,0 +1,36 @@
+// What a SQL or PL/pgSQL function whose body is text would use, with its names looked up as a call would
+// look them up now. Types are not worked out, so a name stands for all of its overloads.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pg/fwd.hpp"
+
+namespace kept::engine {
+
+struct TextBody {
+  struct Call {
+    std::vector<Oid> candidates;
+    std::string literal;  // its first argument, if that is one
+    bool for_effect;      // its value is not used
+  };
+
+  std::vector<Oid> relations{};
+  std::vector<Call> calls{};
+  std::vector<Oid> types{};        // of variables and casts
+  std::vector<Node*> keywords{};   // current_date and its like, where the value is used
+  bool names_the_time = false;     // as 'today'::date does
+  bool parses_times = false;       // it may read a string as a date or a time
+  bool runs_computed_sql = false;  // with EXECUTE
+  bool runs_commands = false;      // other than queries
+};
+
+// Empty for a function in another language.
+TextBody textBodyOf(Oid function);
+
+// The one that its SET clause gives it.
+std::optional<std::string> searchPathOf(Oid function);
+
+}  // namespace kept::engine

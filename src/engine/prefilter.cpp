@@ -1,0 +1,121 @@
+#include "engine/prefilter.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "algebra/build.hpp"
+#include "engine/engine.hpp"
+#include "pg/values/builtins.hpp"
+#include "query/make.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::engine {
+namespace {
+
+bool neverFails(Oid op) {
+  const Oid function = pg::call(get_opcode, op);
+  if (!pg::isBuiltIn(op) || pg::call(func_volatile, function) != PROVOLATILE_IMMUTABLE) return false;
+  const std::string name = pg::call(get_func_name, function);
+  const bool compares_numbers =
+      name.starts_with("numeric_") && pg::call(get_func_rettype, function) == BOOLOID;
+  return compares_numbers || pg::call(get_func_leakproof, function);
+}
+
+bool isHarmless(const Node* condition) {
+  return !pg::contains(condition, [](Node* node, int /*depth*/) {
+    if (IsA(node, OpExpr)) return !neverFails(pg::as<OpExpr>(node)->opno);
+    if (IsA(node, ScalarArrayOpExpr)) return !neverFails(pg::as<ScalarArrayOpExpr>(node)->opno);
+    return !IsA(node, Var) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, BoolExpr) &&
+           !IsA(node, NullTest) && !IsA(node, BooleanTest) && !IsA(node, RelabelType) &&
+           !IsA(node, ArrayExpr);
+  });
+}
+
+// What a filter on a scan asks of a row that has the source's attributes; null if nothing harmless.
+Node* harmlessPart(const algebra::Plan& filter, const algebra::Plan& scan, const Source& source,
+                   query::Expressions& expressions) {
+  List* parts = NIL;
+  for (const algebra::Expr condition : std::get<algebra::Filter>(filter.op).conditions) {
+    if (pg::call(checkExprHasSubLink, query::nodeOf(condition))) continue;
+    const Node* folded = pg::call(eval_const_expressions, nullptr, query::nodeOf(condition));
+    if (!isHarmless(folded)) continue;
+    pg::append(parts, query::replaceColumns(folded, [&](algebra::ColumnId column) {
+                 auto* var = pg::as<Var>(expressions.reference(column).handle);
+                 const int attribute =
+                     std::get<algebra::Scan>(scan.op).attributes[algebra::positionOf(scan.columns, column)];
+                 var->varno = 1;
+                 var->varattno =
+                     static_cast<AttrNumber>(algebra::positionOf(source.attributes, attribute) + 1);
+                 return pg::as<Node>(var);
+               }));
+  }
+  return query::makeAnd(parts);
+}
+
+// A row matters if any reader of the source lets it through.
+Node* testOf(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions) {
+  const auto is_source = [&](const algebra::Plan& node) {
+    const auto* scan = node.as<algebra::Scan>();
+    return scan != nullptr && scan->relation == source.relation &&
+           scan->with_children == source.with_children;
+  };
+  List* alternatives = NIL;
+  for (const algebra::Plan* node : algebra::nodesOf(root)) {
+    for (const algebra::PlanPtr& input : node->inputs) {
+      if (!is_source(*input)) continue;
+      Node* part = node->as<algebra::Filter>() ? harmlessPart(*node, *input, source, expressions) : nullptr;
+      if (part == nullptr) return nullptr;
+      pg::append(alternatives, part);
+    }
+  }
+  return alternatives != NIL ? query::makeOr(alternatives) : nullptr;
+}
+
+ColumnTypes columnTypesOf(const Source& source) {
+  ColumnTypes types;
+  for (const Oid type : source.types) types.push_back({type});
+  return types;
+}
+
+}  // namespace
+
+Sieve::Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
+    : source_(source), format_(columnTypesOf(source)) {
+  Node* test = testOf(root, source, expressions);
+  if (test == nullptr) return;
+  TupleDesc descriptor = descriptorOf(format_.types());
+  pg::guard([&] {
+    fix_opfuncids(test);
+    test_ = ExecInitQual(make_ands_implicit(pg::as<Expr>(test)), nullptr);
+    context_ = CreateStandaloneExprContext();
+    context_->ecxt_scantuple = MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual);
+  });
+}
+
+bool Sieve::passes(delta::Row row) {
+  if (test_ == nullptr) return true;
+  TupleTableSlot* slot = context_->ecxt_scantuple;
+  return pg::guard([&] {
+    ExecClearTuple(slot);
+    std::copy_n(row.values, format_.width(), slot->tts_values);
+    std::copy_n(row.nulls, format_.width(), slot->tts_isnull);
+    ExecStoreVirtualTuple(slot);
+    return ExecQualAndReset(test_, context_);
+  });
+}
+
+// An update is a removal and then an addition.
+bool Sieve::passesAny(SourceChanges& changes) {
+  bool found = false;
+  bool removing = false;
+  changes.read(source_, source_.attributes, [&](delta::Row row, delta::Weight weight) {
+    if (found || !passes(row)) return;
+    format_.encode(row, removing ? image_ : removed_);
+    found = removing ? weight != 1 || image_ != removed_ : weight != -1;
+    removing = !removing;
+  });
+  return found || removing;
+}
+
+}  // namespace kept::engine

@@ -1,0 +1,36 @@
+// Tells cheaply that a change cannot concern a view: its rows fail the view's simplest filters, or are
+// updates of columns that it does not read. It runs no user code and raises no error of the data, so it
+// needs neither the view's locks nor its owner's settings.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/sources.hpp"
+#include "row/row_format.hpp"
+
+struct ExprContext;
+struct ExprState;
+
+namespace kept::engine {
+
+class SourceChanges;
+
+class Sieve {
+ public:
+  // Allocates in the current memory context.
+  Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions);
+  bool passesAny(SourceChanges& changes);
+
+ private:
+  bool passes(delta::Row row);
+
+  const Source& source_;
+  RowFormat format_;
+  ExprState* test_ = nullptr;  // none if every row passes
+  ExprContext* context_ = nullptr;
+  std::string removed_;
+  std::string image_;
+};
+
+}  // namespace kept::engine

@@ -1,0 +1,335 @@
+#include "engine/program.hpp"
+
+#include <bit>
+
+#include "algebra/passes/passes.hpp"
+#include "catalog/former_identity.hpp"
+#include "engine/checks/refusals.hpp"
+#include "engine/checks/size_limits.hpp"
+#include "engine/checks/stored_time_words.hpp"
+#include "engine/probes.hpp"
+#include "engine/signature/definitions.hpp"
+#include "pg/names.hpp"
+#include "query/analysis.hpp"
+#include "query/expand.hpp"
+#include "query/function_reads.hpp"
+#include "query/lower.hpp"
+#include "query/time/clock.hpp"
+#include "query/translate/translate.hpp"
+#include "store/state/state_relation.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::engine {
+namespace {
+
+using algebra::Plan;
+using algebra::PlanPtr;
+using catalog::Maintain;
+
+void addOnce(std::vector<Oid>& list, Oid item) {
+  const auto place = std::ranges::lower_bound(list, item);
+  if (place == list.end() || *place != item) list.insert(place, item);
+}
+
+// Reading a view that has kept.security_invoker takes rights to what its own query reads.
+void addRelationsBehind(Oid source, std::set<Oid>& relations) {
+  pg::checkStackDepth();
+  const auto declaration = catalog::readDeclaration(source);
+  if (!declaration || !declaration->security_invoker) return;
+  pg::walk(query::expandViews(query::storedQuery(source)), [&](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (IsA(node, RangeTblEntry) && OidIsValid(entry->relid) && relations.insert(entry->relid).second)
+      addRelationsBehind(entry->relid, relations);
+    return true;
+  });
+}
+
+void requireStorable(const PlanPtr& root, const query::Expressions& expressions) {
+  for (const Plan* node : algebra::nodesOf(root)) {
+    if (!algebra::isStateful(*node)) continue;
+    if (node->columns.size() + store::kHiddenColumns > MaxHeapAttributeNumber)
+      throw algebra::NoOperator("an intermediate result with this many columns");
+    for (const algebra::ColumnId column : node->columns) {
+      const Oid type = expressions.typeOf(column).type;
+      if (!holdsRows(type) && pg::call(get_typtype, type) == TYPTYPE_PSEUDO)
+        throw algebra::NoOperator("an intermediate result of a pseudo-type");
+    }
+  }
+}
+
+bool isOpaqueWhole(const Plan& plan) {
+  return plan.as<algebra::Project>() ? isOpaqueWhole(*plan.input()) : plan.as<algebra::Opaque>() != nullptr;
+}
+
+// Sizes within a factor of four share a plan.
+std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 2; }
+
+}  // namespace
+
+Program::Program(Oid view, const Query* analyzed, catalog::Declaration declaration,
+                 const std::string& bare_name)
+    : view(view),
+      name(OidIsValid(view) ? pg::qualifiedRelationName(view) : bare_name),
+      owner(GetUserId()),
+      declaration(std::move(declaration)) {
+  const pg::InContext in_program(memory_);
+  Query* expanded = query::expandViews(analyzed);
+  const std::string whole_because = inspect(expanded, bare_name);
+  whole_query_ = query::withClockParameter(expanded);
+  reads_clock_ = query::readsClockParameter(whole_query_);
+  watchFunctions([&] { compile(expanded, bare_name, whole_because); });
+  listRelations(expanded);
+  if (this->declaration.maintain == Maintain::Async) planOldRows();
+  if (!this->declaration.require_incremental || recomputed_parts_.empty()) return;
+  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+             "materialized view \"" + bare_name + "\" cannot be kept incrementally with " +
+                 recomputed_parts_.front(),
+             "That part would be recomputed whole on a change.",
+             "Rewrite that part, or turn off kept.require_incremental."});
+}
+
+std::unique_ptr<Program> Program::load(Oid view, const catalog::Declaration& declaration) {
+  const Query* stored = query::storedQuery(view);
+  const pg::AsRole as_owner(pg::relationOwner(view), declaration.settings);
+  return std::make_unique<Program>(view, stored, declaration, pg::relationName(view));
+}
+
+// Answers why no rule can serve, if that is plain already.
+std::string Program::inspect(Query* expanded, const std::string& name) {
+  if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
+  const FunctionUse use = refuseUnkeepable(expanded, name);
+  checkRights(expanded);
+  checkStoredTimeWords(expanded, use.time_parsers);
+  if (use.tables.empty()) return "";
+  const auto& [first, function] = *use.tables.begin();
+  if (declaration.maintain == Maintain::Immediate) {
+    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+               "materialized view \"" + name + "\" cannot be kept current with " + function,
+               "It reads " + pg::quotedRelationName(first) + ".",
+               "Join the table in the query, or set kept.maintain = 'async' or 'manual'."});
+  }
+  for (const auto& entry : use.tables) {
+    function_sources_.push_back(entry.first);
+    for (const Oid member : relationsOfScan(entry.first, true)) addOnce(read_by_functions_, member);
+  }
+  return function + ", which reads " + pg::quotedRelationName(first);
+}
+
+void Program::watchFunctions(FunctionRef<void()> work) const {
+  declaration.maintain == Maintain::Manual ? work() : query::allowFunctionReads(read_by_functions_, work);
+}
+
+void Program::compile(const Query* expanded, const std::string& name, const std::string& whole_because) {
+  const bool manual = declaration.maintain == Maintain::Manual;
+  const PlanPtr root = whole_because.empty() ? prepare(expanded, name)
+                                             : query::translateAsOpaque(expanded, expressions_, whole_because,
+                                                                        function_sources_);
+  format_ = formatOf(root->columns);
+  sources_ = sourcesOf(root);
+  signature_ =
+      signatureOf(root, sources_, expressions_, manual ? InvalidOid : pg::call(get_rel_tablespace, view));
+  if (!manual && signature_.has_cached_plans) forgetCachedPlans();
+  for (const Plan* node : algebra::nodesOf(root)) {
+    const auto* opaque = node->as<algebra::Opaque>();
+    const bool constant = !manual && opaque != nullptr && opaque->sources.empty() && !opaque->reads_clock;
+    if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
+  }
+  if (isOpaqueWhole(*root)) return;
+  if (declaration.maintain == Maintain::Async) makeSieves(root);
+  for (const Plan* node : circuit_.emplace(root, expressions_).states())
+    layouts_.emplace_back(*node, expressions_);
+}
+
+PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
+  try {
+    PlanPtr plan = query::translate(expanded, expressions_, query::Purpose::Maintenance);
+    checkSize(plan, name);
+    if (declaration.maintain == Maintain::Async)
+      plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
+    plan = algebra::prepareForMaintenance(plan, expressions_,
+                                          [&](const PlanPtr& rows, const algebra::Columns& columns) {
+                                            return query::isUniqueOn(rows, columns, expressions_);
+                                          });
+    checkSize(plan, name);
+    requireStorable(plan, expressions_);
+    return plan;
+  } catch (const algebra::NoOperator& missing) {
+    return query::translateAsOpaque(expanded, expressions_, missing.construct);
+  }
+}
+
+void Program::listRelations(const Query* expanded) {
+  pg::walk(expanded, [&](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (!IsA(node, RangeTblEntry) || !OidIsValid(entry->relid) || entry->relid == view) return true;
+    for (const Oid relation : relationsOfScan(entry->relid, query::isSource(entry) && entry->inh))
+      addOnce(relations_, relation);
+    return true;
+  });
+  std::set<Oid> behind;
+  for (const Source& source : sources_) {
+    for (const Leaf& leaf : source.leaves) addOnce(leaves_, leaf.relation);
+    addRelationsBehind(source.relation, behind);
+  }
+  for (const Oid relation : behind) addOnce(relations_, relation);
+  for (const Oid relation : read_by_functions_) addOnce(relations_, relation);
+}
+
+void Program::planOldRows() {
+  for (const Source& source : sources_) {
+    for (const Leaf& leaf : source.leaves) {
+      if (source.need != Source::Need::Rows || pg::call(get_rel_relkind, leaf.relation) == RELKIND_MATVIEW)
+        continue;
+      const bool logs = catalog::logsWholeRows(leaf.relation);
+      if (logs ||
+          (declaration.old_rows != catalog::OldRows::Map && obstacleToWholeRows(leaf.relation).empty())) {
+        addOnce(whole_row_tables_, leaf.relation);
+        if (!logs) addOnce(unprepared_tables_, leaf.relation);
+      } else if (!source.attributes.empty()) {
+        recomputed_parts_.push_back("updates and deletes of table " + pg::quotedRelationName(leaf.relation) +
+                                    ", which logs no old rows");
+      }
+    }
+  }
+}
+
+void Program::makeSieves(const PlanPtr& root) {
+  const auto needs_every_change = [](const Plan* node) {
+    return node->as<algebra::Opaque>() ||
+           (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
+  };
+  if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
+  for (const Source& source : sources_) sieves_.emplace_back(root, source, expressions_);
+}
+
+bool Program::mayConcern(SourceChanges& changes) {
+  return sieves_.empty() ||
+         std::ranges::any_of(sieves_, [&](Sieve& sieve) { return sieve.passesAny(changes); });
+}
+
+const Source& Program::sourceOf(const algebra::Scan& scan) const {
+  return *std::ranges::find_if(sources_, [&](const Source& source) {
+    return source.relation == scan.relation && source.with_children == scan.with_children;
+  });
+}
+
+bool Program::bindStates() {
+  states_ = store::statesOf(view, first_state_);
+  hash_indexes_.clear();
+  for (const Oid state : states_) hash_indexes_.push_back(store::hashIndexOf(state));
+  return states_.size() == layouts_.size() && std::ranges::count(hash_indexes_, InvalidOid) == 0;
+}
+
+void Program::recreateStates() {
+  plans_.clear();
+  store::dropStates(view, first_state_);
+  for (std::size_t number = 0; number < layouts_.size(); ++number)
+    store::createState(view, first_state_ + static_cast<int>(number), layouts_[number].format->types());
+  bindStates();
+  if (!circuit_) return;
+  for (const Probe& probe : probesOf(circuit_->root(), expressions_)) {
+    if (!probe.target->as<algebra::Scan>())
+      store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
+  }
+}
+
+void Program::makeSpareStates() {
+  first_state_ = store::kSpareStates;
+  recreateStates();
+}
+
+std::unique_ptr<store::OperatorState> Program::openState(int number) const {
+  return std::make_unique<store::OperatorState>(layouts_.at(number), states_.at(number),
+                                                hash_indexes_.at(number));
+}
+
+const store::Locator& Program::locator() {
+  if (!locator_) locator_ = store::findLocator(view, declaration);
+  if (!locator_) locator_ = store::createLocator(view);
+  return *locator_;
+}
+
+bool Program::locatorHashesRows() {
+  const auto holds_rows = [&](std::size_t column) { return holdsRows(format_->types()[column].type); };
+  return !signature_.relations.empty() && locator().hashed &&
+         std::ranges::any_of(locator().columns, holds_rows);
+}
+
+void Program::renewLocator() {
+  if (!locatorHashesRows()) return;
+  store::dropLocator(view, locator());
+  locator_.reset();
+  locator();
+}
+
+const std::shared_ptr<const RowFormat>& Program::formatOf(const algebra::Columns& columns) {
+  auto& format = formats_[columns];
+  if (!format) format = std::make_shared<const RowFormat>(expressions_.typesOf(columns));
+  return format;
+}
+
+PlannedStmt* Program::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
+                               query::Workload workload) {
+  const std::size_t columns = expressions_.columnCount();
+  Query* lowered =
+      query::lower(build(), expressions_, {states_, {argument_rows.begin(), argument_rows.end()}});
+  expressions_.forgetColumnsAfter(columns);
+  PlannedStmt* statement = nullptr;
+  watchFunctions([&] { statement = query::plan(lowered, workload); });
+  return statement;
+}
+
+PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
+                             delta::PlanBuilder build) {
+  if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
+  std::pair key(step.node, step.variant);
+  key.second.push_back(step.variant.size());
+  for (const std::size_t rows : argument_rows) key.second.push_back(sizeClass(rows));
+  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
+
+  const pg::Arena scratch("pg_kept planning");
+  const pg::InContext in_scratch(scratch);
+  const PlannedStmt* statement =
+      planOnce(build, argument_rows,
+               step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change);
+  const pg::InContext in_plans(plan_memory_);
+  PlannedStmt* kept = pg::copy(statement);
+  return plans_[key] = kept;
+}
+
+const RowwiseQuery* Program::rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build) {
+  if (step.node == nullptr || !(step.node->as<algebra::Project>() || step.node->as<algebra::Filter>()))
+    return nullptr;
+  auto known = rowwise_queries_.find(step.node);
+  if (known == rowwise_queries_.end()) {
+    const PlannedStmt* statement = planOf(step, {1}, build);
+    const pg::InContext in_program(memory_);
+    known = rowwise_queries_.emplace(step.node, RowwiseQuery::of(statement)).first;
+  }
+  return known->second ? &*known->second : nullptr;
+}
+
+void Program::run(PlannedStmt* statement, const query::Inputs& inputs,
+                  FunctionRef<void(delta::Row, int)> receive) const {
+  watchFunctions([&] { query::run(statement, inputs, receive); });
+}
+
+void Program::runWholeQuery(Timestamp now, delta::Sink sink) const {
+  if (!function_sources_.empty()) forgetCachedPlans();  // one may hold what a function has read
+  watchFunctions([&] {
+    query::run(query::plan(pg::copy(whole_query_), query::Workload::AsWritten), {{}, now, now},
+               [&](delta::Row row, int /*columns*/) { sink(row, 1); });
+  });
+}
+
+void Program::noteChangedRows(std::size_t rows) {
+  changed_rows_ += rows;
+  if (changed_rows_ <= 2 * changed_rows_at_planning_ + 500) return;
+  changed_rows_at_planning_ = changed_rows_;
+  plans_.clear();
+  plan_memory_.reset();
+  if (circuit_) circuit_->join_orders.clear();
+}
+
+}  // namespace kept::engine

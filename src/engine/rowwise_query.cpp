@@ -1,0 +1,87 @@
+#include "engine/rowwise_query.hpp"
+
+#include "pg/values/builtins.hpp"
+#include "query/calls.hpp"
+#include "row/row_format.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::engine {
+
+bool isPlain(const void* tree) {
+  return !pg::contains(tree, [](Node* node, int /*depth*/) {
+    switch (nodeTag(node)) {
+      case T_List:
+      case T_TargetEntry:
+      case T_CaseWhen:
+        return false;
+      case T_Var:
+      case T_Const:
+      case T_FuncExpr:
+      case T_OpExpr:
+      case T_ScalarArrayOpExpr:
+      case T_ArrayExpr:
+      case T_BoolExpr:
+      case T_NullTest:
+      case T_BooleanTest:
+      case T_CaseExpr:
+      case T_CaseTestExpr:
+      case T_CoalesceExpr:
+      case T_RelabelType:
+        break;
+      default:
+        return true;
+    }
+    const Oid type = pg::call(exprType, node);
+    return !pg::isBuiltIn(type) || pg::call(get_typtype, type) == TYPTYPE_PSEUDO ||
+           pg::call(type_is_rowtype, type) || !std::ranges::all_of(query::functionsOf(node), pg::isBuiltIn);
+  });
+}
+
+// The change's weight follows its columns, and such a query passes it on as its last value.
+std::optional<RowwiseQuery> RowwiseQuery::of(const PlannedStmt* statement) {
+  if (!IsA(statement->planTree, NamedTuplestoreScan)) return std::nullopt;
+  const Plan* scan = pg::copy(statement->planTree);
+  const auto* weight = pg::as<Var>(pg::as<TargetEntry>(llast(scan->targetlist))->expr);
+  if (!IsA(weight, Var) || !isPlain(scan->targetlist) || !isPlain(scan->qual)) return std::nullopt;
+
+  ColumnTypes columns(weight->varattno - 1, {INT8OID});
+  RowwiseQuery query;
+  List* values = pg::call(list_truncate, scan->targetlist, list_length(scan->targetlist) - 1);
+  const bool reads_more = pg::contains(pg::listOf(values, scan->qual), [&](Node* node, int /*depth*/) {
+    const auto* var = pg::as<Var>(node);
+    if (!IsA(node, Var)) return false;
+    if (var->varattno >= weight->varattno) return true;
+    columns.at(var->varattno - 1).type = var->vartype;
+    return false;
+  });
+  if (reads_more) return std::nullopt;
+  query.context_ = pg::call(CreateStandaloneExprContext);
+  query.context_->ecxt_scantuple = pg::call(MakeSingleTupleTableSlot, descriptorOf(columns), &TTSOpsVirtual);
+  query.condition_ = pg::call(ExecInitQual, scan->qual, nullptr);
+  for (auto* target : pg::each<TargetEntry>(values))
+    query.values_.push_back(pg::call(ExecInitExpr, target->expr, nullptr));
+  return query;
+}
+
+void RowwiseQuery::run(delta::Change& change, delta::Sink sink) const {
+  TupleTableSlot* slot = context_->ecxt_scantuple;
+  RowBuffer result(values_.size());
+  change.forEach([&](delta::Row row, delta::Weight weight) {
+    const pg::InContext in_row(context_->ecxt_per_tuple_memory);
+    const bool passes = pg::guard([&] {
+      ResetExprContext(context_);
+      ExecClearTuple(slot);
+      std::copy_n(row.values, slot->tts_tupleDescriptor->natts, slot->tts_values);
+      std::copy_n(row.nulls, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
+      ExecStoreVirtualTuple(slot);
+      if (!ExecQual(condition_, context_)) return false;
+      for (std::size_t i = 0; i < values_.size(); ++i)
+        result.values[i] = ExecEvalExpr(values_[i], context_, &result.nulls[i]);
+      return true;
+    });
+    if (passes) sink(result.row(), weight);
+  });
+}
+
+}  // namespace kept::engine

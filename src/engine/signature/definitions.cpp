@@ -1,0 +1,187 @@
+#include "engine/signature/definitions.hpp"
+
+#include "catalog/readers.hpp"
+#include "catalog/tables/ledger.hpp"
+#include "engine/signature/body_names.hpp"
+#include "pg/values/builtins.hpp"
+#include "query/calls.hpp"
+#include "row/row_format.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_constraint.h"
+#include "utils/plancache.h"
+}
+
+namespace kept::engine {
+namespace {
+
+// Types and schemas change with every temporary table, so only those that a signature has shown count.
+std::set<std::uint32_t> watched_rows;
+
+void watchRow(int cache, Oid object) {
+  watched_rows.insert(pg::guard([&] { return GetSysCacheHashValue1(cache, ObjectIdGetDatum(object)); }));
+}
+
+}  // namespace
+
+void Definitions::contents(const void* tree) {
+  pg::walk(tree, [&](Node* node, int /*depth*/) {
+    if (IsA(node, Var) || IsA(node, Const) || IsA(node, RowExpr) || IsA(node, CoerceViaIO) ||
+        IsA(node, FuncExpr))
+      type(pg::call(exprType, node));
+    environment_.node(node);
+    if (IsA(node, CoerceToDomain)) constraints(pg::call(exprType, node));
+    prints_ = prints_ || IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node);
+    for (const Oid called : query::functionsOf(node)) function(called);
+    return true;
+  });
+}
+
+void Definitions::function(Oid oid) {
+  pg::checkStackDepth();
+  if (!functions_.insert(oid).second) return;
+  const pg::CachedRow row(PROCOID, oid);
+  const auto* form = row.form<FormData_pg_proc>();
+  prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || !pg::isBuiltIn(oid);
+  if (pg::isBuiltIn(oid)) return environment_.builtIn(oid);
+  if (form->prosecdef) environment_.role(form->proowner);
+  signature_.add(form->prosecdef ? form->proowner : InvalidOid);
+  signature_.has_user_functions = true;
+  signature_.add(form->proisstrict ? 1 : 0);
+  if (form->prokind == PROKIND_AGGREGATE) aggregate(oid);
+  if (const auto settings = row.attribute(Anum_pg_proc_proconfig))
+    signature_.add(pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings));
+  for (const int column : {Anum_pg_proc_proargdefaults, Anum_pg_proc_prosqlbody}) {
+    const auto tree = row.attribute(column);
+    if (!tree) continue;
+    const std::string text = catalog::textOf(tree);
+    signature_.add(text);
+    contents(pg::call(stringToNode, text.c_str()));
+  }
+  signature_.add(catalog::textOf(row.attribute(Anum_pg_proc_prosrc)));
+  if (query::hasTextBody(oid)) textBody(oid);
+}
+
+// It finds what it uses by name, so a rename changes its meaning, as does a new object under an old name.
+void Definitions::textBody(Oid oid) {
+  has_text_bodies_ = signature_.has_cached_plans = true;
+  const pg::CachedRow row(PROCOID, oid);
+  const auto* form = row.form<FormData_pg_proc>();
+  type(form->prorettype);
+  for (int i = 0; i < form->pronargs; ++i) {
+    type(form->proargtypes.values[i]);
+    environment_.type(form->proargtypes.values[i]);
+  }
+  const BodyNames named = namesInBodyOf(oid);
+  environment_.textBody(named.names);
+  std::ranges::for_each(named.collations, [&](Oid used) { collation(used); });
+  for (const NamedObject& object : named.objects) {
+    watchRow(NAMESPACEOID, object.schema);
+    signature_.add(object.oid);
+    signature_.add(object.name);
+    if (const char* schema = pg::call(get_namespace_name, object.schema)) signature_.add(schema);
+  }
+  for (const Oid called : named.functions) function(called);
+  for (const Oid used : named.types) {
+    watchRow(TYPEOID, used);
+    type(used);
+    constraints(used);
+  }
+}
+
+// A body in text can use one without naming it, and so does to_json.
+void Definitions::casts() {
+  const auto in_use = [&](Oid type) { return pg::isBuiltIn(type) || types_.contains(type); };
+  for (const UserCast& cast : userCasts()) {
+    const bool to_json = cast.target == JSONOID && types_.contains(cast.source);
+    if (!to_json && !(has_text_bodies_ && in_use(cast.source) && in_use(cast.target))) continue;
+    signature_.add(cast.oid);
+    if (OidIsValid(cast.function)) function(cast.function);
+  }
+}
+
+void Definitions::finish() {
+  do {
+    for (const Oid waiting : std::exchange(waiting_types_, {})) describeType(waiting);
+    if (prints_) casts();
+  } while (!waiting_types_.empty());
+  environment_.sign(signature_, prints_);
+}
+
+// They decide whether a cast to the domain fails.
+void Definitions::constraints(Oid domain) {
+  while (pg::call(get_typtype, domain) == TYPTYPE_DOMAIN && domains_.insert(domain).second) {
+    watchRow(TYPEOID, domain);
+    const pg::CachedRow row(TYPEOID, domain);
+    signature_.add(row.form<FormData_pg_type>()->typnotnull ? 1 : 0);
+    for (const Oid constraint : catalog::constraintsOfDomain(domain)) {
+      signature_.add(constraint);
+      signature_.has_cached_plans = true;
+      const pg::CachedRow stored(CONSTROID, constraint);
+      if (const auto check = stored ? stored.attribute(Anum_pg_constraint_conbin) : std::nullopt)
+        contents(pg::call(stringToNode, catalog::textOf(check).c_str()));
+    }
+    domain = row.form<FormData_pg_type>()->typbasetype;
+  }
+}
+
+void Definitions::aggregate(Oid oid) {
+  const pg::CachedRow row(AGGFNOID, oid);
+  if (!row) return;
+  const auto* form = row.form<FormData_pg_aggregate>();
+  for (const Oid part : {form->aggtransfn, form->aggfinalfn, form->aggcombinefn, form->aggserialfn,
+                         form->aggdeserialfn, form->aggmtransfn, form->aggminvtransfn, form->aggmfinalfn,
+                         form->aggsortop, form->aggtranstype, form->aggmtranstype})
+    signature_.add(part);
+  for (const int column : {Anum_pg_aggregate_agginitval, Anum_pg_aggregate_aggminitval}) {
+    const auto initial = row.attribute(column);
+    signature_.add(initial ? 1 : 0);
+    if (initial) signature_.add(catalog::textOf(initial));
+  }
+}
+
+void Definitions::describeType(Oid declared) {
+  if (pg::isBuiltIn(declared) || !types_.insert(declared).second) return;
+  const Oid type = pg::call(getBaseType, declared);
+  if (type != declared) return describeType(type);
+  for (const Oid inner : {pg::call(get_element_type, type), pg::call(get_range_subtype, type),
+                          pg::call(get_multirange_range, type)})
+    describeType(inner);
+  if (pg::call(type_is_enum, type) && prints_) {
+    for (const auto& label : catalog::labelsOfEnum(type)) signature_.add(label.second);
+  }
+  const Oid relation = pg::call(get_typ_typrelid, type);
+  if (!OidIsValid(relation)) return;
+  signature_.relations.insert(relation);
+  for (const ColumnType& field : typesOf(pg::call(lookup_rowtype_tupdesc_copy, type, -1))) {
+    signature_.add(field.name);
+    signature_.add(field.type);
+    signature_.add(field.modifier);
+    signature_.add(field.collation);
+    describeType(field.type);
+  }
+}
+
+void forgetCachedPlans() {
+  pg::call(ResetPlanCache);
+  pg::call(CallSyscacheCallbacks, CONSTROID, 0U);
+}
+
+// A process can register only a few callbacks, so the watchers share one for each cache.
+void watchDefinitions(void (*on_change)() noexcept) {
+  static std::vector<void (*)() noexcept> watchers;
+  watchers.push_back(on_change);
+  if (watchers.size() > 1) return;
+  const auto notify = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
+    if ((cache == TYPEOID || cache == NAMESPACEOID) && row != 0 && !watched_rows.contains(row)) return;
+    for (const auto watcher : watchers) watcher();
+  };
+  for (const int cache : {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
+                          DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
+    pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
+}
+
+}  // namespace kept::engine

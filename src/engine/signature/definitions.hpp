@@ -1,0 +1,45 @@
+// The part of a signature that comes from the functions and types behind a query's expressions.
+#pragma once
+
+#include <set>
+
+#include "engine/signature/environment.hpp"
+#include "engine/signature/signature.hpp"
+
+namespace kept::engine {
+
+class Definitions {
+ public:
+  explicit Definitions(Signature& into) : signature_(into) {}
+
+  void contents(const void* tree);
+  void type(Oid type) { waiting_types_.insert(type); }
+  void collation(Oid collation) { environment_.collation(collation); }
+  // What matters about a type depends on the functions, so the types come last.
+  void finish();
+
+ private:
+  void function(Oid oid);
+  void textBody(Oid oid);
+  void constraints(Oid domain);
+  void aggregate(Oid oid);
+  void describeType(Oid declared);
+  void casts();
+
+  Signature& signature_;
+  Environment environment_;
+  std::set<Oid> waiting_types_;
+  std::set<Oid> types_;
+  std::set<Oid> domains_;
+  std::set<Oid> functions_;
+  bool prints_ = false;  // whether anything could turn an enum value into text, or back
+  bool has_text_bodies_ = false;
+};
+
+// PostgreSQL keeps a body's plans past a change to a cast or a type, and a domain's past one to a function.
+void forgetCachedPlans();
+
+// Calls back, for the rest of the process, when anything but a relation changes that a program may rest on.
+void watchDefinitions(void (*on_change)() noexcept);
+
+}  // namespace kept::engine

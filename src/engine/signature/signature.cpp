@@ -1,0 +1,186 @@
+#include "engine/signature/signature.hpp"
+
+#include "algebra/build.hpp"
+#include "engine/signature/definitions.hpp"
+#include "query/expand.hpp"
+#include "row/packer.hpp"
+#include "row/row_format.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/dependency.h"
+#include "catalog/pg_attrdef.h"
+#include "catalog/pg_inherits.h"
+}
+
+namespace kept::engine {
+namespace {
+
+// Raise this when states are stored or rules work differently, and every view rebuilds itself.
+constexpr int kStateFormat = 3;
+
+using namespace algebra;  // NOLINT(google-build-using-namespace)
+
+// A stored query may name its view and the view's columns. A replacement's must sign as its target's will.
+Query* withoutViewsOwnEntries(const void* stored) {
+  Query* query = pg::copy(pg::as<Query>(stored));
+  for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
+    if (entry->rtekind != RTE_RELATION || query::isSource(entry)) continue;
+    entry->relid = InvalidOid;
+    entry->eref->colnames = NIL;
+  }
+  return query;
+}
+
+class Signer {
+ public:
+  Signer(const query::Expressions& expressions, Oid tablespace) : expressions_(expressions) {
+    add(kStateFormat);
+    add(tablespace);
+    add(GetUserId());
+  }
+
+  void plan(const PlanPtr& root) {
+    std::map<const Plan*, std::size_t> numbers;
+    for (const Plan* node : nodesOf(root)) {
+      numbers.emplace(node, numbers.size());
+      add(node->op.index());
+      for (const PlanPtr& input : node->inputs) add(numbers.at(input.get()));
+      for (const ColumnId id : node->columns) column(id);
+      withExpressions(*node, [&](Expr expr) {
+        expression(expr.handle);
+        return expr;
+      });
+      details(*node);
+    }
+    definitions_.finish();
+  }
+
+  void source(const Source& source) {
+    std::set<Oid> leaves;
+    for (const Leaf& leaf : source.leaves) leaves.insert(leaf.relation);
+    // PostgreSQL lets a rewrite change the columns that a query reads only as part of a whole row.
+    const bool whole_rows = signature_.relations.contains(source.relation);
+    for (const Oid leaf : leaves) {
+      const pg::OpenRelation relation(leaf, AccessShareLock);
+      add(leaf);
+      membership(leaf, source.relation);
+      if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
+      if (!relation->rd_rel->relispopulated) add("unpopulated");  // a first fill may write no row
+      if (whole_rows) add(relation->rd_att->natts);
+      if (source.need == Source::Need::Keys) mapKey(relation.get());
+      const TupleConstr* constraints = relation->rd_att->constr;
+      for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
+        // SET EXPRESSION rewrites the column unlogged, also with the same text, and makes this row anew.
+        const AttrNumber number = constraints->defval[i].adnum;
+        if (TupleDescAttr(relation->rd_att, number - 1)->attgenerated != '\0')
+          add(pg::call(GetAttrDefaultOid, leaf, number));
+      }
+    }
+  }
+
+  [[nodiscard]] const Signature& signature() const { return signature_; }
+
+ private:
+  void add(std::uint64_t number) { signature_.add(number); }
+  void add(const char* text) { signature_.add(text); }
+
+  // The query need not read a map's key, and then a rewrite may change it. That makes the key's index and
+  // constraint anew. The constraint is the better sign, as it outlasts REINDEX CONCURRENTLY.
+  void mapKey(Relation leaf) {
+    const Oid identity = pg::call(RelationGetReplicaIndex, leaf);
+    const Oid index = OidIsValid(identity) ? identity : leaf->rd_pkindex;
+    const Oid constraint = OidIsValid(index) ? pg::call(get_index_constraint, index) : InvalidOid;
+    add(OidIsValid(constraint) ? constraint : index);
+  }
+
+  // Anything can have been done to a table that was detached and attached again.
+  void membership(Oid child, Oid top) {
+    pg::checkStackDepth();
+    if (child == top) return;
+    const pg::OpenRelation links(InheritsRelationId, AccessShareLock);
+    ScanKeyData key;
+    pg::call(ScanKeyInit, &key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, child);
+    SysScanDesc scan =
+        pg::call(systable_beginscan, links.get(), InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
+    const pg::Finally end([&] { systable_endscan(scan); });
+    while (HeapTuple link = pg::call(systable_getnext, scan)) {
+      add(HeapTupleHeaderGetRawXmin(link->t_data));
+      membership(pg::as<FormData_pg_inherits>(GETSTRUCT(link))->inhparent, top);
+    }
+  }
+
+  // Columns are numbered as they appear, since their ids shift when a source gains a column.
+  int numberOf(ColumnId id) {
+    return columns_.try_emplace(id, static_cast<int>(columns_.size()) + 1).first->second;
+  }
+
+  void column(ColumnId id) {
+    const ColumnType& type = expressions_.typeOf(id);
+    for (const Oid part : {static_cast<Oid>(numberOf(id)), type.type, type.collation}) add(part);
+    definitions_.type(type.type);
+    definitions_.collation(type.collation);
+  }
+
+  void keys(const Keys& keys) {
+    add(keys.size());
+    for (const Key& key : keys) {
+      for (const Oid part :
+           {static_cast<Oid>(numberOf(key.column)), key.equality, key.order, key.nulls_first ? 1U : 0U})
+        add(part);
+    }
+  }
+
+  void details(const Plan& node) {
+    keys(groupKeys(node));
+    if (const auto* scan = node.as<Scan>()) {
+      add(scan->relation);
+      for (const int attribute : scan->attributes) add(attribute);
+    } else if (const auto* join = node.as<Join>()) {
+      add(static_cast<int>(join->kind));
+    } else if (const auto* window = node.as<Window>()) {
+      keys(concat(window->order, window->presort));
+    } else if (const auto* top = node.as<TopK>()) {
+      keys(top->order);
+      for (const std::int64_t part :
+           {top->limit.value_or(-1), top->offset, std::int64_t{top->with_ties ? 1 : 0}})
+        add(part);
+    } else if (const auto* opaque = node.as<Opaque>()) {
+      add(pg::call(nodeToString, withoutViewsOwnEntries(opaque->query.handle)));
+      definitions_.contents(opaque->query.handle);
+      // A function may read any column, and nothing keeps a rewrite from changing it.
+      for (const Scan& read : opaque->sources) {
+        if (signature_.has_cached_plans) definitions_.type(pg::call(get_rel_type_id, read.relation));
+      }
+    }
+  }
+
+  void expression(const void* tree) {
+    add(pg::call(nodeToString, query::replaceColumns(tree, [&](ColumnId id) {
+                   return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0));
+                 })));
+    definitions_.contents(tree);
+  }
+
+  const query::Expressions& expressions_;
+  Signature signature_;
+  std::map<ColumnId, int> columns_;
+  Definitions definitions_{signature_};
+};
+
+}  // namespace
+
+void Signature::add(std::uint64_t number) { hash = combineHashes(hash, number); }
+
+void Signature::add(std::string_view text) { add(hashOf(text)); }
+
+Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources,
+                      const query::Expressions& expressions, Oid tablespace) {
+  Signer signer(expressions, tablespace);
+  signer.plan(plan);
+  for (const Source& source : sources) signer.source(source);
+  return signer.signature();
+}
+
+}  // namespace kept::engine

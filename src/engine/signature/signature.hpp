@@ -1,0 +1,28 @@
+// DDL can change a query's result without writing a row: it can attach a partition, replace a function
+// or a plain view, rename an enum value, or refresh a materialized view. A view's signature is a hash
+// of all that its rows and states rest on, apart from the sources' rows. When it changes, the view is
+// recomputed, whatever the DDL was and whether or not any hook saw it.
+#pragma once
+
+#include <set>
+#include <string_view>
+
+#include "engine/sources.hpp"
+
+namespace kept::engine {
+
+struct Signature {
+  std::uint64_t hash = 0;
+  std::set<Oid> relations{};  // of row types: a change to one may change the hash
+  bool has_user_functions = false;
+  bool has_cached_plans = false;  // of function bodies in text, or of domains' constraints
+
+  void add(std::uint64_t number);
+  void add(std::string_view text);
+};
+
+// `tablespace` is where the states belong.
+Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
+                      const query::Expressions& expressions, Oid tablespace = 0);
+
+}  // namespace kept::engine

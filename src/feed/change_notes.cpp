@@ -1,0 +1,137 @@
+#include "feed/change_notes.hpp"
+
+#include "catalog/tables/progress.hpp"
+#include "feed/setup.hpp"
+#include "feed/sync/worker_slot.hpp"
+#include "pg/process/process.hpp"
+#include "row/row_format.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::feed {
+namespace {
+
+constexpr std::size_t kMostWrites = 64;
+constexpr long kPollMilliseconds = 20;
+
+bool slotWaitsForCaller() {
+  if (GetTopTransactionIdIfAny() == InvalidTransactionId) return false;
+  LOCKTAG tag;
+  SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
+  return pg::call(LockHasWaiters, &tag, ExclusiveLock, false);
+}
+
+// Null if there is no room for the worker.
+Station* defaultStation() {
+  Station* station = findStation(MyDatabaseId, "");
+  return station != nullptr ? station : pokeWorker(MyDatabaseId, "");
+}
+
+// Needs SharedLock. A worker that has left has dropped its slot, and with it every note's validity.
+bool hasLeft(const Station& station) {
+  return station.database != MyDatabaseId || station.name.front() != '\0';
+}
+
+}  // namespace
+
+void ChangeNote::add(std::vector<Write> writes, const Version& round) {
+  std::erase_if(writes, [&](const Write& write) { return floor.sees(write.xid); });
+  const auto again = [&](const Write& write) {
+    return std::ranges::count(latest, write.xid, &Write::xid) > 0;
+  };
+  if (std::ranges::all_of(writes, again)) return;  // as after a restart
+  if (writes.size() > kMostWrites) {
+    *this = {.epoch = epoch, .floor = round, .changed_at = changed_at};
+    return;
+  }
+  earlier = std::exchange(latest, std::move(writes));
+}
+
+bool ChangeNote::unchangedSince(const Version& version, std::optional<std::uint64_t> rows) const {
+  const auto seen = [&](const Write& write) { return version.sees(write.xid, write.last_change); };
+  return (version.includes(floor) || (rows && rows == fingerprint)) && std::ranges::all_of(latest, seen) &&
+         std::ranges::all_of(earlier, seen);
+}
+
+std::string ChangeNote::packed() const {
+  Packer record;
+  record << epoch << changed_at << fingerprint << floor << static_cast<std::uint32_t>(latest.size());
+  for (const auto* writes : {&latest, &earlier}) {
+    for (const Write& write : *writes) record << write.xid << write.last_change;
+  }
+  return record.bytes();
+}
+
+ChangeNote ChangeNote::from(std::string_view bytes) {
+  Unpacker record(bytes);
+  ChangeNote note;
+  std::uint32_t count = 0;
+  record >> note.epoch >> note.changed_at >> note.fingerprint >> note.floor >> count;
+  while (!record.done()) {
+    Write& write = (note.latest.size() < count ? note.latest : note.earlier).emplace_back();
+    record >> write.xid >> write.last_change;
+  }
+  return note;
+}
+
+ChangeNotes readChangeNotes() {
+  ChangeNotes notes;
+  const auto checkpoint = catalog::readCheckpoint("");
+  if (!checkpoint) return notes;
+  catalog::Records(kChangeLedger)
+      .forEach(std::nullopt, [&](Oid table, std::string_view /*key*/, std::string_view bytes) {
+        if (ChangeNote note = ChangeNote::from(bytes); note.epoch == checkpoint->epoch)
+          notes.emplace(table, std::move(note));
+      });
+  return notes;
+}
+
+bool feedIsPossible() { return !RecoveryInProgress() && setUpProblems(catalog::Maintain::Async).empty(); }
+
+NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
+  Station* station = feedIsPossible() ? defaultStation() : nullptr;
+  if (station == nullptr) return NotesAre::Unavailable;
+  const Timestamp start = pg::clockNow();
+  Ticket ticket = 0;
+  {
+    const SharedLock lock;
+    ticket = ++station->requested;
+  }
+  station->wake();
+  const pg::Finally stop([] { stopAwaiting(); });
+  for (;; station->await(kPollMilliseconds)) {
+    {
+      const SharedLock lock;
+      if (hasLeft(*station)) return NotesAre::Unavailable;
+      if (station->served >= ticket) return NotesAre::Current;
+    }
+    const Phase phase = station->phase;
+    if (phase == Phase::NoProcess || phase == Phase::NoSlot) return NotesAre::Unavailable;
+    if (phase == Phase::MakingSlot && slotWaitsForCaller()) return NotesAre::BlockedByCaller;
+    if (pg::clockNow() - start >= (phase == Phase::MakingSlot ? slot_timeout : timeout))
+      return NotesAre::Late;
+  }
+}
+
+// Freezing leaves a row's raw xmin as it was, and only a rewrite, which makes a new file, moves a row.
+// The bytes count too: after a TRUNCATE, one transaction can put another row in the same place.
+std::uint64_t fingerprintOf(Oid table) {
+  const pg::OpenRelation relation(table, AccessShareLock);
+  return pg::guard([&] {
+    std::uint64_t sum = 0;
+    TableScanDesc scan = table_beginscan(relation.get(), GetActiveSnapshot(), 0, nullptr);
+    while (HeapTuple row = heap_getnext(scan, ForwardScanDirection)) {
+      const std::uint64_t place =
+          std::uint64_t{ItemPointerGetBlockNumber(&row->t_self)} << 16U | row->t_self.ip_posid;
+      const std::uint64_t version =
+          combineHashes(combineHashes(place, 0), HeapTupleHeaderGetRawXmin(row->t_data));
+      const std::uint64_t bytes = hashOf({reinterpret_cast<const char*>(row->t_data) + SizeofHeapTupleHeader,
+                                          row->t_len - SizeofHeapTupleHeader});
+      sum += combineHashes(combineHashes(combineHashes(version, 0), bytes), 1);
+    }
+    table_endscan(scan);
+    return sum;
+  });
+}
+
+}  // namespace kept::feed

@@ -1,0 +1,108 @@
+#include "feed/sync/commit.hpp"
+
+#include "feed/sync/spin_wait.hpp"
+#include "feed/sync/waiting.hpp"
+#include "pg/compat/replication.hpp"
+#include "pg/values/builtins.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/resowner.h"
+}
+
+namespace kept::feed {
+
+bool synchronous_commit_on = false;
+int synchronous_commit_timeout_ms = 10000;
+
+namespace {
+
+struct Ending {
+  bool pokes = false;
+  bool restores = false;
+  bool looks_for_databases = false;
+  bool visits = false;
+  bool unknown_writes = false;
+  bool quiet = false;
+  bool unflushed = false;
+  bool catalog = false;
+  bool pokes_again = false;
+  bool awaited = false;
+} ending;
+Buckets written;
+
+void beforeCommit() {
+  if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
+  ending.unflushed = synchronous_commit == SYNCHRONOUS_COMMIT_OFF;
+  if (ending.unflushed) ++unflushedCommits().started;
+  ending.awaited = synchronous_commit_on && MyBackendType != B_BG_WORKER;
+  forewarnWorker();
+}
+
+void tell(Station& station) {
+  bool concerned = false;
+  const auto note = [&](std::size_t bucket) {
+    written.set(bucket);
+    if (!station.watched[bucket].load(std::memory_order_relaxed)) return;
+    concerned = true;
+    if (station.pending[bucket] == 0) station.pending[bucket] = GetCurrentTransactionStopTimestamp();
+  };
+  const bool known = !ending.unknown_writes && pg::visitWrittenRelations([&](Oid relation) {
+    if (!pg::isBuiltIn(relation)) return note(bucketOf(relation));
+    ending.catalog = true;
+  });
+  for (std::size_t bucket = 0; !known && bucket < kBuckets; ++bucket) note(bucket);
+  if (ending.catalog || !known) ++station.catalog_commits;
+  if (ending.catalog || (concerned && station.listening && station.listening.exchange(false))) station.wake();
+}
+
+void afterCommit() {
+  if (ending.pokes) pokeWorker(MyDatabaseId, "", ending.restores ? Poke::Restore : Poke::Views);
+  if (ending.visits) askToVisitAgain();
+  if (ending.looks_for_databases) askToLookForDatabases();
+  if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
+  noteCommitted();
+  if (ending.awaited) written.reset();
+  for (Station& station : stations()) {
+    if (station.database == MyDatabaseId) tell(station);
+  }
+}
+
+void onTransactionEvent(XactEvent event, void* /*unused*/) {
+  if (event == XACT_EVENT_PRE_COMMIT) return beforeCommit();
+  if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE) return;
+  if (ending.unflushed) ++unflushedCommits().finished;
+  endFills();
+  endSuspensions();
+  if (event == XACT_EVENT_COMMIT) afterCommit();
+  if (ending.catalog) written.set();
+  const bool committed = event == XACT_EVENT_COMMIT;
+  ending = {.pokes_again = ending.pokes && committed, .awaited = ending.awaited && committed};
+}
+
+// Only now have the transaction's invalidations been sent, and its locks gone, which the workers may need.
+void onResourcesReleased(ResourceReleasePhase phase, bool /*commit*/, bool top_level, void* /*unused*/) {
+  if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level ||
+      CurrentResourceOwner != TopTransactionResourceOwner || IsTransactionState())
+    return;
+  if (std::exchange(ending.pokes_again, false)) pokeWorker(MyDatabaseId, "");
+  if (std::exchange(ending.awaited, false))
+    pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });
+}
+
+}  // namespace
+
+void installCommitHooks() {
+  RegisterXactCallback(onTransactionEvent, nullptr);
+  RegisterResourceReleaseCallback(onResourcesReleased, nullptr);
+}
+
+void pokeWorkerAtCommit() { ending.pokes = true; }
+void noteRestoreAtCommit() { ending.pokes = ending.restores = true; }
+void lookForDatabasesAtCommit() { ending.looks_for_databases = true; }
+void visitDatabasesAtCommit() { ending.visits = true; }
+void noteUnknownWrites() { ending.unknown_writes = true; }
+void keepCommitQuiet() { ending.quiet = true; }
+
+}  // namespace kept::feed

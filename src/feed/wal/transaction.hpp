@@ -1,0 +1,47 @@
+// What decoding keeps of a transaction.
+#pragma once
+
+#include <optional>
+
+#include "feed/wal/row_log.hpp"
+#include "row/row_format.hpp"
+
+namespace kept::feed {
+
+// The columns of a relation that are kept.
+struct Capture {
+  std::vector<int> attributes;  // ascending
+  RowFormat format;
+};
+
+// The writes to one relation.
+struct Part {
+  Oid relation = 0;
+  std::shared_ptr<const Capture> capture{};  // none if no view was reading the relation
+  RowLog rows{};
+  Lsn last_write = 0;
+  bool truncated = false;
+  // The attributes in which removed rows are right, if they are not in all.
+  std::optional<std::vector<int>> old_attributes{};
+
+  void limitOldAttributes(const std::vector<int>& known);
+  // Whether the rows tell how these attributes changed.
+  [[nodiscard]] bool describes(const std::vector<int>& attributes, const std::vector<Oid>& types) const;
+};
+
+// One committed transaction, or in a long backlog a bundle of them.
+struct Transaction {
+  std::vector<FullXid> xids{};
+  Lsn commit_lsn = 0;  // these two are those of the first
+  Timestamp commit_time = 0;
+  std::vector<Part> parts{};
+  std::vector<std::pair<Lsn, Lsn>> undone{};  // what savepoints rolled back, as [from, to), ascending
+
+  Part& partFor(Oid relation, const std::shared_ptr<const Capture>& capture);
+
+  [[nodiscard]] bool wasUndone(Lsn change) const;
+  void absorb(const Transaction& later);
+  [[nodiscard]] std::size_t bytes() const;
+};
+
+}  // namespace kept::feed

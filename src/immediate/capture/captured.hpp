@@ -1,0 +1,51 @@
+// The changes that triggers have seen and the views have not. They belong to the subtransaction that
+// made them: they go to its parent when it commits, and are dropped when it rolls back.
+#pragma once
+
+#include "engine/engine.hpp"
+#include "immediate/session_view.hpp"
+#include "row/row_bag.hpp"
+
+namespace kept::immediate {
+
+// For one view.
+class Captured final : public engine::SourceChanges {
+ public:
+  explicit Captured(KeeperPtr keeper);
+
+  // `row` has all of the leaf's attributes up to the last in use.
+  void add(Oid leaf, delta::Row row, delta::Weight weight);
+  void takeOver(Captured& later);
+  void giveUp() { given_up_ = true; }  // the rows do not tell what has happened, so the view is recomputed
+
+  bool changed(const engine::Source& source) override;
+  void read(const engine::Source& source, const std::vector<int>& attributes, delta::Sink sink) override;
+  std::size_t rows();
+
+  // Whether the rows describe the change to a program that may have been loaded since.
+  [[nodiscard]] bool serves(const Keeper& present) const;
+  [[nodiscard]] bool removes() const { return removes_; }
+
+  const KeeperPtr keeper;
+  bool blameless = false;  // no statement has brought the recompute about
+
+ private:
+  RowBag& bagOf(Oid leaf);
+
+  std::map<Oid, RowBag> leaves_;
+  bool given_up_;
+  bool removes_ = false;
+};
+
+// Of the present subtransaction. Null for a relation that is not a maintained immediate view.
+Captured* capturedFor(Oid view);
+
+bool anyCaptured() noexcept;
+// The view that is lowest in its chain. Null while an enclosing subtransaction has changes too, since
+// a rollback of this one would undo their maintenance.
+std::unique_ptr<Captured> takeCaptured();
+
+void passCapturedToParent();
+void dropCaptured(int from_level) noexcept;
+
+}  // namespace kept::immediate

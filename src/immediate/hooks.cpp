@@ -1,0 +1,102 @@
+#include "immediate/hooks.hpp"
+
+#include "immediate/capture/captured.hpp"
+#include "immediate/locks/claims.hpp"
+#include "immediate/locks/ddl_locks.hpp"
+#include "immediate/review.hpp"
+#include "immediate/settle.hpp"
+#include "pg/hooks/writes.hpp"
+#include "pg/user_code.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/extension.h"
+#include "commands/trigger.h"
+#include "tcop/utility.h"
+}
+
+namespace kept::immediate {
+namespace {
+
+ProcessUtility_hook_type next_statement_hook = nullptr;
+
+bool writesRowsItself(const Node* statement) {
+  return IsA(statement, TruncateStmt) || (IsA(statement, CopyStmt) && pg::as<CopyStmt>(statement)->is_from);
+}
+
+void runStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
+                  ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
+                  QueryCompletion* completion) {
+  const Node* statement = planned->utilityStmt;
+  const bool complete = context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
+  const std::size_t first_note = noteCount();
+  auto run = [&] {
+    (next_statement_hook != nullptr ? next_statement_hook : standard_ProcessUtility)(
+        planned, text, read_only, context, parameters, environment, destination, completion);
+  };
+  const auto runCounted = [&] {
+    writesRowsItself(statement)
+        ? pg::whileWriting([](void* body) { (*static_cast<decltype(run)*>(body))(); }, &run)
+        : run();
+  };
+  const auto follow = [&] {
+    noteStatement(statement);
+    if (!creating_extension) reviewSince(first_note);  // a script may be halfway through our own ledgers
+    settle();
+  };
+  if (!complete || !mayLockSources(statement)) {
+    runCounted();
+    if (complete) pg::entry(follow);
+    return;
+  }
+  pg::entry([&] {
+    const pg::Locks ahead = lockAheadOf(statement);
+    noteConcurrentDetach(statement);
+    {
+      const auto theirs = pg::asCaller();
+      pg::guard(runCounted);
+    }
+    follow();
+    pg::unlock(ahead);
+  });
+}
+
+// Replication and deferred triggers write outside any statement. A sink can queue more such triggers.
+void settleBeforeCommit() {
+  reviewSince(0);
+  while (anyCaptured() && !pg::isWriting()) {
+    settle();
+    const auto theirs = pg::asCaller();
+    pg::call(AfterTriggerFireDeferred);
+  }
+}
+
+void onTransaction(XactEvent event, void* /*unused*/) {
+  if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) {
+    if (anyCaptured() || noteCount() > 0) pg::entry([] { settleBeforeCommit(); });
+  } else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE) {
+    if (anyCaptured()) dropCaptured(0);
+    forgetClaims();
+    forgetNotes();
+  }
+}
+
+void onSubtransaction(SubXactEvent event, SubTransactionId /*own*/, SubTransactionId /*parent*/,
+                      void* /*unused*/) {
+  if (!anyCaptured()) return;
+  if (event == SUBXACT_EVENT_PRE_COMMIT_SUB) pg::entry([] { passCapturedToParent(); });
+  if (event == SUBXACT_EVENT_ABORT_SUB) dropCaptured(GetCurrentTransactionNestLevel());
+}
+
+}  // namespace
+
+void installHooks() {
+  pg::onWritingStatementEnd(settle);
+  next_statement_hook = std::exchange(ProcessUtility_hook, runStatement);
+  installReviewHook();
+  RegisterXactCallback(onTransaction, nullptr);
+  RegisterSubXactCallback(onSubtransaction, nullptr);
+}
+
+}  // namespace kept::immediate

@@ -1,0 +1,330 @@
+#include "immediate/review.hpp"
+
+#include <set>
+
+#include "catalog/extension_version.hpp"
+#include "catalog/families.hpp"
+#include "catalog/readers.hpp"
+#include "engine/signature/reach.hpp"
+#include "immediate/capture/captured.hpp"
+#include "immediate/capture/triggers.hpp"
+#include "immediate/limits.hpp"
+#include "immediate/settle.hpp"
+#include "pg/hooks/writes.hpp"
+#include "pg/locks.hpp"
+#include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
+#include "stats/statistics.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/objectaccess.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_cast.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_ts_config.h"
+#include "catalog/pg_ts_config_map.h"
+#include "catalog/pg_ts_dict.h"
+#include "storage/bufmgr.h"
+}
+
+namespace kept::immediate {
+namespace {
+
+constexpr int kRightsLockWait = 20;
+
+struct Note {
+  enum class Kind {
+    Relation,      // its readers
+    View,          // itself and its readers
+    Name,          // the views that may use it, if only by its name
+    Type,          // the views that may use a type that is not built in
+    Failures,      // the views in error
+    Rights,        // the views whose owners may have lost some
+    Surroundings,  // any view: it may rest on text search, a cast, a collation's version or a role's name
+    Detach,        // the readers of a table from which this transaction is detaching a partition
+  } kind;
+  Oid relation = InvalidOid;
+  Oid catalog = InvalidOid;
+  Oid object = InvalidOid;
+  std::string former_name{};  // of the object
+};
+
+std::vector<Note> notes;
+bool reviews_put_off = false;
+object_access_hook_type next_access_hook = nullptr;
+
+// An index, a sequence or a temporary table makes no difference to any view's rows.
+void noteRelation(Oid relation) {
+  const char kind = pg::call(get_rel_relkind, relation);
+  if (kind == RELKIND_COMPOSITE_TYPE) return notes.push_back({Note::Kind::Type});
+  const bool read = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_VIEW ||
+                    kind == RELKIND_MATVIEW;
+  if (read && !pg::isBuiltIn(relation) && pg::call(get_rel_persistence, relation) != RELPERSISTENCE_TEMP)
+    notes.push_back({Note::Kind::Relation, relation});
+}
+
+bool isNamedInBodies(Oid catalog) {
+  return catalog == ProcedureRelationId || catalog == OperatorRelationId || catalog == TypeRelationId ||
+         catalog == CollationRelationId;
+}
+
+// Empty for an object that is temporary or does not exist.
+std::string nameOf(Oid catalog, Oid object) {
+  const pg::CachedRow row(pg::call(get_object_catcache_oid, catalog), object);
+  const auto name = row ? row.attribute(pg::call(get_object_attnum_name, catalog)) : std::nullopt;
+  if (!name) return "";
+  const Oid schema =
+      DatumGetObjectId(row.attribute(pg::call(get_object_attnum_namespace, catalog)).value_or(0));
+  return pg::call(isAnyTempNamespace, schema) ? "" : NameStr(*DatumGetName(*name));
+}
+
+// The catalog does not show the change yet.
+void noteName(Oid catalog, Oid object) {
+  notes.push_back({Note::Kind::Name, InvalidOid, catalog, object, nameOf(catalog, object)});
+}
+
+// A table's row type may be that of a column elsewhere.
+void noteColumnOf(Oid relation) {
+  noteRelation(relation);
+  const Oid row_type = pg::call(get_rel_type_id, relation);
+  if (!OidIsValid(row_type)) return;
+  noteName(TypeRelationId, row_type);
+  for (const Oid type : {row_type, pg::call(get_array_type, row_type)}) {
+    catalog::scanCatalog(DependRelationId, DependReferenceIndexId,
+                         {{Anum_pg_depend_refclassid, TypeRelationId}, {Anum_pg_depend_refobjid, type}},
+                         [](const void* row) {
+                           if (pg::as<FormData_pg_depend>(row)->deptype == DEPENDENCY_NORMAL)
+                             notes.push_back({Note::Kind::Type});
+                         });
+  }
+}
+
+void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument) {
+  if (catalog == RelationRelationId && access == OAT_POST_ALTER) noteRelation(object);
+  // A function's body may use these by name.
+  const bool named = catalog == NamespaceRelationId || (catalog == TypeRelationId && !holdsRows(object));
+  if (named && access == OAT_POST_ALTER) notes.push_back({Note::Kind::Type});
+  if (catalog == InheritsRelationId)
+    noteRelation(static_cast<ObjectAccessPostAlter*>(argument)->auxiliary_id);
+  if (catalog == CastRelationId) notes.push_back({Note::Kind::Surroundings});
+  if (catalog != TriggerRelationId) return;
+  if (const Oid view = viewOfTrigger(object)) reviewLater(view);
+}
+
+void onAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
+  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
+  if (isNamedInBodies(catalog) && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
+    pg::entry([&] { noteName(catalog, object); });
+  const bool of_text_search =
+      catalog == TSConfigRelationId || catalog == TSConfigMapRelationId || catalog == TSDictionaryRelationId;
+  if (of_text_search) pg::entry([] { notes.push_back({Note::Kind::Surroundings}); });
+  if (catalog == RelationRelationId && part != 0) pg::entry([&] { noteColumnOf(object); });
+  if (access == OAT_POST_ALTER || access == OAT_DROP)
+    pg::entry([&] { noteAccess(access, catalog, object, argument); });
+}
+
+const RangeVar* relationNamedBy(const Node* statement) {
+  if (IsA(statement, AlterTableStmt)) return pg::as<AlterTableStmt>(statement)->relation;
+  if (IsA(statement, ViewStmt)) return pg::as<ViewStmt>(statement)->view;
+  if (IsA(statement, RuleStmt)) return pg::as<RuleStmt>(statement)->relation;
+  const auto* label = pg::as<SecLabelStmt>(statement);
+  if (!IsA(statement, SecLabelStmt) || label->objtype != OBJECT_MATVIEW) return nullptr;
+  return pg::call(makeRangeVarFromNameList, pg::as<List>(label->object));
+}
+
+bool mayTakeRights(const Node* statement) {
+  if (IsA(statement, GrantStmt)) return !pg::as<GrantStmt>(statement)->is_grant;
+  if (IsA(statement, GrantRoleStmt)) return !pg::as<GrantRoleStmt>(statement)->is_grant;
+  return IsA(statement, AlterRoleStmt) || IsA(statement, DropRoleStmt) || IsA(statement, DropOwnedStmt) ||
+         IsA(statement, ReassignOwnedStmt);
+}
+
+// A new partition is usually empty, and then is no reason to read all the others.
+bool adoptEmptyLeaves(engine::Program& program, catalog::Progress& progress) {
+  if (progress.state != catalog::State::Ready || program.circuit() == nullptr ||
+      progress.leaves == program.leaves() || anyCaptured() || pg::isWriting())
+    return false;
+  std::vector<engine::Source> before = program.sources();
+  for (engine::Source& source : before) {
+    std::erase_if(source.leaves, [&](const engine::Leaf& leaf) {
+      return std::ranges::count(progress.leaves, leaf.relation) == 0 &&
+             pg::call(RelationGetNumberOfBlocksInFork, pg::OpenRelation(leaf.relation, AccessShareLock).get(),
+                      MAIN_FORKNUM) == 0;
+    });
+  }
+  const pg::AsRole owner(program.owner, program.declaration.settings);
+  if (engine::signatureOf(program.circuit()->root(), before, program.expressions(),
+                          pg::call(get_rel_tablespace, program.view))
+          .hash != progress.signature)
+    return false;
+  progress.signature = program.signature().hash;
+  progress.leaves = program.leaves();
+  catalog::announceProgress(program.view, progress);
+  return true;
+}
+
+// After pg_upgrade the first writer finds the states missing, and recomputes the view.
+void review(Oid view, Blame blame) {
+  if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
+  KeeperPtr keeper = enter(view);
+  if (!keeper) return;
+  catalog::Progress progress = catalog::progressOf(view);
+  if (keeper->program && attach(view, progress)) keeper = enter(view);
+  if (keeper->locking.claims_targets && !keeper->outdated) {
+    // As after VACUUM FULL. Writers that share the view must not be the ones to rebuild them.
+    const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+    const pg::AsRole owner(keeper->program->owner, keeper->program->declaration.settings);
+    stats::rebuildOutdatedStatistics(view);
+  }
+  if (keeper->outdated && !(keeper->program && adoptEmptyLeaves(*keeper->program, progress)))
+    recomputeLater(view, blame);
+}
+
+bool isInError(Oid view) { return catalog::progressOf(view).state == catalog::State::Error; }
+
+// The rollback gives back the locks that it takes to find out.
+bool isOutdated(Oid view) {
+  bool outdated = false;
+  const auto error = pg::tryAside([&] {
+    const KeeperPtr keeper = enter(view);
+    outdated = keeper && keeper->outdated;
+  });
+  if (error) throw pg::Error(*error);
+  return outdated;
+}
+
+// A view that is busy is passed over, and its next writer finds out.
+bool isFoundTo(Oid view, bool (*test)(const Keeper&)) {
+  const auto brief = pg::lockPatience(kRightsLockWait);
+  bool found = false;
+  const auto error = pg::tryAside([&] {
+    const KeeperPtr keeper = enter(view);
+    found = keeper && test(*keeper);
+  });
+  if (error && error->cancels()) throw pg::Error(*error);
+  return found;
+}
+
+bool hasLostRights(Oid view) {
+  return isFoundTo(view, [](const Keeper& keeper) { return keeper.failure.has_value(); });
+}
+
+// One in error is outdated for as long as it stays there.
+bool needsReview(const Keeper& keeper) { return keeper.outdated && !keeper.failed; }
+
+// A snapshot leaves the partition out once it does not count the detaching transaction as running. That
+// is so for the transaction itself once a later one has ended.
+void seeOwnDetach() {
+  if (const auto error = pg::tryAside([] { pg::call(GetCurrentTransactionId); })) throw pg::Error(*error);
+}
+
+// Anyone can make a function or a type, and that must not lock the views that have nothing to do with it.
+std::vector<Oid> viewsChangedByDefinitions(const std::vector<Note>& taken) {
+  std::set<std::string> names;
+  bool types = false;
+  for (const Note& note : taken) {
+    types = types || note.kind == Note::Kind::Type;
+    if (note.kind == Note::Kind::Name) names.insert({note.former_name, nameOf(note.catalog, note.object)});
+  }
+  names.erase("");
+  if (IsBinaryUpgrade || (names.empty() && !types)) return {};
+  std::vector<Oid> views;
+  for (const Oid view : catalog::keptViews()) {
+    if (!isMaintained(view)) continue;
+    const engine::Reach reach = engine::reachOf(view);
+    const auto reached = [&](const std::string& name) { return reach.names.contains(name); };
+    if (((types && reach.user_types) || std::ranges::any_of(names, reached)) && isOutdated(view))
+      views.push_back(view);
+  }
+  return views;
+}
+
+}  // namespace
+
+void installReviewHook() { next_access_hook = std::exchange(object_access_hook, onAccess); }
+
+void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
+
+void reviewAllLater() { notes.push_back({Note::Kind::Surroundings}); }
+
+bool anyOutdated() {
+  if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return false;
+  return std::ranges::any_of(catalog::keptViews(),
+                             [](Oid view) { return isMaintained(view) && isFoundTo(view, needsReview); });
+}
+
+void noteConcurrentDetach(const Node* statement) {
+  if (!IsA(statement, AlterTableStmt)) return;
+  const auto* command = pg::as<AlterTableCmd>(linitial(pg::as<AlterTableStmt>(statement)->cmds));
+  if (command->subtype != AT_DetachPartition || !pg::as<PartitionCmd>(command->def)->concurrent) return;
+  notes.push_back({Note::Kind::Detach, pg::call(RangeVarGetRelidExtended, relationNamedBy(statement), NoLock,
+                                                RVR_MISSING_OK, nullptr, nullptr)});
+}
+
+void noteStatement(const Node* statement) {
+  if (IsA(statement, AlterCollationStmt) || IsA(statement, AlterDatabaseRefreshCollStmt) ||
+      (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE))
+    notes.push_back({Note::Kind::Surroundings});
+  if (IsA(statement, AlterEnumStmt) || IsA(statement, AlterDomainStmt) || IsA(statement, CreateCastStmt))
+    notes.push_back({Note::Kind::Type});
+  if (IsA(statement, GrantStmt) || IsA(statement, GrantRoleStmt) || IsA(statement, AlterRoleStmt))
+    notes.push_back({Note::Kind::Failures});
+  if (mayTakeRights(statement)) notes.push_back({Note::Kind::Rights});
+  if (const RangeVar* name = relationNamedBy(statement))
+    noteRelation(pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr));
+}
+
+pg::Scoped<bool> putOffReviews() { return {reviews_put_off, true}; }
+
+std::size_t noteCount() noexcept { return notes.size(); }
+
+void reviewSince(std::size_t first) {
+  if (first >= notes.size() || reviews_put_off) return;
+  const std::vector<Note> taken(notes.begin() + static_cast<std::ptrdiff_t>(first), notes.end());
+  notes.resize(first);
+  pg::call(CommandCounterIncrement);
+  if (!OidIsValid(pg::extensionSchema())) return;
+  if (std::ranges::count(taken, Note::Kind::Detach, &Note::kind) > 0) seeOwnDetach();
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  std::set<Oid> relations;
+  std::set<Oid> named;
+  std::set<Note::Kind> kinds;
+  for (const Note& note : taken) {
+    kinds.insert(note.kind);
+    catalog::addWithAncestors(note.relation, relations);
+    if (note.kind == Note::Kind::View) named.insert(note.relation);
+  }
+  for (const Oid view : named) {
+    if (!isMaintained(view)) detach(view);
+  }
+  std::set<Oid> views = relations;
+  for (const Oid reader : catalog::materializedReaders({relations.begin(), relations.end()}))
+    views.insert(reader);
+  for (const Oid view : viewsChangedByDefinitions(taken)) views.insert(view);
+  const bool failures = kinds.contains(Note::Kind::Failures);
+  const bool rights = kinds.contains(Note::Kind::Rights);
+  for (const Oid view :
+       (failures || rights) && !IsBinaryUpgrade ? catalog::keptViews() : std::vector<Oid>()) {
+    if (isMaintained(view) && (isInError(view) ? failures : rights && hasLostRights(view)))
+      views.insert(view);
+  }
+  const bool any_view =
+      kinds.contains(Note::Kind::Surroundings) && !IsBinaryUpgrade && !catalog::versionMismatch();
+  for (const Oid view : any_view ? catalog::keptViews() : std::vector<Oid>()) {
+    if (isMaintained(view) && isOutdated(view)) views.insert(view);
+  }
+  for (const Oid view : views) {
+    if (isMaintained(view)) review(view, any_view ? Blame::Nobody : Blame::Statement);
+  }
+}
+
+void forgetNotes() noexcept { notes.clear(); }
+
+}  // namespace kept::immediate

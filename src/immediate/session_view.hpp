@@ -1,0 +1,54 @@
+// What a session knows of an immediate view. It is kept from statement to statement, so that a write
+// compiles nothing and reads no catalog, until an invalidation touches something that it rests on.
+#pragma once
+
+#include "immediate/locks/locking.hpp"
+#include "immediate/shortcuts.hpp"
+
+namespace kept::immediate {
+
+struct Keeper {
+  struct BoundState {
+    Oid relation;
+    Oid hash_index;
+    store::StateLayout layout;
+  };
+
+  explicit Keeper(Oid view) : view(view) {}
+
+  const Oid view;
+  std::unique_ptr<engine::Program>
+      program;                        // null if it cannot be loaded, as when the owner has lost a right,
+  std::optional<pg::Report> failure;  // and then this is why
+  Locking locking;
+  bool only_built_ins = false;
+  bool failed = false;     // the ledger says that the view is in error
+  bool outdated = false;   // the rows or states are not those of this program, or the failure is news
+  bool stateless = false;  // no rule applies, and every change is a recompute
+  bool stale = false;
+  bool keys_reviewed = false;
+
+  std::map<Oid, std::vector<int>> attributes;  // of each source and leaf, those in use, ascending
+  std::vector<Oid> dependents;
+  int height = 0;  // of the tallest chain of views below it
+
+  pg::Arena memory{"pg_kept keeper"};
+  std::vector<BoundState> states;
+  std::map<Oid, std::shared_ptr<const RowFormat>> formats;
+
+  // Of a leaf's attributes in use.
+  const std::shared_ptr<const RowFormat>& formatOf(Oid leaf);
+  void lockSources() const;
+};
+using KeeperPtr = std::shared_ptr<Keeper>;
+
+enum class Purpose { Change, Recompute };
+
+// Locks the view so that its definition stays as it is. A recompute also keeps other writers out, unless
+// they take turns anyway. Null for a relation that is not, or no longer, a maintained immediate view.
+KeeperPtr enter(Oid view, Purpose purpose = Purpose::Change);
+
+// Finds and locks the states. For a keeper that is not outdated, after any lockWhole.
+void bindStates(Keeper& keeper);
+
+}  // namespace kept::immediate

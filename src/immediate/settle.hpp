@@ -1,0 +1,24 @@
+// Brings the immediate views up to date with what has been captured.
+//
+// The rules need the sources to be exactly "the view's version plus the change". While a statement is
+// writing, they are not: it has rows whose triggers are yet to fire, and a cascade, a writing CTE or
+// another trigger may be halfway through a second table. So all waits for the outermost one to end.
+#pragma once
+
+#include "row/row_bag.hpp"
+
+namespace kept::immediate {
+
+// Does nothing while a statement is writing.
+void settle();
+
+// After a fill of an immediate view, for those that are built on it. Null stands for no known change.
+void passOn(Oid view, RowBag* change);
+
+// Whether a recompute that fails also fails the statement, or else puts the view in error.
+enum class Blame { Statement, Nobody };
+
+// Has the next `settle` recompute the view.
+void recomputeLater(Oid view, Blame blame = Blame::Statement);
+
+}  // namespace kept::immediate

@@ -1,9 +1,0 @@
-// The launcher starts the workers that are asked for, starts again those that fail, and keeps their
-// slots from filling the disk.
-#pragma once
-
-namespace kept::maintain {
-
-void registerLauncher();
-
-}  // namespace kept::maintain

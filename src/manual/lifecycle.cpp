@@ -1,0 +1,43 @@
+#include "manual/lifecycle.hpp"
+
+#include "catalog/tables/ledger.hpp"
+#include "manual/survey.hpp"
+#include "stats/statistics.hpp"
+
+namespace kept::manual {
+
+struct NextBaseline::Surveyed {
+  explicit Surveyed(Inputs given) : inputs(std::move(given)), survey(inputs, std::nullopt, {}) {}
+  Inputs inputs;
+  Survey survey;
+};
+
+NextBaseline::NextBaseline(Oid view) : surveyed_(std::make_unique<Surveyed>(Inputs(view))) {}
+
+NextBaseline::NextBaseline(Oid view, const Query* next_query, const stats::LayoutPtr& next_layout)
+    : surveyed_(std::make_unique<Surveyed>(Inputs(view, next_query, next_layout))) {}
+
+NextBaseline::~NextBaseline() = default;
+
+std::optional<Baseline> NextBaseline::at(const Version& version) {
+  if (surveyed_->inputs.leavesMoved()) return std::nullopt;
+  return surveyed_->survey.baselineAt(version);
+}
+
+FullRefresh::FullRefresh(Oid view, const catalog::Declaration& declaration) : view_(view) {
+  forgetView(view);
+  if (declaration.maintain == catalog::Maintain::Manual) baseline_.emplace(view);
+}
+
+void FullRefresh::finish(const VersionPtr& version) {
+  stats::rebuildOutdatedStatistics(view_);
+  if (baseline_ && version) replaceBaseline(view_, baseline_->at(*version));
+}
+
+void forgetView(Oid view) {
+  if (catalog::ledgerOid(feed::kChangeLedger) == 0) return;
+  stats::eraseStatistics(view);
+  eraseBaseline(view);
+}
+
+}  // namespace kept::manual

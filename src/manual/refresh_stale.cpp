@@ -1,0 +1,172 @@
+// kept.refresh_stale. It runs the view's own query over the parts that the stale targets depend on.
+// That gives those targets' rows, and wrong ones for other targets, which are passed over.
+#include "manual/refresh_stale.hpp"
+#include "catalog/tables/progress.hpp"
+#include "engine/program.hpp"
+#include "feed/sync/commit.hpp"
+#include "feed/wal/decoder.hpp"
+#include "manual/survey.hpp"
+#include "manual/target_sources.hpp"
+#include "pg/names.hpp"
+#include "pg/process/activity.hpp"
+#include "query/time/clock.hpp"
+#include "stats/statistics.hpp"
+#include "store/view_rows.hpp"
+#include "view/after_write.hpp"
+#include "view/keys/key_trust.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "commands/tablecmds.h"
+}
+
+namespace kept::manual {
+namespace {
+
+std::string counted(std::size_t count, const std::string& noun) {
+  return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
+// Each row's target is computed while the query runs, and such a function may be unfit for parallel mode.
+bool callsUserFunction(const stats::Layout& layout) {
+  return std::ranges::any_of(layout.partition, [&](std::size_t field) {
+    return !stats::functionVersions(layout.fields[field].expression).empty();
+  });
+}
+
+class StaleRefresh {
+ public:
+  explicit StaleRefresh(engine::Program& program)
+      : program_(program),
+        view_(program.view),
+        name_("materialized view " + pg::quotedRelationName(view_)),
+        survey_(view_, program.declaration),
+        layout_(*survey_.inputs().layout),
+        values_(layout_) {}
+
+  void run() {
+    Version version = Version::of(GetActiveSnapshot());
+    stats::rebuildOutdatedStatistics(view_);
+    if (!survey_->anyChange()) return pg::notice({.message = name_ + " has no stale target"});
+    version.writer = currentXid();
+    version.split = feed::insertPosition();
+
+    const std::set<Oid> relations = chooseWork();
+    pg::notice({.message = "refreshing " +
+                           (survey_->allStale() ? "all targets" : counted(stale_.size(), "target")) + " of " +
+                           name_ + " from " + std::to_string(relations.size()) + " of " +
+                           counted(survey_->relations().size(), "source table")});
+    const pg::ActivityReport report(view_);
+    pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
+    computeRows(relations);
+    pg::ActivityReport::enter(pg::Activity::Phase::ReadingStoredRows);
+    retractRows();
+    pg::ActivityReport::enter(pg::Activity::Phase::WritingChanges);
+    const auto followed = tablesFollowedFor(view_);
+    survey_->save(version);
+    const bool follows_others = tablesFollowedFor(view_) != followed;
+    saveProgress(version, write(), follows_others);
+  }
+
+ private:
+  // Finds the stale targets, and returns the relations to read.
+  std::set<Oid> chooseWork() {
+    if (survey_->allStale()) {
+      for (const auto& entry : stats::builtTargets(view_, layout_, nullptr)) stale_.insert(entry.first);
+      return survey_->relations();
+    }
+    stale_ = survey_->staleTargets();
+    std::set<Oid> relations;
+    for (const std::string& target : stale_) relations.merge(survey_->relationsFor(target));
+    return relations;
+  }
+
+  // Rows of other targets, computed from too few parts, may fail where the whole query does not.
+  void computeRows(const std::set<Oid>& relations) {
+    if (relations == survey_->relations()) return computeFrom(relations);
+    const auto failure = pg::trySubtransaction([&] { computeFrom(relations); });
+    if (failure && failure->transient()) throw pg::Error(*failure);
+    if (failure) computeFrom(survey_->relations());
+  }
+
+  void computeFrom(const std::set<Oid>& relations) {
+    change_.emplace(program_.format());
+    std::set<Oid> left_out = survey_->relations();
+    std::erase_if(left_out, [&](Oid relation) { return relations.contains(relation); });
+    PlannedStmt* plan =
+        planWithout(query::withClockParameter(survey_.inputs().query), left_out, !callsUserFunction(layout_));
+    if (survey_.inputs().leavesMoved()) {
+      pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a partition was attached or detached during the refresh",
+                 "", "Call kept.refresh_stale again."});
+    }
+    const Timestamp now = GetCurrentTransactionStartTimestamp();
+    query::run(plan, {{}, now, now}, [&](Row row, int /*columns*/) {
+      if (isStale(row)) change_->add(row, 1);
+    });
+  }
+
+  bool isStale(Row row) { return survey_->allStale() || stale_.contains(values_.targetOf(row)); }
+
+  void retractRows() {
+    const store::PageRanges pages = survey_->allStale() ? store::allPages() : stats::pagesOf(view_, stale_);
+    scanRows(view_, pages, [&](Row row, std::uint32_t /*page*/) {
+      if (isStale(row)) change_->add(row, -1);
+    });
+  }
+
+  // Returns by how many rows the view grew.
+  std::int64_t write() {
+    std::int64_t added = 0;
+    std::int64_t removed = 0;
+    change_->forEach([&](Row /*row*/, Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
+    if (added + removed > 0) {
+      const store::Locator& locator = program_.locator();
+      store::ViewRows(view_, program_.format(), store::Audience::Dependents).apply(*change_, locator);
+      view::afterWrite({view_, program_.declaration, &*change_});
+    }
+    stats::markRefreshed(view_, stale_);
+    pg::notice({.message = "refreshed " + name_ + ": " + counted(added, "row") + " added, " +
+                           std::to_string(removed) + " removed"});
+    return added - removed;
+  }
+
+  void saveProgress(const Version& version, std::int64_t growth, bool follows_others) {
+    catalog::Progress progress = catalog::progressOf(view_);
+    const bool news =
+        follows_others || progress.state != catalog::State::Ready || progress.leaves != program_.leaves();
+    progress.state = catalog::State::Ready;
+    progress.rows += growth;
+    progress.batches += 1;
+    progress.version = std::make_shared<Version>(version);
+    progress.lsn = version.split;
+    progress.last_refreshed = GetCurrentTimestamp();
+    progress.leaves = program_.leaves();
+    if (!news) return catalog::saveProgress(view_, progress);
+    catalog::announceProgress(view_, progress);
+    feed::pokeWorkerAtCommit();
+  }
+
+  engine::Program& program_;
+  const Oid view_;
+  const std::string name_;
+  Surveying survey_;
+  const stats::Layout& layout_;
+  stats::FieldValues values_;
+  std::set<std::string> stale_;
+  std::optional<RowBag> change_;
+};
+
+}  // namespace
+
+void refreshStale(Oid view, const catalog::Declaration& declaration) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "kept.refresh_stale");
+  if (!declaration.keys.empty()) view::distrustUnconfirmedKeys(view);
+  const std::unique_ptr<engine::Program> program = engine::Program::load(view, declaration);
+  StaleRefresh(*program).run();
+  if (declaration.keys.empty()) return;
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  view::indexKeys(view);
+}
+
+}  // namespace kept::manual

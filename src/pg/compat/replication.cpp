@@ -1,0 +1,106 @@
+#include "pg/compat/replication.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+#include "pgstat.h"
+#include "replication/reorderbuffer.h"
+#include "replication/slot.h"
+#include "utils/pgstat_internal.h"
+}
+
+namespace kept::pg {
+
+#if PG_VERSION_NUM >= 170000
+
+void createEphemeralSlot(const std::string& name) {
+  call(ReplicationSlotCreate, name.c_str(), true, RS_EPHEMERAL, false, false, false);
+}
+
+HeapTupleData* oldRowOf(const ReorderBufferChange& change) { return change.data.tp.oldtuple; }
+HeapTupleData* newRowOf(const ReorderBufferChange& change) { return change.data.tp.newtuple; }
+
+bool holdsLock(Oid relation, int mode) { return CheckRelationOidLockedByMe(relation, mode, false); }
+
+#else
+
+void createEphemeralSlot(const std::string& name) {
+  call(ReplicationSlotCreate, name.c_str(), true, RS_EPHEMERAL, false);
+}
+
+HeapTupleData* oldRowOf(const ReorderBufferChange& change) {
+  return change.data.tp.oldtuple != nullptr ? &change.data.tp.oldtuple->tuple : nullptr;
+}
+
+HeapTupleData* newRowOf(const ReorderBufferChange& change) {
+  return change.data.tp.newtuple != nullptr ? &change.data.tp.newtuple->tuple : nullptr;
+}
+
+bool holdsLock(Oid relation, int mode) {
+  LOCKTAG tag;
+  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
+  return LockHeldByMe(&tag, mode);
+}
+
+#endif
+
+#if PG_VERSION_NUM >= 180000
+
+void acquireSlot(const std::string& name) { call(ReplicationSlotAcquire, name.c_str(), true, true); }
+bool hasEnded(std::uint32_t xid) { return call(ConditionalXactLockTableWait, xid, false); }
+bool identityCoversGeneratedColumns() { return true; }
+
+#else
+
+void acquireSlot(const std::string& name) { call(ReplicationSlotAcquire, name.c_str(), true); }
+bool hasEnded(std::uint32_t xid) { return call(ConditionalXactLockTableWait, xid); }
+bool identityCoversGeneratedColumns() { return false; }
+
+#endif
+
+#if PG_VERSION_NUM >= 160000
+
+bool isInvalidated(const ReplicationSlot& slot) { return slot.data.invalidated != RS_INVAL_NONE; }
+static Oid relationOf(const PgStat_TableStatus* table) { return table->id; }
+
+bool ownsDatabase(Oid database) { return call(object_ownercheck, DatabaseRelationId, database, GetUserId()); }
+
+bool mayExecute(Oid function) {
+  return call(object_aclcheck, ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+}
+
+#else
+
+bool isInvalidated(const ReplicationSlot& slot) { return slot.data.invalidated_at != InvalidXLogRecPtr; }
+static Oid relationOf(const PgStat_TableStatus* table) { return table->t_id; }
+
+bool ownsDatabase(Oid database) { return call(pg_database_ownercheck, database, GetUserId()); }
+
+bool mayExecute(Oid function) {
+  return call(pg_proc_aclcheck, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+}
+
+#endif
+
+std::uint64_t completedTransactions() {
+  LWLockAcquire(ProcArrayLock, LW_SHARED);
+#if PG_VERSION_NUM >= 170000
+  const std::uint64_t count = TransamVariables->xactCompletionCount;
+#else
+  const std::uint64_t count = ShmemVariableCache->xactCompletionCount;
+#endif
+  LWLockRelease(ProcArrayLock);
+  return count;
+}
+
+bool upgradeCarriesSlots() { return PG_VERSION_NUM >= 170000; }
+
+bool visitWrittenRelations(FunctionRef<void(Oid)> visit) noexcept {
+  if (!pgstat_track_counts) return false;
+  for (const auto* table = pgstat_get_xact_stack_level(1)->first; table != nullptr; table = table->next)
+    visit(relationOf(table->parent));
+  return true;
+}
+
+}  // namespace kept::pg

@@ -1,0 +1,62 @@
+#include "pg/compat/wal_pages.hpp"
+
+#include <array>
+#include <bit>
+#include <memory>
+
+#include "pg/handles.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/heapam_xlog.h"
+#include "access/xlogutils.h"
+}
+
+namespace kept::pg {
+namespace {
+
+#if PG_VERSION_NUM >= 160000
+using RelationFile = RelFileLocator;
+RelationFile fileOf(const RelationData* relation) { return relation->rd_locator; }
+#else
+using RelationFile = RelFileNode;
+RelationFile fileOf(const RelationData* relation) { return relation->rd_node; }
+#endif
+
+using FileId = std::array<Oid, 3>;
+FileId idOf(RelationFile file) { return std::bit_cast<FileId>(file); }
+
+bool writesHeapRows(const XLogReaderState* reader) {
+  return XLogRecGetRmid(reader) == RM_HEAP_ID ||
+         (XLogRecGetRmid(reader) == RM_HEAP2_ID &&
+          (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP2_MULTI_INSERT);
+}
+
+}  // namespace
+
+PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
+  std::map<FileId, Oid> files;
+  for (const Oid relation : relations) files[idOf(fileOf(OpenRelation(relation, NoLock).get()))] = relation;
+
+  XLogReaderRoutine routine{read_local_xlog_page, wal_segment_open, wal_segment_close};
+  const std::unique_ptr<XLogReaderState, void (*)(XLogReaderState*)> reader(
+      call(XLogReaderAllocate, wal_segment_size, nullptr, &routine, nullptr), XLogReaderFree);
+  if (!reader) throw std::bad_alloc();
+  PagesByRelation pages;
+  for (call(XLogBeginRead, reader.get(), from); reader->EndRecPtr < to;) {
+    checkForInterrupts();
+    char* problem = nullptr;
+    if (call(XLogReadRecord, reader.get(), &problem) == nullptr)
+      raise({ERRCODE_DATA_CORRUPTED, "could not read the WAL", problem != nullptr ? problem : ""});
+    for (int block = 0; writesHeapRows(reader.get()) && block <= XLogRecMaxBlockId(reader); ++block) {
+      RelationFile file{};
+      BlockNumber page = 0;
+      if (!XLogRecGetBlockTagExtended(reader.get(), block, &file, nullptr, &page, nullptr)) continue;
+      if (const auto found = files.find(idOf(file)); found != files.end()) pages[found->second].insert(page);
+    }
+  }
+  return pages;
+}
+
+}  // namespace kept::pg

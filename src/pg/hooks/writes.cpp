@@ -1,0 +1,67 @@
+#include "pg/hooks/writes.hpp"
+
+#include <utility>
+#include <vector>
+
+#include "pg/postgres.hpp"
+
+namespace kept::pg {
+namespace {
+
+ExecutorRun_hook_type next_run = nullptr;
+ExecutorFinish_hook_type next_finish = nullptr;
+std::vector<void (*)()> on_end;
+int open_writes = 0;
+
+bool writesRows(const QueryDesc* query) {
+  return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+}
+
+template <class Body>
+void runCounted(const QueryDesc* query, Body body) {
+  if (!writesRows(query)) return body();
+  whileWriting([](void* stored) { (*static_cast<Body*>(stored))(); }, &body);
+}
+
+// What follows the query differs between versions.
+template <class... Rest>
+void runExecutor(QueryDesc* query, Rest... rest) {
+  runCounted(query, [&] { (next_run != nullptr ? next_run : standard_ExecutorRun)(query, rest...); });
+}
+
+void finishExecutor(QueryDesc* query) {
+  runCounted(query, [&] { (next_finish != nullptr ? next_finish : standard_ExecutorFinish)(query); });
+  if (!writesRows(query)) return;
+  entry([] {
+    for (const auto ended : on_end) ended();
+  });
+}
+
+}  // namespace
+
+void onWritingStatementEnd(void (*ended)()) {
+  on_end.push_back(ended);
+  if (on_end.size() > 1) return;
+  next_run = ExecutorRun_hook;
+  ExecutorRun_hook = runExecutor;
+  next_finish = std::exchange(ExecutorFinish_hook, finishExecutor);
+}
+
+bool isWriting() {
+  return open_writes > 0 || DatumGetInt32(call(DirectFunctionCall1Coll, pg_trigger_depth, InvalidOid, 0)) > 0;
+}
+
+void whileWriting(void (*body)(void*), void* argument) {
+  ++open_writes;
+  PG_TRY();
+  { body(argument); }
+  PG_FINALLY();
+  { --open_writes; }
+  PG_END_TRY();
+}
+
+Writing::Writing() { ++open_writes; }
+
+Writing::~Writing() { --open_writes; }
+
+}  // namespace kept::pg

@@ -1,0 +1,134 @@
+#include "pg/process/process.hpp"
+
+#include "pg/handles.hpp"
+#include "pg/process/memory_budget.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+}
+
+namespace kept::pg {
+namespace {
+
+void override(const char* name, const std::string& value) {
+  if (call(GetConfigOption, name, true, false) != nullptr)
+    call(SetConfigOption, name, value.c_str(), PGC_SUSET, PGC_S_OVERRIDE);
+}
+
+// Whatever the server, the database or its owner has set.
+void overrideSettings() {
+  for (const auto& [name, value] :
+       Settings{{"exit_on_error", "off"},
+                {"role", "none"},
+                {"search_path", "pg_catalog, pg_temp"},
+                {"default_transaction_isolation", "read committed"},
+                {"default_transaction_read_only", "off"},
+                {"default_tablespace", ""},
+                {"synchronous_commit", "off"},
+                {"row_security", "on"},
+                {"transaction_timeout", "0"},
+                {"lock_timeout", "10ms"},
+                {"jit", "off"},
+                {"hash_mem_multiplier", "2"},
+                {"work_mem", std::to_string(operatorBudgetKb())},
+                {"maintenance_work_mem", std::to_string(4 * operatorBudgetKb())}}) {
+    override(name.c_str(), value);
+  }
+}
+
+}  // namespace
+
+Timestamp clockNow() { return GetCurrentTimestamp(); }
+
+void describeChild(BackgroundWorker& worker, const char* entry, const char* type, const char* title,
+                   Oid database) noexcept {
+  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  worker.bgw_restart_time = BGW_NEVER_RESTART;
+  strlcpy(worker.bgw_library_name, "pg_kept", sizeof(worker.bgw_library_name));
+  strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
+  strlcpy(worker.bgw_type, type, sizeof(worker.bgw_type));
+  strlcpy(worker.bgw_name, title, sizeof(worker.bgw_name));
+  // Databases of other encodings show it too.
+  std::ranges::replace_if(
+      worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
+  std::memcpy(worker.bgw_extra, &database, sizeof(database));
+}
+
+Child::Child(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
+
+std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title,
+                                  Datum argument, Oid database) {
+  BackgroundWorker worker{};
+  describeChild(worker, entry, type.c_str(), title.c_str(), database);
+  worker.bgw_main_arg = argument;
+  worker.bgw_notify_pid = MyProcPid;
+  BackgroundWorkerHandle* handle = nullptr;
+  const InContext lasting(TopMemoryContext);
+  return call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle))
+                                                                 : std::nullopt;
+}
+
+bool Child::running() const {
+  pid_t pid = 0;
+  return call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
+}
+
+void Child::stop() const { TerminateBackgroundWorker(handle_.get()); }
+
+Oid childDatabase() {
+  Oid database = InvalidOid;
+  std::memcpy(&database, MyBgworkerEntry->bgw_extra, sizeof(database));
+  return database;
+}
+
+void connectChild() {
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+  call(BackgroundWorkerInitializeConnectionByOid, childDatabase(), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+  call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
+  overrideSettings();
+}
+
+bool sleepUntil(Timestamp deadline) {
+  const long milliseconds = TimestampDifferenceMilliseconds(clockNow(), deadline);
+  const bool woken =
+      milliseconds <= 0 || (call(WaitLatch, MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+                                 milliseconds, PG_WAIT_EXTENSION) &
+                            WL_LATCH_SET) != 0;
+  if (woken) ResetLatch(MyLatch);
+  QueryCancelPending = 0;  // there is nothing to cancel
+  checkForInterrupts();
+  if (ConfigReloadPending == 0) return woken;
+  ConfigReloadPending = 0;
+  call(ProcessConfigFile, PGC_SIGHUP);
+  if (OidIsValid(MyDatabaseId)) overrideSettings();
+  return woken;
+}
+
+void reportActivity(const std::string& what) {
+  SetCurrentStatementStartTimestamp();
+  call(pgstat_report_activity, what.empty() ? STATE_IDLE : STATE_RUNNING,
+       what.empty() ? nullptr : what.c_str());
+  if (what.empty()) call(pgstat_report_stat, false);
+}
+
+std::optional<Error> tryTransact(FunctionRef<void()> body) {
+  return tryTransaction([&] {
+    const UseSnapshot snapshot(call(GetTransactionSnapshot));
+    body();
+  });
+}
+
+void transact(FunctionRef<void()> body) {
+  if (auto error = tryTransact(body)) throw Error(*std::move(error));
+}
+
+}  // namespace kept::pg

@@ -1,0 +1,151 @@
+// Expressions: Vars become columns, and what is not a function of one row becomes an operator.
+#include "query/expand.hpp"
+#include "query/make.hpp"
+#include "query/time/clock.hpp"
+#include "query/translate/guards.hpp"
+#include "query/translate/translator.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::query {
+namespace {
+
+const algebra::Expr* findComputed(const Scope& scope, const Node* node) {
+  // Grouping sets can group two equal entries of the select list apart.
+  for (const auto& [raw, value] : scope.computed) {
+    if (raw == node) return &value;
+  }
+  for (const auto& [raw, value] : scope.computed) {
+    if (IsA(raw, Const)) continue;  // an equal constant elsewhere is not the grouped one
+    const bool same = IsA(raw, Var) && IsA(node, Var)
+                          ? pg::as<Var>(raw)->varno == pg::as<Var>(node)->varno &&
+                                pg::as<Var>(raw)->varattno == pg::as<Var>(node)->varattno &&
+                                pg::as<Var>(raw)->varlevelsup == 0
+                          : nodeTag(raw) == nodeTag(node) && pg::call(equal, raw, node);
+    if (same) return &value;
+  }
+  return nullptr;
+}
+
+// How many query levels above its place an aggregate or GROUPING() belongs.
+std::optional<Index> groupLevelOf(const Node* node) {
+  if (IsA(node, Aggref)) return pg::as<Aggref>(node)->agglevelsup;
+  if (IsA(node, GroupingFunc)) return pg::as<GroupingFunc>(node)->agglevelsup;
+  return std::nullopt;
+}
+
+// A placeholder has a value only inside the CASE or the ANY that it belongs to.
+bool hasLoosePlaceholder(const Node* tree) {
+  bool found = false;
+  pg::walk(tree, [&](Node* node, int /*depth*/) {
+    found = found || IsA(node, CaseTestExpr) ||
+            (IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_SUBLINK);
+    const bool binds = IsA(node, SubLink) || IsA(node, ArrayCoerceExpr) ||
+                       (IsA(node, CaseExpr) && pg::as<CaseExpr>(node)->arg != nullptr);
+    return !binds;
+  });
+  return found;
+}
+
+void collectConjuncts(const Node* condition, std::vector<const Node*>& conjuncts) {
+  if (condition == nullptr) return;
+  if (!is_andclause(condition)) return conjuncts.push_back(condition);
+  for (auto* part : pg::each<Node>(pg::as<BoolExpr>(condition)->args)) collectConjuncts(part, conjuncts);
+}
+
+}  // namespace
+
+std::vector<const Node*> conjunctsOf(const Node* condition) {
+  std::vector<const Node*> conjuncts;
+  collectConjuncts(condition, conjuncts);
+  return conjuncts;
+}
+
+bool readsRelations(const void* tree) {
+  return pg::contains(tree, [](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    return IsA(node, RangeTblEntry) && (isSource(entry) || entry->rtekind == RTE_CTE);
+  });
+}
+
+bool needsOperators(const Node* expression) {
+  return readsRelations(expression) || readsClockParameter(expression);
+}
+
+algebra::Expr Translator::expression(const Node* tree, Scope& scope, PlanPtr& plan) {
+  const Node* result =
+      pg::rewrite(tree, [&](Node* node, int depth) { return translateNode(node, depth, scope, plan); });
+  if (readsClockParameter(result)) throw NoOperator("this use of the current time");
+  return {result};
+}
+
+Node* Translator::translateChildren(const Node* parent, Scope& scope, PlanPtr& plan) {
+  return pg::rewrite(parent, [&](Node* node, int depth) {
+    return node == parent ? nullptr : translateNode(node, depth, scope, plan);
+  });
+}
+
+Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan) {
+  const auto level = static_cast<Index>(depth);
+  if (IsA(node, Var)) {
+    const auto* var = pg::as<Var>(node);
+    if (var->varlevelsup < level) return nullptr;
+    return shifted(variable(var, scope.up(var->varlevelsup - level), plan).handle, depth);
+  }
+  if (const auto owner = groupLevelOf(node); owner && *owner >= level) {
+    const Value* value = findComputed(scope.up(*owner - level), shifted(node, -static_cast<int>(*owner)));
+    if (value != nullptr) return shifted(value->handle, depth);
+    if (*owner > 0) throw NoOperator("an aggregate that belongs to an outer query");
+  }
+  if (depth > 0) return nullptr;
+  if (const Value* value = findComputed(scope, node)) return nodeOf(*value);
+  if (IsA(node, SubLink) && readsRelations(pg::as<SubLink>(node)->subselect)) {
+    return nodeOf(subquery(pg::as<SubLink>(node), scope, plan));
+  }
+  const bool guards = purpose_ == Purpose::Maintenance && scope.computed.empty();
+  if (const Node* guarded = guards ? withGuardedSubqueries(node) : nullptr)
+    return translateChildren(guarded, scope, plan);
+  return comparisonWithTime(node, scope, plan);
+}
+
+// The smallest condition around the clock becomes a column, whose changes a rule can find.
+Node* Translator::comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan) {
+  if (!isCondition(node) || !readsClockParameter(node) || hasLoosePlaceholder(node)) return nullptr;
+  Node* predicate = translateChildren(node, scope, plan);
+  if (!readsClockParameter(predicate) || pg::call(expression_returns_set, predicate)) return predicate;
+  const ColumnId column = scalars.newColumn({predicate});
+  plan = algebra::makePlan(algebra::Clocked{{predicate}}, {plan}, algebra::concat(plan->columns, {column}));
+  return nodeOf(scalars.reference(column));
+}
+
+algebra::Expr Translator::variable(const Var* var, Scope& scope, PlanPtr& plan) {
+  if (const Value* value = findComputed(scope, pg::as<Node>(var))) return *value;
+  if (const auto found = scope.variables.find({var->varno, var->varattno}); found != scope.variables.end()) {
+    return found->second;
+  }
+  const RangeTblEntry* entry = rt_fetch(var->varno, scope.query->rtable);
+  if (entry->rtekind != RTE_JOIN || var->varattno <= 0) throw NoOperator("a system column");
+  return expression(pg::as<Node>(list_nth(entry->joinaliasvars, var->varattno - 1)), scope, plan);
+}
+
+// Plain conditions go first, so that they reach the joins below and thin out what subqueries see.
+algebra::PlanPtr Translator::where(PlanPtr plan, const Node* condition, Scope& scope) {
+  Values plain;
+  std::vector<const Node*> others;
+  for (const Node* conjunct : conjunctsOf(condition)) {
+    if (needsOperators(conjunct)) {
+      others.push_back(conjunct);
+    } else {
+      plain.push_back(expression(conjunct, scope, plan));
+    }
+  }
+  plan = algebra::filter(plan, plain);
+  for (const Node* conjunct : others) {
+    if (findComputed(scope, conjunct) == nullptr && joinAsCondition(conjunct, scope, plan)) continue;
+    const Value value = expression(conjunct, scope, plan);
+    plan = algebra::filter(plan, {value});
+  }
+  return plan;
+}
+
+}  // namespace kept::query

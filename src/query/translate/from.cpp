@@ -1,0 +1,291 @@
+// FROM: tables, subqueries, functions, CTEs and joins.
+#include "pg/handles.hpp"
+#include "query/make.hpp"
+#include "query/translate/translator.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::query {
+namespace {
+
+using algebra::Columns;
+using algebra::concat;
+using algebra::makePlan;
+using Kind = algebra::Join::Kind;
+
+const Var* wholeRowReference(const Query* query, int index) {
+  const Var* found = nullptr;
+  pg::walk(query, [&](Node* node, int depth) {
+    const auto* var = pg::as<Var>(node);
+    if (IsA(node, Var) && var->varattno == 0 && var->varno == index &&
+        var->varlevelsup == static_cast<Index>(depth))
+      found = var;
+    return found == nullptr;
+  });
+  return found;
+}
+
+CommonTableExpr* findCte(const Query* query, const char* name) {
+  for (auto* cte : pg::each<CommonTableExpr>(query->cteList)) {
+    if (std::strcmp(cte->ctename, name) == 0) return cte;
+  }
+  throw NoOperator("a reference to an unknown CTE");
+}
+
+void collectWithItsSiblings(const Query* query, CommonTableExpr* cte, std::vector<CommonTableExpr*>& found) {
+  if (std::count(found.begin(), found.end(), cte) > 0) return;
+  found.push_back(cte);
+  pg::walk(cte->ctequery, [&](Node* node, int depth) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    if (IsA(node, RangeTblEntry) && entry->rtekind == RTE_CTE &&
+        entry->ctelevelsup == static_cast<Index>(depth) + 1) {
+      collectWithItsSiblings(query, findCte(query, entry->ctename), found);
+    }
+    return true;
+  });
+}
+
+// WITH RECURSIVE <the CTE and those it reads> SELECT * FROM <the CTE>
+Query* recursiveQuery(const Query* owner, const RangeTblEntry* reference) {
+  std::vector<CommonTableExpr*> needed;
+  collectWithItsSiblings(owner, findCte(owner, reference->ctename), needed);
+  Query* query = makeSelect();
+  query->hasRecursive = true;
+  for (auto* cte : pg::each<CommonTableExpr>(owner->cteList)) {
+    if (std::count(needed.begin(), needed.end(), cte) > 0) pg::append(query->cteList, pg::copy(cte));
+  }
+  RangeTblEntry* entry = pg::copy(reference);
+  entry->ctelevelsup = 0;
+  pg::append(query->rtable, entry);
+  pg::append(query->jointree->fromlist, makeEntryReference(1));
+  List* variables = NIL;
+  pg::call(pg::expandEntry, entry, 1, &variables);
+  for (auto* variable : pg::each<Var>(variables)) {
+    addOutput(query, variable);
+    pg::as<TargetEntry>(llast(query->targetList))->resname =
+        strVal(list_nth(entry->eref->colnames, variable->varattno - 1));
+  }
+  return query;
+}
+
+}  // namespace
+
+Rows Translator::fromList(const Node* item, Scope& scope) {
+  const auto* list = pg::as<FromExpr>(item);
+  Rows rows{algebra::oneRow()};
+  bool first = true;
+  for (auto* member : pg::each<Node>(list->fromlist)) {
+    const Rows next = fromItem(member, scope);
+    rows = first ? next
+                 : Rows{algebra::join(Kind::Inner, {rows.plan, next.plan}, {}),
+                        {},
+                        concat(rows.order, next.order)};
+    first = false;
+  }
+  rows.plan = where(rows.plan, list->quals, scope);
+  return rows;
+}
+
+Rows Translator::fromItem(const Node* item, Scope& scope) {
+  pg::checkStackDepth();
+  if (IsA(item, FromExpr)) return fromList(item, scope);
+  const bool is_join = IsA(item, JoinExpr);
+  const int index = is_join ? pg::as<JoinExpr>(item)->rtindex : pg::as<RangeTblRef>(item)->rtindex;
+  Rows rows = is_join ? joinItem(pg::as<JoinExpr>(item), scope) : entry(index, scope);
+  for (std::size_t i = 0; i < rows.outputs.size(); ++i) {
+    if (rows.outputs[i] != 0)
+      scope.variables[{index, static_cast<int>(i) + 1}] = scalars.reference(rows.outputs[i]);
+  }
+  addWholeRow(index, scope, rows.plan);
+  return rows;
+}
+
+// The row is built here, below any outer join, which then makes it null as a whole.
+void Translator::addWholeRow(int index, Scope& scope, PlanPtr& plan) {
+  const Var* reference = wholeRowReference(scope.query, index);
+  if (reference == nullptr) return;
+  RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
+  List* variables = NIL;
+  pg::call(pg::expandEntry, entry, index, &variables);
+  auto* row = KEPT_NODE(RowExpr);
+  row->row_typeid = reference->vartype;
+  row->row_format = COERCE_IMPLICIT_CAST;
+  row->location = -1;
+  if (row->row_typeid == RECORDOID) row->colnames = pg::copy(entry->eref->colnames);
+  for (auto* variable : pg::each<Node>(variables))
+    pg::append(row->args, expression(variable, scope, plan).handle);
+  scope.variables[{index, 0}] = scalars.reference(columnFor(plan, {row}));
+}
+
+Rows Translator::joinItem(const JoinExpr* item, Scope& scope) {
+  const Rows left = fromItem(item->larg, scope);
+  const Rows right = fromItem(item->rarg, scope);
+  Rows rows{.order = concat(left.order, right.order)};
+  if (item->jointype == JOIN_INNER) {
+    rows.plan = where(algebra::join(Kind::Inner, {left.plan, right.plan}, {}), item->quals, scope);
+  } else if (item->jointype == JOIN_RIGHT) {
+    rows.plan = outerJoin(Kind::Left, right.plan, left.plan, item->quals, scope);
+  } else {
+    rows.plan = outerJoin(item->jointype == JOIN_FULL ? Kind::Full : Kind::Left, left.plan, right.plan,
+                          item->quals, scope);
+  }
+  return rows;
+}
+
+// A condition's subqueries go on the side that they read, or laterally on the right if they read both.
+algebra::PlanPtr Translator::outerJoin(Kind kind, PlanPtr left, PlanPtr right, const Node* condition,
+                                       Scope& scope) {
+  const PlanPtr plain_left = left;
+  const PlanPtr plain_right = right;
+  Values conditions;
+  for (const Node* conjunct : conjunctsOf(condition)) {
+    bool reads_left = false;
+    bool reads_right = false;
+    pg::walk(conjunct, [&](Node* node, int depth) {
+      if (!IsA(node, Var) || pg::as<Var>(node)->varlevelsup != static_cast<Index>(depth)) return true;
+      const algebra::ColumnSet columns = scalars.columnsOf(variable(pg::as<Var>(node), scope, left));
+      reads_left = reads_left || algebra::intersects(columns, algebra::setOf(left->columns));
+      reads_right = reads_right || algebra::intersects(columns, algebra::setOf(right->columns));
+      return true;
+    });
+    if (kind == Kind::Full && reads_left && reads_right && needsOperators(conjunct)) {
+      const Columns columns = concat(plain_left->columns, plain_right->columns);
+      const PlanPtr matched = outerJoin(Kind::Left, plain_left, plain_right, condition, scope);
+      const PlanPtr unmatched = outerJoin(Kind::Anti, plain_right, plain_left, condition, scope);
+      return makePlan(algebra::UnionAll{}, {select(matched, columns), padWithNulls(unmatched, columns)},
+                      columns);
+    }
+    conditions.push_back(expression(conjunct, scope, reads_left && !reads_right ? left : right));
+  }
+  return algebra::join(kind, {left, right}, conditions);
+}
+
+Rows Translator::entry(int index, Scope& scope) {
+  const RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
+  switch (entry->rtekind) {
+    case RTE_RELATION:
+      return table(index, scope);
+    case RTE_FUNCTION:
+    case RTE_TABLEFUNC:
+      return function(index, scope);
+    case RTE_VALUES:
+      return values(index, scope);
+    case RTE_CTE:
+      return cte(entry, scope);
+    case RTE_RESULT:
+      return {algebra::oneRow()};
+    case RTE_SUBQUERY: {
+      Rows rows = query(entry->subquery, &scope);
+      // A condition that crossed the barrier could show rows that it hides, and none crosses a stored copy.
+      if (entry->security_barrier && purpose_ == Purpose::Maintenance)
+        rows.plan = makePlan(algebra::Materialize{}, {rows.plan}, rows.plan->columns);
+      return rows;
+    }
+    default:
+      throw NoOperator("this kind of FROM item");
+  }
+}
+
+Rows Translator::table(int index, Scope& scope) {
+  const RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
+  const pg::OpenRelation relation(entry->relid, AccessShareLock);
+  algebra::Scan scan{entry->relid, entry->inh};
+  Rows rows;
+  Columns columns;
+  std::vector<std::pair<int, Node*>> generated;
+  for (int number = 1; number <= relation->rd_att->natts; ++number) {
+    const FormData_pg_attribute* attribute = TupleDescAttr(relation->rd_att, number - 1);
+    rows.outputs.push_back(0);
+    if (attribute->attisdropped) continue;
+    if (Node* formula = pg::call(pg::virtualColumnExpression, relation.get(), number)) {
+      generated.emplace_back(number, formula);
+      continue;
+    }
+    scan.attributes.push_back(number);
+    rows.outputs.back() = columns.emplace_back(expressions_.addColumn(
+        {attribute->atttypid, attribute->atttypmod, attribute->attcollation, NameStr(attribute->attname)}));
+  }
+  rows.plan = makePlan(std::move(scan), {}, columns);
+  for (const auto& [number, formula] : generated) {
+    const Value value{pg::rewrite(formula, [&](Node* node, int /*depth*/) -> Node* {
+      if (!IsA(node, Var)) return nullptr;
+      if (pg::as<Var>(node)->varattno <= 0) throw NoOperator("a system column");
+      return nodeOf(scalars.reference(rows.outputs[pg::as<Var>(node)->varattno - 1]));
+    })};
+    rows.outputs[number - 1] = columnFor(rows.plan, value);
+  }
+  return rows;
+}
+
+Columns Translator::entryColumns(int index, Scope& scope) {
+  RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
+  List* variables = NIL;
+  pg::call(pg::expandEntry, entry, index, &variables);
+  Columns columns;
+  for (auto* node : pg::each<Node>(variables)) {
+    const int position = static_cast<int>(columns.size());
+    const bool named = position < list_length(entry->eref->colnames);
+    columns.push_back(
+        expressions_.addColumn({typeOf(node), pg::call(exprTypmod, node), pg::call(exprCollation, node),
+                                named ? strVal(list_nth(entry->eref->colnames, position)) : ""}));
+  }
+  return columns;
+}
+
+Rows Translator::function(int index, Scope& scope) {
+  const RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
+  PlanPtr plan = algebra::oneRow();
+  const Node* call =
+      entry->rtekind == RTE_FUNCTION ? pg::as<Node>(entry->functions) : pg::as<Node>(entry->tablefunc);
+  const Value function = expression(call, scope, plan);
+  const Columns columns = entryColumns(index, scope);
+  if (entry->rtekind != RTE_FUNCTION || purpose_ != Purpose::Maintenance)
+    return {
+        makePlan(algebra::Unnest{function, entry->funcordinality}, {plan}, concat(plan->columns, columns)),
+        columns};
+  // Users count on array_agg over unnest to keep the array's order, so the rows are always numbered.
+  const Columns numbered =
+      entry->funcordinality ? columns : concat(columns, {scalars.newColumn(scalars.integer(0))});
+  return {makePlan(algebra::Unnest{function, true}, {plan}, concat(plan->columns, numbered)),
+          columns,
+          {scalars.groupingKey(numbered.back())}};
+}
+
+Rows Translator::values(int index, Scope& scope) {
+  const Columns columns = entryColumns(index, scope);
+  algebra::Values constant;
+  algebra::Plans branches;
+  for (auto* list : pg::each<List>(rt_fetch(index, scope.query->rtable)->values_lists)) {
+    PlanPtr plan = algebra::oneRow();
+    Values row;
+    for (auto* node : pg::each<Node>(list)) row.push_back(expression(node, scope, plan));
+    if (plan->as<algebra::Values>() && reads(row).empty()) {
+      constant.rows.push_back(row);
+    } else {
+      branches.push_back(makePlan(algebra::Project{row}, {plan}, columns));
+    }
+  }
+  if (!constant.rows.empty()) branches.push_back(makePlan(std::move(constant), {}, columns));
+  return {branches.size() == 1 ? branches.front() : makePlan(algebra::UnionAll{}, branches, columns),
+          columns};
+}
+
+// Every reference shares one subplan, so all of them see the same answer where it is left open.
+Rows Translator::cte(const RangeTblEntry* entry, Scope& scope) {
+  Scope& owner = scope.up(entry->ctelevelsup);
+  if (!owner.ctes.contains(entry->ctename)) {
+    const CommonTableExpr* definition = findCte(owner.query, entry->ctename);
+    if (definition->cterecursive) {
+      // A LIMIT may be all that ends the recursion.
+      const Query* alone = recursiveQuery(owner.query, entry);
+      if (!standsAlone(alone) || scope.query->limitCount != nullptr) throw NoOperator("a recursive CTE");
+      owner.ctes[entry->ctename] = opaque(alone, "the recursive CTE \"" + std::string(entry->ctename) + '"');
+    } else {
+      const Rows rows = query(pg::as<Query>(definition->ctequery), &owner);
+      owner.ctes[entry->ctename] = rows;
+    }
+  }
+  return renamed(owner.ctes[entry->ctename]);
+}
+
+}  // namespace kept::query

@@ -1,0 +1,162 @@
+// GROUP BY, grouping sets and HAVING.
+#include "query/aggregate_calls.hpp"
+#include "query/make.hpp"
+#include "query/time/clock.hpp"
+#include "query/translate/translator.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_aggregate.h"
+#include "parser/parse_agg.h"
+}
+
+namespace kept::query {
+namespace {
+
+using algebra::Columns;
+using algebra::makePlan;
+using Nodes = std::vector<const Node*>;
+
+bool listed(const Nodes& nodes, const Node* node) {
+  return std::any_of(nodes.begin(), nodes.end(),
+                     [&](const Node* other) { return pg::call(equal, other, node); });
+}
+
+// What the select list and HAVING take from a group, besides the grouped expressions.
+struct GroupUses {
+  Nodes calls;
+  Nodes groupings;
+  Nodes dependents;  // columns that a grouped primary key determines
+};
+
+GroupUses usesOf(const Query* query, const Nodes& grouped) {
+  GroupUses uses;
+  pg::walk(pg::listOf(query->targetList, query->havingQual), [&](Node* node, int depth) {
+    const auto note = [&](Nodes& nodes) {
+      const Node* own = shifted(node, -depth);
+      if (!listed(nodes, own) && !listed(grouped, own)) nodes.push_back(own);
+      return false;
+    };
+    const auto level = static_cast<Index>(depth);
+    if (depth == 0 && listed(grouped, node)) return false;
+    if (IsA(node, Aggref) && pg::as<Aggref>(node)->agglevelsup == level) return note(uses.calls);
+    if (IsA(node, GroupingFunc) && pg::as<GroupingFunc>(node)->agglevelsup == level)
+      return note(uses.groupings);
+    if (IsA(node, Var) && pg::as<Var>(node)->varlevelsup == level) return note(uses.dependents);
+    return true;
+  });
+  return uses;
+}
+
+Node* groupingValue(const Node* call, const List* set) {
+  int bits = 0;
+  for (const int reference : pg::each<int>(pg::as<GroupingFunc>(call)->refs)) {
+    bits = bits * 2 + (list_member_int(set, reference) ? 0 : 1);
+  }
+  return makeIntegerConstant(bits);
+}
+
+// PostgreSQL checks these parts of HAVING before it aggregates, so they too can guard a computation.
+Node* conditionsOnKeys(const Query* query) {
+  List* conditions = NIL;
+  const auto needs_groups = [](Node* node, int /*depth*/) {
+    return IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, SubLink) || IsA(node, Param) ||
+           IsA(node, CollateExpr);
+  };
+  for (const Node* condition : conjunctsOf(query->havingQual)) {
+    if (query->groupClause != NIL && query->groupingSets == NIL && !pg::contains(condition, needs_groups))
+      pg::append(conditions, condition);
+  }
+  return makeAnd(conditions);
+}
+
+List* groupingSetsOf(const Query* query) {
+  if (query->groupingSets != NIL)
+    return pg::call(expand_grouping_sets, query->groupingSets, query->groupDistinct, -1);
+  List* all = NIL;
+  for (auto* clause : pg::each<SortGroupClause>(query->groupClause))
+    pg::appendInt(all, static_cast<int>(clause->tleSortGroupRef));
+  return pg::listOf(all);
+}
+
+}  // namespace
+
+Node* inInputOrder(Node* call, const algebra::Keys& order, Expressions& expressions) {
+  pg::walk(call, [&](Node* node, int /*depth*/) {
+    if (!IsA(node, Aggref)) return true;
+    auto* aggregate = pg::as<Aggref>(node);
+    if (aggregate->aggorder != NIL || aggregate->aggdistinct != NIL || aggregate->aggstar ||
+        accumulationOf({node}))
+      return false;
+    for (const algebra::Key& key : order) {
+      const int number = list_length(aggregate->args) + 1;
+      TargetEntry* target = pg::call(makeTargetEntry, pg::as<Expr>(expressions.reference(key.column).handle),
+                                     number, nullptr, true);
+      target->ressortgroupref = number;
+      pg::append(aggregate->args, target);
+      pg::append(aggregate->aggorder, makeSortClause(key, number));
+    }
+    return false;
+  });
+  return call;
+}
+
+algebra::Expr Translator::aggregateCall(const Node* call, Scope& scope, Rows& rows) {
+  Node* translated = translateChildren(call, scope, rows.plan);
+  if (readsClockParameter(translated)) throw NoOperator("this use of the current time");
+  if (scope.query->groupingSets != NIL && !scalars.overNoRows({translated})) {
+    throw NoOperator("an ordered-set aggregate that reads a grouping set's columns");
+  }
+  return {inInputOrder(translated, rows.order, expressions_)};
+}
+
+void Translator::addGrouping(Scope& scope, Rows& rows) {
+  Query* query = scope.query;
+  if (!query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+      query->havingQual == nullptr)
+    return;
+  query->targetList = pg::as<List>(pg::call(pg::expandJoinAliases, query, pg::as<Node>(query->targetList)));
+  query->havingQual = pg::call(pg::expandJoinAliases, query, query->havingQual);
+
+  rows.plan = where(rows.plan, conditionsOnKeys(query), scope);
+  Nodes grouped;
+  for (auto* clause : pg::each<SortGroupClause>(query->groupClause)) {
+    grouped.push_back(pg::call(get_sortgroupclause_expr, clause, query->targetList));
+  }
+  const GroupUses uses = usesOf(query, grouped);
+  const Columns key_columns = columnsFor(grouped, scope, rows.plan);
+  Values calls;
+  for (const Node* call : uses.calls) calls.push_back(aggregateCall(call, scope, rows));
+  for (const Node* column : uses.dependents)
+    calls.push_back(expressions_.anyOf(expression(column, scope, rows.plan)));
+
+  algebra::Plans branches;
+  for (auto* set : pg::each<List>(groupingSetsOf(query))) {
+    algebra::Aggregate aggregate{.calls = calls, .scalar = set == NIL};
+    Values values;
+    for (auto* clause : pg::each<SortGroupClause>(query->groupClause)) {
+      const ColumnId column = key_columns[values.size()];
+      const bool in_set = list_member_int(set, static_cast<int>(clause->tleSortGroupRef));
+      values.push_back(in_set ? scalars.reference(column) : scalars.nullLike(column));
+      if (in_set && !algebra::setOf(algebra::columnsOf(aggregate.keys)).contains(column))
+        aggregate.keys.push_back(keyOf(clause, column));
+    }
+    const Columns results = newColumns(calls);
+    values = algebra::concat(values, references(results));
+    for (const Node* grouping : uses.groupings) values.push_back({groupingValue(grouping, set)});
+    const Columns columns = algebra::concat(algebra::columnsOf(aggregate.keys), results);
+    branches.push_back(project(makePlan(std::move(aggregate), {rows.plan}, columns), values));
+  }
+  rows = {branches.size() == 1
+              ? branches.front()
+              : makePlan(algebra::UnionAll{}, branches, newColumns(references(branches.front()->columns)))};
+
+  const Nodes computed =
+      algebra::concat(algebra::concat(algebra::concat(grouped, uses.calls), uses.dependents), uses.groupings);
+  for (std::size_t i = 0; i < computed.size(); ++i)
+    scope.computed.emplace_back(computed[i], scalars.reference(rows.plan->columns[i]));
+  rows.plan = where(rows.plan, query->havingQual, scope);
+}
+
+}  // namespace kept::query

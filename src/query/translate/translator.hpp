@@ -1,0 +1,112 @@
+// The state of one translation, shared by the translate_*.cpp files, one for each part of a SELECT.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "algebra/build.hpp"
+#include "query/translate/translate.hpp"
+
+struct CommonTableExpr;
+struct JoinExpr;
+struct SubLink;
+
+namespace kept::query {
+
+using algebra::NoOperator;
+
+// A plan, which of its columns are the query's outputs, and the order that the query asked for.
+struct Rows {
+  algebra::PlanPtr plan{};
+  algebra::Columns outputs{};
+  algebra::Keys order{};
+};
+
+// What the Vars of one query level mean.
+struct Scope {
+  Query* query = nullptr;
+  Scope* parent = nullptr;
+  std::map<std::pair<int, int>, algebra::Expr> variables{};  // by range table index and attribute
+  // Values that an earlier step computed: grouped expressions, aggregates, window functions.
+  std::vector<std::pair<const Node*, algebra::Expr>> computed{};
+  std::map<std::string, Rows> ctes{};
+
+  Scope& up(unsigned levels) { return levels == 0 ? *this : parent->up(levels - 1); }
+};
+
+class Translator : private algebra::Builder {
+ public:
+  Translator(Expressions& expressions, Purpose purpose)
+      : Builder(expressions), expressions_(expressions), purpose_(purpose) {}
+
+  Rows query(const Query* query, Scope* parent);
+  Rows opaque(const Query* query, const std::string& reason);
+
+ private:
+  using PlanPtr = algebra::PlanPtr;
+  using Value = algebra::Expr;
+  using Values = algebra::Exprs;
+
+  // A subquery's rows and the conditions under which one of them matches an outer row.
+  struct Probe {
+    PlanPtr plan;
+    Values conditions;
+  };
+
+  // translate.cpp
+  Rows block(Scope& scope);
+  Rows setOperation(const Node* tree, Scope& scope);
+  algebra::Columns columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan);
+  void addLimit(Scope& scope, Rows& rows);
+  Rows renamed(const Rows& rows);
+
+  // translate_from.cpp
+  Rows fromItem(const Node* item, Scope& scope);
+  Rows fromList(const Node* item, Scope& scope);
+  Rows joinItem(const JoinExpr* item, Scope& scope);
+  PlanPtr outerJoin(algebra::Join::Kind kind, PlanPtr left, PlanPtr right, const Node* condition,
+                    Scope& scope);
+  Rows entry(int index, Scope& scope);
+  Rows table(int index, Scope& scope);
+  Rows function(int index, Scope& scope);
+  Rows values(int index, Scope& scope);
+  Rows cte(const RangeTblEntry* entry, Scope& scope);
+  algebra::Columns entryColumns(int index, Scope& scope);
+  void addWholeRow(int index, Scope& scope, PlanPtr& plan);
+
+  // translate_window.cpp
+  void addWindows(Scope& scope, Rows& rows);
+
+  // translate_grouping.cpp
+  void addGrouping(Scope& scope, Rows& rows);
+  Value aggregateCall(const Node* call, Scope& scope, Rows& rows);
+
+  // translate_expression.cpp. Subqueries and comparisons with the time become operators on `plan`.
+  Value expression(const Node* tree, Scope& scope, PlanPtr& plan);
+  Value variable(const Var* var, Scope& scope, PlanPtr& plan);
+  Node* comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan);
+  Node* translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan);
+  Node* translateChildren(const Node* parent, Scope& scope, PlanPtr& plan);
+  PlanPtr where(PlanPtr plan, const Node* condition, Scope& scope);
+
+  // translate_subquery.cpp
+  Value subquery(const SubLink* link, Scope& scope, PlanPtr& plan);
+  bool joinAsCondition(const Node* condition, Scope& scope, PlanPtr& plan);
+  std::vector<Probe> probes(const SubLink* link, Scope& scope, PlanPtr& plan);
+  Values singleRow(const SubLink* link, Scope& scope, PlanPtr& plan);
+  Value arrayOfRows(const SubLink* link, Scope& scope, PlanPtr& plan);
+  Value mark(const Probe& probe, PlanPtr& plan);
+
+  Expressions& expressions_;
+  Purpose purpose_;
+};
+
+std::vector<const Node*> conjunctsOf(const Node* condition);
+bool readsRelations(const void* tree);
+bool needsOperators(const Node* expression);
+// Whether a query reads no column and no CTE of the queries around it.
+bool standsAlone(const Query* query);
+// Makes an aggregate that has no ORDER BY of its own follow its input's.
+Node* inInputOrder(Node* call, const algebra::Keys& order, Expressions& expressions);
+
+}  // namespace kept::query

@@ -1,0 +1,62 @@
+// A view takes over the rows, states and version of an heir: its replacement, or else a stand-in.
+//
+// All that grows with the rows which stay the same is done first, while the view is still being maintained,
+// and is then caught up in ever shorter rounds. The last round has the view's writers stopped by ShareLock.
+// What could not be caught up is started over, or else done again there, so the exclusive lock is for the
+// rows that differ.
+#pragma once
+
+#include <list>
+
+#include "pg/locks.hpp"
+#include "replace/key_prebuild.hpp"
+#include "replace/row_difference.hpp"
+#include "replace/shadow_build.hpp"
+#include "sinks/widening.hpp"
+
+namespace kept::replace {
+
+class Succession {
+ public:
+  // Waits for the replacement, if there is one, to catch up. So it comes before any lock on the views.
+  Succession(Oid target, Oid replacement);
+
+  // Compares the view with its heir, and ends with the views locked in the attempt's mode. The caller has
+  // locked them against DDL.
+  void prepareAndLock(const Successor& successor, const pg::Attempt& attempt);
+
+  // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
+  // after all. Otherwise the replacement may be left without states, and must be dropped.
+  std::optional<view::Update> takeOver(engine::Program& program, catalog::Progress& progress);
+  // Once the target has its new rows, by either way: completes its sinks and its keys.
+  void finish();
+
+ private:
+  [[nodiscard]] std::unique_ptr<engine::Program> compile(const Successor& successor) const;
+  void prepare(const Successor& successor);
+  void findHeir(const Successor& successor);
+  void prepareLocator();
+  [[nodiscard]] bool replacementServes(const stats::Layout& layout) const;
+  [[nodiscard]] bool replacementIsKept() const;
+  void catchUp();
+  void narrowTheGap();
+  void finishPreparing(const Successor& successor, const pg::Attempt& attempt);
+  [[nodiscard]] catalog::Progress progressOfHeir() const;
+  void adoptStatistics(const engine::Program& program);
+
+  Oid target_;
+  Oid replacement_;
+  bool replacement_caught_up_ = false;
+  std::optional<catalog::Checkpoint> checkpoint_;
+
+  catalog::Declaration before_;
+  std::unique_ptr<engine::Program> next_;  // none if nothing can be prepared
+  std::optional<StandIn> stand_in_;
+  std::optional<stats::Measurement> measurement_;  // if the target's statistics will not do
+  std::optional<RowDifference> difference_;        // none if there is no heir
+  std::list<KeyGroundwork> keys_;
+  std::optional<store::Locator> outdated_locator_;
+  sinks::Widening widening_;
+};
+
+}  // namespace kept::replace

@@ -1,0 +1,223 @@
+#include "row/row_bag.hpp"
+
+#include "pg/process/memory_budget.hpp"
+
+#include "pg/handles.hpp"
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_operator.h"
+#include "commands/tablespace.h"
+#include "common/hashfn.h"
+#include "utils/resowner.h"
+#include "utils/tuplesort.h"
+}
+
+namespace kept {
+
+namespace {
+
+std::size_t bytes_in_all_bags = 0;
+
+// In the sort, a row is a bytea of these fields and its image, then its weight, so that identical
+// rows are neighbours whatever their weights.
+struct SortedHeader {
+  std::uint32_t varlena;
+  std::uint32_t hash;
+  std::uint64_t length;
+};
+
+}  // namespace
+
+RowBag::Table::Table() : memory("pg_kept change"), entries(&memory), slots(16, 0, &memory) {}
+
+RowBag::RowBag(std::shared_ptr<const RowFormat> format) : format_(std::move(format)) {}
+
+RowBag::~RowBag() { bytes_in_all_bags -= accounted_; }
+
+void RowBag::add(Row row, Weight weight) {
+  if (weight == 0) return;
+  if (!table_) table_.emplace();
+  format_->encode(row, image_);
+  const auto length = static_cast<std::uint32_t>(image_.size());
+  const std::uint32_t hash =
+      hash_bytes(reinterpret_cast<const unsigned char*>(image_.data()), static_cast<int>(length));
+  const std::size_t mask = table_->slots.size() - 1;
+  std::size_t slot = hash & mask;
+  for (; table_->slots[slot] != 0; slot = (slot + 1) & mask) {
+    Entry& entry = table_->entries[table_->slots[slot] - 1];
+    if (entry.hash != hash || entry.length != length || std::memcmp(entry.image, image_.data(), length) != 0)
+      continue;
+    size_ += entry.weight == 0 ? 1 : 0;
+    entry.weight += weight;
+    size_ -= entry.weight == 0 ? 1 : 0;
+    return;
+  }
+  table_->entries.push_back({keep(image_), length, hash, weight});
+  table_->slots[slot] = static_cast<std::uint32_t>(table_->entries.size());
+  ++size_;
+  if (table_->entries.size() * 2 > table_->slots.size()) grow();
+  account();
+}
+
+const char* RowBag::keep(const std::string& image) {
+  if (table_->free == nullptr || table_->free_bytes < image.size()) {
+    table_->free_bytes =
+        std::max(image.size(), std::clamp<std::size_t>(table_->memory.bytes() / 8, 1024, 1 << 20));
+    table_->free = static_cast<char*>(table_->memory.allocate(table_->free_bytes, alignof(Datum)));
+  }
+  table_->free_bytes -= image.size();
+  std::memcpy(table_->free, image.data(), image.size());
+  return std::exchange(table_->free, table_->free + image.size());
+}
+
+void RowBag::grow() {
+  table_->slots.assign(table_->slots.size() * 2, 0);
+  const std::size_t mask = table_->slots.size() - 1;
+  for (std::uint32_t position = 0; position < table_->entries.size(); ++position) {
+    std::size_t slot = table_->entries[position].hash & mask;
+    while (table_->slots[slot] != 0) slot = (slot + 1) & mask;
+    table_->slots[slot] = position + 1;
+  }
+}
+
+void RowBag::account() {
+  const std::size_t bytes = table_ ? table_->memory.bytes() : 0;
+  bytes_in_all_bags += bytes - std::exchange(accounted_, bytes);
+  if (bytes_in_all_bags > changesBudget() && bytes > changesBudget() / 64) spill();
+}
+
+void RowBag::prepareOverflow() {
+  if (!overflow_) overflow_.emplace("pg_kept spilled change");
+  if (!files_) files_.emplace();
+  pg::call(PrepareTempTablespaces);  // it takes locks, which must be the transaction's
+}
+
+void RowBag::spill() {
+  prepareOverflow();
+  const pg::InContext in_overflow(*overflow_);
+  if (sort_ == nullptr) {
+    sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false,
+                     operatorBudgetKb(), nullptr, TUPLESORT_NONE);
+  }
+  const auto in_files = files_->use();
+  for (const Entry& entry : table_->entries) {
+    if (entry.weight == 0) continue;
+    const SortedHeader header{0, entry.hash, entry.length};
+    image_.assign(reinterpret_cast<const char*>(&header), sizeof(header));
+    image_.append(entry.image, entry.length)
+        .append(reinterpret_cast<const char*>(&entry.weight), sizeof(Weight));
+    SET_VARSIZE(image_.data(), image_.size());
+    pg::call(tuplesort_putdatum, sort_, PointerGetDatum(image_.data()), false);
+  }
+  spilled_ = true;
+  table_.reset();
+  account();
+}
+
+namespace {
+
+// Appends rows, with their weights and numbers, to a new tuple store.
+class ArgumentWriter {
+ public:
+  ArgumentWriter(const RowFormat& format, const pg::TemporaryFiles& files)
+      : format_(format), row_(format.width() + 2) {
+    ColumnTypes types = format.types();
+    types.resize(types.size() + 2, {INT8OID});
+    written.descriptor = descriptorOf(types);
+    const auto in_files = files.use();
+    written.rows = pg::call(tuplestore_begin_heap, false, false, operatorBudgetKb());
+  }
+
+  void put(const char* image, Weight weight) {
+    if (weight == 0) return;
+    format_.decode(image, row_);
+    row_.set(format_.width(), Int64GetDatum(weight), false);
+    row_.set(format_.width() + 1, UInt64GetDatum(++count), false);
+    pg::call(tuplestore_putvalues, written.rows, written.descriptor, row_.values.data(), row_.nulls.data());
+  }
+
+  ArgumentRows written{};
+  std::size_t count = 0;
+
+ private:
+  const RowFormat& format_;
+  RowBuffer row_;
+};
+
+}  // namespace
+
+void RowBag::mergeSpilled() {
+  if (sort_ == nullptr) return;
+  if (table_) spill();
+  const pg::InContext in_overflow(*overflow_);
+  ArgumentWriter writer(*format_, *files_);
+  const auto in_files = files_->use();
+  pg::call(tuplesort_performsort, sort_);
+  std::string current;
+  current.reserve(64);  // on the heap, where it is aligned
+  Weight total = 0;
+  Datum next = 0;
+  while (pg::call(pg::nextSortedDatum, sort_, &next)) {
+    pg::checkForInterrupts();
+    const std::string_view sorted(DatumGetPointer(next), VARSIZE(DatumGetPointer(next)));
+    const std::string_view image =
+        sorted.substr(sizeof(SortedHeader), sorted.size() - sizeof(SortedHeader) - sizeof(Weight));
+    if (image != current) writer.put(current.data(), std::exchange(total, 0));
+    current = image;
+    Weight weight = 0;
+    std::memcpy(&weight, image.data() + image.size(), sizeof(weight));
+    total += weight;
+    pfree(DatumGetPointer(next));
+  }
+  writer.put(current.data(), total);
+  pg::call(tuplesort_end, std::exchange(sort_, nullptr));
+  stored_ = writer.written;
+  size_ = writer.count;
+}
+
+std::size_t RowBag::size() {
+  mergeSpilled();
+  return size_;
+}
+
+bool RowBag::forEachImage(FunctionRef<void(const char*, Weight)> visit) {
+  if (spilled_) return false;
+  for (std::size_t i = 0; table_ && i < table_->entries.size(); ++i) {
+    pg::checkForInterrupts();
+    if (table_->entries[i].weight != 0) visit(table_->entries[i].image, table_->entries[i].weight);
+  }
+  return true;
+}
+
+void RowBag::forEach(Sink sink) {
+  RowBuffer row(format_->width());
+  const auto decoded = [&](const char* image, Weight weight) {
+    format_->decode(image, row);
+    sink(row.row(), weight);
+  };
+  if (forEachImage(decoded)) return;
+
+  mergeSpilled();
+  TupleTableSlot* slot = pg::call(MakeSingleTupleTableSlot, stored_.descriptor, &TTSOpsMinimalTuple);
+  pg::call(tuplestore_select_read_pointer, stored_.rows, 0);
+  pg::call(tuplestore_rescan, stored_.rows);
+  while (pg::call(tuplestore_gettupleslot, stored_.rows, true, false, slot)) {
+    pg::checkForInterrupts();
+    pg::call(slot_getallattrs, slot);
+    sink({slot->tts_values, slot->tts_isnull}, DatumGetInt64(slot->tts_values[format_->width()]));
+  }
+  pg::call(ExecDropSingleTupleTableSlot, slot);
+}
+
+ArgumentRows RowBag::asArgument() {
+  mergeSpilled();
+  if (stored_.rows != nullptr) return stored_;
+  prepareOverflow();
+  const pg::InContext in_overflow(*overflow_);
+  ArgumentWriter writer(*format_, *files_);
+  forEachImage([&](const char* image, Weight weight) { writer.put(image, weight); });
+  return stored_ = writer.written;
+}
+
+}  // namespace kept

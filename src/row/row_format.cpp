@@ -1,0 +1,183 @@
+// An image is a byte for each column that says whether it is null, a word for each column with its
+// value or the offset of its value, and then the values that are passed by reference.
+#include "row/row_format.hpp"
+
+#include "row/composite.hpp"
+#include "row/packed_records.hpp"
+#include "row/packer.hpp"
+
+#include <numeric>
+
+#include "pg/postgres.hpp"
+
+namespace kept {
+namespace {
+
+std::size_t padded(std::size_t bytes) { return (bytes + 7) & ~std::size_t{7}; }
+
+// The types of a variadic function's arguments, found once for each call site.
+const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
+  if (fcinfo->flinfo->fn_extra == nullptr) {
+    const pg::InContext in_call_site(fcinfo->flinfo->fn_mcxt);
+    auto* formats = pg::allocate<ValueFormat>(PG_NARGS());
+    for (int i = 0; i < PG_NARGS(); ++i)
+      new (formats + i) ValueFormat(pg::call(get_fn_expr_argtype, fcinfo->flinfo, i));
+    fcinfo->flinfo->fn_extra = formats;
+  }
+  return static_cast<const ValueFormat*>(fcinfo->flinfo->fn_extra);
+}
+
+}  // namespace
+
+void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
+  for (std::size_t i = 0; i < positions.size(); ++i)
+    set(i, from.values[positions[i]], from.nulls[positions[i]]);
+}
+
+ValueFormat::ValueFormat(Oid type) {
+  pg::call(get_typlenbyval, type, &length_, &by_value_);
+  if (length_ == -1 && kept::holdsRows(type)) composite_ = type;
+}
+
+// The bits of a Datum beyond the value's own length depend on where it came from.
+Datum ValueFormat::normalized(Datum by_value) const {
+  switch (length_) {
+    case 1:
+      return CharGetDatum(DatumGetChar(by_value));
+    case 2:
+      return Int16GetDatum(DatumGetInt16(by_value));
+    case 4:
+      return Int32GetDatum(DatumGetInt32(by_value));
+    default:
+      return by_value;
+  }
+}
+
+void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use) const {
+  if (by_value_) {
+    const Datum word = normalized(value);
+    return use({reinterpret_cast<const char*>(&word), sizeof(word)});
+  }
+  char* pointer = DatumGetPointer(value);
+  if (length_ != -1)
+    return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
+  if (!OidIsValid(composite_) && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
+    return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
+  }
+  const pg::Arena scratch("pg_kept value");
+  use([&] {
+    const pg::InContext in_scratch(scratch);
+    return bytesOf(OidIsValid(composite_) ? canonicalValue(value, composite_) : value);
+  }());
+}
+
+void ValueFormat::withPortableBytes(Datum value, FunctionRef<void(std::string_view)> use) const {
+  if (!holdsRows()) return withBytes(value, use);
+  const pg::Arena scratch("pg_kept value");
+  use([&] {
+    const pg::InContext in_scratch(scratch);
+    return packRecords(value, composite_);
+  }());
+}
+
+std::uint64_t ValueFormat::hash(Datum value) const {
+  if (by_value_) return combineHashes(combineHashes(normalized(value), 1), 1);
+  std::uint64_t result = 0;
+  withPortableBytes(value, [&](std::string_view bytes) { result = hashOf(bytes); });
+  return result;
+}
+
+bool ValueFormat::sameImage(Datum left, Datum right) const {
+  if (by_value_) return normalized(left) == normalized(right);
+  bool same = false;
+  withBytes(left, [&](std::string_view first) {
+    withBytes(right, [&](std::string_view second) { same = first == second; });
+  });
+  return same;
+}
+
+Datum ValueFormat::copy(Datum value) const {
+  if (by_value_) return value;
+  char* result = nullptr;
+  withBytes(value, [&](std::string_view bytes) {
+    const std::size_t header = length_ == -1 ? VARHDRSZ : 0;
+    result = static_cast<char*>(pg::call(palloc, header + bytes.size()));
+    if (header > 0) SET_VARSIZE(result, header + bytes.size());
+    std::memcpy(result + header, bytes.data(), bytes.size());
+  });
+  return PointerGetDatum(result);
+}
+
+void ValueFormat::free(Datum copy) const {
+  if (!by_value_) pfree(DatumGetPointer(copy));
+}
+
+RowFormat::RowFormat(ColumnTypes types) : types_(std::move(types)), all_(types_.size()) {
+  for (const ColumnType& type : types_) values_.emplace_back(type.type);
+  std::iota(all_.begin(), all_.end(), 0);
+}
+
+void RowFormat::encode(Row row, std::string& image) const {
+  const std::size_t words = padded(width());
+  image.assign(words + sizeof(Datum) * width(), '\0');
+  for (std::size_t i = 0; i < width(); ++i) {
+    if (row.nulls[i]) {
+      image[i] = 1;
+      continue;
+    }
+    const ValueFormat& format = values_[i];
+    const Datum word = format.by_value_ ? format.normalized(row.values[i]) : image.size();
+    std::memcpy(&image[words + sizeof(Datum) * i], &word, sizeof(word));
+    if (format.by_value_) continue;
+    format.withBytes(row.values[i], [&](std::string_view bytes) {
+      const std::size_t header = format.length_ == -1 ? VARHDRSZ : 0;
+      image.resize(word + padded(header + bytes.size()));
+      if (header > 0) SET_VARSIZE(&image[word], header + bytes.size());
+      std::memcpy(&image[word + header], bytes.data(), bytes.size());
+    });
+  }
+}
+
+void RowFormat::decode(const char* image, RowBuffer& row) const {
+  const auto* words = reinterpret_cast<const Datum*>(image + padded(width()));
+  for (std::size_t i = 0; i < width(); ++i)
+    row.set(i, values_[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]), image[i] != 0);
+}
+
+std::uint64_t RowFormat::hash(Row row, const std::vector<std::size_t>& columns) const {
+  std::uint64_t result = 0;
+  for (const std::size_t column : columns)
+    result = combineHashes(result, row.nulls[column] ? 0 : values_[column].hash(row.values[column]));
+  return result;
+}
+
+bool RowFormat::same(Row left, Row right, const std::vector<std::size_t>& columns) const {
+  return std::all_of(columns.begin(), columns.end(), [&](std::size_t i) {
+    return left.nulls[i] == right.nulls[i] &&
+           (left.nulls[i] || values_[i].sameImage(left.values[i], right.values[i]));
+  });
+}
+
+}  // namespace kept
+
+KEPT_FUNCTION(kept_row_hash) {
+  const auto* formats = kept::argumentFormats(fcinfo);
+  std::uint64_t hash = 0;
+  for (int i = 0; i < PG_NARGS(); ++i)
+    hash = kept::combineHashes(hash, PG_ARGISNULL(i) ? 0 : formats[i].hash(PG_GETARG_DATUM(i)));
+  return UInt64GetDatum(hash);
+}
+
+KEPT_FUNCTION(kept_row_image) {
+  const auto* formats = kept::argumentFormats(fcinfo);
+  std::string image;
+  for (int i = 0; i < PG_NARGS(); ++i) {
+    if (!PG_ARGISNULL(i)) {
+      formats[i].withPortableBytes(PG_GETARG_DATUM(i), [&](std::string_view bytes) {
+        (image += std::to_string(bytes.size()) + ':') += bytes;
+      });
+    }
+    image += ',';
+  }
+  return kept::byteaOf(image);
+}

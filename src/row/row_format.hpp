@@ -1,0 +1,92 @@
+// Rows as strings of bytes. Two rows have the same image exactly when their stored values are the
+// same, however those were compressed or toasted. So 1.0 and 1.00 differ, and json can be compared.
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "delta/engine.hpp"
+#include "row/column_type.hpp"
+
+namespace kept {
+
+using delta::Row;
+using delta::Sink;
+using delta::Weight;
+
+// Where a row is stored.
+struct RowId {
+  std::uint32_t block;
+  std::uint16_t offset;
+};
+
+// Space for one row's values.
+struct RowBuffer {
+  explicit RowBuffer(std::size_t width) : values(width), nulls(width) {}
+  [[nodiscard]] Row row() const { return {values.data(), nulls.data()}; }
+  void set(std::size_t column, Datum value, bool null) {
+    values[column] = value;
+    nulls[column] = null;
+  }
+  void pick(Row from, const std::vector<std::size_t>& positions);
+
+  boost::container::small_vector<Datum, 16> values;
+  boost::container::small_vector<bool, 16> nulls;
+};
+
+// How the values of one type are held.
+class ValueFormat {
+ public:
+  explicit ValueFormat(Oid type);
+  [[nodiscard]] bool byValue() const { return by_value_; }
+  [[nodiscard]] bool fixedLength() const { return length_ > 0; }
+  [[nodiscard]] bool holdsRows() const { return composite_ != 0; }
+
+  // Calls `use` with the value's bytes, without a varlena's header.
+  void withBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
+  // The same, but bytes that are alike in every process, and serve only to be compared.
+  void withPortableBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
+  // Users' indexes hold these hashes, so the function must never change.
+  [[nodiscard]] std::uint64_t hash(Datum value) const;
+  [[nodiscard]] bool sameImage(Datum left, Datum right) const;
+  [[nodiscard]] Datum copy(Datum value) const;  // detoasted, in the current memory context
+  void free(Datum copy) const;
+
+ private:
+  friend class RowFormat;
+  [[nodiscard]] Datum normalized(Datum by_value) const;
+
+  std::int16_t length_ = 0;
+  bool by_value_ = false;
+  Oid composite_ = 0;  // the type, if it is a row type or an array of one
+};
+
+inline std::uint64_t combineHashes(std::uint64_t first, std::uint64_t second) {
+  return (first ^ (first >> 29U)) * 0x9E3779B97F4A7C15ULL + second;
+}
+
+class RowFormat {
+ public:
+  explicit RowFormat(ColumnTypes types);
+
+  [[nodiscard]] const ColumnTypes& types() const { return types_; }
+  [[nodiscard]] std::size_t width() const { return types_.size(); }
+  [[nodiscard]] const ValueFormat& value(std::size_t column) const { return values_[column]; }
+
+  // An image's length is a multiple of 8, and decoding needs it to start at such an address.
+  void encode(Row row, std::string& image) const;
+  void decode(const char* image, RowBuffer& row) const;  // the values point into the image
+
+  [[nodiscard]] std::uint64_t hash(Row row, const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] bool same(Row left, Row right, const std::vector<std::size_t>& columns) const;
+  [[nodiscard]] const std::vector<std::size_t>& allColumns() const { return all_; }
+
+ private:
+  ColumnTypes types_;
+  std::vector<ValueFormat> values_;
+  std::vector<std::size_t> all_;
+};
+
+}  // namespace kept

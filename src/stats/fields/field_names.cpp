@@ -1,0 +1,107 @@
+#include "stats/fields/field_names.hpp"
+
+#include "catalog/declaration/declaration.hpp"
+#include "pg/names.hpp"
+#include "stats/fields/expression_text.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/ruleutils.h"
+}
+
+namespace kept::stats {
+namespace {
+
+std::vector<Oid> viewsWithFields() { return catalog::keptViews("\"fields\""); }
+
+std::vector<catalog::Field> fieldListOf(Oid view) {
+  return catalog::readDeclaration(view).value_or(catalog::Declaration{}).fields.list;
+}
+
+// Takes no lock, so that a rename does not wait for views that it leaves alone.
+ColumnTypes unlockedColumnTypes(Oid view) {
+  ColumnTypes types;
+  for (int number = 1;; ++number) {
+    const pg::CachedRow row(ATTNUM, view, number);
+    if (!row) return types;
+    const auto* column = row.form<FormData_pg_attribute>();
+    types.push_back({column->atttypid, column->atttypmod, column->attcollation, NameStr(column->attname)});
+  }
+}
+
+// Constants are read and printed by their types' functions, and so with the owner's rights.
+void attemptAsOwner(Oid view, FunctionRef<void()> body) {
+  const auto failure = pg::trySubtransaction([&] {
+    const pg::AsRole as_owner(pg::relationOwner(view));
+    body();
+  });
+  if (failure && failure->transient()) throw pg::Error(*failure);
+}
+
+catalog::Field withPresentNames(catalog::Field field, const Node* expression) {
+  if (!field.collation.empty() && IsA(expression, CollateExpr)) {
+    const pg::WithSettings portable(portableSettings());
+    field.collation = pg::call(generate_collation_name, pg::as<CollateExpr>(expression)->collOid);
+    expression = pg::as<Node>(pg::as<CollateExpr>(expression)->arg);
+  }
+  field.expression = storedText(expression);
+  return field;
+}
+
+}  // namespace
+
+FieldNames::FieldNames() {
+  for (const Oid view : viewsWithFields()) {
+    for (const catalog::Field& field : fieldListOf(view)) {
+      if (field.column() != 0) continue;
+      attemptAsOwner(view, [&] {
+        Node* expression =
+            parseStored(field.collation.empty() ? field.expression
+                                                : '(' + field.expression + ") COLLATE " + field.collation,
+                        unlockedColumnTypes(view));
+        by_view_[view].push_back({field, expression, withPresentNames(field, expression)});
+      });
+    }
+  }
+}
+
+// Whether a field had to change.
+bool FieldNames::rename(Oid view, const std::vector<Parsed>& parsed, catalog::Fields& fields) {
+  bool changed = false;
+  for (const Parsed& before : parsed) {
+    const auto field = std::ranges::find(fields.list, before.stored.id, &catalog::Field::id);
+    if (field == fields.list.end() || field->expression != before.stored.expression) continue;
+    attemptAsOwner(view, [&] {
+      const catalog::Field now = withPresentNames(before.stored, before.expression);
+      if (now == before.printed) return;
+      field->expression = now.expression;
+      field->collation = now.collation;
+      changed = true;
+    });
+  }
+  return changed;
+}
+
+void FieldNames::followRename() const {
+  for (const auto& [view, parsed] : by_view_) {
+    std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
+    if (!declaration || !rename(view, parsed, declaration->fields)) continue;
+    pg::call(LockRelationOid, view, ExclusiveLock);
+    declaration = catalog::readDeclaration(view);  // it may have changed during the wait
+    if (declaration && rename(view, parsed, declaration->fields))
+      catalog::writeDeclaration(view, declaration);
+  }
+}
+
+std::vector<Oid> viewsWithFieldsNaming(const std::string& schema) {
+  const std::string qualifier = pg::quoteIdentifier(schema) + '.';
+  const auto names = [&](const catalog::Field& field) {
+    return (field.expression + ' ' + field.collation).find(qualifier) != std::string::npos;
+  };
+  std::vector<Oid> views = viewsWithFields();
+  std::erase_if(views, [&](Oid view) { return std::ranges::none_of(fieldListOf(view), names); });
+  return views;
+}
+
+}  // namespace kept::stats

@@ -1,0 +1,34 @@
+// Declaring fields: kept.partition_by, and those that an index brings.
+#pragma once
+
+#include <string>
+
+#include "catalog/columns.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "catalog/declaration/fields.hpp"
+#include "row/row_format.hpp"
+
+namespace kept::stats {
+
+// Sets kept.partition_by for a view that is being made, from its query and its columns' names, or for
+// one that exists. Raises for a text that is no list of expressions over those columns.
+void setPartitionBy(catalog::Fields& fields, const std::string& text, const Query* query,
+                    const catalog::Columns& names);
+void setPartitionBy(catalog::Fields& fields, const std::string& text, Oid view);
+void resetPartitionBy(catalog::Fields& fields);
+std::string partitionByText(const catalog::Fields& fields, Oid view);
+
+// Takes a replacement's columns and kept.partition_by. The view's fields keep their ids, whatever ids the
+// replacement gave to its own.
+void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const ColumnTypes& columns);
+
+// Gives a field to each expression of the user's indexes on the view.
+void addIndexFields(catalog::Fields& fields, Oid view);
+
+// After the fields of a view changed and its rows did not. The caller holds ExclusiveLock.
+void fieldsChanged(Oid view);
+
+// Writes the label if its fields differ, and then does the same.
+void storeFields(Oid view, const catalog::Declaration& declaration);
+
+}  // namespace kept::stats

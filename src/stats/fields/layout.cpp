@@ -1,0 +1,227 @@
+#include "stats/fields/layout.hpp"
+
+#include "catalog/tables/records.hpp"
+#include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
+#include "query/make.hpp"
+#include "stats/fields/expression_text.hpp"
+#include "stats/fields/type_labels.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/transam.h"
+}
+
+namespace kept::stats {
+namespace {
+
+std::unordered_map<Oid, LayoutPtr> layouts;
+std::set<Oid> composites_in_layouts;
+std::uint64_t layout_invalidations = 0;
+
+void forgetLayout(Datum /*unused*/, Oid view) noexcept {
+  ++layout_invalidations;
+  if (OidIsValid(view) && !composites_in_layouts.contains(view)) {
+    layouts.erase(view);
+  } else {
+    layouts.clear();
+  }
+}
+
+void watchCatalogs() {
+  static bool watching = false;
+  if (std::exchange(watching, true)) return;
+  pg::call(CacheRegisterRelcacheCallback, forgetLayout, Datum{0});
+  for (const int cache : {PROCOID, COLLOID, DATABASEOID, NAMESPACEOID, ENUMOID}) {
+    const auto forgetAll = [](Datum unused, int /*cache*/, uint32 /*hash*/) {
+      forgetLayout(unused, InvalidOid);
+    };
+    pg::call(CacheRegisterSyscacheCallback, cache, +forgetAll, Datum{0});
+  }
+}
+
+// Null if the field does not resolve. Its collation becomes a COLLATE around it.
+Node* expressionOf(const catalog::Field& field, const Layout& layout, Oid owner) {
+  if (const int number = field.column(); number >= 1 && std::cmp_less_equal(number, layout.columns.size())) {
+    const ColumnType& column = layout.columns[number - 1];
+    return pg::as<Node>(pg::call(makeVar, 1, number, column.type, column.modifier, column.collation, 0));
+  }
+  const std::string text =
+      field.collation.empty() ? field.expression : '(' + field.expression + ") COLLATE " + field.collation;
+  Node* expression = nullptr;
+  const auto failure = pg::trySubtransaction([&] {
+    const pg::AsRole as_owner(owner, layout.settings);
+    expression = pg::as<Node>(pg::call(expression_planner, pg::as<Expr>(parseStored(text, layout.columns))));
+  });
+  if (failure && ERRCODE_TO_CATEGORY(failure->code()) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION &&
+      ERRCODE_TO_CATEGORY(failure->code()) != ERRCODE_DATA_EXCEPTION &&
+      failure->code() != ERRCODE_UNDEFINED_SCHEMA && failure->code() != ERRCODE_FEATURE_NOT_SUPPORTED) {
+    throw pg::Error(*failure);
+  }
+  return expression;
+}
+
+// Targets are named by their values' text, and a function may read the text of its arguments.
+std::string labelsBehind(Node* expression) {
+  std::string labels = labelsIn(query::typeOf(expression), composites_in_layouts);
+  pg::walk(expression, [&](Node* node, int /*depth*/) {
+    if (IsA(node, Var) && node != expression) labels += labelsIn(query::typeOf(node), composites_in_layouts);
+    return true;
+  });
+  return labels;
+}
+
+ResolvedField resolveField(const catalog::Field& field, Node* expression, const pg::Settings& settings) {
+  const ColumnType type{query::typeOf(expression), pg::call(exprTypmod, expression),
+                        pg::call(exprCollation, expression)};
+  const bool reads_settings = pg::call(contain_mutable_functions, expression);
+  Packer signature;
+  signature << field.collation.empty() << pg::call(nodeToString, expression) << functionVersions(expression)
+            << actualCollatorVersion(type.collation) << recordedCollatorVersion(type.collation)
+            << labelsBehind(expression);
+  for (const auto& setting : reads_settings ? settings : pg::Settings{}) signature << setting.second;
+  return {field,          expression,
+          type,           Order(type, !field.collation.empty()),
+          reads_settings, hashOf(signature.bytes())};
+}
+
+}  // namespace
+
+ColumnTypes Layout::partitionTypes() const {
+  ColumnTypes types;
+  for (const std::size_t field : partition) types.push_back(fields[field].type);
+  return types;
+}
+
+LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns, Oid owner) {
+  const auto layout = std::make_shared<Layout>();
+  const pg::InContext in_layout(layout->memory);
+  layout->columns = columns;
+  layout->settings = declaration.settings;
+  declaration.fields.addColumns(layout->columns.size());
+  Packer signature;
+  for (const catalog::Field& field : declaration.fields.list) {
+    Node* expression = expressionOf(field, *layout, owner);
+    if (expression != nullptr)
+      signature << field.id
+                << layout->fields.emplace_back(resolveField(field, expression, layout->settings)).signature;
+  }
+  for (const int id : declaration.fields.partition_by) {
+    const auto found =
+        std::ranges::find(layout->fields, id, [](const ResolvedField& each) { return each.field.id; });
+    layout->partition.push_back(found - layout->fields.begin());
+    signature << id;
+  }
+  if (std::ranges::count(layout->partition, layout->fields.size()) > 0) layout->partition.clear();
+  for (const auto& setting : layout->partitioned() ? layout->settings : pg::Settings{})
+    signature << setting.second;
+  layout->signature = hashOf(signature.bytes());
+  return layout;
+}
+
+LayoutPtr layoutOf(Oid view) {
+  if (const auto known = layouts.find(view); known != layouts.end()) return known->second;
+  watchCatalogs();
+  const std::uint64_t before = layout_invalidations;
+  LayoutPtr layout =
+      layoutFor(catalog::requireDeclaration(view), columnTypesOf(view), pg::relationOwner(view));
+  if (layout_invalidations == before) layouts.emplace(view, layout);
+  return layout;
+}
+
+std::string functionVersions(const void* tree) {
+  Packer versions;
+  pg::walk(tree, [&](Node* node, int /*depth*/) {
+    Oid function = InvalidOid;
+    const auto isUsers = [](Oid called, void* found) {
+      *static_cast<Oid*>(found) = called;
+      return !pg::isBuiltIn(called);
+    };
+    if (pg::call(check_functions_in_node, node, +isUsers, &function)) {
+      const pg::CachedRow row(PROCOID, function);
+      if (row) versions << function << HeapTupleHeaderGetRawXmin(row.tuple()->t_data);
+    }
+    return true;
+  });
+  return versions.bytes();
+}
+
+TargetNames::TargetNames(const Layout& layout)
+    : format_(layout.partitionTypes()),
+      call_(pg::as<FunctionCallInfoBaseData>(pg::allocate<char>(SizeForFunctionCallInfo(format_.width())))) {
+  List* arguments = NIL;
+  for (const std::size_t field : layout.partition) pg::append(arguments, layout.fields[field].expression);
+  call_->nargs = static_cast<short>(format_.width());
+  call_->flinfo = pg::allocate<FmgrInfo>();
+  pg::call(fmgr_info, F_JSONB_BUILD_ARRAY_ANY, call_->flinfo);
+  call_->flinfo->fn_expr = query::makeCall(F_JSONB_BUILD_ARRAY_ANY, JSONBOID, arguments);
+}
+
+const std::string& TargetNames::of(Row partition_values) {
+  format_.encode(partition_values, image_);
+  if (const auto found = known_.find(image_); found != known_.end()) return found->second;
+  const char* name = format_.width() == 0 ? kOnlyTarget : pg::guard([&] {
+    for (std::size_t i = 0; i < format_.width(); ++i) {
+      NullableDatum& argument = call_->args[i] = {partition_values.values[i], partition_values.nulls[i]};
+      // 1.0 and 1.00 are one target.
+      if (!argument.isnull && getBaseType(format_.types()[i].type) == NUMERICOID)
+        argument.value = DirectFunctionCall1(numeric_trim_scale, argument.value);
+    }
+    return DatumGetCString(DirectFunctionCall1(jsonb_out, FunctionCallInvoke(call_)));
+  });
+  return known_[image_] = name;
+}
+
+FieldValues::FieldValues(const Layout& layout)
+    : layout_(layout),
+      names_(layout),
+      context_(pg::call(CreateStandaloneExprContext)),
+      values_(layout.fields.size()),
+      partition_values_(layout.partition.size()) {
+  for (const ResolvedField& field : layout.fields) {
+    const bool stored = IsA(field.expression, Var);
+    programs_.push_back(stored ? nullptr : pg::call(ExecInitExpr, pg::as<Expr>(field.expression), nullptr));
+    if (!stored && context_->ecxt_scantuple == nullptr)
+      context_->ecxt_scantuple =
+          pg::call(MakeSingleTupleTableSlot, descriptorOf(layout.columns), &TTSOpsVirtual);
+  }
+}
+
+MemoryContextData* FieldValues::rowMemory() const { return context_->ecxt_per_tuple_memory; }
+
+void FieldValues::load(Row row) {
+  ResetExprContext(context_);
+  TupleTableSlot* slot = context_->ecxt_scantuple;
+  if (slot == nullptr) return;
+  ExecClearTuple(slot);
+  std::copy_n(row.values, layout_.columns.size(), slot->tts_values);
+  std::copy_n(row.nulls, layout_.columns.size(), slot->tts_isnull);
+  ExecStoreVirtualTuple(slot);
+}
+
+void FieldValues::compute(std::size_t field, Row row, RowBuffer& into, std::size_t position) {
+  if (programs_[field] != nullptr) {
+    into.values[position] =
+        pg::call(ExecEvalExprSwitchContext, programs_[field], context_, &into.nulls[position]);
+    return;
+  }
+  const int column = pg::as<Var>(layout_.fields[field].expression)->varattno - 1;
+  into.set(position, row.values[column], row.nulls[column]);
+}
+
+const std::string& FieldValues::targetOf(Row row) {
+  load(row);
+  for (std::size_t i = 0; i < layout_.partition.size(); ++i)
+    compute(layout_.partition[i], row, partition_values_, i);
+  const pg::InContext in_row(rowMemory());
+  return names_.of(partition_values_.row());
+}
+
+Row FieldValues::all(Row row) {
+  load(row);
+  for (std::size_t i = 0; i < programs_.size(); ++i) compute(i, row, values_, i);
+  return values_.row();
+}
+
+}  // namespace kept::stats

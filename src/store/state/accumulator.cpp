@@ -1,0 +1,173 @@
+// Folds rows into an aggregate's groups. A group is read from its state when the first row touches
+// it, and written back, in place, when all are done or memory is short.
+//
+// A group's key is one of its rows' keys. Where equal keys can differ, as 1.0 and 1.00 do, the rows
+// that have that very image are counted, and the group is stale once the last of them has left.
+#include <deque>
+#include <unordered_map>
+
+#include "pg/process/memory_budget.hpp"
+#include "store/state/operator_state.hpp"
+#include "store/state/state_relation.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::store {
+
+class OperatorState::Accumulator {
+ public:
+  Accumulator(OperatorState& state, delta::Change* output, delta::Change* stale)
+      : state_(state),
+        layout_(state.layout_),
+        output_(output),
+        stale_(stale),
+        key_(layout_.keys.size()),
+        held_key_(layout_.keys.size()) {}
+
+  void add(Row row, Weight weight) {
+    const pg::InContext in_groups(memory_);
+    key_.pick(row, layout_.input_key_positions);
+    if (last_ == nullptr || !layout_.keys.equal(keyOf(*last_), key_.row())) last_ = &groupOf(key_.row());
+    Group& group = *last_;
+    if (!layout_.keys.exact()) countKey(group, weight);
+    group.rows += weight;
+    if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
+    for (std::size_t i = 0; i < group.totals.size(); ++i) {
+      const auto& position = layout_.argument_positions[i];
+      if (!position || !row.nulls[*position])
+        group.totals[i]->add(position ? row.values[*position] : 0, weight);
+    }
+    if (memory_.bytes() + groups_.size() * groupOverhead() > groupsBudget()) flush();
+  }
+
+  void finish() {
+    const pg::InContext in_groups(memory_);
+    if (layout_.scalar) groupOf(key_.row());
+    flush();
+  }
+
+ private:
+  struct Group {
+    std::int64_t hash;
+    const char* key = nullptr;  // an image
+    std::int64_t rows = 0;
+    std::int64_t rows_with_key = 0;
+    std::optional<RowId> stored{};
+    std::vector<std::unique_ptr<Total>> totals{};
+  };
+
+  [[nodiscard]] std::size_t groupOverhead() const { return sizeof(Group) + 64 + 96 * layout_.calls.size(); }
+
+  Row keyOf(const Group& group) {
+    layout_.keys.format().decode(group.key, held_key_);
+    return held_key_.row();
+  }
+
+  void setKey(Group& group, Row key) {
+    layout_.keys.format().encode(key, image_);
+    group.key = static_cast<const char*>(
+        std::memcpy(memory_.allocate(image_.size() + 1), image_.data(), image_.size()));
+  }
+
+  void countKey(Group& group, Weight weight) {
+    const RowFormat& format = layout_.keys.format();
+    if (group.rows == 0) setKey(group, key_.row());
+    if (format.same(keyOf(group), key_.row(), format.allColumns())) group.rows_with_key += weight;
+  }
+
+  Group& groupOf(Row key) {
+    const std::int64_t hash = layout_.keys.hash(key);
+    for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
+      if (layout_.keys.equal(keyOf(*entry->second), key)) return *entry->second;
+    }
+    Group& group = groups_.emplace_back(Group{hash});
+    by_hash_.emplace(hash, &group);
+    for (const CallInfo& call : layout_.calls) group.totals.push_back(makeTotal(call));
+    if (!state_.empty_) {
+      state_.findGroup(key, hash, [&](Row stored, RowId id) {
+        load(group, stored, id);
+        return false;
+      });
+    }
+    if (!group.stored) setKey(group, key);
+    return group;
+  }
+
+  void load(Group& group, Row stored, RowId id) {
+    group.stored = id;
+    setKey(group, stored);
+    if (output_ != nullptr) output_->add(stored, -1);
+    Unpacker reader(bytesOf(stored.values[layout_.format->width() + 2]));
+    group.rows = reader.next<std::int64_t>();
+    if (!layout_.keys.exact()) group.rows_with_key = reader.next<std::int64_t>();
+    std::size_t column = layout_.keys.size();
+    for (const auto& total : group.totals) {
+      total->load(reader, stored.nulls[column] ? std::nullopt : std::optional(stored.values[column]));
+      ++column;
+    }
+  }
+
+  void store(const Group& group) {
+    if (group.rows == 0 && !layout_.scalar) {
+      if (group.stored) state_.table_.erase(*group.stored);
+      return;
+    }
+    RowBuffer row(layout_.format->width() + kHiddenColumns);
+    row.pick(keyOf(group), layout_.keys.format().allColumns());
+    Packer writer;
+    writer << group.rows;
+    if (!layout_.keys.exact()) writer << group.rows_with_key;
+    bool stale = !layout_.keys.exact() && group.rows_with_key <= 0;
+    std::size_t column = layout_.keys.size();
+    for (const auto& total : group.totals) {
+      const auto result = total->result();
+      row.set(column++, result.value_or(0), !result);
+      total->save(writer);
+      stale = stale || total->stale();
+    }
+    row.set(column, Int64GetDatum(group.hash), false);
+    row.set(column + 1, 0, false);
+    row.set(column + 2, byteaOf(writer.bytes()), false);
+
+    if (output_ != nullptr) output_->add(row.row(), 1);
+    if (stale && stale_ != nullptr) stale_->add(row.row(), 1);
+    if (group.stored) return state_.table_.update(*group.stored, row.row());
+    state_.table_.insert(row.row());
+  }
+
+  void flush() {
+    pg::Arena results("pg_kept results");
+    for (const Group& group : groups_) {
+      pg::checkForInterrupts();
+      const pg::InContext in_results(results);
+      store(group);
+      results.reset();
+    }
+    state_.empty_ = false;
+    last_ = nullptr;
+    by_hash_.clear();
+    groups_.clear();
+    memory_.reset();
+    pg::seeOwnWrites();
+  }
+
+  OperatorState& state_;
+  const StateLayout& layout_;
+  delta::Change* output_;
+  delta::Change* stale_;
+  pg::Arena memory_{"pg_kept groups"};
+  std::deque<Group> groups_;
+  std::unordered_multimap<std::int64_t, Group*> by_hash_;
+  Group* last_ = nullptr;  // a group's rows often come together
+  RowBuffer key_;
+  RowBuffer held_key_;
+  std::string image_;
+};
+
+void OperatorState::accumulate(delta::Producer rows, delta::Change* output, delta::Change* stale) {
+  Accumulator accumulator(*this, output, stale);
+  rows([&](Row row, Weight weight) { accumulator.add(row, weight); });
+  accumulator.finish();
+}
+
+}  // namespace kept::store

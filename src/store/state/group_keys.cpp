@@ -1,0 +1,85 @@
+#include "store/state/group_keys.hpp"
+
+#include "algebra/build.hpp"
+#include "row/composite.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/nbtree.h"
+#include "catalog/pg_operator.h"
+}
+
+namespace kept::store {
+
+bool isExact(const algebra::Key& key, const ColumnType& type) {
+  if (!OidIsValid(key.equality)) return true;
+  int modifier = type.modifier;
+  const Oid base = pg::call(getBaseTypeAndTypmod, type.type, &modifier);
+  const TypeCacheEntry* entry =
+      pg::call(lookup_type_cache, base, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
+  if (entry->eq_opr != key.equality || base == INTERVALOID || (base == BPCHAROID && modifier < 0))
+    return false;
+  if (base == NUMERICOID) return modifier >= 0;
+  if (pg::call(type_is_collatable, base)) {
+    if (!OidIsValid(type.collation) || !pg::call(get_collation_isdeterministic, type.collation)) return false;
+  }
+  const Oid promise = pg::call(get_opfamily_proc, entry->btree_opf, entry->btree_opintype,
+                               entry->btree_opintype, BTEQUALIMAGE_PROC);
+  return OidIsValid(promise) && DatumGetBool(pg::call(OidFunctionCall1Coll, promise, type.collation,
+                                                      ObjectIdGetDatum(entry->btree_opintype)));
+}
+
+FmgrInfo* functionInfo(Oid function) {
+  auto* info = pg::allocate<FmgrInfo>();
+  pg::call(fmgr_info, function, info);
+  return info;
+}
+
+GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expressions)
+    : format_(expressions.typesOf(algebra::columnsOf(keys))) {
+  for (const algebra::Key& key : keys) {
+    Part& part = parts_.emplace_back();
+    if (isExact(key, expressions.typeOf(key.column))) continue;
+    exact_ = false;
+    part.equals = functionInfo(pg::call(get_opcode, key.equality));
+    part.by_fields = key.equality == RECORD_EQ_OP;
+    RegProcedure hashes = InvalidOid;
+    if (key.hashable && pg::call(get_op_hash_functions, key.equality, &hashes, nullptr))
+      part.hashes = functionInfo(hashes);
+  }
+}
+
+std::int64_t GroupKeys::hash(Row key) const {
+  std::uint64_t result = 0;
+  for (std::size_t i = 0; i < size(); ++i) {
+    std::uint64_t part = 0;
+    if (!key.nulls[i] && parts_[i].equals == nullptr) {
+      part = format_.value(i).hash(key.values[i]);
+    } else if (!key.nulls[i] && parts_[i].hashes != nullptr) {
+      part = DatumGetUInt32(
+          pg::call(FunctionCall1Coll, parts_[i].hashes, format_.types()[i].collation, key.values[i]));
+    } else if (!key.nulls[i] && parts_[i].by_fields) {
+      const pg::Arena scratch("pg_kept value");
+      const pg::InContext in_scratch(scratch);
+      part = hashOfFields(key.values[i]);
+    }
+    result = combineHashes(result, part);
+  }
+  return static_cast<std::int64_t>(result);
+}
+
+bool GroupKeys::equal(Row left, Row right) const {
+  for (std::size_t i = 0; i < size(); ++i) {
+    if (left.nulls[i] != right.nulls[i]) return false;
+    if (left.nulls[i] || format_.value(i).sameImage(left.values[i], right.values[i])) continue;
+    if (parts_[i].equals == nullptr ||
+        !DatumGetBool(pg::call(FunctionCall2Coll, parts_[i].equals, format_.types()[i].collation,
+                               left.values[i], right.values[i]))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace kept::store

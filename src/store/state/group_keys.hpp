@@ -1,0 +1,41 @@
+// Hashes and compares a row's leading group keys by their own equality, with nulls equal.
+#pragma once
+
+#include <vector>
+
+#include "query/expressions.hpp"
+#include "row/row_format.hpp"
+
+struct FmgrInfo;
+
+namespace kept::store {
+
+// Whether values that the key calls equal always have the same image. 1.0 and 1.00 do not.
+bool isExact(const algebra::Key& key, const ColumnType& type);
+
+class GroupKeys {
+ public:
+  GroupKeys(const algebra::Keys& keys,
+            const query::Expressions& expressions);  // in the current memory context
+
+  [[nodiscard]] std::size_t size() const { return parts_.size(); }
+  [[nodiscard]] const RowFormat& format() const { return format_; }
+  [[nodiscard]] bool exact() const { return exact_; }
+  [[nodiscard]] std::int64_t hash(Row key) const;
+  [[nodiscard]] bool equal(Row left, Row right) const;
+
+ private:
+  struct Part {
+    FmgrInfo* equals = nullptr;  // none where images decide
+    FmgrInfo* hashes = nullptr;
+    bool by_fields = false;
+  };
+
+  RowFormat format_;
+  std::vector<Part> parts_;
+  bool exact_ = true;
+};
+
+FmgrInfo* functionInfo(Oid function);  // in the current memory context
+
+}  // namespace kept::store

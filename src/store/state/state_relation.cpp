@@ -1,0 +1,189 @@
+#include "store/state/state_relation.hpp"
+
+#include "pg/compat/ddl.hpp"
+#include "pg/handles.hpp"
+#include "pg/names.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/heap.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_collation.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "commands/matview.h"
+#include "commands/tablecmds.h"
+#include "commands/tablespace.h"
+}
+
+namespace kept::store {
+namespace {
+
+constexpr std::string_view kPrefix = "kept_state_";
+
+std::string stateName(Oid view, int number) {
+  return std::string(kPrefix) + std::to_string(view) + '_' + std::to_string(number);
+}
+
+std::string columnName(std::size_t position) { return "c" + std::to_string(position + 1); }
+
+// A state must not keep a type or a collation that the view can do without. The column goes with it, and
+// the view's signature has changed by then.
+void giveWayToDrops(Oid state, const ColumnTypes& types) {
+  for (const Oid catalog : {TypeRelationId, CollationRelationId})
+    pg::call(deleteDependencyRecordsForClass, RelationRelationId, state, catalog, DEPENDENCY_NORMAL);
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    const ObjectAddress column{RelationRelationId, state, static_cast<int>(i + 1)};
+    for (const ObjectAddress& used : {ObjectAddress{TypeRelationId, types[i].type, 0},
+                                      ObjectAddress{CollationRelationId, types[i].collation, 0}}) {
+      if (OidIsValid(used.objectId)) pg::call(recordDependencyOn, &column, &used, DEPENDENCY_AUTO);
+    }
+  }
+  pg::call(CommandCounterIncrement);
+}
+
+}  // namespace
+
+Oid findState(Oid view, int number) {
+  return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE);
+}
+
+std::vector<Oid> statesOf(Oid view, int first) {
+  std::vector<Oid> states;
+  while (const Oid state = findState(view, first + static_cast<int>(states.size()))) states.push_back(state);
+  return states;
+}
+
+bool isState(Oid relation) {
+  return pg::call(get_rel_namespace, relation) == PG_CATALOG_NAMESPACE &&
+         pg::relationName(relation).starts_with(kPrefix);
+}
+
+Oid createState(Oid view, int number, const ColumnTypes& types) {
+  ColumnTypes all = types;
+  all.insert(all.end(), {{INT8OID}, {INT8OID}, {BYTEAOID}});
+  for (ColumnType& type : all) {
+    if (holdsRows(type.type)) type = {BYTEAOID};
+    type.type = pg::call(getBaseTypeAndTypmod, type.type, &type.modifier);  // or ALTER DOMAIN would check it
+    // A collation that the query leaves undecided is never used, but a column must have one.
+    if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
+  }
+  const std::string name = stateName(view, number);
+  const Oid state =
+      pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE,
+               pg::call(get_rel_tablespace, view), InvalidOid, InvalidOid, InvalidOid, BOOTSTRAP_SUPERUSERID,
+               HEAP_TABLE_AM_OID, descriptorOf(all), NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false,
+               false, ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
+  const ObjectAddress part{RelationRelationId, state, 0};
+  const ObjectAddress whole{RelationRelationId, view, 0};
+  pg::guard([&] {
+    recordDependencyOn(&part, &whole, DEPENDENCY_INTERNAL);
+    CommandCounterIncrement();
+    NewRelationCreateToastTable(state, Datum{0});
+  });
+  giveWayToDrops(state, all);
+  pg::call(SetMatViewPopulatedState, pg::OpenRelation(state, NoLock).get(), true);
+  createIndex(state, "rows", "btree", {columnName(types.size()), columnName(types.size() + 1)});
+  return state;
+}
+
+Oid hashIndexOf(Oid state) {
+  const pg::OpenRelation relation(state, AccessShareLock);
+  for (const Oid index : pg::validIndexesOf(relation.get())) {
+    const pg::CachedRow row(INDEXRELID, index);
+    if (row.form<FormData_pg_index>()->indkey.values[0] == relation->rd_att->natts - 2) return index;
+  }
+  return InvalidOid;
+}
+
+bool fitsInBtree(const ColumnType& type) {
+  if (!OidIsValid(pg::call(GetDefaultOpClass, type.type, BTREE_AM_OID))) return false;
+  const int widest = pg::call(type_maximum_size, type.type, type.modifier);
+  return pg::call(get_typlen, type.type) > 0 || (widest > 0 && widest <= 256);
+}
+
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
+                Node* expression) {
+  auto* statement = KEPT_NODE(IndexStmt);
+  const std::string name = pg::relationName(relation);
+  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label,
+                                pg::call(get_rel_namespace, relation), false);
+  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
+  statement->accessMethod = pg::copyText(method);
+  statement->transformed = true;
+  const Oid tablespace = pg::call(get_rel_tablespace, relation);
+  if (isState(relation))
+    statement->tableSpace =
+        pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+  for (const std::string& column : columns) {
+    auto* element = KEPT_NODE(IndexElem);
+    (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(column);
+    element->expr = expression;
+    pg::append(statement->indexParams, element);
+  }
+  const Oid index = pg::defineIndex(relation, statement);
+  pg::call(CommandCounterIncrement);
+  return index;
+}
+
+void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
+  const ColumnTypes types = typesOf(pg::OpenRelation(state, AccessShareLock)->rd_att);
+  std::vector<std::string> narrow;
+  for (const std::size_t column : columns) {
+    if (fitsInBtree(types[column]) && narrow.size() < 8) narrow.push_back(columnName(column));
+  }
+  if (!narrow.empty()) {
+    createIndex(state, "probe", "btree", narrow);
+    return;
+  }
+  for (const std::size_t column : columns) {
+    if (OidIsValid(pg::call(GetDefaultOpClass, types[column].type, HASH_AM_OID)))
+      createIndex(state, "probe", "hash", {columnName(column)});
+  }
+}
+
+void dislodgeVacuum(Oid view) {
+  std::vector<Oid> relations = statesOf(view);
+  relations.push_back(view);
+  for (const Oid relation : relations) {
+    const pg::CachedRow row(RELOID, relation);
+    if (!row) continue;
+    for (const Oid part : {relation, row.form<FormData_pg_class>()->reltoastrelid}) {
+      if (!OidIsValid(part)) continue;
+      pg::call(LockRelationOid, part, ShareUpdateExclusiveLock);
+      pg::call(UnlockRelationOid, part, ShareUpdateExclusiveLock);
+    }
+  }
+}
+
+void dropStates(Oid view, int first) {
+  for (const Oid state : statesOf(view, first)) {
+    const ObjectAddress address{RelationRelationId, state, 0};
+    pg::guard([&] {
+      deleteDependencyRecordsForClass(RelationRelationId, state, RelationRelationId, DEPENDENCY_INTERNAL);
+      CommandCounterIncrement();
+      performDeletion(&address, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+    });
+  }
+}
+
+void moveStates(Oid from, int first, Oid to) {
+  dropStates(to);
+  int number = 0;
+  for (const Oid state : statesOf(from, first)) {
+    pg::call(CommandCounterIncrement);
+    pg::call(RenameRelationInternal, state, stateName(to, number++).c_str(), true, false);
+    pg::call(changeDependencyFor, RelationRelationId, state, RelationRelationId, from, to);
+  }
+  pg::call(CommandCounterIncrement);
+}
+
+bool isInternalRelation(Oid relation) {
+  if (pg::call(get_rel_relkind, relation) != RELKIND_MATVIEW) return false;
+  return isState(relation) || (pg::call(get_rel_namespace, relation) == pg::extensionSchema() &&
+                               OidIsValid(pg::call(getExtensionOfObject, RelationRelationId, relation)));
+}
+
+}  // namespace kept::store

@@ -1,0 +1,43 @@
+// The relations that hold operators' outputs. Each is a materialized view in pg_catalog that depends
+// internally on its view: so it is in no dump and no publication, and goes when the view goes.
+//
+// Its columns are the operator's, then the hash of the row's group, the hash of the whole row, and
+// an accumulated aggregate's totals. Its first index is on the two hashes.
+#pragma once
+
+#include <vector>
+
+#include "row/row_format.hpp"
+
+namespace kept::store {
+
+inline constexpr std::size_t kHiddenColumns = 3;
+
+// The first number of those that a view has only within a transaction, for its next query.
+inline constexpr int kSpareStates = 1'000'000;
+
+// InvalidOid if it does not exist, as after pg_upgrade.
+Oid findState(Oid view, int number);
+std::vector<Oid> statesOf(Oid view, int first = 0);
+bool isState(Oid relation);
+
+Oid createState(Oid view, int number, const ColumnTypes& types);
+Oid hashIndexOf(Oid state);
+// Lets joins find the state's rows by these columns.
+void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
+// Autovacuum gives way only after deadlock_timeout, which is better spent before other locks are taken.
+// No lock is kept, since a recompute must be able to empty the states.
+void dislodgeVacuum(Oid view);
+void dropStates(Oid view, int first = 0);
+void moveStates(Oid from, int first, Oid to);  // in place of those that it has
+
+// Whether every value of the type fits in a btree entry, beside a few others.
+bool fitsInBtree(const ColumnType& type);
+// A column of an index is an attribute's name or an expression.
+Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
+                Node* expression = nullptr);
+
+// Whether the relation is a ledger or a view's state, which only the extension may write.
+bool isInternalRelation(Oid relation);
+
+}  // namespace kept::store

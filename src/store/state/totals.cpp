@@ -1,0 +1,99 @@
+#include "store/state/totals.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::store {
+namespace {
+
+using Kind = query::Accumulation::Kind;
+
+class Count : public Total {
+ public:
+  void add(Datum /*value*/, Weight weight) override { count_ += weight; }
+  [[nodiscard]] std::optional<Datum> result() const override { return Int64GetDatum(count_); }
+  void save(Packer& /*writer*/) const override {}
+  void load(Unpacker& /*reader*/, std::optional<Datum> result) override {
+    count_ = DatumGetInt64(result.value_or(0));
+  }
+
+ private:
+  std::int64_t count_ = 0;
+};
+
+class IntegerSum : public Total {
+ public:
+  explicit IntegerSum(const CallInfo& call) : call_(call) {}
+
+  void add(Datum value, Weight weight) override {
+    count_ += weight;
+    sum_ += integerOf(value, call_.argument_type) * weight;
+  }
+  [[nodiscard]] std::optional<Datum> result() const override {
+    if (count_ == 0) return std::nullopt;
+    if (call_.accumulation.kind == Kind::Average) return numericQuotient(numericOf(sum_), count_);
+    return call_.argument_type == INT8OID ? numericOf(sum_) : Int64GetDatum(static_cast<std::int64_t>(sum_));
+  }
+  void save(Packer& writer) const override { writer << count_ << sum_; }
+  void load(Unpacker& reader, std::optional<Datum> /*result*/) override {
+    count_ = reader.next<std::int64_t>();
+    sum_ = reader.next<WideInteger>();
+  }
+
+ private:
+  const CallInfo& call_;
+  std::int64_t count_ = 0;
+  WideInteger sum_ = 0;
+};
+
+// min, max, or with no order any value. It counts the rows that have the chosen value's very image.
+class Extreme : public Total {
+ public:
+  explicit Extreme(const CallInfo& call) : call_(call) {}
+
+  void add(Datum value, Weight weight) override {
+    if (count_ > 0 && call_.result_format.sameImage(value, *best_)) {
+      copies_ += weight;
+    } else if (weight > 0 && (count_ == 0 || precedesBest(value))) {
+      if (best_) call_.result_format.free(*best_);
+      best_ = call_.result_format.copy(value);
+      copies_ = weight;
+    }
+    count_ += weight;
+  }
+  [[nodiscard]] std::optional<Datum> result() const override { return count_ > 0 ? best_ : std::nullopt; }
+  [[nodiscard]] bool stale() const override { return count_ != 0 && copies_ <= 0; }
+  void save(Packer& writer) const override { writer << count_ << copies_; }
+  void load(Unpacker& reader, std::optional<Datum> result) override {
+    count_ = reader.next<std::int64_t>();
+    copies_ = reader.next<std::int64_t>();
+    if (result) best_ = call_.result_format.copy(*result);
+  }
+
+ private:
+  [[nodiscard]] bool precedesBest(Datum value) const {
+    return call_.precedes != nullptr && DatumGetBool(pg::call(FunctionCall2Coll, call_.precedes,
+                                                              call_.accumulation.collation, value, *best_));
+  }
+
+  const CallInfo& call_;
+  std::optional<Datum> best_;
+  std::int64_t count_ = 0;
+  std::int64_t copies_ = 0;
+};
+
+}  // namespace
+
+WideInteger integerOf(Datum value, Oid type) {
+  if (type == INT2OID) return DatumGetInt16(value);
+  return type == INT4OID ? DatumGetInt32(value) : DatumGetInt64(value);
+}
+
+std::unique_ptr<Total> makeTotal(const CallInfo& call) {
+  const Kind kind = call.accumulation.kind;
+  if (kind == Kind::Count) return std::make_unique<Count>();
+  if (kind == Kind::Extreme || kind == Kind::AnyValue) return std::make_unique<Extreme>(call);
+  if (kind == Kind::Variance || call.argument_type == NUMERICOID) return makeNumericTotal(call);
+  return std::make_unique<IntegerSum>(call);
+}
+
+}  // namespace kept::store

@@ -1,0 +1,63 @@
+// What DDL asks of maintenance. The caller has checked the user's rights and locked the view.
+#pragma once
+
+#include <string>
+
+#include "catalog/declaration/declaration.hpp"
+
+namespace kept::replace {
+class Succession;
+}
+
+namespace kept::view {
+
+// Raises unless an analyzed query can be kept as declared, on this server, for this owner.
+// `announce` adds a notice that names any part that is recomputed.
+void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
+                   Oid owner, bool announce);
+
+// maintain::checkKeepable for the view's stored query.
+void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool announce);
+
+// Locks views, of which the first is about to get this query and mode of maintenance. Writers lock a source
+// before the view, so the sources that will need triggers are locked in the same step.
+void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query,
+                  catalog::Maintain maintain);
+
+enum class Refresh {
+  Creation,  // under the statement's snapshot
+  Existing,  // under the latest one; needs ExclusiveLock, so readers go on
+};
+
+// Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
+// gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
+// With a succession it takes the rows from that, if it can.
+std::uint64_t refresh(Oid view, Refresh kind, replace::Succession* succession = nullptr);
+
+// After the view was made or emptied WITH NO DATA, or labelled while it had none.
+void markUnpopulated(Oid view);
+
+// After a fill that no session waited for has failed. The view goes into error if it can recover from there,
+// and otherwise stays unpopulated.
+void markFillFailed(Oid view, const pg::Report& error, bool keepable);
+
+// After the label of a populated view was written or changed. Does not read the sources.
+void declarationChanged(Oid view);
+
+// After pg_upgrade has brought its label. The view's progress comes with the ledger's files.
+void markUpgraded(Oid view);
+
+// After an update from 0.1.0, whose rows and sinks may be wrong, and whose label may have lost "populated".
+void redoAfterUpdate(Oid view);
+
+// Before the label is removed: drops all that was kept for the view, and leaves its rows.
+void release(Oid view);
+// When the view is dropped.
+void forget(Oid view);
+
+// Raises the view's error if it, or a kept view that it reads, is in that state.
+void raiseIfFailed(Oid view);
+// Turns that off in this process: a worker decides for itself which views it may read.
+void readFailedViews();
+
+}  // namespace kept::view

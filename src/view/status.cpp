@@ -1,0 +1,138 @@
+#include "view/status.hpp"
+
+#include <map>
+#include <set>
+
+#include "catalog/assignment.hpp"
+#include "catalog/rights.hpp"
+#include "feed/wal/decoder.hpp"
+#include "pg/handles.hpp"
+#include "pg/postgres.hpp"
+#include "pg/process/process.hpp"
+
+extern "C" {
+#include "access/xlogrecovery.h"
+}
+
+namespace kept::view {
+namespace {
+
+constexpr Timestamp kLongestSilence = 20 * pg::kSecond;
+
+void noteBehind(Status& status, Timestamp since) {
+  if (since != 0 && (status.behind_since == 0 || since < status.behind_since)) status.behind_since = since;
+}
+
+void addSources(Oid view, const std::map<Oid, catalog::Progress>& all, std::set<Oid>& sources) {
+  const auto row = all.find(view);
+  for (std::size_t i = 0; row != all.end() && i < row->second.leaves.size(); ++i) {
+    if (sources.insert(row->second.leaves[i]).second) addSources(row->second.leaves[i], all, sources);
+  }
+}
+
+// The ledgers say only what was last written. The worker knows how far it has come since.
+// Answers whether it had anything to say of the view.
+bool askWorker(Status& status, const feed::Station& station, const std::set<Oid>& sources) {
+  noteBehind(status, station.taken[feed::bucketOf(status.view)]);
+  for (const Oid source : sources) {
+    noteBehind(status, station.taken[feed::bucketOf(source)]);
+    noteBehind(status, station.pending[feed::bucketOf(source)]);
+  }
+  const feed::SharedLock lock;
+  const auto laggard = std::ranges::find(station.laggards(), status.view, &feed::Laggard::view);
+  if (laggard != station.laggards().end()) {
+    noteBehind(status, laggard->since);
+    status.blocked_on = laggard->blocked_on;
+    if (status.state != catalog::State::Paused) status.version = std::max(status.version, laggard->version);
+    return true;
+  }
+  if (station.laggard_count >= feed::Station::kMostLaggards) return false;
+  if (status.state == catalog::State::Ready) status.version = std::max(status.version, station.version);
+  return true;
+}
+
+// A standby has only the ledgers, where a running worker leaves a mark every few seconds.
+bool seemsFollowedOnPrimary(const Status& status, Timestamp current_at) {
+  return status.state != catalog::State::Paused && !OidIsValid(status.held_by) &&
+         GetLatestXTime() < current_at + kLongestSilence;
+}
+
+void followWorker(Status& status, const std::string& worker, const std::map<Oid, catalog::Progress>& all) {
+  Timestamp current_at = status.progress.last_refreshed;
+  const auto checkpoint = catalog::readCheckpoint(worker, GetActiveSnapshot());
+  if (checkpoint && checkpoint->speaksFor(status.view, status.progress)) {
+    status.version = checkpoint->lsn;
+    current_at = checkpoint->saved_at;
+  }
+  if (status.state == catalog::State::Unpopulated) return;
+  std::set<Oid> sources;
+  addSources(status.view, all, sources);
+  for (const Oid source : sources) {
+    const catalog::State state = all.contains(source) ? all.at(source).state : catalog::State::Ready;
+    if (state == catalog::State::Paused || state == catalog::State::Unpopulated) status.held_by = source;
+  }
+  bool known = false;
+  if (RecoveryInProgress()) {
+    known = seemsFollowedOnPrimary(status, current_at);
+  } else if (const feed::Station* station = feed::findStation(MyDatabaseId, worker);
+             station != nullptr && station->phase == feed::Phase::Running) {
+    known = askWorker(status, *station, sources);
+  } else if (status.state == catalog::State::Ready && workerStatus(worker).stalled()) {
+    status.state = catalog::State::Hydrating;
+  }
+  // If no one is looking at the changes that it misses, there may be any.
+  if (!known || (status.state == catalog::State::Error && status.behind_since == 0))
+    noteBehind(status, current_at);
+}
+
+}  // namespace
+
+bool WorkerStatus::stalled() const {
+  return !error.empty() ||
+         (phase != feed::Phase::Starting && phase != feed::Phase::Stopped && phase != feed::Phase::Running);
+}
+
+WorkerStatus workerStatus(const std::string& name) {
+  if (const feed::Station* station = feed::findStation(MyDatabaseId, name)) {
+    const feed::SharedLock lock;
+    return {station->phase, station->pid, station->error.data()};
+  }
+  // The launcher asks for no more workers while it has no process for those before them.
+  const bool starved = std::ranges::any_of(feed::stations(), [](const feed::Station& station) {
+    return station.database != InvalidOid && station.phase == feed::Phase::NoProcess;
+  });
+  return {starved || !feed::isPreloaded() ? feed::Phase::NoProcess : feed::Phase::Starting};
+}
+
+Lsn versionOf(Oid view, const catalog::Progress& progress) {
+  Status status{.view = view, .progress = progress, .state = progress.state, .version = progress.lsn};
+  followWorker(status, catalog::assignWorkers()[view], {});
+  return status.version;
+}
+
+std::vector<Status> viewStatuses() {
+  const std::map<Oid, catalog::Progress> all = catalog::readAllProgress(GetActiveSnapshot());
+  const std::map<Oid, std::string> workers = catalog::assignWorkers();
+  std::vector<Status> statuses;
+  for (const Oid view : catalog::keptViews()) {
+    const auto declaration = catalog::mayMonitor(view) ? catalog::readDeclaration(view) : std::nullopt;
+    const pg::CachedRow relation(RELOID, view);
+    if (!declaration || !relation) continue;
+    Status& status = statuses.emplace_back(Status{view, *declaration});
+    status.progress = all.contains(view) ? all.at(view) : catalog::progressOf(view);
+    status.failure = failureOf(view);
+    status.state = status.failure ? catalog::State::Error : status.progress.state;
+    if (status.state == catalog::State::Error && !status.failure)
+      status.failure = Failure{view, status.progress.error};
+    if (!relation.form<FormData_pg_class>()->relispopulated) status.state = catalog::State::Unpopulated;
+    status.version = status.progress.lsn;
+    if (!workers.contains(view)) continue;
+    status.worker = workers.at(view);
+    followWorker(status, workers.at(view), all);
+  }
+  return statuses;
+}
+
+Lsn presentPosition() { return RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : feed::insertPosition(); }
+
+}  // namespace kept::view

@@ -1,0 +1,49 @@
+// What can be told of each view without waiting for anything.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "catalog/declaration/declaration.hpp"
+#include "catalog/tables/progress.hpp"
+#include "feed/sync/worker_slot.hpp"
+#include "view/failures.hpp"
+
+namespace kept::view {
+
+struct Status {
+  Oid view = 0;
+  catalog::Declaration declaration{};
+  catalog::Progress progress{};
+  // Error also if a view that it reads is, and Hydrating also while its worker is stalled.
+  catalog::State state = catalog::State::Unpopulated;
+  std::optional<Failure> failure{};
+  std::optional<std::string> worker{};  // for an 'async' view
+  Lsn version = 0;
+  Timestamp behind_since = 0;  // of the oldest change that it is known to miss; 0 if there is none
+  Oid blocked_on = 0;          // a relation that its worker cannot lock
+  Oid held_by = 0;             // a view that it reads, and that is paused or has no rows
+};
+
+struct WorkerStatus {
+  feed::Phase phase = feed::Phase::Starting;
+  int pid = 0;
+  std::string error{};  // that ended its last process, unless it has got over it
+
+  // Whether it lacks something that it needs to keep any view.
+  [[nodiscard]] bool stalled() const;
+};
+
+WorkerStatus workerStatus(const std::string& name);
+
+// Of the views that the current user may monitor, as the active snapshot sees them.
+std::vector<Status> viewStatuses();
+
+// The latest position at which the rows of an 'async' view are known to be right.
+Lsn versionOf(Oid view, const catalog::Progress& progress);
+
+// The end of the WAL that this server has written, or on a standby replayed.
+Lsn presentPosition();
+
+}  // namespace kept::view

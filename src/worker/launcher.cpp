@@ -1,0 +1,195 @@
+// Only a process in a database can tell whether it has kept views. So after a start or a promotion,
+// each database gets a worker in turn, which leaves at once if it finds none.
+#include "worker/launcher.hpp"
+
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "catalog/readers.hpp"
+#include "feed/sync/worker_slot.hpp"
+#include "feed/wal/decoder.hpp"
+#include "feed/wal/slot.hpp"
+#include "feed/wal/wal_limit.hpp"
+#include "pg/handles.hpp"
+#include "pg/process/process.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_database.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/bgwriter.h"
+#include "postmaster/interrupt.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
+
+PGDLLEXPORT void kept_launcher_main(Datum argument);
+}
+
+namespace kept::worker {
+
+namespace {
+
+constexpr Timestamp kShortestRestart = 100 * pg::kMillisecond;
+constexpr Timestamp kLongestRestart = 30 * pg::kSecond;
+
+// Whether each database takes connections.
+std::map<Oid, bool> listDatabases() {
+  std::map<Oid, bool> databases;
+  pg::transact([&] {
+    const pg::OpenRelation catalog(DatabaseRelationId, AccessShareLock);
+    TableScanDesc scan = pg::call(table_beginscan_catalog, catalog.get(), 0, nullptr);
+    const pg::Finally end([&] { table_endscan(scan); });
+    while (HeapTuple row = pg::call(heap_getnext, scan, ForwardScanDirection)) {
+      auto* database = pg::as<FormData_pg_database>(GETSTRUCT(row));
+      if (!database_is_invalid_form(database)) databases[database->oid] = database->datallowconn;
+    }
+  });
+  return databases;
+}
+
+class Launcher {
+ public:
+  [[noreturn]] void run() {
+    feed::askToLookForDatabases();
+    for (;;) {
+      if (feed::takeRequestToVisitAgain()) known_.clear();
+      if (feed::takeRequestToLookForDatabases()) lookForDatabases();
+      const bool near_limit = limitRetainedWal();
+      visitNextDatabase();
+      bool waiting = near_limit || !unvisited_.empty();
+      for (feed::Station& station : feed::stations()) waiting = !ensureProcess(station) || waiting;
+      pg::sleepUntil(pg::clockNow() + (waiting ? 100 * pg::kMillisecond : pg::kSecond));
+    }
+  }
+
+ private:
+  struct Attempt {
+    std::optional<pg::Child> child{};
+    Timestamp not_before = 0;
+    Timestamp pause = 0;      // after its last process was stopped
+    std::uint64_t asked = 0;  // how often it had been by then
+  };
+
+  void lookForDatabases() {
+    const std::map<Oid, bool> databases = listDatabases();
+    std::erase_if(known_, [&](Oid database) { return !databases.contains(database); });
+    for (const auto& [database, open] : databases) {
+      if (open && known_.insert(database).second) unvisited_.push_back(database);
+    }
+    for (const feed::SlotState& slot : feed::ourSlots()) {
+      if (known_.insert(slot.database).second) unvisited_.push_back(slot.database);
+    }
+  }
+
+  void visitNextDatabase() {
+    const auto starting = [](const feed::Station& station) {
+      return station.database != InvalidOid && station.phase <= feed::Phase::NoProcess;
+    };
+    if (unvisited_.empty() || std::ranges::count_if(feed::stations(), starting) >= 2) return;
+    if (feed::pokeWorker(unvisited_.back(), "", feed::Poke::Visit) != nullptr) unvisited_.pop_back();
+  }
+
+  // A worker that keeps failing is started ever more rarely, unless a session asks for it. The first
+  // pause is also the time in which its slot can be dropped by hand.
+  static bool isDue(const feed::Station& station, Attempt& attempt) {
+    const bool wanted =
+        station.phase != feed::Phase::Stopped || station.pokes + station.requested != attempt.asked;
+    return pg::clockNow() >= attempt.not_before + (wanted ? 0 : attempt.pause);
+  }
+
+  static void noteEnd(const feed::Station& station, Attempt& attempt) {
+    const feed::SharedLock lock;
+    attempt.child.reset();
+    attempt.pause = station.error.front() == '\0'
+                        ? pg::kSecond
+                        : std::clamp(2 * attempt.pause, pg::kSecond, kLongestRestart);
+    attempt.asked = station.pokes + station.requested;
+    attempt.not_before = station.phase == feed::Phase::Stopped ? pg::clockNow() : attempt.not_before;
+  }
+
+  // Answers whether nothing is left to do for the station.
+  bool ensureProcess(feed::Station& station) {
+    Attempt& attempt = attempts_[&station];
+    const Oid database = station.database;
+    if (attempt.child && !attempt.child->running()) noteEnd(station, attempt);
+    if (database == InvalidOid) attempt.not_before = attempt.pause = 0;
+    if (database == InvalidOid || station.pid != 0 || attempt.child) return true;
+    if (!isDue(station, attempt)) return false;
+    const bool exists = listDatabases().contains(database);
+    std::string name;
+    {
+      const feed::SharedLock lock;
+      if (feed::isSuspended(database)) return true;
+      name = station.name.data();
+      if (!exists) station.database = InvalidOid;
+    }
+    if (!exists) return true;
+    attempt.not_before = pg::clockNow() + kShortestRestart;
+    attempt.child = pg::Child::start("kept_worker_main", "pg_kept worker",
+                                     name.empty() ? "pg_kept worker" : "pg_kept worker " + name,
+                                     &station - feed::stations().data(), database);
+    if (!attempt.child && station.phase.exchange(feed::Phase::NoProcess) != feed::Phase::NoProcess) {
+      pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+                "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",
+                "Raise max_worker_processes."});
+    }
+    return attempt.child.has_value();
+  }
+
+  // Answers whether a slot is to be looked at again soon.
+  static bool limitRetainedWal() {
+    constexpr Lsn kSecondsWorth = Lsn{1} << 30U;
+    bool near = false;
+    for (const feed::SlotState& slot : feed::ourSlots()) {
+      const Lsn retained = slot.restart != 0 ? feed::insertPosition() - slot.restart : 0;
+      const auto limit = feed::walLimitFor(retained);
+      near = near || (limit && limit->by_disk && limit->bytes < retained + kSecondsWorth);
+      if (!limit || retained <= limit->bytes) continue;
+      const auto holds = [&](const feed::Station& station) { return station.pid == slot.holder; };
+      if (slot.holder != 0 && std::ranges::none_of(feed::stations(), holds)) continue;
+      pg::log("pg_kept gives up replication slot \"" + slot.name + "\", which retains more than " +
+              (limit->by_disk ? "the disk has room for" : "kept.max_retained_wal") +
+              "; its views will be recomputed");
+      if (slot.holder != 0) kill(slot.holder, SIGTERM);
+      const Timestamp deadline = pg::clockNow() + pg::kSecond;
+      while (slot.holder != 0 && std::ranges::any_of(feed::stations(), holds) && pg::clockNow() < deadline)
+        pg::sleepUntil(pg::clockNow() + 10 * pg::kMillisecond);
+      if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); }))
+        pg::warn(failure->report());
+      if (limit->by_disk) pg::call(RequestCheckpoint, CHECKPOINT_IMMEDIATE);  // which frees the space
+    }
+    return near;
+  }
+
+  std::set<Oid> known_;
+  std::vector<Oid> unvisited_;
+  std::map<const feed::Station*, Attempt> attempts_;
+};
+
+}  // namespace
+
+void registerLauncher() {
+  BackgroundWorker launcher{};
+  launcher.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
+  launcher.bgw_start_time = BgWorkerStart_RecoveryFinished;
+  launcher.bgw_restart_time = 1;
+  strlcpy(launcher.bgw_library_name, "pg_kept", sizeof(launcher.bgw_library_name));
+  strlcpy(launcher.bgw_function_name, "kept_launcher_main", sizeof(launcher.bgw_function_name));
+  strlcpy(launcher.bgw_name, "pg_kept launcher", sizeof(launcher.bgw_name));
+  strlcpy(launcher.bgw_type, "pg_kept launcher", sizeof(launcher.bgw_type));
+  if (!IsBinaryUpgrade) pg::call(RegisterBackgroundWorker, &launcher);
+}
+
+}  // namespace kept::worker
+
+void kept_launcher_main(Datum /*argument*/) {
+  pqsignal(SIGHUP, SignalHandlerForConfigReload);
+  pqsignal(SIGTERM, die);
+  BackgroundWorkerUnblockSignals();
+  BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
+  SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
+  kept::feed::setLauncher(MyLatch);
+  kept::pg::entry([] { kept::worker::Launcher().run(); });
+}

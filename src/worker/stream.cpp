@@ -1,0 +1,185 @@
+// Invariant: every transaction that a view's saved version misses is either still in the slot, or the
+// view fails admission and is recomputed. So the slot moves only behind a durable checkpoint, and
+// never past a commit that is in the backlog.
+#include "worker/stream.hpp"
+
+#include "feed/wal/slot.hpp"
+#include "feed/wal/wal_limit.hpp"
+#include "pg/compat/replication.hpp"
+#include "pg/locks.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::worker {
+namespace {
+
+constexpr Timestamp kHeartbeat = 6 * pg::kSecond;
+constexpr Lsn kCheckpointDistance = Lsn{4} << 20U;
+
+catalog::Checkpoint identityOf(const std::string& worker) {
+  return {worker, GetSystemIdentifier(), GetWALInsertionTimeLine()};
+}
+
+// A restore, a failover or a user's hand may have parted the slot from the checkpoint.
+bool continues(const catalog::Checkpoint& checkpoint, const std::optional<feed::SlotState>& slot) {
+  const catalog::Checkpoint here = identityOf(checkpoint.worker);
+  return slot && !slot->invalidated && slot->restart != 0 && slot->confirmed <= checkpoint.confirmed &&
+         checkpoint.system == here.system && checkpoint.timeline == here.timeline;
+}
+
+void saveDurably(catalog::Checkpoint& checkpoint) {
+  checkpoint.saved_at = pg::clockNow();
+  pg::transact([&] { catalog::saveCheckpoint(checkpoint); });
+  pg::call(XLogFlush, XactLastCommitEnd);
+}
+
+// A new slot waits for every transaction that has written, and holds back WAL meanwhile. So those that
+// were open at the first attempt are waited for beforehand, briefly at each attempt.
+bool outwaitOldTransactions() {
+  static const FullXid first_new = U64FromFullTransactionId(ReadNextFullTransactionId());
+  const auto brief = pg::lockPatience(500);
+  return !pg::tryTransaction([] { feed::awaitTransactionsBefore(first_new); });
+}
+
+catalog::Checkpoint startAnew(const std::string& worker, const std::string& slot) {
+  const auto patient = pg::lockPatience(0);
+  catalog::Checkpoint checkpoint = identityOf(worker);
+  try {
+    checkpoint.version = std::make_shared<Version>(feed::Decoder::createSlot(slot));
+  } catch (const pg::Error&) {
+    feed::dropSlot(slot);
+    throw;
+  }
+  checkpoint.epoch = pg::clockNow();
+  checkpoint.lsn = checkpoint.confirmed = feed::findSlot(slot).value_or(feed::SlotState{}).confirmed;
+  saveDurably(checkpoint);
+  return checkpoint;
+}
+
+void resume(Member& member, const catalog::Checkpoint& checkpoint, const Roster& roster) {
+  if (checkpoint.speaksFor(member.view, member.progress)) {
+    member.version = checkpoint.version;
+    member.lsn = checkpoint.lsn;
+    member.clock = checkpoint.clock;
+  } else if (member.progress.epoch != checkpoint.epoch ||
+             std::ranges::count(checkpoint.covered, member.view) == 0) {
+    return;
+  }
+  member.admitted = member.version && roster.seesHiddenWrites(*member.version, member.leaves());
+}
+
+}  // namespace
+
+std::unique_ptr<Stream> Stream::open(feed::Station& station, Roster& roster) {
+  const std::string worker = station.name.data();
+  const std::string slot = feed::slotName(MyDatabaseId, worker);
+  if (wal_level < WAL_LEVEL_LOGICAL) {
+    station.phase = feed::Phase::NotLogical;
+    return nullptr;
+  }
+  std::optional<catalog::Checkpoint> checkpoint;
+  pg::transact([&] { checkpoint = catalog::readCheckpoint(worker); });
+  if (!checkpoint || !continues(*checkpoint, feed::findSlot(slot))) {
+    feed::dropSlot(slot);
+    station.phase =
+        feed::freeSlots() > feed::slotsToLeave(worker) ? feed::Phase::MakingSlot : feed::Phase::NoSlot;
+    if (station.phase == feed::Phase::NoSlot) return nullptr;
+    pg::reportActivity("making a replication slot: waiting for open transactions");
+    if (!outwaitOldTransactions()) return nullptr;
+    checkpoint = startAnew(worker, slot);
+    // Several workers can have counted the same free slots.
+    if (feed::freeSlots() < feed::slotsToLeave(worker)) {
+      feed::dropSlot(slot);
+      return nullptr;
+    }
+    station.phase = feed::Phase::CatchingUp;
+  }
+  for (Member* member : roster.members()) resume(*member, *checkpoint, roster);
+  std::unique_ptr<Stream> stream;
+  if (const auto error = pg::tryTransact([&] { stream = std::make_unique<Stream>(*checkpoint, slot); })) {
+    error->transient() ? feed::releaseSlot() : feed::dropSlot(slot);
+    throw pg::Error(*error);
+  }
+  return stream;
+}
+
+Stream::Stream(catalog::Checkpoint checkpoint, const std::string& slot)
+    : backlog(checkpoint.version),
+      checkpoint_(std::move(checkpoint)),
+      decoder_(slot, collector),
+      checkpoint_time_(pg::clockNow()) {
+  collector.collectInto(backlog);
+}
+
+void Stream::decodeFlushed() {
+  const auto patient = pg::lockPatience(0);  // it locks only catalogs, and cannot go on after an error
+  broken_ = true;
+  decoder_.decodeTo(feed::flushedPosition());
+  broken_ = false;
+}
+
+Lsn Stream::undecodedBytes() const {
+  return feed::flushedPosition() - std::min(feed::flushedPosition(), decoder_.position());
+}
+
+Lsn Stream::unreadBytes() const { return feed::insertPosition() - decoder_.position(); }
+
+void Stream::catchUpWith(const Version& target) {
+  const std::uint64_t finished = feed::unflushedCommits().finished;
+  if (const std::uint64_t started = feed::unflushedCommits().started; started != flushed_commits_) {
+    feed::flushAll();
+    flushed_commits_ = started == finished ? std::optional(started) : std::nullopt;
+  }
+  decodeFlushed();
+  std::erase_if(collector.catalog_changes, [&](FullXid xid) {
+    if (!target.sees(xid)) return false;
+    while (xid + 65536 > target.xmin && !pg::hasEnded(static_cast<TransactionId>(xid))) {
+      pg::checkForInterrupts();
+      pg_usleep(100);
+    }
+    return true;
+  });
+}
+
+bool Stream::checkpointDue() const {
+  const Timestamp age = pg::clockNow() - checkpoint_time_;
+  const bool far = decoder_.position() >= checkpoint_.confirmed + kCheckpointDistance;
+  return age >= kHeartbeat || (age >= pg::kSecond && (far || marked_restart_point_));
+}
+
+void Stream::checkpoint(const Roster& roster) {
+  if (!version) return;
+  catalog::Checkpoint next = checkpoint_;
+  next.version = version;
+  next.lsn = lsn;
+  next.clock = clock;
+  next.confirmed = std::max(
+      next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
+  next.in_step.clear();
+  next.covered.clear();
+  for (const Member* member : roster.members()) {
+    if (!member->admitted || member->must_recompute || member->turn == Turn::Park || member->failed() ||
+        !member->program)
+      continue;
+    const bool in_step =
+        member->version == version && (!member->program->readsClock() || member->clock == clock);
+    if (in_step) next.in_step.push_back(member->view);
+    if (!in_step && !member->unsaved) next.covered.push_back(member->view);
+  }
+  marked_restart_point_ = next.confirmed >= checkpoint_.confirmed + kCheckpointDistance;
+  if (marked_restart_point_) feed::markRestartPoint();
+  saveDurably(next);
+  checkpoint_ = next;
+  checkpoint_time_ = pg::clockNow();
+  decoder_.confirm(next.confirmed);
+}
+
+// Half of the launcher's limit, so that views which are behind give way before the slot has to.
+bool Stream::retainsTooMuch() const {
+  if (backlog.retainedBytes() == 0) return false;
+  const Lsn retained = lsn - std::min(lsn, checkpoint_.confirmed);
+  const auto limit = feed::walLimitFor(retained);
+  return limit && std::max<Lsn>(backlog.retainedBytes(), retained) > limit->bytes / 2;
+}
+
+}  // namespace kept::worker

@@ -1,0 +1,46 @@
+// A worker's slot, decoder and backlog, and the checkpoints that let it go on after a restart.
+#pragma once
+
+#include "feed/wal/decoder.hpp"
+#include "worker/view_registry.hpp"
+
+namespace kept::worker {
+
+class Stream {
+ public:
+  // Goes on from the last checkpoint, or else makes a new slot. Null if the server cannot give one
+  // yet, and the station's phase says why.
+  static std::unique_ptr<Stream> open(feed::Station& station, Roster& roster);
+  Stream(catalog::Checkpoint checkpoint, const std::string& slot);
+
+  // Decodes at least every transaction that a snapshot taken before the call sees, and waits until
+  // their DDL has been announced.
+  void catchUpWith(const Version& version);
+  void decodeFlushed();
+  [[nodiscard]] Lsn undecodedBytes() const;
+  [[nodiscard]] Lsn unreadBytes() const;  // flushed or not
+  // After an error in decoding, the stream is of no further use.
+  [[nodiscard]] bool broken() const { return broken_; }
+
+  [[nodiscard]] std::int64_t epoch() const { return checkpoint_.epoch; }
+  [[nodiscard]] bool checkpointDue() const;
+  void checkpoint(const Roster& roster);
+  [[nodiscard]] bool retainsTooMuch() const;
+
+  feed::Backlog backlog;
+  feed::Collector collector;
+  // Of the last round.
+  VersionPtr version;
+  Lsn lsn = 0;
+  Timestamp clock = 0;
+
+ private:
+  catalog::Checkpoint checkpoint_;
+  feed::Decoder decoder_;
+  Timestamp checkpoint_time_ = 0;
+  bool marked_restart_point_ = false;  // at the last checkpoint; the next one lets the slot move there
+  std::optional<std::uint64_t> flushed_commits_;
+  bool broken_ = false;
+};
+
+}  // namespace kept::worker

@@ -1,0 +1,53 @@
+// The views that one worker keeps. It follows the catalog through invalidation messages.
+#pragma once
+
+#include <set>
+
+#include "feed/wal/collector.hpp"
+#include "worker/worker_view.hpp"
+
+namespace kept::worker {
+
+class Roster {
+ public:
+  explicit Roster(std::string worker);  // a process has one
+
+  // Each after the views that it reads.
+  [[nodiscard]] const std::vector<Member*>& members() const { return order_; }
+  [[nodiscard]] bool anyPopulated() const;
+
+  // Takes in invalidations, and marks stale the members that they concern.
+  void noticeChanges();
+  void lookAgain() { outdated_ = true; }
+  // Outside a transaction: finds the views, and loads the programs that locks allow.
+  void refresh();
+  // Moves whenever a refresh may have changed anything.
+  [[nodiscard]] std::uint64_t edition() const { return edition_; }
+  [[nodiscard]] bool knowsAllFills() const { return fill_generation_ == feed::fillGeneration(); }
+
+  [[nodiscard]] feed::Watch watch() const;
+  [[nodiscard]] bool isFilledFrom(Oid relation) const { return filled_from_.contains(relation); }
+  // Whether the version has all writes to these relations that no feed of this process carries.
+  [[nodiscard]] bool seesHiddenWrites(const Version& version, const std::vector<Oid>& relations) const;
+  // What any worker's views need of the tables' replica identity; nothing if that is not yet known.
+  [[nodiscard]] std::optional<std::set<Oid>> wholeRowTables() const;
+
+ private:
+  void list();
+  void adopt(Member& member, const catalog::Progress& progress);
+  void load(Member& member);
+  void link();
+
+  std::string worker_;
+  std::map<Oid, Member> members_;
+  std::vector<Member*> order_;
+  bool outdated_ = true;
+  std::uint64_t edition_ = 0;
+  Oid ledger_ = 0;
+  std::uint64_t fill_generation_ = 0;
+  std::set<Oid> filled_from_;
+  std::map<Oid, FullXid> hidden_writes_;
+  std::optional<std::set<Oid>> others_whole_row_tables_;
+};
+
+}  // namespace kept::worker

@@ -1,0 +1,88 @@
+// A view, as its worker knows it.
+#pragma once
+
+#include "catalog/tables/progress.hpp"
+#include "engine/program.hpp"
+#include "feed/sync/worker_slot.hpp"
+#include "pg/process/process.hpp"
+
+namespace kept::worker {
+
+// What a round does with a view.
+enum class Turn {
+  Idle,   // nothing concerns it, so it is at the round's version as it stands
+  Apply,  // it is brought to the round's version
+  Hold,   // it stays at its own version, and the backlog keeps what it misses
+  Park,   // it is not maintained for now, and nothing is kept for it
+};
+
+struct Rebuilder {
+  pg::Child process;
+  feed::Errand* errand;
+  bool ready = false;  // for its briefing, since before the present round began
+  Timestamp recomputes_since = 0;
+};
+
+struct Member {
+  explicit Member(Oid view) : view(view) {}
+
+  const Oid view;
+  catalog::Declaration declaration;
+  catalog::Progress progress;                // as last saved
+  std::unique_ptr<engine::Program> program;  // null until it is loaded, and while it cannot be
+  bool stale = true;                         // the program must be loaded anew
+  std::vector<Member*> upstream;             // the worker's views that it reads
+  bool has_dependents = false;
+  feed::Buckets buckets;
+
+  // The rows' version may be ahead of the saved one, over changes that made no difference.
+  VersionPtr version;
+  Lsn lsn = 0;
+  Timestamp clock = 0;
+  bool unsaved = false;   // some of those changes were to its sources
+  bool admitted = false;  // the backlog was found to cover the version, or else:
+  bool must_recompute = false;
+
+  Turn turn = Turn::Hold;
+  Timestamp behind_since = 0;   // of the oldest change that it is known to miss
+  Timestamp blocked_since = 0;  // of its first failure to get a lock
+  Timestamp missed_since = 0;   // while it is parked: of the first change that passed it by
+  Timestamp not_before = 0;
+  int setbacks = 0;  // attempts in a row that were cut short
+  Oid blocked_on = 0;
+  int lock_mode = 0;
+  bool sieved = false;  // the last change of its sources did not concern it
+  bool urged = false;
+  bool awaited = false;  // it is behind, but on its way
+  feed::Ticket served = 0;
+
+  bool keys_due = false;   // a review of its keys has something to do
+  bool keys_hold = false;  // and forbids writes meanwhile
+
+  bool slow = false;     // to recompute, so that a process of its own should
+  bool overran = false;  // its turn was cut short, and has yet to be taken
+  bool wants_rebuilder = false;
+  std::optional<Rebuilder> rebuilder;
+  feed::Ticket rebuilder_ticket = 0;
+
+  [[nodiscard]] const std::vector<Oid>& leaves() const {
+    return program ? program->leaves() : progress.leaves;
+  }
+  [[nodiscard]] bool resting() const {
+    return progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated;
+  }
+  [[nodiscard]] bool failed() const { return progress.state == catalog::State::Error; }
+  [[nodiscard]] bool inStep() const { return turn == Turn::Idle || turn == Turn::Apply; }
+  [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
+
+  // Locks the view and all that it reads, or notes what is in the way. It never waits.
+  bool tryLock(int view_mode);
+  // Saves the error as the view's, in a transaction of its own. Answers whether it could.
+  bool fail(const pg::Error& error);
+  // Whether its error can pass with no change of the data, as a full disk can.
+  [[nodiscard]] bool failedByChance() const;
+  // After a recompute that failed, and took this long.
+  void putOffRetry(Timestamp took);
+};
+
+}  // namespace kept::worker
