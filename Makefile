@@ -37,12 +37,8 @@ PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed 's/^PostgreSQL \([0
 BUILD := build/pg$(PG_MAJOR)$(if $(SANITIZE),-sanitize)
 
 SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp src/*/*/*.cpp))
-ifeq ($(UNITS),1)
-GROUPS := $(shell awk -f control/units/group.awk $(SOURCES))
-OBJECTS := $(foreach group,$(GROUPS),$(BUILD)/units/$(firstword $(subst :, ,$(group))).o)
-else
-OBJECTS := $(SOURCES:src/%.cpp=$(BUILD)/%.o)
-endif
+FOLDERS := $(patsubst src/%/,%,$(wildcard src/*/))
+OBJECTS := $(if $(UNITS),$(FOLDERS:%=$(BUILD)/%.unit.o) $(BUILD)/module.o,$(SOURCES:src/%.cpp=$(BUILD)/%.o))
 LIBRARY := $(BUILD)/pg_kept.so
 SQL_PARTS := $(sort $(wildcard control/parts/*.sql))
 
@@ -83,25 +79,26 @@ $(BUILD)/flags: FORCE
 	$(call record,$(COMPILE))
 
 $(BUILD)/inputs: FORCE
-	$(call record,$(OBJECTS) $(GROUPS) $(SQL_PARTS))
+	$(call record,$(OBJECTS) $(SQL_PARTS))
+
+define compile
+	@mkdir -p $(@D)
+	$(if $(V),,@echo CXX $*;) $(CCACHE) $(COMPILE) $(1) -fdebug-prefix-map='$(CURDIR)'=. -MMD -MP -c -o $@ $<
+endef
 
 $(BUILD)/%.o: src/%.cpp $(BUILD)/flags
-	@mkdir -p $(@D)
-	$(if $(V),,@echo CXX $<;) $(CCACHE) $(COMPILE) -fdebug-prefix-map='$(CURDIR)'=. -MMD -MP -c -o $@ $<
+	$(call compile)
 
-ifeq ($(UNITS),1)
-# Files that do not compile together after all are compiled one by one. GCC's optimizer takes each move
-# of a small_vector for an over-read.
-COMPILE_UNIT = $(COMPILE) -Wno-subobject-linkage -Wno-stringop-overread
-UNIT_FILES = $(subst :, ,$(patsubst $*:%,%,$(filter $*:%,$(GROUPS))))
-$(OBJECTS): $(BUILD)/units/%.o: $(SOURCES) $(wildcard src/*/*.hpp src/*/*/*.hpp) $(BUILD)/flags $(BUILD)/inputs
-	@mkdir -p $(@D) && awk -f control/units/write.awk $(UNIT_FILES) >$(@:.o=.cpp)
-	$(if $(V),,@echo CXX $*;) \
-	$(CCACHE) $(COMPILE_UNIT) -fdebug-prefix-map='$(CURDIR)'=. -iquote . -c -o $@ $(@:.o=.cpp) || \
-		$(COMPILE_UNIT) -r -nostdlib -o $@ $(UNIT_FILES)
-else
+$(BUILD)/%.unit.cpp: FORCE
+	@mkdir -p $(@D); printf '#include "%s"\n' $(patsubst src/%,%,$(filter src/$*/%,$(SOURCES))) >$@.new
+	@cmp -s $@.new $@ || mv $@.new $@
+
+# GCC's optimizer takes each move of a small_vector for an over-read.
+$(BUILD)/%.unit.o: $(BUILD)/%.unit.cpp $(BUILD)/flags
+	$(call compile,-Wno-subobject-linkage -Wno-stringop-overread)
+
+.PRECIOUS: $(BUILD)/%.unit.cpp
 -include $(OBJECTS:.o=.d)
-endif
 
 $(LIBRARY): $(OBJECTS) $(BUILD)/inputs
 	$(if $(V),,@echo LINK $@;) $(CXX) -shared $(SANITIZERS) -Wl,-Bsymbolic -o $@ $(OBJECTS) $(LDFLAGS) $(MODULE_LIBS)

@@ -15,8 +15,10 @@ list(TRANSFORM pg_dependency_includes REPLACE "^-I" "")
 find_library(ICU_UC icuuc HINTS ${pg_libdir} REQUIRED)
 find_library(ICU_I18N icui18n HINTS ${pg_libdir} REQUIRED)
 
-translation_units(module_sources src/*.cpp)
-add_library(pg_kept MODULE ${module_sources})
+file(GLOB folders CONFIGURE_DEPENDS src/*)
+list(FILTER folders EXCLUDE REGEX "[.]cpp$")
+add_library(pg_kept MODULE src/module.cpp)
+add_folders(pg_kept ${folders})
 set_target_properties(pg_kept PROPERTIES PREFIX "" VISIBILITY_INLINES_HIDDEN ON
   INSTALL_RPATH_USE_LINK_PATH ON)
 target_include_directories(pg_kept SYSTEM PRIVATE ${pg_includedir-server} ${pg_dependency_includes})

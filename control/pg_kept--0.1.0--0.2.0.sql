@@ -15,11 +15,11 @@ LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_name
 COMMENT ON FUNCTION kept.check_name(anyelement) IS
 'returns a text or an array of texts unchanged, or raises if a cast to name would cut it';
 
-CREATE MATERIALIZED VIEW kept.sink_homes AS
-SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS home WHERE false;
-CREATE INDEX sink_homes_matview ON kept.sink_homes (matview);
-COMMENT ON MATERIALIZED VIEW kept.sink_homes IS 'internal: the database in which each sink was started';
-COMMENT ON INDEX kept.sink_homes_matview IS 'internal: finds the homes of a view''s sinks';
+CREATE MATERIALIZED VIEW kept.sink_origins AS
+SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS origin WHERE false;
+CREATE INDEX sink_origins_matview ON kept.sink_origins (matview);
+COMMENT ON MATERIALIZED VIEW kept.sink_origins IS 'internal: the database in which each sink was started';
+COMMENT ON INDEX kept.sink_origins_matview IS 'internal: finds the origins of a view''s sinks';
 
 -- The new procedure takes the old one's owner and rights.
 ALTER PROCEDURE kept.create_sink RENAME TO former_create_sink;

@@ -12,11 +12,11 @@ CREATE INDEX sink_queue_matview ON kept.sink_queue (matview);
 COMMENT ON MATERIALIZED VIEW kept.sink_queue IS 'internal: the keys that have yet to be written to foreign tables';
 COMMENT ON INDEX kept.sink_queue_matview IS 'internal: finds a view''s queued keys';
 
-CREATE MATERIALIZED VIEW kept.sink_homes AS
-SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS home WHERE false;
-CREATE INDEX sink_homes_matview ON kept.sink_homes (matview);
-COMMENT ON MATERIALIZED VIEW kept.sink_homes IS 'internal: the database in which each sink was started';
-COMMENT ON INDEX kept.sink_homes_matview IS 'internal: finds the homes of a view''s sinks';
+CREATE MATERIALIZED VIEW kept.sink_origins AS
+SELECT NULL::oid AS matview, NULL::text AS sink, NULL::bytea AS origin WHERE false;
+CREATE INDEX sink_origins_matview ON kept.sink_origins (matview);
+COMMENT ON MATERIALIZED VIEW kept.sink_origins IS 'internal: the database in which each sink was started';
+COMMENT ON INDEX kept.sink_origins_matview IS 'internal: finds the origins of a view''s sinks';
 
 CREATE PROCEDURE kept.create_sink(name text, matview regclass, target regclass, key text[] DEFAULT NULL,
                                   enforced boolean DEFAULT true, overwrite boolean DEFAULT false)

@@ -65,12 +65,12 @@ std::pair<std::string, std::string> whyUnpopulated(const view::Status& status) {
                 view::reportFor({status.view, status.progress.error}, status.view).message,
             refresh};
   if (!view::awaitsFill(status.view) || !feed::isPreloaded() || RecoveryInProgress()) return {"", refresh};
-  const feed::Station* station = feed::findStation(MyDatabaseId, "");
+  const feed::WorkerSlot* worker_slot = feed::findWorkerSlot(MyDatabaseId, "");
   if (view::workerStatus("").phase == feed::Phase::NoProcess ||
-      (station != nullptr && station->lacks_restorer))
+      (worker_slot != nullptr && worker_slot->lacks_restore_task))
     return {", as no background worker is free to fill it",
             raiseSetting("max_worker_processes", max_worker_processes)};
-  if (const int session = station != nullptr ? station->awaited_restore.load() : 0; session != 0)
+  if (const int session = worker_slot != nullptr ? worker_slot->awaited_restore.load() : 0; session != 0)
     return {" until the restore in process " + std::to_string(session) + " has ended", refresh};
   return {" until its indexes are restored and its sources can be locked", refresh};
 }

@@ -53,7 +53,7 @@ std::vector<KeyLine> linesOf(Oid view) {
       lines.push_back(line(state, columns));
   };
   const auto failure = pg::tryAside([&] {
-    const auto impatient = pg::lockPatience(1);
+    const auto impatient = pg::lockTimeout(1);
     describe(view::inspectKeys(view), analyzedLine);
   });
   if (!failure) return lines;
@@ -63,7 +63,7 @@ std::vector<KeyLine> linesOf(Oid view) {
   return lines;
 }
 
-void emit(const ReturnSetInfo* result, Oid view, const KeyLine& line) {
+void addKeyRow(const ReturnSetInfo* result, Oid view, const KeyLine& line) {
   const view::KeyRecord& record = line.record;
   const bool lost = record.since.has_value();
   Datum values[] = {
@@ -101,7 +101,7 @@ KEPT_FUNCTION(kept_key_states) {
   for (const Oid view : catalog::keptViews()) {
     if (!catalog::mayMonitor(view)) continue;
     for (const api::KeyLine& line : api::linesOf(view))
-      api::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, line);
+      api::addKeyRow(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, line);
   }
   return 0;
 }

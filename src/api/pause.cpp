@@ -29,7 +29,7 @@ void changeState(Oid view, catalog::Progress& progress, catalog::State state) {
   progress.state = state;
   progress.error = {};
   catalog::announceProgress(view, progress);
-  feed::pokeWorkerAtCommit();
+  feed::notifyWorkerAtCommit();
 }
 
 void pauseView(Oid view) {

@@ -117,7 +117,7 @@ void start(Oid view, const Declaration& before, const Declaration& after, const 
   const sinks::Sink sink = sinks::openSink(view, after, declared);
   for (const Oid table : catalog::familyOf(sink.target, NoLock)) sinks::requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
-  sinks::makeHome(view, sink.name);
+  sinks::makeOrigin(view, sink.name);
   if (sink.foreign || !pg::isPopulated(view)) return sinks::declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
@@ -184,13 +184,13 @@ void repairSink(const std::string& name) {
 std::optional<bool> isEnforced(Oid view, const DeclaredSink& sink) {
   if (!sink.enforced) return false;
   std::optional<bool> enforced;
-  const auto impatient = pg::lockPatience(100);
+  const auto impatient = pg::lockTimeout(100);
   const auto failure = pg::tryAside([&] { enforced = sinks::containsTrustedKey(view, sink.key); });
   if (failure && failure->cancels()) throw pg::Error(*failure);
   return enforced;
 }
 
-void emit(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
+void addSinkRow(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
   const catalog::Columns columns = catalog::columnsOf(view);
   if (columns.size() < sink.columns.size()) return;  // dropped just now
   const Oid target = catalog::boundRelation(sink.target);
@@ -260,7 +260,7 @@ KEPT_FUNCTION(kept_sink_states) {
   catalog::requireMatchingVersion();
   pg::call(InitMaterializedSRF, fcinfo, 0);
   api::forEachSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    if (catalog::maySee(view)) api::emit(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, sink);
+    if (catalog::maySee(view)) api::addSinkRow(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, sink);
   });
   return 0;
 }

@@ -22,7 +22,7 @@ void updateExtension(Utility& utility) {
     for (const Oid view : catalog::keptViews()) view::redoAfterUpdate(view);
   }
   immediate::reviewAllLater();
-  feed::pokeWorkerAtCommit();
+  feed::notifyWorkerAtCommit();
 }
 
 }  // namespace kept::ddl

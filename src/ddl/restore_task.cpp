@@ -13,7 +13,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-PGDLLEXPORT void kept_restorer_main(Datum argument);
+PGDLLEXPORT void kept_restore_task_main(Datum argument);
 }
 
 namespace kept::ddl {
@@ -22,7 +22,7 @@ namespace {
 constexpr int kLockMilliseconds = 100;  // well under deadlock_timeout
 
 void fillRestored(Oid view) {
-  const auto brief = pg::lockPatience(kLockMilliseconds);
+  const auto brief = pg::lockTimeout(kLockMilliseconds);
   pg::call(LockRelationOid, view, ExclusiveLock);
   if (!view::awaitsFill(view)) return;
   pg::reportActivity("filling " + pg::qualifiedRelationName(view));
@@ -39,7 +39,7 @@ void fillRestored(Oid view) {
 }
 
 void reviewAll() {
-  const auto brief = pg::lockPatience(kLockMilliseconds);
+  const auto brief = pg::lockTimeout(kLockMilliseconds);
   const auto error = pg::tryTransact([] { immediate::reviewAllLater(); });
   if (error && !error->transient()) throw pg::Error(*error);
 }
@@ -66,7 +66,7 @@ void fillAll() {
 
 }  // namespace kept::ddl
 
-void kept_restorer_main(Datum reviews) {
+void kept_restore_task_main(Datum reviews) {
   kept::pg::entry([&] {
     kept::pg::connectChild();
     kept::view::readFailedViews();

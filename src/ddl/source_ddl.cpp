@@ -28,14 +28,14 @@ struct Touched {
 };
 
 Touched* touched = nullptr;  // by the innermost statement that is being watched
-object_access_hook_type previous_hook = nullptr;
+object_access_hook_type previous_access_hook = nullptr;
 
 void note(Oid relation) {
   if (touched != nullptr && OidIsValid(relation) && std::ranges::count(touched->relations, relation) == 0)
     touched->relations.push_back(relation);
 }
 
-Oid find(const RangeVar* name) {
+Oid relationNamed(const RangeVar* name) {
   return pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
 }
 
@@ -87,7 +87,7 @@ void onColumnAltered(Oid relation) {
 }
 
 void onObjectAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
-  if (previous_hook != nullptr) previous_hook(access, catalog, object, part, argument);
+  if (previous_access_hook != nullptr) previous_access_hook(access, catalog, object, part, argument);
   if (access != OAT_DROP && access != OAT_POST_ALTER) return;
   pg::entry([&] {
     if (access == OAT_POST_ALTER && catalog == InheritsRelationId)
@@ -106,7 +106,7 @@ Oid subjectOf(const Node* statement) {
   if (IsA(statement, IndexStmt)) name = pg::as<IndexStmt>(statement)->relation;
   if (IsA(statement, ViewStmt)) name = pg::as<ViewStmt>(statement)->view;
   if (IsA(statement, ReindexStmt)) name = pg::as<ReindexStmt>(statement)->relation;
-  const Oid relation = name != nullptr ? find(name) : InvalidOid;
+  const Oid relation = name != nullptr ? relationNamed(name) : InvalidOid;
   return isIndex(pg::call(get_rel_relkind, relation)) ? pg::call(IndexGetRelation, relation, true) : relation;
 }
 
@@ -136,7 +136,7 @@ void reviewKeysAfter(Utility& utility) {
 }
 
 void installObjectHook() {
-  previous_hook = object_access_hook;
+  previous_access_hook = object_access_hook;
   object_access_hook = onObjectAccess;
 }
 

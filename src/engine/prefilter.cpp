@@ -80,7 +80,7 @@ ColumnTypes columnTypesOf(const Source& source) {
 
 }  // namespace
 
-Sieve::Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
+Prefilter::Prefilter(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
     : source_(source), format_(columnTypesOf(source)) {
   Node* test = testOf(root, source, expressions);
   if (test == nullptr) return;
@@ -93,7 +93,7 @@ Sieve::Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressi
   });
 }
 
-bool Sieve::passes(delta::Row row) {
+bool Prefilter::passes(delta::Row row) {
   if (test_ == nullptr) return true;
   TupleTableSlot* slot = context_->ecxt_scantuple;
   return pg::guard([&] {
@@ -106,7 +106,7 @@ bool Sieve::passes(delta::Row row) {
 }
 
 // An update is a removal and then an addition.
-bool Sieve::passesAny(SourceChanges& changes) {
+bool Prefilter::passesAny(SourceChanges& changes) {
   bool found = false;
   bool removing = false;
   changes.read(source_, source_.attributes, [&](delta::Row row, delta::Weight weight) {

@@ -16,10 +16,10 @@ namespace kept::engine {
 
 class SourceChanges;
 
-class Sieve {
+class Prefilter {
  public:
   // Allocates in the current memory context.
-  Sieve(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions);
+  Prefilter(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions);
   bool passesAny(SourceChanges& changes);
 
  private:

@@ -10,22 +10,21 @@
 namespace kept::engine {
 namespace {
 
-using namespace algebra;  // NOLINT(google-build-using-namespace)
-
 class Tracer {
  public:
   explicit Tracer(const query::Expressions& expressions) : expressions_(expressions) {}
 
-  void visit(const Plan& node) {
-    if (const auto* join = node.as<Join>()) {
+  void visit(const algebra::Plan& node) {
+    if (const auto* join = node.as<algebra::Join>()) {
       joinOn(node, join->conditions);
       joinOn(node, join->match_conditions);
-    } else if (const auto* clocked = node.as<Clocked>()) {
-      const ColumnSet compared = expressions_.columnsOf(clocked->predicate);
+    } else if (const auto* clocked = node.as<algebra::Clocked>()) {
+      const algebra::ColumnSet compared = expressions_.columnsOf(clocked->predicate);
       if (compared.size() == 1) trace(*node.input(), {*compared.begin()});
     } else if (isStateful(node) && readsGroups(node)) {
-      Columns columns = columnsOf(groupKeys(node));
-      if (const auto* top = node.as<TopK>(); top != nullptr && columns.empty() && keepsOrder(*node.input()))
+      algebra::Columns columns = columnsOf(groupKeys(node));
+      if (const auto* top = node.as<algebra::TopK>();
+          top != nullptr && columns.empty() && keepsOrder(*node.input()))
         columns = columnsOf(top->order);
       if (!columns.empty()) trace(*node.input(), columns);
     }
@@ -35,32 +34,32 @@ class Tracer {
 
  private:
   // Whether an index below could give the rows in order.
-  static bool keepsOrder(const Plan& node) {
-    return node.as<Scan>() || isStateful(node) ||
-           ((node.as<Project>() || node.as<Filter>()) && keepsOrder(*node.input()));
+  static bool keepsOrder(const algebra::Plan& node) {
+    return node.as<algebra::Scan>() || isStateful(node) ||
+           ((node.as<algebra::Project>() || node.as<algebra::Filter>()) && keepsOrder(*node.input()));
   }
 
-  static bool readsGroups(const Plan& node) {
-    const auto* op = node.as<Aggregate>();
+  static bool readsGroups(const algebra::Plan& node) {
+    const auto* op = node.as<algebra::Aggregate>();
     return op == nullptr || !op->accumulated || std::ranges::any_of(op->calls, query::isExtreme);
   }
 
-  [[nodiscard]] std::optional<ColumnId> bareColumn(Expr expr) const {
+  [[nodiscard]] std::optional<algebra::ColumnId> bareColumn(algebra::Expr expr) const {
     const auto* node = pg::as<Node>(expr.handle);
     while (IsA(node, RelabelType)) node = pg::as<Node>(pg::as<RelabelType>(node)->arg);
     return expressions_.asColumn({node});
   }
 
-  static const Plan* inputWith(const Plan& node, const ColumnSet& columns) {
-    for (const PlanPtr& input : node.inputs) {
-      if (intersects(setOf(input->columns), columns)) return input.get();
+  static const algebra::Plan* inputWith(const algebra::Plan& node, const algebra::ColumnSet& columns) {
+    for (const algebra::PlanPtr& input : node.inputs) {
+      if (algebra::intersects(algebra::setOf(input->columns), columns)) return input.get();
     }
     return nullptr;
   }
 
-  void joinOn(const Plan& node, const Exprs& conditions) {
-    std::vector<std::pair<std::pair<const Plan*, const Plan*>, Columns>> by_inputs;
-    const auto side = [&](Expr own, Expr other) {
+  void joinOn(const algebra::Plan& node, const algebra::Exprs& conditions) {
+    std::vector<std::pair<std::pair<const algebra::Plan*, const algebra::Plan*>, algebra::Columns>> by_inputs;
+    const auto side = [&](algebra::Expr own, algebra::Expr other) {
       const auto column = bareColumn(own);
       if (!column) return;
       const std::pair inputs(inputWith(node, {*column}), inputWith(node, expressions_.columnsOf(other)));
@@ -69,7 +68,7 @@ class Tracer {
       if (known == by_inputs.end()) known = by_inputs.insert(known, {inputs, {}});
       known->second.push_back(*column);
     };
-    for (const Expr condition : conditions) {
+    for (const algebra::Expr condition : conditions) {
       const auto sides = expressions_.asEquality(condition);
       if (!sides) continue;
       side(sides->left, sides->right);
@@ -78,22 +77,23 @@ class Tracer {
     for (const auto& [inputs, columns] : by_inputs) trace(*inputs.first, columns);
   }
 
-  void trace(const Plan& node, const Columns& wanted) {
+  void trace(const algebra::Plan& node, const algebra::Columns& wanted) {
     Probe probe{&node, {}};
-    for (const ColumnId column : wanted) {
+    for (const algebra::ColumnId column : wanted) {
       const std::size_t position = std::ranges::find(node.columns, column) - node.columns.begin();
       if (position < node.columns.size() && std::ranges::count(probe.positions, position) == 0)
         probe.positions.push_back(position);
     }
     if (probe.positions.empty() || !traced_.insert(probe).second) return;
-    const bool is_map = node.as<Materialize>() && !groupKeys(node).empty();
-    if (node.as<Scan>() || (isStateful(node) && !is_map)) return probes.push_back(probe);
-    for (const PlanPtr& input : node.inputs) {
-      Columns below;
+    const bool is_map = node.as<algebra::Materialize>() && !groupKeys(node).empty();
+    if (node.as<algebra::Scan>() || (isStateful(node) && !is_map)) return probes.push_back(probe);
+    for (const algebra::PlanPtr& input : node.inputs) {
+      algebra::Columns below;
       for (const std::size_t position : probe.positions) {
-        const auto* project = node.as<Project>();
-        const auto column = project != nullptr ? bareColumn(project->values[position])
-                                               : (node.as<UnionAll>() ? *input : node).columns[position];
+        const auto* project = node.as<algebra::Project>();
+        const auto column = project != nullptr
+                                ? bareColumn(project->values[position])
+                                : (node.as<algebra::UnionAll>() ? *input : node).columns[position];
         if (column) below.push_back(*column);
       }
       trace(*input, below);
@@ -106,9 +106,9 @@ class Tracer {
 
 }  // namespace
 
-std::vector<Probe> probesOf(const PlanPtr& root, const query::Expressions& expressions) {
+std::vector<Probe> probesOf(const algebra::PlanPtr& root, const query::Expressions& expressions) {
   Tracer tracer(expressions);
-  for (const Plan* node : nodesOf(root)) tracer.visit(*node);
+  for (const algebra::Plan* node : nodesOf(root)) tracer.visit(*node);
   return tracer.probes;
 }
 

@@ -23,7 +23,6 @@
 namespace kept::engine {
 namespace {
 
-using algebra::Plan;
 using algebra::PlanPtr;
 using catalog::Maintain;
 
@@ -46,7 +45,7 @@ void addRelationsBehind(Oid source, std::set<Oid>& relations) {
 }
 
 void requireStorable(const PlanPtr& root, const query::Expressions& expressions) {
-  for (const Plan* node : algebra::nodesOf(root)) {
+  for (const algebra::Plan* node : algebra::nodesOf(root)) {
     if (!algebra::isStateful(*node)) continue;
     if (node->columns.size() + store::kHiddenColumns > MaxHeapAttributeNumber)
       throw algebra::NoOperator("an intermediate result with this many columns");
@@ -58,7 +57,7 @@ void requireStorable(const PlanPtr& root, const query::Expressions& expressions)
   }
 }
 
-bool isOpaqueWhole(const Plan& plan) {
+bool isOpaqueWhole(const algebra::Plan& plan) {
   return plan.as<algebra::Project>() ? isOpaqueWhole(*plan.input()) : plan.as<algebra::Opaque>() != nullptr;
 }
 
@@ -130,14 +129,14 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
   signature_ =
       signatureOf(root, sources_, expressions_, manual ? InvalidOid : pg::call(get_rel_tablespace, view));
   if (!manual && signature_.has_cached_plans) forgetCachedPlans();
-  for (const Plan* node : algebra::nodesOf(root)) {
+  for (const algebra::Plan* node : algebra::nodesOf(root)) {
     const auto* opaque = node->as<algebra::Opaque>();
     const bool constant = !manual && opaque != nullptr && opaque->sources.empty() && !opaque->reads_clock;
     if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
-  if (declaration.maintain == Maintain::Async) makeSieves(root);
-  for (const Plan* node : circuit_.emplace(root, expressions_).states())
+  if (declaration.maintain == Maintain::Async) makePrefilters(root);
+  for (const algebra::Plan* node : circuit_.emplace(root, expressions_).states())
     layouts_.emplace_back(*node, expressions_);
 }
 
@@ -194,18 +193,18 @@ void Program::planOldRows() {
   }
 }
 
-void Program::makeSieves(const PlanPtr& root) {
-  const auto needs_every_change = [](const Plan* node) {
+void Program::makePrefilters(const PlanPtr& root) {
+  const auto needs_every_change = [](const algebra::Plan* node) {
     return node->as<algebra::Opaque>() ||
            (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
   };
   if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
-  for (const Source& source : sources_) sieves_.emplace_back(root, source, expressions_);
+  for (const Source& source : sources_) prefilters_.emplace_back(root, source, expressions_);
 }
 
 bool Program::mayConcern(SourceChanges& changes) {
-  return sieves_.empty() ||
-         std::ranges::any_of(sieves_, [&](Sieve& sieve) { return sieve.passesAny(changes); });
+  return prefilters_.empty() ||
+         std::ranges::any_of(prefilters_, [&](Prefilter& prefilter) { return prefilter.passesAny(changes); });
 }
 
 const Source& Program::sourceOf(const algebra::Scan& scan) const {

@@ -80,7 +80,7 @@ class Program {
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
   void listRelations(const Query* expanded);
   void planOldRows();
-  void makeSieves(const algebra::PlanPtr& root);
+  void makePrefilters(const algebra::PlanPtr& root);
 
   pg::Arena memory_{"pg_kept program"};
   pg::Arena plan_memory_{"pg_kept plans"};
@@ -89,7 +89,7 @@ class Program {
   std::optional<delta::Circuit> circuit_;
   std::shared_ptr<const RowFormat> format_;
   std::vector<Source> sources_;
-  std::vector<Sieve> sieves_;  // one for each source, or none
+  std::vector<Prefilter> prefilters_;  // one for each source, or none
   std::vector<Oid> leaves_;
   std::vector<Oid> relations_;
   std::vector<Oid> read_by_functions_;  // with their partitions and children

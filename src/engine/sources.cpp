@@ -20,9 +20,7 @@ extern "C" {
 namespace kept::engine {
 namespace {
 
-using algebra::Plan;
 using algebra::PlanPtr;
-using algebra::Scan;
 
 int sameAttribute(Oid from, int attribute, Oid to) {
   return from == to ? attribute
@@ -68,7 +66,7 @@ std::optional<std::set<int>> loggedAttributes(Oid source, Oid leaf) {
 }
 
 // They need not be unique: the map is read and replaced by whole groups.
-std::set<int> mapKeyOf(const Scan& scan) {
+std::set<int> mapKeyOf(const algebra::Scan& scan) {
   std::optional<std::set<int>> common;
   for (const Oid leaf : leavesOf(scan.relation, scan.with_children)) {
     const auto logged = loggedAttributes(scan.relation, leaf);
@@ -79,7 +77,7 @@ std::set<int> mapKeyOf(const Scan& scan) {
   return common.value_or(std::set<int>{});
 }
 
-bool wantsMap(const Scan& scan, catalog::OldRows wanted) {
+bool wantsMap(const algebra::Scan& scan, catalog::OldRows wanted) {
   if (wanted != catalog::OldRows::Automatic) return wanted == catalog::OldRows::Map;
   return std::ranges::any_of(leavesOf(scan.relation, scan.with_children), [](Oid leaf) {
     return isPublishedWithColumnList(leaf) ||
@@ -88,18 +86,19 @@ bool wantsMap(const Scan& scan, catalog::OldRows wanted) {
 }
 
 // The scan below a map, and the attributes of its key.
-std::optional<std::pair<const Plan*, std::vector<int>>> mappedScan(const Plan& plan) {
+std::optional<std::pair<const algebra::Plan*, std::vector<int>>> mappedScan(const algebra::Plan& plan) {
   const auto* map = plan.as<algebra::Materialize>();
   if (map == nullptr || map->source_key.empty()) return std::nullopt;
-  const Plan* scan = plan.input().get();
-  while (!scan->as<Scan>()) scan = scan->input().get();
+  const algebra::Plan* scan = plan.input().get();
+  while (!scan->as<algebra::Scan>()) scan = scan->input().get();
   std::vector<int> attributes;
   for (const algebra::Key& key : map->source_key)
-    attributes.push_back(scan->as<Scan>()->attributes[algebra::positionOf(scan->columns, key.column)]);
+    attributes.push_back(
+        scan->as<algebra::Scan>()->attributes[algebra::positionOf(scan->columns, key.column)]);
   return std::pair(scan, attributes);
 }
 
-void addNeed(std::vector<Source>& sources, const Scan& scan, Source::Need need,
+void addNeed(std::vector<Source>& sources, const algebra::Scan& scan, Source::Need need,
              const std::vector<int>& attributes) {
   auto source = std::ranges::find_if(sources, [&](const Source& known) {
     return known.relation == scan.relation && known.with_children == scan.with_children;
@@ -139,7 +138,7 @@ std::string obstacleToWholeRows(Oid leaf) {
 
 PlanPtr withOldRowMaps(const PlanPtr& plan, catalog::OldRows wanted, query::Expressions& expressions) {
   return algebra::transform(plan, [&](const PlanPtr& node) {
-    const auto* scan = node->as<Scan>();
+    const auto* scan = node->as<algebra::Scan>();
     if (scan == nullptr || pg::call(get_rel_relkind, scan->relation) == RELKIND_MATVIEW ||
         !wantsMap(*scan, wanted))
       return node;
@@ -153,17 +152,17 @@ PlanPtr withOldRowMaps(const PlanPtr& plan, catalog::OldRows wanted, query::Expr
 
 std::vector<Source> sourcesOf(const PlanPtr& plan) {
   std::vector<Source> sources;
-  std::set<const Plan*> mapped;
-  std::vector<const Plan*> nodes = algebra::nodesOf(plan);
+  std::set<const algebra::Plan*> mapped;
+  std::vector<const algebra::Plan*> nodes = algebra::nodesOf(plan);
   std::ranges::reverse(nodes);
-  for (const Plan* node : nodes) {
+  for (const algebra::Plan* node : nodes) {
     if (const auto below = mappedScan(*node)) {
       mapped.insert(below->first);
-      addNeed(sources, *below->first->as<Scan>(), Source::Need::Keys, below->second);
-    } else if (const auto* scan = node->as<Scan>(); scan != nullptr && !mapped.contains(node)) {
+      addNeed(sources, *below->first->as<algebra::Scan>(), Source::Need::Keys, below->second);
+    } else if (const auto* scan = node->as<algebra::Scan>(); scan != nullptr && !mapped.contains(node)) {
       addNeed(sources, *scan, Source::Need::Rows, scan->attributes);
     } else if (const auto* opaque = node->as<algebra::Opaque>()) {
-      for (const Scan& read : opaque->sources) addNeed(sources, read, Source::Need::Occurrence, {});
+      for (const algebra::Scan& read : opaque->sources) addNeed(sources, read, Source::Need::Occurrence, {});
     }
   }
   for (Source& source : sources) {

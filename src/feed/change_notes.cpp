@@ -12,7 +12,7 @@ namespace kept::feed {
 namespace {
 
 constexpr std::size_t kMostWrites = 64;
-constexpr long kPollMilliseconds = 20;
+constexpr long kNotesPollMilliseconds = 20;
 
 bool slotWaitsForCaller() {
   if (GetTopTransactionIdIfAny() == InvalidTransactionId) return false;
@@ -22,26 +22,26 @@ bool slotWaitsForCaller() {
 }
 
 // Null if there is no room for the worker.
-Station* defaultStation() {
-  Station* station = findStation(MyDatabaseId, "");
-  return station != nullptr ? station : pokeWorker(MyDatabaseId, "");
+WorkerSlot* defaultWorkerSlot() {
+  WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, "");
+  return worker_slot != nullptr ? worker_slot : notifyWorker(MyDatabaseId, "");
 }
 
 // Needs SharedLock. A worker that has left has dropped its slot, and with it every note's validity.
-bool hasLeft(const Station& station) {
-  return station.database != MyDatabaseId || station.name.front() != '\0';
+bool hasLeft(const WorkerSlot& worker_slot) {
+  return worker_slot.database != MyDatabaseId || worker_slot.name.front() != '\0';
 }
 
 }  // namespace
 
-void ChangeNote::add(std::vector<Write> writes, const Version& round) {
+void ChangeNote::add(std::vector<Write> writes, const Version& batch) {
   std::erase_if(writes, [&](const Write& write) { return floor.sees(write.xid); });
   const auto again = [&](const Write& write) {
     return std::ranges::count(latest, write.xid, &Write::xid) > 0;
   };
   if (std::ranges::all_of(writes, again)) return;  // as after a restart
   if (writes.size() > kMostWrites) {
-    *this = {.epoch = epoch, .floor = round, .changed_at = changed_at};
+    *this = {.epoch = epoch, .floor = batch, .changed_at = changed_at};
     return;
   }
   earlier = std::exchange(latest, std::move(writes));
@@ -89,23 +89,23 @@ ChangeNotes readChangeNotes() {
 bool feedIsPossible() { return !RecoveryInProgress() && setUpProblems(catalog::Maintain::Async).empty(); }
 
 NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
-  Station* station = feedIsPossible() ? defaultStation() : nullptr;
-  if (station == nullptr) return NotesAre::Unavailable;
+  WorkerSlot* worker_slot = feedIsPossible() ? defaultWorkerSlot() : nullptr;
+  if (worker_slot == nullptr) return NotesAre::Unavailable;
   const Timestamp start = pg::clockNow();
-  Ticket ticket = 0;
+  SyncRequest sync_request = 0;
   {
     const SharedLock lock;
-    ticket = ++station->requested;
+    sync_request = ++worker_slot->requested;
   }
-  station->wake();
+  worker_slot->wake();
   const pg::Finally stop([] { stopAwaiting(); });
-  for (;; station->await(kPollMilliseconds)) {
+  for (;; worker_slot->await(kNotesPollMilliseconds)) {
     {
       const SharedLock lock;
-      if (hasLeft(*station)) return NotesAre::Unavailable;
-      if (station->served >= ticket) return NotesAre::Current;
+      if (hasLeft(*worker_slot)) return NotesAre::Unavailable;
+      if (worker_slot->served >= sync_request) return NotesAre::Current;
     }
-    const Phase phase = station->phase;
+    const Phase phase = worker_slot->phase;
     if (phase == Phase::NoProcess || phase == Phase::NoSlot) return NotesAre::Unavailable;
     if (phase == Phase::MakingSlot && slotWaitsForCaller()) return NotesAre::BlockedByCaller;
     if (pg::clockNow() - start >= (phase == Phase::MakingSlot ? slot_timeout : timeout))

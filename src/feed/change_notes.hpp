@@ -22,14 +22,14 @@ struct ChangeNote {
   Version floor{};         // nothing is known of the writes that this sees
   // Of the rows at the floor. A view is filled before the feed follows its sources, and this closes the gap.
   std::optional<std::uint64_t> fingerprint{};
-  // Transactions become visible one after another, so a version that sees the latest round's writers sees
-  // all earlier ones. The version's own writer is the exception, and for that the round before is kept.
+  // Transactions become visible one after another, so a version that sees the latest batch's writers sees
+  // all earlier ones. The version's own writer is the exception, and for that the batch before is kept.
   std::vector<Write> latest{};
   std::vector<Write> earlier{};
   Timestamp changed_at = 0;
 
-  // The writers that `round` is the first to see.
-  void add(std::vector<Write> writes, const Version& round);
+  // The writers that `batch` is the first to see.
+  void add(std::vector<Write> writes, const Version& batch);
   // Whether the table is as it was at a version, at which it had these rows.
   [[nodiscard]] bool unchangedSince(const Version& version, std::optional<std::uint64_t> rows) const;
 

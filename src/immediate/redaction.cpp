@@ -17,12 +17,12 @@ bool readsAllOf(Oid relation, Oid role) {
   return !declaration || !declaration->security_invoker;
 }
 
-bool maySeeData(const Keeper& keeper) {
+bool maySeeData(const SessionView& session_view) {
   // A foreign key's action runs as the table's owner.
   const Oid writer = InNoForceRLSOperation() ? GetOuterUserId() : GetUserId();
-  if (!keeper.program) return pg::call(superuser_arg, writer);
-  return pg::call(has_privs_of_role, writer, keeper.program->owner) ||
-         std::ranges::all_of(keeper.program->sources(), [&](const engine::Source& source) {
+  if (!session_view.program) return pg::call(superuser_arg, writer);
+  return pg::call(has_privs_of_role, writer, session_view.program->owner) ||
+         std::ranges::all_of(session_view.program->sources(), [&](const engine::Source& source) {
            return readsAllOf(source.relation, writer);
          });
 }
@@ -36,14 +36,15 @@ bool quotesNoData(const pg::Error& error) {
 }
 
 // This comes before the rollback, so it must not look at the catalog.
-void withhold(const pg::Error& error, const Keeper& keeper) {
+void withhold(const pg::Error& error, const SessionView& session_view) {
   ErrorData& data = *error.data();
   const auto copy = [&](const std::string& text) {
     return pg::call(MemoryContextStrdup, data.assoc_context, text.c_str());
   };
   const bool harmless = quotesNoData(error);
   if (harmless && error.transient()) return;
-  const std::string view = keeper.program ? "materialized view " + keeper.program->name : "an immediate view";
+  const std::string view =
+      session_view.program ? "materialized view " + session_view.program->name : "an immediate view";
   const pg::Report full = error.report();
   data.detail_log = copy(full.detail.empty() ? full.message : full.message + ": " + full.detail);
   if (!harmless) data.message = copy("this change makes the query of " + view + " fail");
@@ -54,12 +55,12 @@ void withhold(const pg::Error& error, const Keeper& keeper) {
 
 }  // namespace
 
-void runDiscreetly(const Keeper& keeper, FunctionRef<void()> maintenance) {
-  if (maySeeData(keeper)) return maintenance();
+void runRedacted(const SessionView& session_view, FunctionRef<void()> maintenance) {
+  if (maySeeData(session_view)) return maintenance();
   try {
     maintenance();
   } catch (const pg::Error& error) {
-    withhold(error, keeper);
+    withhold(error, session_view);
     throw;
   }
 }

@@ -7,6 +7,6 @@ namespace kept::immediate {
 
 // Runs the view's maintenance. Unless the current user owns the view or can read all of its sources, an
 // error keeps its SQLSTATE, and what it may say of the data goes only to the server's log.
-void runDiscreetly(const Keeper& keeper, FunctionRef<void()> maintenance);
+void runRedacted(const SessionView& session_view, FunctionRef<void()> maintenance);
 
 }  // namespace kept::immediate

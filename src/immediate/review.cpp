@@ -171,20 +171,21 @@ bool adoptEmptyLeaves(engine::Program& program, catalog::Progress& progress) {
 }
 
 // After pg_upgrade the first writer finds the states missing, and recomputes the view.
-void review(Oid view, Blame blame) {
+void review(Oid view, OnFailure on_failure) {
   if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
-  KeeperPtr keeper = enter(view);
-  if (!keeper) return;
+  SessionViewPtr session_view = enter(view);
+  if (!session_view) return;
   catalog::Progress progress = catalog::progressOf(view);
-  if (keeper->program && attach(view, progress)) keeper = enter(view);
-  if (keeper->locking.claims_targets && !keeper->outdated) {
+  if (session_view->program && attach(view, progress)) session_view = enter(view);
+  if (session_view->locking.claims_targets && !session_view->outdated) {
     // As after VACUUM FULL. Writers that share the view must not be the ones to rebuild them.
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-    const pg::AsRole owner(keeper->program->owner, keeper->program->declaration.settings);
+    const pg::AsRole owner(session_view->program->owner, session_view->program->declaration.settings);
     stats::rebuildOutdatedStatistics(view);
   }
-  if (keeper->outdated && !(keeper->program && adoptEmptyLeaves(*keeper->program, progress)))
-    recomputeLater(view, blame);
+  if (session_view->outdated &&
+      !(session_view->program && adoptEmptyLeaves(*session_view->program, progress)))
+    recomputeLater(view, on_failure);
 }
 
 bool isInError(Oid view) { return catalog::progressOf(view).state == catalog::State::Error; }
@@ -193,31 +194,31 @@ bool isInError(Oid view) { return catalog::progressOf(view).state == catalog::St
 bool isOutdated(Oid view) {
   bool outdated = false;
   const auto error = pg::tryAside([&] {
-    const KeeperPtr keeper = enter(view);
-    outdated = keeper && keeper->outdated;
+    const SessionViewPtr session_view = enter(view);
+    outdated = session_view && session_view->outdated;
   });
   if (error) throw pg::Error(*error);
   return outdated;
 }
 
 // A view that is busy is passed over, and its next writer finds out.
-bool isFoundTo(Oid view, bool (*test)(const Keeper&)) {
-  const auto brief = pg::lockPatience(kRightsLockWait);
+bool isFoundTo(Oid view, bool (*test)(const SessionView&)) {
+  const auto brief = pg::lockTimeout(kRightsLockWait);
   bool found = false;
   const auto error = pg::tryAside([&] {
-    const KeeperPtr keeper = enter(view);
-    found = keeper && test(*keeper);
+    const SessionViewPtr session_view = enter(view);
+    found = session_view && test(*session_view);
   });
   if (error && error->cancels()) throw pg::Error(*error);
   return found;
 }
 
 bool hasLostRights(Oid view) {
-  return isFoundTo(view, [](const Keeper& keeper) { return keeper.failure.has_value(); });
+  return isFoundTo(view, [](const SessionView& session_view) { return session_view.failure.has_value(); });
 }
 
 // One in error is outdated for as long as it stays there.
-bool needsReview(const Keeper& keeper) { return keeper.outdated && !keeper.failed; }
+bool needsReview(const SessionView& session_view) { return session_view.outdated && !session_view.failed; }
 
 // A snapshot leaves the partition out once it does not count the detaching transaction as running. That
 // is so for the transaction itself once a later one has ended.
@@ -321,7 +322,7 @@ void reviewSince(std::size_t first) {
     if (isMaintained(view) && isOutdated(view)) views.insert(view);
   }
   for (const Oid view : views) {
-    if (isMaintained(view)) review(view, any_view ? Blame::Nobody : Blame::Statement);
+    if (isMaintained(view)) review(view, any_view ? OnFailure::MarkView : OnFailure::FailStatement);
   }
 }
 

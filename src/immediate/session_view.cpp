@@ -14,14 +14,14 @@
 namespace kept::immediate {
 namespace {
 
-std::unordered_map<Oid, KeeperPtr> keepers;
+std::unordered_map<Oid, SessionViewPtr> session_views;
 // A ring, since a callback must not allocate.
 std::array<Oid, 256> last_invalidated{};
 std::uint64_t invalidation_count = 0;
 
-bool restsOn(const Keeper& keeper, Oid relation) {
-  if (!OidIsValid(relation) || relation == keeper.view || !keeper.program) return true;
-  const engine::Program& program = *keeper.program;
+bool restsOn(const SessionView& session_view, Oid relation) {
+  if (!OidIsValid(relation) || relation == session_view.view || !session_view.program) return true;
+  const engine::Program& program = *session_view.program;
   return std::ranges::binary_search(program.relations(), relation) ||
          std::ranges::count(program.states(), relation) > 0 ||
          program.signature().relations.contains(relation);
@@ -29,7 +29,8 @@ bool restsOn(const Keeper& keeper, Oid relation) {
 
 void onRelationChange(Datum /*unused*/, Oid relation) noexcept {
   last_invalidated[invalidation_count++ % last_invalidated.size()] = relation;
-  for (const auto& [view, keeper] : keepers) keeper->stale = keeper->stale || restsOn(*keeper, relation);
+  for (const auto& [view, session_view] : session_views)
+    session_view->stale = session_view->stale || restsOn(*session_view, relation);
 }
 
 void watchCatalog() {
@@ -39,10 +40,10 @@ void watchCatalog() {
   engine::watchDefinitions([]() noexcept { onRelationChange(0, InvalidOid); });
 }
 
-bool isInvalidatedSince(std::uint64_t count, const Keeper& keeper) {
+bool isInvalidatedSince(std::uint64_t count, const SessionView& session_view) {
   if (invalidation_count - count > last_invalidated.size()) return true;
   for (; count < invalidation_count; ++count) {
-    if (restsOn(keeper, last_invalidated[count % last_invalidated.size()])) return true;
+    if (restsOn(session_view, last_invalidated[count % last_invalidated.size()])) return true;
   }
   return false;
 }
@@ -58,9 +59,9 @@ int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
   return height;
 }
 
-void compile(Keeper& keeper, const catalog::Declaration& declaration) {
-  std::unique_ptr<engine::Program> program = engine::Program::load(keeper.view, declaration);
-  checkSources(*program, pg::relationName(keeper.view));
+void compile(SessionView& session_view, const catalog::Declaration& declaration) {
+  std::unique_ptr<engine::Program> program = engine::Program::load(session_view.view, declaration);
+  checkSources(*program, pg::relationName(session_view.view));
   for (const Oid leaf : program->leaves()) {
     if (pg::isPopulated(leaf)) continue;
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -68,80 +69,82 @@ void compile(Keeper& keeper, const catalog::Declaration& declaration) {
                "Use the REFRESH MATERIALIZED VIEW command."});
   }
   const pg::AsRole owner(program->owner, declaration.settings);
-  keeper.locking = lockingOf(*program);
-  keeper.only_built_ins = runsOnlyBuiltIns(*program);
-  keeper.program = std::move(program);
+  session_view.locking = lockingOf(*program);
+  session_view.only_built_ins = runsOnlyBuiltIns(*program);
+  session_view.program = std::move(program);
 }
 
-void listAttributes(Keeper& keeper) {
+void listAttributes(SessionView& session_view) {
   const auto add = [&](Oid relation, const std::vector<int>& numbers) {
-    std::vector<int>& known = keeper.attributes[relation];
+    std::vector<int>& known = session_view.attributes[relation];
     known.insert(known.end(), numbers.begin(), numbers.end());
     std::ranges::sort(known);
     known.erase(std::unique(known.begin(), known.end()), known.end());
   };
-  for (const engine::Source& source : keeper.program->sources()) {
+  for (const engine::Source& source : session_view.program->sources()) {
     add(source.relation, source.attributes);
     for (const engine::Leaf& leaf : source.leaves) add(leaf.relation, leaf.numbersOf(source.attributes));
   }
 }
 
 // Takes no lock on a state, which a recompute that this session is about to wait for may drop.
-void compareWithLedger(Keeper& keeper) {
-  const catalog::Progress progress = catalog::progressOf(keeper.view);
-  keeper.failed = progress.state == catalog::State::Error;
+void compareWithLedger(SessionView& session_view) {
+  const catalog::Progress progress = catalog::progressOf(session_view.view);
+  session_view.failed = progress.state == catalog::State::Error;
   std::map<Oid, int> heights;
-  keeper.height = heightOf(keeper.program ? keeper.program->leaves() : progress.leaves, heights);
-  if (!keeper.program) {
-    keeper.outdated = !keeper.failed || progress.error.message != keeper.failure->message;
+  session_view.height =
+      heightOf(session_view.program ? session_view.program->leaves() : progress.leaves, heights);
+  if (!session_view.program) {
+    session_view.outdated = !session_view.failed || progress.error.message != session_view.failure->message;
     return;
   }
-  const delta::Circuit* circuit = keeper.program->circuit();
-  keeper.outdated = progress.state != catalog::State::Ready ||
-                    progress.signature != keeper.program->signature().hash ||
-                    store::statesOf(keeper.view).size() != keeper.program->stateCount();
-  keeper.stateless = circuit == nullptr || progress.stateless;
+  const delta::Circuit* circuit = session_view.program->circuit();
+  session_view.outdated = progress.state != catalog::State::Ready ||
+                          progress.signature != session_view.program->signature().hash ||
+                          store::statesOf(session_view.view).size() != session_view.program->stateCount();
+  session_view.stateless = circuit == nullptr || progress.stateless;
 }
 
 // It gives back the locks that compiling takes. A writer that held them while it waited for the view
 // would deadlock with an ALTER that goes on to lock out readers.
-std::optional<pg::Error> compileUnlocked(Keeper& keeper) {
+std::optional<pg::Error> compileUnlocked(SessionView& session_view) {
   auto error = pg::tryAside([&] {
-    pg::call(LockRelationOid, keeper.view, AccessShareLock);
-    compile(keeper, catalog::requireDeclaration(keeper.view));
+    pg::call(LockRelationOid, session_view.view, AccessShareLock);
+    compile(session_view, catalog::requireDeclaration(session_view.view));
   });
   if (error && error->transient()) throw pg::Error(*error);
   return error;
 }
 
-KeeperPtr load(Oid view) {
+SessionViewPtr load(Oid view) {
   watchCatalog();
-  std::erase_if(keepers, [](const auto& entry) { return entry.second->stale; });
+  std::erase_if(session_views, [](const auto& entry) { return entry.second->stale; });
   const std::uint64_t count_before = invalidation_count;
   if (!isMaintained(view)) return nullptr;
   catalog::requireMatchingVersion();
-  auto keeper = std::make_shared<Keeper>(view);
+  auto session_view = std::make_shared<SessionView>(view);
   const pg::Arena scratch("pg_kept loading");
   const pg::InContext in_scratch(scratch);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  const auto failure = compileUnlocked(*keeper);
+  const auto failure = compileUnlocked(*session_view);
   if (!isMaintained(view)) return nullptr;
-  if (failure) keeper->failure = failure->report();
-  if (!failure) listAttributes(*keeper);
-  compareWithLedger(*keeper);
-  keeper->dependents = dependentsOf(view);
-  keeper->stale = isInvalidatedSince(count_before, *keeper);
-  return keepers[view] = keeper;
+  if (failure) session_view->failure = failure->report();
+  if (!failure) listAttributes(*session_view);
+  compareWithLedger(*session_view);
+  session_view->dependents = dependentsOf(view);
+  session_view->stale = isInvalidatedSince(count_before, *session_view);
+  return session_views[view] = session_view;
 }
 
-LOCKMODE lockFor(const Keeper& keeper, Purpose purpose) {
-  const bool recomputes = keeper.program && (keeper.stateless || purpose == Purpose::Recompute);
-  return keeper.outdated || (recomputes && !keeper.locking.whole()) ? ExclusiveLock : RowExclusiveLock;
+LOCKMODE lockFor(const SessionView& session_view, Purpose purpose) {
+  const bool recomputes = session_view.program && (session_view.stateless || purpose == Purpose::Recompute);
+  return session_view.outdated || (recomputes && !session_view.locking.whole()) ? ExclusiveLock
+                                                                                : RowExclusiveLock;
 }
 
 }  // namespace
 
-const std::shared_ptr<const RowFormat>& Keeper::formatOf(Oid leaf) {
+const std::shared_ptr<const RowFormat>& SessionView::formatOf(Oid leaf) {
   auto& format = formats[leaf];
   if (format) return format;
   ColumnTypes types;
@@ -150,38 +153,40 @@ const std::shared_ptr<const RowFormat>& Keeper::formatOf(Oid leaf) {
   return format = std::make_shared<const RowFormat>(std::move(types));
 }
 
-void Keeper::lockSources() const {
+void SessionView::lockSources() const {
   for (const Oid relation : program->relations()) pg::call(LockRelationOid, relation, AccessShareLock);
 }
 
 // Sources are locked before the view, as TRUNCATE and DDL on one of them do it.
-KeeperPtr enter(Oid view, Purpose purpose) {
+SessionViewPtr enter(Oid view, Purpose purpose) {
   for (LOCKMODE held = NoLock;;) {
-    const auto known = keepers.find(view);
-    KeeperPtr keeper = known != keepers.end() && !known->second->stale ? known->second : load(view);
-    if (!keeper) return nullptr;
-    if (keeper->program && (!keeper->locking.only_totals || purpose == Purpose::Recompute))
-      keeper->lockSources();
-    const LOCKMODE mode = lockFor(*keeper, purpose);
-    if (mode <= held && !keeper->program) return keeper;  // any invalidation at all makes this one stale
+    const auto known = session_views.find(view);
+    SessionViewPtr session_view =
+        known != session_views.end() && !known->second->stale ? known->second : load(view);
+    if (!session_view) return nullptr;
+    if (session_view->program && (!session_view->locking.only_totals || purpose == Purpose::Recompute))
+      session_view->lockSources();
+    const LOCKMODE mode = lockFor(*session_view, purpose);
+    if (mode <= held && !session_view->program)
+      return session_view;  // any invalidation at all makes this one stale
     pg::call(LockRelationOid, view, held = mode);
-    if (!keeper->stale) return keeper;
+    if (!session_view->stale) return session_view;
   }
 }
 
-void bindStates(Keeper& keeper) {
-  engine::Program& program = *keeper.program;
+void bindStates(SessionView& session_view) {
+  engine::Program& program = *session_view.program;
   const std::vector<const algebra::Plan*>& operators = program.circuit()->states();
-  if (keeper.states.size() != operators.size()) {
+  if (session_view.states.size() != operators.size()) {
     if (!program.bindStates()) {
       pg::raise({ERRCODE_DATA_CORRUPTED, "a state of materialized view " + program.name + " is damaged", "",
                  "Run REFRESH MATERIALIZED VIEW " + program.name + ';'});
     }
-    const pg::InContext in_keeper(keeper.memory);
-    keeper.states.clear();
+    const pg::InContext in_session_view(session_view.memory);
+    session_view.states.clear();
     for (std::size_t number = 0; number < operators.size(); ++number) {
       const Oid state = program.states()[number];
-      keeper.states.push_back(
+      session_view.states.push_back(
           {state, store::hashIndexOf(state), {*operators[number], program.expressions()}});
     }
   }

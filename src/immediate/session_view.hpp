@@ -7,14 +7,14 @@
 
 namespace kept::immediate {
 
-struct Keeper {
+struct SessionView {
   struct BoundState {
     Oid relation;
     Oid hash_index;
     store::StateLayout layout;
   };
 
-  explicit Keeper(Oid view) : view(view) {}
+  explicit SessionView(Oid view) : view(view) {}
 
   const Oid view;
   std::unique_ptr<engine::Program>
@@ -32,7 +32,7 @@ struct Keeper {
   std::vector<Oid> dependents;
   int height = 0;  // of the tallest chain of views below it
 
-  pg::Arena memory{"pg_kept keeper"};
+  pg::Arena memory{"pg_kept session view"};
   std::vector<BoundState> states;
   std::map<Oid, std::shared_ptr<const RowFormat>> formats;
 
@@ -40,15 +40,15 @@ struct Keeper {
   const std::shared_ptr<const RowFormat>& formatOf(Oid leaf);
   void lockSources() const;
 };
-using KeeperPtr = std::shared_ptr<Keeper>;
+using SessionViewPtr = std::shared_ptr<SessionView>;
 
 enum class Purpose { Change, Recompute };
 
 // Locks the view so that its definition stays as it is. A recompute also keeps other writers out, unless
 // they take turns anyway. Null for a relation that is not, or no longer, a maintained immediate view.
-KeeperPtr enter(Oid view, Purpose purpose = Purpose::Change);
+SessionViewPtr enter(Oid view, Purpose purpose = Purpose::Change);
 
-// Finds and locks the states. For a keeper that is not outdated, after any lockWhole.
-void bindStates(Keeper& keeper);
+// Finds and locks the states. For a session view that is not outdated, after any lockWhole.
+void bindStates(SessionView& session_view);
 
 }  // namespace kept::immediate

@@ -28,11 +28,11 @@ using ChangePtr = std::shared_ptr<RowBag>;
 
 void passTo(const std::vector<Oid>& dependents, Oid view, RowBag* change) {
   for (const Oid dependent : dependents) {
-    const KeeperPtr keeper = enter(dependent);
-    if (!keeper) continue;
-    if (keeper->outdated || keeper->failed) {
+    const SessionViewPtr session_view = enter(dependent);
+    if (!session_view) continue;
+    if (session_view->outdated || session_view->failed) {
       recomputeLater(dependent);
-    } else if (change != nullptr && keeper->attributes.contains(view)) {
+    } else if (change != nullptr && session_view->attributes.contains(view)) {
       Captured* captured = capturedFor(dependent);
       change->forEach([&](delta::Row row, delta::Weight weight) { captured->add(view, row, weight); });
     }
@@ -46,47 +46,49 @@ void requireSeen(Oid view, const catalog::Progress& latest) {
   if (seen.value_or(catalog::Progress{}).saved_by != latest.saved_by) raiseConflict();
 }
 
-void putInError(const Keeper& keeper, catalog::Progress& progress, const pg::Report& error) {
-  if (keeper.failed && progress.error.message == error.message) return;
+void putInError(const SessionView& session_view, catalog::Progress& progress, const pg::Report& error) {
+  if (session_view.failed && progress.error.message == error.message) return;
   progress.state = catalog::State::Error;
   progress.error = error;
-  catalog::announceProgress(keeper.view, progress);
-  if (keeper.failed) return;
-  pg::warn({ERRCODE_WARNING,
-            "materialized view " + pg::quotedRelationName(keeper.view) + " can no longer be kept current",
-            "Reading it fails until the cause is corrected.", "See kept.views."});
+  catalog::announceProgress(session_view.view, progress);
+  if (session_view.failed) return;
+  pg::warn(
+      {ERRCODE_WARNING,
+       "materialized view " + pg::quotedRelationName(session_view.view) + " can no longer be kept current",
+       "Reading it fails until the cause is corrected.", "See kept.views."});
 }
 
 // A dump loads one table after another, so the query may well fail in between, and the table's rows would be
 // lost. Its script is known by its settings. Only who could drop the view may put it in error this way.
-bool isLoadingDump(const Keeper& keeper) {
-  return !check_function_bodies && !row_security && *namespace_search_path == '\0' && keeper.program &&
-         pg::call(has_privs_of_role, GetUserId(), keeper.program->owner);
+bool isLoadingDump(const SessionView& session_view) {
+  return !check_function_bodies && !row_security && *namespace_search_path == '\0' && session_view.program &&
+         pg::call(has_privs_of_role, GetUserId(), session_view.program->owner);
 }
 
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
 // Nor is it a fault to add an enum value, though no query can use it before the commit.
-void rebuild(const Keeper& keeper, bool blameless) {
-  catalog::Progress progress = catalog::progressOf(keeper.view);
-  if (keeper.failure) return putInError(keeper, progress, *keeper.failure);
-  requireSeen(keeper.view, progress);
-  if (IsolationUsesXactSnapshot()) requireUnchangedRows(keeper.view);
+void rebuild(const SessionView& session_view, bool marks_view) {
+  catalog::Progress progress = catalog::progressOf(session_view.view);
+  if (session_view.failure) return putInError(session_view, progress, *session_view.failure);
+  requireSeen(session_view.view, progress);
+  if (IsolationUsesXactSnapshot()) requireUnchangedRows(session_view.view);
   catalog::Progress rebuilt = progress;
   const auto refill = [&] {
-    view::fill(keeper.view, keeper.program->declaration, rebuilt, view::Refresh::Existing);
+    view::fill(session_view.view, session_view.program->declaration, rebuilt, view::Refresh::Existing);
   };
-  const bool loading = isLoadingDump(keeper);
-  if (!keeper.failed && !keeper.outdated && !loading) {
+  const bool loading = isLoadingDump(session_view);
+  if (!session_view.failed && !session_view.outdated && !loading) {
     refill();
   } else if (const auto error = pg::trySubtransaction(refill)) {
-    blameless = blameless || keeper.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
-    if (error->transient() || !blameless) throw pg::Error(*error);
-    return putInError(keeper, progress, error->report());
+    marks_view =
+        marks_view || session_view.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
+    if (error->transient() || !marks_view) throw pg::Error(*error);
+    return putInError(session_view, progress, error->report());
   }
   rebuilt.state = catalog::State::Ready;
   ++rebuilt.recomputes;
-  const bool news = keeper.outdated || rebuilt.stateless != progress.stateless;
-  (news ? catalog::announceProgress : catalog::saveProgress)(keeper.view, rebuilt);
+  const bool news = session_view.outdated || rebuilt.stateless != progress.stateless;
+  (news ? catalog::announceProgress : catalog::saveProgress)(session_view.view, rebuilt);
 }
 
 struct Outcome {
@@ -94,112 +96,114 @@ struct Outcome {
   bool recomputed = false;  // a part
 };
 
-Outcome applyRules(Keeper& keeper, Captured& captured) {
+Outcome applyRules(SessionView& session_view, Captured& captured) {
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   const auto advance = [&](engine::Engine&& engine) {
-    const delta::ChangePtr change = keeper.program->circuit()->advance(engine);
+    const delta::ChangePtr change = session_view.program->circuit()->advance(engine);
     return Outcome{std::static_pointer_cast<RowBag>(change), engine.recomputed()};
   };
-  return keeper.locking.whole() ? advance(engine::Engine(*keeper.program, &captured, {}))
-                                : advance(ClaimingEngine(keeper, &captured));
+  return session_view.locking.whole() ? advance(engine::Engine(*session_view.program, &captured, {}))
+                                      : advance(ClaimingEngine(session_view, &captured));
 }
 
-void writeRows(Keeper& keeper, const Outcome& outcome) {
+void writeRows(SessionView& session_view, const Outcome& outcome) {
   if (!outcome.change) return;
-  engine::Program& program = *keeper.program;
-  claimOutput(keeper, *outcome.change);
+  engine::Program& program = *session_view.program;
+  claimOutput(session_view, *outcome.change);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   const store::Locator& locator = program.locator();
-  store::ViewRows(keeper.view, program.format(), store::Audience::Dependents).apply(*outcome.change, locator);
+  store::ViewRows(session_view.view, program.format(), store::WalVisibility::Logged)
+      .apply(*outcome.change, locator);
 }
 
 // A rule can pair rows that never coexisted, or miss a row that a function once gave. Only the query's own
 // error is the writer's. A subtransaction is too dear for the views to which neither can happen.
-std::optional<Outcome> tryChange(Keeper& keeper, Captured& captured) {
-  const Locking& locking = keeper.locking;
+std::optional<Outcome> tryChange(SessionView& session_view, Captured& captured) {
+  const Locking& locking = session_view.locking;
   if (!locking.may_misfire && !(captured.removes() ? locking.drifts_on_removal : locking.drifts_on_insert)) {
-    const Outcome outcome = applyRules(keeper, captured);
-    writeRows(keeper, outcome);
+    const Outcome outcome = applyRules(session_view, captured);
+    writeRows(session_view, outcome);
     return outcome;
   }
   Outcome outcome;
   bool may_be_misfire = locking.may_misfire;
   const auto error = pg::trySubtransaction([&] {
-    outcome = applyRules(keeper, captured);
+    outcome = applyRules(session_view, captured);
     may_be_misfire = false;
-    writeRows(keeper, outcome);
+    writeRows(session_view, outcome);
   });
   if (!error) return outcome;
   if (error->transient() || (!may_be_misfire && error->code() != ERRCODE_DATA_CORRUPTED))
     throw pg::Error(*error);
-  view::logFailedBatch(*keeper.program, *error);
+  view::logFailedBatch(*session_view.program, *error);
   return std::nullopt;
 }
 
 // Writers that take turns sign the ledger, which is how REPEATABLE READ learns of them.
 // Answers whether the rules could be applied.
-bool advanceBy(Keeper& keeper, Captured& captured) {
-  engine::Program& program = *keeper.program;
-  const bool whole = keeper.locking.whole();
+bool advanceBy(SessionView& session_view, Captured& captured) {
+  engine::Program& program = *session_view.program;
+  const bool whole = session_view.locking.whole();
   catalog::Progress progress;
-  if (whole || IsolationUsesXactSnapshot()) progress = catalog::progressOf(keeper.view);
-  requireSeen(keeper.view, progress);
+  if (whole || IsolationUsesXactSnapshot()) progress = catalog::progressOf(session_view.view);
+  requireSeen(session_view.view, progress);
   std::optional<Outcome> outcome;
   {
     using Names = pg::AsRole::Names;
     const pg::AsRole owner(program.owner, program.declaration.settings,
-                           keeper.only_built_ins ? Names::None : Names::MayBeLookedUp);
-    bindStates(keeper);
-    if (!keeper.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
-    outcome = tryChange(keeper, captured);
+                           session_view.only_built_ins ? Names::None : Names::MayBeLookedUp);
+    bindStates(session_view);
+    if (!session_view.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
+    outcome = tryChange(session_view, captured);
     if (!outcome) return false;
     if (outcome->change) {
       const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-      view::afterWrite({keeper.view, program.declaration, outcome->change.get()});
+      view::afterWrite({session_view.view, program.declaration, outcome->change.get()});
     }
   }
   if (whole && (outcome->recomputed || progress.saved_by != currentXid())) {
     progress.recomputes += outcome->recomputed ? 1 : 0;
-    catalog::saveProgress(keeper.view, progress);
+    catalog::saveProgress(session_view.view, progress);
   }
-  if (outcome->change) passTo(keeper.dependents, keeper.view, outcome->change.get());
+  if (outcome->change) passTo(session_view.dependents, session_view.view, outcome->change.get());
   return true;
 }
 
 // DDL has usually done this. It passes over a view that it cannot lock.
-void reviewKeys(Keeper& keeper) {
-  view::distrustUnconfirmedKeys(keeper.view);
-  keeper.keys_reviewed = true;
+void reviewKeys(SessionView& session_view) {
+  view::distrustUnconfirmedKeys(session_view.view);
+  session_view.keys_reviewed = true;
 }
 
 // Each wait may bring news of the view, and then it is loaded again.
-KeeperPtr lockToWrite(Captured& captured, Purpose purpose) {
+SessionViewPtr lockToWrite(Captured& captured, Purpose purpose) {
   for (bool again = false;; again = true) {
-    KeeperPtr keeper = enter(captured.keeper->view, purpose);
-    if (!keeper || !keeper->program) return keeper;
-    if (!keeper->keys_reviewed) reviewKeys(*keeper);
-    if (keeper->locking.whole()) lockWhole(keeper->view);
-    if (keeper->locking.only_totals && captured.removes()) keeper->lockSources();
-    if (!keeper->stale || again) return keeper;
+    SessionViewPtr session_view = enter(captured.session_view->view, purpose);
+    if (!session_view || !session_view->program) return session_view;
+    if (!session_view->keys_reviewed) reviewKeys(*session_view);
+    if (session_view->locking.whole()) lockWhole(session_view->view);
+    if (session_view->locking.only_totals && captured.removes()) session_view->lockSources();
+    if (!session_view->stale || again) return session_view;
   }
 }
 
-bool advanceUnlessLoadFails(Keeper& keeper, Captured& captured) {
-  if (!isLoadingDump(keeper)) return advanceBy(keeper, captured);
+bool advanceUnlessLoadFails(SessionView& session_view, Captured& captured) {
+  if (!isLoadingDump(session_view)) return advanceBy(session_view, captured);
   bool advanced = false;
-  const auto error = pg::trySubtransaction([&] { advanced = advanceBy(keeper, captured); });
+  const auto error = pg::trySubtransaction([&] { advanced = advanceBy(session_view, captured); });
   if (error && error->transient()) throw pg::Error(*error);
   return advanced;
 }
 
 void maintainView(Captured& captured) {
-  if (captured.serves(*captured.keeper)) {
-    if (captured.rows() == 0 && captured.keeper->program->recomputedParts().empty()) return;
-    const KeeperPtr keeper = lockToWrite(captured, Purpose::Change);
-    if (!keeper || (captured.serves(*keeper) && advanceUnlessLoadFails(*keeper, captured))) return;
+  if (captured.serves(*captured.session_view)) {
+    if (captured.rows() == 0 && captured.session_view->program->recomputedParts().empty()) return;
+    const SessionViewPtr session_view = lockToWrite(captured, Purpose::Change);
+    if (!session_view || (captured.serves(*session_view) && advanceUnlessLoadFails(*session_view, captured)))
+      return;
   }
-  if (const KeeperPtr keeper = lockToWrite(captured, Purpose::Recompute))
-    rebuild(*keeper, captured.blameless);
+  if (const SessionViewPtr session_view = lockToWrite(captured, Purpose::Recompute))
+    rebuild(*session_view, captured.marks_view);
 }
 
 }  // namespace
@@ -213,7 +217,7 @@ void settle() {
   const pg::InContext in_scratch(scratch);
   boost::container::small_vector<Oid, 8> visited;
   while (const std::unique_ptr<Captured> captured = takeCaptured()) {
-    const Oid view = visited.emplace_back(captured->keeper->view);
+    const Oid view = visited.emplace_back(captured->session_view->view);
     if (std::ranges::count(visited, view) > kMostVisits) {
       pg::raise({ERRCODE_INVALID_RECURSION,
                  "keeping materialized view " + pg::quotedRelationName(view) + " changes its own sources",
@@ -221,16 +225,16 @@ void settle() {
                  "Remove that trigger or sink."});
     }
     pg::call(CommandCounterIncrement);
-    runDiscreetly(*captured->keeper, [&] { maintainView(*captured); });
+    runRedacted(*captured->session_view, [&] { maintainView(*captured); });
   }
 }
 
 void passOn(Oid view, RowBag* change) { passTo(dependentsOf(view), view, change); }
 
-void recomputeLater(Oid view, Blame blame) {
+void recomputeLater(Oid view, OnFailure on_failure) {
   if (!enter(view, Purpose::Recompute)) return;
   capturedFor(view)->giveUp();
-  capturedFor(view)->blameless = blame == Blame::Nobody;
+  capturedFor(view)->marks_view = on_failure == OnFailure::MarkView;
 }
 
 }  // namespace kept::immediate

@@ -16,9 +16,9 @@ void settle();
 void passOn(Oid view, RowBag* change);
 
 // Whether a recompute that fails also fails the statement, or else puts the view in error.
-enum class Blame { Statement, Nobody };
+enum class OnFailure { FailStatement, MarkView };
 
 // Has the next `settle` recompute the view.
-void recomputeLater(Oid view, Blame blame = Blame::Statement);
+void recomputeLater(Oid view, OnFailure on_failure = OnFailure::FailStatement);
 
 }  // namespace kept::immediate

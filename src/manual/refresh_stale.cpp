@@ -122,7 +122,7 @@ class StaleRefresh {
     change_->forEach([&](Row /*row*/, Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
     if (added + removed > 0) {
       const store::Locator& locator = program_.locator();
-      store::ViewRows(view_, program_.format(), store::Audience::Dependents).apply(*change_, locator);
+      store::ViewRows(view_, program_.format(), store::WalVisibility::Logged).apply(*change_, locator);
       view::afterWrite({view_, program_.declaration, &*change_});
     }
     stats::markRefreshed(view_, stale_);
@@ -144,7 +144,7 @@ class StaleRefresh {
     progress.leaves = program_.leaves();
     if (!news) return catalog::saveProgress(view_, progress);
     catalog::announceProgress(view_, progress);
-    feed::pokeWorkerAtCommit();
+    feed::notifyWorkerAtCommit();
   }
 
   engine::Program& program_;

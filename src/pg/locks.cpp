@@ -43,7 +43,7 @@ Milliseconds beforeDeadlockCheck() { return Milliseconds{DeadlockTimeout / 4}; }
 
 Scoped<int> patienceUntil(Clock::time_point limit) {
   const auto left = std::chrono::ceil<Milliseconds>(limit - Clock::now());
-  return lockPatience(static_cast<int>(std::clamp(left, Milliseconds{1}, Milliseconds{INT_MAX}).count()));
+  return lockTimeout(static_cast<int>(std::clamp(left, Milliseconds{1}, Milliseconds{INT_MAX}).count()));
 }
 
 // Answers false, with all that `wait` locked given back, if a lock was not had in time.
@@ -247,6 +247,6 @@ void outwaitLockers(Oid relation, int mode) {
   call(WaitForLockers, tag, mode, false);
 }
 
-Scoped<int> lockPatience(int milliseconds) { return {LockTimeout, milliseconds}; }
+Scoped<int> lockTimeout(int milliseconds) { return {LockTimeout, milliseconds}; }
 
 }  // namespace kept::pg

@@ -64,6 +64,6 @@ bool holdsUpDdl(Oid relation);
 void outwaitLockers(Oid relation, int mode);
 
 // Sets for a scope how long a lock is waited for; zero is for ever.
-[[nodiscard]] Scoped<int> lockPatience(int milliseconds);
+[[nodiscard]] Scoped<int> lockTimeout(int milliseconds);
 
 }  // namespace kept::pg

@@ -65,7 +65,7 @@ struct TargetScanState {
 const CustomScan* planOf(const TargetScanState* state) { return pg::as<CustomScan>(state->scan.ss.ps.plan); }
 
 // False if the value awaits a subquery, or fails.
-bool computeOperand(TargetScanState* state, int position, TargetSieve::Value& value) {
+bool computeOperand(TargetScanState* state, int position, TargetFilter::Value& value) {
   ExprContext* context = state->scan.ss.ps.ps_ExprContext;
   auto& awaited = state->selection->awaited;
   const std::size_t awaited_before = awaited.size();
@@ -106,11 +106,11 @@ void chooseTargets(TargetScanState* state) {
   if (!selection.targets)
     selection.targets = stats::readStatistics(view, state->scan.ss.ps.state->es_snapshot);
   const TargetTests tests{pg::as<List>(lsecond(planOf(state)->custom_private)), planOf(state)->custom_exprs};
-  const TargetSieve sieve(*selection.layout, tests, [&](int position, TargetSieve::Value& value) {
+  const TargetFilter filter(*selection.layout, tests, [&](int position, TargetFilter::Value& value) {
     return computeOperand(state, position, value);
   });
-  TargetSieve::Choice choice =
-      sieve.choose(*selection.targets, state->scan.ss.ss_currentRelation->rd_rel->relfilenode);
+  TargetFilter::Choice choice =
+      filter.choose(*selection.targets, state->scan.ss.ss_currentRelation->rd_rel->relfilenode);
   selection.pages = std::move(choice.pages);
   selection.read = choice.read;
   selection.skipped = choice.skipped;
@@ -246,7 +246,7 @@ void estimateCost(PlannerInfo* root, Path& path, Oid view, const stats::Layout& 
                   const TargetTests& tests) {
   const RelOptInfo* relation = path.parent;
   bool all_known = true;
-  const TargetSieve sieve(layout, tests, [&](int position, TargetSieve::Value& value) {
+  const TargetFilter filter(layout, tests, [&](int position, TargetFilter::Value& value) {
     const auto* constant = pg::as<Const>(
         pg::call(estimate_expression_value, root, pg::as<Node>(list_nth(tests.values, position))));
     if (IsA(constant, Const) && !constant->constisnull) value = constant->constvalue;
@@ -255,7 +255,7 @@ void estimateCost(PlannerInfo* root, Path& path, Oid view, const stats::Layout& 
   });
   const auto targets = stats::readStatistics(view, nullptr);
   double pages = 0;
-  for (const store::PageRange& range : sieve.choose(targets, stats::fileOf(view)).pages)
+  for (const store::PageRange& range : filter.choose(targets, stats::fileOf(view)).pages)
     pages += 1.0 + range.last - range.first;
   const double share =
       std::min(pages / std::max<double>(relation->pages, 1), all_known ? 1.0 : kShareForUnknownValues);

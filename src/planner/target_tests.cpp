@@ -153,14 +153,14 @@ TargetTests targetTestsFor(const Layout& layout, List* filters, int relation) {
   return {steps, finder.values};
 }
 
-TargetSieve::TargetSieve(const Layout& layout, const TargetTests& tests,
-                         FunctionRef<bool(int, Value&)> valueAt) {
+TargetFilter::TargetFilter(const Layout& layout, const TargetTests& tests,
+                           FunctionRef<bool(int, Value&)> valueAt) {
   int step = 0;
   root_ = read(layout, tests, step, valueAt);
 }
 
-TargetSieve::Test TargetSieve::read(const Layout& layout, const TargetTests& tests, int& step,
-                                    FunctionRef<bool(int, Value&)> valueAt) {
+TargetFilter::Test TargetFilter::read(const Layout& layout, const TargetTests& tests, int& step,
+                                      FunctionRef<bool(int, Value&)> valueAt) {
   const auto* items = pg::as<List>(list_nth(tests.steps, step++));
   Test test{list_nth_int(items, kKind)};
   if (test.kind == kAllOf || test.kind == kAnyOf) {
@@ -188,7 +188,7 @@ TargetSieve::Test TargetSieve::read(const Layout& layout, const TargetTests& tes
 }
 
 // Whether the lower (-1) or upper (1) bound leaves room for a value that passes.
-bool TargetSieve::mayReach(const Test& test, const stats::Bound& bound, const Operand& operand, int side) {
+bool TargetFilter::mayReach(const Test& test, const stats::Bound& bound, const Operand& operand, int side) {
   const stats::Order& order = test.field->order;
   if (!order.limits(bound)) return true;
   const int place =
@@ -201,7 +201,7 @@ bool TargetSieve::mayReach(const Test& test, const stats::Bound& bound, const Op
          (test.strategy != BTLessStrategyNumber && test.strategy != BTGreaterStrategyNumber);
 }
 
-bool TargetSieve::mayPass(const Test& test, const stats::TargetStatistics& target) {
+bool TargetFilter::mayPass(const Test& test, const stats::TargetStatistics& target) {
   const auto partMayPass = [&](const Test& part) { return mayPass(part, target); };
   if (test.kind == kAllOf) return std::ranges::all_of(test.parts, partMayPass);
   if (test.kind == kAnyOf) return std::ranges::any_of(test.parts, partMayPass);
@@ -215,7 +215,7 @@ bool TargetSieve::mayPass(const Test& test, const stats::TargetStatistics& targe
          });
 }
 
-TargetSieve::Choice TargetSieve::choose(const stats::Statistics& targets, Oid file) const {
+TargetFilter::Choice TargetFilter::choose(const stats::Statistics& targets, Oid file) const {
   const auto head = targets.find(stats::kOnlyTarget);
   const bool usable = head != targets.end() && head->second.rows == 0 && head->second.file == file;
   Choice choice;

@@ -19,13 +19,13 @@ struct TargetTests {
 TargetTests targetTestsFor(const stats::Layout& layout, List* filters, int relation);
 
 // Applies the tests, for given values. Allocates in the current memory context.
-class TargetSieve {
+class TargetFilter {
  public:
   using Value = std::optional<Datum>;  // none for null
 
   // `valueAt` answers false for a value that is not known, which then rules nothing out.
-  TargetSieve(const stats::Layout& layout, const TargetTests& tests,
-              FunctionRef<bool(int position, Value&)> valueAt);
+  TargetFilter(const stats::Layout& layout, const TargetTests& tests,
+               FunctionRef<bool(int position, Value&)> valueAt);
 
   struct Choice {
     std::int64_t read = 0;

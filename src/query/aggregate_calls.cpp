@@ -18,15 +18,15 @@ namespace kept::query {
 namespace {
 
 using Handle = algebra::Expr;
-using Kind = Accumulation::Kind;
+using TotalKind = Accumulation::Kind;
 
 // Floats are left out: their sums depend on the order of addition, so a running total would drift.
 std::optional<Accumulation> arithmetic(std::string_view name, Oid argument) {
   if (argument != INT2OID && argument != INT4OID && argument != INT8OID && argument != NUMERICOID) return {};
-  if (name == "sum") return Accumulation{Kind::Sum};
-  if (name == "avg") return Accumulation{Kind::Average};
+  if (name == "sum") return Accumulation{TotalKind::Sum};
+  if (name == "avg") return Accumulation{TotalKind::Average};
   if (!name.starts_with("var") && !name.starts_with("stddev")) return {};
-  return Accumulation{Kind::Variance, !name.ends_with("_pop"), name.starts_with("stddev")};
+  return Accumulation{TotalKind::Variance, !name.ends_with("_pop"), name.starts_with("stddev")};
 }
 
 }  // namespace
@@ -34,15 +34,16 @@ std::optional<Accumulation> arithmetic(std::string_view name, Oid argument) {
 std::optional<Accumulation> accumulationOf(Handle expr) {
   if (!IsA(nodeOf(expr), Aggref)) return std::nullopt;
   const auto* call = pg::as<Aggref>(expr.handle);
-  if (call->aggfnoid == F_COUNT_ || call->aggfnoid == F_COUNT_ANY) return Accumulation{Kind::Count};
+  if (call->aggfnoid == F_COUNT_ || call->aggfnoid == F_COUNT_ANY) return Accumulation{TotalKind::Count};
   if (call->aggkind != AGGKIND_NORMAL || list_length(call->aggargtypes) != 1) return std::nullopt;
   if (!pg::isBuiltIn(call->aggfnoid)) {
-    return call->aggfnoid == pg::extensionFunction("any_of") ? std::optional(Accumulation{Kind::AnyValue})
-                                                             : std::nullopt;
+    return call->aggfnoid == pg::extensionFunction("any_of")
+               ? std::optional(Accumulation{TotalKind::AnyValue})
+               : std::nullopt;
   }
   const Oid order = pg::CachedRow(AGGFNOID, call->aggfnoid).form<FormData_pg_aggregate>()->aggsortop;
   if (OidIsValid(order))
-    return Accumulation{.kind = Kind::Extreme, .order = order, .collation = call->inputcollid};
+    return Accumulation{.kind = TotalKind::Extreme, .order = order, .collation = call->inputcollid};
   return arithmetic(pg::call(get_func_name, call->aggfnoid), linitial_oid(call->aggargtypes));
 }
 
@@ -70,7 +71,7 @@ std::optional<algebra::Accumulable> Expressions::asAccumulable(Handle expr) {
   const auto* call = pg::as<Aggref>(expr.handle);
   algebra::Accumulable result;
   if (!call->aggstar) result.argument = {pg::as<TargetEntry>(linitial(call->args))->expr};
-  if (call->aggdistinct != NIL && accumulation->kind != Kind::Extreme)
+  if (call->aggdistinct != NIL && accumulation->kind != TotalKind::Extreme)
     result.distinct = keyOf(pg::as<SortGroupClause>(linitial(call->aggdistinct)), 0);
   if (call->aggfilter != nullptr) {
     const Handle value = result.argument ? result.argument : boolean(true);
@@ -90,7 +91,7 @@ Handle Expressions::callOver(Handle expr, ColumnId argument) {
 
 std::optional<Handle> Expressions::overNoRows(Handle call) {
   if (const auto accumulation = accumulationOf(call)) {
-    return accumulation->kind == Kind::Count ? integer(0) : nullLike(newColumn(call));
+    return accumulation->kind == TotalKind::Count ? integer(0) : nullLike(newColumn(call));
   }
   const bool reads_the_group = pg::contains(call.handle, [&](Node* node, int /*depth*/) {
     return IsA(node, Aggref) && !columnsOf({pg::as<Aggref>(node)->aggdirectargs}).empty();

@@ -10,9 +10,8 @@ namespace kept::query {
 namespace {
 
 using algebra::Columns;
-using algebra::Plan;
 using algebra::PlanPtr;
-using Kind = algebra::Join::Kind;
+using JoinKind = algebra::Join::Kind;
 
 // A part of a FROM clause, and the expression that stands for each of its columns.
 struct From {
@@ -133,7 +132,7 @@ class Lowering : algebra::Builder {
     return addEntry(into, entry, 0);
   }
 
-  From argument(const Plan& plan, int position, Query* into) {
+  From argument(const algebra::Plan& plan, int position, Query* into) {
     RangeTblEntry* change = typedEntry(RTE_NAMEDTUPLESTORE, plan.columns);
     change->enrname = pg::copyText(argumentName(position));
     change->enrtuples = plannedSize(bindings_.argument_rows.at(position));
@@ -141,7 +140,7 @@ class Lowering : algebra::Builder {
   }
 
   // A condition on these is tested in a scan, and in order of its cost, rather than after a join.
-  From constants(const Plan& plan, int position, Query* into) {
+  From constants(const algebra::Plan& plan, int position, Query* into) {
     Query* row = makeSelect();
     row->hasSubLinks = true;
     for (const ColumnId column : plan.columns) {
@@ -154,13 +153,13 @@ class Lowering : algebra::Builder {
     return entry(addSubquery(into, row), plan.columns);
   }
 
-  From stored(const Plan& plan, const algebra::Stored& op, Query* into) {
+  From stored(const algebra::Plan& plan, const algebra::Stored& op, Query* into) {
     From rows = entry(relation(bindings_.states.at(op.state), false, into), plan.columns);
     for (auto& column : rows.columns) column.second = asComputed(pg::as<Var>(column.second));
     return rows;
   }
 
-  From values(const Plan& plan, const algebra::Values& op, Query* into) {
+  From values(const algebra::Plan& plan, const algebra::Values& op, Query* into) {
     RangeTblEntry* list = typedEntry(RTE_VALUES, plan.columns);
     for (const algebra::Exprs& row : op.rows) {
       List* items = NIL;
@@ -171,7 +170,7 @@ class Lowering : algebra::Builder {
     return entry(addEntry(into, list, static_cast<int>(plan.columns.size())), plan.columns);
   }
 
-  From rowwise(const Plan& plan, From rows, Query* into) {
+  From rowwise(const algebra::Plan& plan, From rows, Query* into) {
     if (const auto* op = plan.as<algebra::Filter>()) {
       rows.tree = fromList(pg::listOf(rows.tree), rows.bind(op->conditions));
     } else if (const auto* clocked = plan.as<algebra::Clocked>()) {
@@ -208,10 +207,10 @@ class Lowering : algebra::Builder {
     return addSubquery(into, select);
   }
 
-  From join(const Plan& plan, const algebra::Join& op, Query* into) {
+  From join(const algebra::Plan& plan, const algebra::Join& op, Query* into) {
     From rows = from(plan.input(), into);
-    if (op.kind == Kind::Left) return leftJoin(std::move(rows), plan.inputs[1], op, into);
-    if (op.kind == Kind::Inner) {
+    if (op.kind == JoinKind::Left) return leftJoin(std::move(rows), plan.inputs[1], op, into);
+    if (op.kind == JoinKind::Inner) {
       List* items = pg::listOf(rows.tree);
       for (std::size_t i = 1; i < plan.inputs.size(); ++i) {
         const From next = from(plan.inputs[i], into);
@@ -226,11 +225,11 @@ class Lowering : algebra::Builder {
     both.merge(rows, 1);
     matches->jointree->quals = both.bind(op.conditions);
     Node* exists = makeSubLink(EXISTS_SUBLINK, matches);
-    if (op.kind == Kind::Mark) {
+    if (op.kind == JoinKind::Mark) {
       rows.columns[plan.columns.back()] = exists;
     } else {
-      rows.tree =
-          fromList(pg::listOf(rows.tree), op.kind == Kind::Semi ? exists : nodeOf(scalars.negate({exists})));
+      rows.tree = fromList(pg::listOf(rows.tree),
+                           op.kind == JoinKind::Semi ? exists : nodeOf(scalars.negate({exists})));
     }
     return rows;
   }
@@ -254,7 +253,7 @@ class Lowering : algebra::Builder {
     return rows;
   }
 
-  Query* unionAll(const Plan& plan) {
+  Query* unionAll(const algebra::Plan& plan) {
     Query* result = makeSelect();
     const RangeTblEntry* types = typedEntry(RTE_VALUES, plan.columns);
     for (const PlanPtr& input : plan.inputs) {
@@ -309,7 +308,7 @@ class Lowering : algebra::Builder {
     return result;
   }
 
-  Query* aggregate(const Plan& plan, const algebra::Aggregate& op) {
+  Query* aggregate(const algebra::Plan& plan, const algebra::Aggregate& op) {
     if (op.keys.empty() && op.calls.empty()) {
       return op.scalar ? makeSelect()
                        : query(algebra::makePlan(algebra::TopK{.limit = 1}, {select(plan.input(), {})}, {}));
@@ -322,7 +321,7 @@ class Lowering : algebra::Builder {
     return result;
   }
 
-  Query* window(const Plan& plan, const algebra::Window& op) {
+  Query* window(const algebra::Plan& plan, const algebra::Window& op) {
     const Columns& columns = plan.input()->columns;
     From rows;
     Query* result = above(sorted(plan.input(), op.presort), columns, columns, rows);
@@ -336,7 +335,7 @@ class Lowering : algebra::Builder {
     return result;
   }
 
-  Query* topK(const Plan& plan, const algebra::TopK& op) {
+  Query* topK(const algebra::Plan& plan, const algebra::TopK& op) {
     if (op.partition.empty()) {
       From rows;
       Query* result = above(query(plan.input()), plan.columns, plan.columns, rows);

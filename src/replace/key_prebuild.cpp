@@ -9,13 +9,13 @@
 
 namespace kept::replace {
 
-bool KeyGroundwork::isNeeded(Oid view, const catalog::DeclaredKey& key) {
+bool KeyPrebuild::isNeeded(Oid view, const catalog::DeclaredKey& key) {
   if (std::ranges::max(key.columns) > pg::OpenRelation(view, NoLock)->rd_att->natts) return false;
   const std::vector<catalog::KeyIndex> indexes = catalog::indexesOf(view, key);
   return indexes.empty() || !catalog::proves(view, key, indexes.front());
 }
 
-KeyGroundwork::KeyGroundwork(Oid view, catalog::DeclaredKey key) : view_(view), key_(std::move(key)) {
+KeyPrebuild::KeyPrebuild(Oid view, catalog::DeclaredKey key) : view_(view), key_(std::move(key)) {
   const std::vector<catalog::KeyIndex> indexes = catalog::indexesOf(view, key_);
   built_here_ = indexes.empty();
   if (built_here_) {
@@ -29,7 +29,7 @@ KeyGroundwork::KeyGroundwork(Oid view, catalog::DeclaredKey key) : view_(view), 
   findSuspects();
 }
 
-void KeyGroundwork::findSuspects() {
+void KeyPrebuild::findSuspects() {
   const ColumnTypes all = typesOf(pg::OpenRelation(view_, NoLock)->rd_att);
   ColumnTypes types;
   for (const std::size_t column : columns_) types.push_back(all[column]);
@@ -42,19 +42,19 @@ void KeyGroundwork::findSuspects() {
   });
 }
 
-bool KeyGroundwork::repeats(store::Table& rows, Row key) const {
+bool KeyPrebuild::repeats(store::Table& rows, Row key) const {
   int count = 0;
   rows.lookup(index_, key, static_cast<int>(columns_.size()),
               [&](Row /*row*/, RowId /*id*/) { return ++count < 2; });
   return count > 1;
 }
 
-void KeyGroundwork::catchUp() {
+void KeyPrebuild::catchUp() {
   watch_->step();
   const pg::AsRole owner(pg::relationOwner(view_));
   const pg::UseSnapshot snapshot(watch_->snapshot());
   if (unseen_) unseen_->follow(*watch_);
-  store::Table rows(view_, store::Audience::Nobody);
+  store::Table rows(view_, store::WalVisibility::Hidden);
   RowBuffer key(columns_.size());
   watch_->forEachChange(view_, [&](Row row, Weight weight, RowId /*id*/) {
     key.pick(row, columns_);
@@ -62,7 +62,7 @@ void KeyGroundwork::catchUp() {
   });
 }
 
-void KeyGroundwork::settle() {
+void KeyPrebuild::settle() {
   catchUp();
   if (unseen_ && unseen_->misleads()) {
     unseen_->rebuild();
@@ -71,13 +71,13 @@ void KeyGroundwork::settle() {
   unseen_.reset();
 }
 
-void KeyGroundwork::finish() {
+void KeyPrebuild::finish() {
   catchUp();
   bool violated = false;
   {
     const pg::AsRole owner(pg::relationOwner(view_));
     const pg::UseSnapshot snapshot(watch_->snapshot());
-    store::Table rows(view_, store::Audience::Nobody);
+    store::Table rows(view_, store::WalVisibility::Hidden);
     suspects_->forEach([&](Row key, Weight /*weight*/) { violated = violated || repeats(rows, key); });
   }
   if (built_here_) catalog::hideFromOlderSnapshots(view_, index_);

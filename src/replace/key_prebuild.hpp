@@ -9,13 +9,13 @@
 
 namespace kept::replace {
 
-class KeyGroundwork {
+class KeyPrebuild {
  public:
   // False for a key that is trusted already, or that is on a column which the view has yet to gain.
   static bool isNeeded(Oid view, const catalog::DeclaredKey& key);
 
   // The caller holds ShareUpdateExclusiveLock.
-  KeyGroundwork(Oid view, catalog::DeclaredKey key);
+  KeyPrebuild(Oid view, catalog::DeclaredKey key);
 
   void catchUp();
   // Once the view's other writers are locked out. The index is complete after it.

@@ -1,4 +1,4 @@
-// A view takes over the rows, states and version of an heir: its replacement, or else a stand-in.
+// A view takes over the rows, states and version of a source: its replacement, or else a shadow build.
 //
 // All that grows with the rows which stay the same is done first, while the view is still being maintained,
 // and is then caught up in ever shorter rounds. The last round has the view's writers stopped by ShareLock.
@@ -16,14 +16,14 @@
 
 namespace kept::replace {
 
-class Succession {
+class Preparation {
  public:
   // Waits for the replacement, if there is one, to catch up. So it comes before any lock on the views.
-  Succession(Oid target, Oid replacement);
+  Preparation(Oid target, Oid replacement);
 
-  // Compares the view with its heir, and ends with the views locked in the attempt's mode. The caller has
+  // Compares the view with its source, and ends with the views locked in the attempt's mode. The caller has
   // locked them against DDL.
-  void prepareAndLock(const Successor& successor, const pg::Attempt& attempt);
+  void prepareAndLock(const NewDefinition& definition, const pg::Attempt& attempt);
 
   // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
   // after all. Otherwise the replacement may be left without states, and must be dropped.
@@ -32,16 +32,16 @@ class Succession {
   void finish();
 
  private:
-  [[nodiscard]] std::unique_ptr<engine::Program> compile(const Successor& successor) const;
-  void prepare(const Successor& successor);
-  void findHeir(const Successor& successor);
+  [[nodiscard]] std::unique_ptr<engine::Program> compile(const NewDefinition& definition) const;
+  void prepare(const NewDefinition& definition);
+  void findSource(const NewDefinition& definition);
   void prepareLocator();
   [[nodiscard]] bool replacementServes(const stats::Layout& layout) const;
   [[nodiscard]] bool replacementIsKept() const;
   void catchUp();
   void narrowTheGap();
-  void finishPreparing(const Successor& successor, const pg::Attempt& attempt);
-  [[nodiscard]] catalog::Progress progressOfHeir() const;
+  void finishPreparing(const NewDefinition& definition, const pg::Attempt& attempt);
+  [[nodiscard]] catalog::Progress progressOfSource() const;
   void adoptStatistics(const engine::Program& program);
 
   Oid target_;
@@ -51,10 +51,10 @@ class Succession {
 
   catalog::Declaration before_;
   std::unique_ptr<engine::Program> next_;  // none if nothing can be prepared
-  std::optional<StandIn> stand_in_;
+  std::optional<ShadowBuild> shadow_;
   std::optional<stats::Measurement> measurement_;  // if the target's statistics will not do
-  std::optional<RowDifference> difference_;        // none if there is no heir
-  std::list<KeyGroundwork> keys_;
+  std::optional<RowDifference> difference_;        // none if there is no source
+  std::list<KeyPrebuild> keys_;
   std::optional<store::Locator> outdated_locator_;
   sinks::Widening widening_;
 };

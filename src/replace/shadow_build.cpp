@@ -45,9 +45,10 @@ feed::WriteWatch watchSources(const engine::Program& program) {
 
 }  // namespace
 
-StandIn::StandIn(engine::Program& program, const Successor& successor, const stats::LayoutPtr& layout)
+ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definition,
+                         const stats::LayoutPtr& layout)
     : program_(program),
-      columns_(successor.columns),
+      columns_(definition.columns),
       watch_(watchSources(program)),
       rows_(std::make_shared<RowBag>(program.format())) {
   const pg::UseSnapshot snapshot(watch_.snapshot());
@@ -57,7 +58,7 @@ StandIn::StandIn(engine::Program& program, const Successor& successor, const sta
   const pg::AsRole owner(program.owner, program.declaration.settings);
   const pg::ActivityReport report(program.view);
   std::optional<manual::NextBaseline> survey;
-  if (is(Maintain::Manual)) survey.emplace(program.view, successor.query, layout);
+  if (is(Maintain::Manual)) survey.emplace(program.view, definition.query, layout);
   program.makeSpareStates();
   const Timestamp now = is(Maintain::Manual) ? GetCurrentTransactionStartTimestamp() : start;
   view::compute(program, progress_, now, [&](delta::Producer produce) {
@@ -69,14 +70,14 @@ StandIn::StandIn(engine::Program& program, const Successor& successor, const sta
 }
 
 // An immediate view is of every version.
-void StandIn::noteVersion() {
+void ShadowBuild::noteVersion() {
   if (is(Maintain::Immediate)) return;
   progress_.version = view::versionOfFill();
   progress_.lsn = feed::insertPosition();
 }
 
 // A row that the view already has is not written, but the column may have been nullable when it was.
-void StandIn::add(delta::Row row, delta::Weight weight, RowBag& rows) {
+void ShadowBuild::add(delta::Row row, delta::Weight weight, RowBag& rows) {
   for (const int number : program_.declaration.not_null) {
     if (row.nulls[number - 1]) store::raiseNull(program_.view, columns_[number - 1].name);
   }
@@ -84,7 +85,7 @@ void StandIn::add(delta::Row row, delta::Weight weight, RowBag& rows) {
   progress_.rows += weight;
 }
 
-bool StandIn::catchUp(RowBag& rows) {
+bool ShadowBuild::catchUp(RowBag& rows) {
   if (is(Maintain::Manual)) return true;
   watch_.step();
   bool caught_up = false;
@@ -99,7 +100,7 @@ bool StandIn::catchUp(RowBag& rows) {
   return caught_up && !error;
 }
 
-bool StandIn::advance(RowBag& rows) {
+bool ShadowBuild::advance(RowBag& rows) {
   WatchedChanges changes(watch_);
   const auto changed = [&](const engine::Source& source) { return changes.changed(source); };
   if (!program_.readsClock() && std::ranges::none_of(program_.sources(), changed)) return true;

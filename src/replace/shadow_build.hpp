@@ -12,16 +12,16 @@
 namespace kept::replace {
 
 // What a view is to become.
-struct Successor {
+struct NewDefinition {
   const Query* query;  // as the view's rule will hold it
   catalog::Declaration declaration;
   ColumnTypes columns;
 };
 
-class StandIn {
+class ShadowBuild {
  public:
-  // Computes the query. The program and the layout are the successor's.
-  StandIn(engine::Program& program, const Successor& successor, const stats::LayoutPtr& layout);
+  // Computes the query. The program and the layout are the new definition's.
+  ShadowBuild(engine::Program& program, const NewDefinition& definition, const stats::LayoutPtr& layout);
 
   // They are handed over once.
   std::shared_ptr<RowBag> takeRows() { return std::move(rows_); }

@@ -12,10 +12,9 @@
 namespace kept::sinks {
 namespace {
 
-
 constexpr const char* kQueue = "sink_queue";
 constexpr const char* kMarks = "sink_ledger";
-constexpr const char* kHomes = "sink_homes";
+constexpr const char* kOrigins = "sink_origins";
 constexpr std::size_t kEntryBytes = 64 * 1024;
 
 // One sink's entries in either ledger, whose columns are the view, the sink's name and a value.
@@ -25,7 +24,9 @@ class Entries {
   using Visitor = FunctionRef<bool(std::optional<std::string_view> value, RowId)>;
 
   Entries(const char* ledger, Oid view, std::string sink)
-      : table_(catalog::ledgerOid(ledger), store::Audience::Nobody), view_(view), sink_(std::move(sink)) {}
+      : table_(catalog::ledgerOid(ledger), store::WalVisibility::Hidden),
+        view_(view),
+        sink_(std::move(sink)) {}
 
   void add(std::optional<std::string_view> value) {
     const Datum bytes = value ? byteaOf(*value) : 0;
@@ -141,8 +142,8 @@ void addMark(Oid view, const std::string& sink, const Mark& mark) {
 
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
 
-std::optional<std::string> homeOf(Oid view, const std::string& sink) {
-  for (const catalog::LedgerRow& row : catalog::Ledger(kHomes).find(view)) {
+std::optional<std::string> originOf(Oid view, const std::string& sink) {
+  for (const catalog::LedgerRow& row : catalog::Ledger(kOrigins).find(view)) {
     if (catalog::textOf(row[1]) == sink) return std::string(bytesOf(row[2].value_or(0)));
   }
   return std::nullopt;
@@ -153,15 +154,15 @@ bool isAway(Oid view, const catalog::DeclaredSink& sink) {
   const auto is_foreign = [](Oid table) { return pg::call(get_rel_relkind, table) == RELKIND_FOREIGN_TABLE; };
   if (!OidIsValid(target) || std::ranges::none_of(catalog::familyOf(target, NoLock), is_foreign))
     return false;
-  const std::optional<std::string> home = homeOf(view, sink.name);
-  return !home || !continuesHome(*home);
+  const std::optional<std::string> origin = originOf(view, sink.name);
+  return !origin || !continuesOrigin(*origin);
 }
 
-void makeHome(Oid view, const std::string& sink) {
-  eraseHome(view, sink);
-  Entries(kHomes, view, sink).add(presentHome());
+void makeOrigin(Oid view, const std::string& sink) {
+  eraseOrigin(view, sink);
+  Entries(kOrigins, view, sink).add(presentOrigin());
 }
 
-void eraseHome(Oid view, const std::string& sink) { eraseAll(kHomes, view, sink); }
+void eraseOrigin(Oid view, const std::string& sink) { eraseAll(kOrigins, view, sink); }
 
 }  // namespace kept::sinks

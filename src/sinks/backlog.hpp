@@ -31,7 +31,7 @@ struct Mark {
   bool held = false;    // and is not to be, until the user says so
 };
 
-// One that writes to another server is also held while it is away from its home.
+// One that writes to another server is also held while it is outside its origin.
 std::optional<Mark> markOf(Oid view, const catalog::DeclaredSink& sink);
 bool isHeld(Oid view, const catalog::DeclaredSink& sink);
 void addMark(Oid view, const std::string& sink, const Mark& mark);
@@ -39,10 +39,10 @@ void eraseMarks(Oid view, const std::string& sink);
 
 void eraseQueued(Oid view, const std::string& sink);
 
-// kept.sink_homes. See sinks/origin.hpp.
-std::optional<std::string> homeOf(Oid view, const std::string& sink);
+// kept.sink_origins. See sinks/origin.hpp.
+std::optional<std::string> originOf(Oid view, const std::string& sink);
 bool isAway(Oid view, const catalog::DeclaredSink& sink);
-void makeHome(Oid view, const std::string& sink);
-void eraseHome(Oid view, const std::string& sink);
+void makeOrigin(Oid view, const std::string& sink);
+void eraseOrigin(Oid view, const std::string& sink);
 
 }  // namespace kept::sinks

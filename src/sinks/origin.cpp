@@ -17,7 +17,7 @@ bool resume_after_promotion = false;
 
 namespace {
 
-struct Home {
+struct Origin {
   std::uint64_t system = 0;
   Oid database = 0;
   TimeLineID timeline = 0;
@@ -29,24 +29,24 @@ std::uint64_t hashOfBackupLabel() {
   return label ? hashOf(std::string(std::istreambuf_iterator<char>(label), {})) : 0;
 }
 
-Home here() {
+Origin here() {
   static const std::uint64_t backup = hashOfBackupLabel();
   return {GetSystemIdentifier(), MyDatabaseId, GetWALInsertionTimeLine(), backup};
 }
 
 }  // namespace
 
-std::string presentHome() {
-  const Home home = here();
-  return (Packer() << home.system << home.database << home.timeline << home.backup).bytes();
+std::string presentOrigin() {
+  const Origin origin = here();
+  return (Packer() << origin.system << origin.database << origin.timeline << origin.backup).bytes();
 }
 
-bool continuesHome(std::string_view home) {
-  Home noted;
-  Unpacker(home) >> noted.system >> noted.database >> noted.timeline >> noted.backup;
+bool continuesOrigin(std::string_view origin) {
+  Origin noted;
+  Unpacker(origin) >> noted.system >> noted.database >> noted.timeline >> noted.backup;
   if (noted.database != MyDatabaseId) return false;
   if (RecoveryInProgress()) return true;  // a standby writes nothing, and reports on its primary
-  const Home present = here();
+  const Origin present = here();
   if (noted.system != present.system) return true;
   if (noted.timeline != present.timeline) return resume_after_promotion && PromoteIsTriggered();
   return present.backup == 0 || noted.backup == present.backup;

@@ -13,9 +13,9 @@ namespace kept::sinks {
 
 extern bool resume_after_promotion;
 
-std::string presentHome();
+std::string presentOrigin();
 
 // Whether this database is that one, or has taken its place.
-bool continuesHome(std::string_view home);
+bool continuesOrigin(std::string_view origin);
 
 }  // namespace kept::sinks

@@ -3,7 +3,7 @@
 // id, so however long the other server takes, it holds back neither the view nor the WAL.
 //
 // What was taken from the queue is lost if the second fails. So a delivery after an error, and the
-// first of each courier, compares the whole target. That also mends a target that is ahead of the
+// first of each sink task, compares the whole target. That also mends a target that is ahead of the
 // view after a crash or a failover, and keeps the queue short while the other server is down.
 #include "sinks/sink_task.hpp"
 
@@ -34,8 +34,8 @@ constexpr Timestamp kFirstRetry = 100 * pg::kMillisecond;
 constexpr Timestamp kLongestRetry = 5 * pg::kSecond;
 constexpr int kRestPerFailure = 10;  // times what a failed attempt took, of the view's time
 
-// What the courier remembers of a sink.
-struct Route {
+// What the sink task remembers of a sink.
+struct SinkState {
   Oid view;
   catalog::DeclaredSink declared;
   bool foreign;
@@ -60,14 +60,14 @@ class Patience {
 };
 
 // Runs `body` if the view can be locked at once, and still has its rows and this sink at work.
-bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog::Declaration&)> body) {
+bool withView(const SinkState& state, LOCKMODE mode, FunctionRef<void(const catalog::Declaration&)> body) {
   bool ran = false;
   pg::transact([&] {
-    if (!pg::call(ConditionalLockRelationOid, route.view, mode)) return;
-    const auto declaration = catalog::readDeclaration(route.view);
-    if (!declaration || std::ranges::count(declaration->sinks, route.declared) == 0) return;
-    if (!pg::isPopulated(route.view) || isHeld(route.view, route.declared)) return;
-    const pg::AsRole owner(pg::relationOwner(route.view), declaration->settings);
+    if (!pg::call(ConditionalLockRelationOid, state.view, mode)) return;
+    const auto declaration = catalog::readDeclaration(state.view);
+    if (!declaration || std::ranges::count(declaration->sinks, state.declared) == 0) return;
+    if (!pg::isPopulated(state.view) || isHeld(state.view, state.declared)) return;
+    const pg::AsRole owner(pg::relationOwner(state.view), declaration->settings);
     const pg::WithSettings impatient(pg::Settings{{"lock_timeout", "100ms"}});
     const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));
     body(*declaration);
@@ -79,7 +79,7 @@ bool withView(const Route& route, LOCKMODE mode, FunctionRef<void(const catalog:
 // The remote transaction commits with this one, so the patience must outlast it.
 void withTarget(const Sink& sink, FunctionRef<void()> body) {
   const Patience patience;
-  const auto as_long_as_that = pg::lockPatience(0);
+  const auto as_long_as_that = pg::lockTimeout(0);
   pg::transact([&] {
     pg::call(LockRelationOid, sink.target, RowExclusiveLock);
     const pg::AsRole owner(sink.owner, sink.settings);
@@ -99,33 +99,33 @@ class Stopwatch {
   Timestamp start_ = GetCurrentTimestamp();
 };
 
-void repairLocal(Route& route) {
-  const Stopwatch watch(route.time_on_view);
-  withView(route, ShareRowExclusiveLock, [&](const catalog::Declaration& declaration) {
-    const Sink sink = openSink(route.view, declaration, route.declared);
+void repairLocal(SinkState& state) {
+  const Stopwatch watch(state.time_on_view);
+  withView(state, ShareRowExclusiveLock, [&](const catalog::Declaration& declaration) {
+    const Sink sink = openSink(state.view, declaration, state.declared);
     makeEqual(sink, allRows(sink));
-    eraseMarks(route.view, sink.name);
+    eraseMarks(state.view, sink.name);
   });
 }
 
 // The view is not read whole for a server that is still down.
-bool reachForeign(const Route& route) {
+bool reachForeign(const SinkState& state) {
   Sink sink;
   const auto drain = [&](const catalog::Declaration& /*declaration*/) {
-    eraseQueued(route.view, route.declared.name);
+    eraseQueued(state.view, state.declared.name);
   };
   const auto open = [&](const catalog::Declaration& declaration) {
-    sink = openSink(route.view, declaration, route.declared);
+    sink = openSink(state.view, declaration, state.declared);
   };
-  if (!withView(route, RowShareLock, drain) || !withView(route, RowShareLock, open)) return false;
+  if (!withView(state, RowShareLock, drain) || !withView(state, RowShareLock, open)) return false;
   withTarget(sink, [&] { probe(sink); });
   return true;
 }
 
 // Rows on their way from one transaction to the next, which a bag's temporary files would not outlast.
-class Parcel {
+class HeldRows {
  public:
-  explicit Parcel(const Rows& rows) : format_(rows.format) {
+  explicit HeldRows(const Rows& rows) : format_(rows.format) {
     std::string image;
     rows.bag->forEach([&](Row row, Weight weight) {
       format_->encode(row, image);
@@ -148,56 +148,56 @@ class Parcel {
   feed::RowLog log_;
 };
 
-void deliverForeign(Route& route) {
-  if (!route.equal && !reachForeign(route)) return;
+void deliverForeign(SinkState& state) {
+  if (!state.equal && !reachForeign(state)) return;
   Sink sink;
-  std::optional<Parcel> parcel;
-  bool everything = !route.equal;
-  withView(route, RowShareLock, [&](const catalog::Declaration& declaration) {
-    const Stopwatch watch(route.time_on_view);
-    sink = openSink(route.view, declaration, route.declared);
+  std::optional<HeldRows> rows;
+  bool everything = !state.equal;
+  withView(state, RowShareLock, [&](const catalog::Declaration& declaration) {
+    const Stopwatch watch(state.time_on_view);
+    sink = openSink(state.view, declaration, state.declared);
     const Queued queued = takeQueued(sink);
     everything = everything || queued.everything;
-    parcel.emplace(everything ? allRows(sink) : rowsForChange(sink, queued.keys));
+    rows.emplace(everything ? allRows(sink) : rowsForChange(sink, queued.keys));
   });
-  if (!parcel) return;
+  if (!rows) return;
   withTarget(sink, [&] {
     const auto progress = [] { Patience::renew(); };
-    everything ? makeEqual(sink, parcel->unpack(), progress) : writeRows(sink, parcel->unpack(), progress);
+    everything ? makeEqual(sink, rows->unpack(), progress) : writeRows(sink, rows->unpack(), progress);
   });
-  route.equal = true;
-  route.error = "";
+  state.equal = true;
+  state.error = "";
 }
 
 // A foreign sink's mark only reports. A local one's is erased by the repair itself.
-void report(Route& route) {
-  if (!route.error) return;
-  const bool reported = withView(route, RowShareLock, [&](const catalog::Declaration& /*declaration*/) {
-    const std::optional<Mark> mark = markOf(route.view, route.declared);
-    const bool settled = route.error->empty() ? !mark : mark ? mark->error == *route.error : !route.foreign;
+void report(SinkState& state) {
+  if (!state.error) return;
+  const bool reported = withView(state, RowShareLock, [&](const catalog::Declaration& /*declaration*/) {
+    const std::optional<Mark> mark = markOf(state.view, state.declared);
+    const bool settled = state.error->empty() ? !mark : mark ? mark->error == *state.error : !state.foreign;
     if (settled) return;
-    eraseMarks(route.view, route.declared.name);
-    if (!route.error->empty()) addMark(route.view, route.declared.name, {*route.error});
+    eraseMarks(state.view, state.declared.name);
+    if (!state.error->empty()) addMark(state.view, state.declared.name, {*state.error});
   });
-  if (reported) route.error.reset();
+  if (reported) state.error.reset();
 }
 
-void serve(Route& route) {
-  route.time_on_view = 0;
-  pg::reportActivity("writing sink " + route.declared.name);
+void serve(SinkState& state) {
+  state.time_on_view = 0;
+  pg::reportActivity("writing sink " + state.declared.name);
   try {
-    route.foreign ? deliverForeign(route) : repairLocal(route);
-    route.retry = kFirstRetry;
+    state.foreign ? deliverForeign(state) : repairLocal(state);
+    state.retry = kFirstRetry;
   } catch (const pg::Error& error) {
     const bool silent = error.code() == ERRCODE_QUERY_CANCELED;
     const pg::Report cause = error.report();
-    route.equal = false;
-    route.error = silent ? "the target did not answer in time"
+    state.equal = false;
+    state.error = silent ? "the target did not answer in time"
                          : cause.message + (cause.detail.empty() ? "" : ": " + cause.detail);
-    route.not_before = GetCurrentTimestamp() + std::max(route.retry, route.time_on_view * kRestPerFailure);
-    if (route.retry == kFirstRetry)
-      pg::log("sink \"" + route.declared.name + "\" has failed, and will be tried again: " + *route.error);
-    route.retry = std::min(route.retry * 2, kLongestRetry);
+    state.not_before = GetCurrentTimestamp() + std::max(state.retry, state.time_on_view * kRestPerFailure);
+    if (state.retry == kFirstRetry)
+      pg::log("sink \"" + state.declared.name + "\" has failed, and will be tried again: " + *state.error);
+    state.retry = std::min(state.retry * 2, kLongestRetry);
   }
 }
 
@@ -210,8 +210,8 @@ void forEachLiveSink(FunctionRef<void(Oid view, const catalog::DeclaredSink&)> v
   }
 }
 
-// The sinks that need a courier: all foreign ones, and the local ones that have a mark, unless held.
-void forEachRoute(FunctionRef<void(Route)> visit) {
+// The sinks that need a sink task: all foreign ones, and the local ones that have a mark, unless held.
+void forEachPendingSink(FunctionRef<void(SinkState)> visit) {
   forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
     const std::optional<Mark> mark = markOf(view, sink);
     if (mark ? !mark->held : isForeign(sink)) visit({view, sink, isForeign(sink)});
@@ -220,44 +220,46 @@ void forEachRoute(FunctionRef<void(Route)> visit) {
 
 // What tells a successor from a copy does not last through a restart or an upgrade, so the answer is stored.
 // Answers whether a view was locked.
-bool settleHomes() {
+bool settleOrigins() {
   bool busy = false;
   forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    const auto is_settled = [&] { return homeOf(view, sink.name).value_or(presentHome()) == presentHome(); };
+    const auto is_settled = [&] {
+      return originOf(view, sink.name).value_or(presentOrigin()) == presentOrigin();
+    };
     if (is_settled()) return;
     const bool locked = pg::call(ConditionalLockRelationOid, view, RowShareLock);
     busy = busy || !locked;
     if (!locked || is_settled()) return;
-    continuesHome(homeOf(view, sink.name).value_or("")) ? makeHome(view, sink.name)
-                                                        : eraseHome(view, sink.name);
+    continuesOrigin(originOf(view, sink.name).value_or("")) ? makeOrigin(view, sink.name)
+                                                            : eraseOrigin(view, sink.name);
   });
   return busy;
 }
 
-class Courier {
+class SinkTask {
  public:
   // Answers whether any sink still needs it.
   bool round() {
-    std::vector<Route*> due;
+    std::vector<SinkState*> due;
     bool unsettled = false;
     pg::transact([&] {
-      unsettled = settleHomes();
-      std::list<Route> known = std::exchange(routes_, {});
-      forEachRoute([&](Route route) {
-        const auto same = std::ranges::find_if(known, [&](const Route& other) {
-          return other.view == route.view && other.declared == route.declared &&
-                 other.foreign == route.foreign;
+      unsettled = settleOrigins();
+      std::list<SinkState> known = std::exchange(states_, {});
+      forEachPendingSink([&](SinkState state) {
+        const auto same = std::ranges::find_if(known, [&](const SinkState& other) {
+          return other.view == state.view && other.declared == state.declared &&
+                 other.foreign == state.foreign;
         });
-        Route& kept = routes_.emplace_back(same != known.end() ? *same : std::move(route));
+        SinkState& kept = states_.emplace_back(same != known.end() ? *same : std::move(state));
         if (kept.not_before <= GetCurrentTimestamp() &&
             (!kept.equal || hasQueued(kept.view, kept.declared.name)))
           due.push_back(&kept);
       });
     });
-    for (Route* route : due) serve(*route);
-    for (Route& route : routes_) report(route);
-    busy_ = !due.empty() || std::ranges::any_of(routes_, [](const Route& route) { return !route.equal; });
-    return unsettled || !routes_.empty();
+    for (SinkState* state : due) serve(*state);
+    for (SinkState& state : states_) report(state);
+    busy_ = !due.empty() || std::ranges::any_of(states_, [](const SinkState& state) { return !state.equal; });
+    return unsettled || !states_.empty();
   }
 
   void rest() const {
@@ -266,23 +268,23 @@ class Courier {
   }
 
  private:
-  std::list<Route> routes_;
+  std::list<SinkState> states_;
   bool busy_ = false;
 };
 
 }  // namespace
 
-bool courierIsNeeded() {
+bool sinkTaskIsNeeded() {
   bool needed = false;
   forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    needed = needed || homeOf(view, sink.name).value_or(presentHome()) != presentHome();
+    needed = needed || originOf(view, sink.name).value_or(presentOrigin()) != presentOrigin();
   });
-  forEachRoute([&](const Route& /*route*/) { needed = true; });
+  forEachPendingSink([&](const SinkState& /*state*/) { needed = true; });
   return needed;
 }
 
-void runCourier() {
-  for (Courier courier; courier.round();) courier.rest();
+void runSinkTask() {
+  for (SinkTask sink_task; sink_task.round();) sink_task.rest();
 }
 
 }  // namespace kept::sinks

@@ -3,9 +3,9 @@
 
 namespace kept::sinks {
 
-bool courierIsNeeded();  // in a transaction
+bool sinkTaskIsNeeded();  // in a transaction
 
 // Outside a transaction. Returns when no sink needs it any more.
-void runCourier();
+void runSinkTask();
 
 }  // namespace kept::sinks

@@ -46,7 +46,7 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
   if (mark && mark->held) return;
   if (isForeign(declared) && (change == nullptr || change->size() > kMostQueuedRows)) {
     queueEverything(view, declared.name);
-    return callCourierAtCommit();
+    return callSinkTaskAtCommit();
   }
   const Sink sink = openSink(view, declaration, declared);
   if (change == nullptr) {
@@ -58,7 +58,7 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
   if (projected.bag->size() == 0) return;
   if (sink.foreign) {
     queueKeys(sink, *projected.bag);
-    callCourierAtCommit();
+    callSinkTaskAtCommit();
   } else if (!mark) {
     const bool immediate = declaration.maintain == catalog::Maintain::Immediate;
     writeLocally(sink, projected, immediate && !containsTrustedKey(view, declared.key));
@@ -73,10 +73,10 @@ void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> wri
     pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
               "It will be tried again. kept.sinks shows its state."});
     addMark(view, declared.name, {failure->what()});
-    feed::pokeWorkerAtCommit();
+    feed::notifyWorkerAtCommit();
   }
   if (isForeign(declared)) queueEverything(view, declared.name);
-  callCourierAtCommit();
+  callSinkTaskAtCommit();
 }
 
 void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared, RowBag* change) {
@@ -116,7 +116,7 @@ void endSinksInto(Oid table, Oid view) {
     pg::notice(
         {.message = "sink \"" + sink.name + "\" ends with its target " + pg::quotedRelationName(table)});
     eraseBacklog(view, sink.name);
-    eraseHome(view, sink.name);
+    eraseOrigin(view, sink.name);
   }
   std::erase_if(declaration->sinks, writes);
   catalog::writeDeclaration(view, declaration);
@@ -155,7 +155,7 @@ void releaseIfLoaded(Oid view) {
 void repairAll(Oid view) {
   const Declaration declaration = catalog::requireDeclaration(view);
   for (const DeclaredSink& sink : declaration.sinks) {
-    makeHome(view, sink.name);
+    makeOrigin(view, sink.name);
     if (pg::isPopulated(view) && !isHeld(view, sink)) startOver(view, declaration, sink);
   }
 }
@@ -165,7 +165,7 @@ void takeNewColumns(Oid view, DeclaredSink& sink) {
   std::ranges::copy(columnsToTake(sink, columns), std::back_inserter(sink.columns));
 }
 
-// A local target that has a mark is left to the courier.
+// A local target that has a mark is left to the sink task.
 void columnsTaken(Oid view, const Declaration& before, const Widening& widening) {
   const Declaration after = catalog::requireDeclaration(view);
   for (const DeclaredSink& sink : after.sinks) {
@@ -188,7 +188,7 @@ void declarationChanged(Oid view, const Declaration& before) {
     const auto same = std::ranges::find(after.sinks, sink.name, &DeclaredSink::name);
     const bool stays = same != after.sinks.end();
     if (!stays || (*same != sink && !isHeld(view, *same))) eraseBacklog(view, sink.name);
-    if (!stays) eraseHome(view, sink.name);
+    if (!stays) eraseOrigin(view, sink.name);
   }
   if (!pg::isPopulated(view)) return;
   for (const DeclaredSink& sink : after.sinks) {
@@ -201,7 +201,7 @@ void forgetDropped(Oid relation) {
   if (kind == RELKIND_MATVIEW) {
     if (!catalog::isKept(relation)) return;
     eraseBacklog(relation, kEverySink);
-    return eraseHome(relation, kEverySink);
+    return eraseOrigin(relation, kEverySink);
   }
   if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) return;
   if (pg::call(get_rel_persistence, relation) == RELPERSISTENCE_TEMP) return;

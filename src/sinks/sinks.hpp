@@ -3,8 +3,8 @@
 //   sink       what a label's entry means now, and whether it can work
 //   writer     reads the view and writes the target, with the text from sql and through statement
 //   backlog    what is still owed to a target
-//   home       which database may write a target on another server
-//   courier    the process that pays it: for foreign tables, and after an error
+//   origin       which database may write a target on another server
+//   sink task    the process that pays it: for foreign tables, and after an error
 //   widening   the rows that a replacement's new columns make it write
 //   routines   kept.create_sink and the like
 #pragma once
@@ -25,7 +25,7 @@ void follow(Oid view, const catalog::Declaration& declaration, RowBag* change);
 void hold(Oid view);
 void releaseIfLoaded(Oid view);
 
-// After an update of the extension: takes this database for the home of the view's sinks, and compares
+// After an update of the extension: takes this database for the origin of the view's sinks, and compares
 // those that are not held with it.
 void repairAll(Oid view);
 

@@ -15,7 +15,7 @@ extern "C" {
 namespace kept::sinks {
 namespace {
 
-// The courier holds no lock on the view while it writes, so a schema can be renamed under it.
+// The sink task holds no lock on the view while it writes, so a schema can be renamed under it.
 void requireSameRelations(const Sink& sink, const Query* query) {
   pg::walk(query, [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);

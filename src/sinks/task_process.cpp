@@ -11,7 +11,7 @@ extern "C" {
 #include "postmaster/bgworker.h"
 #include "storage/proc.h"
 
-PGDLLEXPORT void kept_courier_main(Datum argument);
+PGDLLEXPORT void kept_sink_task_main(Datum argument);
 }
 
 namespace kept::sinks {
@@ -32,7 +32,7 @@ bool takeTurn(Timestamp& last, Timestamp interval) {
 
 // Two processes can each start one. Only an advisory lock outlasts a rollback and still ends with the
 // process, and this one is in a space that SQL cannot name.
-bool becomeTheOnlyCourier() {
+bool becomeTheOnlySinkTask() {
   LOCKTAG tag;
   SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, kLockSpace);
   bool alone = false;
@@ -41,7 +41,7 @@ bool becomeTheOnlyCourier() {
   return alone;
 }
 
-PGPROC* findCourier(Oid database) {
+PGPROC* findSinkTask(Oid database) {
   for (std::uint32_t i = 0; i < ProcGlobal->allProcCount; ++i) {
     PGPROC* process = &ProcGlobal->allProcs[i];
     if (process->databaseId != database || process->pid == 0 ||
@@ -55,11 +55,11 @@ PGPROC* findCourier(Oid database) {
 
 // Runs after a commit, and so must not raise. If no process can be had, a later call tries again.
 void wakeOrStart() {
-  if (PGPROC* courier = findCourier(MyDatabaseId)) return SetLatch(&courier->procLatch);
+  if (PGPROC* sink_task = findSinkTask(MyDatabaseId)) return SetLatch(&sink_task->procLatch);
   static Timestamp last_start = 0;
   if (!takeTurn(last_start, kBetweenStarts)) return;
   BackgroundWorker worker{};
-  pg::describeChild(worker, "kept_courier_main", kProcessType, kProcessType, MyDatabaseId);
+  pg::describeChild(worker, "kept_sink_task_main", kProcessType, kProcessType, MyDatabaseId);
   RegisterDynamicBackgroundWorker(&worker, nullptr);
 }
 
@@ -72,31 +72,31 @@ void onTransactionEnd(XactEvent event, void* /*argument*/) noexcept {
 
 }  // namespace
 
-void callCourierAtCommit() {
+void callSinkTaskAtCommit() {
   static bool watching = false;
   if (!watching) pg::call(RegisterXactCallback, onTransactionEnd, nullptr);
   watching = true;
   wanted_at_commit = !IsBinaryUpgrade;
 }
 
-void superviseCourier() {
+void superviseSinkTask() {
   static Timestamp last_look = 0;
-  if (!takeTurn(last_look, kBetweenLooks) || findCourier(MyDatabaseId) != nullptr) return;
+  if (!takeTurn(last_look, kBetweenLooks) || findSinkTask(MyDatabaseId) != nullptr) return;
   pg::transact([] {
-    if (courierIsNeeded()) callCourierAtCommit();
+    if (sinkTaskIsNeeded()) callSinkTaskAtCommit();
   });
 }
 
-void stopCourier(Oid database) {
-  const PGPROC* courier = findCourier(database);
-  if (const int pid = courier != nullptr ? courier->pid : 0; pid != 0) kill(pid, SIGTERM);
+void stopSinkTask(Oid database) {
+  const PGPROC* sink_task = findSinkTask(database);
+  if (const int pid = sink_task != nullptr ? sink_task->pid : 0; pid != 0) kill(pid, SIGTERM);
 }
 
 }  // namespace kept::sinks
 
-void kept_courier_main(Datum /*argument*/) {
+void kept_sink_task_main(Datum /*argument*/) {
   kept::pg::entry([] {
     kept::pg::connectChild();
-    if (kept::sinks::becomeTheOnlyCourier()) kept::sinks::runCourier();
+    if (kept::sinks::becomeTheOnlySinkTask()) kept::sinks::runSinkTask();
   });
 }

@@ -1,16 +1,16 @@
-// The courier's background process: at most one in a database, and only while a sink needs it.
+// The sink task's background process: at most one in a database, and only while a sink needs it.
 #pragma once
 
 #include "pg/fwd.hpp"
 
 namespace kept::sinks {
 
-// Has the courier look for work once this transaction commits, starting it if need be.
-void callCourierAtCommit();
+// Has the sink task look for work once this transaction commits, starting it if need be.
+void callSinkTaskAtCommit();
 
-// For workers, outside a transaction: now and then, starts a courier that is needed and missing.
-void superviseCourier();
+// For workers, outside a transaction: now and then, starts a sink task that is needed and missing.
+void superviseSinkTask();
 
-void stopCourier(Oid database);
+void stopSinkTask(Oid database);
 
 }  // namespace kept::sinks

@@ -1,5 +1,5 @@
 // Works out what a target should hold, and writes it. Reading the view and writing the target are
-// separate steps, so that the courier can let go of the view before it waits for another server.
+// separate steps, so that the sink task can let go of the view before it waits for another server.
 // All of it runs as the view's owner.
 #pragma once
 

@@ -37,7 +37,7 @@ class Table::Writing {
         origin_(replorigin_session_origin),
         identity_(table.relation_->rd_rel->relreplident),
         memory_(table.executor_->es_per_tuple_exprcontext->ecxt_per_tuple_memory) {
-    if (table.audience_ == Audience::Nobody) {
+    if (table.visibility_ == WalVisibility::Hidden) {
       replorigin_session_origin = DoNotReplicateId;
     } else {
       table.relation_->rd_rel->relreplident = REPLICA_IDENTITY_FULL;
@@ -58,10 +58,10 @@ class Table::Writing {
   pg::InContext memory_;
 };
 
-Table::Table(Oid relation, Audience audience, const RowFormat* format)
+Table::Table(Oid relation, WalVisibility visibility, const RowFormat* format)
     : memory_("pg_kept table"),
       relation_(relation, RowExclusiveLock),
-      audience_(audience),
+      visibility_(visibility),
       records_(format != nullptr ? RecordColumns::among(*format, relation_->rd_att->natts) : nullptr) {
   const pg::InContext in_table(memory_);
   target_ = KEPT_NODE(ResultRelInfo);

@@ -16,10 +16,10 @@ struct ScanKeyData;
 
 namespace kept::store {
 
-// Who needs to learn of the writes from the feed.
-enum class Audience {
-  Nobody,      // decoding drops them at once
-  Dependents,  // they are logged with whole old rows
+// Whether the feed tells other views of the writes.
+enum class WalVisibility {
+  Hidden,  // decoding drops them at once
+  Logged,  // they are logged with whole old rows
 };
 
 class Table {
@@ -27,7 +27,7 @@ class Table {
   using Visitor = FunctionRef<bool(Row, RowId)>;  // answers whether to go on
 
   // A state passes its operator's format, since that may not be the stored one.
-  Table(Oid relation, Audience audience, const RowFormat* format = nullptr);
+  Table(Oid relation, WalVisibility visibility, const RowFormat* format = nullptr);
   ~Table();
   Table(const Table&) = delete;
   Table& operator=(const Table&) = delete;
@@ -55,7 +55,7 @@ class Table {
 
   pg::Arena memory_;
   pg::OpenRelation relation_;
-  Audience audience_;
+  WalVisibility visibility_;
   std::unique_ptr<RecordColumns> records_;
   EState* executor_ = nullptr;
   ResultRelInfo* target_ = nullptr;

@@ -18,8 +18,8 @@ void forEachRowOf(Oid view, FunctionRef<void(Row)> visit) {
   scanRows(view, allPages(), [&](Row row, std::uint32_t /*page*/) { visit(row); });
 }
 
-ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience)
-    : format_(std::move(format)), table_(view, audience) {}
+ViewRows::ViewRows(Oid view, std::shared_ptr<const RowFormat> format, WalVisibility visibility)
+    : format_(std::move(format)), table_(view, visibility) {}
 
 std::int64_t ViewRows::retractAll(delta::Change& change) {
   std::int64_t count = 0;

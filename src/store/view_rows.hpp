@@ -12,7 +12,7 @@ void forEachRowOf(Oid view, FunctionRef<void(Row)> visit);
 
 class ViewRows {
  public:
-  ViewRows(Oid view, std::shared_ptr<const RowFormat> format, Audience audience);
+  ViewRows(Oid view, std::shared_ptr<const RowFormat> format, WalVisibility visibility);
 
   // Each returns by how many rows the view grew.
   std::int64_t apply(RowBag& change, const Locator& locator);

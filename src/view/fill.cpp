@@ -69,14 +69,14 @@ void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& 
   progress.last_refreshed = GetCurrentTimestamp();
 
   // No view that is already kept can be reading a new one.
-  const store::Audience audience =
-      kind == Refresh::Creation ? store::Audience::Nobody : store::Audience::Dependents;
-  if (audience == store::Audience::Nobody) progress.hidden_write = currentXid();
+  const store::WalVisibility visibility =
+      kind == Refresh::Creation ? store::WalVisibility::Hidden : store::WalVisibility::Logged;
+  if (visibility == store::WalVisibility::Hidden) progress.hidden_write = currentXid();
   Update update;
   {
     const pg::AsRole owner(program->owner, declaration.settings);
     manual::FullRefresh targets(view, declaration);
-    update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), audience, rows);
+    update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), visibility, rows);
     const auto mended = asMended(view);
     if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
     targets.finish(progress.version);
@@ -84,14 +84,14 @@ void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& 
   if (by_triggers) immediate::passOn(view, update.change.get());
 }
 
-bool fillBy(replace::Succession& succession, Oid view, const catalog::Declaration& declaration,
+bool fillBy(replace::Preparation& preparation, Oid view, const catalog::Declaration& declaration,
             catalog::Progress& progress) {
   const std::unique_ptr<engine::Program> program = programToFill(view, declaration, progress);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   std::optional<Update> update;
   {
     const pg::AsRole owner(program->owner, declaration.settings);
-    update = succession.takeOver(*program, progress);
+    update = preparation.takeOver(*program, progress);
     if (!update) return false;
     const auto mended = asMended(view);
     if (update->change) afterWrite({view, declaration, update->change.get()});

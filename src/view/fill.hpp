@@ -16,8 +16,8 @@ bool markPopulated(Oid view);
 // ExclusiveLock on the view, and saves the progress.
 void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& progress, Refresh kind);
 
-// The same from an heir's rows and states. Answers whether they would serve.
-bool fillBy(replace::Succession& succession, Oid view, const catalog::Declaration& declaration,
+// The same from a source's rows and states. Answers whether they would serve.
+bool fillBy(replace::Preparation& preparation, Oid view, const catalog::Declaration& declaration,
             catalog::Progress& progress);
 
 }  // namespace kept::view

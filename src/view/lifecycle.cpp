@@ -168,7 +168,7 @@ void dependOnExtension(Oid view, bool depends) {
 void handOver(Oid view, catalog::Progress& progress) {
   if (progress.saved_by == 0) dependOnExtension(view, true);
   catalog::announceProgress(view, progress);
-  feed::pokeWorkerAtCommit();
+  feed::notifyWorkerAtCommit();
 }
 
 void endImmediate(Oid view, const catalog::Progress& progress) {
@@ -177,7 +177,7 @@ void endImmediate(Oid view, const catalog::Progress& progress) {
   immediate::reviewLater(view);
 }
 
-std::uint64_t fillAndHandOver(Oid view, Refresh kind, replace::Succession* succession) {
+std::uint64_t fillAndHandOver(Oid view, Refresh kind, replace::Preparation* preparation) {
   // A restored view may have no data behind it, even if its dump ends with a REFRESH.
   if (!pg::isPopulated(view) && catalog::requireDeclaration(view).populated) sinks::hold(view);
   catalog::notePopulated(view, true);
@@ -186,7 +186,7 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, replace::Succession* succe
   const bool had_rows = progress.saved_by != 0 && progress.state != catalog::State::Unpopulated;
   if (had_rows) noteOverwrite(view, declaration);
   if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
-  if (succession == nullptr || !fillBy(*succession, view, declaration, progress)) {
+  if (preparation == nullptr || !fillBy(*preparation, view, declaration, progress)) {
     fill(view, declaration, progress, kind);
     progress.recomputes += had_rows ? 1 : 0;
   }
@@ -196,9 +196,9 @@ std::uint64_t fillAndHandOver(Oid view, Refresh kind, replace::Succession* succe
     progress.state = catalog::State::Hydrating;
   {
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-    if (succession != nullptr) succession->finish();
+    if (preparation != nullptr) preparation->finish();
     indexKeys(view);
-    if (succession == nullptr) store::dropNeedlessLocator(view, &declaration);
+    if (preparation == nullptr) store::dropNeedlessLocator(view, &declaration);
     if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))
       store::createLocator(view);
   }
@@ -235,12 +235,12 @@ void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* que
 }
 
 // In the midst of a write, the fill sees rows whose triggers are yet to fire.
-std::uint64_t refresh(Oid view, Refresh kind, replace::Succession* succession) {
+std::uint64_t refresh(Oid view, Refresh kind, replace::Preparation* preparation) {
   const bool amid_write = pg::isWriting() || immediate::anyCaptured();
   std::uint64_t rows = 0;
   {
     const pg::Writing writing;
-    rows = fillAndHandOver(view, kind, succession);
+    rows = fillAndHandOver(view, kind, preparation);
   }
   if (amid_write) immediate::recomputeLater(view);
   immediate::settle();
@@ -305,7 +305,7 @@ void forget(Oid view) {
   immediate::reviewLater(view);
   catalog::eraseProgress(view);
   manual::forgetView(view);
-  feed::pokeWorkerAtCommit();
+  feed::notifyWorkerAtCommit();
 }
 
 void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool announce) {

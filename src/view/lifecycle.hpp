@@ -6,7 +6,7 @@
 #include "catalog/declaration/declaration.hpp"
 
 namespace kept::replace {
-class Succession;
+class Preparation;
 }
 
 namespace kept::view {
@@ -31,8 +31,8 @@ enum class Refresh {
 
 // Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
 // gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
-// With a succession it takes the rows from that, if it can.
-std::uint64_t refresh(Oid view, Refresh kind, replace::Succession* succession = nullptr);
+// With a preparation it takes the rows from that, if it can.
+std::uint64_t refresh(Oid view, Refresh kind, replace::Preparation* preparation = nullptr);
 
 // After the view was made or emptied WITH NO DATA, or labelled while it had none.
 void markUnpopulated(Oid view);

@@ -33,7 +33,7 @@ bool hasItsIndexes(Oid view) {
 
 bool isToBeFilled(std::optional<Oid> view) {
   bool found = true;
-  const auto brief = pg::lockPatience(kLookAgainMilliseconds);
+  const auto brief = pg::lockTimeout(kLookAgainMilliseconds);
   const auto error = pg::tryAside([&] {
     pg::call(AcceptInvalidationMessages);
     const std::vector<Oid> ready = viewsReadyToFill();
@@ -87,13 +87,13 @@ void awaitFills(std::optional<Oid> view, std::int64_t timeout) {
     return;
   const Timestamp deadline = pg::clockNow() + timeout;
   while (isToBeFilled(view)) {
-    feed::Station* station = feed::pokeWorker(MyDatabaseId, "");
-    if (station == nullptr || pg::clockNow() >= deadline) {
+    feed::WorkerSlot* worker_slot = feed::notifyWorker(MyDatabaseId, "");
+    if (worker_slot == nullptr || pg::clockNow() >= deadline) {
       pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for restored kept views to be filled",
                  "That begins when no pg_restore is connected, and takes a background worker.",
                  "See kept.doctor(), or use REFRESH MATERIALIZED VIEW."});
     }
-    station->restoring = 0;
+    worker_slot->restoring = 0;
     pg::call(pg_usleep, kLookAgainMilliseconds * pg::kMillisecond);
     pg::checkForInterrupts();
   }

@@ -32,22 +32,24 @@ void addSources(Oid view, const std::map<Oid, catalog::Progress>& all, std::set<
 
 // The ledgers say only what was last written. The worker knows how far it has come since.
 // Answers whether it had anything to say of the view.
-bool askWorker(Status& status, const feed::Station& station, const std::set<Oid>& sources) {
-  noteBehind(status, station.taken[feed::bucketOf(status.view)]);
+bool askWorker(Status& status, const feed::WorkerSlot& worker_slot, const std::set<Oid>& sources) {
+  noteBehind(status, worker_slot.taken[feed::bucketOf(status.view)]);
   for (const Oid source : sources) {
-    noteBehind(status, station.taken[feed::bucketOf(source)]);
-    noteBehind(status, station.pending[feed::bucketOf(source)]);
+    noteBehind(status, worker_slot.taken[feed::bucketOf(source)]);
+    noteBehind(status, worker_slot.pending[feed::bucketOf(source)]);
   }
   const feed::SharedLock lock;
-  const auto laggard = std::ranges::find(station.laggards(), status.view, &feed::Laggard::view);
-  if (laggard != station.laggards().end()) {
-    noteBehind(status, laggard->since);
-    status.blocked_on = laggard->blocked_on;
-    if (status.state != catalog::State::Paused) status.version = std::max(status.version, laggard->version);
+  const auto lagging_view =
+      std::ranges::find(worker_slot.lagging_views(), status.view, &feed::LaggingView::view);
+  if (lagging_view != worker_slot.lagging_views().end()) {
+    noteBehind(status, lagging_view->since);
+    status.blocked_on = lagging_view->blocked_on;
+    if (status.state != catalog::State::Paused)
+      status.version = std::max(status.version, lagging_view->version);
     return true;
   }
-  if (station.laggard_count >= feed::Station::kMostLaggards) return false;
-  if (status.state == catalog::State::Ready) status.version = std::max(status.version, station.version);
+  if (worker_slot.lagging_view_count >= feed::WorkerSlot::kMostLaggingViews) return false;
+  if (status.state == catalog::State::Ready) status.version = std::max(status.version, worker_slot.version);
   return true;
 }
 
@@ -74,9 +76,9 @@ void followWorker(Status& status, const std::string& worker, const std::map<Oid,
   bool known = false;
   if (RecoveryInProgress()) {
     known = seemsFollowedOnPrimary(status, current_at);
-  } else if (const feed::Station* station = feed::findStation(MyDatabaseId, worker);
-             station != nullptr && station->phase == feed::Phase::Running) {
-    known = askWorker(status, *station, sources);
+  } else if (const feed::WorkerSlot* worker_slot = feed::findWorkerSlot(MyDatabaseId, worker);
+             worker_slot != nullptr && worker_slot->phase == feed::Phase::Running) {
+    known = askWorker(status, *worker_slot, sources);
   } else if (status.state == catalog::State::Ready && workerStatus(worker).stalled()) {
     status.state = catalog::State::Hydrating;
   }
@@ -93,13 +95,13 @@ bool WorkerStatus::stalled() const {
 }
 
 WorkerStatus workerStatus(const std::string& name) {
-  if (const feed::Station* station = feed::findStation(MyDatabaseId, name)) {
+  if (const feed::WorkerSlot* worker_slot = feed::findWorkerSlot(MyDatabaseId, name)) {
     const feed::SharedLock lock;
-    return {station->phase, station->pid, station->error.data()};
+    return {worker_slot->phase, worker_slot->pid, worker_slot->error.data()};
   }
   // The launcher asks for no more workers while it has no process for those before them.
-  const bool starved = std::ranges::any_of(feed::stations(), [](const feed::Station& station) {
-    return station.database != InvalidOid && station.phase == feed::Phase::NoProcess;
+  const bool starved = std::ranges::any_of(feed::workerSlots(), [](const feed::WorkerSlot& worker_slot) {
+    return worker_slot.database != InvalidOid && worker_slot.phase == feed::Phase::NoProcess;
   });
   return {starved || !feed::isPreloaded() ? feed::Phase::NoProcess : feed::Phase::Starting};
 }

@@ -20,14 +20,15 @@ bool isUpdatedInPlace(const engine::Program& program) {
 }
 
 // Returns the number of rows that the view then has.
-std::int64_t writeRows(engine::Program& program, store::Audience audience, RowBag* difference,
+std::int64_t writeRows(engine::Program& program, store::WalVisibility visibility, RowBag* difference,
                        delta::Producer rows) {
   if (difference == nullptr) {
     const auto ordered = [&](delta::Sink sink) { stats::inTargetOrder(program.view, rows, sink); };
-    return store::ViewRows(program.view, program.format(), audience).fill(ordered, isUpdatedInPlace(program));
+    return store::ViewRows(program.view, program.format(), visibility)
+        .fill(ordered, isUpdatedInPlace(program));
   }
   const store::Locator& locator = program.locator();
-  store::ViewRows view(program.view, program.format(), audience);
+  store::ViewRows view(program.view, program.format(), visibility);
   // A row that is already there is not written, but the column may have been nullable when it was.
   rows([&](delta::Row row, delta::Weight weight) {
     view.requireNotNull(row);
@@ -65,7 +66,7 @@ bool canAdvance(engine::Program& program, const catalog::Progress& progress) {
 }
 
 Update advance(engine::Program& program, catalog::Progress& progress, engine::SourceChanges& changes,
-               engine::Clock clock, store::Audience audience) {
+               engine::Clock clock, store::WalVisibility visibility) {
   Update update;
   {
     engine::Engine engine(program, &changes, clock);
@@ -76,7 +77,7 @@ Update advance(engine::Program& program, catalog::Progress& progress, engine::So
   progress.clock = clock.now;
   if (!update.change) return update;
   const store::Locator& locator = program.locator();
-  progress.rows += store::ViewRows(program.view, program.format(), audience).apply(*update.change, locator);
+  progress.rows += store::ViewRows(program.view, program.format(), visibility).apply(*update.change, locator);
   return update;
 }
 
@@ -107,7 +108,7 @@ void compute(engine::Program& program, catalog::Progress& progress, Timestamp no
 }
 
 Update recompute(engine::Program& program, catalog::Progress& progress, Timestamp now,
-                 store::Audience audience, Rows rows) {
+                 store::WalVisibility visibility, Rows rows) {
   const Timestamp start = GetCurrentTimestamp();
   const pg::ActivityReport report(program.view);
   if (rows == Rows::Present) program.locator();  // a new one must outlast the subtransaction
@@ -118,7 +119,7 @@ Update recompute(engine::Program& program, catalog::Progress& progress, Timestam
   Update update{nullptr, true};
   compute(program, progress, now, [&](delta::Producer produce) {
     if (rows == Rows::Present) update.change = std::make_shared<RowBag>(program.format());
-    progress.rows = writeRows(program, audience, update.change.get(), produce);
+    progress.rows = writeRows(program, visibility, update.change.get(), produce);
   });
   progress.recompute_time = GetCurrentTimestamp() - start;
   if (update.change && update.change->size() == 0) update.change = nullptr;

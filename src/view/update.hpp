@@ -16,7 +16,7 @@ struct Update {
 
 // By the change rules.
 Update advance(engine::Program& program, catalog::Progress& progress, engine::SourceChanges& changes,
-               engine::Clock clock, store::Audience audience);
+               engine::Clock clock, store::WalVisibility visibility);
 
 // Fills the program's states, which must exist, and has `take` read the query's rows. That is first tried in
 // a subtransaction, and after an error there it must start over.
@@ -27,7 +27,7 @@ enum class Rows { Absent, Present };
 
 // The one repair path: computes the query, writes only the difference, and rebuilds the states.
 Update recompute(engine::Program& program, catalog::Progress& progress, Timestamp now,
-                 store::Audience audience, Rows rows);
+                 store::WalVisibility visibility, Rows rows);
 
 // A change can pair rows that never coexisted, so only a recompute's error is the view's.
 void logFailedBatch(const engine::Program& program, const pg::Error& error);

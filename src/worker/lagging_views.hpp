@@ -1,13 +1,13 @@
-// What a worker tells the sessions of the views that a round left behind.
+// What a worker tells the sessions of the views that a batch left behind.
 #pragma once
 
 #include "worker/stream.hpp"
 
 namespace kept::worker {
 
-// After a round that serves `ticket`. Parked views come last, where there is room, and keep no one
+// After a batch that serves `sync_request`. Parked views come last, where there is room, and keep no one
 // waiting. There is no stream if there is nothing to keep.
-std::vector<feed::Laggard> takeStock(const std::vector<Member*>& members, const Stream* stream,
-                                     feed::Ticket ticket);
+std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& views, const Stream* stream,
+                                                feed::SyncRequest sync_request);
 
 }  // namespace kept::worker

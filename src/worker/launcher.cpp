@@ -59,7 +59,8 @@ class Launcher {
       const bool near_limit = limitRetainedWal();
       visitNextDatabase();
       bool waiting = near_limit || !unvisited_.empty();
-      for (feed::Station& station : feed::stations()) waiting = !ensureProcess(station) || waiting;
+      for (feed::WorkerSlot& worker_slot : feed::workerSlots())
+        waiting = !ensureProcess(worker_slot) || waiting;
       pg::sleepUntil(pg::clockNow() + (waiting ? 100 * pg::kMillisecond : pg::kSecond));
     }
   }
@@ -84,53 +85,53 @@ class Launcher {
   }
 
   void visitNextDatabase() {
-    const auto starting = [](const feed::Station& station) {
-      return station.database != InvalidOid && station.phase <= feed::Phase::NoProcess;
+    const auto starting = [](const feed::WorkerSlot& worker_slot) {
+      return worker_slot.database != InvalidOid && worker_slot.phase <= feed::Phase::NoProcess;
     };
-    if (unvisited_.empty() || std::ranges::count_if(feed::stations(), starting) >= 2) return;
-    if (feed::pokeWorker(unvisited_.back(), "", feed::Poke::Visit) != nullptr) unvisited_.pop_back();
+    if (unvisited_.empty() || std::ranges::count_if(feed::workerSlots(), starting) >= 2) return;
+    if (feed::notifyWorker(unvisited_.back(), "", feed::Notice::Visit) != nullptr) unvisited_.pop_back();
   }
 
   // A worker that keeps failing is started ever more rarely, unless a session asks for it. The first
   // pause is also the time in which its slot can be dropped by hand.
-  static bool isDue(const feed::Station& station, Attempt& attempt) {
-    const bool wanted =
-        station.phase != feed::Phase::Stopped || station.pokes + station.requested != attempt.asked;
+  static bool isDue(const feed::WorkerSlot& worker_slot, Attempt& attempt) {
+    const bool wanted = worker_slot.phase != feed::Phase::Stopped ||
+                        worker_slot.notices + worker_slot.requested != attempt.asked;
     return pg::clockNow() >= attempt.not_before + (wanted ? 0 : attempt.pause);
   }
 
-  static void noteEnd(const feed::Station& station, Attempt& attempt) {
+  static void noteEnd(const feed::WorkerSlot& worker_slot, Attempt& attempt) {
     const feed::SharedLock lock;
     attempt.child.reset();
-    attempt.pause = station.error.front() == '\0'
+    attempt.pause = worker_slot.error.front() == '\0'
                         ? pg::kSecond
                         : std::clamp(2 * attempt.pause, pg::kSecond, kLongestRestart);
-    attempt.asked = station.pokes + station.requested;
-    attempt.not_before = station.phase == feed::Phase::Stopped ? pg::clockNow() : attempt.not_before;
+    attempt.asked = worker_slot.notices + worker_slot.requested;
+    attempt.not_before = worker_slot.phase == feed::Phase::Stopped ? pg::clockNow() : attempt.not_before;
   }
 
-  // Answers whether nothing is left to do for the station.
-  bool ensureProcess(feed::Station& station) {
-    Attempt& attempt = attempts_[&station];
-    const Oid database = station.database;
-    if (attempt.child && !attempt.child->running()) noteEnd(station, attempt);
+  // Answers whether nothing is left to do for the worker slot.
+  bool ensureProcess(feed::WorkerSlot& worker_slot) {
+    Attempt& attempt = attempts_[&worker_slot];
+    const Oid database = worker_slot.database;
+    if (attempt.child && !attempt.child->running()) noteEnd(worker_slot, attempt);
     if (database == InvalidOid) attempt.not_before = attempt.pause = 0;
-    if (database == InvalidOid || station.pid != 0 || attempt.child) return true;
-    if (!isDue(station, attempt)) return false;
+    if (database == InvalidOid || worker_slot.pid != 0 || attempt.child) return true;
+    if (!isDue(worker_slot, attempt)) return false;
     const bool exists = listDatabases().contains(database);
     std::string name;
     {
       const feed::SharedLock lock;
       if (feed::isSuspended(database)) return true;
-      name = station.name.data();
-      if (!exists) station.database = InvalidOid;
+      name = worker_slot.name.data();
+      if (!exists) worker_slot.database = InvalidOid;
     }
     if (!exists) return true;
     attempt.not_before = pg::clockNow() + kShortestRestart;
     attempt.child = pg::Child::start("kept_worker_main", "pg_kept worker",
                                      name.empty() ? "pg_kept worker" : "pg_kept worker " + name,
-                                     &station - feed::stations().data(), database);
-    if (!attempt.child && station.phase.exchange(feed::Phase::NoProcess) != feed::Phase::NoProcess) {
+                                     &worker_slot - feed::workerSlots().data(), database);
+    if (!attempt.child && worker_slot.phase.exchange(feed::Phase::NoProcess) != feed::Phase::NoProcess) {
       pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
                 "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",
                 "Raise max_worker_processes."});
@@ -147,14 +148,14 @@ class Launcher {
       const auto limit = feed::walLimitFor(retained);
       near = near || (limit && limit->by_disk && limit->bytes < retained + kSecondsWorth);
       if (!limit || retained <= limit->bytes) continue;
-      const auto holds = [&](const feed::Station& station) { return station.pid == slot.holder; };
-      if (slot.holder != 0 && std::ranges::none_of(feed::stations(), holds)) continue;
+      const auto holds = [&](const feed::WorkerSlot& worker_slot) { return worker_slot.pid == slot.holder; };
+      if (slot.holder != 0 && std::ranges::none_of(feed::workerSlots(), holds)) continue;
       pg::log("pg_kept gives up replication slot \"" + slot.name + "\", which retains more than " +
               (limit->by_disk ? "the disk has room for" : "kept.max_retained_wal") +
               "; its views will be recomputed");
       if (slot.holder != 0) kill(slot.holder, SIGTERM);
       const Timestamp deadline = pg::clockNow() + pg::kSecond;
-      while (slot.holder != 0 && std::ranges::any_of(feed::stations(), holds) && pg::clockNow() < deadline)
+      while (slot.holder != 0 && std::ranges::any_of(feed::workerSlots(), holds) && pg::clockNow() < deadline)
         pg::sleepUntil(pg::clockNow() + 10 * pg::kMillisecond);
       if (const auto failure = pg::tryTransaction([&] { feed::dropSlot(slot.name); }))
         pg::warn(failure->report());
@@ -165,7 +166,7 @@ class Launcher {
 
   std::set<Oid> known_;
   std::vector<Oid> unvisited_;
-  std::map<const feed::Station*, Attempt> attempts_;
+  std::map<const feed::WorkerSlot*, Attempt> attempts_;
 };
 
 }  // namespace

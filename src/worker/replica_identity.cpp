@@ -33,7 +33,7 @@ bool isRefusal(const std::optional<pg::Error>& error) {
 
 // Answers whether the table is still there.
 bool lockBriefly(Oid table) {
-  const auto brief = pg::lockPatience(kLockWait);
+  const auto brief = pg::lockTimeout(kLockWait);
   {
     // Autovacuum gives way only once a deadlock has been looked for.
     const pg::Scoped early(DeadlockTimeout, kLockWait / 2);
@@ -97,15 +97,15 @@ void restore(Oid table) {
 
 }  // namespace
 
-bool ReplicaIdentities::adjust(const Roster& roster, bool urged) {
+bool ReplicaIdentities::adjust(const ViewRegistry& registry, bool urged) {
   if (settled_ || pg::clockNow() < last_failure_ + (urged ? std::min(pause_, kShortestPause) : pause_))
     return false;
   std::map<Oid, Oid> wanted;  // for each table, the owner of a view that wants it FULL, or none
-  for (const Member* member : roster.members()) {
-    if (!member->program || member->stale || member->resting()) continue;
-    for (const Oid table : member->program->unpreparedTables()) wanted[table] = member->program->owner;
+  for (const WorkerView* view : registry.views()) {
+    if (!view->program || view->stale || view->resting()) continue;
+    for (const Oid table : view->program->unpreparedTables()) wanted[table] = view->program->owner;
   }
-  if (const auto needed = roster.wholeRowTables()) {
+  if (const auto needed = registry.wholeRowTables()) {
     pg::transact([&] {
       for (const Oid table : catalog::tablesWithFormerIdentity()) {
         if (!needed->contains(table)) wanted.emplace(table, InvalidOid);

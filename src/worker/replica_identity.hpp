@@ -13,7 +13,7 @@ class ReplicaIdentities {
  public:
   void lookAgain() { settled_ = false; }
   // Outside a transaction. Answers whether it changed a table.
-  bool adjust(const Roster& roster, bool urged);
+  bool adjust(const ViewRegistry& registry, bool urged);
   [[nodiscard]] bool settled() const { return settled_; }
 
  private:

@@ -15,10 +15,10 @@ namespace {
 
 // pg_restore -j has no connection for a moment, between its serial and its parallel part.
 constexpr Timestamp kQuiet = pg::kSecond;
-constexpr Timestamp kShortestPause = 100 * pg::kMillisecond;
-constexpr Timestamp kLongestPause = 10 * pg::kSecond;
+constexpr Timestamp kShortestRestorePause = 100 * pg::kMillisecond;
+constexpr Timestamp kLongestRestorePause = 10 * pg::kSecond;
 
-std::optional<pg::Child> restorer;
+std::optional<pg::Child> restore_task;
 
 // A script's session counts only while it writes, as it may stay on in an application's pool.
 int findRestoringSession(int session) {
@@ -42,37 +42,37 @@ void RestoreWatch::lookAgain() {
   last_seen_at_work_ = pg::clockNow();
 }
 
-bool RestoreWatch::restoreIsOver(feed::Station& station) {
-  const int session = station.restoring;
-  station.awaited_restore = findRestoringSession(session);
-  const bool at_work = station.awaited_restore != 0;
+bool RestoreWatch::restoreIsOver(feed::WorkerSlot& worker_slot) {
+  const int session = worker_slot.restoring;
+  worker_slot.awaited_restore = findRestoringSession(session);
+  const bool at_work = worker_slot.awaited_restore != 0;
   if (at_work) last_seen_at_work_ = pg::clockNow();
   return !at_work && (session == 0 || pg::clockNow() >= last_seen_at_work_ + kQuiet);
 }
 
-void RestoreWatch::step(feed::Station& station) {
-  if (settled_ || (restorer && restorer->running()) || pg::clockNow() < not_before_) return;
+void RestoreWatch::step(feed::WorkerSlot& worker_slot) {
+  if (settled_ || (restore_task && restore_task->running()) || pg::clockNow() < not_before_) return;
   bool due = false;
   const auto error = pg::tryTransact([&] {
-    if (station.review_due.exchange(false)) reviewing_ = true;
+    if (worker_slot.review_due.exchange(false)) reviewing_ = true;
     due = reviewing_ = reviewing_ && immediate::anyOutdated();
     settled_ = !due && view::viewsAwaitingFill().empty();
-    if (settled_ || due || !restoreIsOver(station)) return;
+    if (settled_ || due || !restoreIsOver(worker_slot)) return;
     due = !view::viewsReadyToFill().empty();
     settled_ = !due;
   });
   if (!due && !error) return;
   if (error && !error->transient()) pg::warn(error->report());
   if (due)
-    restorer = pg::Child::start("kept_restorer_main", "pg_kept restorer", "pg_kept restorer",
-                                BoolGetDatum(reviewing_), MyDatabaseId);
-  station.lacks_restorer = due && !restorer;
-  pause_ = std::clamp(2 * pause_, kShortestPause, kLongestPause);
+    restore_task = pg::Child::start("kept_restore_task_main", "pg_kept restorer", "pg_kept restorer",
+                                    BoolGetDatum(reviewing_), MyDatabaseId);
+  worker_slot.lacks_restore_task = due && !restore_task;
+  pause_ = std::clamp(2 * pause_, kShortestRestorePause, kLongestRestorePause);
   not_before_ = pg::clockNow() + pause_;
 }
 
-void stopRestorer() {
-  if (restorer) restorer->stop();
+void stopRestoreTask() {
+  if (restore_task) restore_task->stop();
 }
 
 }  // namespace kept::worker

@@ -13,10 +13,10 @@ class RestoreWatch {
   void lookAgain();
   [[nodiscard]] bool settled() const { return settled_; }
   // For the default worker, outside a transaction.
-  void step(feed::Station& station);
+  void step(feed::WorkerSlot& worker_slot);
 
  private:
-  [[nodiscard]] bool restoreIsOver(feed::Station& station);
+  [[nodiscard]] bool restoreIsOver(feed::WorkerSlot& worker_slot);
 
   bool settled_ = true;
   bool reviewing_ = false;
@@ -26,6 +26,6 @@ class RestoreWatch {
 };
 
 // It must not outlive its worker: it would keep DROP DATABASE waiting.
-void stopRestorer();
+void stopRestoreTask();
 
 }  // namespace kept::worker

@@ -11,7 +11,7 @@
 
 namespace kept::worker {
 
-bool NoteTaker::needsFeed() {
+bool StalenessTracker::needsFeed() {
   if (!outdated_) return !wanted_.empty();
   std::map<Oid, bool> wanted;
   pg::transact([&] {
@@ -27,7 +27,7 @@ bool NoteTaker::needsFeed() {
 }
 
 // The slot delivers again all that the checkpoint's version does not see.
-void NoteTaker::resume() {
+void StalenessTracker::resume() {
   pg::transact([&] {
     const auto checkpoint = catalog::readCheckpoint("");
     if (!checkpoint) return;
@@ -35,21 +35,21 @@ void NoteTaker::resume() {
         .forEach(std::nullopt, [&](Oid table, std::string_view, std::string_view) {
           unsaved_.insert(table);  // which erases one of an earlier slot
         });
-    notes_ = feed::readChangeNotes();
+    staleness_ = feed::readChangeNotes();
     epoch_ = checkpoint->epoch;
     seen_ = checkpoint->version;
   });
 }
 
-void NoteTaker::take(const feed::Backlog& backlog, const VersionPtr& version) {
+void StalenessTracker::take(const feed::Backlog& backlog, const VersionPtr& version) {
   if (active_ && !seen_) resume();
   if (!seen_) return;
   const VersionPtr before = std::exchange(seen_, version);
-  if (notes_.empty()) return;
+  if (staleness_.empty()) return;
   const feed::Span span = backlog.span(before, version);
   for (const Oid table : span.relations()) {
-    const auto note = notes_.find(table);
-    if (note == notes_.end()) continue;
+    const auto note = staleness_.find(table);
+    if (note == staleness_.end()) continue;
     std::map<FullXid, Lsn> last_changes;
     for (const auto& [transaction, part] : span.piecesOf(table)) {
       note->second.changed_at = std::max(note->second.changed_at, transaction->commit_time);
@@ -65,7 +65,7 @@ void NoteTaker::take(const feed::Backlog& backlog, const VersionPtr& version) {
 }
 
 // A table that is locked gets its note at a later try, and counts as changed until then.
-void NoteTaker::beginNote(Oid table, bool with_fingerprint) {
+void StalenessTracker::beginNote(Oid table, bool with_fingerprint) {
   feed::ChangeNote note{epoch_, *seen_};
   bool begun = !with_fingerprint;
   const auto scan = [&] {
@@ -82,25 +82,25 @@ void NoteTaker::beginNote(Oid table, bool with_fingerprint) {
     begun = true;
   }
   if (!begun) return;
-  notes_.emplace(table, std::move(note));
+  staleness_.emplace(table, std::move(note));
   unsaved_.insert(table);
 }
 
-void NoteTaker::save() {
+void StalenessTracker::save() {
   if (!seen_) return;
-  std::erase_if(notes_, [&](const auto& entry) {
+  std::erase_if(staleness_, [&](const auto& entry) {
     if (!wanted_.contains(entry.first)) unsaved_.insert(entry.first);
     return !wanted_.contains(entry.first);
   });
   for (const auto& [table, fingerprinted] : wanted_) {
-    if (!notes_.contains(table)) beginNote(table, fingerprinted);
+    if (!staleness_.contains(table)) beginNote(table, fingerprinted);
   }
   if (unsaved_.empty()) return;
   pg::transact([&] {
     if (!OidIsValid(catalog::ledgerOid(feed::kChangeLedger))) return;
     catalog::Records ledger(feed::kChangeLedger);
     for (const Oid table : unsaved_)
-      notes_.contains(table) ? ledger.put(table, "", notes_.at(table).packed()) : ledger.erase(table);
+      staleness_.contains(table) ? ledger.put(table, "", staleness_.at(table).packed()) : ledger.erase(table);
     feed::keepCommitQuiet();
   });
   unsaved_.clear();

@@ -1,7 +1,7 @@
 // The default worker's work for 'manual' views: it notes which of their sources have changed.
 //
 // Invariant: a stored note of the present slot lacks no write that the slot has let go of, and none that
-// was committed before a ticket that has been served.
+// was committed before a sync request that has been served.
 #pragma once
 
 #include <set>
@@ -12,17 +12,17 @@
 namespace kept::worker {
 
 // All calls are outside a transaction.
-class NoteTaker {
+class StalenessTracker {
  public:
-  explicit NoteTaker(bool is_default_worker) : active_(is_default_worker) {}
+  explicit StalenessTracker(bool is_default_worker) : active_(is_default_worker) {}
 
   // Finds the tables to follow, after a view may have been made, refreshed or dropped.
   void lookAgain() { outdated_ = active_; }
   [[nodiscard]] bool needsFeed();
 
-  // After each round, before the backlog forgets what the round's version sees.
+  // After each batch, before the backlog forgets what the batch's version sees.
   void take(const feed::Backlog& backlog, const VersionPtr& version);
-  // Before a ticket is served, and before a checkpoint.
+  // Before a sync request is served, and before a checkpoint.
   void save();
 
  private:
@@ -34,7 +34,7 @@ class NoteTaker {
   std::map<Oid, bool> wanted_;  // and whether a view holds a fingerprint of it
   std::int64_t epoch_ = 0;
   VersionPtr seen_;
-  feed::ChangeNotes notes_;
+  feed::ChangeNotes staleness_;
   std::set<Oid> unsaved_;
 };
 

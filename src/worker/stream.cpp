@@ -37,12 +37,12 @@ void saveDurably(catalog::Checkpoint& checkpoint) {
 // were open at the first attempt are waited for beforehand, briefly at each attempt.
 bool outwaitOldTransactions() {
   static const FullXid first_new = U64FromFullTransactionId(ReadNextFullTransactionId());
-  const auto brief = pg::lockPatience(500);
+  const auto brief = pg::lockTimeout(500);
   return !pg::tryTransaction([] { feed::awaitTransactionsBefore(first_new); });
 }
 
 catalog::Checkpoint startAnew(const std::string& worker, const std::string& slot) {
-  const auto patient = pg::lockPatience(0);
+  const auto patient = pg::lockTimeout(0);
   catalog::Checkpoint checkpoint = identityOf(worker);
   try {
     checkpoint.version = std::make_shared<Version>(feed::Decoder::createSlot(slot));
@@ -56,34 +56,34 @@ catalog::Checkpoint startAnew(const std::string& worker, const std::string& slot
   return checkpoint;
 }
 
-void resume(Member& member, const catalog::Checkpoint& checkpoint, const Roster& roster) {
-  if (checkpoint.speaksFor(member.view, member.progress)) {
-    member.version = checkpoint.version;
-    member.lsn = checkpoint.lsn;
-    member.clock = checkpoint.clock;
-  } else if (member.progress.epoch != checkpoint.epoch ||
-             std::ranges::count(checkpoint.covered, member.view) == 0) {
+void resume(WorkerView& view, const catalog::Checkpoint& checkpoint, const ViewRegistry& registry) {
+  if (checkpoint.speaksFor(view.oid, view.progress)) {
+    view.version = checkpoint.version;
+    view.lsn = checkpoint.lsn;
+    view.clock = checkpoint.clock;
+  } else if (view.progress.epoch != checkpoint.epoch ||
+             std::ranges::count(checkpoint.covered, view.oid) == 0) {
     return;
   }
-  member.admitted = member.version && roster.seesHiddenWrites(*member.version, member.leaves());
+  view.admitted = view.version && registry.seesHiddenWrites(*view.version, view.leaves());
 }
 
 }  // namespace
 
-std::unique_ptr<Stream> Stream::open(feed::Station& station, Roster& roster) {
-  const std::string worker = station.name.data();
+std::unique_ptr<Stream> Stream::open(feed::WorkerSlot& worker_slot, ViewRegistry& registry) {
+  const std::string worker = worker_slot.name.data();
   const std::string slot = feed::slotName(MyDatabaseId, worker);
   if (wal_level < WAL_LEVEL_LOGICAL) {
-    station.phase = feed::Phase::NotLogical;
+    worker_slot.phase = feed::Phase::NotLogical;
     return nullptr;
   }
   std::optional<catalog::Checkpoint> checkpoint;
   pg::transact([&] { checkpoint = catalog::readCheckpoint(worker); });
   if (!checkpoint || !continues(*checkpoint, feed::findSlot(slot))) {
     feed::dropSlot(slot);
-    station.phase =
+    worker_slot.phase =
         feed::freeSlots() > feed::slotsToLeave(worker) ? feed::Phase::MakingSlot : feed::Phase::NoSlot;
-    if (station.phase == feed::Phase::NoSlot) return nullptr;
+    if (worker_slot.phase == feed::Phase::NoSlot) return nullptr;
     pg::reportActivity("making a replication slot: waiting for open transactions");
     if (!outwaitOldTransactions()) return nullptr;
     checkpoint = startAnew(worker, slot);
@@ -92,9 +92,9 @@ std::unique_ptr<Stream> Stream::open(feed::Station& station, Roster& roster) {
       feed::dropSlot(slot);
       return nullptr;
     }
-    station.phase = feed::Phase::CatchingUp;
+    worker_slot.phase = feed::Phase::CatchingUp;
   }
-  for (Member* member : roster.members()) resume(*member, *checkpoint, roster);
+  for (WorkerView* view : registry.views()) resume(*view, *checkpoint, registry);
   std::unique_ptr<Stream> stream;
   if (const auto error = pg::tryTransact([&] { stream = std::make_unique<Stream>(*checkpoint, slot); })) {
     error->transient() ? feed::releaseSlot() : feed::dropSlot(slot);
@@ -112,7 +112,7 @@ Stream::Stream(catalog::Checkpoint checkpoint, const std::string& slot)
 }
 
 void Stream::decodeFlushed() {
-  const auto patient = pg::lockPatience(0);  // it locks only catalogs, and cannot go on after an error
+  const auto patient = pg::lockTimeout(0);  // it locks only catalogs, and cannot go on after an error
   broken_ = true;
   decoder_.decodeTo(feed::flushedPosition());
   broken_ = false;
@@ -147,7 +147,7 @@ bool Stream::checkpointDue() const {
   return age >= kHeartbeat || (age >= pg::kSecond && (far || marked_restart_point_));
 }
 
-void Stream::checkpoint(const Roster& roster) {
+void Stream::checkpoint(const ViewRegistry& registry) {
   if (!version) return;
   catalog::Checkpoint next = checkpoint_;
   next.version = version;
@@ -157,14 +157,13 @@ void Stream::checkpoint(const Roster& roster) {
       next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
   next.in_step.clear();
   next.covered.clear();
-  for (const Member* member : roster.members()) {
-    if (!member->admitted || member->must_recompute || member->turn == Turn::Park || member->failed() ||
-        !member->program)
+  for (const WorkerView* view : registry.views()) {
+    if (!view->admitted || view->must_recompute || view->action == Action::Park || view->failed() ||
+        !view->program)
       continue;
-    const bool in_step =
-        member->version == version && (!member->program->readsClock() || member->clock == clock);
-    if (in_step) next.in_step.push_back(member->view);
-    if (!in_step && !member->unsaved) next.covered.push_back(member->view);
+    const bool in_step = view->version == version && (!view->program->readsClock() || view->clock == clock);
+    if (in_step) next.in_step.push_back(view->oid);
+    if (!in_step && !view->unsaved) next.covered.push_back(view->oid);
   }
   marked_restart_point_ = next.confirmed >= checkpoint_.confirmed + kCheckpointDistance;
   if (marked_restart_point_) feed::markRestartPoint();

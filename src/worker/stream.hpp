@@ -9,8 +9,8 @@ namespace kept::worker {
 class Stream {
  public:
   // Goes on from the last checkpoint, or else makes a new slot. Null if the server cannot give one
-  // yet, and the station's phase says why.
-  static std::unique_ptr<Stream> open(feed::Station& station, Roster& roster);
+  // yet, and the worker slot's phase says why.
+  static std::unique_ptr<Stream> open(feed::WorkerSlot& worker_slot, ViewRegistry& registry);
   Stream(catalog::Checkpoint checkpoint, const std::string& slot);
 
   // Decodes at least every transaction that a snapshot taken before the call sees, and waits until
@@ -24,12 +24,12 @@ class Stream {
 
   [[nodiscard]] std::int64_t epoch() const { return checkpoint_.epoch; }
   [[nodiscard]] bool checkpointDue() const;
-  void checkpoint(const Roster& roster);
+  void checkpoint(const ViewRegistry& registry);
   [[nodiscard]] bool retainsTooMuch() const;
 
   feed::Backlog backlog;
   feed::Collector collector;
-  // Of the last round.
+  // Of the last batch.
   VersionPtr version;
   Lsn lsn = 0;
   Timestamp clock = 0;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t kMostInvalidations = 4096;
 
-// What has been invalidated since the roster last looked.
+// What has been invalidated since the registry last looked.
 struct Invalidated {
   std::size_t count = 0;
   std::array<Oid, kMostInvalidations> relations{};
@@ -35,24 +35,24 @@ void onDefinitionChanged() noexcept {
   invalidated.everything = invalidated.everything || !feed::Decoder::resettingCaches();
 }
 
-bool restsOn(const Member& member, const std::set<Oid>& relations) {
+bool restsOn(const WorkerView& view, const std::set<Oid>& relations) {
   const auto any = [&](const auto& list) {
     return std::ranges::any_of(list, [&](Oid relation) { return relations.contains(relation); });
   };
-  if (relations.contains(member.view)) return true;
+  if (relations.contains(view.oid)) return true;
   // It could be any relation that is in the way, or that a function's body names.
-  if (!member.program) return member.failed();
-  if (member.failed() && member.program->signature().has_cached_plans) return true;
-  return any(member.program->relations()) || any(member.program->states()) ||
-         any(member.program->signature().relations);
+  if (!view.program) return view.failed();
+  if (view.failed() && view.program->signature().has_cached_plans) return true;
+  return any(view.program->relations()) || any(view.program->states()) ||
+         any(view.program->signature().relations);
 }
 
 // The default worker starts the named ones, and clears up after those that are gone.
 void superviseWorkers(const std::map<Oid, std::string>& assignment) {
   std::set<std::string> slots{feed::slotName(MyDatabaseId, "")};
-  for (const auto& [view, worker] : assignment) {
+  for (const auto& [oid, worker] : assignment) {
     if (slots.insert(feed::slotName(MyDatabaseId, worker)).second)
-      feed::pokeWorker(MyDatabaseId, worker.c_str());
+      feed::notifyWorker(MyDatabaseId, worker.c_str());
   }
   for (const feed::SlotState& slot : feed::ourSlots()) {
     if (slot.database != MyDatabaseId || slot.holder != 0 || slots.contains(slot.name)) continue;
@@ -65,29 +65,29 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 }  // namespace
 
-Roster::Roster(std::string worker) : worker_(std::move(worker)) {
+ViewRegistry::ViewRegistry(std::string worker) : worker_(std::move(worker)) {
   pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
   engine::watchDefinitions(onDefinitionChanged);
 }
 
-bool Roster::anyPopulated() const {
+bool ViewRegistry::anyPopulated() const {
   return std::ranges::any_of(
-      order_, [](const Member* member) { return member->progress.state != catalog::State::Unpopulated; });
+      order_, [](const WorkerView* view) { return view->progress.state != catalog::State::Unpopulated; });
 }
 
-void Roster::noticeChanges() {
+void ViewRegistry::noticeChanges() {
   pg::call(AcceptInvalidationMessages);
   if (invalidated.count == 0 && !invalidated.everything) return;
   const std::set<Oid> relations(invalidated.relations.begin(),
                                 invalidated.relations.begin() + std::exchange(invalidated.count, 0));
   const bool everything = std::exchange(invalidated.everything, false);
   outdated_ = outdated_ || everything || relations.contains(ledger_);
-  for (Member* member : order_) {
-    if (everything || restsOn(*member, relations)) member->stale = outdated_ = true;
+  for (WorkerView* view : order_) {
+    if (everything || restsOn(*view, relations)) view->stale = outdated_ = true;
   }
 }
 
-void Roster::refresh() {
+void ViewRegistry::refresh() {
   const std::uint64_t generation = feed::fillGeneration();
   const bool fills_changed = generation != fill_generation_;
   if (fills_changed) {
@@ -102,17 +102,17 @@ void Roster::refresh() {
   bool changed = outdated_;
   if (outdated_) pg::transact([&] { list(); });
   outdated_ = false;
-  for (auto& [view, member] : members_) {
-    if (!member.stale || member.resting()) continue;
-    load(member);
-    changed = changed || !member.stale;
+  for (auto& [oid, view] : views_) {
+    if (!view.stale || view.resting()) continue;
+    load(view);
+    changed = changed || !view.stale;
   }
   if (!changed) return;
   link();
   ++edition_;
 }
 
-void Roster::list() {
+void ViewRegistry::list() {
   const std::map<Oid, std::string> assignment = catalog::assignWorkers();
   ledger_ = catalog::ledgerOid("view_ledger");
   std::map<Oid, catalog::Progress> rows;
@@ -121,20 +121,20 @@ void Roster::list() {
     rows = catalog::readAllProgress();
   }
   order_.clear();
-  std::erase_if(members_, [&](const auto& entry) {
+  std::erase_if(views_, [&](const auto& entry) {
     const auto assigned = assignment.find(entry.first);
     if (assigned == assignment.end()) return true;
     if (assigned->second == worker_) return false;
-    feed::pokeWorker(MyDatabaseId, assigned->second.c_str());
+    feed::notifyWorker(MyDatabaseId, assigned->second.c_str());
     ++feed::handovers();
     return true;
   });
   others_whole_row_tables_.emplace();
-  for (const auto& [view, worker] : assignment) {
-    const auto declaration = catalog::readDeclaration(view);
-    const pg::CachedRow relation(RELOID, view);
+  for (const auto& [oid, worker] : assignment) {
+    const auto declaration = catalog::readDeclaration(oid);
+    const pg::CachedRow relation(RELOID, oid);
     if (!declaration || !relation) continue;
-    catalog::Progress& row = rows[view];
+    catalog::Progress& row = rows[oid];
     if (!relation.form<FormData_pg_class>()->relispopulated) row.state = catalog::State::Unpopulated;
     if (row.state == catalog::State::Unpopulated) others_whole_row_tables_.reset();
     if (worker != worker_) {
@@ -142,7 +142,7 @@ void Roster::list() {
         others_whole_row_tables_->insert(row.whole_row_tables.begin(), row.whole_row_tables.end());
       continue;
     }
-    const auto [entry, added] = members_.try_emplace(view, view);
+    const auto [entry, added] = views_.try_emplace(oid, oid);
     entry->second.declaration = *declaration;
     // The ledger can show a first fill before the catalog's cache does.
     const catalog::Progress& known = entry->second.progress;
@@ -150,8 +150,8 @@ void Roster::list() {
         (known.state == catalog::State::Unpopulated && row.state != known.state))
       adopt(entry->second, row);
   }
-  for (const auto& [view, row] : rows) {
-    if (!members_.contains(view)) hidden_writes_[view] = row.hidden_write;
+  for (const auto& [oid, row] : rows) {
+    if (!views_.contains(oid)) hidden_writes_[oid] = row.hidden_write;
   }
   std::erase_if(hidden_writes_, [&](const auto& entry) { return !rows.contains(entry.first); });
   link();
@@ -159,80 +159,79 @@ void Roster::list() {
 }
 
 // Takes over a view from whoever else wrote it last.
-void Roster::adopt(Member& member, const catalog::Progress& progress) {
-  if (progress.hidden_write != member.progress.hidden_write)
-    hidden_writes_[member.view] = progress.hidden_write;
-  const bool same_rows = member.progress.saved_by != 0 && progress.state == member.progress.state &&
-                         progress.signature == member.progress.signature && !member.resting() &&
-                         progress.version && member.progress.version &&
-                         progress.version->numbers() == member.progress.version->numbers();
-  member.progress = progress;
-  member.stale = true;
+void ViewRegistry::adopt(WorkerView& view, const catalog::Progress& progress) {
+  if (progress.hidden_write != view.progress.hidden_write) hidden_writes_[view.oid] = progress.hidden_write;
+  const bool same_rows = view.progress.saved_by != 0 && progress.state == view.progress.state &&
+                         progress.signature == view.progress.signature && !view.resting() &&
+                         progress.version && view.progress.version &&
+                         progress.version->numbers() == view.progress.version->numbers();
+  view.progress = progress;
+  view.stale = true;
   if (same_rows) return;
-  member.version = progress.version;
-  member.lsn = progress.lsn;
-  member.clock = progress.clock;
-  member.admitted = member.must_recompute = member.unsaved = member.overran = false;
-  member.behind_since = member.not_before = member.setbacks = 0;
-  if (member.failed()) member.putOffRetry(progress.recompute_time);
-  member.served = std::max(member.served, std::exchange(member.rebuilder_ticket, 0));
+  view.version = progress.version;
+  view.lsn = progress.lsn;
+  view.clock = progress.clock;
+  view.admitted = view.must_recompute = view.unsaved = view.timed_out = false;
+  view.behind_since = view.not_before = view.setbacks = 0;
+  if (view.failed()) view.putOffRetry(progress.recompute_time);
+  view.served = std::max(view.served, std::exchange(view.rebuilder_sync_request, 0));
 }
 
-void Roster::load(Member& member) {
+void ViewRegistry::load(WorkerView& view) {
   std::unique_ptr<engine::Program> program;
   bool has_states = false;
   const auto error = pg::tryTransact([&] {
-    if (!member.tryLock(AccessShareLock)) return;
-    const auto declaration = catalog::readDeclaration(member.view);
+    if (!view.tryLock(AccessShareLock)) return;
+    const auto declaration = catalog::readDeclaration(view.oid);
     if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
-    program = engine::Program::load(member.view, *declaration);
+    program = engine::Program::load(view.oid, *declaration);
     has_states = program->bindStates();
   });
   if (error && !error->transient()) {
-    member.program = nullptr;
-    member.stale = !member.fail(*error);
+    view.program = nullptr;
+    view.stale = !view.fail(*error);
   }
   if (error || !program) return;
   // A view in error tries again only if the program is another than the one that failed.
   const std::uint64_t hash = program->signature().hash;
-  const bool differs = member.failed() ? !member.program || hash != member.program->signature().hash
-                                       : !has_states || hash != member.progress.signature;
-  member.must_recompute = member.must_recompute || differs;
-  member.program = std::move(program);
-  member.stale = false;
-  member.keys_due = !member.declaration.keys.empty();
-  member.keys_hold = member.keys_due;
+  const bool differs = view.failed() ? !view.program || hash != view.program->signature().hash
+                                     : !has_states || hash != view.progress.signature;
+  view.must_recompute = view.must_recompute || differs;
+  view.program = std::move(program);
+  view.stale = false;
+  view.keys_due = !view.declaration.keys.empty();
+  view.keys_hold = view.keys_due;
 }
 
-void Roster::link() {
+void ViewRegistry::link() {
   order_.clear();
-  std::set<const Member*> placed;
-  const auto place = [&](const auto& self, Member& member) -> void {
-    if (!placed.insert(&member).second) return;
-    member.upstream.clear();
-    member.has_dependents = false;
-    member.buckets.reset().set(feed::bucketOf(member.view));
-    for (const Oid leaf : member.leaves()) {
-      member.buckets.set(feed::bucketOf(leaf));
-      const auto found = members_.find(leaf);
-      if (found == members_.end()) continue;
+  std::set<const WorkerView*> placed;
+  const auto place = [&](const auto& self, WorkerView& view) -> void {
+    if (!placed.insert(&view).second) return;
+    view.upstream.clear();
+    view.has_dependents = false;
+    view.buckets.reset().set(feed::bucketOf(view.oid));
+    for (const Oid leaf : view.leaves()) {
+      view.buckets.set(feed::bucketOf(leaf));
+      const auto found = views_.find(leaf);
+      if (found == views_.end()) continue;
       self(self, found->second);
       found->second.has_dependents = true;
-      member.upstream.push_back(&found->second);
-      member.buckets |= found->second.buckets;
+      view.upstream.push_back(&found->second);
+      view.buckets |= found->second.buckets;
     }
-    if (member.admitted && member.version && !seesHiddenWrites(*member.version, member.leaves()))
-      member.must_recompute = true;
-    order_.push_back(&member);
+    if (view.admitted && view.version && !seesHiddenWrites(*view.version, view.leaves()))
+      view.must_recompute = true;
+    order_.push_back(&view);
   };
-  for (auto& [view, member] : members_) place(place, member);
+  for (auto& [oid, view] : views_) place(place, view);
 }
 
-feed::Watch Roster::watch() const {
+feed::Watch ViewRegistry::watch() const {
   feed::Watch watch;
-  for (const Member* member : order_) {
-    if (member->resting() || !member->program) continue;
-    for (const engine::Source& source : member->program->sources()) {
+  for (const WorkerView* view : order_) {
+    if (view->resting() || !view->program) continue;
+    for (const engine::Source& source : view->program->sources()) {
       for (const engine::Leaf& leaf : source.leaves) {
         if (source.need == engine::Source::Need::Occurrence) continue;
         std::set<int> attributes;
@@ -242,27 +241,27 @@ feed::Watch Roster::watch() const {
       }
     }
   }
-  for (const Member* member : order_) {
-    if (!member->stale || member->resting()) continue;
-    for (const Oid leaf : member->progress.leaves) watch[leaf].reset();
+  for (const WorkerView* view : order_) {
+    if (!view->stale || view->resting()) continue;
+    for (const Oid leaf : view->progress.leaves) watch[leaf].reset();
   }
   for (const Oid relation : filled_from_) watch[relation].reset();
   return watch;
 }
 
-bool Roster::seesHiddenWrites(const Version& version, const std::vector<Oid>& relations) const {
+bool ViewRegistry::seesHiddenWrites(const Version& version, const std::vector<Oid>& relations) const {
   return std::ranges::all_of(relations, [&](Oid relation) {
     const auto write = hidden_writes_.find(relation);
     return write == hidden_writes_.end() || write->second == 0 || version.sees(write->second, 0);
   });
 }
 
-std::optional<std::set<Oid>> Roster::wholeRowTables() const {
+std::optional<std::set<Oid>> ViewRegistry::wholeRowTables() const {
   std::optional<std::set<Oid>> tables = others_whole_row_tables_;
   if (!tables) return tables;
-  for (const Member* member : order_) {
-    const auto& own = member->program && !member->stale ? member->program->wholeRowTables()
-                                                        : member->progress.whole_row_tables;
+  for (const WorkerView* view : order_) {
+    const auto& own =
+        view->program && !view->stale ? view->program->wholeRowTables() : view->progress.whole_row_tables;
     tables->insert(own.begin(), own.end());
   }
   tables->insert(filled_from_.begin(), filled_from_.end());

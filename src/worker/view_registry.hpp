@@ -8,15 +8,15 @@
 
 namespace kept::worker {
 
-class Roster {
+class ViewRegistry {
  public:
-  explicit Roster(std::string worker);  // a process has one
+  explicit ViewRegistry(std::string worker);  // a process has one
 
   // Each after the views that it reads.
-  [[nodiscard]] const std::vector<Member*>& members() const { return order_; }
+  [[nodiscard]] const std::vector<WorkerView*>& views() const { return order_; }
   [[nodiscard]] bool anyPopulated() const;
 
-  // Takes in invalidations, and marks stale the members that they concern.
+  // Takes in invalidations, and marks stale the views that they concern.
   void noticeChanges();
   void lookAgain() { outdated_ = true; }
   // Outside a transaction: finds the views, and loads the programs that locks allow.
@@ -34,13 +34,13 @@ class Roster {
 
  private:
   void list();
-  void adopt(Member& member, const catalog::Progress& progress);
-  void load(Member& member);
+  void adopt(WorkerView& view, const catalog::Progress& progress);
+  void load(WorkerView& view);
   void link();
 
   std::string worker_;
-  std::map<Oid, Member> members_;
-  std::vector<Member*> order_;
+  std::map<Oid, WorkerView> views_;
+  std::vector<WorkerView*> order_;
   bool outdated_ = true;
   std::uint64_t edition_ = 0;
   Oid ledger_ = 0;

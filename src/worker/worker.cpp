@@ -1,4 +1,4 @@
-// A worker's life: it follows the catalog, runs a round whenever a commit concerns one of its views,
+// A worker's life: it follows the catalog, runs a batch whenever a commit concerns one of its views,
 // tells the sessions how far it has come, and leaves when there is nothing to keep.
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
@@ -26,29 +26,31 @@ namespace kept::worker {
 namespace {
 
 constexpr Timestamp kTick = pg::kSecond;
-// After a round the worker lets changes gather for some multiple of what the round took, so that
+// After a batch the worker lets changes gather for some multiple of what the batch took, so that
 // under load it leaves the processors to the writers.
 constexpr Timestamp kRestFactor = 12;
 constexpr Timestamp kLongestRest = 30 * pg::kMillisecond;
 constexpr Lsn kWorthDecoding = Lsn{1} << 20U;
 
-void reviewKeysOf(Member& member, bool caught_up) {
+void reviewKeysOf(WorkerView& view, bool caught_up) {
   std::optional<view::KeyReview> review;
   const auto error = pg::tryTransaction([&] {
-    if (member.tryLock(AccessShareLock)) review = view::reviewKeys(member.view, caught_up);
+    if (view.tryLock(AccessShareLock)) review = view::reviewKeys(view.oid, caught_up);
   });
   if (error && !error->transient()) pg::warn(error->report());
   if (error || !review) return;
-  member.keys_due = *review != view::KeyReview::Settled;
-  member.keys_hold = *review == view::KeyReview::HoldWrites;
+  view.keys_due = *review != view::KeyReview::Settled;
+  view.keys_hold = *review == view::KeyReview::HoldWrites;
 }
 
-bool awaitsLoading(const Member* member) { return member->stale && !member->resting(); }
+bool awaitsLoading(const WorkerView* view) { return view->stale && !view->resting(); }
 
 class Worker {
  public:
-  explicit Worker(feed::Station& station)
-      : station_(station), roster_(station.name.data()), notes_(station.name.front() == '\0') {}
+  explicit Worker(feed::WorkerSlot& worker_slot)
+      : worker_slot_(worker_slot),
+        registry_(worker_slot.name.data()),
+        staleness_(worker_slot.name.front() == '\0') {}
 
   void run() {
     while (!finished_) {
@@ -67,179 +69,185 @@ class Worker {
   }
 
  private:
-  [[nodiscard]] std::string slotName() const { return feed::slotName(MyDatabaseId, station_.name.data()); }
+  [[nodiscard]] std::string slotName() const {
+    return feed::slotName(MyDatabaseId, worker_slot_.name.data());
+  }
 
   [[nodiscard]] bool settled() const { return identities_.settled() && restores_.settled(); }
 
   // Returns when the next one is due, if no commit comes first.
   Timestamp step() {
     busy_ = false;
-    const std::uint64_t catalog_commits = station_.catalog_commits;
+    const std::uint64_t catalog_commits = worker_slot_.catalog_commits;
     takeRequests();
-    if (followRebuilders(roster_.members())) roster_.lookAgain();
+    if (followRecomputeTasks(registry_.views())) registry_.lookAgain();
     followCatalog();
-    callOffStrayRebuilders(station_, roster_.members());
-    if (identities_.adjust(roster_, ticket_ > station_.served)) followCatalog();
-    if (std::ranges::none_of(roster_.members(), awaitsLoading))
-      station_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;
-    sinks::superviseCourier();
-    restores_.step(station_);
-    if (!notes_.needsFeed() && !roster_.anyPopulated()) return windDown();
+    callOffStrayRecomputeTasks(worker_slot_, registry_.views());
+    if (identities_.adjust(registry_, sync_request_ > worker_slot_.served)) followCatalog();
+    if (std::ranges::none_of(registry_.views(), awaitsLoading))
+      worker_slot_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;
+    sinks::superviseSinkTask();
+    restores_.step(worker_slot_);
+    if (!staleness_.needsFeed() && !registry_.anyPopulated()) return windDown();
     if (!stream_ && !openStream())
-      return pg::clockNow() + (station_.phase == feed::Phase::MakingSlot ? 0 : kTick);
+      return pg::clockNow() + (worker_slot_.phase == feed::Phase::MakingSlot ? 0 : kTick);
     urge();
     markRecomputes();
-    const bool reads_ahead = station_.read_ahead.exchange(false);
+    const bool reads_ahead = worker_slot_.read_ahead.exchange(false);
     if (reads_ahead) feed::flushAll();
 
-    for (Member* member : roster_.members()) {
-      if (member->keys_hold && !member->stale) reviewKeysOf(*member, false);
+    for (WorkerView* view : registry_.views()) {
+      if (view->keys_hold && !view->stale) reviewKeysOf(*view, false);
     }
-    const bool tick = pg::clockNow() >= last_tick_ + kTick || ticket_ > station_.served;
-    Round round(station_, roster_, *stream_, notes_, written_, tick);
-    if (!round.run()) return pg::clockNow() + pg::kMillisecond;
+    const bool tick = pg::clockNow() >= last_tick_ + kTick || sync_request_ > worker_slot_.served;
+    Batch batch(worker_slot_, registry_, *stream_, staleness_, written_, tick);
+    if (!batch.run()) return pg::clockNow() + pg::kMillisecond;
     catalog_commits_seen_ = catalog_commits;
     if (tick) last_tick_ = pg::clockNow();
-    takeLateRequests(round);
-    // One who has waited for this round is likely to write and wait again.
-    busy_ = (round.didWork() || written_.any() || reads_ahead) && ticket_ == station_.served;
+    takeLateRequests(batch);
+    // One who has waited for this batch is likely to write and wait again.
+    busy_ = (batch.didWork() || written_.any() || reads_ahead) && sync_request_ == worker_slot_.served;
     written_.reset();
-    startRebuilders(station_, roster_.members(), ticket_);
+    startRecomputeTasks(worker_slot_, registry_.views(), sync_request_);
     trustKeys();
-    const bool checkpoint = stream_->checkpointDue() || station_.checkpoint_for > station_.served;
-    if (tick || checkpoint) notes_.save();
-    if (checkpoint) stream_->checkpoint(roster_);
+    const bool checkpoint = stream_->checkpointDue() || worker_slot_.checkpoint_for > worker_slot_.served;
+    if (tick || checkpoint) staleness_.save();
+    if (checkpoint) stream_->checkpoint(registry_);
     publish();
     return nextStep();
   }
 
   void takeRequests() {
-    ticket_ = station_.requested;
-    if (const std::uint64_t pokes = station_.pokes; std::exchange(pokes_, pokes) != pokes) {
-      roster_.lookAgain();
-      if (station_.name.front() == '\0') restores_.lookAgain();
+    sync_request_ = worker_slot_.requested;
+    if (const std::uint64_t notices = worker_slot_.notices; std::exchange(notices_, notices) != notices) {
+      registry_.lookAgain();
+      if (worker_slot_.name.front() == '\0') restores_.lookAgain();
     }
     for (const std::size_t bucket : watched_) {
-      const Timestamp since = station_.pending[bucket].load(std::memory_order_relaxed);
+      const Timestamp since = worker_slot_.pending[bucket].load(std::memory_order_relaxed);
       if (since == 0) continue;
-      if (station_.taken[bucket] == 0) station_.taken[bucket] = since;
-      station_.pending[bucket] = 0;
+      if (worker_slot_.taken[bucket] == 0) worker_slot_.taken[bucket] = since;
+      worker_slot_.pending[bucket] = 0;
       written_.set(bucket);
     }
   }
 
-  // A session that commits and then waits draws its ticket during the round for that commit.
-  void takeLateRequests(const Round& round) {
-    const auto needs_more = [](const Member* member) {
-      return !member->inStep() || member->stale || member->keys_due || member->program->readsClock();
+  // A session that commits and then waits makes its sync request during the batch for that commit.
+  void takeLateRequests(const Batch& batch) {
+    const auto needs_more = [](const WorkerView* view) {
+      return !view->inStep() || view->stale || view->keys_due || view->program->readsClock();
     };
-    if (station_.requested == ticket_ || !identities_.settled() || notes_.needsFeed() ||
-        std::ranges::any_of(roster_.members(), needs_more))
+    if (worker_slot_.requested == sync_request_ || !identities_.settled() || staleness_.needsFeed() ||
+        std::ranges::any_of(registry_.views(), needs_more))
       return;
     const feed::SharedLock lock;
-    if (station_.pokes != pokes_ || !round.sawEveryCommit()) return;
-    ticket_ = station_.requested;
-    station_.urged.reset();
+    if (worker_slot_.notices != notices_ || !batch.sawEveryCommit()) return;
+    sync_request_ = worker_slot_.requested;
+    worker_slot_.urged.reset();
   }
 
   void followCatalog() {
-    roster_.refresh();
-    if (std::exchange(edition_, roster_.edition()) == roster_.edition()) return;
+    registry_.refresh();
+    if (std::exchange(edition_, registry_.edition()) == registry_.edition()) return;
     identities_.lookAgain();
-    notes_.lookAgain();
-    if (stream_) stream_->collector.watch(roster_.watch());
+    staleness_.lookAgain();
+    if (stream_) stream_->collector.watch(registry_.watch());
     feed::Buckets read;
-    for (const Member* member : roster_.members()) read |= member->buckets;
+    for (const WorkerView* view : registry_.views()) read |= view->buckets;
     watched_.clear();
     for (std::size_t bucket = 0; bucket < feed::kBuckets; ++bucket) {
-      station_.watched[bucket] = read[bucket];
+      worker_slot_.watched[bucket] = read[bucket];
       if (read[bucket]) watched_.push_back(bucket);
-      if (!read[bucket]) station_.pending[bucket] = station_.taken[bucket] = 0;
+      if (!read[bucket]) worker_slot_.pending[bucket] = worker_slot_.taken[bucket] = 0;
     }
   }
 
   bool openStream() {
-    station_.announce();
-    stream_ = Stream::open(station_, roster_);
-    roster_.lookAgain();
+    worker_slot_.announce();
+    stream_ = Stream::open(worker_slot_, registry_);
+    registry_.lookAgain();
     if (stream_) followCatalog();
     return stream_ != nullptr;
   }
 
   void urge() {
     feed::Buckets urged;
-    if (ticket_ > station_.served) {
+    if (sync_request_ > worker_slot_.served) {
       const feed::SharedLock lock;
-      urged = std::exchange(station_.urged, {});
+      urged = std::exchange(worker_slot_.urged, {});
     }
-    for (auto member = roster_.members().rbegin(); member != roster_.members().rend(); ++member) {
-      (*member)->urged = (*member)->urged || (urged.any() && ((*member)->buckets & urged).any());
-      for (Member* upstream : (*member)->upstream) upstream->urged = upstream->urged || (*member)->urged;
+    for (auto view = registry_.views().rbegin(); view != registry_.views().rend(); ++view) {
+      (*view)->urged = (*view)->urged || (urged.any() && ((*view)->buckets & urged).any());
+      for (WorkerView* upstream : (*view)->upstream) upstream->urged = upstream->urged || (*view)->urged;
     }
   }
 
   // A key that is trusted again may confirm those of the views that read it.
   void trustKeys() {
-    std::set<const Member*> reviewed;
-    for (Member* member : roster_.members()) {
-      if (!member->keys_due && std::ranges::none_of(member->upstream, [&](const Member* upstream) {
+    std::set<const WorkerView*> reviewed;
+    for (WorkerView* view : registry_.views()) {
+      if (!view->keys_due && std::ranges::none_of(view->upstream, [&](const WorkerView* upstream) {
             return reviewed.contains(upstream);
           }))
         continue;
-      reviewed.insert(member);
-      if (!member->declaration.keys.empty() && !member->keys_hold && member->inStep())
-        reviewKeysOf(*member, true);
+      reviewed.insert(view);
+      if (!view->declaration.keys.empty() && !view->keys_hold && view->inStep()) reviewKeysOf(*view, true);
     }
   }
 
   // No commit has marked what DDL or a lost slot leaves to do, and sessions must not take it for done.
   void markRecomputes() {
-    for (const Member* member : roster_.members()) {
-      std::atomic<Timestamp>& taken = station_.taken[feed::bucketOf(member->view)];
-      if (member->must_recompute && member->turn != Turn::Park && taken == 0) taken = pg::clockNow();
+    for (const WorkerView* view : registry_.views()) {
+      std::atomic<Timestamp>& taken = worker_slot_.taken[feed::bucketOf(view->oid)];
+      if (view->must_recompute && view->action != Action::Park && taken == 0) taken = pg::clockNow();
     }
   }
 
   void publish() {
-    const std::vector<feed::Laggard> laggards = takeStock(roster_.members(), stream_.get(), ticket_);
+    const std::vector<feed::LaggingView> lagging_views =
+        findLaggingViews(registry_.views(), stream_.get(), sync_request_);
     {
       const feed::SharedLock lock;
-      station_.laggard_count = laggards.size();
-      std::copy_n(laggards.begin(), std::min(laggards.size(), feed::Station::kMostLaggards),
-                  station_.laggard_list.begin());
-      station_.version = stream_ ? stream_->lsn : 0;
-      station_.served = ticket_;
-      station_.phase = feed::Phase::Running;
-      station_.error.front() = '\0';
-      for (const std::size_t bucket : watched_) station_.taken[bucket].store(0, std::memory_order_relaxed);
+      worker_slot_.lagging_view_count = lagging_views.size();
+      std::copy_n(lagging_views.begin(), std::min(lagging_views.size(), feed::WorkerSlot::kMostLaggingViews),
+                  worker_slot_.lagging_view_list.begin());
+      worker_slot_.version = stream_ ? stream_->lsn : 0;
+      worker_slot_.served = sync_request_;
+      worker_slot_.phase = feed::Phase::Running;
+      worker_slot_.error.front() = '\0';
+      for (const std::size_t bucket : watched_)
+        worker_slot_.taken[bucket].store(0, std::memory_order_relaxed);
     }
-    station_.announce();
+    worker_slot_.announce();
   }
 
   [[nodiscard]] Timestamp nextStep() const {
     const Timestamp now = pg::clockNow();
     Timestamp next = std::min(last_tick_ + kTick, now + (settled() ? kTick : 100 * pg::kMillisecond));
-    for (const Member* member : roster_.members()) {
-      if (member->turn != Turn::Hold || member->rebuilder) continue;
-      const Timestamp waited = member->blocked_since != 0 ? now - member->blocked_since : kTick;
+    for (const WorkerView* view : registry_.views()) {
+      if (view->action != Action::Hold || view->recompute_task) continue;
+      const Timestamp waited = view->blocked_since != 0 ? now - view->blocked_since : kTick;
       const Timestamp retry = now + std::clamp(waited / 4, pg::kMillisecond, 100 * pg::kMillisecond);
-      const Timestamp ripe = std::max(member->not_before, member->behind_since + member->declaration.max_lag);
-      next = std::min(next, ripe > now && !member->urged ? ripe : retry);
+      const Timestamp ripe = std::max(view->not_before, view->behind_since + view->declaration.max_lag);
+      next = std::min(next, ripe > now && !view->urged ? ripe : retry);
     }
     return next;
   }
 
   void wait(Timestamp deadline, Timestamp rest) {
-    const auto asked = [&] { return station_.requested > ticket_ || station_.pokes != pokes_; };
+    const auto asked = [&] {
+      return worker_slot_.requested > sync_request_ || worker_slot_.notices != notices_;
+    };
     if (rest >= pg::kMillisecond && !asked()) pg::sleepUntil(std::min(deadline, pg::clockNow() + rest));
-    station_.listening = true;
+    worker_slot_.listening = true;
     const auto has_work = [&] {
-      return asked() || (stream_ && station_.read_ahead) ||
-             std::ranges::any_of(watched_, [&](std::size_t bucket) { return station_.pending[bucket] != 0; });
+      return asked() || (stream_ && worker_slot_.read_ahead) ||
+             std::ranges::any_of(watched_,
+                                 [&](std::size_t bucket) { return worker_slot_.pending[bucket] != 0; });
     };
     watchWalUntil(has_work() ? 0 : deadline);
-    station_.listening = false;
-    feed::yieldWhileForewarned(station_, has_work);
+    worker_slot_.listening = false;
+    feed::yieldWhileForewarned(worker_slot_, has_work);
   }
 
   // A large transaction is best decoded while it is still being written, and no commit announces it.
@@ -257,73 +265,73 @@ class Worker {
     if (stream_ || feed::findSlot(slotName())) {
       feed::dropSlot(slotName());
       const bool had_stream = std::exchange(stream_, nullptr) != nullptr;
-      pg::transact([&] { catalog::eraseCheckpoint(station_.name.data()); });
+      pg::transact([&] { catalog::eraseCheckpoint(worker_slot_.name.data()); });
       finished_ = had_stream;  // a process decodes through one slot, so the next view gets a new one
     }
-    for (Member* member : roster_.members()) member->turn = Turn::Park;
+    for (WorkerView* view : registry_.views()) view->action = Action::Park;
     publish();
-    bool supervises = false;  // nobody else would start a courier that has failed to, or has ended
-    pg::transact([&] { supervises = sinks::courierIsNeeded(); });
+    bool supervises = false;  // nobody else would start a sink task that has failed to, or has ended
+    pg::transact([&] { supervises = sinks::sinkTaskIsNeeded(); });
     if (supervises) return pg::clockNow() + pg::kSecond;
     const feed::SharedLock lock;
-    if (settled() && station_.pokes == pokes_) {
-      station_.latch = nullptr;
-      station_.pid = 0;
-      station_.database = InvalidOid;
+    if (settled() && worker_slot_.notices == notices_) {
+      worker_slot_.latch = nullptr;
+      worker_slot_.pid = 0;
+      worker_slot_.database = InvalidOid;
       finished_ = true;
     }
     return pg::clockNow() + 100 * pg::kMillisecond;
   }
 
-  feed::Station& station_;
-  Roster roster_;
-  NoteTaker notes_;
+  feed::WorkerSlot& worker_slot_;
+  ViewRegistry registry_;
+  StalenessTracker staleness_;
   std::unique_ptr<Stream> stream_;
   ReplicaIdentities identities_;
   RestoreWatch restores_;
   std::vector<std::size_t> watched_;
   feed::Buckets written_;
-  feed::Ticket ticket_ = 0;
-  std::uint64_t pokes_ = 0;
+  feed::SyncRequest sync_request_ = 0;
+  std::uint64_t notices_ = 0;
   std::uint64_t edition_ = 0;
-  std::uint64_t catalog_commits_seen_ = 0;  // by a round, which waits for their invalidations
+  std::uint64_t catalog_commits_seen_ = 0;  // by a batch, which waits for their invalidations
   Timestamp last_tick_ = 0;
   bool busy_ = false;
   bool wal_grows_ = false;
   bool finished_ = false;
 };
 
-void noteError(feed::Station& station, const char* message) {
+void noteError(feed::WorkerSlot& worker_slot, const char* message) {
   const int length = pg_mbcliplen(message, static_cast<int>(std::strlen(message)),
-                                  static_cast<int>(station.error.size()) - 1);
+                                  static_cast<int>(worker_slot.error.size()) - 1);
   const feed::SharedLock lock;
-  strlcpy(station.error.data(), message, length + 1);
+  strlcpy(worker_slot.error.data(), message, length + 1);
 }
 
 // It removes temporary files, which must come before the statistics are shut down.
-void leaveErrands(int /*code*/, Datum index) {
-  stopRebuilders(feed::stations()[index]);
-  stopRestorer();
+void leaveTaskSlots(int /*code*/, Datum index) {
+  stopRecomputeTasks(feed::workerSlots()[index]);
+  stopRestoreTask();
 }
 
-void leaveStation(int code, Datum index) {
-  feed::Station& station = feed::stations()[index];
-  if (const feed::SharedLock lock; station.pid == MyProcPid) {
-    station.phase =
-        code == 0 || feed::isSuspended(station.database) ? feed::Phase::Starting : feed::Phase::Stopped;
-    station.latch = nullptr;
-    station.pid = 0;
+void leaveWorkerSlot(int code, Datum index) {
+  feed::WorkerSlot& worker_slot = feed::workerSlots()[index];
+  if (const feed::SharedLock lock; worker_slot.pid == MyProcPid) {
+    worker_slot.phase =
+        code == 0 || feed::isSuspended(worker_slot.database) ? feed::Phase::Starting : feed::Phase::Stopped;
+    worker_slot.latch = nullptr;
+    worker_slot.pid = 0;
   }
-  station.announce();
+  worker_slot.announce();
   feed::wakeLauncher();
 }
 
-bool enterStation(feed::Station& station, Oid database) {
+bool enterWorkerSlot(feed::WorkerSlot& worker_slot, Oid database) {
   const feed::SharedLock lock;
-  if (station.database != database || station.pid != 0 || feed::isSuspended(database)) return false;
-  station.pid = MyProcPid;
-  station.latch = MyLatch;
-  station.phase = feed::Phase::Starting;
+  if (worker_slot.database != database || worker_slot.pid != 0 || feed::isSuspended(database)) return false;
+  worker_slot.pid = MyProcPid;
+  worker_slot.latch = MyLatch;
+  worker_slot.phase = feed::Phase::Starting;
   return true;
 }
 
@@ -333,16 +341,16 @@ bool enterStation(feed::Station& station, Oid database) {
 void kept_worker_main(Datum argument) {
   using namespace kept::worker;  // NOLINT(google-build-using-namespace)
   kept::pg::entry([&] {
-    kept::feed::Station& station = kept::feed::stations()[argument];
-    if (!enterStation(station, kept::pg::childDatabase())) return;
-    kept::pg::call(on_shmem_exit, leaveStation, argument);
+    kept::feed::WorkerSlot& worker_slot = kept::feed::workerSlots()[argument];
+    if (!enterWorkerSlot(worker_slot, kept::pg::childDatabase())) return;
+    kept::pg::call(on_shmem_exit, leaveWorkerSlot, argument);
     kept::pg::connectChild();
-    kept::pg::call(before_shmem_exit, leaveErrands, argument);
+    kept::pg::call(before_shmem_exit, leaveTaskSlots, argument);
     kept::view::readFailedViews();
     try {
-      Worker(station).run();
+      Worker(worker_slot).run();
     } catch (const std::exception& error) {
-      noteError(station, error.what());
+      noteError(worker_slot, error.what());
       throw;
     }
   });

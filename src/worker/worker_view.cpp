@@ -6,7 +6,7 @@
 
 namespace kept::worker {
 
-bool Member::tryLock(int view_mode) {
+bool WorkerView::tryLock(int view_mode) {
   const auto lock = [&](Oid relation, int mode) {
     if (pg::call(ConditionalLockRelationOid, relation, mode)) return true;
     blocked_on = relation;
@@ -14,7 +14,7 @@ bool Member::tryLock(int view_mode) {
     return false;
   };
   blocked_on = InvalidOid;
-  if (!lock(view, view_mode)) return false;
+  if (!lock(oid, view_mode)) return false;
   if (!std::ranges::all_of(program ? program->relations() : progress.leaves,
                            [&](Oid relation) { return lock(relation, AccessShareLock); }))
     return false;
@@ -22,7 +22,7 @@ bool Member::tryLock(int view_mode) {
          std::ranges::all_of(program->states(), [&](Oid state) { return lock(state, view_mode); });
 }
 
-bool Member::fail(const pg::Error& error) {
+bool WorkerView::fail(const pg::Error& error) {
   catalog::Progress failure = progress;
   failure.state = catalog::State::Error;
   failure.error = error.report();
@@ -31,21 +31,21 @@ bool Member::fail(const pg::Error& error) {
       failure.error.message == progress.error.message)
     return true;
   const auto problem = pg::tryTransact([&] {
-    pg::call(LockRelationOid, view, RowExclusiveLock);
-    catalog::announceProgress(view, failure);
-    pg::log("materialized view " + pg::quotedRelationName(view) + " is in error: " + error.what());
+    pg::call(LockRelationOid, oid, RowExclusiveLock);
+    catalog::announceProgress(oid, failure);
+    pg::log("materialized view " + pg::quotedRelationName(oid) + " is in error: " + error.what());
   });
   if (!problem) progress = failure;
   return !problem;
 }
 
-bool Member::failedByChance() const {
+bool WorkerView::failedByChance() const {
   constexpr std::array kPassing{ERRCODE_INSUFFICIENT_RESOURCES, ERRCODE_SYSTEM_ERROR,
                                 ERRCODE_TRANSACTION_ROLLBACK, ERRCODE_OPERATOR_INTERVENTION};
   return failed() && std::ranges::count(kPassing, ERRCODE_TO_CATEGORY(progress.error.code)) > 0;
 }
 
-void Member::putOffRetry(Timestamp took) {
+void WorkerView::putOffRetry(Timestamp took) {
   not_before =
       pg::clockNow() + std::max(3 * took, failedByChance() ? 10 * pg::kSecond : 100 * pg::kMillisecond);
 }

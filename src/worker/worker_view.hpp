@@ -8,30 +8,30 @@
 
 namespace kept::worker {
 
-// What a round does with a view.
-enum class Turn {
-  Idle,   // nothing concerns it, so it is at the round's version as it stands
-  Apply,  // it is brought to the round's version
+// What a batch does with a view.
+enum class Action {
+  Idle,   // nothing concerns it, so it is at the batch's version as it stands
+  Apply,  // it is brought to the batch's version
   Hold,   // it stays at its own version, and the backlog keeps what it misses
   Park,   // it is not maintained for now, and nothing is kept for it
 };
 
-struct Rebuilder {
+struct RecomputeTask {
   pg::Child process;
-  feed::Errand* errand;
-  bool ready = false;  // for its briefing, since before the present round began
+  feed::TaskSlot* task_slot;
+  bool ready = false;  // for its handoff, since before the present batch began
   Timestamp recomputes_since = 0;
 };
 
-struct Member {
-  explicit Member(Oid view) : view(view) {}
+struct WorkerView {
+  explicit WorkerView(Oid oid) : oid(oid) {}
 
-  const Oid view;
+  const Oid oid;
   catalog::Declaration declaration;
   catalog::Progress progress;                // as last saved
   std::unique_ptr<engine::Program> program;  // null until it is loaded, and while it cannot be
   bool stale = true;                         // the program must be loaded anew
-  std::vector<Member*> upstream;             // the worker's views that it reads
+  std::vector<WorkerView*> upstream;         // the worker's views that it reads
   bool has_dependents = false;
   feed::Buckets buckets;
 
@@ -43,7 +43,7 @@ struct Member {
   bool admitted = false;  // the backlog was found to cover the version, or else:
   bool must_recompute = false;
 
-  Turn turn = Turn::Hold;
+  Action action = Action::Hold;
   Timestamp behind_since = 0;   // of the oldest change that it is known to miss
   Timestamp blocked_since = 0;  // of its first failure to get a lock
   Timestamp missed_since = 0;   // while it is parked: of the first change that passed it by
@@ -51,19 +51,19 @@ struct Member {
   int setbacks = 0;  // attempts in a row that were cut short
   Oid blocked_on = 0;
   int lock_mode = 0;
-  bool sieved = false;  // the last change of its sources did not concern it
+  bool filtered_out = false;  // the last change of its sources did not concern it
   bool urged = false;
   bool awaited = false;  // it is behind, but on its way
-  feed::Ticket served = 0;
+  feed::SyncRequest served = 0;
 
   bool keys_due = false;   // a review of its keys has something to do
   bool keys_hold = false;  // and forbids writes meanwhile
 
-  bool slow = false;     // to recompute, so that a process of its own should
-  bool overran = false;  // its turn was cut short, and has yet to be taken
-  bool wants_rebuilder = false;
-  std::optional<Rebuilder> rebuilder;
-  feed::Ticket rebuilder_ticket = 0;
+  bool slow = false;       // to recompute, so that a process of its own should
+  bool timed_out = false;  // its turn was cut short, and has yet to be taken
+  bool wants_recompute_task = false;
+  std::optional<RecomputeTask> recompute_task;
+  feed::SyncRequest rebuilder_sync_request = 0;
 
   [[nodiscard]] const std::vector<Oid>& leaves() const {
     return program ? program->leaves() : progress.leaves;
@@ -72,7 +72,7 @@ struct Member {
     return progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated;
   }
   [[nodiscard]] bool failed() const { return progress.state == catalog::State::Error; }
-  [[nodiscard]] bool inStep() const { return turn == Turn::Idle || turn == Turn::Apply; }
+  [[nodiscard]] bool inStep() const { return action == Action::Idle || action == Action::Apply; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
 
   // Locks the view and all that it reads, or notes what is in the way. It never waits.

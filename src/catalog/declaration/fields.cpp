@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kLargestId = 1'000'000'000;
 
-[[noreturn]] void refuse(const std::string& message) {
+[[noreturn]] void refuseFields(const std::string& message) {
   pg::raise({ERRCODE_INVALID_TABLE_DEFINITION, message});
 }
 
@@ -27,7 +27,7 @@ Field decodeField(const Json& object) {
     } else if (name == "requested") {
       field.requested = value.boolean();
     } else {
-      refuse("a field has no member \"" + name + '"');
+      refuseFields("a field has no member \"" + name + '"');
     }
   }
   return field;
@@ -35,13 +35,13 @@ Field decodeField(const Json& object) {
 
 void checkIds(const Fields& fields) {
   std::set<int> ids;
-  if (fields.last_id < 0 || fields.last_id > kLargestId) refuse("the last field id is out of range");
+  if (fields.last_id < 0 || fields.last_id > kLargestId) refuseFields("the last field id is out of range");
   for (const Field& field : fields.list) {
     if (field.id < 1 || field.id > fields.last_id || !ids.insert(field.id).second)
-      refuse("field ids must be distinct, and between 1 and the last");
+      refuseFields("field ids must be distinct, and between 1 and the last");
   }
   for (const int id : fields.partition_by) {
-    if (!ids.contains(id)) refuse("\"partition_by\" names no field " + std::to_string(id));
+    if (!ids.contains(id)) refuseFields("\"partition_by\" names no field " + std::to_string(id));
   }
 }
 
@@ -93,7 +93,7 @@ Fields decodeFields(const Json& object) {
     } else if (name == "list") {
       for (const Json& field : value.items()) fields.list.push_back(decodeField(field));
     } else {
-      refuse("\"fields\" has no member \"" + name + '"');
+      refuseFields("\"fields\" has no member \"" + name + '"');
     }
   }
   checkIds(fields);

@@ -128,7 +128,7 @@ bool meansUnkeepable(int code) {
 // A view with no rows is checked when it gets them. One that cannot be kept already may be on the mend.
 // Another role's view does not stand in the way: it goes into error, as after a REVOKE.
 void requireStillKeepable(Oid view) {
-  const auto brief = pg::lockPatience(kCheckLockWait);
+  const auto brief = pg::lockTimeout(kCheckLockWait);
   const auto error = pg::tryAside([&] {
     if (!pg::call(pg::ownsRelation, view, GetUserId())) return;
     if (!pg::OpenRelation(view, AccessShareLock)->rd_rel->relispopulated) return;

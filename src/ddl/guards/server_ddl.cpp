@@ -36,14 +36,14 @@ void stopWorkers(const char* name, bool as_template) {
     return;
   feed::suspendWorkers(database);
   const Timestamp deadline = pg::clockNow() + 10 * pg::kSecond;
-  for (const feed::Station* station : feed::stationsOf(database)) {
-    if (const int pid = station->pid; pid != 0) kill(pid, SIGTERM);
-    while (station->pid != 0 && station->database == database && pg::clockNow() < deadline) {
+  for (const feed::WorkerSlot* worker_slot : feed::workerSlotsOf(database)) {
+    if (const int pid = worker_slot->pid; pid != 0) kill(pid, SIGTERM);
+    while (worker_slot->pid != 0 && worker_slot->database == database && pg::clockNow() < deadline) {
       pg::checkForInterrupts();
       pg_usleep(pg::kMillisecond);
     }
   }
-  sinks::stopCourier(database);
+  sinks::stopSinkTask(database);
 }
 
 const DefElem* optionNamed(const List* options, const char* name) {
@@ -69,9 +69,9 @@ void beforeDatabaseStatement(const Node* statement) {
 
 void afterCommitPrepared() {
   feed::noteUnknownWrites();
-  if (!feed::stationsOf(MyDatabaseId).empty()) return;
+  if (!feed::workerSlotsOf(MyDatabaseId).empty()) return;
   pg::call(AcceptInvalidationMessages);
-  if (!catalog::assignWorkers().empty()) feed::pokeWorkerAtCommit();
+  if (!catalog::assignWorkers().empty()) feed::notifyWorkerAtCommit();
 }
 
 bool isAboutDatabase(const Node* statement) {

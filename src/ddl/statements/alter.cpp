@@ -33,8 +33,8 @@ bool changesKeptOptions(const AlterTableStmt* statement) {
 }
 
 // A view that is not declared yet may gain NOT NULL; nothing else about a column may change.
-std::vector<std::string> differences(const Schema& schema, const catalog::Columns& stored,
-                                     const Declaration& before) {
+std::vector<std::string> schemaDifferences(const Schema& schema, const catalog::Columns& stored,
+                                           const Declaration& before) {
   std::vector<std::string> found;
   for (std::size_t i = 0; i < stored.size(); ++i) {
     const catalog::Column& wanted = schema.columns[i];
@@ -54,7 +54,7 @@ std::vector<std::string> differences(const Schema& schema, const catalog::Column
 void requireSameColumns(Oid view, const Schema& schema, const Declaration& before) {
   const catalog::Columns stored = catalog::columnsOf(view);
   checkColumnCount(schema, stored.size(), pg::relationName(view));
-  const std::vector<std::string> found = differences(schema, stored, before);
+  const std::vector<std::string> found = schemaDifferences(schema, stored, before);
   if (found.empty()) return;
   pg::raise(
       {ERRCODE_INVALID_TABLE_DEFINITION,

@@ -112,27 +112,27 @@ void lockUnusedView(Oid view, const char* command, LOCKMODE mode) {
 }
 
 // The caller's lock keeps the view's label and columns as they are.
-replace::Successor successorOf(Oid view, const Replacement& replacement, bool announce) {
-  replace::Successor successor{asStored(view, replacement.query),
-                               declarationAfter(view, replacement.declaration),
-                               typesOf(describeColumns(replacement))};
-  stats::adoptFields(successor.declaration.fields, replacement.declaration.fields, successor.columns);
-  view::checkKeepable(successor.query, successor.declaration, pg::relationName(view), pg::relationOwner(view),
-                      announce);
-  return successor;
+replace::NewDefinition newDefinitionOf(Oid view, const Replacement& replacement, bool announce) {
+  replace::NewDefinition definition{asStored(view, replacement.query),
+                                    declarationAfter(view, replacement.declaration),
+                                    typesOf(describeColumns(replacement))};
+  stats::adoptFields(definition.declaration.fields, replacement.declaration.fields, definition.columns);
+  view::checkKeepable(definition.query, definition.declaration, pg::relationName(view),
+                      pg::relationOwner(view), announce);
+  return definition;
 }
 
-// With no succession the view is left unpopulated.
+// With no preparation the view is left unpopulated.
 void rewriteView(Oid view, const Replacement& replacement, catalog::Declaration declaration,
-                 replace::Succession* succession) {
+                 replace::Preparation* preparation) {
   const catalog::Declaration before = catalog::requireDeclaration(view);
   appendColumns(view, replacement);
   for (catalog::DeclaredSink& sink : declaration.sinks) sinks::takeNewColumns(view, sink);
   storeQuery(view, replacement.query);
   catalog::writeDeclaration(view, declaration);
-  if (succession != nullptr) {
+  if (preparation != nullptr) {
     view::distrustUnconfirmedKeys(view);
-    view::refresh(view, view::Refresh::Existing, succession);
+    view::refresh(view, view::Refresh::Existing, preparation);
   } else {
     view::markUnpopulated(view);
     view::indexKeys(view);
@@ -196,17 +196,16 @@ void apply(Oid target, Oid replacement) {
   requireReadyToApply(target, replacement);
   const pg::Readers readers = readersOf(before, catalog::requireDeclaration(replacement));
   pg::changeAndLockOut({target, replacement}, readers, [&](const pg::Attempt& attempt) {
-    replace::Succession succession(target, replacement);
+    replace::Preparation preparation(target, replacement);
     lockUnusedView(target, kCommand, ShareUpdateExclusiveLock);
     lockUnusedView(replacement, kCommand, ShareUpdateExclusiveLock);
     const Replacement definition{query::storedQuery(replacement), catalog::columnsOf(replacement),
                                  catalog::requireDeclaration(replacement)};
     requireReplaceable(target, definition);
-    const replace::Successor successor = successorOf(target, definition, false);  // it has had its notices
-    succession.prepareAndLock(successor, attempt);
+    const replace::NewDefinition next = newDefinitionOf(target, definition, false);  // it has had its notices
+    preparation.prepareAndLock(next, attempt);
     requireReadyToApply(target, replacement);
-    rewriteView(target, definition, successor.declaration,
-                pg::isPopulated(replacement) ? &succession : nullptr);
+    rewriteView(target, definition, next.declaration, pg::isPopulated(replacement) ? &preparation : nullptr);
   });
   tidyIndexes(target);
   dropView(replacement);
@@ -243,11 +242,11 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   const pg::Readers readers = readersOf(catalog::requireDeclaration(target), declaration);
   const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
                                std::move(declaration)};
-  const replace::Successor successor = successorOf(target, definition, true);
+  const replace::NewDefinition next = newDefinitionOf(target, definition, true);
   pg::changeAndLockOut({target}, readers, [&](const pg::Attempt& attempt) {
-    replace::Succession succession(target, InvalidOid);
-    succession.prepareAndLock(successor, attempt);
-    rewriteView(target, definition, successor.declaration, into->skipData ? nullptr : &succession);
+    replace::Preparation preparation(target, InvalidOid);
+    preparation.prepareAndLock(next, attempt);
+    rewriteView(target, definition, next.declaration, into->skipData ? nullptr : &preparation);
   });
   tidyIndexes(target);
 }

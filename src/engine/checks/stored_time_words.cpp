@@ -17,11 +17,11 @@ extern "C" {
 namespace kept::engine {
 namespace {
 
-using Keys = std::vector<std::string>;
+using MemberNames = std::vector<std::string>;
 
 // With keys, the value is a JSON object or a list of them, of which only those members become times.
 template <class Expression>
-void addCheck(Expression*& value, const Keys& keys = {}) {
+void addCheck(Expression*& value, const MemberNames& keys = {}) {
   if (IsA(value, Const) && keys.empty()) return;
   std::vector<Datum> names;
   for (const std::string& key : keys)
@@ -41,7 +41,7 @@ bool isJson(Oid type) { return type == JSONOID || type == JSONBOID; }
 // For json_populate_record, json_to_recordset and their like.
 void checkRecordSource(FuncExpr* call, TupleDesc fields) {
   if (!pg::isBuiltIn(call->funcid) || pg::call(func_volatile, call->funcid) != PROVOLATILE_STABLE) return;
-  Keys keys;
+  MemberNames keys;
   for (int i = 0; i < fields->natts; ++i) {
     if (query::holdsTimes(TupleDescAttr(fields, i)->atttypid))
       keys.emplace_back(NameStr(TupleDescAttr(fields, i)->attname));

@@ -20,8 +20,6 @@ namespace {
 // Raise this when states are stored or rules work differently, and every view rebuilds itself.
 constexpr int kStateFormat = 3;
 
-using namespace algebra;  // NOLINT(google-build-using-namespace)
-
 // A stored query may name its view and the view's columns. A replacement's must sign as its target's will.
 Query* withoutViewsOwnEntries(const void* stored) {
   Query* query = pg::copy(pg::as<Query>(stored));
@@ -41,14 +39,14 @@ class Signer {
     add(GetUserId());
   }
 
-  void plan(const PlanPtr& root) {
-    std::map<const Plan*, std::size_t> numbers;
-    for (const Plan* node : nodesOf(root)) {
+  void plan(const algebra::PlanPtr& root) {
+    std::map<const algebra::Plan*, std::size_t> numbers;
+    for (const algebra::Plan* node : nodesOf(root)) {
       numbers.emplace(node, numbers.size());
       add(node->op.index());
-      for (const PlanPtr& input : node->inputs) add(numbers.at(input.get()));
-      for (const ColumnId id : node->columns) column(id);
-      withExpressions(*node, [&](Expr expr) {
+      for (const algebra::PlanPtr& input : node->inputs) add(numbers.at(input.get()));
+      for (const algebra::ColumnId id : node->columns) column(id);
+      algebra::withExpressions(*node, [&](algebra::Expr expr) {
         expression(expr.handle);
         return expr;
       });
@@ -111,53 +109,53 @@ class Signer {
     }
   }
 
-  // Columns are numbered as they appear, since their ids shift when a source gains a column.
-  int numberOf(ColumnId id) {
+  // algebra::Columns are numbered as they appear, since their ids shift when a source gains a column.
+  int numberOf(algebra::ColumnId id) {
     return columns_.try_emplace(id, static_cast<int>(columns_.size()) + 1).first->second;
   }
 
-  void column(ColumnId id) {
+  void column(algebra::ColumnId id) {
     const ColumnType& type = expressions_.typeOf(id);
     for (const Oid part : {static_cast<Oid>(numberOf(id)), type.type, type.collation}) add(part);
     definitions_.type(type.type);
     definitions_.collation(type.collation);
   }
 
-  void keys(const Keys& keys) {
+  void keys(const algebra::Keys& keys) {
     add(keys.size());
-    for (const Key& key : keys) {
+    for (const algebra::Key& key : keys) {
       for (const Oid part :
            {static_cast<Oid>(numberOf(key.column)), key.equality, key.order, key.nulls_first ? 1U : 0U})
         add(part);
     }
   }
 
-  void details(const Plan& node) {
+  void details(const algebra::Plan& node) {
     keys(groupKeys(node));
-    if (const auto* scan = node.as<Scan>()) {
+    if (const auto* scan = node.as<algebra::Scan>()) {
       add(scan->relation);
       for (const int attribute : scan->attributes) add(attribute);
-    } else if (const auto* join = node.as<Join>()) {
+    } else if (const auto* join = node.as<algebra::Join>()) {
       add(static_cast<int>(join->kind));
-    } else if (const auto* window = node.as<Window>()) {
-      keys(concat(window->order, window->presort));
-    } else if (const auto* top = node.as<TopK>()) {
+    } else if (const auto* window = node.as<algebra::Window>()) {
+      keys(algebra::concat(window->order, window->presort));
+    } else if (const auto* top = node.as<algebra::TopK>()) {
       keys(top->order);
       for (const std::int64_t part :
            {top->limit.value_or(-1), top->offset, std::int64_t{top->with_ties ? 1 : 0}})
         add(part);
-    } else if (const auto* opaque = node.as<Opaque>()) {
+    } else if (const auto* opaque = node.as<algebra::Opaque>()) {
       add(pg::call(nodeToString, withoutViewsOwnEntries(opaque->query.handle)));
       definitions_.contents(opaque->query.handle);
       // A function may read any column, and nothing keeps a rewrite from changing it.
-      for (const Scan& read : opaque->sources) {
+      for (const algebra::Scan& read : opaque->sources) {
         if (signature_.has_cached_plans) definitions_.type(pg::call(get_rel_type_id, read.relation));
       }
     }
   }
 
   void expression(const void* tree) {
-    add(pg::call(nodeToString, query::replaceColumns(tree, [&](ColumnId id) {
+    add(pg::call(nodeToString, query::replaceColumns(tree, [&](algebra::ColumnId id) {
                    return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0));
                  })));
     definitions_.contents(tree);
@@ -165,7 +163,7 @@ class Signer {
 
   const query::Expressions& expressions_;
   Signature signature_;
-  std::map<ColumnId, int> columns_;
+  std::map<algebra::ColumnId, int> columns_;
   Definitions definitions_{signature_};
 };
 
@@ -175,7 +173,7 @@ void Signature::add(std::uint64_t number) { hash = combineHashes(hash, number); 
 
 void Signature::add(std::string_view text) { add(hashOf(text)); }
 
-Signature signatureOf(const PlanPtr& plan, const std::vector<Source>& sources,
+Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
                       const query::Expressions& expressions, Oid tablespace) {
   Signer signer(expressions, tablespace);
   signer.plan(plan);

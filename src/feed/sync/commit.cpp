@@ -19,7 +19,7 @@ int synchronous_commit_timeout_ms = 10000;
 namespace {
 
 struct Ending {
-  bool pokes = false;
+  bool notices = false;
   bool restores = false;
   bool looks_for_databases = false;
   bool visits = false;
@@ -27,7 +27,7 @@ struct Ending {
   bool quiet = false;
   bool unflushed = false;
   bool catalog = false;
-  bool pokes_again = false;
+  bool notifies_again = false;
   bool awaited = false;
 } ending;
 Buckets written;
@@ -40,32 +40,33 @@ void beforeCommit() {
   forewarnWorker();
 }
 
-void tell(Station& station) {
+void tell(WorkerSlot& worker_slot) {
   bool concerned = false;
   const auto note = [&](std::size_t bucket) {
     written.set(bucket);
-    if (!station.watched[bucket].load(std::memory_order_relaxed)) return;
+    if (!worker_slot.watched[bucket].load(std::memory_order_relaxed)) return;
     concerned = true;
-    if (station.pending[bucket] == 0) station.pending[bucket] = GetCurrentTransactionStopTimestamp();
+    if (worker_slot.pending[bucket] == 0) worker_slot.pending[bucket] = GetCurrentTransactionStopTimestamp();
   };
   const bool known = !ending.unknown_writes && pg::visitWrittenRelations([&](Oid relation) {
     if (!pg::isBuiltIn(relation)) return note(bucketOf(relation));
     ending.catalog = true;
   });
   for (std::size_t bucket = 0; !known && bucket < kBuckets; ++bucket) note(bucket);
-  if (ending.catalog || !known) ++station.catalog_commits;
-  if (ending.catalog || (concerned && station.listening && station.listening.exchange(false))) station.wake();
+  if (ending.catalog || !known) ++worker_slot.catalog_commits;
+  if (ending.catalog || (concerned && worker_slot.listening && worker_slot.listening.exchange(false)))
+    worker_slot.wake();
 }
 
 void afterCommit() {
-  if (ending.pokes) pokeWorker(MyDatabaseId, "", ending.restores ? Poke::Restore : Poke::Views);
+  if (ending.notices) notifyWorker(MyDatabaseId, "", ending.restores ? Notice::Restore : Notice::Views);
   if (ending.visits) askToVisitAgain();
   if (ending.looks_for_databases) askToLookForDatabases();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   noteCommitted();
   if (ending.awaited) written.reset();
-  for (Station& station : stations()) {
-    if (station.database == MyDatabaseId) tell(station);
+  for (WorkerSlot& worker_slot : workerSlots()) {
+    if (worker_slot.database == MyDatabaseId) tell(worker_slot);
   }
 }
 
@@ -78,7 +79,7 @@ void onTransactionEvent(XactEvent event, void* /*unused*/) {
   if (event == XACT_EVENT_COMMIT) afterCommit();
   if (ending.catalog) written.set();
   const bool committed = event == XACT_EVENT_COMMIT;
-  ending = {.pokes_again = ending.pokes && committed, .awaited = ending.awaited && committed};
+  ending = {.notifies_again = ending.notices && committed, .awaited = ending.awaited && committed};
 }
 
 // Only now have the transaction's invalidations been sent, and its locks gone, which the workers may need.
@@ -86,7 +87,7 @@ void onResourcesReleased(ResourceReleasePhase phase, bool /*commit*/, bool top_l
   if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !top_level ||
       CurrentResourceOwner != TopTransactionResourceOwner || IsTransactionState())
     return;
-  if (std::exchange(ending.pokes_again, false)) pokeWorker(MyDatabaseId, "");
+  if (std::exchange(ending.notifies_again, false)) notifyWorker(MyDatabaseId, "");
   if (std::exchange(ending.awaited, false))
     pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });
 }
@@ -98,8 +99,8 @@ void installCommitHooks() {
   RegisterResourceReleaseCallback(onResourcesReleased, nullptr);
 }
 
-void pokeWorkerAtCommit() { ending.pokes = true; }
-void noteRestoreAtCommit() { ending.pokes = ending.restores = true; }
+void notifyWorkerAtCommit() { ending.notices = true; }
+void noteRestoreAtCommit() { ending.notices = ending.restores = true; }
 void lookForDatabasesAtCommit() { ending.looks_for_databases = true; }
 void visitDatabasesAtCommit() { ending.visits = true; }
 void noteUnknownWrites() { ending.unknown_writes = true; }

@@ -9,7 +9,7 @@ extern int synchronous_commit_timeout_ms;
 void installCommitHooks();
 
 // Each is about the present transaction.
-void pokeWorkerAtCommit();        // it changed which views there are
+void notifyWorkerAtCommit();      // it changed which views there are
 void noteRestoreAtCommit();       // it restored a view, or an index of one
 void lookForDatabasesAtCommit();  // it made a database
 void visitDatabasesAtCommit();    // it changed what all databases share

@@ -21,13 +21,14 @@ std::uint64_t next_look = 0;
 
 TransactionId last_transaction = InvalidTransactionId;
 
-// Answers whether the transaction has written a source of the station's views.
-bool tellIfConcerned(Station& station) {
+// Answers whether the transaction has written a source of the worker slot's views.
+bool tellIfConcerned(WorkerSlot& worker_slot) {
   bool concerned = false;
-  pg::visitWrittenRelations([&](Oid table) { concerned = concerned || station.watched[bucketOf(table)]; });
+  pg::visitWrittenRelations(
+      [&](Oid table) { concerned = concerned || worker_slot.watched[bucketOf(table)]; });
   if (!concerned) return false;
-  station.read_ahead = true;
-  if (station.listening.exchange(false)) station.wake();
+  worker_slot.read_ahead = true;
+  if (worker_slot.listening.exchange(false)) worker_slot.wake();
   return true;
 }
 
@@ -38,7 +39,8 @@ void afterWritingStatement() {
   // Only at the top level does PostgreSQL list what the whole transaction has written.
   if (last_statement_end < next_look || !IsTransactionBlock() || IsSubTransaction()) return;
   bool told = false;
-  for (Station& station : stations()) told |= station.database == MyDatabaseId && tellIfConcerned(station);
+  for (WorkerSlot& worker_slot : workerSlots())
+    told |= worker_slot.database == MyDatabaseId && tellIfConcerned(worker_slot);
   next_look = last_statement_end + (told ? kWorthReading : kWorthAskingAgain);
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr Timestamp kLongestYield = 600;
 
-Station* prompt_station = nullptr;  // that answered this session's last wait, if it did so promptly
+WorkerSlot* prompt_worker_slot = nullptr;  // that answered this session's last wait, if it did so promptly
 bool waited_since_commit = false;
 bool commits_promptly = false;
 Timestamp commit_began = 0;
@@ -23,29 +23,29 @@ void yieldUntil(Timestamp deadline, FunctionRef<bool()> done) {
 }  // namespace
 
 void forewarnWorker() noexcept {
-  if (!std::exchange(waited_since_commit, false) || prompt_station == nullptr) return;
+  if (!std::exchange(waited_since_commit, false) || prompt_worker_slot == nullptr) return;
   commit_began = pg::clockNow();
   if (!commits_promptly || synchronous_commit == SYNCHRONOUS_COMMIT_OFF) return;
-  prompt_station->forewarned_until = commit_began + kLongestYield;
-  if (prompt_station->listening.exchange(false)) prompt_station->wake();
+  prompt_worker_slot->forewarned_until = commit_began + kLongestYield;
+  if (prompt_worker_slot->listening.exchange(false)) prompt_worker_slot->wake();
 }
 
 void noteCommitted() noexcept {
   if (commit_began != 0) commits_promptly = pg::clockNow() < std::exchange(commit_began, 0) + kLongestYield;
 }
 
-void yieldUntilServed(const Station& station, Ticket ticket) {
-  if (&station == prompt_station)
-    yieldUntil(pg::clockNow() + kLongestYield, [&] { return station.served >= ticket; });
+void yieldUntilServed(const WorkerSlot& worker_slot, SyncRequest sync_request) {
+  if (&worker_slot == prompt_worker_slot)
+    yieldUntil(pg::clockNow() + kLongestYield, [&] { return worker_slot.served >= sync_request; });
 }
 
-void noteAnswer(Station& station, Timestamp asked_at) {
+void noteAnswer(WorkerSlot& worker_slot, Timestamp asked_at) {
   waited_since_commit = true;
-  prompt_station = pg::clockNow() < asked_at + kLongestYield ? &station : nullptr;
+  prompt_worker_slot = pg::clockNow() < asked_at + kLongestYield ? &worker_slot : nullptr;
 }
 
-void yieldWhileForewarned(const Station& station, FunctionRef<bool()> has_work) {
-  yieldUntil(std::min<Timestamp>(station.forewarned_until, pg::clockNow() + kLongestYield), has_work);
+void yieldWhileForewarned(const WorkerSlot& worker_slot, FunctionRef<bool()> has_work) {
+  yieldUntil(std::min<Timestamp>(worker_slot.forewarned_until, pg::clockNow() + kLongestYield), has_work);
 }
 
 }  // namespace kept::feed

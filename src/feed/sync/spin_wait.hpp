@@ -9,10 +9,10 @@ namespace kept::feed {
 // The session's side. The first wakes the worker while the commit is being flushed.
 void forewarnWorker() noexcept;
 void noteCommitted() noexcept;
-void yieldUntilServed(const Station& station, Ticket ticket);
-void noteAnswer(Station& station, Timestamp asked_at);
+void yieldUntilServed(const WorkerSlot& worker_slot, SyncRequest sync_request);
+void noteAnswer(WorkerSlot& worker_slot, Timestamp asked_at);
 
 // The worker's side.
-void yieldWhileForewarned(const Station& station, FunctionRef<bool()> has_work);
+void yieldWhileForewarned(const WorkerSlot& worker_slot, FunctionRef<bool()> has_work);
 
 }  // namespace kept::feed

@@ -25,25 +25,25 @@ constexpr long kPollMilliseconds = 50;
 constexpr Timestamp kLongestWaitBehindDdl = 200 * pg::kMillisecond;
 constexpr const char* kSeeDoctor = "See kept.views and kept.doctor().";
 
-using Matters = FunctionRef<bool(const Laggard&)>;
+using Matters = FunctionRef<bool(const LaggingView&)>;
 
 class Request {
  public:
-  Request(Station& station, const Buckets& urged, bool checkpointed) : station(&station) {
+  Request(WorkerSlot& worker_slot, const Buckets& urged, bool checkpointed) : worker_slot(&worker_slot) {
     {
       const SharedLock lock;
-      name_ = station.name;
-      station.urged |= urged;
-      if (checkpointed) station.checkpoint_for = station.requested + 1;
-      ticket_ = ++station.requested;
+      name_ = worker_slot.name;
+      worker_slot.urged |= urged;
+      if (checkpointed) worker_slot.checkpoint_for = worker_slot.requested + 1;
+      sync_request_ = ++worker_slot.requested;
     }
-    station.wake();
+    worker_slot.wake();
   }
 
   bool served(Matters matters) {
-    if (!std::exchange(looked_, true)) yieldUntilServed(*station, ticket_);
+    if (!std::exchange(looked_, true)) yieldUntilServed(*worker_slot, sync_request_);
     if (!isAnswered(matters)) return false;
-    noteAnswer(*station, start_);
+    noteAnswer(*worker_slot, start_);
     return true;
   }
 
@@ -51,24 +51,24 @@ class Request {
     return !waiting_for.empty() && OidIsValid(waiting_for.front().blocked_on);
   }
 
-  Station* station;
-  std::vector<Laggard> waiting_for;
+  WorkerSlot* worker_slot;
+  std::vector<LaggingView> waiting_for;
 
  private:
   // A worker that has left had nothing to keep.
   bool isAnswered(Matters matters) {
     const SharedLock lock;
     waiting_for.clear();
-    if (station->database != MyDatabaseId || station->name != name_) return true;
-    if (station->served < ticket_) return false;
-    for (const Laggard& laggard : station->laggards()) {
-      if (laggard.served < ticket_ && matters(laggard)) waiting_for.push_back(laggard);
+    if (worker_slot->database != MyDatabaseId || worker_slot->name != name_) return true;
+    if (worker_slot->served < sync_request_) return false;
+    for (const LaggingView& lagging_view : worker_slot->lagging_views()) {
+      if (lagging_view.served < sync_request_ && matters(lagging_view)) waiting_for.push_back(lagging_view);
     }
-    return waiting_for.empty() && station->laggard_count <= Station::kMostLaggards;
+    return waiting_for.empty() && worker_slot->lagging_view_count <= WorkerSlot::kMostLaggingViews;
   }
 
   std::array<char, 64> name_{};
-  Ticket ticket_ = 0;
+  SyncRequest sync_request_ = 0;
   Timestamp start_ = pg::clockNow();
   bool looked_ = false;
 };
@@ -79,12 +79,13 @@ class Request {
 }
 
 void checkNotInTheWay(const Request& request) {
-  for (const Laggard& laggard : request.waiting_for) {
-    if (OidIsValid(laggard.blocked_on) && pg::holdsLockAgainst({laggard.blocked_on, laggard.lock_mode}))
-      raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(laggard.blocked_on) +
+  for (const LaggingView& lagging_view : request.waiting_for) {
+    if (OidIsValid(lagging_view.blocked_on) &&
+        pg::holdsLockAgainst({lagging_view.blocked_on, lagging_view.lock_mode}))
+      raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(lagging_view.blocked_on) +
                        " that the worker needs.");
   }
-  if (request.station->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId)
+  if (request.worker_slot->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId)
     return;
   LOCKTAG tag;
   SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
@@ -93,7 +94,7 @@ void checkNotInTheWay(const Request& request) {
 }
 
 std::string obstacleOf(const Request& request) {
-  switch (request.station->phase) {
+  switch (request.worker_slot->phase) {
     case Phase::NoProcess:
       return "No background worker is free.";
     case Phase::NotLogical:
@@ -125,22 +126,23 @@ std::set<std::string> workersFor(std::optional<Oid> wanted) {
 
 std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
   static pg::Remembered<std::optional<Oid>, std::set<std::string>> workers;
-  std::set<Station*> wanted;
+  std::set<WorkerSlot*> wanted;
   for (const std::string& worker : workers.to(view, [&] { return workersFor(view); })) {
-    Station* station = findStation(MyDatabaseId, worker);
-    if (station == nullptr) station = pokeWorker(MyDatabaseId, worker.c_str());
-    if (station == nullptr)
+    WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, worker);
+    if (worker_slot == nullptr) worker_slot = notifyWorker(MyDatabaseId, worker.c_str());
+    if (worker_slot == nullptr)
       pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no worker can keep the views of this database",
                  "", kSeeDoctor});
-    wanted.insert(station);
+    wanted.insert(worker_slot);
   }
   // One that is clearing up after its last view is waited for too.
-  for (Station* station : stationsOf(MyDatabaseId)) {
-    if (!view && station->phase != Phase::NoProcess) wanted.insert(station);
+  for (WorkerSlot* worker_slot : workerSlotsOf(MyDatabaseId)) {
+    if (!view && worker_slot->phase != Phase::NoProcess) wanted.insert(worker_slot);
   }
   std::vector<Request> requests;
-  for (Station* station : wanted)
-    requests.emplace_back(*station, view ? Buckets().set(bucketOf(*view)) : Buckets().set(), checkpointed);
+  for (WorkerSlot* worker_slot : wanted)
+    requests.emplace_back(*worker_slot, view ? Buckets().set(bucketOf(*view)) : Buckets().set(),
+                          checkpointed);
   return requests;
 }
 
@@ -174,11 +176,12 @@ std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, con
   const pg::Finally stop([] { stopAwaiting(); });
   for (HandoverWatch watch; watch.needsPass();) {
     for (Request& request : requestsFor(view, checkpointed)) {
-      while (!request.served([&](const Laggard& laggard) { return !view || laggard.view == *view; })) {
+      while (!request.served(
+          [&](const LaggingView& lagging_view) { return !view || lagging_view.view == *view; })) {
         checkNotInTheWay(request);
         const Timestamp deadline = start + patience.with(request);
         if (pg::clockNow() >= deadline) return obstacleOf(request);
-        request.station->await(
+        request.worker_slot->await(
             std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(pg::clockNow(), deadline) + 1));
       }
     }
@@ -186,14 +189,14 @@ std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, con
   return std::nullopt;
 }
 
-bool hasDdlToFollow(const Station* station) {
-  return station->catalog_commits != station->catalog_commits_followed;
+bool hasDdlToFollow(const WorkerSlot* worker_slot) {
+  return worker_slot->catalog_commits != worker_slot->catalog_commits_followed;
 }
 
-bool watchesAny(const Station& station, const Buckets& written) {
+bool watchesAny(const WorkerSlot& worker_slot, const Buckets& written) {
   if (written.all()) return true;
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
-    if (written[bucket] && station.watched[bucket]) return true;
+    if (written[bucket] && worker_slot.watched[bucket]) return true;
   }
   return false;
 }
@@ -201,7 +204,8 @@ bool watchesAny(const Station& station, const Buckets& written) {
 // Interrupts are held during a commit, so a cancel is looked for here, as synchronous replication does.
 // So is a barrier: DROP DATABASE waits for every process to pass one, and a worker may wait for that.
 bool awaitAfterCommit(Request& request, const Buckets& written, Timestamp deadline) {
-  while (!request.served([&](const Laggard& laggard) { return (laggard.buckets & written).any(); })) {
+  while (!request.served(
+      [&](const LaggingView& lagging_view) { return (lagging_view.buckets & written).any(); })) {
     const bool cancelled = std::exchange(QueryCancelPending, 0) != 0 || ProcDiePending != 0;
     if (cancelled || pg::clockNow() >= deadline) {
       pg::warn({ERRCODE_WARNING,
@@ -212,17 +216,17 @@ bool awaitAfterCommit(Request& request, const Buckets& written, Timestamp deadli
       return false;
     }
     if (ProcSignalBarrierPending != 0) pg::call(ProcessProcSignalBarrier);
-    request.station->await(kPollMilliseconds);
+    request.worker_slot->await(kPollMilliseconds);
   }
   return true;
 }
 
-// After DDL, one worker may start another, so the stations are gone through twice.
-bool awaitStations(const Buckets& written, bool after_ddl, Timestamp deadline) {
+// After DDL, one worker may start another, so the worker slots are gone through twice.
+bool awaitWorkerSlots(const Buckets& written, bool after_ddl, Timestamp deadline) {
   for (int passes = after_ddl ? 2 : 1; passes > 0; --passes) {
     std::vector<Request> requests;
-    for (Station* station : stationsOf(MyDatabaseId)) {
-      if (after_ddl || watchesAny(*station, written)) requests.emplace_back(*station, written, false);
+    for (WorkerSlot* worker_slot : workerSlotsOf(MyDatabaseId)) {
+      if (after_ddl || watchesAny(*worker_slot, written)) requests.emplace_back(*worker_slot, written, false);
     }
     for (Request& request : requests) {
       if (!awaitAfterCommit(request, written, deadline)) return false;
@@ -255,8 +259,8 @@ void awaitCommit(const Buckets& written, int timeout_ms) {
   const pg::Finally stop([] { stopAwaiting(); });
   bool again = false;
   for (HandoverWatch watch; watch.needsPass(); again = true) {
-    const bool after_ddl = again || std::ranges::any_of(stationsOf(MyDatabaseId), hasDdlToFollow);
-    if (!awaitStations(written, after_ddl, deadline)) return;
+    const bool after_ddl = again || std::ranges::any_of(workerSlotsOf(MyDatabaseId), hasDdlToFollow);
+    if (!awaitWorkerSlots(written, after_ddl, deadline)) return;
   }
 }
 

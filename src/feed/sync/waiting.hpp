@@ -1,4 +1,4 @@
-// Waiting for workers. A session draws a ticket, which a worker serves with a snapshot taken later.
+// Waiting for workers. A session makes a sync request, which a worker serves with a snapshot taken later.
 #pragma once
 
 #include <optional>

@@ -45,7 +45,7 @@ struct Shared {
   std::atomic<Latch*> launcher;
   std::atomic<bool> look_for_databases;
   std::atomic<bool> visit_again;
-  std::atomic<std::size_t> stations_used;
+  std::atomic<std::size_t> worker_slots_used;
   std::atomic<std::uint64_t> fill_generation;
   std::atomic<std::uint64_t> handovers;
   Claims<8192> fills;
@@ -54,18 +54,18 @@ struct Shared {
 };
 
 Shared* shared = nullptr;
-Station* all_stations = nullptr;
-ConditionVariable* announcements = nullptr;  // one for each station
+WorkerSlot* all_worker_slots = nullptr;
+ConditionVariable* announcements = nullptr;  // one for each worker slot
 shmem_request_hook_type next_request = nullptr;
 shmem_startup_hook_type next_startup = nullptr;
 bool has_fills = false;
 bool has_suspensions = false;
 
 // More than can run, so that a worker with no process still has a place to say so.
-std::size_t stationCount() { return static_cast<std::size_t>(max_worker_processes) + 16; }
+std::size_t workerSlotCount() { return static_cast<std::size_t>(max_worker_processes) + 16; }
 
 std::size_t sharedBytes() {
-  return sizeof(Shared) + stationCount() * (sizeof(Station) + sizeof(ConditionVariable));
+  return sizeof(Shared) + workerSlotCount() * (sizeof(WorkerSlot) + sizeof(ConditionVariable));
 }
 
 void requestSpace() {
@@ -80,56 +80,59 @@ void attachSpace() {
   bool found = false;
   void* space = ShmemInitStruct(kSharedName, sharedBytes(), &found);
   shared = static_cast<Shared*>(space);
-  all_stations = reinterpret_cast<Station*>(shared + 1);
-  announcements = reinterpret_cast<ConditionVariable*>(all_stations + stationCount());
+  all_worker_slots = reinterpret_cast<WorkerSlot*>(shared + 1);
+  announcements = reinterpret_cast<ConditionVariable*>(all_worker_slots + workerSlotCount());
   if (!found) {
     new (shared) Shared{};
     shared->lock = &GetNamedLWLockTranche(kSharedName)->lock;
-    for (std::size_t i = 0; i < stationCount(); ++i) {
-      new (all_stations + i) Station{};
+    for (std::size_t i = 0; i < workerSlotCount(); ++i) {
+      new (all_worker_slots + i) WorkerSlot{};
       ConditionVariableInit(announcements + i);
     }
   }
   LWLockRelease(AddinShmemInitLock);
 }
 
-Station* stationNamed(Oid database, const char* name) {
-  for (Station& station : stations()) {
-    if (station.database == database && std::strcmp(station.name.data(), name) == 0) return &station;
+WorkerSlot* workerSlotNamed(Oid database, const char* name) {
+  for (WorkerSlot& worker_slot : workerSlots()) {
+    if (worker_slot.database == database && std::strcmp(worker_slot.name.data(), name) == 0)
+      return &worker_slot;
   }
   return nullptr;
 }
 
-// Tickets go on from where they were, so that none is ever served twice.
-Station* openStation(Oid database, const char* name) {
-  Station* station = std::find_if(all_stations, all_stations + stationCount(),
-                                  [](const Station& place) { return place.database == InvalidOid; });
-  if (station == all_stations + stationCount()) return nullptr;
-  strlcpy(station->name.data(), name, station->name.size());
-  station->phase = Phase::Starting;
-  station->restoring = station->awaited_restore = 0;
-  station->lacks_restorer = station->review_due = false;
-  station->laggard_count = station->version = 0;
-  station->error.front() = '\0';
+// Sync requests go on from where they were, so that none is ever served twice.
+WorkerSlot* openWorkerSlot(Oid database, const char* name) {
+  WorkerSlot* worker_slot =
+      std::find_if(all_worker_slots, all_worker_slots + workerSlotCount(),
+                   [](const WorkerSlot& place) { return place.database == InvalidOid; });
+  if (worker_slot == all_worker_slots + workerSlotCount()) return nullptr;
+  strlcpy(worker_slot->name.data(), name, worker_slot->name.size());
+  worker_slot->phase = Phase::Starting;
+  worker_slot->restoring = worker_slot->awaited_restore = 0;
+  worker_slot->lacks_restore_task = worker_slot->review_due = false;
+  worker_slot->lagging_view_count = worker_slot->version = 0;
+  worker_slot->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
-    station->watched[bucket] = true;
-    station->pending[bucket] = station->taken[bucket] = 0;
+    worker_slot->watched[bucket] = true;
+    worker_slot->pending[bucket] = worker_slot->taken[bucket] = 0;
   }
-  station->database = database;
-  shared->stations_used = std::max<std::size_t>(shared->stations_used, station - all_stations + 1);
-  return station;
+  worker_slot->database = database;
+  shared->worker_slots_used =
+      std::max<std::size_t>(shared->worker_slots_used, worker_slot - all_worker_slots + 1);
+  return worker_slot;
 }
 
 }  // namespace
 
-void Station::wake() const noexcept {
+void WorkerSlot::wake() const noexcept {
   if (Latch* target = latch) SetLatch(target);
 }
 
-void Station::announce() { ConditionVariableBroadcast(announcements + (this - all_stations)); }
+void WorkerSlot::announce() { ConditionVariableBroadcast(announcements + (this - all_worker_slots)); }
 
-void Station::await(long milliseconds) {
-  pg::call(ConditionVariableTimedSleep, announcements + (this - all_stations), milliseconds,
+void WorkerSlot::await(long milliseconds) {
+  pg::call(ConditionVariableTimedSleep, announcements + (this - all_worker_slots), milliseconds,
            PG_WAIT_EXTENSION);
 }
 
@@ -150,35 +153,35 @@ void requestSharedMemory() {
 
 bool isPreloaded() { return shared != nullptr; }
 
-std::span<Station> stations() noexcept {
-  return {all_stations, shared != nullptr ? shared->stations_used.load() : 0};
+std::span<WorkerSlot> workerSlots() noexcept {
+  return {all_worker_slots, shared != nullptr ? shared->worker_slots_used.load() : 0};
 }
 
-std::vector<Station*> stationsOf(Oid database) {
-  std::vector<Station*> found;
-  for (Station& station : stations()) {
-    if (station.database == database) found.push_back(&station);
+std::vector<WorkerSlot*> workerSlotsOf(Oid database) {
+  std::vector<WorkerSlot*> found;
+  for (WorkerSlot& worker_slot : workerSlots()) {
+    if (worker_slot.database == database) found.push_back(&worker_slot);
   }
   return found;
 }
 
-Station* findStation(Oid database, const std::string& name) {
+WorkerSlot* findWorkerSlot(Oid database, const std::string& name) {
   if (!isPreloaded()) return nullptr;
   const SharedLock lock;
-  return stationNamed(database, name.c_str());
+  return workerSlotNamed(database, name.c_str());
 }
 
-Station* pokeWorker(Oid database, const char* name, Poke reason) noexcept {
+WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason) noexcept {
   if (!isPreloaded()) return nullptr;
   const SharedLock lock;
-  Station* station = stationNamed(database, name);
-  if (station == nullptr) station = openStation(database, name);
-  if (station == nullptr) return nullptr;
-  if (reason == Poke::Restore) station->restoring = MyProcPid;
-  if (reason == Poke::Visit) station->review_due = true;
-  ++station->pokes;
-  station->pid != 0 ? station->wake() : wakeLauncher();
-  return station;
+  WorkerSlot* worker_slot = workerSlotNamed(database, name);
+  if (worker_slot == nullptr) worker_slot = openWorkerSlot(database, name);
+  if (worker_slot == nullptr) return nullptr;
+  if (reason == Notice::Restore) worker_slot->restoring = MyProcPid;
+  if (reason == Notice::Visit) worker_slot->review_due = true;
+  ++worker_slot->notices;
+  worker_slot->pid != 0 ? worker_slot->wake() : wakeLauncher();
+  return worker_slot;
 }
 
 std::atomic<std::uint64_t>& handovers() noexcept { return shared->handovers; }

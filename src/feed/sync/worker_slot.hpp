@@ -20,13 +20,13 @@ inline constexpr std::size_t kBuckets = 1024;
 using Buckets = std::bitset<kBuckets>;
 inline std::size_t bucketOf(Oid relation) { return (relation * 2654435761U) >> 22U; }
 
-using Ticket = std::uint64_t;
+using SyncRequest = std::uint64_t;
 
 // A view that is not at its worker's version.
-struct Laggard {
+struct LaggingView {
   Oid view;
   Buckets buckets;  // itself and all that it reads, also through other kept views
-  Ticket served;
+  SyncRequest served;
   Lsn version;
   Timestamp since;
   Oid blocked_on;  // a relation that the worker cannot lock, and the mode that it wants
@@ -40,22 +40,22 @@ enum class Phase {
   NotLogical,
   NoSlot,
   MakingSlot,
-  CatchingUp,  // in its first round with a new slot
+  CatchingUp,  // in its first batch with a new slot
   Running,
 };
 
-// A view's turn that its worker has handed to a rebuilder.
-struct Errand {
-  enum class Stage { Starting, Ready, Briefed, CalledOff };
+// A view's turn that its worker has handed to a recompute task.
+struct TaskSlot {
+  enum class Stage { Starting, Ready, HandedOff, CalledOff };
 
   std::atomic<Oid> view;
   std::atomic<Stage> stage;
 };
 
 // A worker's place. It outlives the worker's process, until there is nothing left to keep.
-struct Station {
-  static constexpr std::size_t kMostLaggards = 512;
-  static constexpr std::size_t kMostErrands = 2;
+struct WorkerSlot {
+  static constexpr std::size_t kMostLaggingViews = 512;
+  static constexpr std::size_t kMostTaskSlots = 2;
 
   std::atomic<Oid> database;  // none while the place is free
   std::array<char, 64> name;
@@ -64,22 +64,22 @@ struct Station {
   std::atomic<Phase> phase;
   std::atomic<bool> listening;              // whether a commit should set the latch
   std::atomic<bool> read_ahead;             // whether an open transaction has logged much that concerns it
-  std::atomic<std::uint64_t> pokes;         // each asks it to look for views again
+  std::atomic<std::uint64_t> notices;       // each asks it to look for views again
   std::atomic<Timestamp> forewarned_until;  // of a commit that will be waited for
   std::atomic<int> restoring;               // the session that last restored a part of a view
   std::atomic<int> awaited_restore;         // the session for whose end the restored views wait
-  std::atomic<bool> lacks_restorer;         // as no process is free
+  std::atomic<bool> lacks_restore_task;     // as no process is free
   std::atomic<bool> review_due;             // of the database's immediate views
-  std::atomic<Ticket> requested;
-  std::atomic<Ticket> checkpoint_for;  // a ticket that is served only with a checkpoint
+  std::atomic<SyncRequest> requested;
+  std::atomic<SyncRequest> checkpoint_for;  // a sync request that is served only with a checkpoint
 
-  std::array<Errand, kMostErrands> errands;
+  std::array<TaskSlot, kMostTaskSlots> task_slots;
 
   // Commits that changed the catalog, and how many of them `watched` has taken in.
   std::atomic<std::uint64_t> catalog_commits;
   std::atomic<std::uint64_t> catalog_commits_followed;
 
-  // For each bucket: whether a view reads it, and when it was first written since the present round
+  // For each bucket: whether a view reads it, and when it was first written since the present batch
   // began, or before that.
   std::array<std::atomic<bool>, kBuckets> watched;
   std::array<std::atomic<Timestamp>, kBuckets> pending;
@@ -87,15 +87,15 @@ struct Station {
 
   // The rest needs SharedLock.
   Buckets urged;  // views that someone is waiting for, whatever their kept.max_lag
-  std::atomic<Ticket>
-      served;                 // all that was committed before this ticket was drawn is in the views, but for:
-  std::size_t laggard_count;  // may be more than are listed
-  std::array<Laggard, kMostLaggards> laggard_list;
+  std::atomic<SyncRequest>
+      served;  // all that was committed before this sync request was made is in the views, but for:
+  std::size_t lagging_view_count;  // may be more than are listed
+  std::array<LaggingView, kMostLaggingViews> lagging_view_list;
   Lsn version;
-  std::array<char, 256> error;  // that ended its last process, until a round succeeds
+  std::array<char, 256> error;  // that ended its last process, until a batch succeeds
 
-  [[nodiscard]] std::span<const Laggard> laggards() const {
-    return {laggard_list.data(), std::min(laggard_count, kMostLaggards)};
+  [[nodiscard]] std::span<const LaggingView> lagging_views() const {
+    return {lagging_view_list.data(), std::min(lagging_view_count, kMostLaggingViews)};
   }
   void wake() const noexcept;
   void announce();                // to those who wait
@@ -112,17 +112,17 @@ class SharedLock {
 
 void requestSharedMemory();
 bool isPreloaded();
-std::span<Station> stations() noexcept;
-std::vector<Station*> stationsOf(Oid database);
-Station* findStation(Oid database, const std::string& name);
-enum class Poke {
+std::span<WorkerSlot> workerSlots() noexcept;
+std::vector<WorkerSlot*> workerSlotsOf(Oid database);
+WorkerSlot* findWorkerSlot(Oid database, const std::string& name);
+enum class Notice {
   Views,    // they may have changed
   Restore,  // this session has restored a part of one
   Visit,    // what their rows rest on may have changed, with no statement in their database
 };
 
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
-Station* pokeWorker(Oid database, const char* name, Poke reason = Poke::Views) noexcept;
+WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason = Notice::Views) noexcept;
 void stopAwaiting();
 
 // Counts the views that a worker has left to another. Its answer then says nothing of them.

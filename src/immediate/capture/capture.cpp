@@ -27,10 +27,10 @@ void captureRow(const TriggerData& event) {
   if (TRIGGER_FIRED_BY_UPDATE(event.tg_event)) add(event.tg_newslot, 1);
 }
 
-bool mayConcern(const TriggerData& event, const Keeper& keeper) {
-  const auto used = keeper.attributes.find(RelationGetRelid(event.tg_relation));
-  if (!TRIGGER_FIRED_BY_UPDATE(event.tg_event) || used == keeper.attributes.end() ||
-      !keeper.program->recomputedParts().empty())
+bool mayConcern(const TriggerData& event, const SessionView& session_view) {
+  const auto used = session_view.attributes.find(RelationGetRelid(event.tg_relation));
+  if (!TRIGGER_FIRED_BY_UPDATE(event.tg_event) || used == session_view.attributes.end() ||
+      !session_view.program->recomputedParts().empty())
     return true;
   return std::ranges::any_of(used->second, [&](int number) {
     return bms_is_member(number - FirstLowInvalidHeapAttributeNumber, event.tg_updatedcols);
@@ -39,7 +39,7 @@ bool mayConcern(const TriggerData& event, const Keeper& keeper) {
 
 // A writer that locked rows first and then waited for its turn would deadlock with one that has the turn
 // and wants those rows. So the table's first trigger waits for all turns, in the order of their views.
-void awaitTurns(const TriggerData& event) {
+void lockWholeViews(const TriggerData& event) {
   boost::container::small_vector<Oid, 4> views;
   const TriggerDesc* all = event.tg_relation->trigdesc;
   for (int i = 0; all != nullptr && i < all->numtriggers; ++i) {
@@ -50,16 +50,17 @@ void awaitTurns(const TriggerData& event) {
     if (views.empty() && trigger.tgoid != event.tg_trigger->tgoid) return;
     views.push_back(viewOf(trigger));
   }
-  std::set<Oid> turns;
+  std::set<Oid> whole;
   for (const Oid view : views) {
-    const KeeperPtr keeper = enter(view);
-    if (!keeper || !mayConcern(event, *keeper)) continue;
-    if (keeper->locking.whole()) turns.insert(view);
-    for (const Oid dependent : keeper->dependents) {
-      if (const KeeperPtr above = enter(dependent); above && above->locking.whole()) turns.insert(dependent);
+    const SessionViewPtr session_view = enter(view);
+    if (!session_view || !mayConcern(event, *session_view)) continue;
+    if (session_view->locking.whole()) whole.insert(view);
+    for (const Oid dependent : session_view->dependents) {
+      if (const SessionViewPtr above = enter(dependent); above && above->locking.whole())
+        whole.insert(dependent);
     }
   }
-  for (const Oid view : turns) lockWhole(view);
+  for (const Oid view : whole) lockWhole(view);
 }
 
 }  // namespace
@@ -78,7 +79,7 @@ KEPT_FUNCTION(kept_capture) {
   } else if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event)) {
     recomputeLater(viewOf(*event->tg_trigger));
   } else {
-    awaitTurns(*event);
+    lockWholeViews(*event);
   }
   return PointerGetDatum(nullptr);
 }

@@ -22,19 +22,20 @@ Pending takeFrom(int level) {
 
 }  // namespace
 
-Captured::Captured(KeeperPtr keeper)
-    : keeper(std::move(keeper)),
-      given_up_(!this->keeper->program || this->keeper->outdated || this->keeper->stateless) {}
+Captured::Captured(SessionViewPtr session_view)
+    : session_view(std::move(session_view)),
+      given_up_(!this->session_view->program || this->session_view->outdated ||
+                this->session_view->stateless) {}
 
 RowBag& Captured::bagOf(Oid leaf) {
   if (const auto known = leaves_.find(leaf); known != leaves_.end()) return known->second;
 
-  return leaves_.try_emplace(leaf, keeper->formatOf(leaf)).first->second;
+  return leaves_.try_emplace(leaf, session_view->formatOf(leaf)).first->second;
 }
 
 void Captured::add(Oid leaf, delta::Row row, delta::Weight weight) {
-  const auto used = keeper->attributes.find(leaf);
-  if (given_up_ || used == keeper->attributes.end()) return;
+  const auto used = session_view->attributes.find(leaf);
+  if (given_up_ || used == session_view->attributes.end()) return;
   RowBuffer picked(used->second.size());
   std::size_t column = 0;
   for (const int number : used->second) picked.set(column++, row.values[number - 1], row.nulls[number - 1]);
@@ -43,14 +44,14 @@ void Captured::add(Oid leaf, delta::Row row, delta::Weight weight) {
 }
 
 void Captured::takeOver(Captured& later) {
-  if (given_up_ || !later.serves(*keeper)) return giveUp();
+  if (given_up_ || !later.serves(*session_view)) return giveUp();
   for (auto& [leaf, bag] : later.leaves_) bag.forEach(bagOf(leaf));
   removes_ = removes_ || later.removes_;
 }
 
-bool Captured::serves(const Keeper& present) const {
+bool Captured::serves(const SessionView& present) const {
   return !given_up_ && present.program && !present.outdated && !present.stateless &&
-         present.program->signature().hash == keeper->program->signature().hash;
+         present.program->signature().hash == session_view->program->signature().hash;
 }
 
 bool Captured::changed(const engine::Source& source) {
@@ -65,7 +66,7 @@ void Captured::read(const engine::Source& source, const std::vector<int>& attrib
     if (bag == leaves_.end()) continue;
     std::vector<std::size_t> positions;
     for (const int number : leaf.numbersOf(attributes))
-      positions.push_back(algebra::positionOf(keeper->attributes.at(leaf.relation), number));
+      positions.push_back(algebra::positionOf(session_view->attributes.at(leaf.relation), number));
     bag->second.forEach([&](delta::Row row, delta::Weight weight) {
       picked.pick(row, positions);
       sink(picked.row(), weight);
@@ -82,9 +83,9 @@ std::size_t Captured::rows() {
 Captured* capturedFor(Oid view) {
   const std::pair key(GetCurrentTransactionNestLevel(), view);
   if (const auto known = pending.find(key); known != pending.end()) return known->second.get();
-  KeeperPtr keeper = enter(view);
-  if (!keeper) return nullptr;
-  auto captured = std::make_unique<Captured>(std::move(keeper));
+  SessionViewPtr session_view = enter(view);
+  if (!session_view) return nullptr;
+  auto captured = std::make_unique<Captured>(std::move(session_view));
   return pending.try_emplace(key, std::move(captured)).first->second.get();
 }
 
@@ -92,8 +93,8 @@ bool anyCaptured() noexcept { return !pending.empty(); }
 
 std::unique_ptr<Captured> takeCaptured() {
   if (pending.empty() || pending.begin()->first.first < GetCurrentTransactionNestLevel()) return nullptr;
-  const auto lowest =
-      std::ranges::min_element(pending, {}, [](const auto& entry) { return entry.second->keeper->height; });
+  const auto lowest = std::ranges::min_element(
+      pending, {}, [](const auto& entry) { return entry.second->session_view->height; });
   return std::move(pending.extract(lowest).mapped());
 }
 

@@ -11,7 +11,7 @@ namespace kept::immediate {
 // For one view.
 class Captured final : public engine::SourceChanges {
  public:
-  explicit Captured(KeeperPtr keeper);
+  explicit Captured(SessionViewPtr session_view);
 
   // `row` has all of the leaf's attributes up to the last in use.
   void add(Oid leaf, delta::Row row, delta::Weight weight);
@@ -23,11 +23,11 @@ class Captured final : public engine::SourceChanges {
   std::size_t rows();
 
   // Whether the rows describe the change to a program that may have been loaded since.
-  [[nodiscard]] bool serves(const Keeper& present) const;
+  [[nodiscard]] bool serves(const SessionView& present) const;
   [[nodiscard]] bool removes() const { return removes_; }
 
-  const KeeperPtr keeper;
-  bool blameless = false;  // no statement has brought the recompute about
+  const SessionViewPtr session_view;
+  bool marks_view = false;  // no statement has brought the recompute about
 
  private:
   RowBag& bagOf(Oid leaf);

@@ -14,7 +14,7 @@ using delta::Weight;
 
 class ClaimingState final : public delta::State {
  public:
-  ClaimingState(delta::State& state, const Keeper::BoundState& bound) : state_(state), bound_(bound) {}
+  ClaimingState(delta::State& state, const SessionView::BoundState& bound) : state_(state), bound_(bound) {}
 
   void apply(Change& change) override { claimed().apply(change); }
   void eraseGroups(Change& keys, delta::Sink erased) override { claimed().eraseGroups(keys, erased); }
@@ -54,7 +54,7 @@ class ClaimingState final : public delta::State {
   }
 
   delta::State& state_;
-  const Keeper::BoundState& bound_;
+  const SessionView::BoundState& bound_;
   bool claimed_ = false;
 };
 
@@ -63,27 +63,27 @@ class ClaimingState final : public delta::State {
 delta::State& ClaimingEngine::state(int number) {
   auto& state = claiming_[number];
   if (!state)
-    state = std::make_unique<ClaimingState>(engine::Engine::state(number), keeper_.states.at(number));
+    state = std::make_unique<ClaimingState>(engine::Engine::state(number), session_view_.states.at(number));
   return *state;
 }
 
 // The claims are lodged in the first state, under hashes that none of its groups has.
-void claimOutput(const Keeper& keeper, Change& change) {
+void claimOutput(const SessionView& session_view, Change& change) {
   GroupSet shared;
   const auto add = [&](std::uint64_t hash) {
-    shared.add(static_cast<std::int64_t>(combineHashes(keeper.view, hash)));
+    shared.add(static_cast<std::int64_t>(combineHashes(session_view.view, hash)));
   };
-  if (keeper.locking.claims_rows) {
-    const RowFormat& format = *keeper.program->format();
+  if (session_view.locking.claims_rows) {
+    const RowFormat& format = *session_view.program->format();
     change.forEach([&](Row row, Weight /*weight*/) { add(format.hash(row, format.allColumns())); });
   }
-  if (keeper.locking.claims_targets) {
-    const stats::LayoutPtr layout = stats::layoutOf(keeper.view);
+  if (session_view.locking.claims_targets) {
+    const stats::LayoutPtr layout = stats::layoutOf(session_view.view);
     stats::FieldValues values(*layout);
     change.forEach([&](Row row, Weight /*weight*/) { add(std::hash<std::string>()(values.targetOf(row))); });
   }
   if (shared.sorted().empty()) return;
-  claim(keeper.states.front().relation, keeper.states.front().hash_index, shared, Trace::Needed);
+  claim(session_view.states.front().relation, session_view.states.front().hash_index, shared, Trace::Needed);
 }
 
 }  // namespace kept::immediate

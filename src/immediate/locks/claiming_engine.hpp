@@ -10,17 +10,17 @@ namespace kept::immediate {
 
 class ClaimingEngine final : public engine::Engine {
  public:
-  ClaimingEngine(Keeper& keeper, engine::SourceChanges* changes)
-      : engine::Engine(*keeper.program, changes, {}), keeper_(keeper) {}
+  ClaimingEngine(SessionView& session_view, engine::SourceChanges* changes)
+      : engine::Engine(*session_view.program, changes, {}), session_view_(session_view) {}
 
   delta::State& state(int number) override;
 
  private:
-  Keeper& keeper_;
+  SessionView& session_view_;
   std::map<int, std::unique_ptr<delta::State>> claiming_;
 };
 
 // Claims what writers of different groups can share: copies of one row of the view, and targets.
-void claimOutput(const Keeper& keeper, delta::Change& change);
+void claimOutput(const SessionView& session_view, delta::Change& change);
 
 }  // namespace kept::immediate

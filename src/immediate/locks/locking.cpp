@@ -14,14 +14,12 @@ extern "C" {
 namespace kept::immediate {
 namespace {
 
-using algebra::Plan;
-
-bool isAccumulated(const Plan& node) {
+bool isAccumulated(const algebra::Plan& node) {
   return node.as<algebra::Aggregate>() != nullptr && node.as<algebra::Aggregate>()->accumulated;
 }
 
 // A leakproof function raises no error that depends on its arguments.
-bool mayRaise(const Plan* node) {
+bool mayRaise(const algebra::Plan* node) {
   bool found = false;
   if (isAccumulated(*node)) return false;
   algebra::withExpressions(*node, [&](algebra::Expr expr) {
@@ -43,7 +41,7 @@ bool restsOnOutsideData(Oid function) {
          }));
 }
 
-bool mayDrift(const Plan* plan) {
+bool mayDrift(const algebra::Plan* plan) {
   bool found = false;
   algebra::withExpressions(*plan, [&](algebra::Expr expr) {
     found = found || pg::contains(expr.handle, [](Node* node, int /*depth*/) {
@@ -56,13 +54,13 @@ bool mayDrift(const Plan* plan) {
 
 // Below a lone accumulated aggregate, or where there is no state, an insert removes nothing.
 void noteDrift(delta::Circuit& circuit, Locking& locking) {
-  std::vector<const Plan*> drifting = algebra::nodesOf(circuit.root());
-  std::erase_if(drifting, [](const Plan* node) { return !mayDrift(node); });
+  std::vector<const algebra::Plan*> drifting = algebra::nodesOf(circuit.root());
+  std::erase_if(drifting, [](const algebra::Plan* node) { return !mayDrift(node); });
   locking.drifts_on_removal = !drifting.empty();
   if (locking.only_totals && circuit.states().empty()) return;
   if (locking.only_totals) {
-    const Plan* totals = circuit.states().front();
-    for (const Plan* below : algebra::nodesOf(totals->input())) std::erase(drifting, below);
+    const algebra::Plan* totals = circuit.states().front();
+    for (const algebra::Plan* below : algebra::nodesOf(totals->input())) std::erase(drifting, below);
     std::erase(drifting, totals);
   }
   locking.drifts_on_insert = !drifting.empty();
@@ -71,10 +69,11 @@ void noteDrift(delta::Circuit& circuit, Locking& locking) {
 Locking locksOf(engine::Program& program) {
   if (program.circuit() == nullptr || !program.recomputedParts().empty())
     return {.whole_because = "a part of the query is recomputed", .may_misfire = true};
-  const std::vector<const Plan*> nodes = algebra::nodesOf(program.circuit()->root());
-  const std::vector<const Plan*>& states = program.circuit()->states();
+  const std::vector<const algebra::Plan*> nodes = algebra::nodesOf(program.circuit()->root());
+  const std::vector<const algebra::Plan*>& states = program.circuit()->states();
   const bool raises = std::ranges::any_of(nodes, mayRaise);
-  if (std::ranges::any_of(nodes, [](const Plan* node) { return node->as<algebra::Join>() != nullptr; }))
+  if (std::ranges::any_of(nodes,
+                          [](const algebra::Plan* node) { return node->as<algebra::Join>() != nullptr; }))
     return {.whole_because = "a change is joined with rows that others may be writing",
             .may_misfire = raises};
 

@@ -7,19 +7,20 @@
 namespace kept::keys {
 namespace {
 
-using Kind = Shape::Kind;
+using ShapeKind = Shape::Kind;
 
 // Variables that are not null where the condition is true.
 Variables rejectedNulls(const Context& context, Knowledge& known, Expr condition) {
   if (context.scalars.asColumn(condition)) return {evaluate(context, known, condition)};
   const Shape shape = context.facts.shape(condition);
-  if (shape.kind == Kind::IsNotNull) return {evaluate(context, known, shape.arguments.front())};
-  if (shape.kind != Kind::And && shape.kind != Kind::Or) return {evaluate(context, known, condition)};
+  if (shape.kind == ShapeKind::IsNotNull) return {evaluate(context, known, shape.arguments.front())};
+  if (shape.kind != ShapeKind::And && shape.kind != ShapeKind::Or)
+    return {evaluate(context, known, condition)};
 
   std::vector<Variables> arms;
   for (const Expr arm : shape.arguments) arms.push_back(rejectedNulls(context, known, arm));
   Variables rejected;
-  if (shape.kind == Kind::And) {
+  if (shape.kind == ShapeKind::And) {
     for (const Variables& arm : arms) rejected.insert(rejected.end(), arm.begin(), arm.end());
     return rejected;
   }
@@ -37,16 +38,16 @@ Variables rejectedNulls(const Context& context, Knowledge& known, Expr condition
   return rejected;
 }
 
-void addDependencies(const Context& context, Knowledge& known, Expr condition) {
+void addConditionDependencies(const Context& context, Knowledge& known, Expr condition) {
   const Shape shape = context.scalars.asColumn(condition) ? Shape{} : context.facts.shape(condition);
   const auto argument = [&](std::size_t i) { return evaluate(context, known, shape.arguments[i]); };
   const auto name = [&](std::size_t i) { return context.facts.describe(shape.arguments[i]); };
-  if (shape.kind == Kind::Equal || shape.kind == Kind::NotDistinct) {
+  if (shape.kind == ShapeKind::Equal || shape.kind == ShapeKind::NotDistinct) {
     const Variable left = argument(0);
     known.equate(left, argument(1), because({name(0) + " equals " + name(1)}));
-  } else if (shape.kind == Kind::IsNull) {
+  } else if (shape.kind == ShapeKind::IsNull) {
     known.determine({}, {known.imageOf(argument(0))}, because({name(0) + " is null"}));
-  } else if (shape.kind == Kind::AtMostOne) {
+  } else if (shape.kind == ShapeKind::AtMostOne) {
     const Variable number = argument(0);
     if (known.variables[number].counts_from_one) known.determine({}, {number}, because({name(0) + " is 1"}));
   } else {
@@ -88,7 +89,8 @@ Exprs conjunctsOf(const Context& context, const Exprs& conditions) {
   Exprs conjuncts;
   for (const Expr condition : conditions) {
     const Shape shape = context.scalars.asColumn(condition) ? Shape{} : context.facts.shape(condition);
-    const Exprs parts = shape.kind == Kind::And ? conjunctsOf(context, shape.arguments) : Exprs{condition};
+    const Exprs parts =
+        shape.kind == ShapeKind::And ? conjunctsOf(context, shape.arguments) : Exprs{condition};
     conjuncts.insert(conjuncts.end(), parts.begin(), parts.end());
   }
   return conjuncts;
@@ -97,7 +99,7 @@ Exprs conjunctsOf(const Context& context, const Exprs& conditions) {
 void assume(const Context& context, Knowledge& known, const Exprs& conditions) {
   const Exprs conjuncts = conjunctsOf(context, conditions);
   for (const Expr condition : conjuncts) {
-    addDependencies(context, known, condition);
+    addConditionDependencies(context, known, condition);
     known.inferNotNull({}, rejectedNulls(context, known, condition));
   }
   establishPredicates(context, known, conjuncts);

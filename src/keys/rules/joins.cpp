@@ -7,7 +7,7 @@
 namespace kept::keys {
 namespace {
 
-using Kind = algebra::Join::Kind;
+using JoinKind = algebra::Join::Kind;
 
 // Adds an input's columns and rules, and returns its row's identity.
 Variable attach(Knowledge& known, const Knowledge& input) {
@@ -62,12 +62,12 @@ Knowledge leftJoin(const Context& context, const Exprs& conditions, const Inputs
 
 Knowledge join(const Context& context, const Plan& plan, const Inputs& inputs) {
   const auto& op = *plan.as<algebra::Join>();
-  if (op.kind == Kind::Inner) return innerJoin(context, op.conditions, inputs);
-  if (op.kind == Kind::Semi) return semiJoin(context, op.conditions, inputs);
-  if (op.kind == Kind::Left) return leftJoin(context, op.conditions, inputs);
-  if (op.kind == Kind::Full) return fullJoin(context, op.conditions, inputs);
+  if (op.kind == JoinKind::Inner) return innerJoin(context, op.conditions, inputs);
+  if (op.kind == JoinKind::Semi) return semiJoin(context, op.conditions, inputs);
+  if (op.kind == JoinKind::Left) return leftJoin(context, op.conditions, inputs);
+  if (op.kind == JoinKind::Full) return fullJoin(context, op.conditions, inputs);
   Knowledge known = *inputs.front();
-  if (op.kind == Kind::Mark) {
+  if (op.kind == JoinKind::Mark) {
     addOpaqueColumns(context, known, {plan.columns.back()});
     known.inferNotNull({}, {known.columns.at(plan.columns.back())});
   }

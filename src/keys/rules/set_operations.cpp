@@ -13,7 +13,7 @@ bool comparesAlike(const Context& context, const Plan& plan, std::size_t input, 
   return context.facts.comparesAlike(plan.inputs[input]->columns[position], plan.columns[position]);
 }
 
-void addNonNulls(Knowledge& known, const Plan& plan, const Inputs& inputs) {
+void addCommonNonNulls(Knowledge& known, const Plan& plan, const Inputs& inputs) {
   std::vector<std::optional<Proof>> proofs(plan.columns.size(), Proof{});
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Closure non_null = Closure::ofNonNulls(*inputs[i]);
@@ -73,7 +73,7 @@ Knowledge unionAll(const Context& context, const Plan& plan, const Inputs& input
   known.addKey(rows, {});
   known.predicates.clear();
   for (std::size_t j = 0; j < outputs.size(); ++j) known.columns[plan.columns[j]] = outputs[j];
-  addNonNulls(known, plan, inputs);
+  addCommonNonNulls(known, plan, inputs);
   addLiterals(context, known, plan, inputs, branch);
   return known;
 }

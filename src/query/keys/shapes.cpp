@@ -12,10 +12,9 @@
 namespace kept::query {
 namespace {
 
-using algebra::Expr;
 using algebra::Exprs;
 using keys::Shape;
-using Kind = Shape::Kind;
+using ShapeKind = Shape::Kind;
 using Names = std::set<std::string_view>;
 
 bool isNamed(const char* name, const Names& names) { return name != nullptr && names.contains(name); }
@@ -99,23 +98,25 @@ Shape operatorShape(const OpExpr* call) {
   const bool strict = pg::call(func_strict, function);
   if (strict && isEquality(call)) {
     const auto total = pg::isBuiltIn(function) ? std::optional<std::size_t>(2) : std::nullopt;
-    return {
-        .kind = Kind::Equal, .arguments = expressionsOf(call->args), .strict = 2, .not_null_given = total};
+    return {.kind = ShapeKind::Equal,
+            .arguments = expressionsOf(call->args),
+            .strict = 2,
+            .not_null_given = total};
   }
   Shape shape = callOf(operationOf(pg::as<Node>(call), function), call->args, strict, operatorIsTotal(call));
-  if (isAtMostOne(call, function)) shape.kind = Kind::AtMostOne;
+  if (isAtMostOne(call, function)) shape.kind = ShapeKind::AtMostOne;
   return shape;
 }
 
 Shape booleanShape(const BoolExpr* logic) {
   Shape shape{.arguments = expressionsOf(logic->args), .not_null_given = list_length(logic->args)};
   if (logic->boolop != NOT_EXPR) {
-    shape.kind = logic->boolop == AND_EXPR ? Kind::And : Kind::Or;
+    shape.kind = logic->boolop == AND_EXPR ? ShapeKind::And : ShapeKind::Or;
     return shape;
   }
   const auto* negated = pg::as<OpExpr>(linitial(logic->args));
   if (IsA(negated, DistinctExpr) && isEquality(negated)) {
-    return {.kind = Kind::NotDistinct, .arguments = expressionsOf(negated->args), .not_null_given = 0};
+    return {.kind = ShapeKind::NotDistinct, .arguments = expressionsOf(negated->args), .not_null_given = 0};
   }
   shape.strict = 1;
   shape.injective = true;
@@ -134,22 +135,22 @@ Node* withNegationInside(Node* node) {
 Shape nullTestShape(const NullTest* test) {
   Shape shape{.arguments = {{test->arg}}, .not_null_given = 0};
   // A row of nulls passes IS NULL as a null does, though the two do not agree.
-  if (test->nulltesttype == IS_NULL && !test->argisrow) shape.kind = Kind::IsNull;
-  if (test->nulltesttype == IS_NOT_NULL) shape.kind = Kind::IsNotNull;
+  if (test->nulltesttype == IS_NULL && !test->argisrow) shape.kind = ShapeKind::IsNull;
+  if (test->nulltesttype == IS_NOT_NULL) shape.kind = ShapeKind::IsNotNull;
   return shape;
 }
 
 Shape booleanTestShape(const BooleanTest* test) {
   Shape shape{.arguments = {{test->arg}}, .not_null_given = 0};
-  if (test->booltesttype == IS_TRUE) shape.kind = Kind::And;  // of one condition
-  if (test->booltesttype == IS_FALSE) shape.kind = Kind::IsNotNull;
+  if (test->booltesttype == IS_TRUE) shape.kind = ShapeKind::And;  // of one condition
+  if (test->booltesttype == IS_FALSE) shape.kind = ShapeKind::IsNotNull;
   return shape;
 }
 
 Shape coalesceShape(const Node* node, const List* arguments) {
-  Shape shape{.kind = Kind::Coalesce, .arguments = expressionsOf(arguments)};
+  Shape shape{.kind = ShapeKind::Coalesce, .arguments = expressionsOf(arguments)};
   const Comparison result = Comparison::of(node);
-  const auto alike = [&](Expr argument) { return Comparison::of(nodeOf(argument)).sameAs(result); };
+  const auto alike = [&](algebra::Expr argument) { return Comparison::of(nodeOf(argument)).sameAs(result); };
   if (IsA(node, CoalesceExpr) && std::ranges::all_of(shape.arguments, alike)) {
     shape.operation = keys::kCoalesce;
     shape.congruent = true;
@@ -174,7 +175,7 @@ std::optional<Shape> asLiteral(const Node* node) {
     node = cast->argument;
   }
   if (!IsA(node, Const)) return std::nullopt;
-  Shape shape{.kind = Kind::Literal};
+  Shape shape{.kind = ShapeKind::Literal};
   if (total && !pg::as<Const>(node)->constisnull) shape.not_null_given = 0;
   return shape;
 }
@@ -219,7 +220,7 @@ keys::CallFacts aggregateFacts(const Aggref* call, Expressions& expressions) {
   const char* name = pg::call(get_func_name, call->aggfnoid);
   if (call->aggfnoid == F_COUNT_ || call->aggfnoid == F_COUNT_ANY) return {.never_null = true};
   if (call->aggfilter != nullptr || call->args == NIL) return {};
-  const Expr argument{pg::as<TargetEntry>(linitial(call->args))->expr};
+  const algebra::Expr argument{pg::as<TargetEntry>(linitial(call->args))->expr};
   if (pg::isBuiltIn(call->aggfnoid)) {
     if (isNamed(name, given_any_row)) return {.not_null_given = Exprs{}};
     if (isNamed(name, given_a_value)) return {.not_null_given = Exprs{argument}};
@@ -232,7 +233,7 @@ keys::CallFacts aggregateFacts(const Aggref* call, Expressions& expressions) {
 
 }  // namespace
 
-Shape CatalogFacts::shape(Expr expr) {
+Shape CatalogFacts::shape(algebra::Expr expr) {
   pg::checkStackDepth();
   Node* node = withNegationInside(nodeOf(expr));
   if (auto literal = asLiteral(node)) return *std::move(literal);
@@ -260,7 +261,7 @@ Shape CatalogFacts::shape(Expr expr) {
   }
 }
 
-keys::CallFacts CatalogFacts::call(Expr call) {
+keys::CallFacts CatalogFacts::call(algebra::Expr call) {
   const Node* node = nodeOf(call);
   if (IsA(node, Aggref)) return aggregateFacts(pg::as<Aggref>(node), expressions_);
   switch (IsA(node, WindowFunc) ? pg::as<WindowFunc>(node)->winfnoid : InvalidOid) {

@@ -17,8 +17,6 @@ extern "C" {
 namespace kept::query {
 namespace {
 
-using algebra::Expr;
-
 // A premise's identity starts with its relation's OID, and this if the scan leaves out children.
 constexpr const char* kOnly = " only ";
 
@@ -63,8 +61,8 @@ class Source {
   [[nodiscard]] std::string name() const;
   [[nodiscard]] std::string nameOf(int attribute) const;
   [[nodiscard]] std::string identity(const char* kind, const std::string& object) const;
-  [[nodiscard]] Expr reference(int attribute) const;
-  [[nodiscard]] Expr overColumns(const void* expression) const;
+  [[nodiscard]] algebra::Expr reference(int attribute) const;
+  [[nodiscard]] algebra::Expr overColumns(const void* expression) const;
   [[nodiscard]] std::optional<keys::TableKey> keyOf(Relation index) const;
 
   const algebra::Scan& scan_;
@@ -100,22 +98,22 @@ std::string Source::identity(const char* kind, const std::string& object) const 
 }
 
 // Null if the scan does not read the attribute.
-Expr Source::reference(int attribute) const {
+algebra::Expr Source::reference(int attribute) const {
   const auto found = std::ranges::find(scan_.attributes, attribute);
   if (found == scan_.attributes.end()) return {};
   return expressions_.reference(columns_[found - scan_.attributes.begin()]);
 }
 
-Expr Source::overColumns(const void* expression) const {
+algebra::Expr Source::overColumns(const void* expression) const {
   bool complete = true;
   Node* result = pg::rewrite(expression, [&](Node* node, int /*depth*/) -> Node* {
     if (!IsA(node, Var)) return nullptr;
     const int attribute = pg::as<Var>(node)->varattno;
-    const Expr column = attribute > 0 ? reference(attribute) : Expr{};
+    const algebra::Expr column = attribute > 0 ? reference(attribute) : algebra::Expr{};
     complete = complete && column;
     return nodeOf(column);
   });
-  return complete ? Expr{result} : Expr{};
+  return complete ? algebra::Expr{result} : algebra::Expr{};
 }
 
 void Source::addNotNull(keys::TableFacts& facts) const {
@@ -134,7 +132,8 @@ std::optional<keys::TableKey> Source::keyOf(Relation index) const {
   const List* computed = pg::call(RelationGetIndexExpressions, index);
   for (int i = 0, next = 0; i < form->indnkeyatts; ++i) {
     const int attribute = form->indkey.values[i];
-    const Expr part = attribute != 0 ? reference(attribute) : overColumns(list_nth(computed, next++));
+    const algebra::Expr part =
+        attribute != 0 ? reference(attribute) : overColumns(list_nth(computed, next++));
     if (!part) return std::nullopt;
     // Values that are stored alike are equal to any index, whatever its operators and collation.
     const Comparison comparison = Comparison::of(nodeOf(part));
@@ -172,7 +171,7 @@ void Source::addKeysOfView(keys::TableFacts& facts, const std::vector<ProvedKey>
       names.push_back(nameOf(attribute));
       numbers += std::to_string(attribute) + ",";
     }
-    if (!std::ranges::all_of(key.parts, [](Expr part) { return static_cast<bool>(part); })) continue;
+    if (!std::ranges::all_of(key.parts, [](algebra::Expr part) { return static_cast<bool>(part); })) continue;
     key.reason = {(declared ? "key (" : "inferred key (") + pg::join(names) + ") of " + name(),
                   identity("key", numbers)};
     facts.keys.push_back(std::move(key));

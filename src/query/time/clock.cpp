@@ -71,7 +71,7 @@ Node* differ(const void* left, const void* right) {
 }
 
 // The side of `row value < bound` that is the bound: it reads the clock and no column.
-const Node* boundOf(Handle predicate, const Expressions& expressions) {
+const Node* timeBoundOf(Handle predicate, const Expressions& expressions) {
   if (!expressions.asComparison(predicate)) return nullptr;
   const List* sides = pg::as<OpExpr>(predicate.handle)->args;
   for (int i = 0; i < 2; ++i) {
@@ -148,7 +148,7 @@ Handle Expressions::atPreviousTime(Handle predicate) {
 algebra::Exprs Expressions::changedWithTime(Handle now) {
   const Handle before = atPreviousTime(now);
   const Handle changed{differ(now.handle, before.handle)};
-  const Handle bound{boundOf(now, *this)};
+  const Handle bound{timeBoundOf(now, *this)};
   if (!bound) return {changed};
 
   // The planner checks conditions on the bounds alone once, and reads no row if they fail.

@@ -11,7 +11,7 @@ namespace {
 using algebra::Columns;
 using algebra::concat;
 using algebra::makePlan;
-using Kind = algebra::Join::Kind;
+using JoinKind = algebra::Join::Kind;
 
 const Var* wholeRowReference(const Query* query, int index) {
   const Var* found = nullptr;
@@ -77,7 +77,7 @@ Rows Translator::fromList(const Node* item, Scope& scope) {
   for (auto* member : pg::each<Node>(list->fromlist)) {
     const Rows next = fromItem(member, scope);
     rows = first ? next
-                 : Rows{algebra::join(Kind::Inner, {rows.plan, next.plan}, {}),
+                 : Rows{algebra::join(JoinKind::Inner, {rows.plan, next.plan}, {}),
                         {},
                         concat(rows.order, next.order)};
     first = false;
@@ -122,18 +122,18 @@ Rows Translator::joinItem(const JoinExpr* item, Scope& scope) {
   const Rows right = fromItem(item->rarg, scope);
   Rows rows{.order = concat(left.order, right.order)};
   if (item->jointype == JOIN_INNER) {
-    rows.plan = where(algebra::join(Kind::Inner, {left.plan, right.plan}, {}), item->quals, scope);
+    rows.plan = where(algebra::join(JoinKind::Inner, {left.plan, right.plan}, {}), item->quals, scope);
   } else if (item->jointype == JOIN_RIGHT) {
-    rows.plan = outerJoin(Kind::Left, right.plan, left.plan, item->quals, scope);
+    rows.plan = outerJoin(JoinKind::Left, right.plan, left.plan, item->quals, scope);
   } else {
-    rows.plan = outerJoin(item->jointype == JOIN_FULL ? Kind::Full : Kind::Left, left.plan, right.plan,
-                          item->quals, scope);
+    rows.plan = outerJoin(item->jointype == JOIN_FULL ? JoinKind::Full : JoinKind::Left, left.plan,
+                          right.plan, item->quals, scope);
   }
   return rows;
 }
 
 // A condition's subqueries go on the side that they read, or laterally on the right if they read both.
-algebra::PlanPtr Translator::outerJoin(Kind kind, PlanPtr left, PlanPtr right, const Node* condition,
+algebra::PlanPtr Translator::outerJoin(JoinKind kind, PlanPtr left, PlanPtr right, const Node* condition,
                                        Scope& scope) {
   const PlanPtr plain_left = left;
   const PlanPtr plain_right = right;
@@ -148,10 +148,10 @@ algebra::PlanPtr Translator::outerJoin(Kind kind, PlanPtr left, PlanPtr right, c
       reads_right = reads_right || algebra::intersects(columns, algebra::setOf(right->columns));
       return true;
     });
-    if (kind == Kind::Full && reads_left && reads_right && needsOperators(conjunct)) {
+    if (kind == JoinKind::Full && reads_left && reads_right && needsOperators(conjunct)) {
       const Columns columns = concat(plain_left->columns, plain_right->columns);
-      const PlanPtr matched = outerJoin(Kind::Left, plain_left, plain_right, condition, scope);
-      const PlanPtr unmatched = outerJoin(Kind::Anti, plain_right, plain_left, condition, scope);
+      const PlanPtr matched = outerJoin(JoinKind::Left, plain_left, plain_right, condition, scope);
+      const PlanPtr unmatched = outerJoin(JoinKind::Anti, plain_right, plain_left, condition, scope);
       return makePlan(algebra::UnionAll{}, {select(matched, columns), padWithNulls(unmatched, columns)},
                       columns);
     }

@@ -9,7 +9,7 @@ namespace kept::query {
 namespace {
 
 using algebra::makePlan;
-using Kind = algebra::Join::Kind;
+using JoinKind = algebra::Join::Kind;
 
 const Query* queryOf(const SubLink* link) { return pg::as<Query>(link->subselect); }
 
@@ -74,16 +74,16 @@ bool Translator::joinAsCondition(const Node* condition, Scope& scope, PlanPtr& p
 
   const std::vector<Probe> all = probes(link, scope, plan);
   if (negated == (type == ALL_SUBLINK)) {
-    plan = algebra::join(Kind::Semi, {plan, all.front().plan}, all.front().conditions);
+    plan = algebra::join(JoinKind::Semi, {plan, all.front().plan}, all.front().conditions);
   } else {
-    for (const Probe& probe : all) plan = algebra::join(Kind::Anti, {plan, probe.plan}, probe.conditions);
+    for (const Probe& probe : all) plan = algebra::join(JoinKind::Anti, {plan, probe.plan}, probe.conditions);
   }
   return true;
 }
 
 algebra::Expr Translator::mark(const Probe& probe, PlanPtr& plan) {
   const ColumnId column = scalars.newColumn(scalars.boolean(true));
-  plan = algebra::join(Kind::Mark, {plan, probe.plan}, probe.conditions, column);
+  plan = algebra::join(JoinKind::Mark, {plan, probe.plan}, probe.conditions, column);
   return scalars.reference(column);
 }
 
@@ -117,14 +117,14 @@ algebra::Exprs Translator::singleRow(const SubLink* link, Scope& scope, PlanPtr&
   const Values values = references(rows.outputs);
   const bool always = algebra::alwaysOneRow(*rows.plan);
   if (always || isUniqueOn(rows.plan, {}, expressions_)) {
-    plan = algebra::join(always ? Kind::Inner : Kind::Left, {plan, rows.plan}, {});
+    plan = algebra::join(always ? JoinKind::Inner : JoinKind::Left, {plan, rows.plan}, {});
     return values;
   }
 
   algebra::Aggregate summary{.calls = {expressions_.countRows()}, .scalar = true};
   for (const Value value : values) summary.calls.push_back(expressions_.anyOf(value));
   const algebra::Columns columns = newColumns(summary.calls);
-  plan = algebra::join(Kind::Inner, {plan, makePlan(summary, {rows.plan}, columns)}, {});
+  plan = algebra::join(JoinKind::Inner, {plan, makePlan(summary, {rows.plan}, columns)}, {});
 
   // A subquery with two rows raises PostgreSQL's own error, and only where the value is used.
   const Value count = scalars.reference(columns.front());
@@ -149,7 +149,7 @@ algebra::Expr Translator::arrayOfRows(const SubLink* link, Scope& scope, PlanPtr
   const Value call{inInputOrder(makeAggregate(function, type, element.handle), rows.order, expressions_)};
   const ColumnId column = scalars.newColumn(call);
   plan = algebra::join(
-      Kind::Inner,
+      JoinKind::Inner,
       {plan, makePlan(algebra::Aggregate{.calls = {call}, .scalar = true}, {rows.plan}, {column})}, {});
 
   const Const* empty = pg::guard([&] {

@@ -36,7 +36,9 @@ StateLayout::StateLayout(const algebra::Plan& plan, const query::Expressions& ex
 }
 
 OperatorState::OperatorState(const StateLayout& layout, Oid relation, Oid hash_index)
-    : layout_(layout), table_(relation, Audience::Nobody, layout.format.get()), hash_index_(hash_index) {}
+    : layout_(layout),
+      table_(relation, WalVisibility::Hidden, layout.format.get()),
+      hash_index_(hash_index) {}
 
 void OperatorState::setHashes(Row row, RowBuffer& stored) {
   RowBuffer key(layout_.keys.size());

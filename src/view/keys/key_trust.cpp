@@ -133,7 +133,7 @@ bool lostHere(const KeyState& state) {
 // exclusive lock there are none.
 void spareWriters(Oid view, Keys& keys) {
   const auto failure = pg::trySubtransaction([&] {
-    const auto impatient = pg::lockPatience(kPatience);
+    const auto impatient = pg::lockTimeout(kPatience);
     pg::call(LockRelationOid, view, AccessExclusiveLock);
   });
   if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*failure);
@@ -165,7 +165,7 @@ void replanImpatiently(const std::vector<Oid>& views, int milliseconds) {
   for (const Oid view : views) {
     if (!catalog::isKept(view)) continue;
     const auto failure = pg::trySubtransaction([&] {
-      const auto impatient = pg::lockPatience(milliseconds);
+      const auto impatient = pg::lockTimeout(milliseconds);
       if (!recordedKeys(view).empty()) replanAlone(view);
     });
     if (failure && failure->cancels()) throw pg::Error(*failure);

@@ -1,4 +1,4 @@
-// One round of a worker: a batch that moves its views to one new version, in one transaction.
+// One batch of a worker: a batch that moves its views to one new version, in one transaction.
 #pragma once
 
 #include "view/update.hpp"
@@ -9,12 +9,17 @@ namespace kept::worker {
 
 extern bool recompute_when_cheaper;
 
-class Round {
+class Batch {
  public:
   // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
-  Round(const feed::Station& station, Roster& roster, Stream& stream, NoteTaker& notes,
+  Batch(const feed::WorkerSlot& worker_slot, ViewRegistry& registry, Stream& stream, StalenessTracker& notes,
         const feed::Buckets& written, bool tick)
-      : station_(station), roster_(roster), stream_(stream), notes_(notes), written_(written), tick_(tick) {}
+      : worker_slot_(worker_slot),
+        registry_(registry),
+        stream_(stream),
+        staleness_(notes),
+        written_(written),
+        tick_(tick) {}
 
   // False if it was put off, in the hope that in a moment no view need be left behind.
   bool run();
@@ -24,7 +29,7 @@ class Round {
 
  private:
   struct Work {
-    Member* member;
+    WorkerView* view;
     catalog::Progress progress;
     view::Update update;
     bool saved = false;
@@ -33,34 +38,34 @@ class Round {
   // round.cpp
   void attempt();
   void takeVersion();
-  void apply(Member& member);
+  void apply(WorkerView& view);
   void finishWrites();
-  void blame(const pg::Error& error);
-  void brief(Member& member);
+  void handleError(const pg::Error& error);
+  void handOff(WorkerView& view);
   void conclude();
 
   // turns.cpp
-  bool decideTurns();
-  Turn turnOf(Member& member);
-  bool isDue(Member& member);
-  bool isSievedOut(Member& member);
-  Turn blocked(Member& member);
-  bool lock(Member& member);
-  const feed::Span& spanOf(const Member& member);
-  bool needsRecompute(Member& member);
-  bool prefersRecompute(Member& member);
-  [[nodiscard]] bool mayUseRebuilder(const Member& member) const;
-  [[nodiscard]] bool holdsUpOthers(const Member& member, bool recomputing) const;
+  bool decideActions();
+  Action actionFor(WorkerView& view);
+  bool isDue(WorkerView& view);
+  bool isFilteredOut(WorkerView& view);
+  Action blocked(WorkerView& view);
+  bool lock(WorkerView& view);
+  const feed::Span& spanOf(const WorkerView& view);
+  bool needsRecompute(WorkerView& view);
+  bool prefersRecompute(WorkerView& view);
+  [[nodiscard]] bool mayUseRecomputeTask(const WorkerView& view) const;
+  [[nodiscard]] bool holdsUpOthers(const WorkerView& view, bool recomputing) const;
 
-  const feed::Station& station_;
-  Roster& roster_;
+  const feed::WorkerSlot& worker_slot_;
+  ViewRegistry& registry_;
   Stream& stream_;
-  NoteTaker& notes_;
+  StalenessTracker& staleness_;
   feed::Buckets written_;
   bool tick_;
   bool did_work_ = false;
-  bool any_overran_ = false;
-  std::set<const Member*> refused_;  // for this round, after an error that was not their own
+  bool any_timed_out_ = false;
+  std::set<const WorkerView*> refused_;  // for this batch, after an error that was not their own
 
   // Of the present attempt.
   struct Attempt {
@@ -70,12 +75,12 @@ class Round {
     Timestamp now = 0;
     std::uint64_t completions = 0;  // of transactions, by the snapshot and then with its own
     std::map<const Version*, feed::Span> spans{};
-    std::set<const Member*> locked{};
+    std::set<const WorkerView*> locked{};
     feed::Transaction own{};
     feed::Buckets written{};  // known only if a sink wrote
     std::vector<Work> work{};
     bool put_off = false;
-    Member* current = nullptr;
+    WorkerView* current = nullptr;
     bool recomputing = false;
   } at_;
 };

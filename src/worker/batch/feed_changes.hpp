@@ -1,4 +1,4 @@
-// A view's sources' changes, as a span of the feed and the present round's own writes give them.
+// A view's sources' changes, as a span of the feed and the present batch's own writes give them.
 #pragma once
 
 #include "engine/engine.hpp"

@@ -5,16 +5,16 @@
 
 namespace kept::worker {
 
-inline constexpr Timestamp kLongTurn = 400 * pg::kMillisecond;
+inline constexpr Timestamp kLongWork = 400 * pg::kMillisecond;
 
-class OverrunAlarm {
+class TimeLimit {
  public:
   // From `patience` on it keeps asking `should_stop`, in a signal handler, and cancels the work in its scope
   // on the first yes.
-  OverrunAlarm(Timestamp patience, FunctionRef<bool()> should_stop);
-  ~OverrunAlarm();
-  OverrunAlarm(const OverrunAlarm&) = delete;
-  OverrunAlarm& operator=(const OverrunAlarm&) = delete;
+  TimeLimit(Timestamp patience, FunctionRef<bool()> should_stop);
+  ~TimeLimit();
+  TimeLimit(const TimeLimit&) = delete;
+  TimeLimit& operator=(const TimeLimit&) = delete;
 
   static bool rang();  // asked once, after an error
 

@@ -1,4 +1,4 @@
-// The file is a series of frames: the briefing, and then each part of a transaction before its rows.
+// The file is a series of frames: the handoff, and then each part of a transaction before its rows.
 #include "worker/recompute/handoff_file.hpp"
 
 #include "row/packer.hpp"
@@ -12,7 +12,7 @@ extern "C" {
 namespace kept::worker {
 namespace {
 
-constexpr const char* kFileName = "briefing";
+constexpr const char* kFileName = "handoff";
 enum class Frame : char { Part, Row };
 
 FileSet filesOf(int worker_pid, Oid view) { return {worker_pid, view, 1, {MyDatabaseTableSpace}}; }
@@ -66,13 +66,13 @@ void readChanges(BufFile* file, feed::Transaction& changes) {
 
 }  // namespace
 
-void writeBriefing(const engine::Program& program, const Briefing& briefing, const FeedChanges* changes) {
+void writeHandoff(const engine::Program& program, const Handoff& handoff, const FeedChanges* changes) {
   FileSet files = filesOf(MyProcPid, program.view);
   BufFile* file = pg::call(BufFileCreateFileSet, &files, kFileName);
   Packer head;
-  writeFrame(file, head << briefing.saved_by << briefing.signature << *briefing.version << briefing.lsn
-                        << briefing.clock.now << briefing.clock.before << briefing.recompute
-                        << briefing.has_dependents);
+  writeFrame(file, head << handoff.saved_by << handoff.signature << *handoff.version << handoff.lsn
+                        << handoff.clock.now << handoff.clock.before << handoff.recompute
+                        << handoff.has_dependents);
   for (const Oid leaf : changes != nullptr ? program.leaves() : std::vector<Oid>()) {
     changes->forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
       writeFrame(file, frameOf(*piece.part));
@@ -84,23 +84,23 @@ void writeBriefing(const engine::Program& program, const Briefing& briefing, con
   pg::call(BufFileClose, file);
 }
 
-Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes) {
+Handoff readHandoff(int worker_pid, Oid view, feed::Transaction& changes) {
   FileSet files = filesOf(worker_pid, view);
   BufFile* file = pg::call(BufFileOpenFileSet, &files, kFileName, O_RDONLY, false);
   const pg::Finally close([&] { BufFileClose(file); });
   std::string head;
   readFrame(file, head);
-  Briefing briefing;
+  Handoff handoff;
   Version version;
   Unpacker frame(head);
-  frame >> briefing.saved_by >> briefing.signature >> version >> briefing.lsn >> briefing.clock.now >>
-      briefing.clock.before >> briefing.recompute >> briefing.has_dependents;
-  briefing.version = std::make_shared<Version>(std::move(version));
+  frame >> handoff.saved_by >> handoff.signature >> version >> handoff.lsn >> handoff.clock.now >>
+      handoff.clock.before >> handoff.recompute >> handoff.has_dependents;
+  handoff.version = std::make_shared<Version>(std::move(version));
   readChanges(file, changes);
-  return briefing;
+  return handoff;
 }
 
-void eraseBriefing(Oid view) {
+void eraseHandoff(Oid view) {
   FileSet files = filesOf(MyProcPid, view);
   pg::cleanUp([&] { FileSetDeleteAll(&files); });
 }

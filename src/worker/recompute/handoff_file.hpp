@@ -1,11 +1,11 @@
-// What a round would have done to a view, written to a temporary file for the view's rebuilder.
+// What a batch would have done to a view, written to a temporary file for the view's recompute task.
 #pragma once
 
 #include "worker/batch/feed_changes.hpp"
 
 namespace kept::worker {
 
-struct Briefing {
+struct Handoff {
   // What it is for. It does not hold for other rows, nor for another program.
   FullXid saved_by = 0;
   std::uint64_t signature = 0;
@@ -18,9 +18,9 @@ struct Briefing {
 };
 
 // These two need a transaction. `changes` is null for a recompute.
-void writeBriefing(const engine::Program& program, const Briefing& briefing, const FeedChanges* changes);
-Briefing readBriefing(int worker_pid, Oid view, feed::Transaction& changes);
+void writeHandoff(const engine::Program& program, const Handoff& handoff, const FeedChanges* changes);
+Handoff readHandoff(int worker_pid, Oid view, feed::Transaction& changes);
 
-void eraseBriefing(Oid view);
+void eraseHandoff(Oid view);
 
 }  // namespace kept::worker

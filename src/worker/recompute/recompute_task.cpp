@@ -8,91 +8,93 @@
 namespace kept::worker {
 namespace {
 
-Timestamp rebuilders_unavailable_until = 0;
+Timestamp recompute_tasks_unavailable_until = 0;
 
-// By errand. One stays after its view is dropped, until its process has ended.
-std::array<std::optional<pg::Child>, feed::Station::kMostErrands> rebuilder_processes;
+// By task slot. One stays after its view is dropped, until its process has ended.
+std::array<std::optional<pg::Child>, feed::WorkerSlot::kMostTaskSlots> recompute_task_processes;
 
 bool isAtWork(const std::optional<pg::Child>& process) { return process && process->running(); }
 
-void startRebuilder(feed::Station& station, std::size_t number, Member& member, feed::Ticket ticket) {
-  feed::Errand& errand = station.errands.at(number);
-  eraseBriefing(errand.view.exchange(member.view));
-  errand.stage = feed::Errand::Stage::Starting;
-  const std::optional<pg::Child>& process = rebuilder_processes.at(number) = pg::Child::start(
-      "kept_rebuilder_main", "pg_kept rebuilder", "pg_kept rebuilder",
-      (&station - feed::stations().data()) * feed::Station::kMostErrands + number, MyDatabaseId);
+void startRecomputeTask(feed::WorkerSlot& worker_slot, std::size_t number, WorkerView& view,
+                        feed::SyncRequest sync_request) {
+  feed::TaskSlot& task_slot = worker_slot.task_slots.at(number);
+  eraseHandoff(task_slot.view.exchange(view.oid));
+  task_slot.stage = feed::TaskSlot::Stage::Starting;
+  const std::optional<pg::Child>& process = recompute_task_processes.at(number) = pg::Child::start(
+      "kept_recompute_task_main", "pg_kept rebuilder", "pg_kept rebuilder",
+      (&worker_slot - feed::workerSlots().data()) * feed::WorkerSlot::kMostTaskSlots + number, MyDatabaseId);
   if (!process) {
-    if (std::ranges::none_of(rebuilder_processes, isAtWork))
-      rebuilders_unavailable_until = pg::clockNow() + 5 * pg::kSecond;
+    if (std::ranges::none_of(recompute_task_processes, isAtWork))
+      recompute_tasks_unavailable_until = pg::clockNow() + 5 * pg::kSecond;
     return;
   }
-  member.rebuilder = Rebuilder{*process, &errand};
-  member.rebuilder_ticket = ticket;
-  ++member.setbacks;  // until it is seen to have written
+  view.recompute_task = RecomputeTask{*process, &task_slot};
+  view.rebuilder_sync_request = sync_request;
+  ++view.setbacks;  // until it is seen to have written
 }
 
 }  // namespace
 
-bool rebuildersAvailable() { return pg::clockNow() >= rebuilders_unavailable_until; }
+bool recomputeTasksAvailable() { return pg::clockNow() >= recompute_tasks_unavailable_until; }
 
-void startRebuilders(feed::Station& station, const std::vector<Member*>& members, feed::Ticket ticket) {
-  for (Member* member : members) {
-    if (!member->wants_rebuilder || member->rebuilder) continue;
-    const auto* const free = std::ranges::find_if_not(rebuilder_processes, isAtWork);
-    if (free == rebuilder_processes.end()) return;
-    startRebuilder(station, free - rebuilder_processes.begin(), *member, ticket);
+void startRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector<WorkerView*>& views,
+                         feed::SyncRequest sync_request) {
+  for (WorkerView* view : views) {
+    if (!view->wants_recompute_task || view->recompute_task) continue;
+    const auto* const free = std::ranges::find_if_not(recompute_task_processes, isAtWork);
+    if (free == recompute_task_processes.end()) return;
+    startRecomputeTask(worker_slot, free - recompute_task_processes.begin(), *view, sync_request);
   }
 }
 
-bool followRebuilders(const std::vector<Member*>& members) {
+bool followRecomputeTasks(const std::vector<WorkerView*>& views) {
   bool any_ended = false;
-  for (Member* member : members) {
-    if (!member->rebuilder) continue;
-    Rebuilder& rebuilder = *member->rebuilder;
-    rebuilder.ready = rebuilder.errand->stage == feed::Errand::Stage::Ready;
-    member->urged = member->urged || rebuilder.ready;  // so that the views which it reads are in step
-    if (rebuilder.process.running()) continue;
-    if (rebuilder.recomputes_since != 0)
-      member->slow = pg::clockNow() - rebuilder.recomputes_since > kLongTurn;
-    eraseBriefing(member->view);
-    member->rebuilder.reset();
+  for (WorkerView* view : views) {
+    if (!view->recompute_task) continue;
+    RecomputeTask& recompute_task = *view->recompute_task;
+    recompute_task.ready = recompute_task.task_slot->stage == feed::TaskSlot::Stage::Ready;
+    view->urged = view->urged || recompute_task.ready;  // so that the views which it reads are in step
+    if (recompute_task.process.running()) continue;
+    if (recompute_task.recomputes_since != 0)
+      view->slow = pg::clockNow() - recompute_task.recomputes_since > kLongWork;
+    eraseHandoff(view->oid);
+    view->recompute_task.reset();
     any_ended = true;
   }
   return any_ended;
 }
 
-void briefRebuilder(Member& member, const Briefing& briefing, const FeedChanges* changes) {
-  if (!member.rebuilder) return;
-  if (const auto error = pg::tryTransact([&] { writeBriefing(*member.program, briefing, changes); })) {
+void handOffTo(WorkerView& view, const Handoff& handoff, const FeedChanges* changes) {
+  if (!view.recompute_task) return;
+  if (const auto error = pg::tryTransact([&] { writeHandoff(*view.program, handoff, changes); })) {
     pg::warn(error->report());
-    return callOffRebuilder(member);
+    return callOffRecomputeTask(view);
   }
-  if (briefing.recompute || !member.program->recomputedParts().empty())
-    member.rebuilder->recomputes_since = pg::clockNow();
-  member.rebuilder->errand->stage = feed::Errand::Stage::Briefed;
+  if (handoff.recompute || !view.program->recomputedParts().empty())
+    view.recompute_task->recomputes_since = pg::clockNow();
+  view.recompute_task->task_slot->stage = feed::TaskSlot::Stage::HandedOff;
 }
 
-void callOffRebuilder(Member& member) {
-  if (member.rebuilder) member.rebuilder->errand->stage = feed::Errand::Stage::CalledOff;
+void callOffRecomputeTask(WorkerView& view) {
+  if (view.recompute_task) view.recompute_task->task_slot->stage = feed::TaskSlot::Stage::CalledOff;
 }
 
-void callOffStrayRebuilders(feed::Station& station, const std::vector<Member*>& members) {
-  for (feed::Errand& errand : station.errands) {
-    const auto awaits = [&](const Member* member) {
-      return member->rebuilder && member->rebuilder->errand == &errand && !member->resting();
+void callOffStrayRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector<WorkerView*>& views) {
+  for (feed::TaskSlot& task_slot : worker_slot.task_slots) {
+    const auto awaits = [&](const WorkerView* view) {
+      return view->recompute_task && view->recompute_task->task_slot == &task_slot && !view->resting();
     };
-    if (errand.stage > feed::Errand::Stage::Ready || std::ranges::any_of(members, awaits)) continue;
-    errand.stage = feed::Errand::Stage::CalledOff;
-    station.announce();
+    if (task_slot.stage > feed::TaskSlot::Stage::Ready || std::ranges::any_of(views, awaits)) continue;
+    task_slot.stage = feed::TaskSlot::Stage::CalledOff;
+    worker_slot.announce();
   }
 }
 
-void stopRebuilders(feed::Station& station) {
-  for (const std::optional<pg::Child>& process : rebuilder_processes) {
+void stopRecomputeTasks(feed::WorkerSlot& worker_slot) {
+  for (const std::optional<pg::Child>& process : recompute_task_processes) {
     if (process) process->stop();
   }
-  for (feed::Errand& errand : station.errands) eraseBriefing(errand.view.exchange(InvalidOid));
+  for (feed::TaskSlot& task_slot : worker_slot.task_slots) eraseHandoff(task_slot.view.exchange(InvalidOid));
 }
 
 }  // namespace kept::worker
