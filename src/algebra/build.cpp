@@ -31,31 +31,6 @@ Columns joinColumns(Join::Kind kind, const Plans& inputs, ColumnId mark) {
   return columns;
 }
 
-void forEachExpression(Plan& plan, FunctionRef<void(Expr&)> visit) {
-  const auto all = [&](Exprs& exprs) { std::for_each(exprs.begin(), exprs.end(), visit); };
-  if (auto* op = std::get_if<Filter>(&plan.op)) all(op->conditions);
-  if (auto* op = std::get_if<Project>(&plan.op)) all(op->values);
-  if (auto* op = std::get_if<Unnest>(&plan.op)) visit(op->function);
-  if (auto* op = std::get_if<Clocked>(&plan.op)) visit(op->predicate);
-  if (auto* op = std::get_if<Aggregate>(&plan.op)) all(op->calls);
-  if (auto* op = std::get_if<Join>(&plan.op)) {
-    all(op->conditions);
-    all(op->match_conditions);
-  }
-  if (auto* op = std::get_if<Window>(&plan.op)) {
-    visit(op->frame);
-    all(op->calls);
-  }
-}
-
-Keys keysOf(const Plan& plan) {
-  if (const auto* op = plan.as<Aggregate>()) return op->keys;
-  if (const auto* op = plan.as<Window>()) return concat(concat(op->partition, op->order), op->presort);
-  if (const auto* op = plan.as<TopK>()) return concat(op->partition, op->order);
-  if (const auto* op = plan.as<Materialize>()) return op->source_key;
-  return {};
-}
-
 }  // namespace
 
 Columns columnsOf(const Keys& keys) {
@@ -102,17 +77,14 @@ bool alwaysOneRow(const Plan& plan) {
   return plan.as<Aggregate>() && plan.as<Aggregate>()->scalar;
 }
 
-bool isStateful(const Plan& plan) {
-  return plan.as<Aggregate>() || plan.as<Window>() || plan.as<TopK>() || plan.as<Opaque>() ||
-         plan.as<Materialize>();
-}
-
-Keys groupKeys(const Plan& plan) {
-  if (const auto* op = plan.as<Aggregate>()) return op->keys;
-  if (const auto* op = plan.as<Window>()) return op->partition;
-  if (const auto* op = plan.as<TopK>()) return op->partition;
-  if (const auto* op = plan.as<Materialize>()) return op->source_key;
-  return {};
+Scan scanOfKeys(const Plan& map) {
+  const Plan* source = &map;
+  while (!source->as<Scan>()) source = source->input().get();
+  const Scan& whole = *source->as<Scan>();
+  Scan keys{whole.relation, whole.with_children};
+  for (const Key& key : groupKeys(map))
+    keys.attributes.push_back(whole.attributes[positionOf(source->columns, key.column)]);
+  return keys;
 }
 
 Columns addedColumns(const Plan& plan) {
@@ -123,8 +95,7 @@ PlanPtr withInputs(const Plan& plan, Plans inputs) {
   Columns columns = plan.columns;
   if (const auto* op = plan.as<Join>()) {
     columns = joinColumns(op->kind, inputs, op->kind == Join::Kind::Mark ? plan.columns.back() : 0);
-  } else if (plan.as<Filter>() || plan.as<TopK>() || plan.as<Materialize>() || plan.as<Unnest>() ||
-             plan.as<Clocked>() || plan.as<Window>()) {
+  } else if (propertiesOf(plan).passes_columns) {
     columns = concat(inputs.front()->columns, addedColumns(plan));
   }
   return makePlan(plan.op, std::move(inputs), std::move(columns));
@@ -144,7 +115,7 @@ PlanPtr withGroupKeys(const Plan& plan, PlanPtr input, const Keys& added) {
 
 Plan withExpressions(const Plan& plan, FunctionRef<Expr(Expr)> replace) {
   Plan copy = plan;
-  forEachExpression(copy, [&](Expr& expr) { expr = replace(expr); });
+  for (Expr* expr : propertiesOf(copy).expressions) *expr = replace(*expr);
   return copy;
 }
 
@@ -199,11 +170,9 @@ ColumnSet Builder::reads(const Exprs& exprs) const {
 }
 
 ColumnSet Builder::reads(const Plan& plan) const {
-  ColumnSet columns = setOf(columnsOf(keysOf(plan)));
-  withExpressions(plan, [&](Expr expr) {
-    columns.merge(scalars.columnsOf(expr));
-    return expr;
-  });
+  const Properties own = propertiesOf(plan);
+  ColumnSet columns = setOf(columnsOf(concat(own.groups, own.order)));
+  for (const Expr* expr : own.expressions) columns.merge(scalars.columnsOf(*expr));
   return columns;
 }
 

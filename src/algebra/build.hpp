@@ -6,6 +6,7 @@
 
 #include "algebra/function_ref.hpp"
 #include "algebra/plan.hpp"
+#include "algebra/properties.hpp"
 
 namespace kept::algebra {
 
@@ -32,10 +33,9 @@ PlanPtr join(Join::Kind kind, Plans inputs, Exprs conditions, ColumnId mark = 0)
 PlanPtr distinct(PlanPtr input, Keys keys);
 
 bool alwaysOneRow(const Plan& plan);
-// Whether maintenance stores the operator's output.
-bool isStateful(const Plan& plan);
-// The keys of the groups within which a stateful operator works.
-Keys groupKeys(const Plan& plan);
+
+// The scan below an OldRowMap, for just the columns of the map's key.
+Scan scanOfKeys(const Plan& map);
 
 // The columns that the operator adds after those of its first input: Unnest, Clocked, Window, Mark.
 Columns addedColumns(const Plan& plan);

@@ -74,9 +74,11 @@ struct Join {
 struct Aggregate {
   Keys keys{};
   Exprs calls{};
-  bool scalar = false;       // no keys, and one row even from an empty input
-  bool accumulated = false;  // every call is accumulable, over a bare column or none
+  bool scalar = false;  // no keys, and one row even from an empty input
 };
+
+// An aggregate that running totals can keep: every call is accumulable, over a bare column or none.
+struct Totals : Aggregate {};
 
 // columns: the input's, then one for each call.
 struct Window {
@@ -106,9 +108,11 @@ struct Opaque {
 };
 
 // Its input, stored, so that a join can probe it by index.
-// Over a Scan whose feed carries no old rows, the stored copy supplies them, by the source's key.
-struct Materialize {
-  Keys source_key{};
+struct Copy {};
+
+// Its input, stored by the source's key, over a Scan whose feed carries no old rows.
+struct OldRowMap {
+  Keys key{};
 };
 
 // Only in the queries that change rules run: the rows stored for the operator with this number.
@@ -132,13 +136,16 @@ struct NoOperator : std::exception {
 
 struct Plan {
   std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
-               Window, TopK, Opaque, Materialize, Stored, Argument>
+               Totals, Window, TopK, Opaque, Copy, OldRowMap, Stored, Argument>
       op;
   Plans inputs;
   Columns columns;
 
   template <class Op>
   [[nodiscard]] const Op* as() const {
+    if constexpr (std::is_same_v<Op, Aggregate>) {
+      if (const auto* totals = std::get_if<Totals>(&op)) return totals;
+    }
     return std::get_if<Op>(&op);
   }
   [[nodiscard]] const PlanPtr& input() const { return inputs.front(); }

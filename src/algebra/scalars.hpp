@@ -38,7 +38,7 @@ struct Equality {
   Expr right;
 };
 
-enum class Operator { Subtract, Multiply, Divide, Least, Equal, Greater };
+enum class Arithmetic { Subtract, Multiply, Divide, Least, Equal, Greater };
 
 // An aggregate call whose result can follow from its argument's changes alone.
 struct Accumulable {
@@ -65,7 +65,7 @@ class Scalars {
   virtual Expr nullLike(ColumnId column) = 0;
   virtual Expr boolean(bool value) = 0;
   virtual Expr integer(std::int64_t value) = 0;
-  virtual Expr compute(Operator op, Expr left, Expr right) = 0;  // on integers
+  virtual Expr compute(Arithmetic op, Expr left, Expr right) = 0;  // on integers
   virtual Expr negate(Expr condition) = 0;
   virtual Expr isNull(Expr value) = 0;
   virtual Expr choose(Expr condition, Expr then, Expr otherwise) = 0;
@@ -89,8 +89,9 @@ class Scalars {
   virtual Expr sum(Expr integer) = 0;  // an aggregate call; zero rows give null
   virtual Expr count(Expr value) = 0;
   virtual std::optional<Accumulable> asAccumulable(Expr call) = 0;
-  virtual Expr callOver(Expr call, ColumnId argument) = 0;  // without FILTER and DISTINCT
-  virtual std::optional<Expr> overNoRows(Expr call) = 0;    // the call's result for an empty group
+  [[nodiscard]] virtual bool isExtreme(Expr call) const = 0;  // min, max and their like
+  virtual Expr callOver(Expr call, ColumnId argument) = 0;    // without FILTER and DISTINCT
+  virtual std::optional<Expr> overNoRows(Expr call) = 0;      // the call's result for an empty group
 
   // The bound, if the call is row_number() or rank() and the condition bounds its result from above.
   [[nodiscard]] virtual std::optional<RankBound> rankBound(Expr call, ColumnId result,

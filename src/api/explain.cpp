@@ -8,20 +8,13 @@
 #include "immediate/locks/locking.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
-#include "query/aggregate_calls.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::api {
 namespace {
 
-struct Description {
-  std::string what;
-  std::string how;
-  std::string state{};
-};
-
-class Explainer {
+class Explainer final : delta::Wording {
   using Plan = algebra::Plan;
 
  public:
@@ -29,9 +22,10 @@ class Explainer {
 
   void addOperator(const Plan& node, std::size_t depth) {
     pg::checkStackDepth();
-    if (node.as<algebra::Project>()) return addOperator(*node.input(), depth);
+    const delta::Description description = program_.circuit()->operatorAt(node).describe(*this);
+    if (description.what.empty()) return addOperator(*node.input(), depth);
     const std::string indent(2 * depth, ' ');
-    const Description description = describe(node);
+
     const bool repeated = !shown_.insert(&node).second && !node.inputs.empty();
     lines.push_back(indent + description.what + ": " + (repeated ? "the same as above" : description.how));
     if (repeated) return;
@@ -60,7 +54,9 @@ class Explainer {
            ')';
   }
 
-  [[nodiscard]] std::string listed(const char* prefix, const algebra::Keys& keys) const {
+  [[nodiscard]] const algebra::Scalars& scalars() const override { return expressions_; }
+
+  [[nodiscard]] std::string keys(const char* prefix, const algebra::Keys& keys) const override {
     std::vector<std::string> names;
     for (const algebra::Key& key : keys) {
       const std::string& name = expressions_.typeOf(key.column).name;
@@ -69,68 +65,15 @@ class Explainer {
     return names.empty() ? "" : prefix + pg::join(names);
   }
 
-  [[nodiscard]] Description describeScan(const algebra::Scan& scan) const {
-    const engine::Source& source = program_.sourceOf(scan);
-    const std::string what = "Scan of " + pg::qualifiedRelationName(scan.relation);
-    if (program_.declaration.maintain == catalog::Maintain::Immediate)
-      return {what, "changes come from triggers"};
-    return {what, source.need == engine::Source::Need::Keys ? "changed keys come from the WAL"
-                                                            : "changes and old rows come from the WAL"};
+  [[nodiscard]] std::string relation(const algebra::Scan& scan) const override {
+    return pg::qualifiedRelationName(scan.relation);
   }
 
-  static Description describeJoin(const algebra::Join& join) {
-    using Kind = algebra::Join::Kind;
-    if (join.kind == Kind::Inner) return {"Join", "each input's change is joined to the other inputs"};
-    const char* what = join.kind == Kind::Left   ? "Outer join"
-                       : join.kind == Kind::Semi ? "Semi join"
-                       : join.kind == Kind::Anti ? "Anti join"
-                                                 : "Subquery test";
-    return {what, "changed rows are joined, and rows that gain or lose a match are corrected"};
-  }
-
-  [[nodiscard]] Description describeAggregate(const algebra::Aggregate& op) const {
-    const std::string what =
-        (op.calls.empty() ? "Distinct" : "Aggregate") + listed(op.calls.empty() ? " on " : " by ", op.keys);
-    if (!op.accumulated)
-      return {what,
-              op.keys.empty() ? "its one group is computed again"
-                              : "each group that a change touches is computed again",
-              "its results"};
-    const bool extremes = std::ranges::any_of(op.calls, query::isExtreme);
-    return {what,
-            std::string("running totals") +
-                (extremes ? "; a group is read again when its min or max leaves" : ""),
-            op.calls.empty() ? "a count for each row" : "the totals of each group"};
-  }
-
-  [[nodiscard]] Description describe(const Plan& node) const {
-    if (const auto* op = node.as<algebra::Scan>()) return describeScan(*op);
-    if (const auto* op = node.as<algebra::Join>()) return describeJoin(*op);
-    if (const auto* op = node.as<algebra::Aggregate>()) return describeAggregate(*op);
-    if (const auto* op = node.as<algebra::Window>())
-      return {"Window" + listed(" by ", op->partition),
-              op->partition.empty() ? "its one partition is computed again"
-                                    : "each partition that a change touches is computed again",
-              "its results"};
-    if (const auto* op = node.as<algebra::TopK>())
-      return {"Limit" + listed(" for each ", op->partition),
-              "new rows are ranked against the stored ones; the input is read again when one of those leaves",
-              "the leading rows"};
-    if (const auto* op = node.as<algebra::Opaque>())
-      return {"Recompute", "computed whole when what it reads changes, because of " + op->reason, "its rows"};
-    if (const auto* op = node.as<algebra::Materialize>()) {
-      if (op->source_key.empty())
-        return {"Copy", "follows its input's change", "its input, so that a join can look rows up"};
-      return {"Map" + listed(" by ", op->source_key), "gives the old values of changed rows",
-              "the columns in use"};
-    }
-    if (node.as<algebra::Clocked>())
-      return {"Comparison with the time", "the rows between the old and the new bound are read"};
-    if (node.as<algebra::Values>()) return {"Values", "constant"};
-    return {node.as<algebra::Filter>()   ? "Filter"
-            : node.as<algebra::Unnest>() ? "Set-returning function"
-                                         : "Union",
-            "applied to the change"};
+  [[nodiscard]] std::string feed(const algebra::Scan& scan) const override {
+    if (program_.declaration.maintain == catalog::Maintain::Immediate) return "changes come from triggers";
+    return program_.sourceOf(scan).need == engine::Source::Need::Keys
+               ? "changed keys come from the WAL"
+               : "changes and old rows come from the WAL";
   }
 
   engine::Program& program_;

@@ -1,7 +1,6 @@
 #include "delta/batch.hpp"
 
 #include <set>
-#include <stdexcept>
 
 namespace kept::delta {
 
@@ -31,27 +30,29 @@ Weight weighed(Weight weight, Weigh weigh) {
 
 ChangePtr Batch::changeOf(const Plan& plan) {
   if (const auto found = changes_.find(&plan); found != changes_.end()) return found->second;
-  ChangePtr change = applyRule(plan);
+  ChangePtr change = circuit.operatorAt(plan).change(*this);
   if (change && change->size() == 0) change = nullptr;
   if (circuit.shared(plan)) changes_[&plan] = change;
   return change;
 }
 
-ChangePtr Batch::applyRule(const Plan& plan) {
-  if (plan.as<Scan>()) return changeOfScan(plan, *this);
-  if (plan.as<Values>()) return nullptr;
-  if (plan.as<Filter>() || plan.as<Project>() || plan.as<Unnest>()) return changeOfRowwise(plan, *this);
-  if (plan.as<UnionAll>()) return changeOfUnion(plan, *this);
-  if (const auto* op = plan.as<Join>())
-    return op->kind == Join::Kind::Inner ? changeOfInnerJoin(plan, *this) : changeOfOuterJoin(plan, *this);
-  if (plan.as<Clocked>()) return changeOfClocked(plan, *this);
-  if (const auto* op = plan.as<Aggregate>())
-    return op->accumulated ? changeOfAccumulated(plan, *this) : changeOfRegrouped(plan, *this);
-  if (plan.as<Window>()) return changeOfRegrouped(plan, *this);
-  if (plan.as<TopK>()) return changeOfTopK(plan, *this);
-  if (plan.as<Materialize>()) return changeOfMaterialized(plan, *this);
-  if (plan.as<Opaque>()) return changeOfOpaque(plan, *this);
-  throw std::logic_error("an operator has no change rule");
+ChangePtr Batch::replaceGroups(const Plan& plan, Change& keys, Producer rows) {
+  State& state = stateOf(plan);
+  ChangePtr difference = engine.newChange(plan.columns);
+  state.readGroups(keys, [&](Row row, Weight weight) { difference->add(row, -weight); });
+  rows(*difference);
+  state.apply(*difference);
+  return difference;
+}
+
+ChangePtr Batch::regroup(const Plan& plan, const ChangePtr& keys) {
+  const auto over = [&](PlanPtr rows) { return makePlan(plan.op, {std::move(rows)}, plan.columns); };
+  return replaceGroups(plan, *keys, [&](Sink sink) { readGroups(plan, keys, over, sink); });
+}
+
+void Batch::readAll(const PlanPtr& rows, Sink sink) {
+  engine.run(
+      {}, {}, [&] { return once(rows); }, sink);
 }
 
 ChangeScan Batch::argument(int position, const Columns& columns, bool one_row) {
@@ -64,9 +65,9 @@ PlanPtr Batch::weighted(PlanPtr rows, const Columns& columns, Expr weight) {
   return project(std::move(rows), concat(references(columns), {weight}));
 }
 
-Expr Batch::times(Expr left, Expr right) { return scalars.compute(Operator::Multiply, left, right); }
+Expr Batch::times(Expr left, Expr right) { return scalars.compute(Arithmetic::Multiply, left, right); }
 
-Expr Batch::minus(Expr weight) { return scalars.compute(Operator::Subtract, scalars.integer(0), weight); }
+Expr Batch::minus(Expr weight) { return scalars.compute(Arithmetic::Subtract, scalars.integer(0), weight); }
 
 void Batch::copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink) {
   std::vector<std::size_t> positions;

@@ -1,7 +1,4 @@
 // One batch's pass over a circuit, and the tools that the rules share.
-//
-// In the rules' equations X is an operator's rows before the batch, X' those after it, and
-// ΔX = X' − X. Queries can read only X', so X is written X' − ΔX.
 #pragma once
 
 #include "delta/circuit.hpp"
@@ -45,34 +42,21 @@ class Batch : public algebra::Builder {
   // Runs `over` on the rows of the operator's input that are in those groups.
   void readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over, Sink sink);
 
+  // Replaces the stored rows of these groups by the produced ones, and returns the difference.
+  ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows);
+  // Likewise, computing the groups from the operator's input.
+  ChangePtr regroup(const Plan& plan, const ChangePtr& keys);
+
+  // Runs a query over whole sources, once.
+  void readAll(const PlanPtr& rows, Sink sink);
+
   Circuit& circuit;
   Engine& engine;
 
  private:
-  ChangePtr applyRule(const Plan& plan);
   PlanPtr matching(const PlanPtr& rows, const PlanPtr& keys, const algebra::Exprs& conditions);
 
   std::unordered_map<const Plan*, ChangePtr> changes_;
 };
-
-// The rules, one to a file.
-ChangePtr changeOfScan(const Plan& plan, Batch& batch);
-ChangePtr changeOfRowwise(const Plan& plan, Batch& batch);
-ChangePtr changeOfUnion(const Plan& plan, Batch& batch);
-ChangePtr changeOfInnerJoin(const Plan& plan, Batch& batch);
-ChangePtr changeOfOuterJoin(const Plan& plan, Batch& batch);
-ChangePtr changeOfClocked(const Plan& plan, Batch& batch);
-ChangePtr changeOfAccumulated(const Plan& plan, Batch& batch);
-ChangePtr changeOfRegrouped(const Plan& plan, Batch& batch);
-ChangePtr changeOfTopK(const Plan& plan, Batch& batch);
-ChangePtr changeOfMaterialized(const Plan& plan, Batch& batch);
-ChangePtr changeOfOpaque(const Plan& plan, Batch& batch);
-
-// An inner join's term for one input's change, if that only moves a bound. Answers whether it does.
-bool joinMovedBound(const Plan& plan, std::size_t input, Change& change, Batch& batch, Sink sink);
-// Replaces the stored rows of these groups by the produced ones, and returns the difference.
-ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows, Batch& batch);
-// Likewise, computing the groups from the operator's input.
-ChangePtr regroup(const Plan& plan, const ChangePtr& keys, Batch& batch);
 
 }  // namespace kept::delta

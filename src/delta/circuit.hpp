@@ -1,10 +1,8 @@
-// A plan that is ready for maintenance, with what its rules remember between batches.
+// A plan that is ready for maintenance, with an operator for each of its nodes.
 #pragma once
 
-#include <map>
-
 #include "algebra/build.hpp"
-#include "delta/engine.hpp"
+#include "delta/operator.hpp"
 
 namespace kept::delta {
 
@@ -18,6 +16,7 @@ class Circuit {
   [[nodiscard]] const std::vector<const algebra::Plan*>& states() const { return states_; }
   [[nodiscard]] int stateNumber(const algebra::Plan& plan) const;
   [[nodiscard]] bool shared(const algebra::Plan& plan) const;
+  [[nodiscard]] Operator& operatorAt(const algebra::Plan& plan) const { return *operators_.at(&plan); }
 
   // A query for the operator's rows, which reads stored outputs wherever there are any.
   [[nodiscard]] algebra::PlanPtr current(const algebra::Plan& plan) const { return current_.at(&plan); }
@@ -30,10 +29,7 @@ class Circuit {
   void rebuildStates(Engine& engine);
   void readRows(Engine& engine, Sink sink);
 
-  // For an inner join and one of its inputs, the order in which a change meets the others.
-  std::map<std::pair<const algebra::Plan*, std::size_t>, std::vector<std::size_t>> join_orders;
-  // For an inner join, the columns that each condition reads.
-  std::unordered_map<const algebra::Plan*, std::vector<algebra::ColumnSet>> condition_columns;
+  void forgetEstimates();
 
  private:
   algebra::PlanPtr root_;
@@ -41,6 +37,7 @@ class Circuit {
   std::vector<const algebra::Plan*> states_;
   std::unordered_map<const algebra::Plan*, int> parents_;
   std::unordered_map<const algebra::Plan*, algebra::PlanPtr> current_;
+  std::unordered_map<const algebra::Plan*, OperatorPtr> operators_;
 };
 
 }  // namespace kept::delta

@@ -1,4 +1,4 @@
-// What change rules ask of the database. PostgreSQL supplies it, in maintain/.
+// What change rules ask of the database. PostgreSQL supplies it, in engine/.
 #pragma once
 
 #include <boost/container/small_vector.hpp>
@@ -49,10 +49,10 @@ class State {
   virtual void accumulate(Producer rows, Change* output, Change* stale) = 0;
 };
 
-// Names one of a rule's queries, so that its plan can be used again.
+// Names one of a rule's queries, so that its plan can be used again. One with no node is run once.
 struct Step {
-  const algebra::Plan* node;
-  boost::container::small_vector<std::uint64_t, 4> variant;
+  const algebra::Plan* node = nullptr;
+  boost::container::small_vector<std::uint64_t, 4> variant{};
 };
 using PlanBuilder = FunctionRef<algebra::PlanPtr()>;
 

@@ -46,7 +46,7 @@ ColumnNames indexableColumns(const algebra::Scan& scan, const std::vector<std::s
 std::vector<std::string> missingIndexes(Program& program) {
   std::vector<std::string> statements;
   if (program.circuit() == nullptr) return statements;
-  for (const Probe& probe : probesOf(program.circuit()->root(), program.expressions())) {
+  for (const Probe& probe : probesOf(*program.circuit())) {
     const auto* scan = probe.target->as<algebra::Scan>();
     ColumnNames columns = scan != nullptr ? indexableColumns(*scan, probe.positions) : ColumnNames{};
     if (columns.empty()) continue;

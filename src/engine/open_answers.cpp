@@ -29,7 +29,8 @@ class AnswerCheck : delta::Batch {
       : Batch(*program.circuit(), engine), expressions_(program.expressions()) {}
 
   std::int64_t invalidRows(const Plan& node) {
-    if (node.as<algebra::Materialize>()) return 0;  // what is stored above it, or the view, shows a fault
+    // What is stored above these, or the view, shows a fault.
+    if (node.as<algebra::Copy>() || node.as<algebra::OldRowMap>()) return 0;
     const PlanPtr stored = circuit.current(node);
     const PlanPtr computed = circuit.computed(node);
     if (surplus(stored, computed) + surplus(computed, stored) == 0) return 0;
@@ -64,7 +65,7 @@ class AnswerCheck : delta::Batch {
  private:
   void runOnce(const PlanPtr& query, delta::Sink sink) {
     engine.run(
-        {nullptr, {}}, {}, [&] { return query; }, sink);
+        {}, {}, [&] { return query; }, sink);
   }
 
   // The rows of `first` that `second` lacks.

@@ -1,114 +1,59 @@
 #include "engine/probes.hpp"
 
-#include <map>
-
-#include "algebra/build.hpp"
-#include "query/aggregate_calls.hpp"
+#include <set>
 
 #include "pg/postgres.hpp"
 
 namespace kept::engine {
 namespace {
 
+// Follows an operator's lookup down to the sources and states that answer it.
 class Tracer {
  public:
-  explicit Tracer(const query::Expressions& expressions) : expressions_(expressions) {}
+  explicit Tracer(const delta::Circuit& circuit) : circuit_(circuit) {}
 
-  void visit(const algebra::Plan& node) {
-    if (const auto* join = node.as<algebra::Join>()) {
-      joinOn(node, join->conditions);
-      joinOn(node, join->match_conditions);
-    } else if (const auto* clocked = node.as<algebra::Clocked>()) {
-      const algebra::ColumnSet compared = expressions_.columnsOf(clocked->predicate);
-      if (compared.size() == 1) trace(*node.input(), {*compared.begin()});
-    } else if (isStateful(node) && readsGroups(node)) {
-      algebra::Columns columns = columnsOf(groupKeys(node));
-      if (const auto* top = node.as<algebra::TopK>();
-          top != nullptr && columns.empty() && keepsOrder(*node.input()))
-        columns = columnsOf(top->order);
-      if (!columns.empty()) trace(*node.input(), columns);
+  void trace(const algebra::Plan& node, const algebra::Exprs& values) {
+    Probe probe{&node, {}};
+    for (const algebra::Expr value : values) {
+      const std::size_t position = std::ranges::find(node.columns, bareColumn(value)) - node.columns.begin();
+      if (position < node.columns.size() && std::ranges::count(probe.positions, position) == 0)
+        probe.positions.push_back(position);
+    }
+    if (probe.positions.empty() || !traced_.insert(probe).second) return;
+    if (node.as<algebra::Scan>() || circuit_.operatorAt(node).servesReads()) return probes.push_back(probe);
+
+    const auto* project = node.as<algebra::Project>();
+    for (const algebra::PlanPtr& input : node.inputs) {
+      const algebra::Columns& columns = (node.as<algebra::UnionAll>() ? *input : node).columns;
+      algebra::Exprs below;
+      for (const std::size_t position : probe.positions)
+        below.push_back(project != nullptr ? project->values[position]
+                                           : circuit_.scalars().reference(columns[position]));
+      trace(*input, below);
     }
   }
 
   std::vector<Probe> probes;
 
  private:
-  // Whether an index below could give the rows in order.
-  static bool keepsOrder(const algebra::Plan& node) {
-    return node.as<algebra::Scan>() || isStateful(node) ||
-           ((node.as<algebra::Project>() || node.as<algebra::Filter>()) && keepsOrder(*node.input()));
-  }
-
-  static bool readsGroups(const algebra::Plan& node) {
-    const auto* op = node.as<algebra::Aggregate>();
-    return op == nullptr || !op->accumulated || std::ranges::any_of(op->calls, query::isExtreme);
-  }
-
-  [[nodiscard]] std::optional<algebra::ColumnId> bareColumn(algebra::Expr expr) const {
+  [[nodiscard]] algebra::ColumnId bareColumn(algebra::Expr expr) const {
     const auto* node = pg::as<Node>(expr.handle);
     while (IsA(node, RelabelType)) node = pg::as<Node>(pg::as<RelabelType>(node)->arg);
-    return expressions_.asColumn({node});
+    return circuit_.scalars().asColumn({node}).value_or(0);
   }
 
-  static const algebra::Plan* inputWith(const algebra::Plan& node, const algebra::ColumnSet& columns) {
-    for (const algebra::PlanPtr& input : node.inputs) {
-      if (algebra::intersects(algebra::setOf(input->columns), columns)) return input.get();
-    }
-    return nullptr;
-  }
-
-  void joinOn(const algebra::Plan& node, const algebra::Exprs& conditions) {
-    std::vector<std::pair<std::pair<const algebra::Plan*, const algebra::Plan*>, algebra::Columns>> by_inputs;
-    const auto side = [&](algebra::Expr own, algebra::Expr other) {
-      const auto column = bareColumn(own);
-      if (!column) return;
-      const std::pair inputs(inputWith(node, {*column}), inputWith(node, expressions_.columnsOf(other)));
-      if (inputs.first == nullptr || inputs.second == nullptr || inputs.first == inputs.second) return;
-      auto known = std::ranges::find(by_inputs, inputs, &decltype(by_inputs)::value_type::first);
-      if (known == by_inputs.end()) known = by_inputs.insert(known, {inputs, {}});
-      known->second.push_back(*column);
-    };
-    for (const algebra::Expr condition : conditions) {
-      const auto sides = expressions_.asEquality(condition);
-      if (!sides) continue;
-      side(sides->left, sides->right);
-      side(sides->right, sides->left);
-    }
-    for (const auto& [inputs, columns] : by_inputs) trace(*inputs.first, columns);
-  }
-
-  void trace(const algebra::Plan& node, const algebra::Columns& wanted) {
-    Probe probe{&node, {}};
-    for (const algebra::ColumnId column : wanted) {
-      const std::size_t position = std::ranges::find(node.columns, column) - node.columns.begin();
-      if (position < node.columns.size() && std::ranges::count(probe.positions, position) == 0)
-        probe.positions.push_back(position);
-    }
-    if (probe.positions.empty() || !traced_.insert(probe).second) return;
-    const bool is_map = node.as<algebra::Materialize>() && !groupKeys(node).empty();
-    if (node.as<algebra::Scan>() || (isStateful(node) && !is_map)) return probes.push_back(probe);
-    for (const algebra::PlanPtr& input : node.inputs) {
-      algebra::Columns below;
-      for (const std::size_t position : probe.positions) {
-        const auto* project = node.as<algebra::Project>();
-        const auto column = project != nullptr
-                                ? bareColumn(project->values[position])
-                                : (node.as<algebra::UnionAll>() ? *input : node).columns[position];
-        if (column) below.push_back(*column);
-      }
-      trace(*input, below);
-    }
-  }
-
-  const query::Expressions& expressions_;
+  const delta::Circuit& circuit_;
   std::set<Probe> traced_;
 };
 
 }  // namespace
 
-std::vector<Probe> probesOf(const algebra::PlanPtr& root, const query::Expressions& expressions) {
-  Tracer tracer(expressions);
-  for (const algebra::Plan* node : nodesOf(root)) tracer.visit(*node);
+std::vector<Probe> probesOf(const delta::Circuit& circuit) {
+  Tracer tracer(circuit);
+  for (const algebra::Plan* node : algebra::nodesOf(circuit.root())) {
+    for (const delta::Lookup& lookup : circuit.operatorAt(*node).lookups(circuit.scalars()))
+      tracer.trace(*lookup.input, lookup.values);
+  }
   return tracer.probes;
 }
 

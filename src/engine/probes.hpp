@@ -3,8 +3,7 @@
 
 #include <set>
 
-#include "algebra/plan.hpp"
-#include "query/expressions.hpp"
+#include "delta/circuit.hpp"
 
 namespace kept::engine {
 
@@ -15,6 +14,6 @@ struct Probe {
   auto operator<=>(const Probe&) const = default;
 };
 
-std::vector<Probe> probesOf(const algebra::PlanPtr& root, const query::Expressions& expressions);
+std::vector<Probe> probesOf(const delta::Circuit& circuit);
 
 }  // namespace kept::engine

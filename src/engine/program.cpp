@@ -195,8 +195,7 @@ void Program::planOldRows() {
 
 void Program::makePrefilters(const PlanPtr& root) {
   const auto needs_every_change = [](const algebra::Plan* node) {
-    return node->as<algebra::Opaque>() ||
-           (node->as<algebra::Materialize>() && !algebra::groupKeys(*node).empty());
+    return node->as<algebra::Opaque>() || node->as<algebra::OldRowMap>();
   };
   if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
   for (const Source& source : sources_) prefilters_.emplace_back(root, source, expressions_);
@@ -227,7 +226,7 @@ void Program::recreateStates() {
     store::createState(view, first_state_ + static_cast<int>(number), layouts_[number].format->types());
   bindStates();
   if (!circuit_) return;
-  for (const Probe& probe : probesOf(circuit_->root(), expressions_)) {
+  for (const Probe& probe : probesOf(*circuit_)) {
     if (!probe.target->as<algebra::Scan>())
       store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
   }
@@ -328,7 +327,7 @@ void Program::noteChangedRows(std::size_t rows) {
   changed_rows_at_planning_ = changed_rows_;
   plans_.clear();
   plan_memory_.reset();
-  if (circuit_) circuit_->join_orders.clear();
+  if (circuit_) circuit_->forgetEstimates();
 }
 
 }  // namespace kept::engine

@@ -85,19 +85,6 @@ bool wantsMap(const algebra::Scan& scan, catalog::OldRows wanted) {
   });
 }
 
-// The scan below a map, and the attributes of its key.
-std::optional<std::pair<const algebra::Plan*, std::vector<int>>> mappedScan(const algebra::Plan& plan) {
-  const auto* map = plan.as<algebra::Materialize>();
-  if (map == nullptr || map->source_key.empty()) return std::nullopt;
-  const algebra::Plan* scan = plan.input().get();
-  while (!scan->as<algebra::Scan>()) scan = scan->input().get();
-  std::vector<int> attributes;
-  for (const algebra::Key& key : map->source_key)
-    attributes.push_back(
-        scan->as<algebra::Scan>()->attributes[algebra::positionOf(scan->columns, key.column)]);
-  return std::pair(scan, attributes);
-}
-
 void addNeed(std::vector<Source>& sources, const algebra::Scan& scan, Source::Need need,
              const std::vector<int>& attributes) {
   auto source = std::ranges::find_if(sources, [&](const Source& known) {
@@ -142,11 +129,11 @@ PlanPtr withOldRowMaps(const PlanPtr& plan, catalog::OldRows wanted, query::Expr
     if (scan == nullptr || pg::call(get_rel_relkind, scan->relation) == RELKIND_MATVIEW ||
         !wantsMap(*scan, wanted))
       return node;
-    algebra::Materialize map;
+    algebra::OldRowMap map;
     for (const int attribute : mapKeyOf(*scan))
-      map.source_key.push_back(
+      map.key.push_back(
           expressions.groupingKey(node->columns[algebra::positionOf(scan->attributes, attribute)]));
-    return map.source_key.empty() ? node : algebra::makePlan(map, {node}, node->columns);
+    return map.key.empty() ? node : algebra::makePlan(map, {node}, node->columns);
   });
 }
 
@@ -156,9 +143,10 @@ std::vector<Source> sourcesOf(const PlanPtr& plan) {
   std::vector<const algebra::Plan*> nodes = algebra::nodesOf(plan);
   std::ranges::reverse(nodes);
   for (const algebra::Plan* node : nodes) {
-    if (const auto below = mappedScan(*node)) {
-      mapped.insert(below->first);
-      addNeed(sources, *below->first->as<algebra::Scan>(), Source::Need::Keys, below->second);
+    if (node->as<algebra::OldRowMap>()) {
+      mapped.insert(algebra::nodesOf(node->input()).front());
+      const algebra::Scan keys = algebra::scanOfKeys(*node);
+      addNeed(sources, keys, Source::Need::Keys, keys.attributes);
     } else if (const auto* scan = node->as<algebra::Scan>(); scan != nullptr && !mapped.contains(node)) {
       addNeed(sources, *scan, Source::Need::Rows, scan->attributes);
     } else if (const auto* opaque = node->as<algebra::Opaque>()) {

@@ -32,8 +32,7 @@ bool runsOnlyBuiltIns(engine::Program& program) {
   for (const algebra::Plan* node : algebra::nodesOf(program.circuit()->root())) {
     for (const algebra::ColumnId column : node->columns)
       plain = plain && pg::isBuiltIn(program.expressions().typeOf(column).type);
-    const auto* aggregate = node->as<algebra::Aggregate>();
-    if (aggregate != nullptr && aggregate->accumulated) continue;
+    if (node->as<algebra::Totals>()) continue;
     plain = plain && !algebra::isStateful(*node);
     algebra::withExpressions(*node, [&](algebra::Expr expr) {
       plain = plain && engine::isPlain(expr.handle);

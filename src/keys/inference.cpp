@@ -120,7 +120,7 @@ Knowledge Inference::applyRule(const Plan& plan, const Inputs& inputs) const {
     assume(context_, known, op->conditions);
   } else if (plan.as<algebra::Clocked>()) {
     addOpaqueColumns(context_, known, algebra::addedColumns(plan));
-  } else if (!plan.as<algebra::Materialize>()) {
+  } else if (!plan.as<algebra::Copy>() && !plan.as<algebra::OldRowMap>()) {
     return opaque(context_, plan);
   }
   return known;

@@ -47,7 +47,7 @@ std::optional<Accumulation> accumulationOf(Handle expr) {
   return arithmetic(pg::call(get_func_name, call->aggfnoid), linitial_oid(call->aggargtypes));
 }
 
-bool isExtreme(algebra::Expr call) {
+bool Expressions::isExtreme(algebra::Expr call) const {
   const auto accumulation = accumulationOf(call);
   return accumulation && accumulation->kind == Accumulation::Kind::Extreme;
 }

@@ -15,6 +15,5 @@ struct Accumulation {
 };
 
 std::optional<Accumulation> accumulationOf(algebra::Expr call);
-bool isExtreme(algebra::Expr call);
 
 }  // namespace kept::query

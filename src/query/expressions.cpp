@@ -15,7 +15,7 @@ extern "C" {
 namespace kept::query {
 namespace {
 
-using algebra::Operator;
+using algebra::Arithmetic;
 using Handle = algebra::Expr;
 
 std::optional<ColumnId> columnAt(const Node* node, int depth) {
@@ -110,22 +110,22 @@ Handle Expressions::integer(std::int64_t value) {
   return {pg::call(makeConst, INT8OID, -1, InvalidOid, 8, Int64GetDatum(value), false, true)};
 }
 
-Handle Expressions::compute(Operator op, Handle left, Handle right) {
+Handle Expressions::compute(Arithmetic op, Handle left, Handle right) {
   const auto call = [&](Oid function, Oid result) {
     return Handle{makeCall(function, result, pg::listOf(left.handle, right.handle))};
   };
   switch (op) {
-    case Operator::Subtract:
+    case Arithmetic::Subtract:
       return call(F_INT8MI, INT8OID);
-    case Operator::Multiply:
+    case Arithmetic::Multiply:
       return call(F_INT8MUL, INT8OID);
-    case Operator::Divide:
+    case Arithmetic::Divide:
       return call(F_INT8DIV, INT8OID);
-    case Operator::Least:
+    case Arithmetic::Least:
       return call(F_INT8SMALLER, INT8OID);
-    case Operator::Greater:
+    case Arithmetic::Greater:
       return call(F_INT8GT, BOOLOID);
-    case Operator::Equal:
+    case Arithmetic::Equal:
       break;
   }
   return call(F_INT8EQ, BOOLOID);

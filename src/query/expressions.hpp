@@ -49,7 +49,7 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr nullLike(ColumnId column) override;
   algebra::Expr boolean(bool value) override;
   algebra::Expr integer(std::int64_t value) override;
-  algebra::Expr compute(algebra::Operator op, algebra::Expr left, algebra::Expr right) override;
+  algebra::Expr compute(algebra::Arithmetic op, algebra::Expr left, algebra::Expr right) override;
   algebra::Expr negate(algebra::Expr condition) override;
   algebra::Expr isNull(algebra::Expr value) override;
   algebra::Expr choose(algebra::Expr condition, algebra::Expr then, algebra::Expr otherwise) override;
@@ -68,6 +68,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::optional<algebra::RankBound> rankBound(algebra::Expr call, ColumnId result,
                                                             algebra::Expr condition) const override;
   std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
+  [[nodiscard]] bool isExtreme(algebra::Expr call) const override;
   algebra::Expr callOver(algebra::Expr call, ColumnId argument) override;
   std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;
   algebra::Expr atPreviousTime(algebra::Expr predicate) override;

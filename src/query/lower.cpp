@@ -116,7 +116,7 @@ class Lowering : algebra::Builder {
       return op->one_row ? constants(*plan, op->position, into) : argument(*plan, op->position, into);
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Join>()) return join(*plan, *op, into);
-    if (plan->as<algebra::Materialize>()) return from(plan->input(), into);
+    if (plan->as<algebra::Copy>() || plan->as<algebra::OldRowMap>()) return from(plan->input(), into);
     if (plan->as<algebra::UnionAll>() || algebra::isStateful(*plan))
       return entry(addSubquery(into, query(plan)), plan->columns);
     return rowwise(*plan, from(plan->input(), into), into);
@@ -352,7 +352,7 @@ class Lowering : algebra::Builder {
                                     {expressions_.rowNumber(false), expressions_.rowNumber(op.with_ties)}};
     const Columns numbers = newColumns(numbering.calls);
     const auto beyond = [&](ColumnId number, std::int64_t bound) {
-      return scalars.compute(algebra::Operator::Greater, scalars.reference(number), scalars.integer(bound));
+      return scalars.compute(algebra::Arithmetic::Greater, scalars.reference(number), scalars.integer(bound));
     };
     algebra::Exprs conditions{beyond(numbers[0], op.offset)};
     if (op.limit) conditions.push_back(scalars.negate(beyond(numbers[1], op.offset + *op.limit)));

@@ -34,18 +34,18 @@ PlanPtr accumulate(const PlanPtr& plan, Aggregate op, Builder& build) {
       plain.push_back(column);
     }
   }
-  op.accumulated = true;
-  if (!mixed) return makePlan(std::move(op), {input}, plan->columns);
+
+  if (!mixed) return makePlan(Totals{std::move(op)}, {input}, plan->columns);
 
   const Columns columns = concat(concat(keys, plain), columnsOf(distinct_arguments));
   Plans branches;
   if (!plain.empty())
     branches.push_back(build.padWithNulls(build.select(input, concat(keys, plain)), columns));
   for (const Key& argument : distinct_arguments) {
-    const Aggregate values{.keys = concat(op.keys, {argument}), .accumulated = true};
+    const Totals values{{concat(op.keys, {argument})}};
     branches.push_back(build.padWithNulls(makePlan(values, {input}, columnsOf(values.keys)), columns));
   }
-  return makePlan(std::move(op),
+  return makePlan(Totals{std::move(op)},
                   {branches.size() == 1 ? branches.front() : makePlan(UnionAll{}, branches, columns)},
                   plan->columns);
 }

@@ -22,12 +22,12 @@ PlanPtr expandSetOperation(const Plan& plan, const SetOperation& op, Builder& bu
 
   Exprs counts = build.references(count_columns);
   for (Expr& count : counts)
-    count = op.all ? count : scalars.compute(Operator::Least, count, scalars.integer(1));
+    count = op.all ? count : scalars.compute(Arithmetic::Least, count, scalars.integer(1));
   const Expr copies = scalars.compute(
-      op.kind == SetOperation::Kind::Except ? Operator::Subtract : Operator::Least, counts[0], counts[1]);
+      op.kind == SetOperation::Kind::Except ? Arithmetic::Subtract : Arithmetic::Least, counts[0], counts[1]);
   rows = op.all ? makePlan(Unnest{scalars.series(copies)}, {rows},
                            concat(rows->columns, {scalars.newColumn(copies)}))
-                : filter(rows, {scalars.compute(Operator::Greater, copies, scalars.integer(0))});
+                : filter(rows, {scalars.compute(Arithmetic::Greater, copies, scalars.integer(0))});
   return build.select(rows, plan.columns);
 }
 

@@ -32,7 +32,7 @@ PlanPtr materializeJoinInputs(const PlanPtr& plan) {
     Plans inputs = node->inputs;
     for (PlanPtr& input : inputs) {
       if (!defeatsProbes(*input) || !readsSources(input)) continue;
-      input = stored.try_emplace(input, makePlan(Materialize{}, {input}, input->columns)).first->second;
+      input = stored.try_emplace(input, makePlan(Copy{}, {input}, input->columns)).first->second;
     }
     return withInputs(*node, std::move(inputs));
   });

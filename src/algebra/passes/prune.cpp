@@ -51,7 +51,7 @@ class Pruner : Builder {
       const Columns columns = only(plan.columns, needs);
       return {Project{references(columns)}, {plan.input()}, columns};
     }
-    if (auto* op = std::get_if<Aggregate>(&slim.op)) {
+    if (auto* op = const_cast<Aggregate*>(slim.as<Aggregate>())) {
       const Columns results(plan.columns.begin() + std::ssize(op->keys), plan.columns.end());
       op->calls = needed(op->calls, plan, needs);
       slim.columns = concat(columnsOf(op->keys), only(results, needs));

@@ -46,11 +46,12 @@ class Signer {
       add(node->op.index());
       for (const algebra::PlanPtr& input : node->inputs) add(numbers.at(input.get()));
       for (const algebra::ColumnId id : node->columns) column(id);
-      algebra::withExpressions(*node, [&](algebra::Expr expr) {
-        expression(expr.handle);
-        return expr;
-      });
-      details(*node);
+      const algebra::Properties own = algebra::propertiesOf(*node);
+      for (const algebra::Expr* expr : own.expressions) expression(expr->handle);
+      keys(own.groups);
+      keys(own.order);
+      for (const std::int64_t parameter : own.parameters) add(parameter);
+      if (const auto* opaque = node->as<algebra::Opaque>()) wholeQuery(*opaque);
     }
     definitions_.finish();
   }
@@ -130,27 +131,12 @@ class Signer {
     }
   }
 
-  void details(const algebra::Plan& node) {
-    keys(groupKeys(node));
-    if (const auto* scan = node.as<algebra::Scan>()) {
-      add(scan->relation);
-      for (const int attribute : scan->attributes) add(attribute);
-    } else if (const auto* join = node.as<algebra::Join>()) {
-      add(static_cast<int>(join->kind));
-    } else if (const auto* window = node.as<algebra::Window>()) {
-      keys(algebra::concat(window->order, window->presort));
-    } else if (const auto* top = node.as<algebra::TopK>()) {
-      keys(top->order);
-      for (const std::int64_t part :
-           {top->limit.value_or(-1), top->offset, std::int64_t{top->with_ties ? 1 : 0}})
-        add(part);
-    } else if (const auto* opaque = node.as<algebra::Opaque>()) {
-      add(pg::call(nodeToString, withoutViewsOwnEntries(opaque->query.handle)));
-      definitions_.contents(opaque->query.handle);
-      // A function may read any column, and nothing keeps a rewrite from changing it.
-      for (const algebra::Scan& read : opaque->sources) {
-        if (signature_.has_cached_plans) definitions_.type(pg::call(get_rel_type_id, read.relation));
-      }
+  void wholeQuery(const algebra::Opaque& opaque) {
+    add(pg::call(nodeToString, withoutViewsOwnEntries(opaque.query.handle)));
+    definitions_.contents(opaque.query.handle);
+    // A function may read any column, and nothing keeps a rewrite from changing it.
+    for (const algebra::Scan& read : opaque.sources) {
+      if (signature_.has_cached_plans) definitions_.type(pg::call(get_rel_type_id, read.relation));
     }
   }
 

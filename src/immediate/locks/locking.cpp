@@ -14,14 +14,10 @@ extern "C" {
 namespace kept::immediate {
 namespace {
 
-bool isAccumulated(const algebra::Plan& node) {
-  return node.as<algebra::Aggregate>() != nullptr && node.as<algebra::Aggregate>()->accumulated;
-}
-
 // A leakproof function raises no error that depends on its arguments.
 bool mayRaise(const algebra::Plan* node) {
   bool found = false;
-  if (isAccumulated(*node)) return false;
+  if (node->as<algebra::Totals>()) return false;
   algebra::withExpressions(*node, [&](algebra::Expr expr) {
     found = found || pg::call(contain_leaked_vars, query::nodeOf(expr));
     return expr;
@@ -81,7 +77,7 @@ Locking locksOf(engine::Program& program) {
   if (!keyed && states.empty()) return {.whole_because = "the view has no key, so its rows may repeat"};
   const bool partitioned = !program.declaration.fields.partition_by.empty();
   if (partitioned && states.empty()) return {.whole_because = "they share the statistics of its targets"};
-  const bool only_totals = states.empty() || (states.size() == 1 && isAccumulated(*states.front()));
+  const bool only_totals = states.empty() || (states.size() == 1 && states.front()->as<algebra::Totals>());
   return {.claims_rows = !keyed,
           .claims_targets = partitioned,
           .only_totals = only_totals,

@@ -178,7 +178,7 @@ Rows Translator::entry(int index, Scope& scope) {
       Rows rows = query(entry->subquery, &scope);
       // A condition that crossed the barrier could show rows that it hides, and none crosses a stored copy.
       if (entry->security_barrier && purpose_ == Purpose::Maintenance)
-        rows.plan = makePlan(algebra::Materialize{}, {rows.plan}, rows.plan->columns);
+        rows.plan = makePlan(algebra::Copy{}, {rows.plan}, rows.plan->columns);
       return rows;
     }
     default:

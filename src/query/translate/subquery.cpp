@@ -131,11 +131,11 @@ algebra::Exprs Translator::singleRow(const SubLink* link, Scope& scope, PlanPtr&
   Values checked;
   for (std::size_t i = 1; i < columns.size(); ++i) {
     Query* failing = makeSelect();
-    const Value two = scalars.compute(algebra::Operator::Least, count, scalars.integer(2));
+    const Value two = scalars.compute(algebra::Arithmetic::Least, count, scalars.integer(2));
     const int series = addFunctions(failing, pg::as<List>(shifted(scalars.series(two).handle, 1)), 1, false);
     pg::append(failing->jointree->fromlist, makeEntryReference(series));
     addOutput(failing, scalars.nullLike(columns[i]).handle);
-    checked.push_back(scalars.choose(scalars.compute(algebra::Operator::Greater, count, scalars.integer(1)),
+    checked.push_back(scalars.choose(scalars.compute(algebra::Arithmetic::Greater, count, scalars.integer(1)),
                                      {makeSubLink(EXPR_SUBLINK, failing)}, scalars.reference(columns[i])));
   }
   return checked;

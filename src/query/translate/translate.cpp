@@ -18,7 +18,7 @@ using algebra::Columns;
 using algebra::concat;
 using algebra::Keys;
 using algebra::makePlan;
-using algebra::Operator;
+using algebra::Arithmetic;
 
 // Keys for clauses that refer to the select list, whose entry i is held by columns[i].
 Keys keysOf(const List* clauses, const Query* query, const Columns& columns) {
@@ -280,11 +280,11 @@ void Translator::addLimit(Scope& scope, Rows& rows) {
     const Value value = expression(bound, scope, rows.plan);
     return scalars.choose(scalars.isNull(value), scalars.integer(otherwise), value);
   };
-  const Value position = scalars.compute(Operator::Subtract, number, valueOr(query->limitOffset, 0));
+  const Value position = scalars.compute(Arithmetic::Subtract, number, valueOr(query->limitOffset, 0));
   const Value most = valueOr(query->limitCount, PG_INT64_MAX);
   rows.plan =
-      algebra::filter(rows.plan, {scalars.compute(Operator::Greater, position, scalars.integer(0)),
-                                  scalars.negate(scalars.compute(Operator::Greater, position, most))});
+      algebra::filter(rows.plan, {scalars.compute(Arithmetic::Greater, position, scalars.integer(0)),
+                                  scalars.negate(scalars.compute(Arithmetic::Greater, position, most))});
 }
 
 }  // namespace kept::query

@@ -15,8 +15,8 @@ StateLayout::StateLayout(const algebra::Plan& plan, const query::Expressions& ex
       keys(algebra::groupKeys(plan), expressions) {
   for (const algebra::Key& key : algebra::groupKeys(plan))
     key_positions.push_back(algebra::positionOf(plan.columns, key.column));
-  const auto* op = plan.as<algebra::Aggregate>();
-  if (op == nullptr || !op->accumulated) return;
+  const auto* op = plan.as<algebra::Totals>();
+  if (op == nullptr) return;
 
   scalar = op->scalar;
   const algebra::Columns& input = plan.input()->columns;

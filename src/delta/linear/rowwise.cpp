@@ -3,10 +3,9 @@
 #include "delta/batch.hpp"
 
 namespace kept::delta {
+namespace {
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
-
-namespace {
 
 bool isRowwise(const Plan& plan) { return plan.as<Filter>() || plan.as<Project>() || plan.as<Unnest>(); }
 
@@ -37,26 +36,38 @@ PlanPtr overChange(const std::vector<const Plan*>& run, Batch& batch) {
   return batch.weighted(rows, run.front()->columns, change.weight);
 }
 
+class RowwiseOperator final : public Operator {
+ public:
+  using Operator::Operator;
+
+  ChangePtr change(Batch& batch) override {
+    std::vector<const Plan*> run{&plan};
+    while (isRowwise(*run.back()->input()) && !batch.circuit.shared(*run.back()->input()))
+      run.push_back(run.back()->input().get());
+    const Plan& base = *run.back()->input();
+    const ChangePtr input = batch.changeOf(base);
+    if (!input) return nullptr;
+
+    const auto picked = pickedColumns(run, batch.scalars);
+    if (picked == base.columns) return input;
+    ChangePtr output = batch.engine.newChange(plan.columns);
+    if (picked) {
+      Batch::copy(*input, base.columns, *picked, Weigh::Same, *output);
+    } else {
+      batch.engine.run(
+          {&plan, {}}, {input}, [&] { return overChange(run, batch); }, *output);
+    }
+    return output;
+  }
+
+  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+    if (plan.as<Project>()) return {};
+    return {plan.as<Filter>() ? "Filter" : "Set-returning function", "applied to the change"};
+  }
+};
+
 }  // namespace
 
-ChangePtr changeOfRowwise(const Plan& plan, Batch& batch) {
-  std::vector<const Plan*> run{&plan};
-  while (isRowwise(*run.back()->input()) && !batch.circuit.shared(*run.back()->input()))
-    run.push_back(run.back()->input().get());
-  const Plan& base = *run.back()->input();
-  const ChangePtr input = batch.changeOf(base);
-  if (!input) return nullptr;
-
-  const auto picked = pickedColumns(run, batch.scalars);
-  if (picked == base.columns) return input;
-  ChangePtr output = batch.engine.newChange(plan.columns);
-  if (picked) {
-    Batch::copy(*input, base.columns, *picked, Weigh::Same, *output);
-  } else {
-    batch.engine.run(
-        {&plan, {}}, {input}, [&] { return overChange(run, batch); }, *output);
-  }
-  return output;
-}
+OperatorPtr makeRowwise(const Plan& plan) { return std::make_unique<RowwiseOperator>(plan); }
 
 }  // namespace kept::delta

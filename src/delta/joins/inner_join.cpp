@@ -4,15 +4,16 @@
 // would scan ΔR for every row, so the term is computed in stages, and meets R' and ΔR separately.
 #include <bit>
 #include <limits>
+#include <map>
 #include <utility>
 
 #include "delta/batch.hpp"
+#include "delta/joins/moved_bound.hpp"
 
 namespace kept::delta {
+namespace {
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
-
-namespace {
 
 using InputSet = std::uint64_t;
 
@@ -23,13 +24,21 @@ constexpr int kInputsInAStage = 4;
 
 InputSet only(std::size_t input) { return InputSet{1} << input; }
 
+// What holds from batch to batch.
+struct JoinMemory {
+  std::vector<ColumnSet> reads;                            // by each condition
+  std::map<std::size_t, std::vector<std::size_t>> orders;  // in which each input's change meets the others
+};
+
+// One batch's terms.
 class InnerJoinRule {
  public:
-  InnerJoinRule(const Plan& plan, Batch& batch)
+  InnerJoinRule(const Plan& plan, Batch& batch, JoinMemory& memory)
       : plan_(plan),
-        conditions_(std::get<Join>(plan.op).conditions),
+        conditions_(plan.as<Join>()->conditions),
         batch_(batch),
-        reads_(batch.circuit.condition_columns[&plan]) {
+        reads_(memory.reads),
+        orders_(memory.orders) {
     while (reads_.size() < conditions_.size())
       reads_.push_back(batch.scalars.columnsOf(conditions_[reads_.size()]));
     for (const PlanPtr& input : plan.inputs) changes_.push_back(batch.changeOf(*input));
@@ -128,7 +137,7 @@ class InnerJoinRule {
 
   void addTerm(std::size_t changed, InputSet old_inputs) {
     Partial partial{only(changed), plan_.inputs[changed]->columns, changes_[changed]};
-    std::vector<std::size_t>& order = batch_.circuit.join_orders[{&plan_, changed}];
+    std::vector<std::size_t>& order = orders_[changed];
     InputSet waiting = 0;
     const InputSet staged = isWide() ? all() : old_inputs;
     for (std::size_t position = 0; (staged & ~(partial.inputs | waiting)) != 0; ++position) {
@@ -180,12 +189,33 @@ class InnerJoinRule {
   const Exprs& conditions_;
   Batch& batch_;
   std::vector<ColumnSet>& reads_;
+  std::map<std::size_t, std::vector<std::size_t>>& orders_;
   Changes changes_;
   ChangePtr output_;
 };
 
+class InnerJoinOperator final : public Operator {
+ public:
+  using Operator::Operator;
+
+  ChangePtr change(Batch& batch) override { return InnerJoinRule(plan, batch, memory_).change(); }
+
+  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+    return {"Join", "each input's change is joined to the other inputs"};
+  }
+
+  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
+    return lookupsOn(plan.as<Join>()->conditions, scalars);
+  }
+
+  void forgetEstimates() override { memory_.orders.clear(); }
+
+ private:
+  JoinMemory memory_;
+};
+
 }  // namespace
 
-ChangePtr changeOfInnerJoin(const Plan& plan, Batch& batch) { return InnerJoinRule(plan, batch).change(); }
+OperatorPtr makeInnerJoin(const Plan& plan) { return std::make_unique<InnerJoinOperator>(plan); }
 
 }  // namespace kept::delta

@@ -1,7 +1,7 @@
 // In `x > (SELECT avg(y) ...)` a small change moves the bound from a to b. Joining −a and +b to the other
 // inputs would yield most of their rows twice, only for those to cancel. So where the bound is compared
 // and not otherwise used, just the rows between a and b are read.
-#include "delta/batch.hpp"
+#include "delta/joins/moved_bound.hpp"
 
 namespace kept::delta {
 
@@ -28,7 +28,7 @@ bool joinMovedBound(const Plan& plan, std::size_t input, Change& change, Batch& 
       intersects(setOf(plan.columns), setOf(columns)) || !isOneMove(change))
     return false;
   Scalars& scalars = batch.scalars;
-  Exprs others = std::get<Join>(plan.op).conditions;
+  Exprs others = plan.as<Join>()->conditions;
   Exprs compared;
   std::erase_if(others, [&](Expr condition) {
     if (!scalars.columnsOf(condition).contains(columns[0])) return false;

@@ -7,10 +7,9 @@
 #include "delta/batch.hpp"
 
 namespace kept::delta {
+namespace {
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
-
-namespace {
 
 using Kind = Join::Kind;
 
@@ -18,7 +17,7 @@ class OuterJoinRule {
  public:
   OuterJoinRule(const Plan& plan, Batch& batch)
       : plan_(plan),
-        op_(std::get<Join>(plan.op)),
+        op_(*plan.as<Join>()),
         batch_(batch),
         left_(plan.input()),
         matcher_(plan.inputs.back()),
@@ -103,14 +102,14 @@ class OuterJoinRule {
       const PlanPtr counts = matchCounts();
       const Exprs count = batch_.references(counts->columns);
       const auto any = [&](Expr matches) {
-        return scalars.compute(Operator::Least, matches, scalars.integer(1));
+        return scalars.compute(Arithmetic::Least, matches, scalars.integer(1));
       };
-      const Expr direction = scalars.compute(Operator::Subtract, any(count[1]),
-                                             any(scalars.compute(Operator::Subtract, count[1], count[2])));
+      const Expr direction = scalars.compute(Arithmetic::Subtract, any(count[1]),
+                                             any(scalars.compute(Arithmetic::Subtract, count[1], count[2])));
       const Expr same_row = scalars.equalAs(scalars.groupingKey(rows.row_number), counts->columns[0]);
       return batch_.weighted(
           join(Kind::Inner, {rows.plan, counts}, {same_row}), left_->columns,
-          batch_.times(direction, scalars.compute(Operator::Divide, rows.weight, count[3])));
+          batch_.times(direction, scalars.compute(Arithmetic::Divide, rows.weight, count[3])));
     };
     const ChangePtr flipped = batch_.engine.newChange(left_->columns);
     batch_.engine.run({&plan_, {Flips}}, {affected, matcher_change}, build, *flipped);
@@ -145,8 +144,29 @@ class OuterJoinRule {
   ChangePtr left_change_;
 };
 
+class OuterJoinOperator final : public Operator {
+ public:
+  using Operator::Operator;
+
+  ChangePtr change(Batch& batch) override { return OuterJoinRule(plan, batch).change(); }
+
+  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+    const Kind kind = plan.as<Join>()->kind;
+    const char* what = kind == Kind::Left   ? "Outer join"
+                       : kind == Kind::Semi ? "Semi join"
+                       : kind == Kind::Anti ? "Anti join"
+                                            : "Subquery test";
+    return {what, "changed rows are joined, and rows that gain or lose a match are corrected"};
+  }
+
+  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
+    return concat(lookupsOn(plan.as<Join>()->conditions, scalars),
+                  lookupsOn(plan.as<Join>()->match_conditions, scalars));
+  }
+};
+
 }  // namespace
 
-ChangePtr changeOfOuterJoin(const Plan& plan, Batch& batch) { return OuterJoinRule(plan, batch).change(); }
+OperatorPtr makeOuterJoin(const Plan& plan) { return std::make_unique<OuterJoinOperator>(plan); }
 
 }  // namespace kept::delta

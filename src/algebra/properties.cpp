@@ -1,0 +1,49 @@
+#include "algebra/properties.hpp"
+
+#include "algebra/build.hpp"
+
+namespace kept::algebra {
+namespace {
+
+std::vector<Expr*> placesOf(Exprs& exprs) {
+  std::vector<Expr*> places;
+  for (Expr& expr : exprs) places.push_back(&expr);
+  return places;
+}
+
+// The compiler names a node that is missing here.
+struct Inspector {
+  Properties operator()(Scan& op) const {
+    return {.parameters = concat<std::int64_t>({op.relation}, {op.attributes.begin(), op.attributes.end()})};
+  }
+  Properties operator()(Values& /*op*/) const { return {}; }
+  Properties operator()(Filter& op) const { return {placesOf(op.conditions), true}; }
+  Properties operator()(Project& op) const { return {placesOf(op.values)}; }
+  Properties operator()(Unnest& op) const { return {{&op.function}, true}; }
+  Properties operator()(Clocked& op) const { return {{&op.predicate}, true}; }
+  Properties operator()(UnionAll& /*op*/) const { return {}; }
+  Properties operator()(SetOperation& /*op*/) const { return {}; }
+  Properties operator()(Join& op) const {
+    return {.expressions = concat(placesOf(op.conditions), placesOf(op.match_conditions)),
+            .parameters = {static_cast<int>(op.kind)}};
+  }
+  Properties operator()(Aggregate& op) const { return {placesOf(op.calls), false, true, op.keys}; }
+  Properties operator()(Window& op) const {
+    return {concat({&op.frame}, placesOf(op.calls)), true, true, op.partition, concat(op.order, op.presort)};
+  }
+  Properties operator()(TopK& op) const {
+    return {{}, true, true, op.partition, op.order, {op.limit.value_or(-1), op.offset, op.with_ties ? 1 : 0}};
+  }
+  Properties operator()(Opaque& /*op*/) const { return {.stateful = true}; }
+  Properties operator()(Copy& /*op*/) const { return {{}, true, true}; }
+  Properties operator()(OldRowMap& op) const { return {{}, true, true, op.key}; }
+  Properties operator()(Stored& /*op*/) const { return {}; }
+  Properties operator()(Argument& /*op*/) const { return {}; }
+};
+
+}  // namespace
+
+// Only the owner of a plan may write through `expressions`.
+Properties propertiesOf(const Plan& plan) { return std::visit(Inspector(), const_cast<Plan&>(plan).op); }
+
+}  // namespace kept::algebra

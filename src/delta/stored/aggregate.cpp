@@ -1,0 +1,37 @@
+// Any aggregate: for the groups K that the change touches,
+//
+//   ΔG = G(X' within K) − stored(K).
+//
+// Subtracting G(X within K) instead would be wrong where the answer is open, as for an unordered
+// string_agg or a float sum: it could retract a row that was never emitted.
+#include "delta/batch.hpp"
+
+namespace kept::delta {
+namespace {
+
+using namespace algebra;  // NOLINT(google-build-using-namespace)
+
+class AggregateOperator final : public Operator {
+ public:
+  using Operator::Operator;
+
+  ChangePtr change(Batch& batch) override {
+    const ChangePtr input = batch.changeOf(*plan.input());
+    return input ? batch.regroup(plan, batch.touchedGroups(plan, *input)) : nullptr;
+  }
+
+  [[nodiscard]] Description describe(const Wording& words) const override {
+    const Aggregate& op = *plan.as<Aggregate>();
+    return {(op.calls.empty() ? "Distinct" : "Aggregate") +
+                words.keys(op.calls.empty() ? " on " : " by ", op.keys),
+            op.keys.empty() ? "its one group is computed again"
+                            : "each group that a change touches is computed again",
+            "its results"};
+  }
+};
+
+}  // namespace
+
+OperatorPtr makeAggregate(const Plan& plan) { return std::make_unique<AggregateOperator>(plan); }
+
+}  // namespace kept::delta
