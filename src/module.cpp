@@ -1,9 +1,18 @@
-#include "api/install.hpp"
-#include "ddl/utility.hpp"
+#include "api/settings.hpp"
+#include "ddl/guards/ddl_guard.hpp"
+#include "ddl/guards/server_ddl.hpp"
+#include "ddl/guards/upgrade.hpp"
+#include "ddl/handlers.hpp"
+#include "engine/signature/environment.hpp"
+#include "feed/sync/commit.hpp"
+#include "feed/sync/read_ahead.hpp"
+#include "feed/sync/worker_slot.hpp"
 #include "immediate/hooks.hpp"
+#include "pg/process/tasks.hpp"
 #include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
+#include "worker/launcher.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -12,14 +21,39 @@ PG_MODULE_MAGIC;
 PGDLLEXPORT void _PG_init();  // NOLINT(bugprone-reserved-identifier)
 }
 
+namespace kept {
+namespace {
+
+void setUpServer() {
+  engine::readTimeZoneData();
+  pg::reserveTaskPool();
+  feed::requestSharedMemory();
+  worker::registerLauncher();
+  feed::installCommitHooks();
+  feed::installReadAhead();
+}
+
+// A statement meets these in this order.
+void installHooks(bool preloaded) {
+  pg::installUserCodeCheck();
+  query::installFunctionReadCheck();
+  immediate::installHooks();
+  planner::installHooks();
+  ddl::installHandlers();
+  if (!preloaded) return;
+  ddl::installDdlGuard();
+  ddl::installServerDdlHook();
+  ddl::installUpgradeHook();
+}
+
+}  // namespace
+}  // namespace kept
+
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   kept::pg::entry([] {
-    kept::pg::installUserCodeCheck();
-    kept::query::installFunctionReadCheck();
-    kept::api::install();
-    kept::ddl::installDeclarationHooks();
-    kept::planner::installHooks();
-    kept::immediate::installHooks();
+    kept::pg::call(kept::api::defineSettings);
+    if (process_shared_preload_libraries_in_progress) kept::setUpServer();
+    kept::installHooks(process_shared_preload_libraries_in_progress);
     kept::pg::call(MarkGUCPrefixReserved, "kept");
   });
 }

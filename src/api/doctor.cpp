@@ -10,6 +10,7 @@
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "pg/values/result_set.hpp"
+#include "query/statement.hpp"
 #include "view/keys/key_state.hpp"
 #include "view/restored.hpp"
 #include "view/status.hpp"
@@ -17,7 +18,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "executor/spi.h"
 #include "replication/slot.h"
 }
 
@@ -194,17 +194,11 @@ class Doctor {
   }
 
   void examineSinks() {
-    pg::call(SPI_connect);
-    const pg::Finally finish([] { SPI_finish(); });
-    pg::call(SPI_execute,
-             "SELECT name, matview, target, error, state FROM kept.sinks WHERE state IN ('error', 'paused')",
-             true, 0);
-    const SPITupleTable* rows = SPI_tuptable;
-    for (std::uint64_t i = 0; i < rows->numvals; ++i) {
-      const auto column = [&](int number) -> std::string {
-        const char* text = pg::call(SPI_getvalue, rows->vals[i], rows->tupdesc, number);
-        return text != nullptr ? text : "its target";
-      };
+    const char* ailing =
+        "SELECT name, matview::text, coalesce(target::text, 'its target'), error, state FROM kept.sinks "
+        "WHERE state IN ('error', 'paused')";
+    for (const std::vector<std::string>& row : query::selectTexts(ailing, 5)) {
+      const auto column = [&](int number) { return row.at(number - 1); };
       const std::string sink = "the sink from " + column(2) + " to " + column(3);
       if (column(5) == "paused") {
         add("sink", column(1),

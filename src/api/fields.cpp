@@ -2,7 +2,7 @@
 #include "api/partitions.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/values/printing.hpp"
 #include "pg/values/result_set.hpp"
 #include "stats/fields/expression_text.hpp"

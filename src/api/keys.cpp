@@ -2,7 +2,7 @@
 #include "catalog/columns.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"
 #include "view/keys/key_state.hpp"

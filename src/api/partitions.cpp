@@ -2,7 +2,7 @@
 #include "api/partitions.hpp"
 
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "manual/refresh_stale.hpp"
 #include "manual/survey.hpp"
 #include "pg/names.hpp"

@@ -5,7 +5,7 @@
 #include "catalog/extension_version.hpp"
 #include "catalog/families.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
@@ -46,7 +46,7 @@ void requireWritable(Oid target, Oid role) {
 
 void requireNoClash(const std::string& name, Oid target) {
   // Held to the end, so that two transactions cannot both find a name or a table free.
-  pg::call(LockDatabaseObject, RelationRelationId, catalog::ledgerOid("sink_ledger"), 1, ExclusiveLock);
+  pg::call(LockDatabaseObject, RelationRelationId, catalog::systemTableOid("sink_ledger"), 1, ExclusiveLock);
   const std::vector<Oid> family = catalog::familyOf(target, NoLock);
   forEachSink([&](Oid /*view*/, const DeclaredSink& other) {
     if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});

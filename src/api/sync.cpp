@@ -9,7 +9,7 @@
 #include "immediate/review.hpp"
 #include "manual/baseline.hpp"
 #include "pg/handles.hpp"
-#include "pg/hooks/remembered.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "pg/values/interval.hpp"

@@ -13,6 +13,8 @@ struct Column {
   std::string name{};
   Oid type = 0;
   std::int32_t typmod = -1;
+
+  bool operator==(const Column&) const = default;
 };
 
 using Columns = std::vector<Column>;

@@ -3,7 +3,7 @@
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/former_identity.hpp"
-#include "ddl/utility.hpp"
+#include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
 #include "immediate/review.hpp"
 #include "view/lifecycle.hpp"
@@ -12,7 +12,7 @@
 
 namespace kept::ddl {
 
-void updateExtension(Utility& utility) {
+void updateExtension(pg::Utility& utility) {
   const std::string before = catalog::installedVersion();
   utility.proceed();
   pg::call(CommandCounterIncrement);

@@ -8,9 +8,9 @@
 #include "catalog/declaration/label.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/former_identity.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/statements/redeclare.hpp"
-#include "ddl/utility.hpp"
 #include "feed/sync/commit.hpp"
 #include "manual/dependencies/registration.hpp"
 #include "pg/names.hpp"
@@ -36,7 +36,7 @@ void requireIndexableKeys(const catalog::Declaration& declaration, const catalog
 
 void labelView(Oid view, const char* label) {
   if (label == nullptr) return catalog::isKept(view) ? giveBack(view) : void();
-  const catalog::Declaration declaration = catalog::decodeLabel(label, view);
+  const catalog::Declaration declaration = catalog::decodeLabel(label, view, catalog::columnsOf(view));
   // pg_upgrade has not brought the view's files yet.
   if (IsBinaryUpgrade) {
     catalog::writeDeclaration(view, declaration);
@@ -71,7 +71,7 @@ void checkLabel(const ObjectAddress* object, const char* label) {
   });
 }
 
-void labelOtherObject(Utility& utility, const SecLabelStmt* statement) {
+void labelOtherObject(pg::Utility& utility, const SecLabelStmt* statement) {
   utility.proceed();
   if (statement->label == nullptr) return;
   pg::call(CommandCounterIncrement);
@@ -90,7 +90,7 @@ Oid lockOwnView(const SecLabelStmt* statement) {
 }  // namespace
 
 // The work is done before PostgreSQL opens the view, as no index of an open relation can be dropped.
-void labelObject(Utility& utility) {
+void labelObject(pg::Utility& utility) {
   const auto* statement = pg::as<SecLabelStmt>(utility.statement());
   const std::string_view provider = statement->provider != nullptr ? statement->provider : "";
   if (provider != catalog::kLabelProvider) return utility.proceed();

@@ -4,7 +4,7 @@
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/options.hpp"
-#include "ddl/utility.hpp"
+#include "ddl/handlers.hpp"
 #include "manual/dependencies/registration.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
@@ -94,7 +94,7 @@ std::optional<ObjectType> kindRenamedBy(const Node* statement) {
   return pg::as<AlterEnumStmt>(statement)->oldVal != nullptr ? std::optional(OBJECT_TYPE) : std::nullopt;
 }
 
-void proceedWithBindings(Utility& utility) {
+void proceedWithBindings(pg::Utility& utility) {
   std::map<Oid, Bindings> views;
   for (const Oid view : catalog::viewsWithBindings()) {
     if (const auto declaration = catalog::readDeclaration(view))
@@ -113,7 +113,7 @@ void proceedWithBindings(Utility& utility) {
 
 }  // namespace
 
-void followRenames(Utility& utility) {
+void followRenames(pg::Utility& utility) {
   const std::optional<ObjectType> kind = kindRenamedBy(utility.statement());
   if (!kind || !mayRenameInExpression(*kind) || !OidIsValid(pg::extensionSchema())) return utility.proceed();
   utility.requireWritable();

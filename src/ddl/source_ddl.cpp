@@ -2,7 +2,8 @@
 // and has keys reviewed in the transaction that changes what they rest on.
 #include "catalog/key_index.hpp"
 #include "catalog/readers.hpp"
-#include "ddl/utility.hpp"
+#include "ddl/handlers.hpp"
+#include "pg/hooks/objects.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
 #include "sinks/sinks.hpp"
@@ -14,7 +15,6 @@
 
 extern "C" {
 #include "catalog/index.h"
-#include "catalog/objectaccess.h"
 #include "catalog/pg_inherits.h"
 #include "tcop/utility.h"
 }
@@ -28,7 +28,6 @@ struct Touched {
 };
 
 Touched* touched = nullptr;  // by the innermost statement that is being watched
-object_access_hook_type previous_access_hook = nullptr;
 
 void note(Oid relation) {
   if (touched != nullptr && OidIsValid(relation) && std::ranges::count(touched->relations, relation) == 0)
@@ -86,17 +85,15 @@ void onColumnAltered(Oid relation) {
   catalog::writeDeclaration(relation, declaration);
 }
 
-void onObjectAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
-  if (previous_access_hook != nullptr) previous_access_hook(access, catalog, object, part, argument);
-  if (access != OAT_DROP && access != OAT_POST_ALTER) return;
-  pg::entry([&] {
-    if (access == OAT_POST_ALTER && catalog == InheritsRelationId)
-      note(static_cast<ObjectAccessPostAlter*>(argument)->auxiliary_id);
-    if (catalog != RelationRelationId) return;
-    if (access == OAT_DROP && part == 0) onDrop(object, static_cast<ObjectAccessDrop*>(argument)->dropflags);
-    if (access == OAT_POST_ALTER && part != 0) onColumnAltered(object);
-    if (access == OAT_POST_ALTER && part != 0) note(object);
-  });
+void followObjectChange(const pg::ObjectChange& change) {
+  const bool altered = change.kind == pg::ObjectChange::Kind::Altered;
+  if (altered && change.catalog == InheritsRelationId) note(change.parent);
+  if (change.catalog != RelationRelationId) return;
+  if (change.kind == pg::ObjectChange::Kind::Dropped && change.column == 0)
+    onDrop(change.object, change.drop_flags);
+  if (!altered || change.column == 0) return;
+  onColumnAltered(change.object);
+  note(change.object);
 }
 
 // The relation that a statement names, or that relation's table if it is an index.
@@ -112,7 +109,7 @@ Oid subjectOf(const Node* statement) {
 
 }  // namespace
 
-void reviewKeysAfter(Utility& utility) {
+void reviewKeysAfter(pg::Utility& utility) {
   if (IsBinaryUpgrade || utility.context == PROCESS_UTILITY_SUBCOMMAND) return utility.proceed();
   const NodeTag kind = nodeTag(utility.statement());
   Touched now;
@@ -135,9 +132,6 @@ void reviewKeysAfter(Utility& utility) {
   view::replanReadersOf(now.relations);
 }
 
-void installObjectHook() {
-  previous_access_hook = object_access_hook;
-  object_access_hook = onObjectAccess;
-}
+void installObjectHook() { pg::onObjectChange(followObjectChange); }
 
 }  // namespace kept::ddl

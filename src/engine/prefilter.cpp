@@ -72,6 +72,11 @@ Node* testOf(const algebra::PlanPtr& root, const Source& source, query::Expressi
   return alternatives != NIL ? query::makeOr(alternatives) : nullptr;
 }
 
+List* plannedConditions(Node* test) {
+  pg::call(fix_opfuncids, test);
+  return pg::call(make_ands_implicit, pg::as<Expr>(test));
+}
+
 ColumnTypes columnTypesOf(const Source& source) {
   ColumnTypes types;
   for (const Oid type : source.types) types.push_back({type});
@@ -81,36 +86,17 @@ ColumnTypes columnTypesOf(const Source& source) {
 }  // namespace
 
 Prefilter::Prefilter(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
-    : source_(source), format_(columnTypesOf(source)) {
-  Node* test = testOf(root, source, expressions);
-  if (test == nullptr) return;
-  TupleDesc descriptor = descriptorOf(format_.types());
-  pg::guard([&] {
-    fix_opfuncids(test);
-    test_ = ExecInitQual(make_ands_implicit(pg::as<Expr>(test)), nullptr);
-    context_ = CreateStandaloneExprContext();
-    context_->ecxt_scantuple = MakeSingleTupleTableSlot(descriptor, &TTSOpsVirtual);
-  });
-}
-
-bool Prefilter::passes(delta::Row row) {
-  if (test_ == nullptr) return true;
-  TupleTableSlot* slot = context_->ecxt_scantuple;
-  return pg::guard([&] {
-    ExecClearTuple(slot);
-    std::copy_n(row.values, format_.width(), slot->tts_values);
-    std::copy_n(row.nulls, format_.width(), slot->tts_isnull);
-    ExecStoreVirtualTuple(slot);
-    return ExecQualAndReset(test_, context_);
-  });
-}
+    : source_(source),
+      format_(columnTypesOf(source)),
+      test_(format_.types(), plannedConditions(testOf(root, source, expressions)), NIL) {}
 
 // An update is a removal and then an addition.
 bool Prefilter::passesAny(SourceChanges& changes) {
   bool found = false;
   bool removing = false;
+  RowBuffer no_values(0);
   changes.read(source_, source_.attributes, [&](delta::Row row, delta::Weight weight) {
-    if (found || !passes(row)) return;
+    if (found || !test_.compute(row, no_values)) return;
     format_.encode(row, removing ? image_ : removed_);
     found = removing ? weight != 1 || image_ != removed_ : weight != -1;
     removing = !removing;

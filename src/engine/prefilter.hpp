@@ -7,10 +7,8 @@
 #include <vector>
 
 #include "engine/sources.hpp"
+#include "query/row_expressions.hpp"
 #include "row/row_format.hpp"
-
-struct ExprContext;
-struct ExprState;
 
 namespace kept::engine {
 
@@ -23,12 +21,9 @@ class Prefilter {
   bool passesAny(SourceChanges& changes);
 
  private:
-  bool passes(delta::Row row);
-
   const Source& source_;
   RowFormat format_;
-  ExprState* test_ = nullptr;  // none if every row passes
-  ExprContext* context_ = nullptr;
+  query::RowExpressions test_;
   std::string removed_;
   std::string image_;
 };

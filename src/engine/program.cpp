@@ -206,6 +206,11 @@ bool Program::mayConcern(SourceChanges& changes) {
          std::ranges::any_of(prefilters_, [&](Prefilter& prefilter) { return prefilter.passesAny(changes); });
 }
 
+bool Program::restsOn(Oid relation) const noexcept {
+  return std::ranges::binary_search(relations_, relation) || std::ranges::count(states_, relation) > 0 ||
+         signature_.relations.contains(relation);
+}
+
 const Source& Program::sourceOf(const algebra::Scan& scan) const {
   return *std::ranges::find_if(sources_, [&](const Source& source) {
     return source.relation == scan.relation && source.with_children == scan.with_children;

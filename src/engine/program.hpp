@@ -36,6 +36,7 @@ class Program {
   // All that must be locked before the query runs: leaves, their parents, and plain views.
   [[nodiscard]] const std::vector<Oid>& relations() const { return relations_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
+  [[nodiscard]] bool restsOn(Oid relation) const noexcept;  // so that DDL on it ends the program
   [[nodiscard]] bool readsClock() const { return reads_clock_; }
   // The parts that have no change rule, in words. Empty for an incremental view.
   [[nodiscard]] const std::vector<std::string>& recomputedParts() const { return recomputed_parts_; }

@@ -46,7 +46,7 @@ std::optional<RowwiseQuery> RowwiseQuery::of(const PlannedStmt* statement) {
   if (!IsA(weight, Var) || !isPlain(scan->targetlist) || !isPlain(scan->qual)) return std::nullopt;
 
   ColumnTypes columns(weight->varattno - 1, {INT8OID});
-  RowwiseQuery query;
+
   List* values = pg::call(list_truncate, scan->targetlist, list_length(scan->targetlist) - 1);
   const bool reads_more = pg::contains(pg::listOf(values, scan->qual), [&](Node* node, int /*depth*/) {
     const auto* var = pg::as<Var>(node);
@@ -56,31 +56,16 @@ std::optional<RowwiseQuery> RowwiseQuery::of(const PlannedStmt* statement) {
     return false;
   });
   if (reads_more) return std::nullopt;
-  query.context_ = pg::call(CreateStandaloneExprContext);
-  query.context_->ecxt_scantuple = pg::call(MakeSingleTupleTableSlot, descriptorOf(columns), &TTSOpsVirtual);
-  query.condition_ = pg::call(ExecInitQual, scan->qual, nullptr);
-  for (auto* target : pg::each<TargetEntry>(values))
-    query.values_.push_back(pg::call(ExecInitExpr, target->expr, nullptr));
-  return query;
+  List* expressions = NIL;
+  for (const auto* target : pg::each<TargetEntry>(values)) pg::append(expressions, target->expr);
+  return RowwiseQuery({columns, scan->qual, expressions}, list_length(expressions));
 }
 
 void RowwiseQuery::run(delta::Change& change, delta::Sink sink) const {
-  TupleTableSlot* slot = context_->ecxt_scantuple;
-  RowBuffer result(values_.size());
-  change.forEach([&](delta::Row row, delta::Weight weight) {
-    const pg::InContext in_row(context_->ecxt_per_tuple_memory);
-    const bool passes = pg::guard([&] {
-      ResetExprContext(context_);
-      ExecClearTuple(slot);
-      std::copy_n(row.values, slot->tts_tupleDescriptor->natts, slot->tts_values);
-      std::copy_n(row.nulls, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
-      ExecStoreVirtualTuple(slot);
-      if (!ExecQual(condition_, context_)) return false;
-      for (std::size_t i = 0; i < values_.size(); ++i)
-        result.values[i] = ExecEvalExpr(values_[i], context_, &result.nulls[i]);
-      return true;
-    });
-    if (passes) sink(result.row(), weight);
+  RowBuffer result(width_);
+  change.forEach([&](Row row, Weight weight) {
+    const pg::InContext in_row(expressions_.rowMemory());
+    if (expressions_.compute(row, result)) sink(result.row(), weight);
   });
 }
 

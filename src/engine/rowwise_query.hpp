@@ -6,9 +6,7 @@
 
 #include "delta/engine.hpp"
 #include "pg/fwd.hpp"
-
-struct ExprContext;
-struct ExprState;
+#include "query/row_expressions.hpp"
 
 namespace kept::engine {
 
@@ -23,9 +21,11 @@ class RowwiseQuery {
   void run(delta::Change& change, delta::Sink sink) const;
 
  private:
-  ExprContext* context_ = nullptr;
-  ExprState* condition_ = nullptr;
-  std::vector<ExprState*> values_;  // without the weight
+  RowwiseQuery(query::RowExpressions expressions, std::size_t width)
+      : expressions_(std::move(expressions)), width_(width) {}
+
+  query::RowExpressions expressions_;  // without the weight
+  std::size_t width_;
 };
 
 }  // namespace kept::engine

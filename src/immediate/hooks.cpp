@@ -5,6 +5,7 @@
 #include "immediate/locks/ddl_locks.hpp"
 #include "immediate/review.hpp"
 #include "immediate/settle.hpp"
+#include "pg/hooks/utility.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/user_code.hpp"
 
@@ -19,26 +20,18 @@ extern "C" {
 namespace kept::immediate {
 namespace {
 
-ProcessUtility_hook_type next_statement_hook = nullptr;
-
 bool writesRowsItself(const Node* statement) {
   return IsA(statement, TruncateStmt) || (IsA(statement, CopyStmt) && pg::as<CopyStmt>(statement)->is_from);
 }
 
-void runStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
-                  ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
-                  QueryCompletion* completion) {
-  const Node* statement = planned->utilityStmt;
-  const bool complete = context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
+void aroundStatement(pg::Utility& utility) {
+  const Node* statement = utility.statement();
+  const bool complete = utility.context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
   const std::size_t first_note = noteCount();
-  auto run = [&] {
-    (next_statement_hook != nullptr ? next_statement_hook : standard_ProcessUtility)(
-        planned, text, read_only, context, parameters, environment, destination, completion);
-  };
   const auto runCounted = [&] {
     writesRowsItself(statement)
-        ? pg::whileWriting([](void* body) { (*static_cast<decltype(run)*>(body))(); }, &run)
-        : run();
+        ? pg::whileWriting([](void* rest) { static_cast<pg::Utility*>(rest)->proceedUnguarded(); }, &utility)
+        : utility.proceedUnguarded();
   };
   const auto follow = [&] {
     noteStatement(statement);
@@ -93,7 +86,7 @@ void onSubtransaction(SubXactEvent event, SubTransactionId /*own*/, SubTransacti
 
 void installHooks() {
   pg::onWritingStatementEnd(settle);
-  next_statement_hook = std::exchange(ProcessUtility_hook, runStatement);
+  pg::onUtility(nullptr, aroundStatement);
   installReviewHook();
   RegisterXactCallback(onTransaction, nullptr);
   RegisterSubXactCallback(onSubtransaction, nullptr);

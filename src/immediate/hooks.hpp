@@ -3,7 +3,7 @@
 
 namespace kept::immediate {
 
-// After the extension's other utility hooks, so that it also sees the statements that they take over.
+// Before the other handlers of statements, so that it also sees the statements that they take over.
 void installHooks();
 
 }  // namespace kept::immediate

@@ -10,6 +10,7 @@
 #include "immediate/capture/triggers.hpp"
 #include "immediate/limits.hpp"
 #include "immediate/settle.hpp"
+#include "pg/hooks/objects.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
@@ -19,7 +20,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
@@ -58,7 +58,6 @@ struct Note {
 
 std::vector<Note> notes;
 bool reviews_put_off = false;
-object_access_hook_type next_access_hook = nullptr;
 
 // An index, a sequence or a temporary table makes no difference to any view's rows.
 void noteRelation(Oid relation) {
@@ -106,28 +105,22 @@ void noteColumnOf(Oid relation) {
   }
 }
 
-void noteAccess(ObjectAccessType access, Oid catalog, Oid object, void* argument) {
-  if (catalog == RelationRelationId && access == OAT_POST_ALTER) noteRelation(object);
+void noteObjectChange(const pg::ObjectChange& change) {
+  using Kind = pg::ObjectChange::Kind;
+  const auto [kind, catalog, object, column, parent, drop_flags] = change;
+  if (isNamedInBodies(catalog) && kind != Kind::Dropped) noteName(catalog, object);
+  if (catalog == TSConfigRelationId || catalog == TSConfigMapRelationId || catalog == TSDictionaryRelationId)
+    notes.push_back({Note::Kind::Surroundings});
+  if (catalog == RelationRelationId && column != 0) noteColumnOf(object);
+  if (kind == Kind::Created) return;
+  if (catalog == RelationRelationId && kind == Kind::Altered) noteRelation(object);
   // A function's body may use these by name.
   const bool named = catalog == NamespaceRelationId || (catalog == TypeRelationId && !holdsRows(object));
-  if (named && access == OAT_POST_ALTER) notes.push_back({Note::Kind::Type});
-  if (catalog == InheritsRelationId)
-    noteRelation(static_cast<ObjectAccessPostAlter*>(argument)->auxiliary_id);
+  if (named && kind == Kind::Altered) notes.push_back({Note::Kind::Type});
+  if (catalog == InheritsRelationId) noteRelation(parent);
   if (catalog == CastRelationId) notes.push_back({Note::Kind::Surroundings});
   if (catalog != TriggerRelationId) return;
   if (const Oid view = viewOfTrigger(object)) reviewLater(view);
-}
-
-void onAccess(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
-  if (isNamedInBodies(catalog) && (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
-    pg::entry([&] { noteName(catalog, object); });
-  const bool of_text_search =
-      catalog == TSConfigRelationId || catalog == TSConfigMapRelationId || catalog == TSDictionaryRelationId;
-  if (of_text_search) pg::entry([] { notes.push_back({Note::Kind::Surroundings}); });
-  if (catalog == RelationRelationId && part != 0) pg::entry([&] { noteColumnOf(object); });
-  if (access == OAT_POST_ALTER || access == OAT_DROP)
-    pg::entry([&] { noteAccess(access, catalog, object, argument); });
 }
 
 const RangeVar* relationNamedBy(const Node* statement) {
@@ -249,7 +242,7 @@ std::vector<Oid> viewsChangedByDefinitions(const std::vector<Note>& taken) {
 
 }  // namespace
 
-void installReviewHook() { next_access_hook = std::exchange(object_access_hook, onAccess); }
+void installReviewHook() { pg::onObjectChange(noteObjectChange); }
 
 void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
 

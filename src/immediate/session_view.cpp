@@ -5,6 +5,7 @@
 #include "catalog/extension_version.hpp"
 #include "engine/signature/definitions.hpp"
 #include "immediate/limits.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "store/state/state_relation.hpp"
 #include "view/keys/key_trust.hpp"
@@ -20,14 +21,11 @@ std::array<Oid, 256> last_invalidated{};
 std::uint64_t invalidation_count = 0;
 
 bool restsOn(const SessionView& session_view, Oid relation) {
-  if (!OidIsValid(relation) || relation == session_view.view || !session_view.program) return true;
-  const engine::Program& program = *session_view.program;
-  return std::ranges::binary_search(program.relations(), relation) ||
-         std::ranges::count(program.states(), relation) > 0 ||
-         program.signature().relations.contains(relation);
+  return !OidIsValid(relation) || relation == session_view.view || !session_view.program ||
+         session_view.program->restsOn(relation);
 }
 
-void onRelationChange(Datum /*unused*/, Oid relation) noexcept {
+void onRelationChange(Oid relation) noexcept {
   last_invalidated[invalidation_count++ % last_invalidated.size()] = relation;
   for (const auto& [view, session_view] : session_views)
     session_view->stale = session_view->stale || restsOn(*session_view, relation);
@@ -36,8 +34,8 @@ void onRelationChange(Datum /*unused*/, Oid relation) noexcept {
 void watchCatalog() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
-  pg::call(CacheRegisterRelcacheCallback, onRelationChange, Datum{0});
-  engine::watchDefinitions([]() noexcept { onRelationChange(0, InvalidOid); });
+  pg::onInvalidation(onRelationChange);
+  engine::watchDefinitions([]() noexcept { onRelationChange(InvalidOid); });
 }
 
 bool isInvalidatedSince(std::uint64_t count, const SessionView& session_view) {
@@ -108,11 +106,10 @@ void compareWithLedger(SessionView& session_view) {
 // It gives back the locks that compiling takes. A writer that held them while it waited for the view
 // would deadlock with an ALTER that goes on to lock out readers.
 std::optional<pg::Error> compileUnlocked(SessionView& session_view) {
-  auto error = pg::tryAside([&] {
+  auto error = pg::attemptAside([&] {
     pg::call(LockRelationOid, session_view.view, AccessShareLock);
     compile(session_view, catalog::requireDeclaration(session_view.view));
   });
-  if (error && error->transient()) throw pg::Error(*error);
   return error;
 }
 

@@ -190,8 +190,7 @@ SessionViewPtr lockToWrite(Captured& captured, Purpose purpose) {
 bool advanceUnlessLoadFails(SessionView& session_view, Captured& captured) {
   if (!isLoadingDump(session_view)) return advanceBy(session_view, captured);
   bool advanced = false;
-  const auto error = pg::trySubtransaction([&] { advanced = advanceBy(session_view, captured); });
-  if (error && error->transient()) throw pg::Error(*error);
+  pg::attempt([&] { advanced = advanceBy(session_view, captured); });
   return advanced;
 }
 

@@ -1,6 +1,6 @@
 #include "manual/lifecycle.hpp"
 
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "manual/survey.hpp"
 #include "stats/statistics.hpp"
 
@@ -35,7 +35,7 @@ void FullRefresh::finish(const VersionPtr& version) {
 }
 
 void forgetView(Oid view) {
-  if (catalog::ledgerOid(feed::kChangeLedger) == 0) return;
+  if (catalog::systemTableOid(feed::kChangeLedger) == 0) return;
   stats::eraseStatistics(view);
   eraseBaseline(view);
 }

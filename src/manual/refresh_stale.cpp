@@ -85,8 +85,7 @@ class StaleRefresh {
   // Rows of other targets, computed from too few parts, may fail where the whole query does not.
   void computeRows(const std::set<Oid>& relations) {
     if (relations == survey_->relations()) return computeFrom(relations);
-    const auto failure = pg::trySubtransaction([&] { computeFrom(relations); });
-    if (failure && failure->transient()) throw pg::Error(*failure);
+    const auto failure = pg::attempt([&] { computeFrom(relations); });
     if (failure) computeFrom(survey_->relations());
   }
 

@@ -53,8 +53,7 @@ Survey::Survey(const Inputs& inputs, std::optional<Baseline> before, feed::Chang
   for (const Precision precision : {Precision::Joins, Precision::Values}) {
     if (precision < finest || !inputs.layout->partitioned()) continue;
     bool possible = false;
-    const auto failure = pg::trySubtransaction([&] { possible = tryPrecision(precision); });
-    if (failure && failure->transient()) throw pg::Error(*failure);
+    pg::attempt([&] { possible = tryPrecision(precision); });
     if (possible) return;
   }
   tryPrecision(Precision::Whole);

@@ -22,7 +22,7 @@ void setForScope(const Settings& settings) {
 }
 
 // Gives C++'s own exceptions an ErrorData too, so that callers handle one kind.
-std::optional<Error> attempt(FunctionRef<void()> body) {
+std::optional<Error> catching(FunctionRef<void()> body) {
   try {
     guard([&] { entry(body); });
     return std::nullopt;
@@ -37,7 +37,7 @@ std::optional<Error> inSubtransaction(FunctionRef<void()> body, bool commits) {
   const OwnedBy same_owner(CurrentResourceOwner);
   call(BeginInternalSubTransaction, nullptr);
   MemoryContextSwitchTo(memory);
-  auto error = attempt(body);
+  auto error = catching(body);
   call(commits && !error ? ReleaseCurrentSubTransaction : RollbackAndReleaseCurrentSubTransaction);
   return error;
 }
@@ -104,6 +104,11 @@ OwnedBy::~OwnedBy() { CurrentResourceOwner = previous_; }
 
 namespace {
 
+std::optional<Error> unlessTransient(std::optional<Error> error) {
+  if (error && error->transient()) throw Error(*error);
+  return error;
+}
+
 void removeFiles(ResourceOwner owner) {
   for (const ResourceReleasePhase phase : {RESOURCE_RELEASE_BEFORE_LOCKS, RESOURCE_RELEASE_AFTER_LOCKS})
     ResourceOwnerRelease(owner, phase, false, false);
@@ -162,7 +167,7 @@ std::optional<Error> tryAside(FunctionRef<void()> body) { return inSubtransactio
 
 std::optional<Error> tryTransaction(FunctionRef<void()> body) {
   const InContext same_memory(CurrentMemoryContext);
-  auto error = attempt([&] {
+  auto error = catching([&] {
     SetCurrentStatementStartTimestamp();
     call(StartTransactionCommand);
     body();
@@ -171,6 +176,9 @@ std::optional<Error> tryTransaction(FunctionRef<void()> body) {
   if (error) call(AbortOutOfAnyTransaction);
   return error;
 }
+
+std::optional<Error> attempt(FunctionRef<void()> body) { return unlessTransient(trySubtransaction(body)); }
+std::optional<Error> attemptAside(FunctionRef<void()> body) { return unlessTransient(tryAside(body)); }
 
 void seeOwnWrites() {
   call(CommandCounterIncrement);

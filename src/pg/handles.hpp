@@ -167,6 +167,11 @@ class WithSettings {
 // The same in a subtransaction that is rolled back in any case, and so gives back the locks that it took.
 [[nodiscard]] std::optional<Error> tryAside(FunctionRef<void()> body);
 
+// For work that may fail and be done another way. An error that is only the moment's, such as a cancel or a
+// lock timeout, is raised again after the rollback.
+std::optional<Error> attempt(FunctionRef<void()> body);
+std::optional<Error> attemptAside(FunctionRef<void()> body);
+
 // Lets the active snapshot see what this transaction has written so far.
 void seeOwnWrites();
 

@@ -1,13 +1,13 @@
 #include "pg/user_code.hpp"
 
 #include "pg/handles.hpp"
+#include "pg/hooks/objects.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/objectaccess.h"
 #include "catalog/pg_language.h"
 #include "utils/regproc.h"
 }
@@ -16,7 +16,6 @@ namespace kept::pg {
 namespace {
 
 bool role_is_unstated = false;
-object_access_hook_type after_user_code_check = nullptr;
 
 // Only a superuser can install a function in C, or one in the extension's schema.
 void refuseUnlessTrusted(Oid function) {
@@ -30,16 +29,14 @@ void refuseUnlessTrusted(Oid function) {
          "", "Report this as a fault in pg_kept."});
 }
 
-void checkUserCode(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
-  if (after_user_code_check != nullptr) after_user_code_check(access, catalog, object, part, argument);
-  if (access == OAT_FUNCTION_EXECUTE && role_is_unstated && !InSecurityRestrictedOperation() &&
-      !isBuiltIn(object))
-    entry([&] { refuseUnlessTrusted(object); });
+void checkUserCode(Oid function) {
+  if (role_is_unstated && !InSecurityRestrictedOperation() && !isBuiltIn(function))
+    entry([&] { refuseUnlessTrusted(function); });
 }
 
 }  // namespace
 
-void installUserCodeCheck() { after_user_code_check = std::exchange(object_access_hook, checkUserCode); }
+void installUserCodeCheck() { onFunctionUse(checkUserCode); }
 
 Scoped<bool> inExtensionCode() noexcept { return {role_is_unstated, true}; }
 

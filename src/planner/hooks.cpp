@@ -4,6 +4,7 @@
 
 #include "catalog/declaration/declaration.hpp"
 #include "pg/hooks/reads.hpp"
+#include "pg/hooks/utility.hpp"
 #include "planner/old_snapshots.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
@@ -20,14 +21,13 @@ extern "C" {
 #include "jit/jit.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "tcop/utility.h"
 }
 
 namespace kept::planner {
 namespace {
 
 planner_hook_type next_planner = nullptr;
-ProcessUtility_hook_type next_utility = nullptr;
+
 get_relation_info_hook_type next_relation_hook = nullptr;
 std::uint64_t scans_of_older_rows = 0;
 
@@ -93,13 +93,14 @@ void describeRelation(PlannerInfo* root, Oid oid, bool is_parent, RelOptInfo* re
     pg::entry([&] { hideStatistics(root, entry, static_cast<int>(relation->relid)); });
 }
 
-void runUtility(PlannedStmt* statement, const char* text, bool read_only, ProcessUtilityContext context,
-                ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
-                QueryCompletion* completion) {
-  if (IsA(statement->utilityStmt, CopyStmt))
-    statement = pg::entry([&] { return copyThroughQuery(statement); });
-  (next_utility != nullptr ? next_utility : standard_ProcessUtility)(
-      statement, text, read_only, context, parameters, environment, destination, completion);
+bool copiesRelationOut(const Node* statement) {
+  return IsA(statement, CopyStmt) && !pg::as<CopyStmt>(statement)->is_from &&
+         pg::as<CopyStmt>(statement)->relation != nullptr;
+}
+
+void copyInViewOrder(pg::Utility& utility) {
+  utility.planned = copyThroughQuery(utility.planned);
+  utility.proceed();
 }
 
 void beforeReading(Oid view) {
@@ -114,7 +115,7 @@ void beforeReading(Oid view) {
 
 void installHooks() {
   next_planner = std::exchange(planner_hook, plan);
-  next_utility = std::exchange(ProcessUtility_hook, runUtility);
+  pg::onUtility(copiesRelationOut, copyInViewOrder);
   next_relation_hook = std::exchange(get_relation_info_hook, describeRelation);
   pg::onRead([](Oid relation, char kind) {
     if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation); });

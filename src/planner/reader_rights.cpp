@@ -131,8 +131,7 @@ void requireSourceRights(Oid view) {
 bool hasSourceRights(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration || !declaration->security_invoker) return true;
-  const auto error = pg::trySubtransaction([&] { requireSourceRights(view); });
-  if (error && error->transient()) throw pg::Error(*error);
+  const auto error = pg::attempt([&] { requireSourceRights(view); });
   return !error;
 }
 

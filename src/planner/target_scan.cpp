@@ -89,8 +89,7 @@ bool computeOperand(TargetScanState* state, int position, TargetFilter::Value& v
     compute();
     return true;
   }
-  const auto failure = pg::trySubtransaction(compute);
-  if (failure && failure->transient()) throw pg::Error(*failure);
+  const auto failure = pg::attempt(compute);
   return !failure;
 }
 

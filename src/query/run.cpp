@@ -36,20 +36,6 @@ bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
   return true;
 }
 
-QueryEnvironment* environmentOf(const Inputs& inputs) {
-  QueryEnvironment* environment = pg::call(create_queryEnv);
-  int position = 0;
-  for (const ArgumentRows& argument : inputs.arguments) {
-    auto* relation = pg::allocate<EphemeralNamedRelationData>();
-    relation->md.name = pg::copyText(argumentName(position++));
-    relation->md.tupdesc = argument.descriptor;
-    relation->md.enrtype = ENR_NAMED_TUPLESTORE;
-    relation->reldata = argument.rows;
-    pg::call(register_ENR, environment, relation);
-  }
-  return environment;
-}
-
 ParamListInfo clockOf(const Inputs& inputs) {
   ParamListInfo parameters = pg::call(makeParamList, 2);
   parameters->params[kClockParameter - 1] = {TimestampTzGetDatum(inputs.now), false, 0, TIMESTAMPTZOID};
@@ -73,6 +59,19 @@ PlannedStmt* plan(Query* query, Workload workload) {
     settings.insert(settings.end(), {{"random_page_cost", "1.1"}, {"geqo_effort", "1"}});
   const pg::WithSettings tuned(settings);
   return pg::call(standard_planner, query, "", 0, nullptr);
+}
+
+QueryEnvironment* environmentOf(const Inputs& inputs) {
+  QueryEnvironment* environment = pg::call(create_queryEnv);
+  int position = 0;
+  for (const ArgumentRows& argument : inputs.arguments) {
+    auto* relation = pg::allocate<EphemeralNamedRelationData>();
+    relation->md = {pg::copyText(argumentName(position++)), InvalidOid, argument.descriptor,
+                    ENR_NAMED_TUPLESTORE, static_cast<double>(tuplestore_tuple_count(argument.rows))};
+    relation->reldata = argument.rows;
+    pg::call(register_ENR, environment, relation);
+  }
+  return environment;
 }
 
 double estimatedRows(const PlannedStmt* statement) { return statement->planTree->plan_rows; }

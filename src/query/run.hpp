@@ -7,6 +7,8 @@
 #include "pg/fwd.hpp"
 #include "row/row_bag.hpp"
 
+struct QueryEnvironment;
+
 namespace kept::query {
 
 enum class Workload {
@@ -24,6 +26,8 @@ struct Inputs {
   Timestamp now = 0;
   Timestamp before = 0;
 };
+
+QueryEnvironment* environmentOf(const Inputs& inputs);
 
 // Runs under the active snapshot. What `receive` allocates is freed after each row.
 void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::Row, int columns)> receive);

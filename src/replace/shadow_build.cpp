@@ -89,13 +89,12 @@ bool ShadowBuild::catchUp(RowBag& rows) {
   if (is(Maintain::Manual)) return true;
   watch_.step();
   bool caught_up = false;
-  const auto error = pg::trySubtransaction([&] {
+  const auto error = pg::attempt([&] {
     const pg::UseSnapshot snapshot(watch_.snapshot());
     pg::seeOwnWrites();
     noteVersion();
     caught_up = advance(rows);
   });
-  if (error && error->transient()) throw pg::Error(*error);
   if (error) view::logFailedBatch(program_, *error);
   return caught_up && !error;
 }

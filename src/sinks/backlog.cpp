@@ -2,10 +2,9 @@
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/families.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "row/packer.hpp"
 #include "sinks/origin.hpp"
-#include "store/table.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,60 +16,28 @@ constexpr const char* kMarks = "sink_ledger";
 constexpr const char* kOrigins = "sink_origins";
 constexpr std::size_t kEntryBytes = 64 * 1024;
 
-// One sink's entries in either ledger, whose columns are the view, the sink's name and a value.
-// catalog::Ledger would not do: the queue must be read under the same snapshot as the view.
-class Entries {
- public:
-  using Visitor = FunctionRef<bool(std::optional<std::string_view> value, RowId)>;
+using Entry = catalog::SystemTable::Entry;
+using Value = std::optional<std::string>;
 
-  Entries(const char* ledger, Oid view, std::string sink)
-      : table_(catalog::ledgerOid(ledger), store::WalVisibility::Hidden),
-        view_(view),
-        sink_(std::move(sink)) {}
+// The columns of each of these tables are the view, the sink's name and a value.
+void addEntry(const char* table, Oid view, const std::string& sink, std::optional<std::string_view> value) {
+  const auto bytes = value ? std::optional(byteaOf(*value)) : std::nullopt;
+  catalog::SystemTable(table).add({view, catalog::textDatum(sink), bytes});
+  if (bytes) pfree(DatumGetPointer(*bytes));
+}
 
-  void add(std::optional<std::string_view> value) {
-    const Datum bytes = value ? byteaOf(*value) : 0;
-    const Datum values[] = {view_, catalog::textDatum(sink_), bytes};
-    const bool nulls[] = {false, false, !value};
-    table_.insert({values, nulls});
-    if (value) pfree(DatumGetPointer(bytes));
-    pg::call(CommandCounterIncrement);
-  }
-
-  void forEach(Visitor visit) {
-    const bool null = false;
-    table_.lookup(pg::validIndexesOf(table_.relation()).at(0), {&view_, &null}, 1, [&](Row row, RowId id) {
-      if (sink_ != kEverySink && catalog::textOf(row.values[1]) != sink_) return true;
-      if (row.nulls[2]) return visit(std::nullopt, id);
-      bool more = true;
-      ValueFormat(BYTEAOID).withBytes(row.values[2],
-                                      [&](std::string_view bytes) { more = visit(bytes, id); });
-      return more;
-    });
-  }
-
-  void take(FunctionRef<void(std::optional<std::string_view>)> receive) {
-    forEach([&](std::optional<std::string_view> value, RowId id) {
-      receive(value);
-      table_.erase(id);
-      return true;
-    });
-    pg::call(CommandCounterIncrement);
-  }
-
- private:
-  store::Table table_;
-  Datum view_;
-  std::string sink_;
-};
+void forEachEntry(const catalog::SystemTable& table, Oid view, const std::string& sink,
+                  FunctionRef<void(const Entry&)> visit) {
+  table.scan({view}, [&](const Entry& entry) {
+    if (sink == kEverySink || entry.bytes(1) == sink) visit(entry);
+  });
+}
 
 // With the view or the target, the extension itself may be on its way out.
-void eraseAll(const char* name, Oid view, const std::string& sink) {
-  const Oid ledger = catalog::ledgerOid(name);
-  if (!OidIsValid(ledger) || pg::validIndexesOf(pg::OpenRelation(ledger, AccessShareLock).get()).empty())
-    return;
-  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
-  Entries(name, view, sink).take([](std::optional<std::string_view> /*value*/) {});
+void eraseAll(const char* table, Oid view, const std::string& sink) {
+  if (!catalog::hasSystemTable(table)) return;
+  forEachEntry(catalog::SystemTable(table), view, sink, [](const Entry& entry) { entry.erase(); });
+  pg::call(CommandCounterIncrement);
 }
 
 // An entry of the queue is a run of row images, each after its length.
@@ -88,7 +55,7 @@ void addImages(std::string_view entry, const Rows& into) {
 
 void queueKeys(const Sink& sink, RowBag& change) {
   const RowFormat format(sink.from);
-  Entries queue(kQueue, sink.view, sink.name);
+
   RowBuffer key(format.width());
   std::ranges::fill(key.nulls, true);
   std::string image;
@@ -98,27 +65,30 @@ void queueKeys(const Sink& sink, RowBag& change) {
     format.encode(key.row(), image);
     const std::uint64_t length = image.size();
     entry.append(reinterpret_cast<const char*>(&length), sizeof length).append(image);
-    if (entry.size() >= kEntryBytes) queue.add(std::exchange(entry, ""));
+    if (entry.size() >= kEntryBytes) addEntry(kQueue, sink.view, sink.name, std::exchange(entry, ""));
   });
-  if (!entry.empty()) queue.add(entry);
+  if (!entry.empty()) addEntry(kQueue, sink.view, sink.name, entry);
 }
 
-void queueEverything(Oid view, const std::string& sink) { Entries(kQueue, view, sink).add(std::nullopt); }
+void queueEverything(Oid view, const std::string& sink) { addEntry(kQueue, view, sink, std::nullopt); }
 
 bool hasQueued(Oid view, const std::string& sink) {
   bool found = false;
-  Entries(kQueue, view, sink).forEach([&](std::optional<std::string_view> /*value*/, RowId /*id*/) {
-    return !(found = true);
-  });
+  forEachEntry(catalog::SystemTable(kQueue, GetActiveSnapshot()), view, sink,
+               [&](const Entry& /*entry*/) { found = true; });
   return found;
 }
 
 Queued takeQueued(const Sink& sink) {
   Queued queued{Rows(sink.from)};
-  Entries(kQueue, sink.view, sink.name).take([&](std::optional<std::string_view> entry) {
-    if (entry) addImages(*entry, queued.keys);
-    queued.everything = queued.everything || !entry;
-  });
+  forEachEntry(catalog::SystemTable(kQueue, GetActiveSnapshot()), sink.view, sink.name,
+               [&](const Entry& entry) {
+                 const Value images = entry.bytes(2);
+                 if (images) addImages(*images, queued.keys);
+                 queued.everything = queued.everything || !images;
+                 entry.erase();
+               });
+  pg::call(CommandCounterIncrement);
   return queued;
 }
 
@@ -127,26 +97,25 @@ void eraseQueued(Oid view, const std::string& sink) { eraseAll(kQueue, view, sin
 std::optional<Mark> markOf(Oid view, const catalog::DeclaredSink& sink) {
   if (isAway(view, sink)) return Mark{.held = true};
   std::optional<Mark> mark;
-  for (const catalog::LedgerRow& row : catalog::Ledger(kMarks).find(view)) {
-    if (catalog::textOf(row[1]) == sink.name && (!mark || mark->error.empty()))
-      mark = Mark{catalog::textOf(row[2]), !row[2]};
-  }
+  forEachEntry(catalog::SystemTable(kMarks), view, sink.name, [&](const Entry& entry) {
+    if (!mark || mark->error.empty()) mark = Mark{entry.bytes(2).value_or(""), !entry[2]};
+  });
   return mark;
 }
 
 bool isHeld(Oid view, const catalog::DeclaredSink& sink) { return markOf(view, sink).value_or(Mark{}).held; }
 
 void addMark(Oid view, const std::string& sink, const Mark& mark) {
-  Entries(kMarks, view, sink).add(mark.held ? std::nullopt : std::optional<std::string_view>(mark.error));
+  addEntry(kMarks, view, sink, mark.held ? std::nullopt : std::optional<std::string_view>(mark.error));
 }
 
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
 
 std::optional<std::string> originOf(Oid view, const std::string& sink) {
-  for (const catalog::LedgerRow& row : catalog::Ledger(kOrigins).find(view)) {
-    if (catalog::textOf(row[1]) == sink) return std::string(bytesOf(row[2].value_or(0)));
-  }
-  return std::nullopt;
+  Value origin;
+  forEachEntry(catalog::SystemTable(kOrigins), view, sink,
+               [&](const Entry& entry) { origin = entry.bytes(2); });
+  return origin;
 }
 
 bool isAway(Oid view, const catalog::DeclaredSink& sink) {
@@ -160,7 +129,7 @@ bool isAway(Oid view, const catalog::DeclaredSink& sink) {
 
 void makeOrigin(Oid view, const std::string& sink) {
   eraseOrigin(view, sink);
-  Entries(kOrigins, view, sink).add(presentOrigin());
+  addEntry(kOrigins, view, sink, presentOrigin());
 }
 
 void eraseOrigin(Oid view, const std::string& sink) { eraseAll(kOrigins, view, sink); }

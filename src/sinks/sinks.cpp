@@ -66,9 +66,8 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
 }
 
 void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> write) {
-  const auto failure = pg::trySubtransaction(write);
+  const auto failure = pg::attempt(write);
   if (!failure) return;
-  if (failure->transient()) throw pg::Error(*failure);
   if (markOf(view, declared).value_or(Mark{}).error.empty()) {
     pg::warn({failure->code(), "sink \"" + declared.name + "\" has failed: " + failure->what(), "",
               "It will be tried again. kept.sinks shows its state."});

@@ -26,58 +26,29 @@ void requireSameRelations(const Sink& sink, const Query* query) {
   });
 }
 
+Query* rewriteFor(const Sink& sink, Query* analyzed) {
+  requireSameRelations(sink, analyzed);
+  const List* rewritten = pg::call(pg_rewrite_query, analyzed);
+  if (list_length(rewritten) == 1 && pg::as<Query>(linitial(rewritten))->querySource == QSRC_ORIGINAL)
+    return pg::as<Query>(linitial(rewritten));
+  pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+             "a sink cannot write to " + pg::quotedRelationName(sink.target) + ", which has rules", "",
+             "Use triggers instead."});
+}
+
+query::Sql describe(const std::string& text, RowBag* rows, const ColumnTypes& parameters) {
+  query::Sql sql{.text = text, .workload = query::Workload::Change};
+  if (rows != nullptr) sql.arguments.push_back(rows);
+  for (const ColumnType& parameter : parameters) sql.parameters.push_back(parameter.type);
+  return sql;
+}
+
 }  // namespace
 
 std::string rowsName() { return query::argumentName(0); }
 
-Statement::Statement(const Sink& sink, const std::string& sql, RowBag* rows, const ColumnTypes& parameters) {
-  for (const ColumnType& parameter : parameters) parameters_.push_back(parameter.type);
-  if (rows != nullptr) inputs_.arguments.push_back(rows->asArgument());
-  const pg::InContext in_statement(memory_);
-  environment_ = pg::call(create_queryEnv);
-  if (rows != nullptr) {
-    auto* relation = pg::allocate<EphemeralNamedRelationData>();
-    relation->md = {pg::copyText(rowsName()), InvalidOid, inputs_.arguments[0].descriptor,
-                    ENR_NAMED_TUPLESTORE, static_cast<double>(rows->size())};
-    relation->reldata = inputs_.arguments[0].rows;
-    pg::call(register_ENR, environment_, relation);
-  }
-  text_ = pg::copyText(sql);
-  auto* parsed = pg::as<RawStmt>(linitial(pg::call(raw_parser, text_, RAW_PARSE_DEFAULT)));
-  Query* analyzed = pg::call(parse_analyze_fixedparams, parsed, text_, parameters_.data(),
-                             static_cast<int>(parameters_.size()), environment_);
-  requireSameRelations(sink, analyzed);
-  const List* rewritten = pg::call(pg_rewrite_query, analyzed);
-  if (list_length(rewritten) != 1 || pg::as<Query>(linitial(rewritten))->querySource != QSRC_ORIGINAL)
-    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
-               "a sink cannot write to " + pg::quotedRelationName(sink.target) + ", which has rules", "",
-               "Use triggers instead."});
-  plan_ = query::plan(pg::as<Query>(linitial(rewritten)), query::Workload::Change);
-}
-
-void Statement::select(FunctionRef<void(Row)> receive) const {
-  query::run(plan_, inputs_, [&](Row row, int /*columns*/) { receive(row); });
-}
-
-std::uint64_t Statement::modify(Row parameters) const {
-  const pg::Arena memory("pg_kept sink write");
-  const pg::InContext in_memory(memory);
-  ParamListInfo values = pg::call(makeParamList, static_cast<int>(parameters_.size()));
-  for (std::size_t i = 0; i < parameters_.size(); ++i)
-    values->params[i] = {parameters.values[i], parameters.nulls[i], PARAM_FLAG_CONST, parameters_[i]};
-  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
-  return pg::guard([&] {
-    QueryDesc* query = CreateQueryDesc(plan_, text_, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-                                       values, environment_, 0);
-    standard_ExecutorStart(query, 0);
-    pg::runToCompletion(query);
-    const std::uint64_t count = query->estate->es_processed;
-    standard_ExecutorFinish(query);
-    standard_ExecutorEnd(query);
-    FreeQueryDesc(query);
-    CommandCounterIncrement();
-    return count;
-  });
-}
+Statement::Statement(const Sink& sink, const std::string& sql, RowBag* rows, const ColumnTypes& parameters)
+    : query::Statement(describe(sql, rows, parameters),
+                       [&](Query* analyzed) { return rewriteFor(sink, analyzed); }) {}
 
 }  // namespace kept::sinks

@@ -11,6 +11,4 @@ void callSinkTaskAtCommit();
 // For workers, outside a transaction: now and then, starts a sink task that is needed and missing.
 void superviseSinkTask();
 
-void stopSinkTask(Oid database);
-
 }  // namespace kept::sinks

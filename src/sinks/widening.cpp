@@ -19,11 +19,10 @@ void Widening::prepare(const ColumnTypes& columns) {
     const pg::AsRole owner(pg::relationOwner(view_), declaration.settings);
     const pg::UseSnapshot snapshot(watch_->snapshot());
     Rows keys({present.begin(), present.begin() + std::ssize(declared.columns)});
-    const auto failure = pg::trySubtransaction([&] {
+    const auto failure = pg::attempt([&] {
       addKeysWithValues(openSink(view_, declaration, declared), columnsToTake(declared, columns),
                         columnsToTake(declared, present), keys);
     });
-    if (failure && failure->transient()) throw pg::Error(*failure);
     if (!failure) keys_.emplace(declared.name, std::move(keys));
   }
 }

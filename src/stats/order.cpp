@@ -1,6 +1,6 @@
 #include "stats/order.hpp"
 
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "catalog/key_index.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/expand.hpp"

@@ -1,10 +1,10 @@
 #include "view/failures.hpp"
 
 #include <set>
-#include <unordered_map>
 
-#include "catalog/tables/ledger.hpp"
 #include "catalog/tables/progress.hpp"
+#include "catalog/tables/system_table.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "view/lifecycle.hpp"
 
@@ -19,28 +19,18 @@ struct Health {
 };
 
 // Whoever sets or clears an error invalidates the view's relcache entry.
-std::unordered_map<Oid, Health> known_health;
-std::uint64_t health_invalidations = 0;
+pg::RelationCache<Health> known_health;
 bool reads_failed_views = false;
 Oid mended_view = InvalidOid;
 
-void forgetHealth(Datum /*unused*/, Oid relation) noexcept {
-  ++health_invalidations;
-  OidIsValid(relation) ? static_cast<void>(known_health.erase(relation)) : known_health.clear();
-}
-
-Health healthOf(Oid view) {
-  if (const auto known = known_health.find(view); known != known_health.end()) return known->second;
-  static bool watching = false;
-  if (!std::exchange(watching, true)) pg::call(CacheRegisterRelcacheCallback, forgetHealth, Datum{0});
-  const std::uint64_t before = health_invalidations;
+Health readHealth(Oid view) {
   Health health;
   if (const auto progress =
-          OidIsValid(catalog::ledgerOid("view_ledger")) ? catalog::readProgress(view) : std::nullopt) {
+          OidIsValid(catalog::systemTableOid("view_ledger")) ? catalog::readProgress(view) : std::nullopt) {
     if (progress->state == catalog::State::Error) health.error = progress->error;
     std::ranges::copy_if(progress->leaves, std::back_inserter(health.upstream), catalog::isKept);
   }
-  if (health_invalidations == before) known_health.emplace(view, health);
+
   return health;
 }
 
@@ -51,7 +41,7 @@ pg::Scoped<Oid> asMended(Oid view) { return {mended_view, view}; }
 std::optional<Failure> failureOf(Oid view) {
   std::vector<Oid> unvisited{view};
   for (std::size_t i = 0; i < unvisited.size(); ++i) {
-    const Health health = healthOf(unvisited[i]);
+    const Health health = known_health.get(unvisited[i], [&] { return readHealth(unvisited[i]); });
     if (health.error) return Failure{unvisited[i], *health.error};
     for (const Oid upstream : health.upstream) {
       if (std::ranges::count(unvisited, upstream) == 0) unvisited.push_back(upstream);

@@ -4,7 +4,7 @@
 
 #include "catalog/assignment.hpp"
 #include "catalog/former_identity.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/program.hpp"
 #include "feed/setup.hpp"
@@ -31,6 +31,7 @@
 extern "C" {
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
+#include "commands/tablecmds.h"
 #include "replication/slot.h"
 }
 
@@ -311,6 +312,21 @@ void forget(Oid view) {
 void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool announce) {
   checkKeepable(query::storedQuery(view), declaration, pg::relationName(view), pg::relationOwner(view),
                 announce);
+}
+
+// A server that is not set up for the view yet still gets its rows back.
+void checkFirstFill(Oid view) {
+  const auto failure =
+      pg::trySubtransaction([&] { checkViewKeepable(view, catalog::requireDeclaration(view), false); });
+  if (!failure) return;
+  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
+  pg::warn(failure->report());
+}
+
+std::uint64_t refreshRows(Oid view) {
+  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
+  distrustUnconfirmedKeys(view);
+  return refresh(view, Refresh::Existing);
 }
 
 }  // namespace kept::view

@@ -34,6 +34,11 @@ enum class Refresh {
 // With a preparation it takes the rows from that, if it can.
 std::uint64_t refresh(Oid view, Refresh kind, replace::Preparation* preparation = nullptr);
 
+// The two steps of REFRESH, under ExclusiveLock. The first is for a view with no rows, whose label was taken
+// unchecked, as a restore's must be.
+void checkFirstFill(Oid view);
+std::uint64_t refreshRows(Oid view);
+
 // After the view was made or emptied WITH NO DATA, or labelled while it had none.
 void markUnpopulated(Oid view);
 

@@ -4,7 +4,7 @@
 #include "catalog/key_index.hpp"
 #include "catalog/tables/progress.hpp"
 #include "feed/sync/worker_slot.hpp"
-#include "pg/hooks/remembered.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
@@ -63,11 +63,10 @@ std::vector<Oid> viewsReadyToFill() {
   std::map<Oid, std::set<Oid>> upstream;
   for (const Oid view : viewsAwaitingFill()) {
     // After an error the view counts as ready, so that its fill reports the error.
-    const auto error = pg::tryAside([&] {
+    pg::attemptAside([&] {
       if (!hasItsIndexes(view)) incomplete.insert(view);
       upstream[view] = query::upstreamOf(query::storedQuery(view));
     });
-    if (error && error->transient()) throw pg::Error(*error);
     upstream[view].insert(view);
   }
   std::vector<Oid> ready;

@@ -87,13 +87,12 @@ void compute(engine::Program& program, catalog::Progress& progress, Timestamp no
              FunctionRef<void(delta::Producer)> take) {
   std::optional<pg::Error> failure;
   if (delta::Circuit* circuit = program.circuit()) {
-    failure = pg::trySubtransaction([&] {
+    failure = pg::attempt([&] {
       engine::Engine engine(program, nullptr, {now, now});
       circuit->rebuildStates(engine);
       pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);
       take([&](delta::Sink sink) { circuit->readRows(engine, sink); });
     });
-    if (failure && failure->transient()) throw pg::Error(*failure);
   }
   if (program.circuit() == nullptr || failure) {
     pg::ActivityReport::enter(pg::Activity::Phase::ComputingRows);

@@ -67,7 +67,7 @@ class Launcher {
 
  private:
   struct Attempt {
-    std::optional<pg::Child> child{};
+    std::optional<pg::Task> child{};
     Timestamp not_before = 0;
     Timestamp pause = 0;      // after its last process was stopped
     std::uint64_t asked = 0;  // how often it had been by then
@@ -128,9 +128,7 @@ class Launcher {
     }
     if (!exists) return true;
     attempt.not_before = pg::clockNow() + kShortestRestart;
-    attempt.child = pg::Child::start("kept_worker_main", "pg_kept worker",
-                                     name.empty() ? "pg_kept worker" : "pg_kept worker " + name,
-                                     &worker_slot - feed::workerSlots().data(), database);
+    attempt.child = pg::Task::start(kWorkerTask, database, &worker_slot - feed::workerSlots().data(), name);
     if (!attempt.child && worker_slot.phase.exchange(feed::Phase::NoProcess) != feed::Phase::NoProcess) {
       pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
                 "pg_kept could not start a worker for the database with OID " + std::to_string(database), "",

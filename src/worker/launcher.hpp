@@ -2,8 +2,12 @@
 // slots from filling the disk.
 #pragma once
 
+#include "pg/process/tasks.hpp"
+
 namespace kept::worker {
 
 void registerLauncher();
+
+extern const pg::TaskKind kWorkerTask;  // its argument is the number of its worker slot
 
 }  // namespace kept::worker

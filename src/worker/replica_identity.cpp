@@ -135,10 +135,9 @@ bool ReplicaIdentities::adjust(const ViewRegistry& registry, bool urged) {
   return done > 0;
 }
 
-void runApartFromIdentityChanges(FunctionRef<void()> statement) {
+void runApartFromIdentityChanges(pg::Utility& statement) {
   lockCatalogRows(RowShareLock);
-  const auto theirs = pg::asCaller();
-  pg::guard(statement);
+  statement.proceed();
   pg::call(UnlockDatabaseObject, RelationRelationId, InvalidOid, 0, RowShareLock);
 }
 

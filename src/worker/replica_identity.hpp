@@ -5,6 +5,7 @@
 // each wait is short, no other lock is held meanwhile, and attempts become rarer.
 #pragma once
 
+#include "pg/hooks/utility.hpp"
 #include "worker/view_registry.hpp"
 
 namespace kept::worker {
@@ -24,7 +25,7 @@ class ReplicaIdentities {
 
 // GRANT and REVOKE update a table's catalog row with no lock that would keep them from a worker that is
 // changing its identity, and would then fail. This runs such a statement while no worker is.
-void runApartFromIdentityChanges(FunctionRef<void()> statement);
+void runApartFromIdentityChanges(pg::Utility& statement);
 
 // For the transaction that may have renamed an index, as a label knows it by name.
 void followIndexRename(Oid index, const std::string& former_name);

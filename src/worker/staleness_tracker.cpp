@@ -1,8 +1,8 @@
 #include "worker/staleness_tracker.hpp"
 
 #include "catalog/declaration/declaration.hpp"
-#include "catalog/tables/ledger.hpp"
 #include "catalog/tables/progress.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "feed/sync/commit.hpp"
 #include "manual/baseline.hpp"
 #include "pg/process/process.hpp"
@@ -15,7 +15,7 @@ bool StalenessTracker::needsFeed() {
   if (!outdated_) return !wanted_.empty();
   std::map<Oid, bool> wanted;
   pg::transact([&] {
-    if (!feed::feedIsPossible() || !OidIsValid(catalog::ledgerOid(feed::kChangeLedger))) return;
+    if (!feed::feedIsPossible() || !OidIsValid(catalog::systemTableOid(feed::kChangeLedger))) return;
     for (const Oid view : catalog::keptViews()) {
       for (const auto& [table, fingerprinted] : manual::tablesFollowedFor(view))
         wanted[table] |= fingerprinted;
@@ -97,7 +97,7 @@ void StalenessTracker::save() {
   }
   if (unsaved_.empty()) return;
   pg::transact([&] {
-    if (!OidIsValid(catalog::ledgerOid(feed::kChangeLedger))) return;
+    if (!OidIsValid(catalog::systemTableOid(feed::kChangeLedger))) return;
     catalog::Records ledger(feed::kChangeLedger);
     for (const Oid table : unsaved_)
       staleness_.contains(table) ? ledger.put(table, "", staleness_.at(table).packed()) : ledger.erase(table);

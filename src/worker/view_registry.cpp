@@ -2,10 +2,11 @@
 
 #include "catalog/assignment.hpp"
 #include "catalog/extension_version.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/signature/definitions.hpp"
 #include "feed/wal/decoder.hpp"
 #include "feed/wal/slot.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -22,7 +23,7 @@ struct Invalidated {
   bool everything = false;
 } invalidated;
 
-void onRelationInvalidated(Datum /*unused*/, Oid relation) noexcept {
+void onRelationInvalidated(Oid relation) noexcept {
   if (feed::Decoder::resettingCaches()) return;
   if (!OidIsValid(relation) || invalidated.count == kMostInvalidations) {
     invalidated.everything = true;
@@ -36,15 +37,11 @@ void onDefinitionChanged() noexcept {
 }
 
 bool restsOn(const WorkerView& view, const std::set<Oid>& relations) {
-  const auto any = [&](const auto& list) {
-    return std::ranges::any_of(list, [&](Oid relation) { return relations.contains(relation); });
-  };
   if (relations.contains(view.oid)) return true;
   // It could be any relation that is in the way, or that a function's body names.
   if (!view.program) return view.failed();
   if (view.failed() && view.program->signature().has_cached_plans) return true;
-  return any(view.program->relations()) || any(view.program->states()) ||
-         any(view.program->signature().relations);
+  return std::ranges::any_of(relations, [&](Oid relation) { return view.program->restsOn(relation); });
 }
 
 // The default worker starts the named ones, and clears up after those that are gone.
@@ -66,7 +63,7 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 }  // namespace
 
 ViewRegistry::ViewRegistry(std::string worker) : worker_(std::move(worker)) {
-  pg::call(CacheRegisterRelcacheCallback, onRelationInvalidated, Datum{0});
+  pg::onInvalidation(onRelationInvalidated);
   engine::watchDefinitions(onDefinitionChanged);
 }
 
@@ -114,7 +111,7 @@ void ViewRegistry::refresh() {
 
 void ViewRegistry::list() {
   const std::map<Oid, std::string> assignment = catalog::assignWorkers();
-  ledger_ = catalog::ledgerOid("view_ledger");
+  ledger_ = catalog::systemTableOid("view_ledger");
   std::map<Oid, catalog::Progress> rows;
   if (!assignment.empty()) {
     catalog::requireMatchingVersion();

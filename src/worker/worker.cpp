@@ -8,9 +8,10 @@
 #include "view/lifecycle.hpp"
 #include "worker/batch/batch.hpp"
 #include "worker/lagging_views.hpp"
+#include "worker/launcher.hpp"
 #include "worker/recompute/recompute_task.hpp"
 #include "worker/replica_identity.hpp"
-#include "worker/restore_watch.hpp"
+#include "worker/restore/restore_watch.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -18,8 +19,6 @@ extern "C" {
 #include "mb/pg_wchar.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
-
-PGDLLEXPORT void kept_worker_main(Datum argument);
 }
 
 namespace kept::worker {
@@ -335,23 +334,23 @@ bool enterWorkerSlot(feed::WorkerSlot& worker_slot, Oid database) {
   return true;
 }
 
-}  // namespace
-}  // namespace kept::worker
-
-void kept_worker_main(Datum argument) {
-  using namespace kept::worker;  // NOLINT(google-build-using-namespace)
-  kept::pg::entry([&] {
-    kept::feed::WorkerSlot& worker_slot = kept::feed::workerSlots()[argument];
-    if (!enterWorkerSlot(worker_slot, kept::pg::childDatabase())) return;
-    kept::pg::call(on_shmem_exit, leaveWorkerSlot, argument);
-    kept::pg::connectChild();
-    kept::pg::call(before_shmem_exit, leaveTaskSlots, argument);
-    kept::view::readFailedViews();
-    try {
-      Worker(worker_slot).run();
-    } catch (const std::exception& error) {
-      noteError(worker_slot, error.what());
-      throw;
-    }
-  });
+void runWorker(Datum number) {
+  feed::WorkerSlot& worker_slot = feed::workerSlots()[number];
+  if (!enterWorkerSlot(worker_slot, pg::taskDatabase())) return;
+  pg::call(on_shmem_exit, leaveWorkerSlot, number);
+  pg::connectTask();
+  pg::call(before_shmem_exit, leaveTaskSlots, number);
+  view::readFailedViews();
+  try {
+    Worker(worker_slot).run();
+  } catch (const std::exception& error) {
+    noteError(worker_slot, error.what());
+    throw;
+  }
 }
+
+}  // namespace
+
+const pg::TaskKind kWorkerTask{"pg_kept worker", runWorker};
+
+}  // namespace kept::worker

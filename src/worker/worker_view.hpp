@@ -17,7 +17,7 @@ enum class Action {
 };
 
 struct RecomputeTask {
-  pg::Child process;
+  pg::Task process;
   feed::TaskSlot* task_slot;
   bool ready = false;  // for its handoff, since before the present batch began
   Timestamp recomputes_since = 0;

@@ -1,8 +1,7 @@
 #include "catalog/declaration/declaration.hpp"
 
-#include <unordered_map>
-
 #include "catalog/declaration/label.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -15,24 +14,8 @@ extern "C" {
 namespace kept::catalog {
 namespace {
 
-// What labels said, until their view's relcache entry is invalidated, as every writer does.
-std::unordered_map<Oid, std::optional<Declaration>> cache;
-std::uint64_t invalidations = 0;
-
-void forget(Datum /*unused*/, Oid relation) noexcept {
-  ++invalidations;
-  if (OidIsValid(relation)) {
-    cache.erase(relation);
-  } else {
-    cache.clear();
-  }
-}
-
-void watchInvalidations() {
-  static bool watching = false;
-  if (!watching) pg::call(CacheRegisterRelcacheCallback, forget, Datum{0});
-  watching = true;
-}
+// Whoever writes a label invalidates its view's relcache entry.
+pg::RelationCache<std::optional<Declaration>> declarations;
 
 bool isMaterializedView(Oid relation) { return pg::call(get_rel_relkind, relation) == RELKIND_MATVIEW; }
 
@@ -41,18 +24,16 @@ const char* labelOf(Oid view) {
   return pg::call(GetSecurityLabel, &address, kLabelProvider);
 }
 
+// With no lock on the view, a rename or a drop can commit between reading the label and the columns.
 std::optional<Declaration> load(Oid view) {
-  const char* label = labelOf(view);
-  if (label == nullptr) return std::nullopt;
-  try {
-    return decodeLabel(label, view);
-  } catch (const pg::Error&) {
-    // With no lock on the view, a rename or a drop can commit between reading the label and the
-    // columns. Decoding holds no resource when it raises, so it can be tried again.
+  for (const char* label = labelOf(view); label != nullptr;) {
+    const Columns columns = columnsOf(view);
     pg::call(AcceptInvalidationMessages);
-    label = labelOf(view);
-    return label != nullptr ? std::optional(decodeLabel(label, view)) : std::nullopt;
+    const char* before = std::exchange(label, labelOf(view));
+    if (label != nullptr && std::strcmp(label, before) == 0 && columns == columnsOf(view))
+      return decodeLabel(label, view, columns);
   }
+  return std::nullopt;
 }
 
 void markNotNull(Oid view, const std::vector<int>& not_null) {
@@ -82,12 +63,7 @@ bool isKept(Oid relation) { return isMaterializedView(relation) && labelOf(relat
 std::optional<Declaration> readDeclaration(Oid view) {
   if (!isMaterializedView(view)) return std::nullopt;
   if (HistoricSnapshotActive()) return load(view);
-  if (const auto known = cache.find(view); known != cache.end()) return known->second;
-  watchInvalidations();
-  const std::uint64_t before = invalidations;
-  std::optional<Declaration> declaration = load(view);
-  if (invalidations == before) cache.emplace(view, declaration);
-  return declaration;
+  return declarations.get(view, [&] { return load(view); });
 }
 
 Declaration requireDeclaration(Oid view) {

@@ -163,12 +163,12 @@ std::string encodeLabel(const Declaration& declaration, const Columns& columns) 
   return jsonObject(members);
 }
 
-Declaration decodeLabel(const std::string& label, Oid view) {
+Declaration decodeLabel(const std::string& label, Oid view, const Columns& columns) {
   const std::string name = pg::quotedRelationName(view);
   try {
-    return decode(label, columnsOf(view));
+    return decode(label, columns);
   } catch (const pg::Error& error) {
-    if (error.transient()) throw;
+    if (error.transient() || error.code() == ERRCODE_OUT_OF_MEMORY) throw;
     const pg::Report cause = error.report();
     pg::raise(
         {ERRCODE_INVALID_PARAMETER_VALUE,

@@ -20,7 +20,7 @@ namespace kept::catalog {
 std::string encodeLabel(const Declaration& declaration, const Columns& columns);
 
 // An owner can write a label by hand, so this raises for any text that `encodeLabel` could not mean.
-Declaration decodeLabel(const std::string& label, Oid view);
+Declaration decodeLabel(const std::string& label, Oid view, const Columns& columns);
 
 // Raises for keys that no index could hold, or that contradict each other or the nullability.
 void checkKeys(const Declaration& declaration, const Columns& columns);

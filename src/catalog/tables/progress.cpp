@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -34,7 +34,7 @@ class Writer {
     numbers(version ? version->numbers() : std::vector<std::int64_t>());
   }
 
-  LedgerRow row;
+  SystemRow row;
 
  private:
   void numbers(const std::vector<std::int64_t>& list) {
@@ -46,7 +46,7 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(const LedgerRow& row) : row_(row) {}
+  explicit Reader(const SystemRow& row) : row_(row) {}
 
   template <class Number>
   void operator()(Number& number) {
@@ -70,7 +70,7 @@ class Reader {
     return {first, first + (ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0])};
   }
 
-  const LedgerRow& row_;
+  const SystemRow& row_;
   std::size_t column_ = 0;
 };
 
@@ -94,7 +94,7 @@ void columnsOf(Checkpoint& row, Visit& visit) {
 }
 
 template <class Row>
-Row decode(const LedgerRow& stored) {
+Row decode(const SystemRow& stored) {
   Row row;
   Reader reader(stored);
   columnsOf(row, reader);
@@ -102,7 +102,7 @@ Row decode(const LedgerRow& stored) {
 }
 
 template <class Row>
-LedgerRow signAndEncode(Oid key, Row& row) {
+SystemRow signAndEncode(Oid key, Row& row) {
   row.saved_by = currentXid();
   Writer writer(key);
   columnsOf(row, writer);
@@ -121,7 +121,7 @@ const char* nameOf(State state) {
 }
 
 std::optional<Progress> readProgress(Oid view, SnapshotData* snapshot) {
-  for (const LedgerRow& row : Ledger(kViews, snapshot).find(view)) return decode<Progress>(row);
+  for (const SystemRow& row : SystemTable(kViews, snapshot).find(view)) return decode<Progress>(row);
   return std::nullopt;
 }
 
@@ -131,14 +131,14 @@ Progress progressOf(Oid view, SnapshotData* snapshot) {
 
 std::map<Oid, Progress> readAllProgress(SnapshotData* snapshot) {
   std::map<Oid, Progress> all;
-  for (const LedgerRow& row : Ledger(kViews, snapshot).all())
+  for (const SystemRow& row : SystemTable(kViews, snapshot).find(std::nullopt))
     all.emplace(DatumGetObjectId(row.front().value_or(0)), decode<Progress>(row));
   return all;
 }
 
 void saveProgress(Oid view, Progress& progress) {
   const FullXid last_writer = progress.saved_by;
-  if (!Ledger(kViews).putOver(last_writer, signAndEncode(view, progress))) {
+  if (!SystemTable(kViews).put(signAndEncode(view, progress), last_writer)) {
     pg::raise(
         {ERRCODE_T_R_SERIALIZATION_FAILURE, "could not save a view's progress, due to a concurrent update"});
   }
@@ -148,12 +148,12 @@ void announceProgress(Oid view, Progress& progress) {
   progress.epoch = 0;
   saveProgress(view, progress);
   pg::call(CacheInvalidateRelcacheByRelid, view);
-  pg::call(CacheInvalidateRelcacheByRelid, ledgerOid(kViews));
+  pg::call(CacheInvalidateRelcacheByRelid, systemTableOid(kViews));
   pg::call(CommandCounterIncrement);
 }
 
 void eraseProgress(Oid view) {
-  if (OidIsValid(ledgerOid(kViews))) Ledger(kViews).erase(view);
+  if (OidIsValid(systemTableOid(kViews))) SystemTable(kViews).erase(view);
 }
 
 bool Checkpoint::speaksFor(Oid view, const Progress& progress) const {
@@ -161,18 +161,18 @@ bool Checkpoint::speaksFor(Oid view, const Progress& progress) const {
 }
 
 std::optional<Checkpoint> readCheckpoint(const std::string& worker, SnapshotData* snapshot) {
-  for (const LedgerRow& row : Ledger(kWorkers, snapshot).find(keyOf(worker))) {
+  for (const SystemRow& row : SystemTable(kWorkers, snapshot).find(keyOf(worker))) {
     if (auto checkpoint = decode<Checkpoint>(row); checkpoint.worker == worker) return checkpoint;
   }
   return std::nullopt;
 }
 
 void saveCheckpoint(Checkpoint& checkpoint) {
-  Ledger(kWorkers).put(signAndEncode(keyOf(checkpoint.worker), checkpoint));
+  SystemTable(kWorkers).put(signAndEncode(keyOf(checkpoint.worker), checkpoint));
 }
 
 void eraseCheckpoint(const std::string& worker) {
-  if (OidIsValid(ledgerOid(kWorkers))) Ledger(kWorkers).erase(keyOf(worker));
+  if (OidIsValid(systemTableOid(kWorkers))) SystemTable(kWorkers).erase(keyOf(worker));
 }
 
 }  // namespace kept::catalog

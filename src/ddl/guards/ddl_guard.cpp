@@ -10,6 +10,8 @@
 #include "catalog/former_identity.hpp"
 #include "catalog/readers.hpp"
 #include "engine/checks/refusals.hpp"
+#include "pg/hooks/objects.hpp"
+#include "pg/hooks/utility.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/user_code.hpp"
@@ -20,13 +22,11 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/objectaccess.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_rewrite.h"
 #include "commands/extension.h"
-#include "tcop/utility.h"
 }
 
 namespace kept::ddl {
@@ -44,20 +44,14 @@ struct Altered {
 };
 
 Altered* altered = nullptr;  // by the innermost statement that is being guarded
-ProcessUtility_hook_type next_after_guard = nullptr;
-object_access_hook_type next_access_hook = nullptr;
-
-void noteAltered(ObjectAccessType access, Oid catalog, Oid object, int part, void* argument) {
-  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, part, argument);
-  if (altered == nullptr || (access != OAT_POST_CREATE && access != OAT_POST_ALTER)) return;
-  pg::entry([&] {
-    if (catalog == ProcedureRelationId) altered->functions.insert(object);
-    if (catalog == RewriteRelationId) altered->rules.insert(object);
-    if (catalog == InheritsRelationId) altered->children.insert(object);
-    if (catalog == RelationRelationId && access == OAT_POST_ALTER &&
-        pg::call(get_rel_relkind, object) == RELKIND_INDEX)
-      altered->indexes.emplace(object, pg::relationName(object));
-  });
+void noteAltered(const pg::ObjectChange& change) {
+  if (altered == nullptr || change.kind == pg::ObjectChange::Kind::Dropped) return;
+  if (change.catalog == ProcedureRelationId) altered->functions.insert(change.object);
+  if (change.catalog == RewriteRelationId) altered->rules.insert(change.object);
+  if (change.catalog == InheritsRelationId) altered->children.insert(change.object);
+  if (change.catalog == RelationRelationId && change.kind == pg::ObjectChange::Kind::Altered &&
+      pg::call(get_rel_relkind, change.object) == RELKIND_INDEX)
+    altered->indexes.emplace(change.object, pg::relationName(change.object));
 }
 
 // The relation that an ALTER TABLE names, if it has a command of one of these kinds.
@@ -217,12 +211,12 @@ bool isInService() {
   return !creating_extension || CurrentExtensionObject != pg::call(get_extension_oid, "pg_kept", true);
 }
 
-void guardStatement(const Node* statement, FunctionRef<void()> run) {
+void guardStatement(pg::Utility& utility) {
+  const Node* statement = utility.statement();
   Altered changes;
   {
     const pg::Scoped noting(altered, &changes);
-    const auto theirs = pg::asCaller();
-    pg::guard(run);
+    utility.proceed();
   }
   if (!isInService()) return;
   // A statement that ran CONCURRENTLY ends with no snapshot.
@@ -235,6 +229,7 @@ void guardStatement(const Node* statement, FunctionRef<void()> run) {
 }
 
 bool needsGuard(const Node* statement) {
+  if (IsBinaryUpgrade) return false;
   switch (nodeTag(statement)) {
     case T_CreateStmt:
     case T_CreateForeignTableStmt:
@@ -258,25 +253,13 @@ bool needsGuard(const Node* statement) {
   }
 }
 
-void runGuardedStatement(PlannedStmt* planned, const char* text, bool read_only,
-                         ProcessUtilityContext context, ParamListInfo parameters,
-                         QueryEnvironment* environment, DestReceiver* destination,
-                         QueryCompletion* completion) {
-  const auto run = [&] {
-    (next_after_guard != nullptr ? next_after_guard : standard_ProcessUtility)(
-        planned, text, read_only, context, parameters, environment, destination, completion);
-  };
-  if (IsA(planned->utilityStmt, GrantStmt))
-    return pg::entry([&] { worker::runApartFromIdentityChanges(run); });
-  if (IsBinaryUpgrade || !needsGuard(planned->utilityStmt)) return run();
-  pg::entry([&] { guardStatement(planned->utilityStmt, run); });
-}
-
 }  // namespace
 
 void installDdlGuard() {
-  next_after_guard = std::exchange(ProcessUtility_hook, runGuardedStatement);
-  next_access_hook = std::exchange(object_access_hook, noteAltered);
+  pg::onUtility([](const Node* statement) { return IsA(statement, GrantStmt); },
+                worker::runApartFromIdentityChanges);
+  pg::onUtility(needsGuard, guardStatement);
+  pg::onObjectChange(noteAltered);
 }
 
 }  // namespace kept::ddl

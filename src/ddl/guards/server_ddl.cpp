@@ -7,8 +7,8 @@
 #include "feed/sync/worker_slot.hpp"
 #include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
+#include "pg/hooks/utility.hpp"
 #include "pg/process/process.hpp"
-#include "sinks/task_process.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,13 +17,10 @@ extern "C" {
 #include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
-#include "tcop/utility.h"
 }
 
 namespace kept::ddl {
 namespace {
-
-ProcessUtility_hook_type next_utility_hook = nullptr;
 
 // Only for a user whose statement can succeed. The launcher starts them again when the transaction ends.
 void stopWorkers(const char* name, bool as_template) {
@@ -43,7 +40,7 @@ void stopWorkers(const char* name, bool as_template) {
       pg_usleep(pg::kMillisecond);
     }
   }
-  sinks::stopSinkTask(database);
+  pg::stopTasks(database);
 }
 
 const DefElem* optionNamed(const List* options, const char* name) {
@@ -53,7 +50,8 @@ const DefElem* optionNamed(const List* options, const char* name) {
   return nullptr;
 }
 
-void beforeDatabaseStatement(const Node* statement) {
+void runDatabaseStatement(pg::Utility& utility) {
+  const Node* statement = utility.statement();
   if (IsA(statement, DropdbStmt)) stopWorkers(pg::as<DropdbStmt>(statement)->dbname, false);
   if (IsA(statement, RenameStmt)) stopWorkers(pg::as<RenameStmt>(statement)->subname, false);
   if (const auto* alter = pg::as<AlterDatabaseStmt>(statement);
@@ -65,9 +63,16 @@ void beforeDatabaseStatement(const Node* statement) {
     stopWorkers(source != nullptr ? pg::call(defGetString, pg::as<DefElem>(source)) : "template1", true);
   }
   feed::lookForDatabasesAtCommit();
+  utility.proceed();
 }
 
-void afterCommitPrepared() {
+bool commitsPrepared(const Node* statement) {
+  return IsA(statement, TransactionStmt) &&
+         pg::as<TransactionStmt>(statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+}
+
+void commitPrepared(pg::Utility& utility) {
+  utility.proceed();
   feed::noteUnknownWrites();
   if (!feed::workerSlotsOf(MyDatabaseId).empty()) return;
   pg::call(AcceptInvalidationMessages);
@@ -79,23 +84,22 @@ bool isAboutDatabase(const Node* statement) {
          (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_DATABASE);
 }
 
-void runServerStatement(PlannedStmt* planned, const char* text, bool read_only, ProcessUtilityContext context,
-                        ParamListInfo parameters, QueryEnvironment* environment, DestReceiver* destination,
-                        QueryCompletion* completion) {
-  const Node* statement = planned->utilityStmt;
-  const bool commits_prepared = IsA(statement, TransactionStmt) &&
-                                pg::as<TransactionStmt>(statement)->kind == TRANS_STMT_COMMIT_PREPARED;
-  if (isAboutDatabase(statement)) pg::entry([&] { beforeDatabaseStatement(statement); });
-  (next_utility_hook != nullptr ? next_utility_hook : standard_ProcessUtility)(
-      planned, text, read_only, context, parameters, environment, destination, completion);
-  if (commits_prepared) pg::entry([] { afterCommitPrepared(); });
-  // A view's rows may hold its owner's name.
-  if (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE)
-    feed::visitDatabasesAtCommit();
+bool renamesRole(const Node* statement) {
+  return IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE;
+}
+
+// A view's rows may hold its owner's name.
+void renameRole(pg::Utility& utility) {
+  utility.proceed();
+  feed::visitDatabasesAtCommit();
 }
 
 }  // namespace
 
-void installServerDdlHook() { next_utility_hook = std::exchange(ProcessUtility_hook, runServerStatement); }
+void installServerDdlHook() {
+  pg::onUtility(isAboutDatabase, runDatabaseStatement);
+  pg::onUtility(commitsPrepared, commitPrepared);
+  pg::onUtility(renamesRole, renameRole);
+}
 
 }  // namespace kept::ddl

@@ -1,9 +1,9 @@
 // ALTER MATERIALIZED VIEW ... SET and RESET of kept.* options. The first option adopts an ordinary
 // view, and resetting the last one gives it back.
 #include "catalog/declaration/options.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/statements/redeclare.hpp"
-#include "ddl/utility.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "stats/fields/fields.hpp"
@@ -160,7 +160,7 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
 }  // namespace
 
 // What is left of the statement goes on to PostgreSQL, which fires the event triggers.
-void alterView(Utility& utility) {
+void alterView(pg::Utility& utility) {
   if (!changesKeptOptions(pg::as<AlterTableStmt>(utility.statement()))) return utility.proceed();
   utility.requireWritable();
   auto* statement = pg::as<AlterTableStmt>(utility.editStatement());

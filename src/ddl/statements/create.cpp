@@ -2,10 +2,10 @@
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/options.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/schema/casts.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "ddl/statements/replacement.hpp"
-#include "ddl/utility.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
@@ -101,7 +101,7 @@ Oid createChecked(CreateTableAsStmt* statement, const catalog::Declaration& decl
       {ERRCODE_UNDEFINED_TABLE, "materialized view \"" + name + "\" was renamed while it was being created"});
 }
 
-void createView(Utility& utility) {
+void createView(pg::Utility& utility) {
   if (!createsKeptView(utility.statement())) return utility.proceed();
   utility.requireWritable();
   auto* statement = pg::as<CreateTableAsStmt>(utility.editStatement());

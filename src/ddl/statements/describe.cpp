@@ -6,7 +6,7 @@
 #include "catalog/declaration/json.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"

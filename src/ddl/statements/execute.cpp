@@ -1,5 +1,5 @@
 // kept.execute: runs each statement as its native spelling would run.
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/schema/dialect.hpp"
 #include "ddl/statements/replace.hpp"

@@ -1,8 +1,8 @@
 // EXPLAIN of a CREATE that makes a kept view, and EXPLAIN (schema).
+#include "ddl/handlers.hpp"
 #include "ddl/statements/create.hpp"
 #include "ddl/statements/describe.hpp"
 #include "ddl/statements/redeclare.hpp"
-#include "ddl/utility.hpp"
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
 #include "view/lifecycle.hpp"
@@ -24,7 +24,7 @@ bool isOn(const ExplainStmt* statement, const char* name) {
 }
 
 // Removes the option, which PostgreSQL does not know, and says whether it was on.
-bool takeSchemaOption(Utility& utility) {
+bool takeSchemaOption(pg::Utility& utility) {
   const auto* statement = pg::as<ExplainStmt>(utility.statement());
   const bool on = isOn(statement, "schema");
   List* others = NIL;
@@ -48,7 +48,7 @@ Schema schemaToCreate(CreateTableAsStmt* statement) {
   return schemaOf(pg::as<Query>(statement->query), columnsToCreate(statement), declaration);
 }
 
-void explainSchema(Utility& utility) {
+void explainSchema(pg::Utility& utility) {
   const auto own_query = pg::asCaller();
   const Query* query = explainedQuery(utility.editStatement());
   const Node* inner = query->utilityStmt;
@@ -65,7 +65,7 @@ void explainSchema(Utility& utility) {
 }
 
 // EXPLAIN ANALYZE has PostgreSQL make and fill the view, to show the plan at work. Then it is adopted.
-void explainCreate(Utility& utility) {
+void explainCreate(pg::Utility& utility) {
   auto* statement = pg::as<CreateTableAsStmt>(explainedQuery(utility.editStatement())->utilityStmt);
   if (nameIsTaken(statement)) return utility.proceed();
   const catalog::Declaration declaration = defineView(statement);
@@ -80,7 +80,7 @@ void explainCreate(Utility& utility) {
 
 }  // namespace
 
-void explain(Utility& utility) {
+void explain(pg::Utility& utility) {
   if (takeSchemaOption(utility)) return explainSchema(utility);
   if (createsKeptView(explainedQuery(utility.statement())->utilityStmt)) return explainCreate(utility);
   utility.proceed();

@@ -1,5 +1,5 @@
 // CREATE INDEX on a kept view.
-#include "ddl/utility.hpp"
+#include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
 #include "stats/fields/fields.hpp"
 #include "view/restored.hpp"
@@ -18,7 +18,7 @@ bool mayBringFields(const IndexStmt* statement) {
 
 }  // namespace
 
-void addFieldsAfterIndex(Utility& utility) {
+void addFieldsAfterIndex(pg::Utility& utility) {
   const auto* statement = pg::as<IndexStmt>(utility.statement());
   if (IsBinaryUpgrade || !mayBringFields(statement)) return utility.proceed();
   const Oid view =
@@ -37,7 +37,7 @@ void addFieldsAfterIndex(Utility& utility) {
   }
 }
 
-void noteRestoredIndex(Utility& utility) {
+void noteRestoredIndex(pg::Utility& utility) {
   const RangeVar* name = pg::as<IndexStmt>(utility.statement())->relation;
   const Oid relation = pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
   utility.proceed();

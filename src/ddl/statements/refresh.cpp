@@ -1,10 +1,8 @@
 // REFRESH of a kept view. PostgreSQL's own would ignore NOT NULL, and rewrite every row unseen by
 // the views and sinks that follow this one.
-#include "ddl/statements/refresh.hpp"
-
 #include "catalog/extension_version.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/statements/redeclare.hpp"
-#include "ddl/utility.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "sinks/sinks.hpp"
@@ -32,22 +30,7 @@ LOCKMODE lockFor(const RefreshMatViewStmt* statement) {
 
 }  // namespace
 
-// A server that is not set up for the view yet still gets its rows back.
-void checkFirstFill(Oid view) {
-  const auto failure =
-      pg::trySubtransaction([&] { view::checkViewKeepable(view, catalog::requireDeclaration(view), false); });
-  if (!failure) return;
-  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
-  pg::warn(failure->report());
-}
-
-std::uint64_t refreshRows(Oid view) {
-  pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
-  view::distrustUnconfirmedKeys(view);
-  return view::refresh(view, view::Refresh::Existing);
-}
-
-void refreshView(Utility& utility) {
+void refreshView(pg::Utility& utility) {
   const auto* statement = pg::as<RefreshMatViewStmt>(utility.statement());
   utility.requireWritable();
   const Oid view = pg::lockForRefresh(statement->relation, lockFor(statement));
@@ -61,8 +44,8 @@ void refreshView(Utility& utility) {
     return view::markUnpopulated(view);
   }
   utility.runInstead([&] {
-    if (!pg::isPopulated(view)) checkFirstFill(view);
-    const std::uint64_t rows = refreshRows(view);
+    if (!pg::isPopulated(view)) view::checkFirstFill(view);
+    const std::uint64_t rows = view::refreshRows(view);
     sinks::releaseIfLoaded(view);
     if (utility.completion != nullptr)
       SetQueryCompletion(utility.completion, CMDTAG_REFRESH_MATERIALIZED_VIEW, rows);

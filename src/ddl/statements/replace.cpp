@@ -10,10 +10,10 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/readers.hpp"
 #include "catalog/rights.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/statements/create.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "ddl/statements/replacement.hpp"
-#include "ddl/utility.hpp"
 #include "pg/compat/attributes.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/locks.hpp"
@@ -160,8 +160,7 @@ void requireReadyToApply(Oid target, Oid replacement) {
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
                name + " cannot be applied, as it has not been populated", "",
                "Use the REFRESH MATERIALIZED VIEW command."});
-  if (const auto failure = pg::trySubtransaction([&] { view::raiseIfFailed(replacement); })) {
-    if (failure->transient()) throw pg::Error(*failure);
+  if (const auto failure = pg::attempt([&] { view::raiseIfFailed(replacement); })) {
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, name + " cannot be applied, as it is in error",
                std::string("Its error is: ") + failure->what(),
                "Correct the data, or drop the replacement."});
@@ -185,7 +184,7 @@ void setStorageOptions(Oid view, List* options) {
                pg::call(get_rel_name, view), -1);
   statement->cmds = pg::listOf(command);
   statement->objtype = OBJECT_MATVIEW;
-  runStatement(pg::as<Node>(statement), "ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view));
+  pg::runUtility(pg::as<Node>(statement), "ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view));
 }
 
 void apply(Oid target, Oid replacement) {

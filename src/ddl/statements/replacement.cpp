@@ -5,7 +5,7 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 #include "query/upstream.hpp"

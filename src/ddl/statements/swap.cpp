@@ -6,9 +6,9 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/readers.hpp"
-#include "catalog/tables/ledger.hpp"
 #include "catalog/tables/progress.hpp"
-#include "ddl/utility.hpp"
+#include "catalog/tables/system_table.hpp"
+#include "ddl/handlers.hpp"
 #include "feed/sync/waiting.hpp"
 #include "immediate/review.hpp"
 #include "pg/compat/ddl.hpp"
@@ -16,6 +16,7 @@
 #include "pg/names.hpp"
 #include "pg/values/interval.hpp"
 #include "query/expand.hpp"
+#include "query/statement.hpp"
 #include "query/upstream.hpp"
 #include "stats/fields/field_names.hpp"
 #include "view/failures.hpp"
@@ -26,7 +27,6 @@ extern "C" {
 #include "catalog/catalog.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_subscription_rel.h"
-#include "executor/spi.h"
 #include "storage/latch.h"
 #include "utils/wait_event.h"
 }
@@ -73,14 +73,8 @@ void lookBriefly(FunctionRef<void()> body) {
 // The one text that a query of the catalogs gives; empty for null.
 std::string ask(const std::string& sql) {
   std::string answer;
-  lookBriefly([&] {
-    const pg::WithSettings safe(pg::Settings{{"search_path", "pg_catalog, pg_temp"}});
-    pg::call(SPI_connect);
-    pg::call(SPI_execute, sql.c_str(), true, 1);
-    if (const char* value = pg::call(SPI_getvalue, SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1))
-      answer = value;
-    pg::call(SPI_finish);
-  });
+  const pg::WithSettings safe(pg::Settings{{"search_path", "pg_catalog, pg_temp"}});
+  lookBriefly([&] { answer = query::selectTexts(sql).at(0).at(0); });
   return answer;
 }
 
@@ -165,8 +159,8 @@ void renameSchema(const std::string& from, const std::string& to) {
   statement->renameType = OBJECT_SCHEMA;
   statement->subname = pg::copyText(from);
   statement->newname = pg::copyText(to);
-  runStatement(pg::as<Node>(statement),
-               "ALTER SCHEMA " + pg::quoteIdentifier(from) + " RENAME TO " + pg::quoteIdentifier(to));
+  pg::runUtility(pg::as<Node>(statement),
+                 "ALTER SCHEMA " + pg::quoteIdentifier(from) + " RENAME TO " + pg::quoteIdentifier(to));
   pg::call(CommandCounterIncrement);
 }
 

@@ -1,7 +1,7 @@
 #include "engine/signature/body_names.hpp"
 
 #include "catalog/readers.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/handles.hpp"
 #include "pg/values/builtins.hpp"
 

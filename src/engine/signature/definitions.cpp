@@ -1,7 +1,7 @@
 #include "engine/signature/definitions.hpp"
 
 #include "catalog/readers.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/signature/body_names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"

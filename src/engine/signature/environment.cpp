@@ -1,7 +1,7 @@
 #include "engine/signature/environment.hpp"
 
 #include "catalog/readers.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/checks/built_ins.hpp"
 #include "pg/handles.hpp"
 #include "pg/values/type_parts.hpp"

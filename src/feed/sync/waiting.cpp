@@ -6,7 +6,7 @@
 #include "catalog/tables/progress.hpp"
 #include "feed/sync/spin_wait.hpp"
 #include "pg/handles.hpp"
-#include "pg/hooks/remembered.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
@@ -247,10 +247,9 @@ bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed) {
   bool caught_up = false;
   const Timestamp lock_timeout =
       LockTimeout > 0 ? std::min(timeout, LockTimeout * pg::kMillisecond) : timeout;
-  const auto error = pg::tryAside([&] {
+  pg::attemptAside([&] {
     caught_up = !await(view, checkpointed, {timeout, lock_timeout, kLongestWaitBehindDdl});
   });
-  if (error && error->transient()) throw pg::Error(*error);
   return caught_up;
 }
 

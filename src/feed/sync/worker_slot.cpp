@@ -1,5 +1,7 @@
 #include "feed/sync/worker_slot.hpp"
 
+#include "pg/process/shared_memory.hpp"
+
 #include <new>
 
 #include "pg/postgres.hpp"
@@ -56,8 +58,7 @@ struct Shared {
 Shared* shared = nullptr;
 WorkerSlot* all_worker_slots = nullptr;
 ConditionVariable* announcements = nullptr;  // one for each worker slot
-shmem_request_hook_type next_request = nullptr;
-shmem_startup_hook_type next_startup = nullptr;
+
 bool has_fills = false;
 bool has_suspensions = false;
 
@@ -68,29 +69,17 @@ std::size_t sharedBytes() {
   return sizeof(Shared) + workerSlotCount() * (sizeof(WorkerSlot) + sizeof(ConditionVariable));
 }
 
-void requestSpace() {
-  if (next_request != nullptr) next_request();
-  RequestAddinShmemSpace(sharedBytes());
-  RequestNamedLWLockTranche(kSharedName, 1);
-}
-
-void attachSpace() {
-  if (next_startup != nullptr) next_startup();
-  LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-  bool found = false;
-  void* space = ShmemInitStruct(kSharedName, sharedBytes(), &found);
+void attachSpace(void* space, bool is_new) {
   shared = static_cast<Shared*>(space);
   all_worker_slots = reinterpret_cast<WorkerSlot*>(shared + 1);
   announcements = reinterpret_cast<ConditionVariable*>(all_worker_slots + workerSlotCount());
-  if (!found) {
-    new (shared) Shared{};
-    shared->lock = &GetNamedLWLockTranche(kSharedName)->lock;
-    for (std::size_t i = 0; i < workerSlotCount(); ++i) {
-      new (all_worker_slots + i) WorkerSlot{};
-      ConditionVariableInit(announcements + i);
-    }
+  if (!is_new) return;
+  new (shared) Shared{};
+  shared->lock = &GetNamedLWLockTranche(kSharedName)->lock;
+  for (std::size_t i = 0; i < workerSlotCount(); ++i) {
+    new (all_worker_slots + i) WorkerSlot{};
+    ConditionVariableInit(announcements + i);
   }
-  LWLockRelease(AddinShmemInitLock);
 }
 
 WorkerSlot* workerSlotNamed(Oid database, const char* name) {
@@ -146,10 +135,7 @@ SharedLock::~SharedLock() {
   pg::cleanUp([] { LWLockRelease(shared->lock); });
 }
 
-void requestSharedMemory() {
-  next_request = std::exchange(shmem_request_hook, requestSpace);
-  next_startup = std::exchange(shmem_startup_hook, attachSpace);
-}
+void requestSharedMemory() { pg::reserveSharedMemory({kSharedName, sharedBytes, attachSpace}); }
 
 bool isPreloaded() { return shared != nullptr; }
 

@@ -121,9 +121,7 @@ std::optional<pg::PagesByRelation> WriteWatch::pagesWrittenSince(Lsn start) {
   if (start == 0) return std::nullopt;
   const Lsn end = flushAll();
   pg::PagesByRelation written;
-  const auto unreadable =
-      pg::trySubtransaction([&] { written = pg::pagesWrittenBetween(relations_, start, end); });
-  if (unreadable && unreadable->transient()) throw pg::Error(*unreadable);
+  const auto unreadable = pg::attempt([&] { written = pg::pagesWrittenBetween(relations_, start, end); });
   if (unreadable) return std::nullopt;
   std::erase_if(unfinished_, [&](const auto& entry) {
     if (pg::call(isUnfinished, entry.first, snapshot())) return false;

@@ -46,53 +46,11 @@ void overrideSettings() {
 
 Timestamp clockNow() { return GetCurrentTimestamp(); }
 
-void describeChild(BackgroundWorker& worker, const char* entry, const char* type, const char* title,
-                   Oid database) noexcept {
-  worker.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-  worker.bgw_start_time = BgWorkerStart_RecoveryFinished;
-  worker.bgw_restart_time = BGW_NEVER_RESTART;
-  strlcpy(worker.bgw_library_name, "pg_kept", sizeof(worker.bgw_library_name));
-  strlcpy(worker.bgw_function_name, entry, sizeof(worker.bgw_function_name));
-  strlcpy(worker.bgw_type, type, sizeof(worker.bgw_type));
-  strlcpy(worker.bgw_name, title, sizeof(worker.bgw_name));
-  // Databases of other encodings show it too.
-  std::ranges::replace_if(
-      worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
-  std::memcpy(worker.bgw_extra, &database, sizeof(database));
-}
-
-Child::Child(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
-
-std::optional<Child> Child::start(const char* entry, const std::string& type, const std::string& title,
-                                  Datum argument, Oid database) {
-  BackgroundWorker worker{};
-  describeChild(worker, entry, type.c_str(), title.c_str(), database);
-  worker.bgw_main_arg = argument;
-  worker.bgw_notify_pid = MyProcPid;
-  BackgroundWorkerHandle* handle = nullptr;
-  const InContext lasting(TopMemoryContext);
-  return call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Child(handle))
-                                                                 : std::nullopt;
-}
-
-bool Child::running() const {
-  pid_t pid = 0;
-  return call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
-}
-
-void Child::stop() const { TerminateBackgroundWorker(handle_.get()); }
-
-Oid childDatabase() {
-  Oid database = InvalidOid;
-  std::memcpy(&database, MyBgworkerEntry->bgw_extra, sizeof(database));
-  return database;
-}
-
-void connectChild() {
+void connectTask() {
   pqsignal(SIGHUP, SignalHandlerForConfigReload);
   pqsignal(SIGTERM, die);
   BackgroundWorkerUnblockSignals();
-  call(BackgroundWorkerInitializeConnectionByOid, childDatabase(), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+  call(BackgroundWorkerInitializeConnectionByOid, taskDatabase(), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
   call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
   overrideSettings();
 }

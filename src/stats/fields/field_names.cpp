@@ -32,11 +32,10 @@ ColumnTypes unlockedColumnTypes(Oid view) {
 
 // Constants are read and printed by their types' functions, and so with the owner's rights.
 void attemptAsOwner(Oid view, FunctionRef<void()> body) {
-  const auto failure = pg::trySubtransaction([&] {
+  pg::attempt([&] {
     const pg::AsRole as_owner(pg::relationOwner(view));
     body();
   });
-  if (failure && failure->transient()) throw pg::Error(*failure);
 }
 
 catalog::Field withPresentNames(catalog::Field field, const Node* expression) {

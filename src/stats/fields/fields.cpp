@@ -1,7 +1,7 @@
 #include "stats/fields/fields.hpp"
 
 #include "catalog/rights.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "pg/values/sql_text.hpp"
 #include "query/make.hpp"

@@ -1,6 +1,7 @@
 #include "stats/fields/layout.hpp"
 
 #include "catalog/tables/records.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/make.hpp"
@@ -16,26 +17,17 @@ extern "C" {
 namespace kept::stats {
 namespace {
 
-std::unordered_map<Oid, LayoutPtr> layouts;
+pg::RelationCache<LayoutPtr> layouts;
 std::set<Oid> composites_in_layouts;
-std::uint64_t layout_invalidations = 0;
-
-void forgetLayout(Datum /*unused*/, Oid view) noexcept {
-  ++layout_invalidations;
-  if (OidIsValid(view) && !composites_in_layouts.contains(view)) {
-    layouts.erase(view);
-  } else {
-    layouts.clear();
-  }
-}
-
 void watchCatalogs() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
-  pg::call(CacheRegisterRelcacheCallback, forgetLayout, Datum{0});
+  pg::onInvalidation([](Oid relation) {
+    if (composites_in_layouts.contains(relation)) layouts.forget(InvalidOid);
+  });
   for (const int cache : {PROCOID, COLLOID, DATABASEOID, NAMESPACEOID, ENUMOID}) {
-    const auto forgetAll = [](Datum unused, int /*cache*/, uint32 /*hash*/) {
-      forgetLayout(unused, InvalidOid);
+    const auto forgetAll = [](Datum /*unused*/, int /*cache*/, uint32 /*hash*/) {
+      layouts.forget(InvalidOid);
     };
     pg::call(CacheRegisterSyscacheCallback, cache, +forgetAll, Datum{0});
   }
@@ -60,6 +52,12 @@ Node* expressionOf(const catalog::Field& field, const Layout& layout, Oid owner)
     throw pg::Error(*failure);
   }
   return expression;
+}
+
+List* expressionsOf(const Layout& layout) {
+  List* expressions = NIL;
+  for (const ResolvedField& field : layout.fields) pg::append(expressions, field.expression);
+  return expressions;
 }
 
 // Targets are named by their values' text, and a function may read the text of its arguments.
@@ -121,13 +119,10 @@ LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns
 }
 
 LayoutPtr layoutOf(Oid view) {
-  if (const auto known = layouts.find(view); known != layouts.end()) return known->second;
   watchCatalogs();
-  const std::uint64_t before = layout_invalidations;
-  LayoutPtr layout =
-      layoutFor(catalog::requireDeclaration(view), columnTypesOf(view), pg::relationOwner(view));
-  if (layout_invalidations == before) layouts.emplace(view, layout);
-  return layout;
+  return layouts.get(view, [&] {
+    return layoutFor(catalog::requireDeclaration(view), columnTypesOf(view), pg::relationOwner(view));
+  });
 }
 
 std::string functionVersions(const void* tree) {
@@ -176,51 +171,18 @@ const std::string& TargetNames::of(Row partition_values) {
 FieldValues::FieldValues(const Layout& layout)
     : layout_(layout),
       names_(layout),
-      context_(pg::call(CreateStandaloneExprContext)),
+      expressions_(layout.columns, NIL, expressionsOf(layout)),
       values_(layout.fields.size()),
-      partition_values_(layout.partition.size()) {
-  for (const ResolvedField& field : layout.fields) {
-    const bool stored = IsA(field.expression, Var);
-    programs_.push_back(stored ? nullptr : pg::call(ExecInitExpr, pg::as<Expr>(field.expression), nullptr));
-    if (!stored && context_->ecxt_scantuple == nullptr)
-      context_->ecxt_scantuple =
-          pg::call(MakeSingleTupleTableSlot, descriptorOf(layout.columns), &TTSOpsVirtual);
-  }
-}
-
-MemoryContextData* FieldValues::rowMemory() const { return context_->ecxt_per_tuple_memory; }
-
-void FieldValues::load(Row row) {
-  ResetExprContext(context_);
-  TupleTableSlot* slot = context_->ecxt_scantuple;
-  if (slot == nullptr) return;
-  ExecClearTuple(slot);
-  std::copy_n(row.values, layout_.columns.size(), slot->tts_values);
-  std::copy_n(row.nulls, layout_.columns.size(), slot->tts_isnull);
-  ExecStoreVirtualTuple(slot);
-}
-
-void FieldValues::compute(std::size_t field, Row row, RowBuffer& into, std::size_t position) {
-  if (programs_[field] != nullptr) {
-    into.values[position] =
-        pg::call(ExecEvalExprSwitchContext, programs_[field], context_, &into.nulls[position]);
-    return;
-  }
-  const int column = pg::as<Var>(layout_.fields[field].expression)->varattno - 1;
-  into.set(position, row.values[column], row.nulls[column]);
-}
+      partition_values_(layout.partition.size()) {}
 
 const std::string& FieldValues::targetOf(Row row) {
-  load(row);
-  for (std::size_t i = 0; i < layout_.partition.size(); ++i)
-    compute(layout_.partition[i], row, partition_values_, i);
+  expressions_.compute(row, layout_.partition, partition_values_);
   const pg::InContext in_row(rowMemory());
   return names_.of(partition_values_.row());
 }
 
 Row FieldValues::all(Row row) {
-  load(row);
-  for (std::size_t i = 0; i < programs_.size(); ++i) compute(i, row, values_, i);
+  expressions_.compute(row, values_);
   return values_.row();
 }
 

@@ -8,10 +8,8 @@
 
 #include "catalog/declaration/declaration.hpp"
 #include "pg/memory.hpp"
+#include "query/row_expressions.hpp"
 #include "stats/order.hpp"
-
-struct ExprContext;
-struct ExprState;
 
 namespace kept::stats {
 
@@ -69,16 +67,12 @@ class FieldValues {
   // Each result is valid until the next call.
   const std::string& targetOf(Row row);
   Row all(Row row);
-  [[nodiscard]] MemoryContextData* rowMemory() const;
+  [[nodiscard]] MemoryContextData* rowMemory() const { return expressions_.rowMemory(); }
 
  private:
-  void load(Row row);
-  void compute(std::size_t field, Row row, RowBuffer& into, std::size_t position);
-
   const Layout& layout_;
   TargetNames names_;
-  ExprContext* context_;
-  std::vector<ExprState*> programs_;  // null for a stored column
+  query::RowExpressions expressions_;
   RowBuffer values_;
   RowBuffer partition_values_;
 };

@@ -2,7 +2,7 @@
 
 #include "catalog/columns.hpp"
 #include "catalog/declaration/json.hpp"
-#include "catalog/tables/ledger.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "query/keys/tables.hpp"
@@ -21,7 +21,7 @@ std::string identityOf(const catalog::DeclaredKey& key) {
   return pg::join(numbers, " ");
 }
 
-KeyRecord recordOf(const catalog::LedgerRow& row) {
+KeyRecord recordOf(const catalog::SystemRow& row) {
   const std::optional<Datum>& since = row[kSince];
   return {catalog::textOf(row[kDerivation]),
           catalog::textOf(row[kPremises]),
@@ -31,7 +31,7 @@ KeyRecord recordOf(const catalog::LedgerRow& row) {
           DatumGetBool(row[kReliedOn].value_or(0))};
 }
 
-catalog::LedgerRow rowOf(Oid view, const KeyState& state) {
+catalog::SystemRow rowOf(Oid view, const KeyState& state) {
   const KeyRecord& record = state.record;
   return {ObjectIdGetDatum(view),
           catalog::textDatum(identityOf(state.key)),
@@ -84,11 +84,11 @@ KeyRecord KeyState::lostRecord() const {
 std::vector<KeyState> recordedKeys(Oid view) {
   const std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
   if (!declaration || declaration->keys.empty()) return {};
-  const std::vector<catalog::LedgerRow> rows = catalog::Ledger(kLedger).find(view);
+  const std::vector<catalog::SystemRow> rows = catalog::SystemTable(kLedger).find(view);
   std::vector<KeyState> states;
   for (const catalog::DeclaredKey& key : declaration->keys) {
     KeyState& state = states.emplace_back(KeyState{key, declaration->enforce_keys});
-    for (const catalog::LedgerRow& row : rows) {
+    for (const catalog::SystemRow& row : rows) {
       if (catalog::textOf(row[kKey]) == identityOf(key)) state.record = recordOf(row);
     }
   }
@@ -110,17 +110,13 @@ std::vector<KeyState> inspectKeys(Oid view) {
 }
 
 void recordKeys(Oid view, const std::vector<KeyState>& keys) {
-  catalog::Ledger ledger(kLedger);
+  catalog::SystemTable ledger(kLedger);
   ledger.erase(view);
   for (const KeyState& state : keys) ledger.add(rowOf(view, state));
 }
 
 void eraseKeyRecords(Oid view) {
-  const Oid ledger = catalog::ledgerOid(kLedger);
-  if (!OidIsValid(ledger)) return;
-  // While the extension is being dropped, its ledger may have lost its index already.
-  if (!pg::validIndexesOf(pg::OpenRelation(ledger, AccessShareLock).get()).empty())
-    catalog::Ledger(kLedger).erase(view);
+  if (catalog::hasSystemTable(kLedger)) catalog::SystemTable(kLedger).erase(view);
 }
 
 }  // namespace kept::view

@@ -11,18 +11,18 @@ namespace {
 Timestamp recompute_tasks_unavailable_until = 0;
 
 // By task slot. One stays after its view is dropped, until its process has ended.
-std::array<std::optional<pg::Child>, feed::WorkerSlot::kMostTaskSlots> recompute_task_processes;
+std::array<std::optional<pg::Task>, feed::WorkerSlot::kMostTaskSlots> recompute_task_processes;
 
-bool isAtWork(const std::optional<pg::Child>& process) { return process && process->running(); }
+bool isAtWork(const std::optional<pg::Task>& process) { return process && process->running(); }
 
 void startRecomputeTask(feed::WorkerSlot& worker_slot, std::size_t number, WorkerView& view,
                         feed::SyncRequest sync_request) {
   feed::TaskSlot& task_slot = worker_slot.task_slots.at(number);
   eraseHandoff(task_slot.view.exchange(view.oid));
   task_slot.stage = feed::TaskSlot::Stage::Starting;
-  const std::optional<pg::Child>& process = recompute_task_processes.at(number) = pg::Child::start(
-      "kept_recompute_task_main", "pg_kept rebuilder", "pg_kept rebuilder",
-      (&worker_slot - feed::workerSlots().data()) * feed::WorkerSlot::kMostTaskSlots + number, MyDatabaseId);
+  const std::optional<pg::Task>& process = recompute_task_processes.at(number) = pg::Task::start(
+      kRecomputeTask, MyDatabaseId,
+      (&worker_slot - feed::workerSlots().data()) * feed::WorkerSlot::kMostTaskSlots + number);
   if (!process) {
     if (std::ranges::none_of(recompute_task_processes, isAtWork))
       recompute_tasks_unavailable_until = pg::clockNow() + 5 * pg::kSecond;
@@ -91,7 +91,7 @@ void callOffStrayRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector
 }
 
 void stopRecomputeTasks(feed::WorkerSlot& worker_slot) {
-  for (const std::optional<pg::Child>& process : recompute_task_processes) {
+  for (const std::optional<pg::Task>& process : recompute_task_processes) {
     if (process) process->stop();
   }
   for (feed::TaskSlot& task_slot : worker_slot.task_slots) eraseHandoff(task_slot.view.exchange(InvalidOid));

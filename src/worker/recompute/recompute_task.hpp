@@ -10,6 +10,8 @@
 
 namespace kept::worker {
 
+extern const pg::TaskKind kRecomputeTask;
+
 // False for a while after one could not be started.
 bool recomputeTasksAvailable();
 

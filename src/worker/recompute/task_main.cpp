@@ -10,8 +10,6 @@
 
 extern "C" {
 #include "postmaster/bgworker.h"
-
-PGDLLEXPORT void kept_recompute_task_main(Datum argument);
 }
 
 namespace kept::worker {
@@ -59,8 +57,7 @@ class HandedWork {
  private:
   std::optional<pg::Error> attempt(bool recomputes) {
     pg::reportActivity((recomputes ? "recomputing " : "maintaining ") + program_.name);
-    auto error = pg::trySubtransaction([&] { write(recomputes); });
-    if (error && error->transient()) throw pg::Error(*error);
+    auto error = pg::attempt([&] { write(recomputes); });
     return error;
   }
 
@@ -101,7 +98,7 @@ class HandedWork {
 };
 
 // It waits for the view's lock while it holds no other, and for no lock after that.
-void runTaskSlot(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
+void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   const Oid view = task_slot.view;
   {
     const auto patient = pg::lockTimeout(0);
@@ -115,20 +112,18 @@ void runTaskSlot(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   if (awaitHandoff(worker_slot, task_slot)) HandedWork(*program, catalog::progressOf(view)).take();
 }
 
-}  // namespace
-}  // namespace kept::worker
-
-void kept_recompute_task_main(Datum argument) {
-  using namespace kept::worker;  // NOLINT(google-build-using-namespace)
-  kept::pg::entry([&] {
-    kept::pg::connectChild();
-    kept::view::readFailedViews();
-    kept::feed::WorkerSlot& worker_slot =
-        kept::feed::workerSlots()[argument / kept::feed::WorkerSlot::kMostTaskSlots];
-    const auto error = kept::pg::tryTransact([&] {
-      runTaskSlot(worker_slot, worker_slot.task_slots.at(argument % kept::feed::WorkerSlot::kMostTaskSlots));
-    });
-    if (error && !error->transient()) throw kept::pg::Error(*error);
-    kept::pg::reportActivity("");
-  });
+void runRecomputeTask(Datum number) {
+  pg::connectTask();
+  view::readFailedViews();
+  feed::WorkerSlot& worker_slot = feed::workerSlots()[number / feed::WorkerSlot::kMostTaskSlots];
+  feed::TaskSlot& task_slot = worker_slot.task_slots.at(number % feed::WorkerSlot::kMostTaskSlots);
+  const auto error = pg::tryTransact([&] { takeOverView(worker_slot, task_slot); });
+  if (error && !error->transient()) throw pg::Error(*error);
+  pg::reportActivity("");
 }
+
+}  // namespace
+
+const pg::TaskKind kRecomputeTask{"pg_kept rebuilder", runRecomputeTask};
+
+}  // namespace kept::worker

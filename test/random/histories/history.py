@@ -124,7 +124,7 @@ class History:
         if self.random.random() < 0.4:
             features = FEATURES - {"clock", "plain_view", "ordinary_matview", "kept_source"}
             query = str(random_views(self.db, self.random, features, 1, 3)[0].query)
-        options = self.random.choice([*MODES, *MODES, "kept.worker = 'x'", "kept.worker = 'y', kept.notify = 'n'"])
+        options = self.random.choice([*MODES, *MODES, "kept.worker = 'x'", "kept.worker = 'y'"])
         self.keep(f"v{self.made}", query, options)
 
     def drop_view(self) -> None:

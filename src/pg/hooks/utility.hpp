@@ -1,5 +1,8 @@
-// The utility hook. Each statement goes down a chain of handlers, and then to PostgreSQL.
+// The one utility hook. A statement goes down the handlers that want it, outermost first, and then to
+// PostgreSQL. One that no handler wants enters no C++ frame.
 #pragma once
+
+#include <string>
 
 #include "pg/error.hpp"
 
@@ -8,7 +11,7 @@ struct QueryCompletion;
 struct QueryEnvironment;
 struct _DestReceiver;  // NOLINT(bugprone-reserved-identifier)
 
-namespace kept::ddl {
+namespace kept::pg {
 
 // One statement, with the arguments of ProcessUtility.
 struct Utility {
@@ -25,8 +28,9 @@ struct Utility {
   [[nodiscard]] const Node* statement() const;
   Node* editStatement();  // a tree that may be changed before `proceed`
 
-  // Runs the statement: the rest of the chain, other extensions' hooks, and PostgreSQL.
+  // Runs the statement: the further handlers, other extensions' hooks, and PostgreSQL.
   void proceed();
+  void proceedUnguarded();  // it may longjmp
 
   // Runs `body` in the statement's place, between its event triggers. It returns the relation.
   void runInstead(FunctionRef<Oid()> body) const;
@@ -35,25 +39,10 @@ struct Utility {
   void requireWritable() const;
 };
 
+// A handler proceeds, or acts instead. With no `wants` it gets every statement, and enters C++ itself.
+void onUtility(bool (*wants)(const Node*), void (*handle)(Utility&));
+
 // Runs a statement that needs no analysis as if the user had typed it, with hooks and event triggers.
-void runStatement(Node* statement, const std::string& text);
+void runUtility(Node* statement, const std::string& text);
 
-// Handlers. Each sees the statements that its row in utility.cpp names, and proceeds or acts instead.
-void createView(Utility& utility);
-void explain(Utility& utility);
-void alterView(Utility& utility);
-void refreshView(Utility& utility);
-void addFieldsAfterIndex(Utility& utility);
-void noteRestoredIndex(Utility& utility);
-void labelObject(Utility& utility);
-void reviewKeysAfter(Utility& utility);
-void followRenames(Utility& utility);
-void updateExtension(Utility& utility);
-
-// Hooks of other kinds, which installDeclarationHooks installs too.
-void installLabelProvider();
-void installObjectHook();
-
-void installDeclarationHooks();
-
-}  // namespace kept::ddl
+}  // namespace kept::pg

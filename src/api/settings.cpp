@@ -1,23 +1,16 @@
-#include "api/install.hpp"
+#include "api/settings.hpp"
 
 #include <climits>
 
-#include "ddl/guards/ddl_guard.hpp"
-#include "ddl/guards/server_ddl.hpp"
-#include "ddl/guards/upgrade.hpp"
-#include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
-#include "feed/sync/read_ahead.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "sinks/origin.hpp"
 #include "worker/batch/batch.hpp"
-#include "worker/launcher.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::api {
-namespace {
 
 void defineSettings() {
   DefineCustomIntVariable("kept.memory_limit", "Memory that a process may use to maintain kept views.",
@@ -41,21 +34,6 @@ void defineSettings() {
                           "How long COMMIT waits for kept views before it warns and returns.",
                           "0 means no limit.", &feed::synchronous_commit_timeout_ms, 10000, 0, INT_MAX,
                           PGC_USERSET, GUC_UNIT_MS, nullptr, nullptr, nullptr);
-}
-
-}  // namespace
-
-void install() {
-  pg::call(defineSettings);
-  if (!process_shared_preload_libraries_in_progress) return;
-  engine::readTimeZoneData();
-  feed::requestSharedMemory();
-  worker::registerLauncher();
-  feed::installCommitHooks();
-  feed::installReadAhead();
-  ddl::installServerDdlHook();
-  ddl::installDdlGuard();
-  ddl::installUpgradeHook();
 }
 
 }  // namespace kept::api

@@ -1,14 +1,13 @@
-#include "worker/restore_watch.hpp"
+#include "worker/restore/restore_watch.hpp"
 
 #include "immediate/review.hpp"
 #include "pg/handles.hpp"
+#include "query/statement.hpp"
 #include "view/restored.hpp"
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "executor/spi.h"
-}
+extern "C" {}
 
 namespace kept::worker {
 namespace {
@@ -18,21 +17,16 @@ constexpr Timestamp kQuiet = pg::kSecond;
 constexpr Timestamp kShortestRestorePause = 100 * pg::kMillisecond;
 constexpr Timestamp kLongestRestorePause = 10 * pg::kSecond;
 
-std::optional<pg::Child> restore_task;
+std::optional<pg::Task> restore_task;
 
 // A script's session counts only while it writes, as it may stay on in an application's pool.
 int findRestoringSession(int session) {
   const std::string sessions =
-      "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND "
+      "SELECT pid::text FROM pg_stat_activity WHERE datname = current_database() AND "
       "(application_name = 'pg_restore' OR backend_xid IS NOT NULL AND pid = " +
       std::to_string(session) + ')';
-  pg::call(SPI_connect);
-  const pg::Finally finish([] { SPI_finish(); });
-  pg::call(SPI_execute, sessions.c_str(), true, 1);
-  bool null = false;
-  return SPI_processed == 0
-             ? 0
-             : DatumGetInt32(pg::call(SPI_getbinval, SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &null));
+  const auto found = query::selectTexts(sessions);
+  return found.empty() ? 0 : std::stoi(found.front().front());
 }
 
 }  // namespace
@@ -63,9 +57,7 @@ void RestoreWatch::step(feed::WorkerSlot& worker_slot) {
   });
   if (!due && !error) return;
   if (error && !error->transient()) pg::warn(error->report());
-  if (due)
-    restore_task = pg::Child::start("kept_restore_task_main", "pg_kept restorer", "pg_kept restorer",
-                                    BoolGetDatum(reviewing_), MyDatabaseId);
+  if (due) restore_task = pg::Task::start(kRestoreTask, MyDatabaseId, BoolGetDatum(reviewing_));
   worker_slot.lacks_restore_task = due && !restore_task;
   pause_ = std::clamp(2 * pause_, kShortestRestorePause, kLongestRestorePause);
   not_before_ = pg::clockNow() + pause_;

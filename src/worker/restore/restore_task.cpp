@@ -2,21 +2,17 @@
 #include <set>
 
 #include "catalog/readers.hpp"
-#include "ddl/statements/refresh.hpp"
 #include "immediate/review.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "view/lifecycle.hpp"
 #include "view/restored.hpp"
+#include "worker/restore/restore_watch.hpp"
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-PGDLLEXPORT void kept_restore_task_main(Datum argument);
-}
-
-namespace kept::ddl {
+namespace kept::worker {
 namespace {
 
 constexpr int kLockMilliseconds = 100;  // well under deadlock_timeout
@@ -28,9 +24,9 @@ void fillRestored(Oid view) {
   pg::reportActivity("filling " + pg::qualifiedRelationName(view));
   bool keepable = false;
   const auto error = pg::trySubtransaction([&] {
-    checkFirstFill(view);
+    view::checkFirstFill(view);
     keepable = true;
-    refreshRows(view);
+    view::refreshRows(view);
   });
   if (!error) return;
   if (error->cancels() || error->code() == ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*error);
@@ -64,12 +60,10 @@ void fillAll() {
 
 }  // namespace
 
-}  // namespace kept::ddl
+const pg::TaskKind kRestoreTask{"pg_kept restorer", [](Datum reviews) {
+                                  pg::connectTask();
+                                  view::readFailedViews();
+                                  DatumGetBool(reviews) ? reviewAll() : fillAll();
+                                }};
 
-void kept_restore_task_main(Datum reviews) {
-  kept::pg::entry([&] {
-    kept::pg::connectChild();
-    kept::view::readFailedViews();
-    DatumGetBool(reviews) ? kept::ddl::reviewAll() : kept::ddl::fillAll();
-  });
-}
+}  // namespace kept::worker

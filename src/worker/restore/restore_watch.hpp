@@ -5,8 +5,11 @@
 
 #include "feed/sync/worker_slot.hpp"
 #include "pg/process/process.hpp"
+#include "pg/process/tasks.hpp"
 
 namespace kept::worker {
+
+extern const pg::TaskKind kRestoreTask;  // its argument says whether to review, or to fill
 
 class RestoreWatch {
  public:

@@ -1,0 +1,32 @@
+#include "ddl/handlers.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::ddl {
+namespace {
+
+template <NodeTag... Tags>
+void handle(void (*handler)(pg::Utility&)) {
+  pg::onUtility([](const Node* statement) { return ((nodeTag(statement) == Tags) || ...); }, handler);
+}
+
+}  // namespace
+
+// Outermost first.
+void installHandlers() {
+  handle<T_AlterTableStmt, T_CreateStmt, T_CreateForeignTableStmt, T_DropStmt, T_DropOwnedStmt, T_IndexStmt,
+         T_ViewStmt, T_AlterCollationStmt, T_AlterDatabaseRefreshCollStmt, T_ReindexStmt>(reviewKeysAfter);
+  handle<T_CreateTableAsStmt>(createView);
+  handle<T_ExplainStmt>(explain);
+  handle<T_AlterTableStmt>(alterView);
+  handle<T_RefreshMatViewStmt>(refreshView);
+  handle<T_IndexStmt>(addFieldsAfterIndex);
+  handle<T_IndexStmt>(noteRestoredIndex);
+  handle<T_SecLabelStmt>(labelObject);
+  handle<T_RenameStmt, T_AlterObjectSchemaStmt, T_AlterEnumStmt>(followRenames);
+  handle<T_AlterExtensionStmt>(updateExtension);
+  installLabelProvider();
+  installObjectHook();
+}
+
+}  // namespace kept::ddl

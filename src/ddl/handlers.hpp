@@ -1,0 +1,26 @@
+// The handlers of the statements that declare or change a kept view, or what it reads.
+#pragma once
+
+#include "pg/hooks/utility.hpp"
+
+namespace kept::ddl {
+
+// Each sees the statements that its row in handlers.cpp names.
+void createView(pg::Utility& utility);
+void explain(pg::Utility& utility);
+void alterView(pg::Utility& utility);
+void refreshView(pg::Utility& utility);
+void addFieldsAfterIndex(pg::Utility& utility);
+void noteRestoredIndex(pg::Utility& utility);
+void labelObject(pg::Utility& utility);
+void reviewKeysAfter(pg::Utility& utility);
+void followRenames(pg::Utility& utility);
+void updateExtension(pg::Utility& utility);
+
+// Hooks of other kinds, which installHandlers installs too.
+void installLabelProvider();
+void installObjectHook();
+
+void installHandlers();
+
+}  // namespace kept::ddl

@@ -1,0 +1,70 @@
+#include "query/statement.hpp"
+
+#include "catalog/tables/system_table.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
+}
+
+namespace kept::query {
+
+Query* withRulesApplied(Query* analyzed) { return pg::as<Query>(linitial(pg::call(QueryRewrite, analyzed))); }
+
+Statement::Statement(const Sql& sql, Rewrite rewrite) : parameters_(sql.parameters) {
+  for (RowBag* rows : sql.arguments) inputs_.arguments.push_back(rows->asArgument());
+  const pg::InContext in_statement(memory_);
+  environment_ = environmentOf(inputs_);
+  text_ = pg::copyText(sql.text);
+  Query* analyzed = nullptr;
+  try {
+    const pg::WithSettings for_constants(sql.settings);
+    auto* parsed = pg::as<RawStmt>(linitial(pg::call(raw_parser, text_, RAW_PARSE_DEFAULT)));
+    analyzed = pg::call(parse_analyze_fixedparams, parsed, text_, parameters_.data(),
+                        static_cast<int>(parameters_.size()), environment_);
+  } catch (const pg::Error& error) {
+    error.data()->cursorpos = 0;  // it would point into the user's statement
+    throw;
+  }
+  plan_ = plan(rewrite(analyzed), sql.workload);
+}
+
+void Statement::select(FunctionRef<void(Row)> receive) const {
+  run(plan_, inputs_, [&](Row row, int /*columns*/) { receive(row); });
+}
+
+std::uint64_t Statement::modify(Row parameters) const {
+  const pg::Arena memory("pg_kept write");
+  const pg::InContext in_memory(memory);
+  ParamListInfo values = pg::call(makeParamList, static_cast<int>(parameters_.size()));
+  for (std::size_t i = 0; i < parameters_.size(); ++i)
+    values->params[i] = {parameters.values[i], parameters.nulls[i], PARAM_FLAG_CONST, parameters_[i]};
+  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+  return pg::guard([&] {
+    QueryDesc* query = CreateQueryDesc(plan_, text_, GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
+                                       values, environment_, 0);
+    standard_ExecutorStart(query, 0);
+    pg::runToCompletion(query);
+    const std::uint64_t count = query->estate->es_processed;
+    standard_ExecutorFinish(query);
+    standard_ExecutorEnd(query);
+    FreeQueryDesc(query);
+    CommandCounterIncrement();
+    return count;
+  });
+}
+
+std::vector<std::vector<std::string>> selectTexts(const std::string& sql, std::size_t columns) {
+  std::vector<std::vector<std::string>> rows;
+  Statement({.text = sql, .workload = Workload::AsWritten}).select([&](Row row) {
+    std::vector<std::string>& texts = rows.emplace_back();
+    for (std::size_t i = 0; i < columns; ++i)
+      texts.push_back(row.nulls[i] ? "" : catalog::textOf(row.values[i]));
+  });
+  return rows;
+}
+
+}  // namespace kept::query
