@@ -8,11 +8,16 @@
 #include "feed/sync/read_ahead.hpp"
 #include "feed/sync/worker_slot.hpp"
 #include "immediate/hooks.hpp"
+#include "immediate/mode.hpp"
+#include "manual/mode.hpp"
 #include "pg/process/tasks.hpp"
 #include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
+#include "sinks/sinks.hpp"
+#include "stats/consumer.hpp"
 #include "worker/launcher.hpp"
+#include "worker/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -31,6 +36,15 @@ void setUpServer() {
   worker::registerLauncher();
   feed::installCommitHooks();
   feed::installReadAhead();
+}
+
+// A change reaches its consumers in this order.
+void addModesAndConsumers() {
+  stats::addConsumer();
+  sinks::addConsumers();
+  immediate::addMode();
+  worker::addMode();
+  manual::addMode();
 }
 
 // A statement meets these in this order.
@@ -52,6 +66,7 @@ void installHooks(bool preloaded) {
 void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   kept::pg::entry([] {
     kept::pg::call(kept::api::defineSettings);
+    kept::addModesAndConsumers();
     if (process_shared_preload_libraries_in_progress) kept::setUpServer();
     kept::installHooks(process_shared_preload_libraries_in_progress);
     kept::pg::call(MarkGUCPrefixReserved, "kept");

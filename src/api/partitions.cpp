@@ -82,7 +82,7 @@ void refreshOnRequest(Oid view) {
   requireManual(view, declaration);
   if (pg::isPopulated(view)) return manual::refreshStale(view, declaration);
   view::checkViewKeepable(view, declaration, false);
-  const std::uint64_t rows = view::refresh(view, view::Refresh::Existing);
+  const std::uint64_t rows = view::refresh(view, view::Cause::Refresh);
   pg::notice({.message = "filled materialized view " + pg::quotedRelationName(view) + " with " +
                          std::to_string(rows) + (rows == 1 ? " row" : " rows")});
 }

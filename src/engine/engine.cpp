@@ -7,18 +7,18 @@
 namespace kept::engine {
 
 delta::ChangePtr Engine::newChange(const algebra::Columns& columns) {
-  return std::make_shared<RowBag>(program_.formatOf(columns));
+  return std::make_shared<RowBag>(program_.plans.formatOf(columns));
 }
 
 delta::State& Engine::state(int number) {
   auto& state = states_[number];
-  if (!state) state = program_.openState(number);
+  if (!state) state = program_.storage.openState(number);
   return *state;
 }
 
 void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
                  delta::Sink sink) {
-  if (const RowwiseQuery* rowwise = program_.rowwiseQueryOf(step, build))
+  if (const RowwiseQuery* rowwise = program_.plans.rowwiseQueryOf(step, build))
     return rowwise->run(*arguments.front(), sink);
   query::Inputs inputs{{}, clock_.now, clock_.before};
   std::vector<std::size_t> sizes;
@@ -26,14 +26,14 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
     sizes.push_back(argument->size());
     inputs.arguments.push_back(static_cast<RowBag&>(*argument).asArgument());
   }
-  program_.run(program_.planOf(step, sizes, build), inputs,
+  program_.run(program_.plans.planOf(step, sizes, build), inputs,
                [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
 }
 
 double Engine::estimateRows(delta::PlanBuilder build) {
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);
-  return query::estimatedRows(program_.planOnce(build, {}, query::Workload::Whole));
+  return query::estimatedRows(program_.plans.planOnce(build, {}, query::Workload::Whole));
 }
 
 bool Engine::sourceChanged(const algebra::Scan& scan) { return changes_->changed(program_.sourceOf(scan)); }

@@ -1,6 +1,8 @@
 // Runs a program's change rules on PostgreSQL, for one batch, under the active snapshot.
 #pragma once
 
+#include <utility>
+
 #include "engine/program.hpp"
 
 namespace kept::engine {
@@ -34,7 +36,9 @@ class Engine : public delta::Engine {
   void noteRecompute() override { recomputed_ = true; }
 
   [[nodiscard]] bool recomputed() const { return recomputed_; }
-  [[nodiscard]] bool touchedState() const { return !states_.empty(); }
+  [[nodiscard]] Timestamp now() const { return clock_.now; }
+  // After the rules have run. Answers whether they opened any.
+  bool closeStates() { return !std::exchange(states_, {}).empty(); }
 
  private:
   Program& program_;

@@ -1,19 +1,15 @@
 #include "engine/program.hpp"
 
-#include <bit>
-
 #include "algebra/passes/passes.hpp"
 #include "catalog/former_identity.hpp"
 #include "engine/checks/refusals.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/checks/stored_time_words.hpp"
-#include "engine/probes.hpp"
 #include "engine/signature/definitions.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/expand.hpp"
 #include "query/function_reads.hpp"
-#include "query/lower.hpp"
 #include "query/time/clock.hpp"
 #include "query/translate/translate.hpp"
 #include "store/state/state_relation.hpp"
@@ -60,9 +56,6 @@ void requireStorable(const PlanPtr& root, const query::Expressions& expressions)
 bool isOpaqueWhole(const algebra::Plan& plan) {
   return plan.as<algebra::Project>() ? isOpaqueWhole(*plan.input()) : plan.as<algebra::Opaque>() != nullptr;
 }
-
-// Sizes within a factor of four share a plan.
-std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 2; }
 
 }  // namespace
 
@@ -124,7 +117,7 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
   const PlanPtr root = whole_because.empty() ? prepare(expanded, name)
                                              : query::translateAsOpaque(expanded, expressions_, whole_because,
                                                                         function_sources_);
-  format_ = formatOf(root->columns);
+  format_ = plans.formatOf(root->columns);
   sources_ = sourcesOf(root);
   signature_ =
       signatureOf(root, sources_, expressions_, manual ? InvalidOid : pg::call(get_rel_tablespace, view));
@@ -136,8 +129,7 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
   }
   if (isOpaqueWhole(*root)) return;
   if (declaration.maintain == Maintain::Async) makePrefilters(root);
-  for (const algebra::Plan* node : circuit_.emplace(root, expressions_).states())
-    layouts_.emplace_back(*node, expressions_);
+  for (const algebra::Plan* node : circuit_.emplace(root, expressions_).states()) storage.addState(*node);
 }
 
 PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
@@ -207,110 +199,14 @@ bool Program::mayConcern(SourceChanges& changes) {
 }
 
 bool Program::restsOn(Oid relation) const noexcept {
-  return std::ranges::binary_search(relations_, relation) || std::ranges::count(states_, relation) > 0 ||
-         signature_.relations.contains(relation);
+  return std::ranges::binary_search(relations_, relation) ||
+         std::ranges::count(storage.states(), relation) > 0 || signature_.relations.contains(relation);
 }
 
 const Source& Program::sourceOf(const algebra::Scan& scan) const {
   return *std::ranges::find_if(sources_, [&](const Source& source) {
     return source.relation == scan.relation && source.with_children == scan.with_children;
   });
-}
-
-bool Program::bindStates() {
-  states_ = store::statesOf(view, first_state_);
-  hash_indexes_.clear();
-  for (const Oid state : states_) hash_indexes_.push_back(store::hashIndexOf(state));
-  return states_.size() == layouts_.size() && std::ranges::count(hash_indexes_, InvalidOid) == 0;
-}
-
-void Program::recreateStates() {
-  plans_.clear();
-  store::dropStates(view, first_state_);
-  for (std::size_t number = 0; number < layouts_.size(); ++number)
-    store::createState(view, first_state_ + static_cast<int>(number), layouts_[number].format->types());
-  bindStates();
-  if (!circuit_) return;
-  for (const Probe& probe : probesOf(*circuit_)) {
-    if (!probe.target->as<algebra::Scan>())
-      store::addProbeIndex(states_[circuit_->stateNumber(*probe.target)], probe.positions);
-  }
-}
-
-void Program::makeSpareStates() {
-  first_state_ = store::kSpareStates;
-  recreateStates();
-}
-
-std::unique_ptr<store::OperatorState> Program::openState(int number) const {
-  return std::make_unique<store::OperatorState>(layouts_.at(number), states_.at(number),
-                                                hash_indexes_.at(number));
-}
-
-const store::Locator& Program::locator() {
-  if (!locator_) locator_ = store::findLocator(view, declaration);
-  if (!locator_) locator_ = store::createLocator(view);
-  return *locator_;
-}
-
-bool Program::locatorHashesRows() {
-  const auto holds_rows = [&](std::size_t column) { return holdsRows(format_->types()[column].type); };
-  return !signature_.relations.empty() && locator().hashed &&
-         std::ranges::any_of(locator().columns, holds_rows);
-}
-
-void Program::renewLocator() {
-  if (!locatorHashesRows()) return;
-  store::dropLocator(view, locator());
-  locator_.reset();
-  locator();
-}
-
-const std::shared_ptr<const RowFormat>& Program::formatOf(const algebra::Columns& columns) {
-  auto& format = formats_[columns];
-  if (!format) format = std::make_shared<const RowFormat>(expressions_.typesOf(columns));
-  return format;
-}
-
-PlannedStmt* Program::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
-                               query::Workload workload) {
-  const std::size_t columns = expressions_.columnCount();
-  Query* lowered =
-      query::lower(build(), expressions_, {states_, {argument_rows.begin(), argument_rows.end()}});
-  expressions_.forgetColumnsAfter(columns);
-  PlannedStmt* statement = nullptr;
-  watchFunctions([&] { statement = query::plan(lowered, workload); });
-  return statement;
-}
-
-PlannedStmt* Program::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
-                             delta::PlanBuilder build) {
-  if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
-  std::pair key(step.node, step.variant);
-  key.second.push_back(step.variant.size());
-  for (const std::size_t rows : argument_rows) key.second.push_back(sizeClass(rows));
-  if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
-
-  const pg::Arena scratch("pg_kept planning");
-  const pg::InContext in_scratch(scratch);
-  const PlannedStmt* statement =
-      planOnce(build, argument_rows,
-               step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change);
-  const pg::InContext in_plans(plan_memory_);
-  PlannedStmt* kept = pg::copy(statement);
-  return plans_[key] = kept;
-}
-
-const RowwiseQuery* Program::rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build) {
-  if (step.node == nullptr || !(step.node->as<algebra::Project>() || step.node->as<algebra::Filter>()))
-    return nullptr;
-  auto known = rowwise_queries_.find(step.node);
-  if (known == rowwise_queries_.end()) {
-    const PlannedStmt* statement = planOf(step, {1}, build);
-    const pg::InContext in_program(memory_);
-    known = rowwise_queries_.emplace(step.node, RowwiseQuery::of(statement)).first;
-  }
-  return known->second ? &*known->second : nullptr;
 }
 
 void Program::run(PlannedStmt* statement, const query::Inputs& inputs,
@@ -324,15 +220,6 @@ void Program::runWholeQuery(Timestamp now, delta::Sink sink) const {
     query::run(query::plan(pg::copy(whole_query_), query::Workload::AsWritten), {{}, now, now},
                [&](delta::Row row, int /*columns*/) { sink(row, 1); });
   });
-}
-
-void Program::noteChangedRows(std::size_t rows) {
-  changed_rows_ += rows;
-  if (changed_rows_ <= 2 * changed_rows_at_planning_ + 500) return;
-  changed_rows_at_planning_ = changed_rows_;
-  plans_.clear();
-  plan_memory_.reset();
-  if (circuit_) circuit_->forgetEstimates();
 }
 
 }  // namespace kept::engine

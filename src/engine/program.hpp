@@ -4,12 +4,11 @@
 #include <memory>
 
 #include "delta/circuit.hpp"
+#include "engine/plan_cache.hpp"
 #include "engine/prefilter.hpp"
-#include "engine/rowwise_query.hpp"
 #include "engine/signature/signature.hpp"
+#include "engine/storage.hpp"
 #include "query/run.hpp"
-#include "store/locator.hpp"
-#include "store/state/operator_state.hpp"
 
 namespace kept::engine {
 
@@ -25,6 +24,10 @@ class Program {
   const std::string name;  // qualified
   const Oid owner;
   const catalog::Declaration declaration;
+
+  // All that changes after the compilation.
+  Storage storage{*this};
+  PlanCache plans{*this};
 
   // Null if the whole query is recomputed on every change.
   [[nodiscard]] delta::Circuit* circuit() { return circuit_ ? &*circuit_ : nullptr; }
@@ -47,44 +50,21 @@ class Program {
   // False only if the changes are sure to leave the rows and the states as they are.
   bool mayConcern(SourceChanges& changes);
 
-  // Finds the state relations, and answers whether all are there.
-  bool bindStates();
-  void recreateStates();
-  // For a program that is not yet its view's: makes states beside those that are in use.
-  void makeSpareStates();
-  [[nodiscard]] std::size_t stateCount() const { return layouts_.size(); }
-  [[nodiscard]] const std::vector<Oid>& states() const { return states_; }
-  [[nodiscard]] std::unique_ptr<store::OperatorState> openState(int number) const;
-  const store::Locator& locator();  // makes an index if the view has none that serves
-
-  // Values of a row type hash differently once the type has changed, and the index must be made anew.
-  bool locatorHashesRows();
-  void renewLocator();
-  const std::shared_ptr<const RowFormat>& formatOf(const algebra::Columns& columns);
-  PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
-                      delta::PlanBuilder build);
-  PlannedStmt* planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
-                        query::Workload workload);
-  // These two refuse a function that reads a table which is no source.
+  // These three refuse a function that reads a table which is no source.
   void run(PlannedStmt* statement, const query::Inputs& inputs,
            FunctionRef<void(delta::Row, int columns)> receive) const;
   void runWholeQuery(Timestamp now, delta::Sink sink) const;
-  // Null unless the step only filters and projects its one argument.
-  const RowwiseQuery* rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build);
-  // Plans are made anew as changes add up, since the sources may have outgrown them.
-  void noteChangedRows(std::size_t rows);
+  void watchFunctions(FunctionRef<void()> work) const;
 
  private:
   std::string inspect(Query* expanded, const std::string& name);
   void compile(const Query* expanded, const std::string& name, const std::string& whole_because);
-  void watchFunctions(FunctionRef<void()> work) const;
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
   void listRelations(const Query* expanded);
   void planOldRows();
   void makePrefilters(const algebra::PlanPtr& root);
 
   pg::Arena memory_{"pg_kept program"};
-  pg::Arena plan_memory_{"pg_kept plans"};
   query::Expressions expressions_;
   Query* whole_query_ = nullptr;
   std::optional<delta::Circuit> circuit_;
@@ -100,18 +80,6 @@ class Program {
   std::vector<std::string> recomputed_parts_;
   std::vector<Oid> whole_row_tables_;
   std::vector<Oid> unprepared_tables_;
-
-  std::vector<store::StateLayout> layouts_;
-  int first_state_ = 0;
-  std::vector<Oid> states_;
-  std::vector<Oid> hash_indexes_;
-  std::optional<store::Locator> locator_;
-  std::map<algebra::Columns, std::shared_ptr<const RowFormat>> formats_;
-  std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, PlannedStmt*>
-      plans_;
-  std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries_;
-  std::size_t changed_rows_ = 0;
-  std::size_t changed_rows_at_planning_ = 0;
 };
 
 }  // namespace kept::engine

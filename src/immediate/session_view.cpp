@@ -97,9 +97,10 @@ void compareWithLedger(SessionView& session_view) {
     return;
   }
   const delta::Circuit* circuit = session_view.program->circuit();
-  session_view.outdated = progress.state != catalog::State::Ready ||
-                          progress.signature != session_view.program->signature().hash ||
-                          store::statesOf(session_view.view).size() != session_view.program->stateCount();
+  session_view.outdated =
+      progress.state != catalog::State::Ready ||
+      progress.signature != session_view.program->signature().hash ||
+      store::statesOf(session_view.view).size() != session_view.program->storage.stateCount();
   session_view.stateless = circuit == nullptr || progress.stateless;
 }
 
@@ -171,23 +172,28 @@ SessionViewPtr enter(Oid view, Purpose purpose) {
   }
 }
 
+const SessionView* findLoaded(Oid view) {
+  const auto known = session_views.find(view);
+  return known != session_views.end() && !known->second->stale ? known->second.get() : nullptr;
+}
+
 void bindStates(SessionView& session_view) {
   engine::Program& program = *session_view.program;
   const std::vector<const algebra::Plan*>& operators = program.circuit()->states();
   if (session_view.states.size() != operators.size()) {
-    if (!program.bindStates()) {
+    if (!program.storage.bind()) {
       pg::raise({ERRCODE_DATA_CORRUPTED, "a state of materialized view " + program.name + " is damaged", "",
                  "Run REFRESH MATERIALIZED VIEW " + program.name + ';'});
     }
     const pg::InContext in_session_view(session_view.memory);
     session_view.states.clear();
     for (std::size_t number = 0; number < operators.size(); ++number) {
-      const Oid state = program.states()[number];
+      const Oid state = program.storage.states()[number];
       session_view.states.push_back(
           {state, store::hashIndexOf(state), {*operators[number], program.expressions()}});
     }
   }
-  for (const Oid state : program.states()) pg::call(LockRelationOid, state, RowExclusiveLock);
+  for (const Oid state : program.storage.states()) pg::call(LockRelationOid, state, RowExclusiveLock);
 }
 
 }  // namespace kept::immediate

@@ -48,6 +48,9 @@ enum class Purpose { Change, Recompute };
 // they take turns anyway. Null for a relation that is not, or no longer, a maintained immediate view.
 SessionViewPtr enter(Oid view, Purpose purpose = Purpose::Change);
 
+// With no lock and no loading. Null if there is none that is current.
+const SessionView* findLoaded(Oid view);
+
 // Finds and locks the states. For a session view that is not outdated, after any lockWhole.
 void bindStates(SessionView& session_view);
 

@@ -8,10 +8,9 @@
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "store/view_rows.hpp"
-#include "view/after_write.hpp"
 #include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
-#include "view/update.hpp"
+#include "view/writer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -23,21 +22,6 @@ namespace kept::immediate {
 namespace {
 
 constexpr int kMostVisits = 100;  // of one view after one statement
-
-using ChangePtr = std::shared_ptr<RowBag>;
-
-void passTo(const std::vector<Oid>& dependents, Oid view, RowBag* change) {
-  for (const Oid dependent : dependents) {
-    const SessionViewPtr session_view = enter(dependent);
-    if (!session_view) continue;
-    if (session_view->outdated || session_view->failed) {
-      recomputeLater(dependent);
-    } else if (change != nullptr && session_view->attributes.contains(view)) {
-      Captured* captured = capturedFor(dependent);
-      change->forEach([&](delta::Row row, delta::Weight weight) { captured->add(view, row, weight); });
-    }
-  }
-}
 
 // This transaction's reads would show a mixture of its snapshot and of rows from after it.
 void requireSeen(Oid view, const catalog::Progress& latest) {
@@ -67,14 +51,14 @@ bool isLoadingDump(const SessionView& session_view) {
 
 // A view that is in error has missed changes, so an error of its query need not be this writer's.
 // Nor is it a fault to add an enum value, though no query can use it before the commit.
-void rebuild(const SessionView& session_view, bool marks_view) {
+void rebuild(const SessionView& session_view, bool marks_view, view::Cause cause) {
   catalog::Progress progress = catalog::progressOf(session_view.view);
   if (session_view.failure) return putInError(session_view, progress, *session_view.failure);
   requireSeen(session_view.view, progress);
   if (IsolationUsesXactSnapshot()) requireUnchangedRows(session_view.view);
   catalog::Progress rebuilt = progress;
   const auto refill = [&] {
-    view::fill(session_view.view, session_view.program->declaration, rebuilt, view::Refresh::Existing);
+    view::fill(session_view.view, session_view.program->declaration, rebuilt, cause);
   };
   const bool loading = isLoadingDump(session_view);
   if (!session_view.failed && !session_view.outdated && !loading) {
@@ -86,57 +70,41 @@ void rebuild(const SessionView& session_view, bool marks_view) {
     return putInError(session_view, progress, error->report());
   }
   rebuilt.state = catalog::State::Ready;
-  ++rebuilt.recomputes;
+
   const bool news = session_view.outdated || rebuilt.stateless != progress.stateless;
   (news ? catalog::announceProgress : catalog::saveProgress)(session_view.view, rebuilt);
 }
 
-struct Outcome {
-  ChangePtr change{};
-  bool recomputed = false;  // a part
-};
-
-Outcome applyRules(SessionView& session_view, Captured& captured) {
+// Only a snapshot that is taken after a claim is fit to find the claimed rows.
+void applyRules(SessionView& session_view, Captured& captured, view::Writer& writer, bool& writing) {
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  std::optional<pg::UseSnapshot> after_claims;
   const auto advance = [&](engine::Engine&& engine) {
-    const delta::ChangePtr change = session_view.program->circuit()->advance(engine);
-    return Outcome{std::static_pointer_cast<RowBag>(change), engine.recomputed()};
+    writer.advance(engine, [&](RowBag& change) {
+      writing = true;
+      claimOutput(session_view, change);
+      after_claims.emplace(pg::call(GetLatestSnapshot));
+    });
   };
-  return session_view.locking.whole() ? advance(engine::Engine(*session_view.program, &captured, {}))
-                                      : advance(ClaimingEngine(session_view, &captured));
-}
-
-void writeRows(SessionView& session_view, const Outcome& outcome) {
-  if (!outcome.change) return;
-  engine::Program& program = *session_view.program;
-  claimOutput(session_view, *outcome.change);
-  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  const store::Locator& locator = program.locator();
-  store::ViewRows(session_view.view, program.format(), store::WalVisibility::Logged)
-      .apply(*outcome.change, locator);
+  session_view.locking.whole() ? advance(engine::Engine(*session_view.program, &captured, {}))
+                               : advance(ClaimingEngine(session_view, &captured));
 }
 
 // A rule can pair rows that never coexisted, or miss a row that a function once gave. Only the query's own
 // error is the writer's. A subtransaction is too dear for the views to which neither can happen.
-std::optional<Outcome> tryChange(SessionView& session_view, Captured& captured) {
+bool tryChange(SessionView& session_view, Captured& captured, view::Writer& writer) {
   const Locking& locking = session_view.locking;
+  bool writing = false;
+  const auto apply = [&] { applyRules(session_view, captured, writer, writing); };
   if (!locking.may_misfire && !(captured.removes() ? locking.drifts_on_removal : locking.drifts_on_insert)) {
-    const Outcome outcome = applyRules(session_view, captured);
-    writeRows(session_view, outcome);
-    return outcome;
+    apply();
+    return true;
   }
-  Outcome outcome;
-  bool may_be_misfire = locking.may_misfire;
-  const auto error = pg::trySubtransaction([&] {
-    outcome = applyRules(session_view, captured);
-    may_be_misfire = false;
-    writeRows(session_view, outcome);
-  });
-  if (!error) return outcome;
-  if (error->transient() || (!may_be_misfire && error->code() != ERRCODE_DATA_CORRUPTED))
-    throw pg::Error(*error);
+  const auto error = pg::attempt(apply);
+  if (!error) return true;
+  if ((writing || !locking.may_misfire) && error->code() != ERRCODE_DATA_CORRUPTED) throw pg::Error(*error);
   view::logFailedBatch(*session_view.program, *error);
-  return std::nullopt;
+  return false;
 }
 
 // Writers that take turns sign the ledger, which is how REPEATABLE READ learns of them.
@@ -147,25 +115,25 @@ bool advanceBy(SessionView& session_view, Captured& captured) {
   catalog::Progress progress;
   if (whole || IsolationUsesXactSnapshot()) progress = catalog::progressOf(session_view.view);
   requireSeen(session_view.view, progress);
-  std::optional<Outcome> outcome;
+  view::Writer writer(program, {},
+                      store::WalVisibility::Logged);  // of its progress, only recomputes are stored
   {
     using Names = pg::AsRole::Names;
     const pg::AsRole owner(program.owner, program.declaration.settings,
                            session_view.only_built_ins ? Names::None : Names::MayBeLookedUp);
     bindStates(session_view);
-    if (!session_view.locking.only_totals || captured.removes()) program.noteChangedRows(captured.rows());
-    outcome = tryChange(session_view, captured);
-    if (!outcome) return false;
-    if (outcome->change) {
+    if (!session_view.locking.only_totals || captured.removes())
+      program.plans.noteChangedRows(captured.rows());
+    if (!tryChange(session_view, captured, writer)) return false;
+    if (writer.change() != nullptr) {
       const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-      view::afterWrite({session_view.view, program.declaration, outcome->change.get()});
+      writer.publish();
     }
   }
-  if (whole && (outcome->recomputed || progress.saved_by != currentXid())) {
-    progress.recomputes += outcome->recomputed ? 1 : 0;
+  if (whole && (writer.progress.recomputes > 0 || progress.saved_by != currentXid())) {
+    progress.recomputes += writer.progress.recomputes;
     catalog::saveProgress(session_view.view, progress);
   }
-  if (outcome->change) passTo(session_view.dependents, session_view.view, outcome->change.get());
   return true;
 }
 
@@ -194,15 +162,25 @@ bool advanceUnlessLoadFails(SessionView& session_view, Captured& captured) {
   return advanced;
 }
 
+view::Cause causeOf(const SessionView& session_view, bool rules_failed) {
+  if (rules_failed) return view::Cause::FailedBatch;
+  if (session_view.failed) return view::Cause::Retry;
+  if (session_view.outdated) return view::Cause::Redefinition;
+  return session_view.stateless ? view::Cause::NoRule : view::Cause::UnknownChanges;
+}
+
 void maintainView(Captured& captured) {
+  bool rules_failed = false;
   if (captured.serves(*captured.session_view)) {
     if (captured.rows() == 0 && captured.session_view->program->recomputedParts().empty()) return;
     const SessionViewPtr session_view = lockToWrite(captured, Purpose::Change);
-    if (!session_view || (captured.serves(*session_view) && advanceUnlessLoadFails(*session_view, captured)))
-      return;
+    if (!session_view) return;
+    const bool serves = captured.serves(*session_view);
+    if (serves && advanceUnlessLoadFails(*session_view, captured)) return;
+    rules_failed = serves;
   }
   if (const SessionViewPtr session_view = lockToWrite(captured, Purpose::Recompute))
-    rebuild(*session_view, captured.marks_view);
+    rebuild(*session_view, captured.marks_view, causeOf(*session_view, rules_failed));
 }
 
 }  // namespace
@@ -227,8 +205,6 @@ void settle() {
     runRedacted(*captured->session_view, [&] { maintainView(*captured); });
   }
 }
-
-void passOn(Oid view, RowBag* change) { passTo(dependentsOf(view), view, change); }
 
 void recomputeLater(Oid view, OnFailure on_failure) {
   if (!enter(view, Purpose::Recompute)) return;

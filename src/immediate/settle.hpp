@@ -12,9 +12,6 @@ namespace kept::immediate {
 // Does nothing while a statement is writing.
 void settle();
 
-// After a fill of an immediate view, for those that are built on it. Null stands for no known change.
-void passOn(Oid view, RowBag* change);
-
 // Whether a recompute that fails also fails the statement, or else puts the view in error.
 enum class OnFailure { FailStatement, MarkView };
 

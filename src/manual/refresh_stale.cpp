@@ -11,9 +11,8 @@
 #include "pg/process/activity.hpp"
 #include "query/time/clock.hpp"
 #include "stats/statistics.hpp"
-#include "store/view_rows.hpp"
-#include "view/after_write.hpp"
 #include "view/keys/key_trust.hpp"
+#include "view/writer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -66,7 +65,7 @@ class StaleRefresh {
     const auto followed = tablesFollowedFor(view_);
     survey_->save(version);
     const bool follows_others = tablesFollowedFor(view_) != followed;
-    saveProgress(version, write(), follows_others);
+    write(version, follows_others);
   }
 
  private:
@@ -90,7 +89,7 @@ class StaleRefresh {
   }
 
   void computeFrom(const std::set<Oid>& relations) {
-    change_.emplace(program_.format());
+    change_ = std::make_shared<RowBag>(program_.format());
     std::set<Oid> left_out = survey_->relations();
     std::erase_if(left_out, [&](Oid relation) { return relations.contains(relation); });
     PlannedStmt* plan =
@@ -114,32 +113,23 @@ class StaleRefresh {
     });
   }
 
-  // Returns by how many rows the view grew.
-  std::int64_t write() {
+  void write(const Version& version, bool follows_others) {
+    view::Writer writer(program_, catalog::progressOf(view_), store::WalVisibility::Logged);
+    writer.setVersion(std::make_shared<Version>(version), version.split, GetCurrentTimestamp());
+    writer.apply(change_, view::Cause::StaleTargets);
+    writer.publish();
+    stats::markRefreshed(view_, stale_);
     std::int64_t added = 0;
     std::int64_t removed = 0;
     change_->forEach([&](Row /*row*/, Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
-    if (added + removed > 0) {
-      const store::Locator& locator = program_.locator();
-      store::ViewRows(view_, program_.format(), store::WalVisibility::Logged).apply(*change_, locator);
-      view::afterWrite({view_, program_.declaration, &*change_});
-    }
-    stats::markRefreshed(view_, stale_);
     pg::notice({.message = "refreshed " + name_ + ": " + counted(added, "row") + " added, " +
                            std::to_string(removed) + " removed"});
-    return added - removed;
-  }
 
-  void saveProgress(const Version& version, std::int64_t growth, bool follows_others) {
-    catalog::Progress progress = catalog::progressOf(view_);
+    catalog::Progress& progress = writer.progress;
     const bool news =
         follows_others || progress.state != catalog::State::Ready || progress.leaves != program_.leaves();
     progress.state = catalog::State::Ready;
-    progress.rows += growth;
     progress.batches += 1;
-    progress.version = std::make_shared<Version>(version);
-    progress.lsn = version.split;
-    progress.last_refreshed = GetCurrentTimestamp();
     progress.leaves = program_.leaves();
     if (!news) return catalog::saveProgress(view_, progress);
     catalog::announceProgress(view_, progress);
@@ -153,7 +143,7 @@ class StaleRefresh {
   const stats::Layout& layout_;
   stats::FieldValues values_;
   std::set<std::string> stale_;
-  std::optional<RowBag> change_;
+  std::shared_ptr<RowBag> change_;
 };
 
 }  // namespace

@@ -10,7 +10,6 @@
 #include "sinks/sinks.hpp"
 #include "stats/unstored.hpp"
 #include "store/state/state_relation.hpp"
-#include "store/view_rows.hpp"
 #include "view/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
@@ -63,7 +62,7 @@ Preparation::Preparation(Oid target, Oid replacement)
 bool Preparation::replacementIsKept() const {
   const catalog::Progress progress = catalog::progressOf(replacement_);
   return progress.state == catalog::State::Ready && progress.signature == next_->signature().hash &&
-         store::statesOf(replacement_).size() == next_->stateCount();
+         store::statesOf(replacement_).size() == next_->storage.stateCount();
 }
 
 bool Preparation::replacementServes(const stats::Layout& layout) const {
@@ -98,8 +97,8 @@ void Preparation::findSource(const NewDefinition& definition) {
 // Building one stops no maintenance. Only a 'manual' view can lack it, and one whose row types have changed
 // since it was last written waits for a recompute.
 void Preparation::prepareLocator() {
-  const store::Locator& present = next_->locator();
-  if (outdated_locator_ || !next_->locatorHashesRows() || !isRedefined(target_)) return;
+  const store::Locator& present = next_->storage.ensureLocator();
+  if (outdated_locator_ || !next_->storage.locatorHashesRows() || !isRedefined(target_)) return;
   outdated_locator_ = present;
   store::createLocatorLike(target_, present);
 }
@@ -189,11 +188,11 @@ catalog::Progress Preparation::progressOfSource() const {
 void Preparation::adoptStatistics(const engine::Program& program) {
   if (measurement_) stats::storeStatistics(target_, measurement_->statistics());
   if (stats::hasUnstoredStatistics(program.declaration)) stats::eraseStatistics(target_);
-  if (program.declaration.maintain != Maintain::Manual) return manual::eraseBaseline(target_);
+  if (program.declaration.maintain != Maintain::Manual) return;
   manual::replaceBaseline(target_, shadow_ ? shadow_->baseline() : manual::readBaseline(replacement_));
 }
 
-std::optional<view::Update> Preparation::takeOver(engine::Program& program, catalog::Progress& progress) {
+bool Preparation::takeOver(engine::Program& program, view::Writer& writer) {
   if (outdated_locator_) store::dropLocator(target_, *outdated_locator_);
   const std::shared_ptr<RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
@@ -203,23 +202,19 @@ std::optional<view::Update> Preparation::takeOver(engine::Program& program, cata
       (may_lag && !shadow_->catchUp(*change))) {
     store::dropStates(target_, store::kSpareStates);
     if (next_) announceDelay(target_);
-    return std::nullopt;
+    return false;
   }
   const catalog::Progress given = progressOfSource();
-  std::tie(progress.version, progress.lsn, progress.clock, progress.rows, progress.recompute_time) =
-      std::tie(given.version, given.lsn, given.clock, given.rows, given.recompute_time);
-  progress.recomputes += shadow_ ? 1 : 0;
-  view::noteProgram(program, given.stateless, progress);
+  writer.setVersion(given.version, given.lsn, pg::clockNow());
+  view::noteProgram(program, given.stateless, writer.progress);
   shadow_ ? store::moveStates(target_, store::kSpareStates, target_)
           : store::moveStates(replacement_, 0, target_);
   adoptStatistics(program);
 
-  const bool differs = change->size() > 0;
-  if (differs) {
-    const store::Locator& locator = program.locator();
-    store::ViewRows(target_, program.format(), store::WalVisibility::Logged).apply(*change, locator);
-  }
-  return view::Update{differs ? change : nullptr, true};
+  writer.apply(change, shadow_ ? view::Cause::NewQuery : view::Cause::Replacement);
+  std::tie(writer.progress.clock, writer.progress.rows, writer.progress.recompute_time) =
+      std::tie(given.clock, given.rows, given.recompute_time);
+  return true;
 }
 
 // The sinks come first, while the planner may still use a new key's index.

@@ -13,10 +13,11 @@
 #include "replace/row_difference.hpp"
 #include "replace/shadow_build.hpp"
 #include "sinks/widening.hpp"
+#include "view/fill.hpp"
 
 namespace kept::replace {
 
-class Preparation {
+class Preparation final : public view::PreparedRows {
  public:
   // Waits for the replacement, if there is one, to catch up. So it comes before any lock on the views.
   Preparation(Oid target, Oid replacement);
@@ -25,11 +26,10 @@ class Preparation {
   // locked them against DDL.
   void prepareAndLock(const NewDefinition& definition, const pg::Attempt& attempt);
 
-  // Like a recompute of the target, whose new program is given. Nothing if the query must be computed
-  // after all. Otherwise the replacement may be left without states, and must be dropped.
-  std::optional<view::Update> takeOver(engine::Program& program, catalog::Progress& progress);
-  // Once the target has its new rows, by either way: completes its sinks and its keys.
-  void finish();
+  // The replacement may be left without states, and must be dropped.
+  bool takeOver(engine::Program& program, view::Writer& writer) override;
+  // Completes the target's sinks and its keys.
+  void finish() override;
 
  private:
   [[nodiscard]] std::unique_ptr<engine::Program> compile(const NewDefinition& definition) const;

@@ -59,7 +59,7 @@ ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definiti
   const pg::ActivityReport report(program.view);
   std::optional<manual::NextBaseline> survey;
   if (is(Maintain::Manual)) survey.emplace(program.view, definition.query, layout);
-  program.makeSpareStates();
+  program.storage.makeSpare();
   const Timestamp now = is(Maintain::Manual) ? GetCurrentTransactionStartTimestamp() : start;
   view::compute(program, progress_, now, [&](delta::Producer produce) {
     if (std::exchange(progress_.rows, 0) != 0) rows_ = std::make_shared<RowBag>(program.format());

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "feed/wal/write_watch.hpp"
-#include "manual/lifecycle.hpp"
-#include "view/update.hpp"
+#include "manual/next_baseline.hpp"
+#include "view/writer.hpp"
 
 namespace kept::replace {
 

@@ -10,6 +10,7 @@
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
 #include "sinks/task_process.hpp"
+#include "view/consumer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -121,19 +122,47 @@ void endSinksInto(Oid table, Oid view) {
   catalog::writeDeclaration(view, declaration);
 }
 
+class SinkConsumer final : public view::Consumer {
+  // Only a lock or a cancel makes it raise: a target's error becomes its sink's.
+  bool follow(const view::Change& change) override {
+    if (!change.any()) return false;
+    const Lsn before = XactLastRecEnd;
+    for (const DeclaredSink& declared : change.declaration.sinks)
+      followOrMark(change.view, change.declaration, declared, change.rows);
+    return XactLastRecEnd != before;
+  }
+
+  void restored(Oid view) override {
+    for (const DeclaredSink& sink : catalog::requireDeclaration(view).sinks) {
+      eraseBacklog(view, sink.name);
+      addMark(view, sink.name, {.held = true});
+    }
+  }
+
+  // An earlier release noted no origin, so this database is taken for it.
+  void repair(Oid view) override {
+    const Declaration declaration = catalog::requireDeclaration(view);
+    for (const DeclaredSink& sink : declaration.sinks) {
+      makeOrigin(view, sink.name);
+      if (pg::isPopulated(view) && !isHeld(view, sink)) startOver(view, declaration, sink);
+    }
+  }
+};
+
+class Notifier final : public view::Consumer {
+  bool follow(const view::Change& change) override {
+    if (change.any() && !change.declaration.notify.empty())
+      pg::call(Async_Notify, change.declaration.notify.c_str(),
+               pg::copyText(pg::qualifiedRelationName(change.view)));
+    return false;
+  }
+};
+
 }  // namespace
 
-void follow(Oid view, const Declaration& declaration, RowBag* change) {
-  for (const DeclaredSink& declared : declaration.sinks) followOrMark(view, declaration, declared, change);
-  if (!declaration.notify.empty())
-    pg::call(Async_Notify, declaration.notify.c_str(), pg::copyText(pg::qualifiedRelationName(view)));
-}
-
-void hold(Oid view) {
-  for (const DeclaredSink& sink : catalog::requireDeclaration(view).sinks) {
-    eraseBacklog(view, sink.name);
-    addMark(view, sink.name, {.held = true});
-  }
+void addConsumers() {
+  view::consumers.push_back(std::make_unique<SinkConsumer>());
+  view::consumers.push_back(std::make_unique<Notifier>());
 }
 
 void releaseIfLoaded(Oid view) {
@@ -148,14 +177,6 @@ void releaseIfLoaded(Oid view) {
     }
     eraseMarks(view, sink.name);
     startOver(view, declaration, sink);
-  }
-}
-
-void repairAll(Oid view) {
-  const Declaration declaration = catalog::requireDeclaration(view);
-  for (const DeclaredSink& sink : declaration.sinks) {
-    makeOrigin(view, sink.name);
-    if (pg::isPopulated(view) && !isHeld(view, sink)) startOver(view, declaration, sink);
   }
 }
 

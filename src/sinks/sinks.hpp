@@ -6,7 +6,7 @@
 //   origin       which database may write a target on another server
 //   sink task    the process that pays it: for foreign tables, and after an error
 //   widening   the rows that a replacement's new columns make it write
-//   routines   kept.create_sink and the like
+
 #pragma once
 
 #include "catalog/declaration/declaration.hpp"
@@ -15,19 +15,13 @@
 
 namespace kept::sinks {
 
-// In the transaction that wrote the view's rows, as its owner. A null change stands for any change.
-// Also sends kept.notify. Only a lock or a cancel makes it raise: a target's error becomes its sink's.
-void follow(Oid view, const catalog::Declaration& declaration, RowBag* change);
+// Adds sinks, and then kept.notify, to the consumers of views' changes.
+void addConsumers();
 
 // A database that was restored without data must not empty the targets, which may be another's, nor write
 // the rows that a later load brings. So its sinks write nothing until kept.repair_sink, or a REFRESH
 // that finds the view's tables loaded.
-void hold(Oid view);
 void releaseIfLoaded(Oid view);
-
-// After an update of the extension: takes this database for the origin of the view's sinks, and compares
-// those that are not held with it.
-void repairAll(Oid view);
 
 // Gives a sink the view's further columns, as far as its target has them too.
 void takeNewColumns(Oid view, catalog::DeclaredSink& sink);

@@ -12,8 +12,6 @@
 namespace kept::stats {
 namespace {
 
-constexpr const char* kTargetLedger = "target_ledger";
-
 std::string packStatistics(const TargetStatistics& target) {
   Packer record;
   record << target.refreshed_at << target.rows << target.layout << target.file

@@ -14,6 +14,8 @@
 
 namespace kept::stats {
 
+inline constexpr const char* kTargetLedger = "target_ledger";
+
 struct FieldStatistics {
   std::uint64_t signature = 0;
   std::int64_t nulls = 0;

@@ -1,17 +1,8 @@
 #include "view/fill.hpp"
 
-#include "feed/sync/worker_slot.hpp"
 #include "feed/wal/decoder.hpp"
-#include "immediate/capture/triggers.hpp"
-#include "immediate/limits.hpp"
-#include "immediate/settle.hpp"
-#include "manual/lifecycle.hpp"
 #include "pg/names.hpp"
-#include "replace/preparation.hpp"
-#include "stats/statistics.hpp"
-#include "view/after_write.hpp"
-#include "view/failures.hpp"
-#include "view/update.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -22,15 +13,11 @@ extern "C" {
 namespace kept::view {
 namespace {
 
-// An immediate view's triggers are in place, and writers that did not fire them are gone, before the
-// snapshot.
 std::unique_ptr<engine::Program> programToFill(Oid view, const catalog::Declaration& declaration,
                                                const catalog::Progress& progress) {
   for (;;) {
     std::unique_ptr<engine::Program> program = engine::Program::load(view, declaration);
-    if (declaration.maintain != catalog::Maintain::Immediate) return program;
-    immediate::checkSources(*program, pg::relationName(view));
-    if (!immediate::attach(view, progress)) return program;
+    if (!modeOf(declaration.maintain).attach(*program, progress)) return program;
   }
 }
 
@@ -52,54 +39,41 @@ bool markPopulated(Oid view) {
   return was;
 }
 
-void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& progress, Refresh kind) {
+void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& progress, Cause cause) {
+  Mode& mode = modeOf(declaration.maintain);
   const std::unique_ptr<engine::Program> program = programToFill(view, declaration, progress);
-  const bool by_triggers = declaration.maintain == catalog::Maintain::Immediate;
-  if (declaration.maintain == catalog::Maintain::Async) feed::registerFill(program->leaves());
   const Rows rows = markPopulated(view) ? Rows::Present : Rows::Absent;
 
   // A snapshot from before the locks may find a rewritten table empty, so no worker goes on from one.
-  const bool old_snapshot = kind == Refresh::Creation && IsolationUsesXactSnapshot() && !by_triggers;
+  const bool old_snapshot = cause == Cause::Creation && IsolationUsesXactSnapshot() && mode.hasVersions();
   pg::call(CommandCounterIncrement);
   const pg::UseSnapshot snapshot(pg::call(old_snapshot ? GetTransactionSnapshot : GetLatestSnapshot));
   pg::seeOwnWrites();
-  progress.version = old_snapshot || by_triggers ? nullptr : versionOfFill();
-  progress.lsn = by_triggers ? 0 : feed::insertPosition();
-  progress.error = {};
-  progress.last_refreshed = GetCurrentTimestamp();
 
   // No view that is already kept can be reading a new one.
-  const store::WalVisibility visibility =
-      kind == Refresh::Creation ? store::WalVisibility::Hidden : store::WalVisibility::Logged;
-  if (visibility == store::WalVisibility::Hidden) progress.hidden_write = currentXid();
-  Update update;
-  {
-    const pg::AsRole owner(program->owner, declaration.settings);
-    manual::FullRefresh targets(view, declaration);
-    update = recompute(*program, progress, GetCurrentTransactionStartTimestamp(), visibility, rows);
-    const auto mended = asMended(view);
-    if (update.change || rows == Rows::Absent) afterWrite({view, declaration, update.change.get()});
-    targets.finish(progress.version);
-  }
-  if (by_triggers) immediate::passOn(view, update.change.get());
+  Writer writer(*program, progress,
+                cause == Cause::Creation ? store::WalVisibility::Hidden : store::WalVisibility::Logged);
+  const VersionPtr version = mode.hasVersions() && !old_snapshot ? versionOfFill() : nullptr;
+  writer.setVersion(version, mode.hasVersions() ? feed::insertPosition() : 0, GetCurrentTimestamp());
+  const pg::AsRole owner(program->owner, declaration.settings);
+  for (const auto& consumer : consumers) consumer->forget(view);
+  mode.aroundCompute(view, [&] {
+    writer.recompute(cause, GetCurrentTransactionStartTimestamp(), rows);
+    writer.publish();
+    return version;
+  });
+  progress = writer.progress;
 }
 
-bool fillBy(replace::Preparation& preparation, Oid view, const catalog::Declaration& declaration,
-            catalog::Progress& progress) {
+bool fillFrom(PreparedRows& prepared, Oid view, const catalog::Declaration& declaration,
+              catalog::Progress& progress) {
   const std::unique_ptr<engine::Program> program = programToFill(view, declaration, progress);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  std::optional<Update> update;
-  {
-    const pg::AsRole owner(program->owner, declaration.settings);
-    update = preparation.takeOver(*program, progress);
-    if (!update) return false;
-    const auto mended = asMended(view);
-    if (update->change) afterWrite({view, declaration, update->change.get()});
-    stats::rebuildOutdatedStatistics(view);
-  }
-  progress.error = {};
-  progress.last_refreshed = GetCurrentTimestamp();
-  if (declaration.maintain == catalog::Maintain::Immediate) immediate::passOn(view, update->change.get());
+  const pg::AsRole owner(program->owner, declaration.settings);
+  Writer writer(*program, progress, store::WalVisibility::Logged);
+  if (!prepared.takeOver(*program, writer)) return false;
+  writer.publish();
+  progress = writer.progress;
   return true;
 }
 

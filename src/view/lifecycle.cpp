@@ -2,29 +2,19 @@
 
 #include <set>
 
-#include "catalog/assignment.hpp"
-#include "catalog/former_identity.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/program.hpp"
 #include "feed/setup.hpp"
 #include "feed/sync/commit.hpp"
-#include "feed/wal/slot.hpp"
-#include "immediate/capture/captured.hpp"
-#include "immediate/capture/triggers.hpp"
-#include "immediate/limits.hpp"
-#include "immediate/review.hpp"
-#include "immediate/settle.hpp"
-#include "manual/lifecycle.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
-#include "replace/preparation.hpp"
-#include "sinks/sinks.hpp"
 #include "store/state/state_relation.hpp"
 #include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/mixed_reads.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -32,7 +22,6 @@ extern "C" {
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
-#include "replication/slot.h"
 }
 
 namespace kept::view {
@@ -52,42 +41,11 @@ int chainLength(const std::vector<Oid>& relations, std::map<Oid, int>& known) {
   return longest;
 }
 
-void checkUpstream(const engine::Program& program, const std::string& name) {
+void checkChainLength(const engine::Program& program, const std::string& name) {
   std::map<Oid, int> lengths;
   if (chainLength(program.leaves(), lengths) >= engine::kLongestChain)
     engine::refuseAsTooLarge(
         name, "Kept views may be built on each other " + std::to_string(engine::kLongestChain) + " deep.");
-  if (program.declaration.maintain != Maintain::Async || program.declaration.worker.empty()) return;
-  for (const auto& [view, worker] : catalog::assignWorkers()) {
-    if (worker.empty() || worker == program.declaration.worker ||
-        !std::ranges::binary_search(program.leaves(), view))
-      continue;
-    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
-               "materialized view \"" + name + "\" cannot have a worker of its own",
-               "It reads " + pg::quotedRelationName(view) + ", which worker \"" + worker +
-                   "\" keeps, and views that read each other share one.",
-               "Set kept.worker = " + pg::quoteLiteral(worker) + ", or leave it out."});
-  }
-}
-
-void checkOldRows(const engine::Program& program) {
-  if (program.declaration.old_rows == catalog::OldRows::Automatic) return;
-  for (const engine::Source& source : program.sources()) {
-    for (const engine::Leaf& leaf : source.leaves) {
-      if (source.need != engine::Source::Need::Rows || catalog::logsWholeRows(leaf.relation)) continue;
-      const std::string table = pg::quotedRelationName(leaf.relation);
-      if (program.declaration.old_rows == catalog::OldRows::Map) {
-        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, "kept.old_rows = 'map' needs a key of table " + table,
-                   "It has no primary key or replica identity.",
-                   "Add a primary key, or set kept.old_rows = 'wal'."});
-      }
-      if (const std::string obstacle = engine::obstacleToWholeRows(leaf.relation); !obstacle.empty()) {
-        pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
-                   "kept.old_rows = 'wal' needs REPLICA IDENTITY FULL on table " + table,
-                   "It cannot be set, as " + obstacle + ".", "Leave out kept.old_rows, and a map is used."});
-      }
-    }
-  }
 }
 
 void describe(const engine::Program& program, const std::string& name) {
@@ -122,26 +80,6 @@ void describeRowSecurity(const Query* query, const std::string& name) {
                       "kept.security_invoker."});
 }
 
-// Slots that other views are about to get count as taken.
-void warnWithoutSlot(const catalog::Declaration& declaration, const std::string& name) {
-  const auto lacks_slot = [](const std::string& worker) {
-    return !feed::findSlot(feed::slotName(MyDatabaseId, worker));
-  };
-  if (declaration.maintain != Maintain::Async || !lacks_slot(declaration.worker)) return;
-  std::set<std::string> waiting;
-  for (const auto& [view, worker] : catalog::assignWorkers()) {
-    if (worker != declaration.worker && !declaration.worker.empty() && lacks_slot(worker))
-      waiting.insert(worker);
-  }
-  if (feed::freeSlots() - std::ssize(waiting) > feed::slotsToLeave(declaration.worker)) return;
-  pg::warn({ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
-            "materialized view \"" + name + "\" will not be kept current until a replication slot is free",
-            declaration.worker.empty() ? "All slots are in use."
-                                       : "A named worker leaves the server's last two slots free.",
-            "Raise max_replication_slots, which is " + std::to_string(max_replication_slots) +
-                ", and restart the server."});
-}
-
 // Only the rows can show that a stored subquery fails where the query itself does not.
 void describeFirstFill(Oid view, const catalog::Declaration& declaration, const catalog::Progress& progress) {
   if (!progress.stateless) return;
@@ -172,34 +110,42 @@ void handOver(Oid view, catalog::Progress& progress) {
   feed::notifyWorkerAtCommit();
 }
 
-void endImmediate(Oid view, const catalog::Progress& progress) {
-  if (!immediate::wasMaintained(progress)) return;
-  immediate::refuseIfBuiltOn(view);
-  immediate::reviewLater(view);
+void leaveOtherModes(Oid view, const catalog::Progress& progress, const Mode* taken) {
+  for (const auto& mode : modes) {
+    if (mode.get() != taken) mode->leave(view, progress);
+  }
 }
 
-std::uint64_t fillAndHandOver(Oid view, Refresh kind, replace::Preparation* preparation) {
+void forgetRows(Oid view) {
+  for (const auto& mode : modes) mode->forget(view);
+  for (const auto& consumer : consumers) consumer->forget(view);
+}
+
+void noteRestored(Oid view) {
+  for (const auto& consumer : consumers) consumer->restored(view);
+}
+
+std::uint64_t fillAndHandOver(Oid view, Cause cause, PreparedRows* prepared) {
   // A restored view may have no data behind it, even if its dump ends with a REFRESH.
-  if (!pg::isPopulated(view) && catalog::requireDeclaration(view).populated) sinks::hold(view);
+  if (!pg::isPopulated(view) && catalog::requireDeclaration(view).populated) noteRestored(view);
   catalog::notePopulated(view, true);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   catalog::Progress progress = catalog::progressOf(view);
   const bool had_rows = progress.saved_by != 0 && progress.state != catalog::State::Unpopulated;
   if (had_rows) noteOverwrite(view, declaration);
-  if (declaration.maintain != Maintain::Immediate) endImmediate(view, progress);
-  if (preparation == nullptr || !fillBy(*preparation, view, declaration, progress)) {
-    fill(view, declaration, progress, kind);
-    progress.recomputes += had_rows ? 1 : 0;
-  }
-  if (kind == Refresh::Creation) describeFirstFill(view, declaration, progress);
-  if (declaration.maintain != Maintain::Async) progress.state = catalog::State::Ready;
-  if (declaration.maintain == Maintain::Async && progress.state != catalog::State::Paused)
-    progress.state = catalog::State::Hydrating;
+  const Mode& mode = modeOf(declaration.maintain);
+  leaveOtherModes(view, progress, &mode);
+  if (cause == Cause::Refresh)
+    cause = !had_rows ? Cause::FirstFill : prepared != nullptr ? Cause::NewQuery : cause;
+  if (prepared == nullptr || !fillFrom(*prepared, view, declaration, progress))
+    fill(view, declaration, progress, cause);
+  if (cause == Cause::Creation) describeFirstFill(view, declaration, progress);
+  progress.state = mode.stateAfterFill(progress.state);
   {
     const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-    if (preparation != nullptr) preparation->finish();
+    if (prepared != nullptr) prepared->finish();
     indexKeys(view);
-    if (preparation == nullptr) store::dropNeedlessLocator(view, &declaration);
+    if (prepared == nullptr) store::dropNeedlessLocator(view, &declaration);
     if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))
       store::createLocator(view);
   }
@@ -215,9 +161,8 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
   if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
     const pg::AsRole as_owner(owner, declaration.settings);
     const engine::Program program(InvalidOid, query, declaration, view_name);
-    checkUpstream(program, view_name);
-    if (declaration.maintain == Maintain::Async) checkOldRows(program);
-    if (declaration.maintain == Maintain::Immediate) immediate::checkSources(program, view_name);
+    checkChainLength(program, view_name);
+    modeOf(declaration.maintain).check(program, view_name);
     feed::requireSetUp(declaration.maintain);
     if (announce) describe(program, view_name);
   }
@@ -225,38 +170,33 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
   if (!announce) return;
   const pg::AsRole as_owner(owner, declaration.settings);
   if (!declaration.security_invoker) describeRowSecurity(query, view_name);
-  warnWithoutSlot(declaration, view_name);
+  modeOf(declaration.maintain).warn(declaration, view_name);
 }
 
 void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query, Maintain maintain) {
   pg::Locks locks = pg::locksOn(views, lock_mode);
-  if (maintain == Maintain::Immediate)
-    std::ranges::copy(immediate::locksToAttach(views.front(), query), std::back_inserter(locks));
+  std::ranges::copy(modeOf(maintain).locksToAttach(views.front(), query), std::back_inserter(locks));
   pg::lockTogether(locks);
 }
 
-// In the midst of a write, the fill sees rows whose triggers are yet to fire.
-std::uint64_t refresh(Oid view, Refresh kind, replace::Preparation* preparation) {
-  const bool amid_write = pg::isWriting() || immediate::anyCaptured();
+std::uint64_t refresh(Oid view, Cause cause, PreparedRows* prepared) {
   std::uint64_t rows = 0;
-  {
+  modeOf(catalog::requireDeclaration(view).maintain).aroundRefresh(view, [&] {
     const pg::Writing writing;
-    rows = fillAndHandOver(view, kind, preparation);
-  }
-  if (amid_write) immediate::recomputeLater(view);
-  immediate::settle();
+    rows = fillAndHandOver(view, cause, prepared);
+  });
   return rows;
 }
 
 void markUnpopulated(Oid view) {
   catalog::Progress progress = catalog::progressOf(view);
-  if (immediate::wasMaintained(progress)) immediate::reviewLater(view);
+
   progress.state = catalog::State::Unpopulated;
   progress.error = {};
   progress.version = nullptr;
   progress.rows = progress.signature = 0;
   store::dropStates(view);
-  manual::forgetView(view);
+  forgetRows(view);
   handOver(view, progress);
 }
 
@@ -265,7 +205,7 @@ void markFillFailed(Oid view, const pg::Report& error, bool keepable) {
   catalog::Progress progress = catalog::progressOf(view);
   progress.error = error;
   if (keepable && catalog::requireDeclaration(view).maintain == Maintain::Async) {
-    sinks::hold(view);
+    noteRestored(view);
     markPopulated(view);
     progress.state = catalog::State::Error;
   }
@@ -284,7 +224,7 @@ void redoAfterUpdate(Oid view) {
   if (!catalog::isKept(view)) return;
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
   if (pg::isPopulated(view)) catalog::notePopulated(view, true);
-  sinks::repairAll(view);
+  for (const auto& consumer : consumers) consumer->repair(view);
   catalog::Progress progress = catalog::progressOf(view);
   if (catalog::requireDeclaration(view).maintain != Maintain::Async ||
       progress.state == catalog::State::Unpopulated)
@@ -295,7 +235,7 @@ void redoAfterUpdate(Oid view) {
 }
 
 void release(Oid view) {
-  endImmediate(view, catalog::progressOf(view));
+  leaveOtherModes(view, catalog::progressOf(view), nullptr);
   store::dropStates(view);
   store::dropNeedlessLocator(view, nullptr);
   dependOnExtension(view, false);
@@ -303,9 +243,8 @@ void release(Oid view) {
 }
 
 void forget(Oid view) {
-  immediate::reviewLater(view);
   catalog::eraseProgress(view);
-  manual::forgetView(view);
+  forgetRows(view);
   feed::notifyWorkerAtCommit();
 }
 
@@ -326,7 +265,7 @@ void checkFirstFill(Oid view) {
 std::uint64_t refreshRows(Oid view) {
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
   distrustUnconfirmedKeys(view);
-  return refresh(view, Refresh::Existing);
+  return refresh(view, Cause::Refresh);
 }
 
 }  // namespace kept::view

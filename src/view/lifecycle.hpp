@@ -4,10 +4,7 @@
 #include <string>
 
 #include "catalog/declaration/declaration.hpp"
-
-namespace kept::replace {
-class Preparation;
-}
+#include "view/fill.hpp"
 
 namespace kept::view {
 
@@ -24,15 +21,11 @@ void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool a
 void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query,
                   catalog::Maintain maintain);
 
-enum class Refresh {
-  Creation,  // under the statement's snapshot
-  Existing,  // under the latest one; needs ExclusiveLock, so readers go on
-};
-
 // Makes a labelled view's rows equal to its query, writing only the difference, marks it populated,
 // gives it its indexes, and hands it to its mode of maintenance. Returns its number of rows.
-// With a preparation it takes the rows from that, if it can.
-std::uint64_t refresh(Oid view, Refresh kind, replace::Preparation* preparation = nullptr);
+// It takes the rows from `prepared`, if it can. Cause::Creation goes by the statement's snapshot.
+// Cause::Refresh goes by the latest, and needs ExclusiveLock, so readers go on.
+std::uint64_t refresh(Oid view, Cause cause, PreparedRows* prepared = nullptr);
 
 // The two steps of REFRESH, under ExclusiveLock. The first is for a view with no rows, whose label was taken
 // unchecked, as a restore's must be.

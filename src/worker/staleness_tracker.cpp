@@ -4,8 +4,8 @@
 #include "catalog/tables/progress.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "feed/sync/commit.hpp"
-#include "manual/baseline.hpp"
 #include "pg/process/process.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,7 +17,7 @@ bool StalenessTracker::needsFeed() {
   pg::transact([&] {
     if (!feed::feedIsPossible() || !OidIsValid(catalog::systemTableOid(feed::kChangeLedger))) return;
     for (const Oid view : catalog::keptViews()) {
-      for (const auto& [table, fingerprinted] : manual::tablesFollowedFor(view))
+      for (const auto& [table, fingerprinted] : view::modeOf(catalog::Maintain::Manual).tablesToTrack(view))
         wanted[table] |= fingerprinted;
     }
   });

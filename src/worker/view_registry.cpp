@@ -168,7 +168,8 @@ void ViewRegistry::adopt(WorkerView& view, const catalog::Progress& progress) {
   view.version = progress.version;
   view.lsn = progress.lsn;
   view.clock = progress.clock;
-  view.admitted = view.must_recompute = view.unsaved = view.timed_out = false;
+  view.must_recompute.reset();
+  view.admitted = view.unsaved = view.timed_out = false;
   view.behind_since = view.not_before = view.setbacks = 0;
   if (view.failed()) view.putOffRetry(progress.recompute_time);
   view.served = std::max(view.served, std::exchange(view.rebuilder_sync_request, 0));
@@ -182,7 +183,7 @@ void ViewRegistry::load(WorkerView& view) {
     const auto declaration = catalog::readDeclaration(view.oid);
     if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
     program = engine::Program::load(view.oid, *declaration);
-    has_states = program->bindStates();
+    has_states = program->storage.bind();
   });
   if (error && !error->transient()) {
     view.program = nullptr;
@@ -193,7 +194,7 @@ void ViewRegistry::load(WorkerView& view) {
   const std::uint64_t hash = program->signature().hash;
   const bool differs = view.failed() ? !view.program || hash != view.program->signature().hash
                                      : !has_states || hash != view.progress.signature;
-  view.must_recompute = view.must_recompute || differs;
+  if (differs) view.requireRecompute(view::Cause::Redefinition);
   view.program = std::move(program);
   view.stale = false;
   view.keys_due = !view.declaration.keys.empty();
@@ -218,7 +219,7 @@ void ViewRegistry::link() {
       view.buckets |= found->second.buckets;
     }
     if (view.admitted && view.version && !seesHiddenWrites(*view.version, view.leaves()))
-      view.must_recompute = true;
+      view.requireRecompute(view::Cause::UnknownChanges);
     order_.push_back(&view);
   };
   for (auto& [oid, view] : views_) place(place, view);

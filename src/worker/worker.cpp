@@ -225,10 +225,9 @@ class Worker {
     Timestamp next = std::min(last_tick_ + kTick, now + (settled() ? kTick : 100 * pg::kMillisecond));
     for (const WorkerView* view : registry_.views()) {
       if (view->action != Action::Hold || view->recompute_task) continue;
-      const Timestamp waited = view->blocked_since != 0 ? now - view->blocked_since : kTick;
-      const Timestamp retry = now + std::clamp(waited / 4, pg::kMillisecond, 100 * pg::kMillisecond);
-      const Timestamp ripe = std::max(view->not_before, view->behind_since + view->declaration.max_lag);
-      next = std::min(next, ripe > now && !view->urged ? ripe : retry);
+      Facts facts = view->facts(now);
+      facts.behind_since = view->behind_since;
+      next = std::min(next, nextLook(facts, view->blocked_since));
     }
     return next;
   }

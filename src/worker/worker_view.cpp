@@ -6,6 +6,31 @@
 
 namespace kept::worker {
 
+namespace {
+
+Status statusOf(const WorkerView& view) {
+  if (view.resting()) return Status::Stopped;
+  if (view.recompute_task) return Status::WithTask;
+  if (view.stale) return Status::Unloaded;
+  if (!view.program) return Status::Uncompilable;
+  if (view.failed()) return Status::Failed;
+  return view.progress.state == catalog::State::Ready ? Status::Ready : Status::Hydrating;
+}
+
+Upstream asUpstream(const WorkerView& view) {
+  if (view.action == Action::Park || (view.failed() && view.action != Action::Apply))
+    return Upstream::Stopped;
+  return view.action == Action::Hold ? Upstream::Held : Upstream::InStep;
+}
+
+}  // namespace
+
+Facts WorkerView::facts(Timestamp now) const {
+  Facts known{statusOf(*this), Upstream::InStep, now, declaration.max_lag, not_before, urged, keys_hold};
+  for (const WorkerView* read : upstream) known.upstream = std::max(known.upstream, asUpstream(*read));
+  return known;
+}
+
 bool WorkerView::tryLock(int view_mode) {
   const auto lock = [&](Oid relation, int mode) {
     if (pg::call(ConditionalLockRelationOid, relation, mode)) return true;
@@ -19,7 +44,7 @@ bool WorkerView::tryLock(int view_mode) {
                            [&](Oid relation) { return lock(relation, AccessShareLock); }))
     return false;
   return !program ||
-         std::ranges::all_of(program->states(), [&](Oid state) { return lock(state, view_mode); });
+         std::ranges::all_of(program->storage.states(), [&](Oid state) { return lock(state, view_mode); });
 }
 
 bool WorkerView::fail(const pg::Error& error) {

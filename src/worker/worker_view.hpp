@@ -5,16 +5,13 @@
 #include "engine/program.hpp"
 #include "feed/sync/worker_slot.hpp"
 #include "pg/process/process.hpp"
+#include "view/consumer.hpp"
+#include "worker/batch/scheduler.hpp"
 
 namespace kept::worker {
 
-// What a batch does with a view.
-enum class Action {
-  Idle,   // nothing concerns it, so it is at the batch's version as it stands
-  Apply,  // it is brought to the batch's version
-  Hold,   // it stays at its own version, and the backlog keeps what it misses
-  Park,   // it is not maintained for now, and nothing is kept for it
-};
+// After which a view's work may be moved to a recompute task.
+inline constexpr Timestamp kLongWork = 400 * pg::kMillisecond;
 
 struct RecomputeTask {
   pg::Task process;
@@ -41,7 +38,7 @@ struct WorkerView {
   Timestamp clock = 0;
   bool unsaved = false;   // some of those changes were to its sources
   bool admitted = false;  // the backlog was found to cover the version, or else:
-  bool must_recompute = false;
+  std::optional<view::Cause> must_recompute;
 
   Action action = Action::Hold;
   Timestamp behind_since = 0;   // of the oldest change that it is known to miss
@@ -74,6 +71,10 @@ struct WorkerView {
   [[nodiscard]] bool failed() const { return progress.state == catalog::State::Error; }
   [[nodiscard]] bool inStep() const { return action == Action::Idle || action == Action::Apply; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
+
+  // Those that cost nothing to find.
+  [[nodiscard]] Facts facts(Timestamp now) const;
+  void requireRecompute(view::Cause cause) { must_recompute = must_recompute.value_or(cause); }
 
   // Locks the view and all that it reads, or notes what is in the way. It never waits.
   bool tryLock(int view_mode);

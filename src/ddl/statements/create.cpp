@@ -112,7 +112,7 @@ void createView(pg::Utility& utility) {
   if (!fill) return redeclare(view, declaration);
   catalog::writeDeclaration(view, declaration);
   catalog::bindReplacement(view);
-  const std::uint64_t rows = view::refresh(view, view::Refresh::Creation);
+  const std::uint64_t rows = view::refresh(view, view::Cause::Creation);
   if (utility.completion != nullptr) SetQueryCompletion(utility.completion, CMDTAG_SELECT, rows);
 }
 

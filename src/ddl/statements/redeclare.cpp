@@ -82,7 +82,7 @@ void redeclareWithoutIndexes(Oid view, const Declaration& declaration) {
     view::markUnpopulated(view);
   } else if (refreshing) {
     view::distrustUnconfirmedKeys(view);
-    view::refresh(view, view::Refresh::Existing);
+    view::refresh(view, view::Cause::Refresh);
   } else {
     if (before.fields != declaration.fields) stats::fieldsChanged(view);
     view::declarationChanged(view);

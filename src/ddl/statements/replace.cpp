@@ -132,7 +132,7 @@ void rewriteView(Oid view, const Replacement& replacement, catalog::Declaration 
   catalog::writeDeclaration(view, declaration);
   if (preparation != nullptr) {
     view::distrustUnconfirmedKeys(view);
-    view::refresh(view, view::Refresh::Existing, preparation);
+    view::refresh(view, view::Cause::Refresh, preparation);
   } else {
     view::markUnpopulated(view);
     view::indexKeys(view);

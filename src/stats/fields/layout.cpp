@@ -54,7 +54,7 @@ Node* expressionOf(const catalog::Field& field, const Layout& layout, Oid owner)
   return expression;
 }
 
-List* expressionsOf(const Layout& layout) {
+List* fieldExpressionsOf(const Layout& layout) {
   List* expressions = NIL;
   for (const ResolvedField& field : layout.fields) pg::append(expressions, field.expression);
   return expressions;
@@ -171,7 +171,7 @@ const std::string& TargetNames::of(Row partition_values) {
 FieldValues::FieldValues(const Layout& layout)
     : layout_(layout),
       names_(layout),
-      expressions_(layout.columns, NIL, expressionsOf(layout)),
+      expressions_(layout.columns, NIL, fieldExpressionsOf(layout)),
       values_(layout.fields.size()),
       partition_values_(layout.partition.size()) {}
 

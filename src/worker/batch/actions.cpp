@@ -1,7 +1,7 @@
-// What a batch does with each view: nothing, a batch, a recompute, or handing it to a recompute task.
+// Finds the facts that the scheduler asks for, and carries out its decisions.
 #include "catalog/declaration/bindings.hpp"
 #include "worker/batch/batch.hpp"
-#include "worker/batch/feed_changes.hpp"
+#include "worker/feed_changes.hpp"
 #include "worker/recompute/recompute_task.hpp"
 
 #include "pg/postgres.hpp"
@@ -23,14 +23,6 @@ constexpr std::size_t kMostPrefilteredRows = 256;  // beyond it, the rules' own 
 constexpr std::size_t kSmallestRecomputedChange = 100000;
 constexpr int kMostRecomputeTaskSetbacks = 3;
 
-bool anyUpstream(const WorkerView& view, bool (*test)(const WorkerView&)) {
-  return std::ranges::any_of(view.upstream, [&](const WorkerView* upstream) { return test(*upstream); });
-}
-
-bool isOutOfService(const WorkerView& view) {
-  return view.action == Action::Park || (view.failed() && view.action != Action::Apply);
-}
-
 double estimatedSourceRows(const engine::Program& program) {
   double total = 0;
   for (const Oid leaf : program.leaves()) {
@@ -48,10 +40,10 @@ double estimatedSourceRows(const engine::Program& program) {
 // Answers whether it took a lock, since a table that was rewritten after a snapshot looks empty under it.
 bool Batch::decideActions() {
   const std::size_t locked = at_.locked.size();
-  const auto decide = [&] {
-    for (WorkerView* view : registry_.views()) view->action = actionFor(*view);
+  const auto decide_all = [&] {
+    for (WorkerView* view : registry_.views()) carryOut(decideFor(*view), *view);
   };
-  decide();
+  decide_all();
   const auto applies = [](const WorkerView* view) { return view->action == Action::Apply; };
   const auto reads_clock = [](const WorkerView* view) {
     return view->action == Action::Idle && view->program->readsClock();
@@ -59,55 +51,56 @@ bool Batch::decideActions() {
   if (!tick_ && std::ranges::any_of(registry_.views(), applies) &&
       std::ranges::any_of(registry_.views(), reads_clock)) {
     tick_ = true;
-    decide();
+    decide_all();
   }
   return at_.locked.size() > locked;
 }
 
-Action Batch::actionFor(WorkerView& view) {
-  view.wants_recompute_task = false;
-  if (view.resting() || anyUpstream(view, isOutOfService)) {
-    view.admitted = false;
-    view.must_recompute = view.must_recompute || view.failed();
-    return Action::Park;
+Decision Batch::decideFor(WorkerView& view) {
+  Facts facts = view.facts(at_.now);
+  facts.barred = facts.barred || refused_.contains(&view);
+  for (;;) {
+    const Decision decision = decide(facts);
+    if (decision == Decision::FindChanges) {
+      facts.behind_since = findChanges(view);
+    } else if (decision == Decision::TakeLocks) {
+      facts.locked = lock(view);
+    } else if (decision == Decision::EstimateCost) {
+      const bool slow = view.timed_out ||
+                        (view.slow && (prefersRecompute(view) || !view.program->recomputedParts().empty()));
+      facts.for_task = slow && mayUseRecomputeTask(view);
+    } else {
+      return decision;
+    }
   }
-  if (view.recompute_task) return Action::Hold;
+}
+
+void Batch::carryOut(Decision decision, WorkerView& view) {
+  view.action = actionOf(decision);
+  view.wants_recompute_task = decision == Decision::StartTask;
+  if (view.wants_recompute_task) view.must_recompute = prefersRecompute(view);
+  if (decision == Decision::Suspend && view.failed()) view.requireRecompute(view::Cause::Retry);
   // Nothing is retained for a view in error, so the change that corrects it may pass by meanwhile.
-  if (view.stale && view.failed()) view.admitted = false;
-  if (view.stale) return blocked(view);
-  if (!view.program) return Action::Park;
+  if (decision == Decision::Suspend || (decision == Decision::AwaitProgram && view.failed()))
+    view.admitted = false;
+  if (decision == Decision::AwaitProgram || decision == Decision::AwaitLock) noteBlocked(view);
+}
+
+Timestamp Batch::findChanges(WorkerView& view) {
   if (!std::exchange(view.admitted, true)) {
     const bool covered = view.version && stream_.backlog.covers(*view.version, view.leaves()) &&
                          registry_.seesHiddenWrites(*view.version, view.leaves());
-    view.must_recompute = view.must_recompute || !covered;
+    if (!covered) view.requireRecompute(view::Cause::UnknownChanges);
   }
-  const bool due = isDue(view);
-  if (anyUpstream(view, [](const WorkerView& upstream) { return upstream.action == Action::Hold; }))
-    return Action::Hold;
-  if (!due) return view.failed() ? Action::Park : Action::Idle;
-
-  const bool gathering =
-      view.progress.state == catalog::State::Ready && at_.now < view.behind_since + view.declaration.max_lag;
-  if (!view.urged && (gathering || at_.now < view.not_before)) return Action::Hold;
-  if (view.keys_hold || refused_.contains(&view) || !lock(view)) return blocked(view);
-  const bool slow =
-      view.timed_out || (view.slow && (prefersRecompute(view) || !view.program->recomputedParts().empty()));
-  view.wants_recompute_task = slow && mayUseRecomputeTask(view);
-  view.must_recompute = view.must_recompute || (view.wants_recompute_task && prefersRecompute(view));
-  return view.wants_recompute_task ? Action::Hold : Action::Apply;
-}
-
-bool Batch::isDue(WorkerView& view) {
-  if (view.failedByChance() && at_.now >= view.not_before) view.must_recompute = true;
-  if (view.behind_since != 0) return true;
+  if (view.failedByChance() && at_.now >= view.not_before) view.requireRecompute(view::Cause::Retry);
+  if (view.behind_since != 0) return view.behind_since;
   const bool due_anyway =
       view.must_recompute || (tick_ && view.program->readsClock()) ||
       (view.progress.state == catalog::State::Hydrating && view.prepared()) ||
       (view.progress.state == catalog::State::Ready && view.progress.epoch != stream_.epoch()) ||
-      anyUpstream(view, [](const WorkerView& upstream) { return upstream.action == Action::Apply; });
+      std::ranges::count(view.upstream, Action::Apply, &WorkerView::action) > 0;
   if (due_anyway) view.behind_since = at_.now;
-  if (view.must_recompute) return true;
-  if (!due_anyway && isFilteredOut(view)) return false;
+  if (view.must_recompute || (!due_anyway && isFilteredOut(view))) return view.behind_since;
   const feed::Span& span = spanOf(view);
   for (const Oid leaf : view.leaves()) {
     const auto& pieces = span.piecesOf(leaf);
@@ -115,7 +108,7 @@ bool Batch::isDue(WorkerView& view) {
       view.behind_since = std::min(view.behind_since != 0 ? view.behind_since : at_.now,
                                    pieces.front().transaction->commit_time);
   }
-  return view.behind_since != 0;
+  return view.behind_since;
 }
 
 bool Batch::isFilteredOut(WorkerView& view) {
@@ -130,7 +123,7 @@ bool Batch::isFilteredOut(WorkerView& view) {
   return view.filtered_out;
 }
 
-Action Batch::blocked(WorkerView& view) {
+void Batch::noteBlocked(WorkerView& view) {
   if (view.blocked_since == 0) view.blocked_since = at_.now;
   // Whoever applies a replacement holds the target's lock until the replacement has caught up.
   const auto is_taking_over = [&](const WorkerView* other) {
@@ -140,7 +133,6 @@ Action Batch::blocked(WorkerView& view) {
   at_.put_off =
       at_.put_off || (view.progress.state == catalog::State::Ready && at_.now < view.blocked_since + kGrace &&
                       std::ranges::none_of(registry_.views(), is_taking_over));
-  return Action::Hold;
 }
 
 bool Batch::lock(WorkerView& view) {
@@ -153,22 +145,24 @@ const feed::Span& Batch::spanOf(const WorkerView& view) {
   return at_.spans.emplace(view.version.get(), stream_.backlog.span(view.version, at_.version)).first->second;
 }
 
-bool Batch::needsRecompute(WorkerView& view) {
-  if (view.must_recompute || view.failed()) return true;
+std::optional<view::Cause> Batch::needsRecompute(WorkerView& view) {
+  if (view.must_recompute || view.failed()) return view.must_recompute.value_or(view::Cause::Retry);
   engine::Program& program = *view.program;
   FeedChanges changes(spanOf(view), at_.own);
   const bool changed = std::ranges::any_of(
       program.sources(), [&](const engine::Source& source) { return changes.changed(source); });
-  if (!view::canAdvance(program, view.progress)) return changed || program.readsClock();
-  return !changes.describe(program);
+  if (!view::canAdvance(program, view.progress))
+    return changed || program.readsClock() ? std::optional(view::Cause::NoRule) : std::nullopt;
+  return changes.describe(program) ? std::nullopt : std::optional(view::Cause::UnknownChanges);
 }
 
 // Needs the locks.
-bool Batch::prefersRecompute(WorkerView& view) {
-  if (needsRecompute(view)) return true;
+std::optional<view::Cause> Batch::prefersRecompute(WorkerView& view) {
+  if (const auto cause = needsRecompute(view)) return cause;
   const std::size_t rows = FeedChanges(spanOf(view), at_.own).rows(*view.program);
-  return recompute_when_cheaper && rows >= kSmallestRecomputedChange &&
-         static_cast<double>(rows) > estimatedSourceRows(*view.program);
+  const bool cheaper = recompute_when_cheaper && rows >= kSmallestRecomputedChange &&
+                       static_cast<double>(rows) > estimatedSourceRows(*view.program);
+  return cheaper ? std::optional(view::Cause::LargeBatch) : std::nullopt;
 }
 
 // A view that always needs a recompute task would never let its dependents move while its sources are busy,
@@ -184,18 +178,17 @@ bool Batch::mayUseRecomputeTask(const WorkerView& view) const {
          !(view.has_dependents && std::ranges::any_of(registry_.views(), starves));
 }
 
-// Views of the same tables wait for each other's batches, and so stay at one version. This runs in a
-// signal handler, and reads `urged` with no lock, as a hint.
-bool Batch::holdsUpOthers(const WorkerView& view, bool recomputing) const {
-  feed::Buckets awaited = worker_slot_.urged.all() ? feed::Buckets() : worker_slot_.urged;
-  for (std::size_t bucket = 0; bucket < feed::kBuckets; ++bucket) {
-    if (worker_slot_.pending[bucket] != 0) awaited.set(bucket);
-  }
-  return std::ranges::any_of(registry_.views(), [&](const WorkerView* other) {
+// Views of the same tables wait for each other's batches, and so stay at one version.
+Batch::Waiters Batch::waitersFor(const WorkerView& view, bool recomputing) const {
+  Waiters waiters;
+  for (const WorkerView* other : registry_.views()) {
     const bool apart =
         recomputing ? !other->buckets[feed::bucketOf(view.oid)] : (other->buckets & view.buckets).none();
-    return apart && other->inStep() && (other->action == Action::Apply || (other->buckets & awaited).any());
-  });
+    if (!apart || !other->inStep()) continue;
+    if (other->action == Action::Apply) return {true};
+    waiters.idle |= other->buckets;
+  }
+  return waiters;
 }
 
 }  // namespace kept::worker

@@ -8,9 +8,8 @@
 
 #include "feed/sync/commit.hpp"
 #include "pg/compat/replication.hpp"
-#include "view/after_write.hpp"
-#include "worker/batch/feed_changes.hpp"
 #include "worker/batch/time_limit.hpp"
+#include "worker/feed_changes.hpp"
 #include "worker/recompute/recompute_task.hpp"
 
 #include "pg/postgres.hpp"
@@ -22,6 +21,15 @@ namespace {
 constexpr Lsn kDecodedUnderLocks = Lsn{1} << 20U;
 constexpr Timestamp kLongestRecompute = 2 * pg::kSecond;  // for which the slot may stand still
 constexpr int kMostSetbacks = 10;
+
+// It runs in a signal handler, and reads `urged` with no lock, as a hint.
+bool isAnyWanted(const feed::Buckets& buckets, const feed::WorkerSlot& worker_slot) {
+  if (!worker_slot.urged.all() && (worker_slot.urged & buckets).any()) return true;
+  for (std::size_t bucket = 0; bucket < feed::kBuckets; ++bucket) {
+    if (buckets[bucket] && worker_slot.pending[bucket] != 0) return true;
+  }
+  return false;
+}
 
 // A function can raise any error, also one that would otherwise be the moment's.
 bool keepsRecurring(WorkerView& view, const pg::Error& error) {
@@ -66,7 +74,7 @@ void Batch::attempt() {
   struct Cleared {
     std::vector<Work>& work;
     ~Cleared() {
-      for (Work& done : work) done.update.change.reset();
+      for (Work& done : work) done.writer.dropChange();
     }
   } const cleared{at_.work};
   for (WorkerView* view : registry_.views()) {
@@ -92,33 +100,36 @@ void Batch::takeVersion() {
 void Batch::apply(WorkerView& view) {
   at_.current = &view;
   engine::Program& program = *view.program;
-  Work& work = at_.work.emplace_back(Work{&view, view.progress, {}});
-  at_.recomputing = prefersRecompute(view);
+  view::Writer& writer =
+      at_.work.emplace_back(Work{&view, {program, view.progress, store::WalVisibility::Hidden}}).writer;
+  writer.setVersion(at_.version, at_.lsn, at_.now);
+  const std::optional<view::Cause> recompute = prefersRecompute(view);
+  at_.recomputing = recompute.has_value();
   pg::reportActivity((at_.recomputing ? "recomputing " : "maintaining ") + program.name);
   const pg::AsRole owner(program.owner, program.declaration.settings);
   const bool whole = at_.recomputing || !program.recomputedParts().empty();
+  const bool limited = mayUseRecomputeTask(view);
+  const Waiters waiters = limited ? waitersFor(view, whole) : Waiters();
   const auto should_stop = [&] {
-    return holdsUpOthers(view, whole) || (whole && pg::clockNow() > at_.now + kLongestRecompute);
+    return waiters.due || isAnyWanted(waiters.idle, worker_slot_) ||
+           (whole && pg::clockNow() > at_.now + kLongestRecompute);
   };
-  std::optional<TimeLimit> alarm;
-  if (mayUseRecomputeTask(view)) alarm.emplace(any_timed_out_ ? kLongWork / 8 : kLongWork, should_stop);
-  if (at_.recomputing) {
+  std::optional<TimeLimit> limit;
+  if (limited) limit.emplace(any_timed_out_ ? kLongWork / 8 : kLongWork, should_stop);
+
+  if (recompute) {
     view.stale = true;  // its states may be new, and a rollback would take them away
-    work.update =
-        view::recompute(program, work.progress, at_.now, store::WalVisibility::Hidden, view::Rows::Present);
-    ++work.progress.recomputes;
+    writer.recompute(*recompute, at_.now);
   } else if (view::canAdvance(program, view.progress)) {
     FeedChanges changes(spanOf(view), at_.own);
-    program.noteChangedRows(changes.rows(program));
-    work.update =
-        view::advance(program, work.progress, changes, {at_.now, view.clock}, store::WalVisibility::Hidden);
+    program.plans.noteChangedRows(changes.rows(program));
+    engine::Engine engine(program, &changes, {at_.now, view.clock});
+    writer.advance(engine);
   }
-  if (!work.update.change) return;
-  if (view.declaration.sinks.empty())
-    view::afterWrite({view.oid, view.declaration, work.update.change.get()});
-  work.progress.hidden_write = currentXid();
-  at_.own.xids = {work.progress.hidden_write};
-  passOn(*work.update.change, view.oid, stream_.collector.captureOf(pg::OpenRelation(view.oid, NoLock).get()),
+  if (view.declaration.sinks.empty()) writer.publish();
+  if (writer.change() == nullptr) return;
+  at_.own.xids = {currentXid()};
+  passOn(*writer.change(), view.oid, stream_.collector.captureOf(pg::OpenRelation(view.oid, NoLock).get()),
          at_.own);
 }
 
@@ -126,10 +137,10 @@ void Batch::finishWrites() {
   // What sinks write to tables reaches the views through the feed, so no view may have read it yet.
   bool wrote_tables = false;
   for (Work& work : at_.work) {
-    if (!work.update.change || work.view->declaration.sinks.empty()) continue;
+    if (!work.writer.wrote() || work.view->declaration.sinks.empty()) continue;
     at_.current = work.view;
     const pg::AsRole owner(work.view->program->owner, work.view->declaration.settings);
-    wrote_tables |= view::afterWrite({work.view->oid, work.view->declaration, work.update.change.get()});
+    wrote_tables |= work.writer.publish();
   }
   if (!wrote_tables) feed::keepCommitQuiet();
   if (wrote_tables &&
@@ -148,18 +159,16 @@ void Batch::finishWrites() {
       return std::ranges::binary_search(view.leaves(), part.relation);
     });
     // A checkpoint speaks only for the views whose progress this worker wrote last.
-    work.saved = work.update.wrote || upstream_wrote || state != view.progress.state ||
+    work.saved = work.writer.wrote() || upstream_wrote || state != view.progress.state ||
                  view.declaration.max_lag > 0 || view.progress.epoch != stream_.epoch();
     if (!work.saved) continue;
     at_.version->signAsBatch();
-    catalog::Progress& progress = work.progress;
+    catalog::Progress& progress = work.writer.progress;
     progress.state = state;
-    progress.error = {};
-    progress.version = at_.version;
-    progress.lsn = at_.lsn;
+
     progress.epoch = stream_.epoch();
-    progress.batches += work.update.wrote ? 1 : 0;
-    progress.last_refreshed = at_.now;
+    progress.batches += work.writer.wrote() ? 1 : 0;
+
     catalog::saveProgress(view.oid, progress);
     if (view.failed()) pg::call(CacheInvalidateRelcacheByRelid, view.oid);
   }
@@ -181,9 +190,9 @@ void Batch::handleError(const pg::Error& error) {
     registry_.lookAgain();
   } else if (!at_.recomputing && !view.must_recompute) {
     view::logFailedBatch(*view.program, error);
-    view.must_recompute = true;
+    view.must_recompute = view::Cause::FailedBatch;
   } else if (view.fail(error)) {
-    view.must_recompute = false;
+    view.must_recompute.reset();
     view.behind_since = 0;
     view.version = at_.version;
     view.putOffRetry(pg::clockNow() - at_.now);
@@ -209,9 +218,12 @@ void Batch::handOff(WorkerView& view) {
     return at_.written[feed::bucketOf(leaf)] &&
            std::ranges::count(view.upstream, leaf, &WorkerView::oid) == 0;
   });
-  handoff.recompute = reads_sink || needsRecompute(view) || !view::canAdvance(*view.program, view.progress);
+  const bool can_advance = view::canAdvance(*view.program, view.progress);
+  handoff.cause = reads_sink
+                      ? view::Cause::UnknownChanges
+                      : needsRecompute(view).value_or(can_advance ? view::Cause::Batch : view::Cause::NoRule);
   handoff.has_dependents = view.has_dependents;
-  if (handoff.recompute) return handOffTo(view, handoff, nullptr);
+  if (handoff.cause != view::Cause::Batch) return handOffTo(view, handoff, nullptr);
   const FeedChanges changes(spanOf(view), at_.own);
   handOffTo(view, handoff, &changes);
 }
@@ -219,10 +231,10 @@ void Batch::handOff(WorkerView& view) {
 void Batch::conclude() {
   for (Work& work : at_.work) {
     WorkerView& view = *work.view;
-    const bool recomputed = work.progress.recomputes != view.progress.recomputes;
-    if (work.saved) view.progress = std::move(work.progress);
+    const bool recomputed = work.writer.progress.recomputes != view.progress.recomputes;
+    if (work.saved) view.progress = std::move(work.writer.progress);
     view.unsaved = !work.saved;
-    view.must_recompute = false;
+    view.must_recompute.reset();
     view.setbacks = 0;
     view.clock = at_.now;
     view.timed_out = false;
@@ -241,7 +253,7 @@ void Batch::conclude() {
   std::set<Oid> read_by_newcomers;  // forgetting even what one has seen would bar its admission
   for (WorkerView* view : registry_.views()) {
     if (view->action == Action::Hold) {
-      view->must_recompute = view->must_recompute || (gives_up && view->behind_since != 0);
+      if (gives_up && view->behind_since != 0) view->requireRecompute(view::Cause::UnknownChanges);
       if (view->must_recompute || view->failed() || !view->version) continue;
       for (const Oid leaf : view->leaves()) behind.emplace(leaf, view->version.get());
       if (!view->admitted)

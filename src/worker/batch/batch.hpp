@@ -1,7 +1,7 @@
 // One batch of a worker: a batch that moves its views to one new version, in one transaction.
 #pragma once
 
-#include "view/update.hpp"
+#include "view/writer.hpp"
 #include "worker/staleness_tracker.hpp"
 #include "worker/stream.hpp"
 
@@ -28,14 +28,19 @@ class Batch {
   [[nodiscard]] bool sawEveryCommit() const;
 
  private:
+  // The views that one view's work holds up.
+  struct Waiters {
+    bool due = false;      // one of them has a change already
+    feed::Buckets idle{};  // what the others read
+  };
+
   struct Work {
     WorkerView* view;
-    catalog::Progress progress;
-    view::Update update;
+    view::Writer writer;
     bool saved = false;
   };
 
-  // round.cpp
+  // batch.cpp
   void attempt();
   void takeVersion();
   void apply(WorkerView& view);
@@ -44,18 +49,19 @@ class Batch {
   void handOff(WorkerView& view);
   void conclude();
 
-  // turns.cpp
+  // actions.cpp
   bool decideActions();
-  Action actionFor(WorkerView& view);
-  bool isDue(WorkerView& view);
+  Decision decideFor(WorkerView& view);
+  void carryOut(Decision decision, WorkerView& view);
+  Timestamp findChanges(WorkerView& view);
   bool isFilteredOut(WorkerView& view);
-  Action blocked(WorkerView& view);
+  void noteBlocked(WorkerView& view);
   bool lock(WorkerView& view);
   const feed::Span& spanOf(const WorkerView& view);
-  bool needsRecompute(WorkerView& view);
-  bool prefersRecompute(WorkerView& view);
+  std::optional<view::Cause> needsRecompute(WorkerView& view);
+  std::optional<view::Cause> prefersRecompute(WorkerView& view);
   [[nodiscard]] bool mayUseRecomputeTask(const WorkerView& view) const;
-  [[nodiscard]] bool holdsUpOthers(const WorkerView& view, bool recomputing) const;
+  [[nodiscard]] Waiters waitersFor(const WorkerView& view, bool recomputing) const;
 
   const feed::WorkerSlot& worker_slot_;
   ViewRegistry& registry_;

@@ -1,11 +1,9 @@
-// Cuts a view's turn short when it has taken long, and others have to wait for it.
+// Cuts a view's work short when it has taken long, and others have to wait for it.
 #pragma once
 
 #include "pg/process/process.hpp"
 
 namespace kept::worker {
-
-inline constexpr Timestamp kLongWork = 400 * pg::kMillisecond;
 
 class TimeLimit {
  public:

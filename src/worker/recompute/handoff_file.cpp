@@ -71,7 +71,7 @@ void writeHandoff(const engine::Program& program, const Handoff& handoff, const 
   BufFile* file = pg::call(BufFileCreateFileSet, &files, kFileName);
   Packer head;
   writeFrame(file, head << handoff.saved_by << handoff.signature << *handoff.version << handoff.lsn
-                        << handoff.clock.now << handoff.clock.before << handoff.recompute
+                        << handoff.clock.now << handoff.clock.before << handoff.cause
                         << handoff.has_dependents);
   for (const Oid leaf : changes != nullptr ? program.leaves() : std::vector<Oid>()) {
     changes->forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
@@ -94,7 +94,7 @@ Handoff readHandoff(int worker_pid, Oid view, feed::Transaction& changes) {
   Version version;
   Unpacker frame(head);
   frame >> handoff.saved_by >> handoff.signature >> version >> handoff.lsn >> handoff.clock.now >>
-      handoff.clock.before >> handoff.recompute >> handoff.has_dependents;
+      handoff.clock.before >> handoff.cause >> handoff.has_dependents;
   handoff.version = std::make_shared<Version>(std::move(version));
   readChanges(file, changes);
   return handoff;

@@ -1,7 +1,8 @@
 // What a batch would have done to a view, written to a temporary file for the view's recompute task.
 #pragma once
 
-#include "worker/batch/feed_changes.hpp"
+#include "view/consumer.hpp"
+#include "worker/feed_changes.hpp"
 
 namespace kept::worker {
 
@@ -13,7 +14,7 @@ struct Handoff {
   VersionPtr version{};
   Lsn lsn = 0;
   engine::Clock clock{};
-  bool recompute = false;
+  view::Cause cause = view::Cause::Batch;  // any other is a recompute's
   bool has_dependents = false;
 };
 

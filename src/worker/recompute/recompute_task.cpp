@@ -1,8 +1,6 @@
 // The worker's side.
 #include "worker/recompute/recompute_task.hpp"
 
-#include "worker/batch/time_limit.hpp"
-
 #include "pg/postgres.hpp"
 
 namespace kept::worker {
@@ -70,7 +68,7 @@ void handOffTo(WorkerView& view, const Handoff& handoff, const FeedChanges* chan
     pg::warn(error->report());
     return callOffRecomputeTask(view);
   }
-  if (handoff.recompute || !view.program->recomputedParts().empty())
+  if (handoff.cause != view::Cause::Batch || !view.program->recomputedParts().empty())
     view.recompute_task->recomputes_since = pg::clockNow();
   view.recompute_task->task_slot->stage = feed::TaskSlot::Stage::HandedOff;
 }

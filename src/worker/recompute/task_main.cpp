@@ -1,9 +1,8 @@
 // A recompute task's own side: it takes one view's turn, and ends. If it writes nothing, the worker tries
 // again.
 #include "pg/locks.hpp"
-#include "view/after_write.hpp"
 #include "view/lifecycle.hpp"
-#include "view/update.hpp"
+#include "view/writer.hpp"
 #include "worker/recompute/recompute_task.hpp"
 
 #include "pg/postgres.hpp"
@@ -42,9 +41,11 @@ class HandedWork {
     const pg::UseSnapshot snapshot(handoff_.version->snapshot());
     pg::seeOwnWrites();
     const Timestamp start = pg::clockNow();
-    std::optional<pg::Error> error = handoff_.recompute ? std::nullopt : attempt(false);
-    if (error) view::logFailedBatch(program_, *error);
-    if (error || handoff_.recompute) error = attempt(true);
+    std::optional<pg::Error> error = attempt(handoff_.cause);
+    if (error && handoff_.cause == view::Cause::Batch) {
+      view::logFailedBatch(program_, *error);
+      error = attempt(view::Cause::FailedBatch);
+    }
     if (!error) return;
 
     before_.state = catalog::State::Error;
@@ -55,39 +56,32 @@ class HandedWork {
   }
 
  private:
-  std::optional<pg::Error> attempt(bool recomputes) {
-    pg::reportActivity((recomputes ? "recomputing " : "maintaining ") + program_.name);
-    auto error = pg::attempt([&] { write(recomputes); });
-    return error;
+  std::optional<pg::Error> attempt(view::Cause cause) {
+    pg::reportActivity((cause == view::Cause::Batch ? "maintaining " : "recomputing ") + program_.name);
+    return pg::attempt([&] { write(cause); });
   }
 
-  void write(bool recomputes) {
-    catalog::Progress progress = before_;
-    const auto visibility =
-        handoff_.has_dependents ? store::WalVisibility::Logged : store::WalVisibility::Hidden;
+  void write(view::Cause cause) {
+    view::Writer writer(
+        program_, before_,
+        handoff_.has_dependents ? store::WalVisibility::Logged : store::WalVisibility::Hidden);
+    auto version = std::make_shared<Version>(*handoff_.version);
+    writer.setVersion(version, handoff_.lsn, handoff_.clock.now);
     {
       const pg::AsRole owner(program_.owner, program_.declaration.settings);
       const feed::Span nothing(nullptr, nullptr);
       FeedChanges changes(nothing, changes_);
-      const view::Update update =
-          recomputes
-              ? view::recompute(program_, progress, handoff_.clock.now, visibility, view::Rows::Present)
-              : view::advance(program_, progress, changes, handoff_.clock, visibility);
-      if (update.change) view::afterWrite({program_.view, program_.declaration, update.change.get()});
-      if (update.change && !handoff_.has_dependents) progress.hidden_write = currentXid();
-      progress.batches += update.wrote ? 1 : 0;
+      engine::Engine engine(program_, &changes, handoff_.clock);
+      cause == view::Cause::Batch ? writer.advance(engine) : writer.recompute(cause, handoff_.clock.now);
+      writer.publish();
     }
     view::requireSameDefinition(program_);
+    version->signAsBatch();
+    catalog::Progress& progress = writer.progress;
+    progress.batches += writer.wrote() ? 1 : 0;
     progress.state = before_.state == catalog::State::Ready || program_.unpreparedTables().empty()
                          ? catalog::State::Ready
                          : catalog::State::Hydrating;
-    progress.error = {};
-    progress.recomputes += recomputes ? 1 : 0;
-    auto version = std::make_shared<Version>(*handoff_.version);
-    version->signAsBatch();
-    progress.version = version;
-    progress.lsn = handoff_.lsn;
-    progress.last_refreshed = handoff_.clock.now;
     catalog::announceProgress(program_.view, progress);
   }
 
@@ -107,7 +101,7 @@ void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
   const std::unique_ptr<engine::Program> program = engine::Program::load(view, *declaration);
-  program->bindStates();
+  program->storage.bind();
   feed::registerFill(program->leaves());
   if (awaitHandoff(worker_slot, task_slot)) HandedWork(*program, catalog::progressOf(view)).take();
 }

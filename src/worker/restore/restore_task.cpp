@@ -2,11 +2,11 @@
 #include <set>
 
 #include "catalog/readers.hpp"
-#include "immediate/review.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 #include "view/restored.hpp"
 #include "worker/restore/restore_watch.hpp"
 
@@ -36,7 +36,7 @@ void fillRestored(Oid view) {
 
 void reviewAll() {
   const auto brief = pg::lockTimeout(kLockMilliseconds);
-  const auto error = pg::tryTransact([] { immediate::reviewAllLater(); });
+  const auto error = pg::tryTransact([] { std::ranges::for_each(view::modes, &view::Mode::reviewAtCommit); });
   if (error && !error->transient()) throw pg::Error(*error);
 }
 

@@ -1,8 +1,8 @@
 #include "worker/restore/restore_watch.hpp"
 
-#include "immediate/review.hpp"
 #include "pg/handles.hpp"
 #include "query/statement.hpp"
+#include "view/mode.hpp"
 #include "view/restored.hpp"
 
 #include "pg/postgres.hpp"
@@ -49,7 +49,7 @@ void RestoreWatch::step(feed::WorkerSlot& worker_slot) {
   bool due = false;
   const auto error = pg::tryTransact([&] {
     if (worker_slot.review_due.exchange(false)) reviewing_ = true;
-    due = reviewing_ = reviewing_ && immediate::anyOutdated();
+    due = reviewing_ = reviewing_ && std::ranges::any_of(view::modes, &view::Mode::needsReview);
     settled_ = !due && view::viewsAwaitingFill().empty();
     if (settled_ || due || !restoreIsOver(worker_slot)) return;
     due = !view::viewsReadyToFill().empty();

@@ -1,4 +1,4 @@
-#include "worker/batch/feed_changes.hpp"
+#include "worker/feed_changes.hpp"
 
 namespace kept::worker {
 

@@ -1,4 +1,4 @@
-#include "engine/index_advice.hpp"
+#include "api/explain/index_advice.hpp"
 
 #include <algorithm>
 
@@ -13,7 +13,7 @@ extern "C" {
 #include "commands/defrem.h"
 }
 
-namespace kept::engine {
+namespace kept::api {
 namespace {
 
 using ColumnNames = std::vector<std::string>;
@@ -43,14 +43,14 @@ ColumnNames indexableColumns(const algebra::Scan& scan, const std::vector<std::s
 
 }  // namespace
 
-std::vector<std::string> missingIndexes(Program& program) {
+std::vector<std::string> missingIndexes(engine::Program& program) {
   std::vector<std::string> statements;
   if (program.circuit() == nullptr) return statements;
-  for (const Probe& probe : probesOf(*program.circuit())) {
+  for (const engine::Probe& probe : engine::probesOf(*program.circuit())) {
     const auto* scan = probe.target->as<algebra::Scan>();
     ColumnNames columns = scan != nullptr ? indexableColumns(*scan, probe.positions) : ColumnNames{};
     if (columns.empty()) continue;
-    std::vector<Oid> tables = leavesOf(scan->relation, scan->with_children);
+    std::vector<Oid> tables = engine::leavesOf(scan->relation, scan->with_children);
     std::erase_if(tables, [&](Oid table) { return leadsAnIndex(table, columns); });
     if (!tables.empty() && pg::call(get_rel_relkind, scan->relation) == RELKIND_PARTITIONED_TABLE)
       tables = {scan->relation};
@@ -64,4 +64,4 @@ std::vector<std::string> missingIndexes(Program& program) {
   return statements;
 }
 
-}  // namespace kept::engine
+}  // namespace kept::api

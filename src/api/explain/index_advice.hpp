@@ -6,9 +6,9 @@
 
 #include "engine/program.hpp"
 
-namespace kept::engine {
+namespace kept::api {
 
 // Each is a CREATE INDEX statement.
-std::vector<std::string> missingIndexes(Program& program);
+std::vector<std::string> missingIndexes(engine::Program& program);
 
-}  // namespace kept::engine
+}  // namespace kept::api

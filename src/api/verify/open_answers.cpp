@@ -1,7 +1,7 @@
 // Each stored operator is computed again. Where the two differ, they are compared once more in just
 // what SQL determines: by equality instead of by image, without the rows that a tie could exchange, and
 // without the results that depend on the order of the input.
-#include "engine/open_answers.hpp"
+#include "api/verify/open_answers.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -16,7 +16,7 @@
 
 #include "pg/postgres.hpp"
 
-namespace kept::engine {
+namespace kept::api {
 namespace {
 
 class AnswerCheck : delta::Batch {
@@ -25,7 +25,7 @@ class AnswerCheck : delta::Batch {
   using Value = algebra::Expr;
 
  public:
-  AnswerCheck(Program& program, Engine& engine)
+  AnswerCheck(engine::Program& program, engine::Engine& engine)
       : Batch(*program.circuit(), engine), expressions_(program.expressions()) {}
 
   std::int64_t invalidRows(const Plan& node) {
@@ -213,7 +213,7 @@ class AnswerCheck : delta::Batch {
 
 }  // namespace
 
-bool storesAnotherValidAnswer(Program& program, Engine& engine) {
+bool storesAnotherValidAnswer(engine::Program& program, engine::Engine& engine) {
   AnswerCheck check(program, engine);
   const auto& states = program.circuit()->states();
   return std::ranges::any_of(states, [&](const algebra::Plan* node) { return check.isOpen(*node); }) &&
@@ -221,7 +221,7 @@ bool storesAnotherValidAnswer(Program& program, Engine& engine) {
                              [&](const algebra::Plan* node) { return check.invalidRows(*node) == 0; });
 }
 
-}  // namespace kept::engine
+}  // namespace kept::api
 
 KEPT_FUNCTION(kept_sorted_text) {
   const Oid type = kept::pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0);

@@ -1,4 +1,4 @@
-#include "manual/lifecycle.hpp"
+#include "manual/next_baseline.hpp"
 
 #include "catalog/tables/system_table.hpp"
 #include "manual/survey.hpp"
@@ -22,22 +22,6 @@ NextBaseline::~NextBaseline() = default;
 std::optional<Baseline> NextBaseline::at(const Version& version) {
   if (surveyed_->inputs.leavesMoved()) return std::nullopt;
   return surveyed_->survey.baselineAt(version);
-}
-
-FullRefresh::FullRefresh(Oid view, const catalog::Declaration& declaration) : view_(view) {
-  forgetView(view);
-  if (declaration.maintain == catalog::Maintain::Manual) baseline_.emplace(view);
-}
-
-void FullRefresh::finish(const VersionPtr& version) {
-  stats::rebuildOutdatedStatistics(view_);
-  if (baseline_ && version) replaceBaseline(view_, baseline_->at(*version));
-}
-
-void forgetView(Oid view) {
-  if (catalog::systemTableOid(feed::kChangeLedger) == 0) return;
-  stats::eraseStatistics(view);
-  eraseBaseline(view);
 }
 
 }  // namespace kept::manual

@@ -2,9 +2,9 @@
 #include <array>
 #include <map>
 
+#include "api/explain/index_advice.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/progress.hpp"
-#include "engine/index_advice.hpp"
 #include "immediate/locks/locking.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
@@ -45,9 +45,9 @@ class Explainer final : delta::Wording {
 
   [[nodiscard]] std::string sizeOf(const Plan& node) const {
     const auto number = static_cast<std::size_t>(program_.circuit()->stateNumber(node));
-    if (number >= program_.states().size()) return "";
+    if (number >= program_.storage.states().size()) return "";
     const Datum bytes = pg::call(OidFunctionCall1Coll, F_PG_TOTAL_RELATION_SIZE, InvalidOid,
-                                 ObjectIdGetDatum(program_.states()[number]));
+                                 ObjectIdGetDatum(program_.storage.states()[number]));
     return " (" + std::string(pg::guard([&] {
              return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, bytes));
            })) +
@@ -98,14 +98,14 @@ std::string explainView(Oid view) {
   pg::call(LockRelationOid, view, AccessShareLock);
   const std::unique_ptr<engine::Program> program =
       engine::Program::load(view, catalog::requireDeclaration(view));
-  program->bindStates();
+  program->storage.bind();
   Explainer explainer(*program);
   std::vector<std::string>& lines = explainer.lines;
   lines.push_back(headline(*program, catalog::progressOf(view)));
   if (program->declaration.maintain == catalog::Maintain::Immediate)
     lines.push_back(immediate::describeLocking(*program));
   if (program->circuit() != nullptr) explainer.addOperator(*program->circuit()->root(), 0);
-  for (const std::string& statement : engine::missingIndexes(*program))
+  for (const std::string& statement : missingIndexes(*program))
     lines.push_back("This index would help: " + statement);
   return pg::join(lines, "\n");
 }

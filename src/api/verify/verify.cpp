@@ -3,15 +3,15 @@
 // comparison runs under that. A snapshot that is held from before keeps that version's rows from vacuum.
 #include <cstdlib>
 
+#include "api/verify/open_answers.hpp"
 #include "catalog/assignment.hpp"
 #include "catalog/rights.hpp"
-#include "engine/open_answers.hpp"
 #include "feed/sync/waiting.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "store/view_rows.hpp"
 #include "view/lifecycle.hpp"
-#include "view/update.hpp"
+#include "view/writer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -34,12 +34,13 @@ std::int64_t differenceUnder(SnapshotData* snapshot, engine::Program& program,
   const pg::UseSnapshot use(snapshot);
   const pg::AsRole owner(program.owner, program.declaration.settings);
   const std::int64_t rows = rowsUnlike(program, [&](delta::Sink sink) { program.runWholeQuery(now, sink); });
-  if (rows == 0 || !program.bindStates() || !view::canAdvance(program, progress) || program.states().empty())
+  if (rows == 0 || !program.storage.bind() || !view::canAdvance(program, progress) ||
+      program.storage.states().empty())
     return rows;
   engine::Engine engine(program, nullptr, {now, now});
   const bool valid =
       rowsUnlike(program, [&](delta::Sink sink) { program.circuit()->readRows(engine, sink); }) == 0 &&
-      engine::storesAnotherValidAnswer(program, engine);
+      storesAnotherValidAnswer(program, engine);
   return valid ? 0 : rows;
 }
 

@@ -6,9 +6,9 @@
 
 #include "engine/engine.hpp"
 
-namespace kept::engine {
+namespace kept::api {
 
 // Whether some operator's answer is open, and each stores a valid one for its stored inputs.
-bool storesAnotherValidAnswer(Program& program, Engine& engine);
+bool storesAnotherValidAnswer(engine::Program& program, engine::Engine& engine);
 
-}  // namespace kept::engine
+}  // namespace kept::api

@@ -1,4 +1,4 @@
-// What partitions need from a fill, and from the end of a view's rows.
+// The baseline that a full refresh leaves.
 #pragma once
 
 #include <memory>
@@ -26,21 +26,5 @@ class NextBaseline {
   struct Surveyed;
   std::unique_ptr<Surveyed> surveyed_;
 };
-
-// The same for a view of any mode, whose rows are written meanwhile.
-class FullRefresh {
- public:
-  FullRefresh(Oid view, const catalog::Declaration& declaration);
-
-  // With no version, every target is stale.
-  void finish(const VersionPtr& version);
-
- private:
-  Oid view_;
-  std::optional<NextBaseline> baseline_;
-};
-
-// When the view is emptied, dropped or no longer kept.
-void forgetView(Oid view);
 
 }  // namespace kept::manual

@@ -1,0 +1,42 @@
+// The plans of a compiled view's rules, and the formats of their rows.
+#pragma once
+
+#include <map>
+
+#include "engine/rowwise_query.hpp"
+#include "pg/memory.hpp"
+#include "query/run.hpp"
+
+namespace kept::engine {
+
+class Program;
+
+class PlanCache {
+ public:
+  explicit PlanCache(Program& program) : program_(program) {}
+
+  const std::shared_ptr<const RowFormat>& formatOf(const algebra::Columns& columns);
+  PlannedStmt* planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
+                      delta::PlanBuilder build);
+  PlannedStmt* planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
+                        query::Workload workload);
+  // Null unless the step only filters and projects its one argument.
+  const RowwiseQuery* rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build);
+
+  // Plans are made anew as changes add up, since the sources may have outgrown them.
+  void noteChangedRows(std::size_t rows);
+  void clear() { plans_.clear(); }
+
+ private:
+  Program& program_;
+  pg::Arena memory_{"pg_kept row expressions"};
+  pg::Arena plan_memory_{"pg_kept plans"};
+  std::map<algebra::Columns, std::shared_ptr<const RowFormat>> formats_;
+  std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, PlannedStmt*>
+      plans_;
+  std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries_;
+  std::size_t changed_rows_ = 0;
+  std::size_t changed_rows_at_planning_ = 0;
+};
+
+}  // namespace kept::engine

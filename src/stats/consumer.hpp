@@ -1,0 +1,8 @@
+// Statistics follow every write of a view.
+#pragma once
+
+namespace kept::stats {
+
+void addConsumer();
+
+}  // namespace kept::stats

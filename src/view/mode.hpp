@@ -1,0 +1,53 @@
+// How a view is kept current: by a worker, by its writers, or by hand.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "catalog/tables/progress.hpp"
+#include "engine/program.hpp"
+#include "pg/locks.hpp"
+
+namespace kept::view {
+
+class Mode {
+ public:
+  virtual ~Mode() = default;
+
+  // Before a view takes this mode. `check` raises unless it can be kept so.
+  virtual void check(const engine::Program& /*program*/, const std::string& /*name*/) {}
+  virtual void warn(const catalog::Declaration& /*declaration*/, const std::string& /*name*/) {}
+  virtual pg::Locks locksToAttach(Oid /*view*/, const Query* /*query*/) { return {}; }
+
+  // The steps of a refresh, from the outside in. `attach` starts to follow the sources, before the snapshot
+  // is taken, and answers whether the program must be compiled again. `compute` gives the rows' version.
+  virtual void aroundRefresh(Oid /*view*/, FunctionRef<void()> refresh) { refresh(); }
+  virtual bool attach(const engine::Program& /*program*/, const catalog::Progress& /*progress*/) {
+    return false;
+  }
+  virtual void aroundCompute(Oid /*view*/, FunctionRef<VersionPtr()> compute) { compute(); }
+  [[nodiscard]] virtual bool hasVersions() const { return true; }
+  [[nodiscard]] virtual catalog::State stateAfterFill(catalog::State /*before*/) const {
+    return catalog::State::Ready;
+  }
+
+  // Every mode is told when a view takes another or none, and when it loses its rows.
+  virtual void leave(Oid /*view*/, const catalog::Progress& /*progress*/) {}
+  virtual void forget(Oid /*view*/) {}
+
+  // What a database's worker does for the other modes. It tracks which tables change, some of them with a
+  // fingerprint, and has views reviewed that may be outdated with no statement to say so.
+  virtual std::map<Oid, bool> tablesToTrack(Oid /*view*/) { return {}; }
+  virtual bool needsReview() { return false; }
+  virtual void reviewAtCommit() {}
+};
+
+inline std::array<std::unique_ptr<Mode>, 3> modes;
+
+inline void addMode(catalog::Maintain maintain, std::unique_ptr<Mode> mode) {
+  modes.at(static_cast<std::size_t>(maintain)) = std::move(mode);
+}
+
+inline Mode& modeOf(catalog::Maintain maintain) { return *modes.at(static_cast<std::size_t>(maintain)); }
+
+}  // namespace kept::view
