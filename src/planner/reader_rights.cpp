@@ -77,13 +77,25 @@ class RightsCheck {
   // An IMMUTABLE function can read tables all the same. Its names are those that the view's owner sees.
   void textBody(Oid oid) {
     pg::checkStackDepth();
-    const pg::Scoped path(search_path_, engine::searchPathOf(oid).value_or(search_path_));
-    const engine::TextBody body = [&] {
+    const pg::Settings own = engine::settingsOf(oid);
+    const auto own_path = std::ranges::find(own, "search_path", &pg::Settings::value_type::first);
+    const pg::Scoped path(search_path_, own_path != own.end() ? own_path->second : search_path_);
+    engine::TextBody body = [&] {
       const pg::AsRole owner(pg::relationOwner(view_));
       const pg::WithSettings with_path(pg::Settings{{"search_path", search_path_}});
       return engine::textBodyOf(oid);
     }();
     if (body.runs_computed_sql) denyUnknown(oid);
+    for (const Query* analyzed : body.analyzed) {
+      pg::walk(analyzed, [&](Node* node, int /*depth*/) {
+        body.calls.push_back({query::functionsOf(node), "", false});
+        if (!IsA(node, Query)) return true;
+        for (const auto* entry : pg::each<RangeTblEntry>(pg::as<Query>(node)->rtable)) {
+          if (entry->rtekind == RTE_RELATION) body.relations.push_back(entry->relid);
+        }
+        return true;
+      });
+    }
     for (const Oid table : body.relations) {
       if (pg::call(pg_class_aclcheck, table, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
           pg::call(check_enable_rls, table, InvalidOid, true) == RLS_ENABLED)

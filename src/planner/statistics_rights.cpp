@@ -22,6 +22,7 @@ void hideStatistics(PlannerInfo* root, RangeTblEntry* entry, int index) {
   const Node* test =
       query::makeCall(pg::extensionFunction("shows_statistics"), BOOLOID, pg::listOf(relation));
   pg::append(entry->securityQuals, pg::listOf(test));
+  root->glob->parallelModeOK = root->glob->parallelModeNeeded = false;
   root->qual_security_level = std::max<Index>(root->qual_security_level, list_length(entry->securityQuals));
 }
 

@@ -109,6 +109,12 @@ Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::
   sink.from.resize(declared.columns.size());
   for (const int number : declared.key) sink.key.push_back(number - 1);
   for (const std::string& name : declared.columns) addTargetColumn(sink, target.get(), name);
+  for (int i = 0; i < target->rd_att->natts; ++i) {
+    const FormData_pg_attribute* column = TupleDescAttr(target->rd_att, i);
+    if (!column->attisdropped && column->attgenerated == 0 &&
+        std::ranges::count(declared.columns, NameStr(column->attname)) == 0)
+      sink.others.emplace_back(NameStr(column->attname));
+  }
   return sink;
 }
 

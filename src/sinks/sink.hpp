@@ -20,6 +20,7 @@ struct Sink {
   ColumnTypes to{};                    // the target's for each of them, with no domain and no modifier
   std::vector<std::size_t> key{};      // positions in those
   std::vector<std::size_t> updated{};  // those that an UPDATE sets; none only in a local table
+  std::vector<std::string> others{};   // the target's further columns that can be written
 };
 
 // Locks the target, and raises if it is missing or cannot hold the rows.

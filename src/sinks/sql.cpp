@@ -90,6 +90,18 @@ std::string Sql::update(Pattern pattern) const {
 
 std::string Sql::insertAll() const { return insert() + rowsName() + " r"; }
 
+// The count has every row deleted before the first is inserted.
+std::string Sql::reinsert(Pattern pattern) const {
+  std::string names = listOf(all_, [&](std::size_t column) { return nameInTarget(column); });
+  std::string values = rowColumns();
+  for (const std::string& other : sink_.others) {
+    names += ", " + pg::quoteIdentifier(other);
+    values += ", t." + pg::quoteIdentifier(other);
+  }
+  return "WITH gone AS (" + erase(pattern, " > 0") + " RETURNING " + values + ") INSERT INTO " + target() +
+         " (" + names + ") OVERRIDING SYSTEM VALUE SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0";
+}
+
 std::string Sql::insertMissing(Pattern pattern) const {
   return insert() + rowsWith(pattern, " > 0") + " WHERE NOT EXISTS (SELECT FROM " + target() + " WHERE " +
          matchesTarget(pattern) + ')';

@@ -38,6 +38,7 @@ class Sql {
   [[nodiscard]] std::string erase(Pattern pattern, const char* weights) const;
   [[nodiscard]] std::string update(Pattern pattern) const;
   [[nodiscard]] std::string insertAll() const;
+  [[nodiscard]] std::string reinsert(Pattern pattern) const;  // an update, as a delete and then an insert
   [[nodiscard]] std::string insertMissing(Pattern pattern) const;
 
  private:

@@ -86,8 +86,14 @@ class Writer {
     if (!failure) return;
     if (failure->code() != ERRCODE_UNIQUE_VIOLATION || deletesReachOtherTables(sink_.target))
       throw pg::Error(*failure);
-    erase(1);
-    insert(wanted_);
+    if (sink_.foreign || sink_.others.empty()) {
+      erase(1);
+      return insert(wanted_);
+    }
+    for (const Pattern pattern : patternsOf(sink_, *wanted_.bag, 1)) {
+      Statement(sink_, sql_.reinsert(pattern), wanted_.bag.get()).modify();
+      Statement(sink_, sql_.insertMissing(pattern), wanted_.bag.get()).modify();
+    }
   }
 
   void insert(const Rows& rows) {

@@ -34,19 +34,27 @@ READERS = {
     "a constant call": f"""CREATE FUNCTION g() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN {READ}; END';
                            CREATE FUNCTION f(x int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT x * public.g()'""",
 }
+CLOCK = "It reads the current time"
 REFUSED = {
-    "computed statement with EXECUTE": plpgsql("EXECUTE 'TABLE ' || 'public.rate' INTO r; RETURN r"),
-    "uses function now": plpgsql("RETURN extract(second FROM now())"),
-    "reads the current time": plpgsql("RETURN current_date - date '2000-01-01'"),
-    "It reads the current time": plpgsql("RETURN 'today'::date - date '2000-01-01'"),
-    "uses function random": f"{HEAD} LANGUAGE sql AS 'SELECT (random() * x)::int'",
-    "uses function current_setting": plpgsql("RETURN current_setting('app.rate')"),
-    "type regclass": plpgsql("RETURN length(x::regclass::text)"),
-    'system table "pg_class"': plpgsql("RETURN count(*) FROM pg_class"),
-    "which is a view": "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)"),
-    'unlogged table "rate"': "ALTER TABLE rate SET UNLOGGED;" + plpgsql("RETURN (TABLE public.rate)"),
-    "is VOLATILE": "CREATE FUNCTION g() RETURNS int LANGUAGE sql AS 'TABLE public.rate';"
-    + plpgsql("RETURN public.g()"),
+    "a computed statement": ("statement with EXECUTE", plpgsql("EXECUTE 'TABLE ' || 'public.rate' INTO r; RETURN r")),
+    "now": (CLOCK, plpgsql("RETURN extract(second FROM now())")),
+    "a keyword": (CLOCK, plpgsql("RETURN current_date - date '2000-01-01'")),
+    "a time word": (CLOCK, plpgsql("RETURN 'today'::date - date '2000-01-01'")),
+    "a time word as a default": (CLOCK, plpgsql("RETURN extract(second FROM d)", "d timestamptz := 'now'")),
+    "a time word as an operand": (CLOCK, plpgsql("RETURN extract(second FROM 'now' - to_timestamp(x))")),
+    "a default argument": (CLOCK, """CREATE FUNCTION g(at timestamptz DEFAULT now()) RETURNS int IMMUTABLE
+                           RETURN extract(second FROM at AT TIME ZONE 'UTC');""" + plpgsql("RETURN public.g()")),
+    "random": ("function random", f"{HEAD} LANGUAGE sql AS 'SELECT (random() * x)::int'"),
+    "an aggregate": ("function random", """CREATE FUNCTION g(int, int) RETURNS int LANGUAGE sql AS 'SELECT random()';
+                     CREATE AGGREGATE a(int) (SFUNC = g, STYPE = int);""" + plpgsql("RETURN public.a(x)")),
+    "a setting": ("function current_setting", plpgsql("RETURN current_setting('app.rate')")),
+    "found": ("function current_setting", plpgsql("PERFORM WHERE current_setting('app.on') = '1'; RETURN FOUND::int")),
+    "a name": ("regclass", plpgsql("RETURN length(x::regclass::text)")),
+    "the catalog": ('system table "pg_class"', plpgsql("RETURN count(*) FROM pg_class")),
+    "a view": ("which is a view", "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)")),
+    "no feed": ('unlogged table "rate"', "ALTER TABLE rate SET UNLOGGED;" + plpgsql("RETURN (TABLE public.rate)")),
+    "the latest rows": ("is VOLATILE", "CREATE FUNCTION g() RETURNS int LANGUAGE sql AS 'TABLE public.rate';"
+                        + plpgsql("RETURN public.g()")),
 }
 
 
@@ -67,9 +75,9 @@ def test_a_table_that_a_function_reads_is_a_source(shared_db, reader):
         db.keep("w", "SELECT f(x) FROM t", "kept.require_incremental")
 
 
-@pytest.mark.parametrize("cause", REFUSED)
-def test_what_cannot_be_followed_is_refused_before_any_row_shows_it(shared_db, cause):
-    shared_db.execute(f"{TABLES}; TRUNCATE t; {REFUSED[cause]}")
+@pytest.mark.parametrize("cause, functions", REFUSED.values(), ids=REFUSED)
+def test_what_cannot_be_followed_is_refused_before_any_row_shows_it(shared_db, cause, functions):
+    shared_db.execute(f"{TABLES}; TRUNCATE t; {functions}")
     with raises("0A000", rf"(?s)with function public\..*{cause}"):
         shared_db.keep("v", "SELECT f(x) FROM t")
 
@@ -81,6 +89,73 @@ def test_a_body_that_only_computes_stays_incremental(shared_db, mode):
     shared_db.execute(f"""{TABLES}; {plpgsql(body, "rate int; t date := '2020-01-01'")}""")
     shared_db.keep("v", "SELECT f(x) FROM t", f"{mode}, kept.require_incremental")
     assert_matches_query(shared_db, "v")
+
+
+ACCEPTED = {
+    "a time word as a label": plpgsql("RETURN (label = 'tomorrow')::int + (d - d)",
+                                      "label text := x::text; d date := '2020-01-01'"),
+    "a test of a type": plpgsql("RETURN (pg_typeof(x) = 'integer'::regtype)::int"),
+    "an assertion's message": plpgsql("ASSERT x > 0, 'at ' || now(); RETURN x"),
+    "an overload that is not called": """CREATE FUNCTION g(int) RETURNS int IMMUTABLE RETURN 1;
+        CREATE FUNCTION g(text) RETURNS int LANGUAGE sql AS 'SELECT (random() * 9)::int';"""
+    + plpgsql("RETURN public.g(x)"),
+    "a table with a CTE's name": f"""CREATE UNLOGGED TABLE c ();
+        {HEAD} LANGUAGE sql SET search_path = public AS 'WITH c AS (SELECT x) TABLE c'""",
+}
+
+
+@pytest.mark.parametrize("body", ACCEPTED)
+def test_a_body_is_judged_by_what_its_names_resolve_to(shared_db, body):
+    shared_db.execute(f"{TABLES}; {ACCEPTED[body]}")
+    shared_db.keep("v", "SELECT f(x) FROM t", "kept.require_incremental")
+    assert_matches_query(shared_db, "v")
+
+
+def test_a_setting_of_a_function_names_what_it_rests_on(shared_db):
+    db = shared_db
+    db.execute(f"""{TABLES}; CREATE TEXT SEARCH CONFIGURATION own (COPY = english);
+        CREATE FUNCTION f(x int) RETURNS text IMMUTABLE LANGUAGE sql SET default_text_search_config = 'public.own'
+            AS $$ SELECT to_tsvector('running ' || x)::text $$""")
+    db.keep("v", "SELECT f(x) FROM t")
+    db.execute("ALTER TEXT SEARCH CONFIGURATION own ALTER MAPPING FOR asciiword WITH simple")
+    assert_matches_query(db, "v")
+
+
+def test_the_name_that_pg_typeof_gives_is_followed(shared_db):
+    db = shared_db
+    db.execute("""CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (m mood); INSERT INTO t VALUES ('ok');
+        CREATE FUNCTION f(m mood) RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN pg_typeof(m); END'""")
+    db.keep("v", "SELECT f(m) FROM t")
+    db.execute("ALTER TYPE mood RENAME TO humour")
+    db.sync()
+    assert db.column("TABLE v") == ["public.humour"]
+
+
+TIME_READERS = {
+    "j jsonb": ("j", "(j ->> 'at')::timestamptz"),
+    "r public.t": ("t", "r.s::timestamptz"),
+    "s text": ("s", "timestamptz(s)"),
+}
+
+
+@pytest.mark.parametrize("argument", TIME_READERS)
+def test_a_stored_time_word_is_found_in_any_argument(shared_db, argument):
+    passed, value = TIME_READERS[argument]
+    shared_db.execute(f"""CREATE TABLE t (s text, j jsonb); CREATE FUNCTION f({argument}) RETURNS timestamptz IMMUTABLE
+                          LANGUAGE plpgsql AS $$ BEGIN RETURN {value}; END $$""")
+    shared_db.keep("v", f"SELECT f({passed}) FROM t")
+    shared_db.execute("""INSERT INTO t VALUES ('2020-01-01', '{"at": "2020-01-01"}')""")
+    assert_matches_query(shared_db, "v")
+    shared_db.execute("""INSERT INTO t VALUES ('now', '{"at": "now"}')""")
+    wait_until(lambda: shared_db.status("v") == "error", "the error")
+
+
+def test_a_cast_to_json_is_a_call(shared_db):
+    shared_db.execute("""CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (m mood);
+        CREATE FUNCTION g(mood) RETURNS json STABLE RETURN to_json(current_setting('app.rate'));
+        CREATE CAST (mood AS json) WITH FUNCTION g""")
+    with raises("0A000", "current_setting"):
+        shared_db.keep("v", "SELECT to_jsonb(m) FROM t")
 
 
 def test_ddl_on_the_table_is_followed(shared_db):
@@ -103,9 +178,10 @@ def test_ddl_on_the_table_is_followed(shared_db):
 @both_modes
 @pytest.mark.parametrize("handler", ["", "; EXCEPTION WHEN OTHERS THEN RETURN 0"])
 def test_a_read_that_no_body_shows_is_refused_when_it_happens(shared_db, mode, handler):
+    body = plpgsql("SELECT x AS y INTO r; RETURN ROW(r.y)::public.wrapped::int" + handler, "r record")
     shared_db.execute(f"""{TABLES}; CREATE TYPE wrapped AS (x int);
         CREATE FUNCTION g(wrapped) RETURNS int IMMUTABLE LANGUAGE sql AS 'TABLE public.rate';
-        CREATE CAST (wrapped AS int) WITH FUNCTION g; {plpgsql("RETURN ROW(x)::public.wrapped::int" + handler)}""")
+        CREATE CAST (wrapped AS int) WITH FUNCTION g; {body}""")
     with raises("0A000", 'function that reads "rate"'):
         shared_db.keep("v", "SELECT f(x) FROM t", mode)
 

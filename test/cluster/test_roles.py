@@ -102,6 +102,8 @@ def test_statistics_are_hidden_with_the_rows(server, db, attributes):
                    PREPARE shown AS SELECT count(*) FROM pg_stats WHERE tablename = 'v'""")
     counts = ["EXECUTE shown", "SELECT count(*) FROM pg_temp.inlined() n WHERE n = 'v'"]
     assert [bob.value(count) for count in counts] == [0, 0] and bob.status("v", "rows") is None
+    parallel = "debug_parallel_query" if bob.connection.server_version >= 160000 else "force_parallel_mode"
+    assert bob.value(f"SET LOCAL {parallel} = on; SELECT count(*) FROM pg_stats WHERE tablename = 'v'") == 0
     with raises("42501"):
         bob.execute("EXPLAIN SELECT FROM v WHERE n OPERATOR(pg_temp.===) 1")
     assert bob.notices == []

@@ -172,6 +172,17 @@ def test_a_foreign_sink_survives_a_restart_and_a_dump(new_server, server, db):
     db.execute("DROP DATABASE restored")
 
 
+def test_rows_that_trade_unique_values_keep_their_other_columns(db):
+    db.keep("v", "SELECT id, n FROM t WHERE id <= 2")
+    db.execute("CREATE TABLE out (id int PRIMARY KEY, n int UNIQUE, note text)")
+    db.execute("CALL kept.create_sink('out', 'v', 'out', key => ARRAY['id'])")
+    db.sync()
+    db.execute("UPDATE out SET note = 'of ' || id")
+    db.execute("UPDATE t SET n = 3 - n WHERE id <= 2")
+    db.sync()
+    assert db.execute("TABLE out ORDER BY id") == [(1, 2, "of 1"), (2, 1, "of 2")]
+
+
 def test_a_view_reaches_a_subscriber(new_server, server, db):
     db.execute("DELETE FROM t WHERE g IS NULL")
     subscriber = new_server(extension=False)

@@ -4,12 +4,14 @@
 
 #include "catalog/declaration/options.hpp"
 #include "catalog/families.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/checks/built_ins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
+#include "pg/values/type_parts.hpp"
 #include "query/calls.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
@@ -18,6 +20,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_cast.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
 }
@@ -62,6 +65,11 @@ bool isHarmlessInBody(Oid function, const std::string& literal) {
   if (name == "current_setting") return literal == "search_path" || catalog::isPinnedSetting(literal);
   return name.starts_with("pg_sleep") || name.starts_with("pg_advisory_") ||
          name.starts_with("pg_try_advisory_");
+}
+
+bool readsRecordsFromJson(Oid built_in) {
+  const std::string_view name = pg::call(get_func_name, built_in);
+  return name.starts_with("json") && name.find("_record") != std::string_view::npos;
 }
 
 bool hasValue(const Node* node) {
@@ -110,7 +118,7 @@ void CallInspection::expression(Node* node) {
   if (hasValue(node) && holdsObjectNames(query::typeOf(node))) naming_type_ = query::typeOf(node);
   if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node))) caller_.parses_times = true;
   for (const Oid called : query::functionsOf(node))
-    pg::isBuiltIn(called) ? builtIn(called, node) : usersFunction(called, false);
+    pg::isBuiltIn(called) ? builtIn(called, node) : usersFunction(called);
   if (IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node)) printedTypes(node);
 }
 
@@ -126,17 +134,24 @@ void CallInspection::builtIn(Oid function, Node* node) {
   if (reads_input || !(isRepeatable(function, literalAt(node, 0)) || testsInputOfPlainType(function, node)))
     refuseCall(nameOfFunction(function), kUnannounced);
   if (volatility == PROVOLATILE_STABLE && function != F_PG_TYPEOF) printedTypes(node);
+  caller_.parses_times = caller_.parses_times || readsRecordsFromJson(function);
 }
 
 void CallInspection::printedTypes(Node* node) {
   for (const Oid type : typesAt(node)) {
     if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
     prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
+    // to_json and its like call a user's cast of any part.
+    pg::forEachTypeIn(type, [&](Oid part) {
+      const pg::CachedRow cast(CASTSOURCETARGET, part, JSONOID);
+      if (cast && !pg::isBuiltIn(part) && OidIsValid(cast.form<FormData_pg_cast>()->castfunc))
+        usersFunction(cast.form<FormData_pg_cast>()->castfunc);
+    });
   }
 }
 
 // A text body often calls helpers that are VOLATILE only because that is the default. They are read too.
-void CallInspection::usersFunction(Oid function, bool from_text) {
+void CallInspection::usersFunction(Oid function) {
   pg::checkStackDepth();
   const pg::CachedRow row(PROCOID, function);
   const auto* form = row.form<FormData_pg_proc>();
@@ -145,19 +160,20 @@ void CallInspection::usersFunction(Oid function, bool from_text) {
   const bool readable = parsed != nullptr || query::hasTextBody(function);
   const bool is_volatile = form->provolatile == PROVOLATILE_VOLATILE;
   const bool vouched = caller_.vouched || form->provolatile == PROVOLATILE_IMMUTABLE;
-  if (is_volatile && !(from_text && readable))
+  if (is_volatile && !(caller_.in_text && readable))
     refuseCall("volatile " + name, "Its result can change while its arguments stay the same.");
   if (!vouched && parsed == nullptr) refuseCall(name, "It is not IMMUTABLE, so it might read tables.");
   if (!readable) return;
 
-  const Caller callee{name, vouched, caller_.sees_latest || is_volatile};
-  const std::string path = searchPathOf(function).value_or(namespace_search_path);
+  const Caller callee{name, vouched, caller_.sees_latest || is_volatile, parsed == nullptr};
   const Oid role = form->prosecdef ? form->proowner : GetUserId();
-  const auto [known, first] =
-      visited_.try_emplace(pg::join({std::to_string(function), std::to_string(role), vouched ? "v" : "",
-                                     callee.sees_latest ? "l" : "", path}));
+  const pg::WithSettings its_own(settingsOf(function));
+  const auto [known, first] = visited_.try_emplace(pg::join(
+      {std::to_string(function), std::to_string(role), vouched ? "v" : "", callee.sees_latest ? "l" : "",
+       namespace_search_path, pg_get_timezone_name(session_timezone)}));
   if (first) {
     const pg::Scoped inside(caller_, callee);
+    const std::string path = namespace_search_path;
     const pg::AsRole as_called(role);
     const pg::WithSettings with_path(pg::Settings{{"search_path", path}});
     parsed != nullptr ? parsedBody(parsed) : textBody(textBodyOf(function));
@@ -184,12 +200,14 @@ void CallInspection::textBody(const TextBody& body) {
     refuseCaller("It runs a computed statement with EXECUTE, so what it reads cannot be known.");
   if (body.runs_commands) refuseCaller("It runs a statement that is no query.");
   if (body.names_the_time) refuseCaller("It reads the current time.");
+  for (const Query* analyzed : body.analyzed) parsedBody(pg::as<Node>(analyzed));
   for (const Oid relation : body.relations) read(relation);
   for (Node* keyword : body.keywords) expression(keyword);
   for (const TextBody::Call& call : body.calls)
     namedCall(call, std::ranges::count(body.types, TIMETZOID) > 0);
   for (const Oid type : body.types) {
-    if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
+    // The signature has the names of the types that pg_typeof can give.
+    if (type != REGTYPEOID && holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
   }
   caller_.parses_times = caller_.parses_times || body.parses_times;
 }
@@ -202,10 +220,12 @@ void CallInspection::namedCall(const TextBody::Call& call, bool has_times_of_day
   for (const Oid function : call.candidates) {
     if (!pg::isBuiltIn(function)) {
       const bool has_body = query::hasTextBody(function) || query::parsedBodyOf(function) != nullptr;
-      if (has_body || !call.for_effect) usersFunction(function, true);
+      if (has_body || !call.for_effect) usersFunction(function);
+      if (!call.for_effect) impliedCalls(function);
       any_will_do = true;
     } else if (call.for_effect || isRepeatable(function, call.literal) ||
                isHarmlessInBody(function, call.literal)) {
+      caller_.parses_times = caller_.parses_times || readsRecordsFromJson(function);
       any_will_do = true;
     } else {
       refused = function;
@@ -215,6 +235,18 @@ void CallInspection::namedCall(const TextBody::Call& call, bool has_times_of_day
   }
   if (refused && !any_will_do)
     refuseCall(nameOfFunction(*refused), "Its result can change while its arguments stay the same.");
+}
+
+// Those of its default arguments, and an aggregate's own.
+void CallInspection::impliedCalls(Oid function) {
+  const pg::CachedRow row(PROCOID, function);
+  if (const auto defaults = row.attribute(Anum_pg_proc_proargdefaults))
+    parsedBody(pg::as<Node>(pg::call(stringToNode, catalog::textOf(defaults).c_str())));
+  if (row.form<FormData_pg_proc>()->prokind != PROKIND_AGGREGATE) return;
+  auto* call = KEPT_NODE(Aggref);
+  call->aggfnoid = function;
+  for (const Oid part : query::functionsOf(pg::as<Node>(call)))
+    namedCall({part != function ? std::vector{part} : std::vector<Oid>(), "", false}, false);
 }
 
 void CallInspection::read(Oid relation) {

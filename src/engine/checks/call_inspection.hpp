@@ -24,12 +24,14 @@ class CallInspection {
     std::string name{};
     bool vouched = false;      // it, or one that calls it, is IMMUTABLE
     bool sees_latest = false;  // it, or one that calls it, is VOLATILE, and so takes snapshots of its own
+    bool in_text = false;
     bool parses_times = false;
   };
 
   void builtIn(Oid function, Node* node);
   void printedTypes(Node* node);
-  void usersFunction(Oid function, bool from_text);
+  void usersFunction(Oid function);
+  void impliedCalls(Oid function);
   void parsedBody(const Node* body);
   void textBody(const TextBody& body);
   void namedCall(const TextBody::Call& call, bool has_times_of_day);

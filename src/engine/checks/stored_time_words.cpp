@@ -3,6 +3,8 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
+#include "pg/values/type_parts.hpp"
+#include "query/calls.hpp"
 #include "query/make.hpp"
 #include "query/time/time_words.hpp"
 
@@ -52,13 +54,17 @@ void checkRecordSource(FuncExpr* call, TupleDesc fields) {
   }
 }
 
-void checkStringArguments(List* arguments) {
+// A row or a document has text in it too.
+void checkArguments(List* arguments) {
   for (int i = 0; i < list_length(arguments); ++i) {
-    void*& argument = lfirst(list_nth_cell(arguments, i));
-    if (!IsA(argument, NamedArgExpr) && pg::call(type_is_collatable, query::typeOf(argument)))
-      addCheck(argument);
-    if (IsA(argument, NamedArgExpr) && pg::call(type_is_collatable, query::typeOf(argument)))
-      addCheck(pg::as<NamedArgExpr>(argument)->arg);
+    void** place = &lfirst(list_nth_cell(arguments, i));
+    if (IsA(*place, NamedArgExpr)) place = reinterpret_cast<void**>(&pg::as<NamedArgExpr>(*place)->arg);
+    if (IsA(*place, TargetEntry)) place = reinterpret_cast<void**>(&pg::as<TargetEntry>(*place)->expr);
+    const auto is_text = [](Oid type) {
+      return pg::call(type_is_collatable, type) || isJson(type) || type == XMLOID ||
+             (!pg::isBuiltIn(type) && pg::call(get_typtype, type) == TYPTYPE_BASE);
+    };
+    if (pg::containsType(query::typeOf(*place), is_text)) addCheck(*place);
   }
 }
 
@@ -79,11 +85,15 @@ void checkTextOf(Node* node, const std::set<Oid>& parsers) {
                       pg::call(BuildDescFromLists, from->funccolnames, from->funccoltypes,
                                from->funccoltypmods, from->funccolcollations));
   }
-  if (auto* operation = pg::as<OpExpr>(node); IsA(node, OpExpr) && parsers.contains(operation->opfuncid))
-    checkStringArguments(operation->args);
+  if (std::ranges::any_of(query::functionsOf(node), [&](Oid called) { return parsers.contains(called); })) {
+    if (IsA(node, OpExpr)) checkArguments(pg::as<OpExpr>(node)->args);
+    if (IsA(node, FuncExpr)) checkArguments(pg::as<FuncExpr>(node)->args);
+    if (IsA(node, Aggref)) checkArguments(pg::as<Aggref>(node)->args);
+    if (IsA(node, WindowFunc)) checkArguments(pg::as<WindowFunc>(node)->args);
+  }
   if (!IsA(node, FuncExpr)) return;
   auto* call = pg::as<FuncExpr>(node);
-  if (parsers.contains(call->funcid)) checkStringArguments(call->args);
+
   if (const Oid type = pg::call(getBaseType, call->funcresulttype);
       OidIsValid(pg::call(get_typ_typrelid, type)))
     checkRecordSource(call, pg::call(lookup_rowtype_tupdesc_copy, type, -1));

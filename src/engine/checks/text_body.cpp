@@ -1,14 +1,22 @@
 #include "engine/checks/text_body.hpp"
 
+#include "catalog/declaration/options.hpp"
+#include "catalog/tables/system_table.hpp"
+#include "engine/checks/typed_sql.hpp"
 #include "pg/compat/plpgsql.hpp"
 #include "pg/handles.hpp"
+#include "pg/scoped.hpp"
+#include "pg/values/builtins.hpp"
+#include "query/make.hpp"
 #include "query/time/time_words.hpp"
+#include "row/column_type.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/reloptions.h"
 #include "catalog/pg_language.h"
+#include "funcapi.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 }
@@ -32,17 +40,27 @@ bool listRawNodes(Node* node, void* list) {
   return raw_expression_tree_walker(node, KEPT_WALKER(listRawNodes), list);
 }
 
+bool isString(Oid type) { return pg::call(type_is_collatable, type) && !query::holdsTimes(type); }
+
 class BodyReader {
  public:
+  BodyReader(std::multimap<std::string, Oid> variables, Oid result) : variables_(std::move(variables)) {
+    has_times_ = query::holdsTimes(result);
+    for (const auto& [name, type] : variables_) {
+      has_times_ = has_times_ || query::holdsTimes(type);
+      body.types.push_back(type);
+    }
+  }
+
   void read(const pg::EmbeddedSql& sql) {
     for (auto* raw : pg::each<RawStmt>(
              pg::call(raw_parser, sql.text.c_str(), static_cast<RawParseMode>(sql.parse_mode)))) {
+      Node* select =
+          IsA(raw->stmt, PLAssignStmt) ? pg::as<Node>(pg::as<PLAssignStmt>(raw->stmt)->val) : raw->stmt;
       if (sql.use == Use::Statement) {
-        execute(pg::as<SelectStmt>(raw->stmt));
-      } else if (IsA(raw->stmt, SelectStmt) || IsA(raw->stmt, PLAssignStmt)) {
-        List* nodes = NIL;
-        pg::call(listRawNodes, raw->stmt, &nodes);
-        for (Node* node : pg::each<Node>(nodes)) note(node, sql.use == Use::Effect);
+        execute(pg::as<SelectStmt>(select));
+      } else if (IsA(select, SelectStmt)) {
+        statement(select, sql);
       } else {
         body.runs_commands = true;
       }
@@ -52,11 +70,52 @@ class BodyReader {
   TextBody body;
 
  private:
+  // An assignment or a RETURN casts through text by itself.
+  void statement(Node* select, const pg::EmbeddedSql& sql) {
+    List* nodes = NIL;
+    pg::call(listRawNodes, select, &nodes);
+    const bool for_effect = sql.use == Use::Effect;
+    const bool to_time =
+        !for_effect &&
+        (sql.target == RECORDOID ? has_times_ : OidIsValid(sql.target) && query::holdsTimes(sql.target));
+    Query* analyzed = for_effect ? nullptr : analyzeInBody(select, sql.text, variables_);
+    if (analyzed == nullptr) {
+      body.parses_times = body.parses_times || to_time;
+      for (Node* node : pg::each<Node>(nodes)) note(node, for_effect);
+      return;
+    }
+    body.analyzed.push_back(analyzed);
+    bool gives_string = false;
+    for (const auto* output : pg::each<TargetEntry>(analyzed->targetList))
+      gives_string = gives_string || isString(query::typeOf(output->expr));
+    body.parses_times = body.parses_times || (to_time && gives_string);
+    for (const Node* node : pg::each<Node>(nodes)) {
+      if (isTimeWord(node) &&
+          ((to_time && gives_string) || becameTime(analyzed, pg::as<A_Const>(node)->location)))
+        body.names_the_time = true;
+    }
+  }
+
+  static bool isTimeWord(const Node* node) {
+    const char* text = stringIn(node);
+    return text != nullptr && query::holdsTimeWord(text);
+  }
+
+  // Analysis has read the literal at this place of the text, and left only the time that it meant then.
+  static bool becameTime(const Query* analyzed, int location) {
+    return pg::contains(analyzed, [&](Node* node, int /*depth*/) {
+      return IsA(node, Const) && pg::as<Const>(node)->location == location &&
+             query::holdsTimes(query::typeOf(node));
+    });
+  }
+
   void execute(const SelectStmt* expression) {
     const char* text = list_length(expression->targetList) == 1
                            ? stringIn(pg::as<ResTarget>(linitial(expression->targetList))->val)
                            : nullptr;
-    if (text != nullptr) return read({text, RAW_PARSE_DEFAULT, Use::Value});
+    // Its $n are not the function's.
+    const pg::Scoped none(variables_, {});
+    if (text != nullptr) return read({text, RAW_PARSE_DEFAULT, Use::Value, RECORDOID});
     body.runs_computed_sql = true;
   }
 
@@ -68,11 +127,28 @@ class BodyReader {
     }
     if (IsA(node, FuncCall)) function(pg::as<FuncCall>(node), for_effect);
     if (IsA(node, A_Expr)) operation(pg::as<A_Expr>(node), for_effect);
+    if (IsA(node, A_Indirection)) field(llast(pg::as<A_Indirection>(node)->indirection), for_effect);
+    if (IsA(node, ColumnRef) && list_length(pg::as<ColumnRef>(node)->fields) > 1)
+      field(llast(pg::as<ColumnRef>(node)->fields), for_effect);
+    if (isTimeWord(node) && has_times_ && !for_effect && pg::call(pg::readsAsTimestamp, stringIn(node)))
+      body.names_the_time = true;
     if (IsA(node, TypeCast) && !for_effect) cast(pg::as<TypeCast>(node));
     if (IsA(node, SQLValueFunction) && !for_effect) body.keywords.push_back(node);
   }
 
+  // `row.f` may call f(row).
+  void field(const void* name, bool for_effect) {
+    if (!IsA(name, String)) return;
+    for (auto* found = pg::call(FuncnameGetCandidates, pg::listOf(name), 1, NIL, false, true, false, true);
+         found != nullptr; found = found->next) {
+      if (OidIsValid(found->oid) && !pg::isBuiltIn(found->oid) && holdsRows(found->args[0]))
+        body.calls.push_back({{found->oid}, "", for_effect});
+    }
+  }
+
   void function(const FuncCall* call, bool for_effect) {
+    const Oid as_type = pg::call(TypenameGetTypid, strVal(llast(call->funcname)));  // date(text) is a cast
+    if (!for_effect && OidIsValid(as_type) && query::holdsTimes(as_type)) body.parses_times = true;
     const char* literal = call->args != NIL ? stringIn(linitial(call->args)) : nullptr;
     TextBody::Call& noted =
         body.calls.emplace_back(TextBody::Call{{}, literal != nullptr ? literal : "", for_effect});
@@ -104,39 +180,57 @@ class BodyReader {
     body.parses_times = body.parses_times || literal == nullptr;
     body.names_the_time = body.names_the_time || (literal != nullptr && query::holdsTimeWord(literal));
   }
+
+  std::multimap<std::string, Oid> variables_;
+  bool has_times_;
 };
+
+std::multimap<std::string, Oid> argumentsOf(const pg::CachedRow& function) {
+  const auto* form = function.form<FormData_pg_proc>();
+  char** names = nullptr;
+  const int named =
+      pg::call(get_func_input_arg_names, function.attribute(Anum_pg_proc_proargnames).value_or(0),
+               function.attribute(Anum_pg_proc_proargmodes).value_or(0), &names);
+  std::multimap<std::string, Oid> arguments;
+  for (int i = 0; i < form->pronargs; ++i) {
+    arguments.emplace('$' + std::to_string(i + 1), form->proargtypes.values[i]);
+    if (i < named && names[i] != nullptr) arguments.emplace(names[i], form->proargtypes.values[i]);
+  }
+  return arguments;
+}
 
 }  // namespace
 
 TextBody textBodyOf(Oid function) {
   const pg::CachedRow row(PROCOID, function);
   const auto* form = row.form<FormData_pg_proc>();
-  BodyReader reader;
+  pg::PlpgsqlBody source;
   if (form->prolang == SQLlanguageId) {
-    const Datum source = row.attribute(Anum_pg_proc_prosrc).value_or(0);
-    reader.read({pg::guard([&] { return TextDatumGetCString(source); }), RAW_PARSE_DEFAULT, Use::Value});
+    const std::string text = catalog::textOf(row.attribute(Anum_pg_proc_prosrc));
+    source = {{{text, RAW_PARSE_DEFAULT, Use::Value, form->prorettype}}, argumentsOf(row)};
   } else if (pg::isPlpgsql(function)) {
-    const pg::PlpgsqlBody compiled = pg::plpgsqlBodyOf(function);
-    for (const pg::EmbeddedSql& sql : compiled.sql) reader.read(sql);
-    // An assignment or a RETURN casts through text by itself. The arguments come first.
-    const auto& variables = compiled.variable_types;
-    reader.body.parses_times =
-        reader.body.parses_times || query::holdsTimes(form->prorettype) ||
-        std::any_of(variables.begin() + form->pronargs, variables.end(), query::holdsTimes);
-    reader.body.types.insert(reader.body.types.end(), variables.begin(), variables.end());
+    source = pg::plpgsqlBodyOf(function);
+    // They were compiled as integers.
+    const auto is_polymorphic = [](Oid type) { return IsPolymorphicType(type); };
+    if (std::any_of(form->proargtypes.values, form->proargtypes.values + form->pronargs, is_polymorphic)) {
+      for (auto& [name, type] : source.variables)
+        type = type == INT4OID || type == INT4ARRAYOID ? ANYELEMENTOID : type;
+    }
   }
-  reader.body.types.insert(reader.body.types.end(), form->proargtypes.values,
-                           form->proargtypes.values + form->pronargs);
+  BodyReader reader(source.variables, form->prorettype);
+  for (const pg::EmbeddedSql& sql : source.sql) reader.read(sql);
   return reader.body;
 }
 
-std::optional<std::string> searchPathOf(Oid function) {
+pg::Settings settingsOf(Oid function) {
+  pg::Settings settings;
   const pg::CachedRow row(PROCOID, function);
   for (const auto* setting : pg::each<DefElem>(
            pg::call(untransformRelOptions, row.attribute(Anum_pg_proc_proconfig).value_or(0)))) {
-    if (pg_strcasecmp(setting->defname, "search_path") == 0) return pg::as<String>(setting->arg)->sval;
+    if (pg_strcasecmp(setting->defname, "search_path") == 0 || catalog::isPinnedSetting(setting->defname))
+      settings.emplace_back(setting->defname, strVal(setting->arg));
   }
-  return std::nullopt;
+  return settings;
 }
 
 }  // namespace kept::engine

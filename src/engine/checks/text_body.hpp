@@ -1,12 +1,12 @@
 // What a SQL or PL/pgSQL function whose body is text would use, with its names looked up as a call would
-// look them up now. Types are not worked out, so a name stands for all of its overloads.
+// look them up now. A statement whose types cannot be worked out is read by its names, each of which
+// then stands for all of its overloads.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "pg/fwd.hpp"
+#include "pg/handles.hpp"
 
 namespace kept::engine {
 
@@ -17,6 +17,9 @@ struct TextBody {
     bool for_effect;      // its value is not used
   };
 
+  std::vector<Query*> analyzed{};
+
+  // Of the other statements.
   std::vector<Oid> relations{};
   std::vector<Call> calls{};
   std::vector<Oid> types{};        // of variables and casts
@@ -30,7 +33,7 @@ struct TextBody {
 // Empty for a function in another language.
 TextBody textBodyOf(Oid function);
 
-// The one that its SET clause gives it.
-std::optional<std::string> searchPathOf(Oid function);
+// Those of its SET clauses that can change a result.
+pg::Settings settingsOf(Oid function);
 
 }  // namespace kept::engine

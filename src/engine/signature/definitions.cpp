@@ -52,8 +52,11 @@ void Definitions::function(Oid oid) {
   signature_.has_user_functions = true;
   signature_.add(form->proisstrict ? 1 : 0);
   if (form->prokind == PROKIND_AGGREGATE) aggregate(oid);
-  if (const auto settings = row.attribute(Anum_pg_proc_proconfig))
-    signature_.add(pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings));
+  if (const auto settings = row.attribute(Anum_pg_proc_proconfig)) {
+    const std::string_view text = pg::call(OidOutputFunctionCall, F_ARRAY_OUT, *settings);
+    signature_.add(text);
+    if (text.find("default_text_search_config") != std::string_view::npos) environment_.type(REGCONFIGOID);
+  }
   for (const int column : {Anum_pg_proc_proargdefaults, Anum_pg_proc_prosqlbody}) {
     const auto tree = row.attribute(column);
     if (!tree) continue;
@@ -77,6 +80,7 @@ void Definitions::textBody(Oid oid) {
   }
   const BodyNames named = namesInBodyOf(oid);
   environment_.textBody(named.names);
+  names_types_ = names_types_ || named.names.contains("pg_typeof");
   std::ranges::for_each(named.collations, [&](Oid used) { collation(used); });
   for (const NamedObject& object : named.objects) {
     watchRow(NAMESPACEOID, object.schema);
@@ -108,6 +112,10 @@ void Definitions::finish() {
     for (const Oid waiting : std::exchange(waiting_types_, {})) describeType(waiting);
     if (prints_) casts();
   } while (!waiting_types_.empty());
+  for (const Oid used : names_types_ ? types_ : std::set<Oid>()) {
+    watchRow(TYPEOID, used);
+    signature_.add(pg::call(format_type_be, used));
+  }
   environment_.sign(signature_, prints_);
 }
 

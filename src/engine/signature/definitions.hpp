@@ -34,6 +34,7 @@ class Definitions {
   std::set<Oid> functions_;
   bool prints_ = false;  // whether anything could turn an enum value into text, or back
   bool has_text_bodies_ = false;
+  bool names_types_ = false;
 };
 
 // PostgreSQL keeps a body's plans past a change to a cast or a type, and a domain's past one to a function.

@@ -1,7 +1,5 @@
 #include "pg/compat/plpgsql.hpp"
 
-#include <span>
-
 #include "pg/handles.hpp"
 
 #include "pg/postgres.hpp"
@@ -15,14 +13,14 @@ namespace {
 
 class SqlCollector {
  public:
-  void variable(const PLpgSQL_datum* datum) {
-    if (const auto* scalar = as<PLpgSQL_var>(datum); datum->dtype == PLPGSQL_DTYPE_VAR) {
-      found.variable_types.push_back(scalar->datatype->typoid);
-      add(scalar->default_val, scalar->cursor_explicit_expr);
-    }
-    if (const auto* record = as<PLpgSQL_rec>(datum); datum->dtype == PLPGSQL_DTYPE_REC) {
-      found.variable_types.push_back(record->rectypeid);
-      add(record->default_val);
+  explicit SqlCollector(const PLpgSQL_function& function) : function_(function) {
+    for (int number = 0; number < function.ndatums; ++number) variable(number);
+    for (int i = 0; i < function.fn_nargs; ++i)
+      found.variables.emplace('$' + std::to_string(i + 1), typeOf(function.fn_argvarnos[i]));
+    visit(function.action);
+    // FOUND, SQLERRM and GET DIAGNOSTICS give back something of what was only done for its effect.
+    for (EmbeddedSql& sql : found.sql) {
+      if (sql.use == Use::Effect && reads_outcomes_) sql.use = Use::Value;
     }
   }
 
@@ -38,8 +36,37 @@ class SqlCollector {
  private:
   using Use = EmbeddedSql::Use;
 
-  void addAs(Use use, const PLpgSQL_expr* expression) {
-    if (expression != nullptr) found.sql.push_back({expression->query, expression->parseMode, use});
+  [[nodiscard]] Oid typeOf(int number) const {
+    const PLpgSQL_datum* datum = function_.datums[number];
+    if (datum->dtype == PLPGSQL_DTYPE_VAR) return as<PLpgSQL_var>(datum)->datatype->typoid;
+    return datum->dtype == PLPGSQL_DTYPE_REC ? as<PLpgSQL_rec>(datum)->rectypeid : RECORDOID;
+  }
+
+  void variable(int number) {
+    const PLpgSQL_datum* datum = function_.datums[number];
+    if (datum->dtype != PLPGSQL_DTYPE_VAR && datum->dtype != PLPGSQL_DTYPE_REC) return;
+    found.variables.emplace(as<PLpgSQL_variable>(datum)->refname, typeOf(number));
+    addAs(Use::Value, as<PLpgSQL_variable>(datum)->default_val, typeOf(number));
+    if (datum->dtype == PLPGSQL_DTYPE_VAR) add(as<PLpgSQL_var>(datum)->cursor_explicit_expr);
+  }
+
+  void addAs(Use use, const PLpgSQL_expr* expression, Oid target = RECORDOID) {
+    if (expression == nullptr) return;
+    found.sql.push_back({expression->query, expression->parseMode, use, target});
+    for (const char* word : {"found", "sqlerrm"})
+      reads_outcomes_ = reads_outcomes_ || strcasestr(expression->query, word) != nullptr;
+  }
+
+  // A bare variable is compiled to its number.
+  void addResult(const PLpgSQL_expr* expression, int variable) {
+    addAs(Use::Value, expression, function_.fn_rettype);
+    const auto* returned = variable >= 0 ? as<PLpgSQL_variable>(function_.datums[variable]) : nullptr;
+    if (returned == nullptr || returned->dtype == PLPGSQL_DTYPE_ROW) return;
+    PLpgSQL_expr name{};
+    name.query =
+        *returned->refname == '$' ? returned->refname : as<char>(call(quote_identifier, returned->refname));
+    name.parseMode = RAW_PARSE_PLPGSQL_EXPR;
+    addAs(Use::Value, &name, function_.fn_rettype);
   }
 
   void addOne(const PLpgSQL_expr* expression) { addAs(Use::Value, expression); }
@@ -64,7 +91,8 @@ class SqlCollector {
   }
 
   void visit(const PLpgSQL_stmt_case* choice) {
-    add(choice->t_expr, choice->else_stmts);
+    addAs(Use::Value, choice->t_expr, InvalidOid);
+    add(choice->else_stmts);
     for (const auto* branch : each<PLpgSQL_case_when>(choice->case_when_list))
       add(branch->expr, branch->stmts);
   }
@@ -95,7 +123,16 @@ class SqlCollector {
   void visit(const PLpgSQL_stmt_fors* loop) { add(loop->query, loop->body); }
   void visit(const PLpgSQL_stmt_forc* loop) { add(loop->argquery, loop->body); }
   void visit(const PLpgSQL_stmt_foreach_a* loop) { add(loop->expr, loop->body); }
-  void visit(const PLpgSQL_stmt_assert* check) { add(check->cond, check->message); }
+  void visit(const PLpgSQL_stmt_return* exit) { addResult(exit->expr, exit->retvarno); }
+  void visit(const PLpgSQL_stmt_return_next* exit) { addResult(exit->expr, exit->retvarno); }
+  void visit(const PLpgSQL_stmt_assign* assignment) {
+    addAs(Use::Value, assignment->expr, typeOf(assignment->varno));
+  }
+
+  void visit(const PLpgSQL_stmt_assert* check) {
+    add(check->cond);
+    addAs(Use::Effect, check->message);
+  }
 
   void dispatch(const PLpgSQL_stmt* statement) {
     checkStackDepth();
@@ -116,18 +153,22 @@ class SqlCollector {
       case PLPGSQL_STMT_DYNFORS: return visit(as<PLpgSQL_stmt_dynfors>(statement));
       case PLPGSQL_STMT_OPEN: return visit(as<PLpgSQL_stmt_open>(statement));
       case PLPGSQL_STMT_LOOP: return add(as<PLpgSQL_stmt_loop>(statement)->body);
-      case PLPGSQL_STMT_ASSIGN: return add(as<PLpgSQL_stmt_assign>(statement)->expr);
+      case PLPGSQL_STMT_ASSIGN: return visit(as<PLpgSQL_stmt_assign>(statement));
       case PLPGSQL_STMT_EXIT: return add(as<PLpgSQL_stmt_exit>(statement)->cond);
-      case PLPGSQL_STMT_RETURN: return add(as<PLpgSQL_stmt_return>(statement)->expr);
-      case PLPGSQL_STMT_RETURN_NEXT: return add(as<PLpgSQL_stmt_return_next>(statement)->expr);
+      case PLPGSQL_STMT_RETURN: return visit(as<PLpgSQL_stmt_return>(statement));
+      case PLPGSQL_STMT_RETURN_NEXT: return visit(as<PLpgSQL_stmt_return_next>(statement));
       case PLPGSQL_STMT_EXECSQL: return add(as<PLpgSQL_stmt_execsql>(statement)->sqlstmt);
       case PLPGSQL_STMT_FETCH: return add(as<PLpgSQL_stmt_fetch>(statement)->expr);
       case PLPGSQL_STMT_CALL: return add(as<PLpgSQL_stmt_call>(statement)->expr);
       case PLPGSQL_STMT_PERFORM: return addAs(Use::Effect, as<PLpgSQL_stmt_perform>(statement)->expr);
-      case PLPGSQL_STMT_GETDIAG: case PLPGSQL_STMT_CLOSE: case PLPGSQL_STMT_COMMIT: case PLPGSQL_STMT_ROLLBACK: return;
+      case PLPGSQL_STMT_GETDIAG: reads_outcomes_ = true; return;
+      case PLPGSQL_STMT_CLOSE: case PLPGSQL_STMT_COMMIT: case PLPGSQL_STMT_ROLLBACK: return;
         // clang-format on
     }
   }
+
+  const PLpgSQL_function& function_;
+  bool reads_outcomes_ = false;
 };
 
 }  // namespace
@@ -146,11 +187,7 @@ PlpgsqlBody plpgsqlBodyOf(Oid function) {
   info.fn_mcxt = CurrentMemoryContext;
   auto* arguments = allocate<FunctionCallInfoBaseData>();
   arguments->flinfo = &info;
-  const PLpgSQL_function* compiled = call(compile, arguments, true);
-  SqlCollector collector;
-  for (const PLpgSQL_datum* datum : std::span(compiled->datums, compiled->ndatums)) collector.variable(datum);
-  collector.visit(compiled->action);
-  return collector.found;
+  return SqlCollector(*call(compile, arguments, true)).found;
 }
 
 }  // namespace kept::pg

@@ -1,6 +1,7 @@
 // The SQL inside a PL/pgSQL function, as that language's own compiler finds it.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -11,18 +12,19 @@ namespace kept::pg {
 struct EmbeddedSql {
   enum class Use {
     Value,
-    Effect,     // PERFORM or RAISE: what it gives reaches no result
+    Effect,     // PERFORM or RAISE, where what it gives can reach no result
     Statement,  // what it gives is the text for an EXECUTE
   };
 
   std::string text;
   int parse_mode;
   Use use;
+  Oid target = 0;  // the type that its value is assigned to; `record` where that is not known
 };
 
 struct PlpgsqlBody {
   std::vector<EmbeddedSql> sql;
-  std::vector<Oid> variable_types;
+  std::multimap<std::string, Oid> variables;  // with their types; an argument is also there as $n
 };
 
 bool isPlpgsql(Oid function);

@@ -14,11 +14,11 @@ extern "C" {
 namespace kept::query {
 namespace {
 
+using algebra::Arithmetic;
 using algebra::Columns;
 using algebra::concat;
 using algebra::Keys;
 using algebra::makePlan;
-using algebra::Arithmetic;
 
 // Keys for clauses that refer to the select list, whose entry i is held by columns[i].
 Keys keysOf(const List* clauses, const Query* query, const Columns& columns) {
