@@ -1,6 +1,6 @@
 \echo Use "ALTER EXTENSION pg_kept UPDATE" to load this file. \quit
 
--- The library then has each view recomputed, and repairs its sinks: see src/declare/extension_update.cpp.
+-- The library then has each view recomputed, and repairs its sinks: see src/ddl/extension_update.cpp.
 
 CREATE FUNCTION kept.check_times(anyelement, text[]) RETURNS anyelement
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_check_times';

@@ -114,7 +114,7 @@ void Preparation::catchUp() {
   caught_up ? difference_->catchUp() : difference_.reset();
 }
 
-// Each round has what was written during the one before.
+// Each pass has what was written during the one before.
 void Preparation::narrowTheGap() {
   for (Timestamp before = DT_NOEND;;) {
     const Timestamp start = pg::clockNow();

@@ -1,7 +1,7 @@
 // A view takes over the rows, states and version of a source: its replacement, or else a shadow build.
 //
 // All that grows with the rows which stay the same is done first, while the view is still being maintained,
-// and is then caught up in ever shorter rounds. The last round has the view's writers stopped by ShareLock.
+// and is then caught up in ever shorter passes. The last pass has the view's writers stopped by ShareLock.
 // What could not be caught up is started over, or else done again there, so the exclusive lock is for the
 // rows that differ.
 #pragma once

@@ -239,7 +239,7 @@ bool settleOrigins() {
 class SinkTask {
  public:
   // Answers whether any sink still needs it.
-  bool round() {
+  bool serveAll() {
     std::vector<SinkState*> due;
     bool unsettled = false;
     pg::transact([&] {
@@ -284,7 +284,7 @@ bool sinkTaskIsNeeded() {
 }
 
 void runSinkTask() {
-  for (SinkTask sink_task; sink_task.round();) sink_task.rest();
+  for (SinkTask sink_task; sink_task.serveAll();) sink_task.rest();
 }
 
 }  // namespace kept::sinks

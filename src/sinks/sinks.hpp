@@ -1,12 +1,4 @@
 // Sinks keep a table equal to a view. This is all that the rest of the extension calls.
-//
-//   sink       what a label's entry means now, and whether it can work
-//   writer     reads the view and writes the target, with the text from sql and through statement
-//   backlog    what is still owed to a target
-//   origin       which database may write a target on another server
-//   sink task    the process that pays it: for foreign tables, and after an error
-//   widening   the rows that a replacement's new columns make it write
-
 #pragma once
 
 #include "catalog/declaration/declaration.hpp"

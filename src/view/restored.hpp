@@ -1,9 +1,5 @@
 // A dump with no data has no REFRESH, and makes every view WITH NO DATA. The label tells which of them had
-// rows, and those are filled in the background once the restore is over.
-//
-//   restored                which views wait for that
-//   worker/restore_watch    when the restore is over
-//   declare/restorer        the process that fills them
+// rows, and those are filled in the background once the restore is over: see worker/restore/.
 #pragma once
 
 #include <optional>

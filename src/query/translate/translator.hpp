@@ -1,4 +1,4 @@
-// The state of one translation, shared by the translate_*.cpp files, one for each part of a SELECT.
+// The state of one translation, shared by the files of this folder, one for each part of a SELECT.
 #pragma once
 
 #include <map>

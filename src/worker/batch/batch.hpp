@@ -1,4 +1,4 @@
-// One batch of a worker: a batch that moves its views to one new version, in one transaction.
+// A batch moves a worker's views to one new version, in one transaction.
 #pragma once
 
 #include "view/writer.hpp"

@@ -1,4 +1,4 @@
-// A turn that takes long runs in a process of its own, so that the worker's other views go on.
+// Work on a view that takes long runs in a process of its own, so that the worker's other views go on.
 //
 // The recompute task locks the view and its sources, takes a snapshot that keeps vacuum back, and says that
 // it is ready. The next batch hands it its own version and the view's change up to that. So the recompute

@@ -8,7 +8,7 @@ import pytest
 from faults import TABLE, assert_follows, raises, worker_pid
 from harness import difference
 
-DATA = Path(__file__).parent / "data"
+DATA = Path(__file__).parents[1] / "data"
 STEPS = 6
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import assert_matches_query
 
-CASES = json.loads((Path(__file__).parent / "data" / "changes.json").read_text())
+CASES = json.loads((Path(__file__).parents[1] / "data" / "changes.json").read_text())
 CAUSE_TO_RECOMPUTE = re.compile(r"\b(TRUNCATE|ALTER|CREATE|DROP)\b")
 # The definition follows its sources through renames, where the query's text does not.
 RENAMES_ITS_SOURCE = "dropped_quoted_and_renamed_columns"

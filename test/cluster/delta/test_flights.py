@@ -7,7 +7,7 @@ import pytest
 
 from harness import assert_matches_query
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 FOLDER = CHECKOUT / os.environ.get("FLIGHTS_DATA", "../shared/data/flights")
 
 VIEWS = {

@@ -8,7 +8,7 @@ TARGET = "(g int, total int8, UNIQUE NULLS NOT DISTINCT (g))"
 TOTALS = "SELECT g, sum(n) AS total FROM t GROUP BY g"
 DIFFERS = "SELECT count(*) FROM ((TABLE v EXCEPT ALL TABLE out) UNION ALL (TABLE out EXCEPT ALL TABLE v)) d"
 CREATE_SINK = "CALL kept.create_sink('out', 'v', 'out', key => ARRAY['g'], overwrite => true)"
-COURIERS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept courier'"
+SINK_TASKS = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept courier'"
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +81,7 @@ def test_a_local_target_that_refuses_a_row_does_not_stop_the_view(db):
     await_state(db, "ready")
     change(db)
     assert db.value(DIFFERS) == 0
-    wait_until(lambda: not db.column(COURIERS), "the courier to leave")
+    wait_until(lambda: not db.column(SINK_TASKS), "the courier to leave")
     holders = "SELECT pid FROM pg_locks WHERE locktype IN ('object', 'advisory')"
     wait_until(lambda: not db.column(holders), "its lock to go with it")
 

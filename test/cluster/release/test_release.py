@@ -12,7 +12,7 @@ import pytest
 from faults import TABLE, TOTALS, WRITE, assert_follows, problems
 from harness import Server, assert_matches_query, difference, wait_until
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 RELEASE = "de29d54"
 HAS_HISTORY = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=CHECKOUT, capture_output=True).returncode == 0
 pytestmark = [pytest.mark.once, pytest.mark.skipif(not HAS_HISTORY, reason="needs the git history")]

@@ -10,7 +10,7 @@ import pytest
 
 from harness.manual import run_examples
 
-CHECKOUT = Path(__file__).resolve().parents[2]
+CHECKOUT = Path(__file__).resolve().parents[3]
 CONTROL = (CHECKOUT / "control" / "pg_kept.control").read_text()
 VERSION = CONTROL.split("default_version = '")[1].split("'")[0]
 PG_CONFIG = shutil.which(os.environ.get("PG_CONFIG", "pg_config"))

@@ -49,7 +49,7 @@ def test_an_older_database_works_again_once_it_is_updated(server, db, add_script
     current = version_of(db)
     # The older version lacks one routine.
     add_script(current, "0.0.1", "DROP FUNCTION kept.graph;")
-    add_script("0.0.1", current, (Path(__file__).parents[2] / "control/parts/90_graph.sql").read_text())
+    add_script("0.0.1", current, (Path(__file__).parents[3] / "control/parts/90_graph.sql").read_text())
     db.execute("ALTER EXTENSION pg_kept UPDATE TO '0.0.1'")
     server.restart()
 

@@ -198,7 +198,7 @@ def test_views_are_kept_after_pg_upgrade(server, db):
 
 
 def test_the_known_hard_changes(db):
-    for case in json.loads((Path(__file__).parent / "data" / "changes.json").read_text()):
+    for case in json.loads((Path(__file__).parents[1] / "data" / "changes.json").read_text()):
         print(case["name"])
         db.execute(f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {case['setup']}")
         db.keep("kept_view", case["query"], IMMEDIATE)
