@@ -1,4 +1,4 @@
--- Sinks into local tables. Those into foreign tables are in test/cluster/test_sinks.py.
+-- Sinks into local tables. Those into foreign tables are in test/cluster/sinks.
 CREATE SCHEMA sinks;
 SET search_path = sinks;
 SET client_min_messages = warning;

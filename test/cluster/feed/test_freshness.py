@@ -138,7 +138,7 @@ def test_named_workers_are_processes_of_their_own(db):
     wait_until(lambda: db.value("SELECT count(*) FROM pg_replication_slots") == 2, "the first named worker to go")
 
 
-REBUILDERS = "SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'pg_kept rebuilder'"
+RECOMPUTING = "SELECT count(*) > 0 FROM pg_stat_activity WHERE backend_type = 'pg_kept rebuilder'"
 DAWDLE = """CREATE FUNCTION dawdle(seconds numeric) RETURNS int IMMUTABLE LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_sleep(seconds); RETURN 0; END'"""
 
@@ -193,13 +193,13 @@ def test_a_rebuilder_reads_tables_and_views_at_one_version(server, db):
         db.execute(change)
         for running in (True, False):
 
-            def wrote_until_rebuilder_is():
+            def wrote_until_task_is():
                 db.execute("UPDATE u SET n = n + 1")
                 add(db)
                 assert db.value("SELECT n FROM gap") == 0
-                return db.value(REBUILDERS) == running
+                return db.value(RECOMPUTING) == running
 
-            wait_until(wrote_until_rebuilder_is, "a rebuilder to start or end")
+            wait_until(wrote_until_task_is, "a recompute task to start or end")
     assert_matches_query(db, "gap")
 
 
@@ -215,7 +215,7 @@ def test_a_view_that_is_always_slow_gets_ready_and_stays_right_under_writes(serv
     writers = server.spawn("pgbench", "-n", "-R", 200, "-T", 600, "-f", script)
     pairs = f"SELECT count(*) AS n FROM {source} a JOIN {source} b USING (n)"
     db.keep("slow", f"SELECT n, dawdle(0.5 + 0 * n) FROM ({pairs}) pairs")
-    wait_until(lambda: db.value(REBUILDERS), "a rebuilder")
+    wait_until(lambda: db.value(RECOMPUTING), "a recompute task")
     db.execute("CALL kept.sync('slow', '30 s')")
     assert db.status("slow") == "ready"
     assert source == "sunk" or db.value("SELECT kept.verify('slow')") == 0

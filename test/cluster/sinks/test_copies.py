@@ -47,8 +47,8 @@ def assert_paused_until_repaired(copy, remote):
     copy.sync()
     command = diagnosis(copy, "this database is a copy")
     assert copy.value(STATE) == "paused"
-    couriers = "SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'courier' AND datname = current_database()"
-    wait_until(lambda: copy.value(couriers) == 0, "the copy's courier to leave")
+    tasks = "SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'courier' AND datname = current_database()"
+    wait_until(lambda: copy.value(tasks) == 0, "the copy's sink task to leave")
     await_rows(remote, [1, 2])
     copy.execute(command)
     await_rows(remote, [2, 9])

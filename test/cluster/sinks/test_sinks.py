@@ -81,7 +81,7 @@ def test_a_local_target_that_refuses_a_row_does_not_stop_the_view(db):
     await_state(db, "ready")
     change(db)
     assert db.value(DIFFERS) == 0
-    wait_until(lambda: not db.column(SINK_TASKS), "the courier to leave")
+    wait_until(lambda: not db.column(SINK_TASKS), "the sink task to leave")
     holders = "SELECT pid FROM pg_locks WHERE locktype IN ('object', 'advisory')"
     wait_until(lambda: not db.column(holders), "its lock to go with it")
 
@@ -130,9 +130,9 @@ def test_a_foreign_target_catches_up_and_holds_nothing_back(new_server, server, 
     blocker = remote.connect()
     blocker.execute("BEGIN; LOCK out")
     change(db)
-    wait_until(lambda: remote.value("SELECT count(*) FROM pg_locks WHERE NOT granted"), "the courier to wait")
+    wait_until(lambda: remote.value("SELECT count(*) FROM pg_locks WHERE NOT granted"), "the sink task to wait")
     assert_goes_on()
-    assert db.value("SELECT state FROM kept.sinks") == "ready", "the courier gave up before the view went on"
+    assert db.value("SELECT state FROM kept.sinks") == "ready", "the sink task gave up before the view went on"
     remote.stop("immediate")
     assert_goes_on()
     await_state(db, "error")

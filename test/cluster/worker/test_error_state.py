@@ -161,12 +161,12 @@ def test_a_recompute_outlasts_rebuilders_that_are_terminated(module_server, db):
     db.sync()
     db.execute("SELECT pg_advisory_lock(1); TRUNCATE t; INSERT INTO t VALUES (1, 1, 1)")
     for _ in range(3):
-        rebuilder = wait_for_gate(db, "pg_kept rebuilder")
-        assert db.value("SELECT query FROM pg_stat_activity WHERE pid = %s", rebuilder) == "recomputing public.v"
+        task = wait_for_gate(db, "pg_kept rebuilder")
+        assert db.value("SELECT query FROM pg_stat_activity WHERE pid = %s", task) == "recomputing public.v"
         db.execute("INSERT INTO other VALUES (1)")
         assert_matches_query(db, "beside")
         assert db.status("v", "lag > '0'")
-        db.execute("SELECT pg_terminate_backend(%s, 60000)", rebuilder)
+        db.execute("SELECT pg_terminate_backend(%s, 60000)", task)
     wait_for_gate(db, "pg_kept worker")
     db.execute("SELECT pg_advisory_unlock(1)")
     assert_follows(db)

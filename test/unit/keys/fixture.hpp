@@ -117,7 +117,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
 
   ColumnId newColumn(Expr) override { unused(); }
   Expr boolean(bool) override { unused(); }
-  Expr compute(algebra::Operator, Expr, Expr) override { unused(); }
+  Expr compute(algebra::Arithmetic, Expr, Expr) override { unused(); }
   Expr negate(Expr) override { unused(); }
   Expr isNull(Expr) override { unused(); }
   Expr choose(Expr, Expr, Expr) override { unused(); }
@@ -133,6 +133,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr sum(Expr) override { unused(); }
   Expr count(Expr) override { unused(); }
   std::optional<algebra::Accumulable> asAccumulable(Expr) override { unused(); }
+  [[nodiscard]] bool isExtreme(Expr) const override { unused(); }
   Expr callOver(Expr, ColumnId) override { unused(); }
   std::optional<Expr> overNoRows(Expr) override { unused(); }
   std::optional<algebra::RankBound> rankBound(Expr, ColumnId, Expr) const override { unused(); }

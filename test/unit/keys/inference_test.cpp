@@ -1,4 +1,4 @@
-#include "keys_fixture.hpp"
+#include "fixture.hpp"
 
 namespace kept::keys::test {
 namespace {

@@ -1,0 +1,94 @@
+#include "../memory/fixture.hpp"
+
+namespace kept::test {
+namespace {
+
+class Passes : public InMemory {
+ protected:
+  bool hasLateralJoin(const PlanPtr& plan) {
+    FreeColumns free(terms);
+    return std::ranges::any_of(nodesOf(plan), [&](const Plan* node) {
+      return node->as<Join>() && !free.of(node->inputs[1]).empty();
+    });
+  }
+
+  PlanPtr matched(const PlanPtr& plan, bool unique) {
+    return addMatchers(plan, terms, [&](const PlanPtr& /*rows*/, const Columns& /*key*/) { return unique; });
+  }
+
+  const PlanPtr r = table(1);
+  const PlanPtr s = table(2);
+  const Expr same_first = equal(column(r, 0), column(s, 0));
+};
+
+TEST_F(Passes, EachKeepsTheRowsAndColumnsOfRandomPlans) {
+  std::map<std::string, int> rewritten;
+  for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
+    start(seed);
+    PlanPtr plan = randomPlan(3);
+    const Bag rows = expected(plan);
+    const auto check = [&](const char* pass, const PlanPtr& result) {
+      SCOPED_TRACE(testing::Message() << pass << ", seed " << seed);
+      EXPECT_EQ(result->columns, plan->columns);
+      EXPECT_EQ(expected(result), rows);
+      rewritten[pass] += std::exchange(plan, result) != result && !rows.empty() ? 1 : 0;
+    };
+    check("expandCompounds", expandCompounds(plan, terms));
+    EXPECT_FALSE(has<SetOperation>(plan)) << seed;
+    check("pruneColumns", pruneColumns(plan, terms, Joins::KeepColumns));
+    check("decorrelate", decorrelate(plan, terms));
+    EXPECT_FALSE(hasLateralJoin(plan)) << seed;
+    check("pushFilters", pushFilters(plan, terms));
+    check("addMatchers", matched(plan, false));
+    check("chooseAccumulators", chooseAccumulators(plan, terms));
+    check("materializeJoinInputs", materializeJoinInputs(plan));
+    check("narrowing", pruneColumns(plan, terms, Joins::Narrow));
+  }
+  for (const auto& [pass, count] : rewritten) EXPECT_GT(count, 20) << pass;
+}
+
+TEST_F(Passes, AConditionMovesToItsOwnInput) {
+  const Exprs conditions{same_first, greater(column(s, 1), terms.integer(0))};
+  const PlanPtr plan = pushFilters(filter(join(Kind::Inner, {r, s}, {}), conditions), terms);
+  ASSERT_TRUE(plan->as<Join>());
+  EXPECT_EQ(plan->as<Join>()->conditions.size(), 1U);
+  EXPECT_FALSE(has<Filter>(plan->inputs[0]));
+  EXPECT_TRUE(has<Filter>(plan->inputs[1]));
+}
+
+TEST_F(Passes, ABoundOnARankIsALimit) {
+  const PlanPtr ranks = windowed(r, by(r, {0}), terms.call(Function::Rank));
+  const PlanPtr plan = filter(ranks, {greater(terms.integer(2), column(ranks, 2))});
+  const PlanPtr pushed = pushFilters(plan, terms);
+  EXPECT_TRUE(has<TopK>(pushed));
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    start(seed);
+    EXPECT_EQ(expected(pushed), expected(plan)) << seed;
+  }
+}
+
+TEST_F(Passes, AScanReadsOnlyWhatIsUsed) {
+  const PlanPtr plan = pruneColumns(build.project(r, {column(r, 1)}), terms, Joins::Narrow);
+  EXPECT_EQ(nodesOf(plan).front()->as<Scan>()->attributes, std::vector{1});
+}
+
+TEST_F(Passes, MatchedValuesAreStoredUnlessTheyAreUnique) {
+  const PlanPtr plan = joined(Kind::Semi, r, s, {same_first});
+  EXPECT_TRUE(has<Aggregate>(matched(plan, false)));
+  EXPECT_FALSE(has<Aggregate>(matched(plan, true)));
+}
+
+TEST_F(Passes, OneCallWithoutTotalsDecidesForAll) {
+  const Expr sum = terms.sum(column(r, 1));
+  EXPECT_TRUE(has<Totals>(chooseAccumulators(grouped(r, {}, {sum}), terms)));
+  EXPECT_FALSE(has<Totals>(
+      chooseAccumulators(grouped(r, {}, {sum, terms.call(Function::Median, {column(r, 1)})}), terms)));
+}
+
+TEST_F(Passes, OnlyWhatNoIndexReachesIsCopied) {
+  EXPECT_FALSE(has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, s}, {same_first}))));
+  EXPECT_TRUE(has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, unnested(s)}, {same_first}))));
+}
+
+}  // namespace
+}  // namespace kept::test

@@ -1,0 +1,168 @@
+// Each rule against its equation, Δf = f(X') − f(X), on seeded random changes.
+#include "../memory/engine.hpp"
+#include "../memory/fixture.hpp"
+
+namespace kept::test {
+namespace {
+
+class Rules : public InMemory {
+ protected:
+  struct Work {
+    int changes = 0;
+    int recomputes = 0;
+  };
+
+  PlanPtr prepared(const PlanPtr& plan) {
+    return prepareForMaintenance(plan, terms,
+                                 [](const PlanPtr& /*rows*/, const Columns& /*key*/) { return false; });
+  }
+
+  Work follow(const PlanPtr& plan, int batches) {
+    delta::Circuit circuit(prepared(plan), terms);
+    MemoryEngine engine(circuit, database, terms);
+    circuit.rebuildStates(engine);
+    const delta::ChangePtr first = engine.newChange(plan->columns);
+    circuit.readRows(engine, *first);
+    Bag view = contentOf(first);
+    EXPECT_EQ(view, expected(plan));
+
+    Work work;
+    for (int batch = 0; batch < batches && !HasFailure(); ++batch) {
+      changeDatabase();
+      const Bag change = contentOf(circuit.advance(engine));
+      for (const auto& [row, weight] : change) addTo(view, row, weight);
+      EXPECT_EQ(view, expected(plan)) << "in batch " << batch;
+      work.changes += change.empty() ? 0 : 1;
+      engine.remember();
+    }
+    for (const Plan* node : circuit.states())
+      EXPECT_EQ(engine.stored(circuit.stateNumber(*node)), expected(std::make_shared<Plan>(*node)));
+
+    database.before = database.now;
+    engine.queries = 0;
+    EXPECT_EQ(circuit.advance(engine), nullptr);
+    EXPECT_EQ(engine.queries, 0) << "with nothing changed";
+    work.recomputes = engine.recomputes;
+    return work;
+  }
+
+  template <class Op>
+  void expectKeptBy(const PlanPtr& plan) {
+    ASSERT_TRUE(has<Op>(prepared(plan)));
+    start(1);
+    const Work work = follow(plan, 80);
+    EXPECT_GT(work.changes, 5);
+    EXPECT_EQ(work.recomputes > 0, (std::is_same_v<Op, Opaque>));
+  }
+
+  const PlanPtr r = table(1);
+  const PlanPtr s = table(2);
+  const PlanPtr t = table(3);
+};
+
+TEST_F(Rules, Scan) { expectKeptBy<Scan>(table(1, {1})); }
+
+TEST_F(Rules, Rowwise) {
+  expectKeptBy<Filter>(filter(r, {greater(column(r, 0), column(r, 1))}));
+  expectKeptBy<Project>(build.project(r, {column(r, 1), column(r, 1)}));
+  expectKeptBy<Unnest>(unnested(build.project(r, {terms.isNull(column(r, 0)), column(r, 1)})));
+}
+
+TEST_F(Rules, UnionWithValues) {
+  const PlanPtr values =
+      makePlan(Values{{{terms.integer(1), terms.integer(2)}}}, {}, build.newColumns(Exprs(2)));
+  expectKeptBy<Values>(makePlan(UnionAll{}, {r, values, s, r}, build.newColumns(Exprs(2))));
+}
+
+TEST_F(Rules, Clocked) { expectKeptBy<Clocked>(clocked(r)); }
+
+TEST_F(Rules, InnerJoin) {
+  const PlanPtr again = table(1);
+  expectKeptBy<Join>(join(Kind::Inner, {r, again}, {equal(column(r, 0), column(again, 1))}));
+  expectKeptBy<Join>(
+      join(Kind::Inner, {r, s, t}, {equal(column(r, 0), column(s, 0)), greater(column(s, 1), column(t, 1))}));
+  expectKeptBy<Join>(join(Kind::Inner, {r, s}, {}));
+}
+
+TEST_F(Rules, JoinTooWideToPlan) {
+  Plans inputs{table(1, {0, kKeyAttribute})};
+  Exprs conditions;
+  while (inputs.size() < 14) {
+    inputs.push_back(table(1, {0, kKeyAttribute}));
+    conditions.push_back(equal(column(inputs.back(), 1), column(inputs[inputs.size() - 2], 1)));
+  }
+  start(1);
+  EXPECT_GT(follow(join(Kind::Inner, inputs, conditions), 6).changes, 0);
+}
+
+TEST_F(Rules, JoinWithAMovingBound) {
+  const PlanPtr bound = grouped(s, {}, {terms.call(Function::Min, {column(s, 1)})});
+  expectKeptBy<Join>(
+      build.select(join(Kind::Inner, {r, bound}, {greater(column(r, 1), column(bound, 0))}), r->columns));
+}
+
+TEST_F(Rules, OuterJoins) {
+  for (const Kind kind : {Kind::Left, Kind::Full, Kind::Semi, Kind::Anti, Kind::Mark}) {
+    SCOPED_TRACE(static_cast<int>(kind));
+    expectKeptBy<Totals>(joined(kind, r, s, {equal(column(r, 0), column(s, 0))}));
+    expectKeptBy<Join>(joined(kind, r, s, {greater(column(r, 0), column(s, 0))}));
+  }
+}
+
+TEST_F(Rules, Totals) {
+  const Expr value = column(r, 1);
+  for (const Keys& keys : {Keys(), by(r, {0})}) {
+    expectKeptBy<Totals>(grouped(r, keys, {terms.sum(value), terms.call(Function::Count)}));
+    expectKeptBy<Totals>(grouped(r, keys, {terms.call(Function::Min, {value}), terms.count(value)}));
+    expectKeptBy<Totals>(
+        grouped(r, keys, {terms.call(Function::CountDistinct, {value}), terms.call(Function::Count)}));
+  }
+  expectKeptBy<Totals>(distinct(r, by(r, {0, 1})));
+}
+
+TEST_F(Rules, Aggregate) {
+  for (const Keys& keys : {Keys(), by(r, {0}), by(r, {0, 1})})
+    expectKeptBy<Aggregate>(grouped(r, keys, {terms.call(Function::Median, {column(r, 1)})}));
+}
+
+TEST_F(Rules, Window) {
+  expectKeptBy<Window>(windowed(r, by(r, {0}), terms.call(Function::Rank)));
+  expectKeptBy<Window>(windowed(r, {}, terms.sum(column(r, 0))));
+}
+
+TEST_F(Rules, TopK) {
+  for (const TopK& op :
+       {TopK{{}, by(r, {1, 0}), 2}, TopK{by(r, {0}), by(r, {1}), 1}, TopK{{}, by(r, {1}), 1, 0, true},
+        TopK{{}, by(r, {1, 0}), 2, 1}, TopK{{}, by(r, {1, 0}), {}, 1}})
+    expectKeptBy<TopK>(makePlan(op, {r}, r->columns));
+}
+
+TEST_F(Rules, Copy) {
+  const PlanPtr copied = unnested(s);
+  expectKeptBy<Copy>(join(Kind::Inner, {r, copied}, {equal(column(r, 0), column(copied, 2))}));
+}
+
+TEST_F(Rules, OldRowMap) {
+  const PlanPtr keyed = table(1, {0, 1, kKeyAttribute});
+  const PlanPtr map = makePlan(OldRowMap{by(keyed, {2})}, {keyed}, keyed->columns);
+  expectKeptBy<OldRowMap>(grouped(map, by(map, {0}), {terms.sum(column(map, 1))}));
+}
+
+TEST_F(Rules, Opaque) {
+  const Opaque op{
+      terms.make({.function = Function::Query, .query = clocked(r)}), "", {*r->as<Scan>()}, true, {0, 2}};
+  expectKeptBy<Opaque>(makePlan(op, {}, build.newColumns(Exprs(2))));
+}
+
+TEST_F(Rules, RandomPlans) {
+  int changes = 0;
+  for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    start(seed);
+    changes += follow(randomPlan(2), 5).changes;
+  }
+  EXPECT_GT(changes, 200);
+}
+
+}  // namespace
+}  // namespace kept::test

@@ -1,0 +1,176 @@
+#include "engine.hpp"
+
+#include <set>
+#include <stdexcept>
+
+namespace kept::test {
+namespace {
+
+using delta::Row;
+using delta::Sink;
+using delta::Weight;
+
+Tuple tupleOf(Row row, std::size_t width) {
+  Tuple tuple(width);
+  for (std::size_t i = 0; i < width; ++i) {
+    if (!row.nulls[i]) tuple[i] = row.values[i];
+  }
+  return tuple;
+}
+
+void emit(const Tuple& tuple, Weight weight, Sink sink) {
+  boost::container::small_vector<std::uintptr_t, 16> values;
+  boost::container::small_vector<bool, 16> nulls;
+  for (const Value value : tuple) {
+    values.push_back(value.value_or(0));
+    nulls.push_back(!value);
+  }
+  sink({values.data(), nulls.data()}, weight);
+}
+
+struct MemoryChange final : delta::Change {
+  explicit MemoryChange(std::size_t width) : width(width) {}
+
+  void add(Row row, Weight weight) override { addTo(bag, tupleOf(row, width), weight); }
+  void forEach(Sink sink) override {
+    for (const auto& [row, weight] : bag) emit(row, weight, sink);
+  }
+  std::size_t size() override { return bag.size(); }
+
+  std::size_t width;
+  Bag bag;
+};
+
+Bag& bagIn(delta::Change& change) { return static_cast<MemoryChange&>(change).bag; }
+
+}  // namespace
+
+Bag contentOf(const delta::ChangePtr& change) { return change ? bagIn(*change) : Bag(); }
+
+class MemoryEngine::MemoryState final : public delta::State {
+ public:
+  MemoryState(const Plan& plan, MemoryEngine& engine)
+      : plan_(plan), keys_(columnsOf(groupKeys(plan))), engine_(engine) {}
+
+  void apply(delta::Change& change) override {
+    for (const auto& [row, weight] : bagIn(change)) addTo(rows, row, weight);
+  }
+  void readGroups(delta::Change& keys, Sink sink) override {
+    for (const auto& [row, copies] : rows) {
+      if (bagIn(keys).contains(keyOf(row))) emit(row, copies, sink);
+    }
+  }
+  void eraseGroups(delta::Change& keys, Sink erased) override {
+    readGroups(keys, erased);
+    std::erase_if(rows, [&](const auto& row) { return bagIn(keys).contains(keyOf(row.first)); });
+    std::erase_if(inputs_, [&](const auto& group) { return bagIn(keys).contains(group.first); });
+  }
+  void replace(delta::Producer produce, delta::Change* difference) override {
+    MemoryChange change(plan_.columns.size());
+    for (const auto& [row, copies] : rows) change.bag[row] = -copies;
+    produce(change);
+    apply(change);
+    if (difference != nullptr) change.forEach(*difference);
+  }
+  void clear() override { rows.clear(), inputs_.clear(); }
+
+  // Like real totals, it gives up on a group whose minimum has left, and keeps that group's old result.
+  void accumulate(delta::Producer produce, delta::Change* output, delta::Change* stale) override {
+    const Columns& columns = plan_.input()->columns;
+    std::set<Tuple> touched;
+    if (plan_.as<Totals>()->scalar) touched.emplace();
+    produce([&](Row row, Weight weight) {
+      const Tuple tuple = tupleOf(row, columns.size());
+      const Tuple& key = *touched.insert(pick(tuple, columns, keys_)).first;
+      const Rows before = weight < 0 ? resultOf(key) : Rows();
+      addTo(inputs_[key], tuple, weight);
+      if (weight < 0 && !inputs_[key].empty() && extremesOf(before[0]) != extremesOf(resultOf(key)[0]))
+        bagIn(*stale)[key] = 1;
+    });
+    MemoryChange change(plan_.columns.size());
+    for (const Tuple& key : touched) {
+      if (stale != nullptr && bagIn(*stale).contains(key)) continue;
+      for (const auto& [row, copies] : rows) addTo(change.bag, row, keyOf(row) == key ? -copies : 0);
+      for (const Tuple& row : resultOf(key)) addTo(change.bag, row, 1);
+    }
+    apply(change);
+    if (output != nullptr) change.forEach(*output);
+  }
+
+  Bag rows;
+
+ private:
+  [[nodiscard]] Tuple keyOf(const Tuple& row) const { return pick(row, plan_.columns, keys_); }
+
+  Rows resultOf(const Tuple& key) {
+    return Evaluator(engine_.database_, engine_.terms_).aggregate(plan_, rowsIn(inputs_[key]));
+  }
+
+  [[nodiscard]] Tuple extremesOf(const Tuple& result) const {
+    const Exprs& calls = plan_.as<Totals>()->calls;
+    Tuple extremes;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      if (engine_.terms_.isExtreme(calls[i])) extremes.push_back(result[keys_.size() + i]);
+    }
+    return extremes;
+  }
+
+  const Plan& plan_;
+  const Columns keys_;
+  MemoryEngine& engine_;
+  std::map<Tuple, Bag> inputs_;  // of each group, in place of its totals
+};
+
+MemoryEngine::MemoryEngine(const delta::Circuit& circuit, const Database& database, Terms& terms)
+    : database_(database), terms_(terms), old_(database) {
+  for (const Plan* node : circuit.states()) states_.push_back(std::make_unique<MemoryState>(*node, *this));
+}
+
+MemoryEngine::~MemoryEngine() = default;
+
+const Bag& MemoryEngine::stored(int number) const { return states_.at(number)->rows; }
+
+delta::ChangePtr MemoryEngine::newChange(const Columns& columns) {
+  return std::make_shared<MemoryChange>(columns.size());
+}
+
+delta::State& MemoryEngine::state(int number) { return *states_.at(number); }
+
+Rows MemoryEngine::evaluate(const PlanPtr& plan, const delta::Changes& arguments) {
+  const auto leaves = [&](const Plan& leaf) {
+    if (const auto* state = leaf.as<Stored>()) return rowsIn(stored(state->state));
+    Rows rows;
+    for (const auto& [row, weight] : bagIn(*arguments.at(leaf.as<Argument>()->position)))
+      rows.push_back(concat(row, {weight, std::ssize(rows)}));
+    if (leaf.as<Argument>()->one_row && rows.size() != 1)
+      throw std::logic_error("an argument is not one row");
+    return rows;
+  };
+  return Evaluator(database_, terms_, leaves).rowsOf(plan);
+}
+
+void MemoryEngine::run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
+                       Sink sink) {
+  ++queries;
+  PlanPtr& plan = plans_[{step.node, {step.variant.begin(), step.variant.end()}}];
+  if (!plan || step.node == nullptr) plan = build();
+  for (const Tuple& row : evaluate(plan, arguments)) emit(row, row.back().value(), sink);
+}
+
+double MemoryEngine::estimateRows(delta::PlanBuilder build) { return evaluate(build(), {}).size(); }
+
+bool MemoryEngine::sourceChanged(const Scan& scan) {
+  return old_.tables.at(scan.relation) != database_.tables.at(scan.relation);
+}
+
+void MemoryEngine::readSourceChange(const Scan& scan, Sink sink) {
+  Bag change = bagOf(database_.tables.at(scan.relation));
+  for (const Tuple& row : old_.tables.at(scan.relation)) addTo(change, row, -1);
+  for (const auto& [row, weight] : change) {
+    Tuple wanted;
+    for (const int attribute : scan.attributes) wanted.push_back(row.at(attribute));
+    emit(wanted, weight, sink);
+  }
+}
+
+}  // namespace kept::test
