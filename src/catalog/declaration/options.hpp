@@ -1,5 +1,5 @@
 // The kept.* options that are stored as given, and the settings that a view pins. The others (schema,
-// freeze, assert_not_null, settings) are resolved in declare/, and the label holds what they came to.
+// freeze, assert_not_null, settings) are resolved in ddl/, and the label holds what they came to.
 #pragma once
 
 #include <string>

@@ -47,6 +47,16 @@ TEST_F(Passes, EachKeepsTheRowsAndColumnsOfRandomPlans) {
   for (const auto& [pass, count] : rewritten) EXPECT_GT(count, 20) << pass;
 }
 
+TEST_F(Passes, ACorrelatedCountOfNoRowsIsZero) {
+  database.tables = {{1, {{1, 1}, {Value(), 1}, {2, 1}}}, {2, {{1, 1}}}};
+  for (const Expr condition : {same_first, greater(column(r, 0), column(s, 0))}) {
+    const PlanPtr count = grouped(filter(s, {condition}), {}, {terms.call(Function::Count)});
+    const PlanPtr plan = decorrelate(build.select(join(Kind::Inner, {r, count}, {}), count->columns), terms);
+    EXPECT_FALSE(hasLateralJoin(plan));
+    EXPECT_EQ(expected(plan), (Bag{{{0}, 2}, {{1}, 1}}));
+  }
+}
+
 TEST_F(Passes, AConditionMovesToItsOwnInput) {
   const Exprs conditions{same_first, greater(column(s, 1), terms.integer(0))};
   const PlanPtr plan = pushFilters(filter(join(Kind::Inner, {r, s}, {}), conditions), terms);
