@@ -25,6 +25,7 @@ void installHandlers() {
   handle<T_SecLabelStmt>(labelObject);
   handle<T_RenameStmt, T_AlterObjectSchemaStmt, T_AlterEnumStmt>(followRenames);
   handle<T_AlterExtensionStmt>(updateExtension);
+  handle<T_GrantStmt>(migrateGrant);
   installLabelProvider();
   installObjectHook();
 }

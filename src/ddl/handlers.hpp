@@ -16,6 +16,7 @@ void labelObject(pg::Utility& utility);
 void reviewKeysAfter(pg::Utility& utility);
 void followRenames(pg::Utility& utility);
 void updateExtension(pg::Utility& utility);
+void migrateGrant(pg::Utility& utility);
 
 // Hooks of other kinds, which installHandlers installs too.
 void installLabelProvider();

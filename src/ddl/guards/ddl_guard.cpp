@@ -14,7 +14,6 @@
 #include "pg/hooks/utility.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "pg/user_code.hpp"
 #include "query/expand.hpp"
 #include "view/lifecycle.hpp"
 #include "worker/replica_identity.hpp"

@@ -3,7 +3,6 @@
 #include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "pg/names.hpp"
-#include "query/expand.hpp"
 #include "sinks/sinks.hpp"
 #include "stats/fields/fields.hpp"
 #include "store/state/state_relation.hpp"

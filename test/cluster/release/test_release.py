@@ -48,6 +48,7 @@ OBJECTS = """SELECT pg_describe_object(classid, objid, 0), obj_description(objid
                     ARRAY(SELECT attname || ' ' || atttypid FROM pg_attribute WHERE attrelid = objid ORDER BY attnum)
              FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
              WHERE extname = 'pg_kept' AND deptype = 'e' AND classid <> 'pg_type'::regclass ORDER BY 1"""
+MAY_CALL = "SELECT has_function_privilege(%s, 'kept.create_sink'::regproc, 'EXECUTE')"
 
 
 def run(*command, **options):
@@ -108,6 +109,7 @@ def test_its_dump_restores(released):
     db = server.connect("restored")
     assert db.execute("SELECT name, state FROM kept.sinks ORDER BY 1") == [("far", "paused"), ("near", "ready")]
     assert "kept" not in server.run("pg_dump", "-t", "t", dbname="restored")
+    assert db.value(MAY_CALL, "trusted") and not db.value(MAY_CALL, "pg_monitor")
     assert_whole(db, described)
 
 
@@ -119,8 +121,7 @@ def test_its_data_is_right_after_the_update(released):
     assert not difference(db, "stale")
     assert db.value("SELECT label::jsonb -> 'populated' FROM pg_seclabels WHERE objname = 'v'") is True
     assert "kept" not in server.run("pg_dump", "-t", "t")
-    may_call = "SELECT has_function_privilege(%s, 'kept.create_sink'::regproc, 'EXECUTE')"
-    assert db.value(may_call, "trusted") and not db.value(may_call, "pg_monitor")
+    assert db.value(MAY_CALL, "trusted") and not db.value(MAY_CALL, "pg_monitor")
 
     server.execute("CREATE DATABASE fresh TEMPLATE template0")
     fresh = server.connect("fresh")
