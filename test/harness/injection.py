@@ -23,7 +23,8 @@ def library() -> Path:
     built = Path(FOLDER.name) / "inject.so"
     built.parent.chmod(0o755)
     source = TEST_FOLDER / "faults" / "inject.cpp"
-    subprocess.check_call(["c++", "-std=c++20", "-O1", "-shared", "-fPIC", "-isystem", headers, "-o", built, source])
+    includes = ["-isystem", headers, "-idirafter", str(TEST_FOLDER.parent / "control" / "compat")]
+    subprocess.check_call(["c++", "-std=c++20", "-O1", "-shared", "-fPIC", *includes, "-o", built, source])
     built.chmod(0o755)
     return built
 

@@ -183,7 +183,7 @@ def test_a_slow_view_does_not_starve_the_others(server, db, query, cause):
     assert db.status("slow", "recomputes") == recomputes
 
 
-def test_a_rebuilder_reads_tables_and_views_at_one_version(server, db):
+def test_a_recompute_task_reads_tables_and_views_at_one_version(server, db):
     db.execute(f"CREATE TABLE u AS SELECT 1 AS n; CREATE TABLE pace AS SELECT 0.0 AS seconds; {DAWDLE}")
     db.keep("below", "TABLE u", "kept.max_lag = '300 ms'")
     db.keep("gap", "SELECT (TABLE u) - (TABLE below) AS n, (SELECT sum(dawdle(seconds)) FROM pace)")

@@ -23,6 +23,7 @@ WIDE = "SELECT id, name, repeat(pad, 40) AS pad FROM t JOIN d USING (g)"
 SMALL = "UPDATE t SET n = n + 1, g = (g + 1) % 3 WHERE id = 1"
 LARGE = "UPDATE d SET name = md5(name); UPDATE t SET pad = md5(pad)"
 REPLACE = f"CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW v AS {TOTALS}$$)"
+REFRESH = "REFRESH MATERIALIZED VIEW w"
 NEVER = 2**60
 
 
@@ -55,12 +56,14 @@ def is_right(db):
 
 @pytest.mark.parametrize(
     "step, statement",
-    [("write", LARGE), ("write", "REFRESH MATERIALIZED VIEW w")]
+    [("write", LARGE), ("write", REFRESH)]
     + [(step, statement) for step in ("palloc", "new", "interrupt") for statement in (SMALL, REPLACE)],
     ids=lambda value: value.split()[0],
 )
 def test_a_session(new_server, step, statement):
     server, db, injector = prepare(new_server, "immediate", step)
+    if statement == REFRESH:
+        db.execute("INSERT INTO t SELECT i, i % 3, i, md5(i::text) FROM generate_series(2501, 10000) i")
     victim = server.connect()
     for _ in range(2):
         with injector.failing(step, NEVER, victim.pid) as counted:
@@ -72,7 +75,9 @@ def test_a_session(new_server, step, statement):
             try:
                 victim.execute(statement)
             except psycopg2.Error as error:
-                assert error.pgcode in ("53200", "53100", "57014", None), f"at {count}: {error}"
+                # PostgreSQL gives this one failure to allocate no code of its own.
+                expected = error.pgcode in ("53200", "53100", "57014", None) or "initialize hash table" in str(error)
+                assert expected, f"at {count}: {error}"
         struck += fault.struck
         if victim.connection.closed:
             victim = server.connect()

@@ -154,7 +154,7 @@ def test_a_failing_view_with_new_states_is_not_retried_in_vain(db):
     assert_follows(db)
 
 
-def test_a_recompute_outlasts_rebuilders_that_are_terminated(module_server, db):
+def test_a_recompute_outlasts_recompute_tasks_that_are_terminated(module_server, db):
     db.execute(f"{TABLE}; {GATE}; CREATE TABLE other (id int)")
     db.keep("v", "SELECT gated(n) FROM t")
     db.keep("beside", "TABLE other")
