@@ -14,6 +14,7 @@
 #include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
+#include "sinks/notify.hpp"
 #include "sinks/sinks.hpp"
 #include "stats/consumer.hpp"
 #include "worker/launcher.hpp"
@@ -41,7 +42,8 @@ void setUpServer() {
 // A change reaches its consumers in this order.
 void addModesAndConsumers() {
   stats::addConsumer();
-  sinks::addConsumers();
+  sinks::addConsumer();
+  sinks::addNotifier();
   immediate::addMode();
   worker::addMode();
   manual::addMode();

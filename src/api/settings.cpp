@@ -5,6 +5,7 @@
 #include "feed/sync/commit.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"
+#include "planner/target_scan.hpp"
 #include "sinks/origin.hpp"
 #include "worker/batch/batch.hpp"
 
@@ -24,6 +25,9 @@ void defineSettings() {
   DefineCustomBoolVariable("kept.recompute_when_cheaper",
                            "Recomputes a view when a batch changes most of its sources.", nullptr,
                            &worker::recompute_when_cheaper, true, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable(
+      "kept.enable_skipping", "Lets a query skip the targets of a kept view that its filters rule out.",
+      nullptr, &planner::skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("kept.resume_sinks",
                            "Lets sinks to other servers go on by themselves after a promotion.", nullptr,
                            &sinks::resume_after_promotion, false, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);

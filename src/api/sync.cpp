@@ -8,7 +8,6 @@
 #include "feed/sync/waiting.hpp"
 #include "immediate/review.hpp"
 #include "manual/baseline.hpp"
-#include "pg/handles.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"

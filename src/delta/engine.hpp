@@ -44,7 +44,7 @@ class State {
   // Makes the produced rows the whole content, and gives `difference` what changed, if there is one.
   virtual void replace(Producer rows, Change* difference) = 0;
   virtual void clear() = 0;
-  // Folds rows of the input into an accumulated aggregate; no row may be removed before it was added.
+  // Folds rows of the input into running totals; no row may be removed before it was added.
   // `output` gets the change of the results, and `stale` the keys of groups to be read again.
   virtual void accumulate(Producer rows, Change* output, Change* stale) = 0;
 };

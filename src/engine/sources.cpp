@@ -7,7 +7,6 @@
 #include "catalog/former_identity.hpp"
 #include "catalog/subscribed.hpp"
 #include "pg/compat/replication.hpp"
-#include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 

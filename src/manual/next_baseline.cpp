@@ -1,6 +1,5 @@
 #include "manual/next_baseline.hpp"
 
-#include "catalog/tables/system_table.hpp"
 #include "manual/survey.hpp"
 #include "stats/statistics.hpp"
 

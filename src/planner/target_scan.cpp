@@ -285,7 +285,6 @@ void offerPath(PlannerInfo* root, RelOptInfo* relation, Oid view) {
 }
 
 set_rel_pathlist_hook_type next_pathlist_hook = nullptr;
-bool skipping_enabled = true;
 
 // Maintenance, which runs as a restricted operation, may read rows whose statistics are yet to be written.
 void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* entry) {
@@ -306,9 +305,6 @@ void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntr
 }  // namespace
 
 void installTargetScan() {
-  pg::call(DefineCustomBoolVariable, "kept.enable_skipping",
-           "Lets a query skip the targets of a kept view that its filters rule out.", nullptr,
-           &skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   pg::call(RegisterCustomScanMethods, &kPlan);
   next_pathlist_hook = std::exchange(set_rel_pathlist_hook, addPaths);
   manual::installSourceRestriction();

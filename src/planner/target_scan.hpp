@@ -3,6 +3,8 @@
 
 namespace kept::planner {
 
+inline bool skipping_enabled = true;
+
 void installTargetScan();
 
 }  // namespace kept::planner

@@ -1,7 +1,6 @@
 #include "planner/target_tests.hpp"
 
 #include "catalog/declaration/options.hpp"
-#include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -15,7 +15,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "commands/async.h"
 #include "storage/bufmgr.h"
 }
 
@@ -149,21 +148,9 @@ class SinkConsumer final : public view::Consumer {
   }
 };
 
-class Notifier final : public view::Consumer {
-  bool follow(const view::Change& change) override {
-    if (change.any() && !change.declaration.notify.empty())
-      pg::call(Async_Notify, change.declaration.notify.c_str(),
-               pg::copyText(pg::qualifiedRelationName(change.view)));
-    return false;
-  }
-};
-
 }  // namespace
 
-void addConsumers() {
-  view::consumers.push_back(std::make_unique<SinkConsumer>());
-  view::consumers.push_back(std::make_unique<Notifier>());
-}
+void addConsumer() { view::consumers.push_back(std::make_unique<SinkConsumer>()); }
 
 void releaseIfLoaded(Oid view) {
   const Declaration declaration = catalog::requireDeclaration(view);

@@ -7,8 +7,7 @@
 
 namespace kept::sinks {
 
-// Adds sinks, and then kept.notify, to the consumers of views' changes.
-void addConsumers();
+void addConsumer();
 
 // A database that was restored without data must not empty the targets, which may be another's, nor write
 // the rows that a later load brings. So its sinks write nothing until kept.repair_sink, or a REFRESH

@@ -72,9 +72,9 @@ bool deletesReachOtherTables(Oid target) {
 
 // A local target is joined with all the rows at once, which is fast with or without an index.
 // A foreign one gets a statement for each row: a join would fetch the whole table.
-class Writer {
+class TargetWriter {
  public:
-  Writer(const Sink& sink, const Rows& wanted, Progress progress)
+  TargetWriter(const Sink& sink, const Rows& wanted, Progress progress)
       : sink_(sink), wanted_(wanted), sql_(sink, *wanted.format), progress_(progress) {}
 
   void write() {
@@ -216,7 +216,7 @@ Rows allRows(const Sink& sink) {
 }
 
 void writeRows(const Sink& sink, const Rows& wanted, Progress progress) {
-  Writer(sink, wanted, progress).write();
+  TargetWriter(sink, wanted, progress).write();
 }
 
 void makeEqual(const Sink& sink, Rows all, Progress progress) {
@@ -230,7 +230,7 @@ void makeEqual(const Sink& sink, Rows all, Progress progress) {
     empty = false;
     progress();
   });
-  if (empty) return Writer(sink, all, progress).insert(all);
+  if (empty) return TargetWriter(sink, all, progress).insert(all);
   writeDifference(sink, all, progress);
 }
 

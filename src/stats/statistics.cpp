@@ -1,7 +1,6 @@
 #include "stats/statistics.hpp"
 
 #include "catalog/tables/records.hpp"
-#include "pg/names.hpp"
 #include "stats/measurement.hpp"
 #include "stats/tally.hpp"
 #include "stats/unstored.hpp"

@@ -1,7 +1,6 @@
 #include "view/fill.hpp"
 
 #include "feed/wal/decoder.hpp"
-#include "pg/names.hpp"
 #include "view/mode.hpp"
 
 #include "pg/postgres.hpp"

@@ -4,7 +4,6 @@
 #include "catalog/subscribed.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "pg/user_code.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -7,7 +7,6 @@
 #include "feed/wal/decoder.hpp"
 #include "feed/wal/slot.hpp"
 #include "pg/hooks/invalidation.hpp"
-#include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -172,7 +171,7 @@ void ViewRegistry::adopt(WorkerView& view, const catalog::Progress& progress) {
   view.admitted = view.unsaved = view.timed_out = false;
   view.behind_since = view.not_before = view.setbacks = 0;
   if (view.failed()) view.putOffRetry(progress.recompute_time);
-  view.served = std::max(view.served, std::exchange(view.rebuilder_sync_request, 0));
+  view.served = std::max(view.served, std::exchange(view.task_sync_request, 0));
 }
 
 void ViewRegistry::load(WorkerView& view) {

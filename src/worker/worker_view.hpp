@@ -57,10 +57,10 @@ struct WorkerView {
   bool keys_hold = false;  // and forbids writes meanwhile
 
   bool slow = false;       // to recompute, so that a process of its own should
-  bool timed_out = false;  // its turn was cut short, and has yet to be taken
+  bool timed_out = false;  // its work was cut short, and has yet to be done
   bool wants_recompute_task = false;
   std::optional<RecomputeTask> recompute_task;
-  feed::SyncRequest rebuilder_sync_request = 0;
+  feed::SyncRequest task_sync_request = 0;
 
   [[nodiscard]] const std::vector<Oid>& leaves() const {
     return program ? program->leaves() : progress.leaves;

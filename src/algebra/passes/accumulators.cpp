@@ -1,4 +1,4 @@
-// An accumulated aggregate reads each argument from a column. For f(DISTINCT x), the distinct values
+// A Totals node reads each argument from a column. For f(DISTINCT x), the distinct values
 // of x in each group are stored first, and reach the aggregate as extra rows whose other arguments
 // are null.
 #include "algebra/passes/passes.hpp"

@@ -6,7 +6,6 @@
 #include "catalog/rights.hpp"
 #include "catalog/tables/progress.hpp"
 #include "immediate/locks/locking.hpp"
-#include "pg/handles.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"

@@ -17,10 +17,11 @@ namespace {
 constexpr const char* kViews = "view_ledger";
 constexpr const char* kWorkers = "worker_ledger";
 
-// Writer and Reader go through a row's columns in order. Each number is an int8, and each list an int8[].
-class Writer {
+// ColumnWriter and ColumnReader go through a row's columns in order. Each number is an int8, and each list an
+// int8[].
+class ColumnWriter {
  public:
-  explicit Writer(Oid key) : row{ObjectIdGetDatum(key)} {}
+  explicit ColumnWriter(Oid key) : row{ObjectIdGetDatum(key)} {}
 
   template <class Number>
   void operator()(const Number& number) {
@@ -44,9 +45,9 @@ class Writer {
   }
 };
 
-class Reader {
+class ColumnReader {
  public:
-  explicit Reader(const SystemRow& row) : row_(row) {}
+  explicit ColumnReader(const SystemRow& row) : row_(row) {}
 
   template <class Number>
   void operator()(Number& number) {
@@ -96,7 +97,7 @@ void columnsOf(Checkpoint& row, Visit& visit) {
 template <class Row>
 Row decode(const SystemRow& stored) {
   Row row;
-  Reader reader(stored);
+  ColumnReader reader(stored);
   columnsOf(row, reader);
   return row;
 }
@@ -104,7 +105,7 @@ Row decode(const SystemRow& stored) {
 template <class Row>
 SystemRow signAndEncode(Oid key, Row& row) {
   row.saved_by = currentXid();
-  Writer writer(key);
+  ColumnWriter writer(key);
   columnsOf(row, writer);
   return writer.row;
 }

@@ -3,7 +3,6 @@
 #include "catalog/families.hpp"
 #include "engine/checks/call_inspection.hpp"
 #include "engine/checks/size_limits.hpp"
-#include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"

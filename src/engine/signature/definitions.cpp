@@ -5,7 +5,6 @@
 #include "engine/signature/body_names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
-#include "row/row_format.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -7,7 +7,6 @@
 #include "catalog/readers.hpp"
 #include "catalog/tables/progress.hpp"
 #include "immediate/limits.hpp"
-#include "pg/handles.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"

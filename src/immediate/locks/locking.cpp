@@ -48,7 +48,7 @@ bool mayDrift(const algebra::Plan* plan) {
   return found;
 }
 
-// Below a lone accumulated aggregate, or where there is no state, an insert removes nothing.
+// Below a lone Totals node, or where there is no state, an insert removes nothing.
 void noteDrift(delta::Circuit& circuit, Locking& locking) {
   std::vector<const algebra::Plan*> drifting = algebra::nodesOf(circuit.root());
   std::erase_if(drifting, [](const algebra::Plan* node) { return !mayDrift(node); });

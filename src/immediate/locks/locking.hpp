@@ -14,7 +14,7 @@ struct Locking {
   std::string whole_because{};
   bool claims_rows = false;     // two groups can yield the same row of the view, so rows are claimed too
   bool claims_targets = false;  // of kept.partition_by, each of which has one record of statistics
-  bool only_totals = false;     // at most one accumulated aggregate, so that an insert reads no source
+  bool only_totals = false;     // at most one Totals node, so that an insert reads no source
   bool may_misfire = false;     // a rule could raise an error where the query would not
   // A function's result may change with no DDL, and then a rule removes a row that was never stored.
   bool drifts_on_removal = false;

@@ -60,7 +60,7 @@ class Translator : private algebra::Builder {
   void addLimit(Scope& scope, Rows& rows);
   Rows renamed(const Rows& rows);
 
-  // translate_from.cpp
+  // from.cpp
   Rows fromItem(const Node* item, Scope& scope);
   Rows fromList(const Node* item, Scope& scope);
   Rows joinItem(const JoinExpr* item, Scope& scope);
@@ -74,14 +74,14 @@ class Translator : private algebra::Builder {
   algebra::Columns entryColumns(int index, Scope& scope);
   void addWholeRow(int index, Scope& scope, PlanPtr& plan);
 
-  // translate_window.cpp
+  // window.cpp
   void addWindows(Scope& scope, Rows& rows);
 
-  // translate_grouping.cpp
+  // grouping.cpp
   void addGrouping(Scope& scope, Rows& rows);
   Value aggregateCall(const Node* call, Scope& scope, Rows& rows);
 
-  // translate_expression.cpp. Subqueries and comparisons with the time become operators on `plan`.
+  // expression.cpp. Subqueries and comparisons with the time become operators on `plan`.
   Value expression(const Node* tree, Scope& scope, PlanPtr& plan);
   Value variable(const Var* var, Scope& scope, PlanPtr& plan);
   Node* comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan);
@@ -89,7 +89,7 @@ class Translator : private algebra::Builder {
   Node* translateChildren(const Node* parent, Scope& scope, PlanPtr& plan);
   PlanPtr where(PlanPtr plan, const Node* condition, Scope& scope);
 
-  // translate_subquery.cpp
+  // subquery.cpp
   Value subquery(const SubLink* link, Scope& scope, PlanPtr& plan);
   bool joinAsCondition(const Node* condition, Scope& scope, PlanPtr& plan);
   std::vector<Probe> probes(const SubLink* link, Scope& scope, PlanPtr& plan);

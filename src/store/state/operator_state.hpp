@@ -17,7 +17,7 @@ struct StateLayout {
   GroupKeys keys;
   std::vector<std::size_t> key_positions;  // in the stored row
 
-  // For an accumulated aggregate.
+  // For running totals.
   bool scalar = false;
   std::vector<std::size_t> input_key_positions;
   std::vector<CallInfo> calls;

@@ -2,7 +2,7 @@
 // internally on its view: so it is in no dump and no publication, and goes when the view goes.
 //
 // Its columns are the operator's, then the hash of the row's group, the hash of the whole row, and
-// an accumulated aggregate's totals. Its first index is on the two hashes.
+// any running totals. Its first index is on the two hashes.
 #pragma once
 
 #include <vector>

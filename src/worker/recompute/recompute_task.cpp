@@ -27,7 +27,7 @@ void startRecomputeTask(feed::WorkerSlot& worker_slot, std::size_t number, Worke
     return;
   }
   view.recompute_task = RecomputeTask{*process, &task_slot};
-  view.rebuilder_sync_request = sync_request;
+  view.task_sync_request = sync_request;
   ++view.setbacks;  // until it is seen to have written
 }
 

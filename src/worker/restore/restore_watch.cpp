@@ -1,6 +1,5 @@
 #include "worker/restore/restore_watch.hpp"
 
-#include "pg/handles.hpp"
 #include "query/statement.hpp"
 #include "view/mode.hpp"
 #include "view/restored.hpp"
