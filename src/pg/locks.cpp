@@ -55,6 +55,7 @@ bool endsInTime(FunctionRef<void()> wait) {
 
 void lockBefore(Oid relation, int mode, Clock::time_point limit) {
   if (call(ConditionalLockRelationOid, relation, mode)) return;
+  if (Clock::now() >= limit) raiseTimeout(relation);
   const auto limited = patienceUntil(limit);
   call(LockRelationOid, relation, mode);
 }
@@ -130,10 +131,12 @@ void lockPastWriters(const Locks& locks, const std::vector<Oid>& written) {
   for (bool stops_writers = false;; stops_writers = !stops_writers) {
     Lock busy = locks.front();
     const bool locked = endsInTime([&] {
+      // Those who queue behind it look for a deadlock later than this, and must not find it waiting for them.
+      const Clock::time_point latest = Clock::now() + 2 * beforeDeadlockCheck();
       // While it holds none of them, it waits as the statement itself would.
       if (!stops_writers) lockBefore(busy.relation, busy.mode, deadline);
       const Clock::time_point limit =
-          std::min(deadline, Clock::now() + std::min(patience, beforeDeadlockCheck()));
+          std::min({deadline, latest, Clock::now() + std::min(patience, beforeDeadlockCheck())});
       for (const Lock lock : stops_writers ? barrier : locks)
         lockBefore((busy = lock).relation, lock.mode, limit);
       if (!stops_writers) return;

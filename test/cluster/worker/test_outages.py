@@ -209,3 +209,21 @@ def test_named_workers_leave_two_slots(db):
     assert db.value("SELECT count(*) FROM pg_replication_slots") == 2
     db.execute("DROP MATERIALIZED VIEW first")
     assert_matches_query(db, "second")
+
+
+def test_a_migration_that_waited_long_fails_none_who_queued_behind_it(server, db):
+    """Each of them looks for a deadlock once, and some do so just as the migration gets its first lock."""
+    db.execute(JOINED)
+    db.keep("v", "SELECT g, sum(p.n + d.n) FROM p JOIN d USING (g) GROUP BY g", "kept.maintain = 'immediate'")
+    holder, migration, queued = server.connect(), server.connect(), [server.connect() for _ in range(30)]
+    holder.execute("BEGIN; LOCK ONLY p IN ACCESS SHARE MODE")
+    waiting = "SELECT count(*), now() - min(waitstart) > '1.2s' FROM pg_locks WHERE NOT granted"
+    with ThreadPoolExecutor(32) as pool:
+        work = [pool.submit(migration.execute, "ALTER TABLE p ADD COLUMN more int")]
+        wait_until(lambda: db.execute(waiting)[0][0], "the migration to wait")
+        for number, session in enumerate(queued):
+            session.execute(f"SET deadlock_timeout = {1000 + 25 * number}")
+            work.append(pool.submit(session.execute, "SELECT FROM older; SELECT FROM p"))
+        wait_until(lambda: db.execute(waiting) == [(31, True)], "the queue to be old")
+        holder.execute("COMMIT")
+        assert [each.exception() for each in work] == [None] * 31
