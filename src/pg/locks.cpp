@@ -60,6 +60,13 @@ void lockBefore(Oid relation, int mode, Clock::time_point limit) {
   call(LockRelationOid, relation, mode);
 }
 
+// Until when an attempt that holds its first lock may wait for more. Those who have queued behind it since
+// `start` look for a deadlock once, later than this, and must not find it waiting for them.
+Clock::time_point limitForMore(Clock::time_point start, Milliseconds patience) {
+  return std::min(start + 2 * beforeDeadlockCheck(),
+                  Clock::now() + std::min(patience, beforeDeadlockCheck()));
+}
+
 // One of them may come to want a lock that this transaction holds. Whoever looks for the deadlock first is
 // failed, so this wait looks again and again.
 bool holdersLeaveBefore(Lock wanted, Clock::time_point limit) {
@@ -87,10 +94,11 @@ std::optional<Oid> lockAllBefore(Locks locks, Clock::time_point deadline,
     auto next = locks.begin();
     const bool locked = endsInTime([&] {
       // While it holds none of them, it cannot be what another waits for in a circle.
-      Clock::time_point limit = Clock::now() + patience;
+      const Clock::time_point start = Clock::now();
+      Clock::time_point limit = start + patience;
       for (; next != locks.end(); ++next) {
         lockBefore(next->relation, next->mode, std::min(deadline, limit));
-        if (next == locks.begin()) limit = Clock::now() + std::min(patience, beforeDeadlockCheck());
+        if (next == locks.begin()) limit = limitForMore(start, patience);
       }
     });
     if (locked) return std::nullopt;
@@ -131,12 +139,10 @@ void lockPastWriters(const Locks& locks, const std::vector<Oid>& written) {
   for (bool stops_writers = false;; stops_writers = !stops_writers) {
     Lock busy = locks.front();
     const bool locked = endsInTime([&] {
-      // Those who queue behind it look for a deadlock later than this, and must not find it waiting for them.
-      const Clock::time_point latest = Clock::now() + 2 * beforeDeadlockCheck();
+      const Clock::time_point start = Clock::now();
       // While it holds none of them, it waits as the statement itself would.
       if (!stops_writers) lockBefore(busy.relation, busy.mode, deadline);
-      const Clock::time_point limit =
-          std::min({deadline, latest, Clock::now() + std::min(patience, beforeDeadlockCheck())});
+      const Clock::time_point limit = std::min(deadline, limitForMore(start, patience));
       for (const Lock lock : stops_writers ? barrier : locks)
         lockBefore((busy = lock).relation, lock.mode, limit);
       if (!stops_writers) return;
