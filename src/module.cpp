@@ -34,7 +34,7 @@ void setUpServer() {
   engine::readTimeZoneData();
   pg::reserveTaskPool();
   feed::requestSharedMemory();
-  worker::registerLauncher();
+  pg::startWithServer(worker::kLauncherTask);
   feed::installCommitHooks();
   feed::installReadAhead();
 }

@@ -12,7 +12,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "commands/extension.h"
 #include "commands/trigger.h"
 #include "tcop/utility.h"
 }
@@ -29,9 +28,8 @@ void aroundStatement(pg::Utility& utility) {
   const bool complete = utility.context != PROCESS_UTILITY_SUBCOMMAND && !IsA(statement, TransactionStmt);
   const std::size_t first_note = noteCount();
   const auto runCounted = [&] {
-    writesRowsItself(statement)
-        ? pg::whileWriting([](void* rest) { static_cast<pg::Utility*>(rest)->proceedUnguarded(); }, &utility)
-        : utility.proceedUnguarded();
+    const auto proceed = [&] { utility.proceedUnguarded(); };
+    writesRowsItself(statement) ? pg::whileWriting(proceed) : proceed();
   };
   const auto follow = [&] {
     noteStatement(statement);

@@ -20,7 +20,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/objectaddress.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_depend.h"
@@ -31,7 +30,6 @@ extern "C" {
 #include "catalog/pg_ts_config.h"
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
-#include "storage/bufmgr.h"
 }
 
 namespace kept::immediate {

@@ -1,7 +1,5 @@
 #include "immediate/session_view.hpp"
 
-#include <array>
-
 #include "catalog/extension_version.hpp"
 #include "engine/signature/definitions.hpp"
 #include "immediate/limits.hpp"
@@ -16,9 +14,7 @@ namespace kept::immediate {
 namespace {
 
 std::unordered_map<Oid, SessionViewPtr> session_views;
-// A ring, since a callback must not allocate.
-std::array<Oid, 256> last_invalidated{};
-std::uint64_t invalidation_count = 0;
+pg::InvalidationLog invalidations;
 
 bool restsOn(const SessionView& session_view, Oid relation) {
   return !OidIsValid(relation) || relation == session_view.view || !session_view.program ||
@@ -26,7 +22,7 @@ bool restsOn(const SessionView& session_view, Oid relation) {
 }
 
 void onRelationChange(Oid relation) noexcept {
-  last_invalidated[invalidation_count++ % last_invalidated.size()] = relation;
+  invalidations.add(relation);
   for (const auto& [view, session_view] : session_views)
     session_view->stale = session_view->stale || restsOn(*session_view, relation);
 }
@@ -36,14 +32,6 @@ void watchCatalog() {
   if (std::exchange(watching, true)) return;
   pg::onInvalidation(onRelationChange);
   engine::watchDefinitions([]() noexcept { onRelationChange(InvalidOid); });
-}
-
-bool isInvalidatedSince(std::uint64_t count, const SessionView& session_view) {
-  if (invalidation_count - count > last_invalidated.size()) return true;
-  for (; count < invalidation_count; ++count) {
-    if (restsOn(session_view, last_invalidated[count % last_invalidated.size()])) return true;
-  }
-  return false;
 }
 
 int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
@@ -117,7 +105,7 @@ std::optional<pg::Error> compileUnlocked(SessionView& session_view) {
 SessionViewPtr load(Oid view) {
   watchCatalog();
   std::erase_if(session_views, [](const auto& entry) { return entry.second->stale; });
-  const std::uint64_t count_before = invalidation_count;
+  const std::uint64_t start = invalidations.end();
   if (!isMaintained(view)) return nullptr;
   catalog::requireMatchingVersion();
   auto session_view = std::make_shared<SessionView>(view);
@@ -130,7 +118,8 @@ SessionViewPtr load(Oid view) {
   if (!failure) listAttributes(*session_view);
   compareWithLedger(*session_view);
   session_view->dependents = dependentsOf(view);
-  session_view->stale = isInvalidatedSince(count_before, *session_view);
+  session_view->stale = std::ranges::any_of(invalidations.since(start),
+                                            [&](Oid relation) { return restsOn(*session_view, relation); });
   return session_views[view] = session_view;
 }
 

@@ -187,7 +187,7 @@ void maintainView(Captured& captured) {
 
 void settle() {
   if (!anyCaptured() || pg::isWriting()) return;
-  const pg::Writing writing;
+  const auto writing = pg::asWriting();
   std::optional<pg::UseSnapshot> snapshot;
   if (!ActiveSnapshotSet()) snapshot.emplace(pg::call(GetLatestSnapshot));
   const pg::Arena scratch("pg_kept statement");

@@ -1,6 +1,7 @@
 // PostgreSQL's types by name only, so that headers need not include postgres.h.
 #pragma once
 
+#include <boost/core/noncopyable.hpp>
 #include <cstdint>
 
 using Oid = unsigned int;

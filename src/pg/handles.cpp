@@ -4,9 +4,7 @@
 
 extern "C" {
 #include "catalog/pg_index.h"
-#include "storage/ipc.h"
 #include "utils/catcache.h"
-#include "utils/resowner.h"
 }
 
 namespace kept::pg {
@@ -17,8 +15,15 @@ void setForScope(const char* name, const char* value) {
     call(set_config_option, name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 }
 
-void setForScope(const Settings& settings) {
-  for (const auto& [name, value] : settings) setForScope(name.c_str(), value.c_str());
+std::pair<Oid, int> switchToRestricted(Oid role) {
+  std::pair<Oid, int> previous;
+  GetUserIdAndSecContext(&previous.first, &previous.second);
+  SetUserIdAndSecContext(role, previous.second | SECURITY_RESTRICTED_OPERATION);
+  return previous;
+}
+
+void releaseCachedRow(HeapTuple row) {
+  if (row != nullptr) ReleaseSysCache(row);
 }
 
 // Gives C++'s own exceptions an ErrorData too, so that callers handle one kind.
@@ -34,75 +39,13 @@ std::optional<Error> catching(FunctionRef<void()> body) {
 std::optional<Error> inSubtransaction(FunctionRef<void()> body, bool commits) {
   MemoryContextData* const memory = CurrentMemoryContext;
   const InContext same_memory(memory);
-  const OwnedBy same_owner(CurrentResourceOwner);
+  const Scoped same_owner(CurrentResourceOwner, CurrentResourceOwner);
   call(BeginInternalSubTransaction, nullptr);
   MemoryContextSwitchTo(memory);
   auto error = catching(body);
   call(commits && !error ? ReleaseCurrentSubTransaction : RollbackAndReleaseCurrentSubTransaction);
   return error;
 }
-
-}  // namespace
-
-OpenRelation::OpenRelation(Oid relation, int lock_mode)
-    : relation_(call(relation_open, relation, lock_mode)) {}
-
-OpenRelation::~OpenRelation() {
-  if (!unwinding_) cleanUp([&] { relation_close(relation_, NoLock); });
-}
-
-CachedRow::CachedRow(int cache, Datum key) : cache_(cache), tuple_(call(SearchSysCache1, cache, key)) {}
-
-CachedRow::CachedRow(int cache, Datum first_key, Datum second_key)
-    : cache_(cache), tuple_(call(SearchSysCache2, cache, first_key, second_key)) {}
-
-CachedRow::~CachedRow() {
-  if (tuple_ != nullptr && !unwinding_) cleanUp([&] { ReleaseSysCache(tuple_); });
-}
-
-const void* CachedRow::fixedPart() const {
-  if (tuple_ == nullptr) raise({ERRCODE_UNDEFINED_OBJECT, "an object was dropped while it was in use"});
-  return GETSTRUCT(tuple_);
-}
-
-std::optional<Datum> CachedRow::attribute(int number) const {
-  bool null = true;
-  const Datum value = tuple_ != nullptr ? call(SysCacheGetAttr, cache_, tuple_, number, &null) : 0;
-  return null ? std::nullopt : std::optional(value);
-}
-
-void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)> visit) {
-  CatCList* list = guard([&] { return SearchSysCacheList1(cache, first_key); });
-  const Finally release([&] { ReleaseSysCacheList(list); });
-  for (int i = 0; i < list->n_members; ++i) visit(GETSTRUCT(&list->members[i]->tuple));
-}
-
-std::vector<Oid> validIndexesOf(RelationData* relation) {
-  std::vector<Oid> valid;
-  for (const Oid index : each<Oid>(call(RelationGetIndexList, relation))) {
-    const CachedRow row(INDEXRELID, index);
-    if (row && row.form<FormData_pg_index>()->indisvalid) valid.push_back(index);
-  }
-  return valid;
-}
-
-UseSnapshot::UseSnapshot(SnapshotData* snapshot) { call(PushCopiedSnapshot, snapshot); }
-
-UseSnapshot::~UseSnapshot() {
-  if (!unwinding_) cleanUp([] { PopActiveSnapshot(); });
-}
-
-HeldSnapshot::HeldSnapshot(SnapshotData* snapshot) : snapshot_(call(RegisterSnapshot, snapshot)) {}
-
-HeldSnapshot::~HeldSnapshot() {
-  if (!unwinding_) cleanUp([&] { UnregisterSnapshot(snapshot_); });
-}
-
-OwnedBy::OwnedBy(ResourceOwnerData* owner) : previous_(std::exchange(CurrentResourceOwner, owner)) {}
-
-OwnedBy::~OwnedBy() { CurrentResourceOwner = previous_; }
-
-namespace {
 
 std::optional<Error> unlessTransient(std::optional<Error> error) {
   if (error && error->transient()) throw Error(*error);
@@ -125,6 +68,49 @@ ResourceOwner ownerOfAllFiles() {
 
 }  // namespace
 
+OpenRelation::OpenRelation(Oid relation, int lock_mode)
+    : Held(call(relation_open, relation, lock_mode), [](Relation open) { relation_close(open, NoLock); }) {}
+
+CachedRow::CachedRow(int cache, Datum key)
+    : Held(call(SearchSysCache1, cache, key), releaseCachedRow), cache_(cache) {}
+
+CachedRow::CachedRow(int cache, Datum first_key, Datum second_key)
+    : Held(call(SearchSysCache2, cache, first_key, second_key), releaseCachedRow), cache_(cache) {}
+
+const void* CachedRow::fixedPart() const {
+  if (get() == nullptr) raise({ERRCODE_UNDEFINED_OBJECT, "an object was dropped while it was in use"});
+  return GETSTRUCT(get());
+}
+
+std::optional<Datum> CachedRow::attribute(int number) const {
+  bool null = true;
+  const Datum value = get() != nullptr ? call(SysCacheGetAttr, cache_, get(), number, &null) : 0;
+  return null ? std::nullopt : std::optional(value);
+}
+
+void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)> visit) {
+  CatCList* list = guard([&] { return SearchSysCacheList1(cache, first_key); });
+  const Finally release([&] { ReleaseSysCacheList(list); });
+  for (int i = 0; i < list->n_members; ++i) visit(GETSTRUCT(&list->members[i]->tuple));
+}
+
+std::vector<Oid> validIndexesOf(RelationData* relation) {
+  std::vector<Oid> valid;
+  for (const Oid index : each<Oid>(call(RelationGetIndexList, relation))) {
+    const CachedRow row(INDEXRELID, index);
+    if (row && row.form<FormData_pg_index>()->indisvalid) valid.push_back(index);
+  }
+  return valid;
+}
+
+UseSnapshot::UseSnapshot(SnapshotData* snapshot)
+    : Held(snapshot, [](Snapshot /*copied*/) { PopActiveSnapshot(); }) {
+  call(PushCopiedSnapshot, snapshot);
+}
+
+HeldSnapshot::HeldSnapshot(SnapshotData* snapshot)
+    : Held(call(RegisterSnapshot, snapshot), UnregisterSnapshot) {}
+
 TemporaryFiles::TemporaryFiles()
     : owner_(guard([] { return ResourceOwnerCreate(ownerOfAllFiles(), "pg_kept files"); })) {}
 
@@ -135,30 +121,22 @@ TemporaryFiles::~TemporaryFiles() {
   });
 }
 
-AsRole::AsRole(Oid role, const Settings& settings, Names names) : settings_level_(NewGUCNestLevel()) {
-  GetUserIdAndSecContext(&previous_role_, &previous_context_);
-  SetUserIdAndSecContext(role, previous_context_ | SECURITY_RESTRICTED_OPERATION);
-  setForScope(settings);
+Scoped<ResourceOwner> TemporaryFiles::use() const { return {CurrentResourceOwner, owner_}; }
+
+WithSettings::WithSettings(const Settings& settings)
+    : Held(NewGUCNestLevel(), [](int level) { AtEOXact_GUC(false, level); }) {
+  for (const auto& [name, value] : settings) setForScope(name.c_str(), value.c_str());
+}
+
+AsRole::AsRole(Oid role, const Settings& settings, Names names)
+    : previous_(switchToRestricted(role), [](auto was) { SetUserIdAndSecContext(was.first, was.second); }),
+      settings_(settings) {
   setForScope("gin_fuzzy_search_limit", "0");  // it makes a scan leave rows out
   if (names == Names::None) return;
   setForScope("search_path", "pg_catalog, pg_temp");
   // These change how a function's body is read.
   for (const char* name : {"transform_null_equals", "standard_conforming_strings"})
     setForScope(name, call(GetConfigOptionResetString, name));
-}
-
-AsRole::~AsRole() {
-  if (unwinding_) return;
-  cleanUp([&] {
-    AtEOXact_GUC(false, settings_level_);
-    SetUserIdAndSecContext(previous_role_, previous_context_);
-  });
-}
-
-WithSettings::WithSettings(const Settings& settings) : level_(NewGUCNestLevel()) { setForScope(settings); }
-
-WithSettings::~WithSettings() {
-  if (!unwinding_) cleanUp([&] { AtEOXact_GUC(false, level_); });
 }
 
 std::optional<Error> trySubtransaction(FunctionRef<void()> body) { return inSubtransaction(body, true); }

@@ -7,52 +7,55 @@
 #include <vector>
 
 #include "pg/error.hpp"
+#include "pg/scoped.hpp"
 
 namespace kept::pg {
 
 // Runs a PostgreSQL clean-up at the end of a scope, unless an error is passing through.
 template <class Release>
-class Finally {
+class Finally : boost::noncopyable {
  public:
   explicit Finally(Release release) : release_(std::move(release)) {}
   ~Finally() {
     if (!unwinding_) cleanUp(release_);
   }
-  Finally(const Finally&) = delete;
-  Finally& operator=(const Finally&) = delete;
 
  private:
   Release release_;
   Unwinding unwinding_;
 };
 
-// An open relation. Its lock is kept until the transaction ends.
-class OpenRelation {
+// The same for a resource, which it holds.
+template <class Resource>
+class Held : boost::noncopyable {
  public:
-  OpenRelation(Oid relation, int lock_mode);
-  ~OpenRelation();
-  OpenRelation(const OpenRelation&) = delete;
-  OpenRelation& operator=(const OpenRelation&) = delete;
+  Held(Resource resource, void (*release)(Resource)) : resource_(resource), release_(release) {}
+  ~Held() {
+    if (!unwinding_) cleanUp([&] { release_(resource_); });
+  }
 
-  [[nodiscard]] RelationData* get() const { return relation_; }
-  RelationData* operator->() const { return relation_; }
+  [[nodiscard]] Resource get() const { return resource_; }
+  Resource operator->() const { return resource_; }
 
  private:
-  RelationData* relation_;
+  Resource resource_;
+  void (*release_)(Resource);
   Unwinding unwinding_;
 };
 
+// An open relation. Its lock is kept until the transaction ends.
+struct OpenRelation : Held<RelationData*> {
+  OpenRelation(Oid relation, int lock_mode);
+};
+
 // A row of a system cache; false when there is none.
-class CachedRow {
+class CachedRow : Held<HeapTupleData*> {
  public:
   CachedRow(int cache, Datum key);
   CachedRow(int cache, Datum first_key, Datum second_key);
-  ~CachedRow();
-  CachedRow(const CachedRow&) = delete;
-  CachedRow& operator=(const CachedRow&) = delete;
 
-  explicit operator bool() const { return tuple_ != nullptr; }
-  [[nodiscard]] HeapTupleData* tuple() const { return tuple_; }
+  explicit operator bool() const { return get() != nullptr; }
+  [[nodiscard]] HeapTupleData* tuple() const { return get(); }
   template <class Form>
   [[nodiscard]] const Form* form() const {
     return static_cast<const Form*>(fixedPart());
@@ -63,8 +66,6 @@ class CachedRow {
   [[nodiscard]] const void* fixedPart() const;
 
   int cache_;
-  HeapTupleData* tuple_;
-  Unwinding unwinding_;
 };
 
 // Visits the fixed part of each row that a system cache has under its first key.
@@ -74,54 +75,23 @@ void forEachCachedRow(int cache, Datum first_key, FunctionRef<void(const void*)>
 std::vector<Oid> validIndexesOf(RelationData* relation);
 
 // Makes a copy of a snapshot the active one.
-class UseSnapshot {
- public:
+struct UseSnapshot : private Held<SnapshotData*> {
   explicit UseSnapshot(SnapshotData* snapshot);
-  ~UseSnapshot();
-  UseSnapshot(const UseSnapshot&) = delete;
-  UseSnapshot& operator=(const UseSnapshot&) = delete;
-
- private:
-  Unwinding unwinding_;
 };
 
 // Keeps a snapshot, and so the rows that it sees.
-class HeldSnapshot {
- public:
+struct HeldSnapshot : Held<SnapshotData*> {
   explicit HeldSnapshot(SnapshotData* snapshot);
-  ~HeldSnapshot();
-  HeldSnapshot(const HeldSnapshot&) = delete;
-  HeldSnapshot& operator=(const HeldSnapshot&) = delete;
-
-  [[nodiscard]] SnapshotData* get() const { return snapshot_; }
-
- private:
-  SnapshotData* snapshot_;
-  Unwinding unwinding_;
-};
-
-// Makes a resource owner the current one for a scope.
-class OwnedBy {
- public:
-  explicit OwnedBy(ResourceOwnerData* owner);
-  ~OwnedBy();
-  OwnedBy(const OwnedBy&) = delete;
-  OwnedBy& operator=(const OwnedBy&) = delete;
-
- private:
-  ResourceOwnerData* previous_;
 };
 
 // Owns the temporary files that are opened under `use`. They last until it ends, through any rollback of a
 // subtransaction, and are then removed unflushed, which cannot fail. It must end with its transaction.
-class TemporaryFiles {
+class TemporaryFiles : boost::noncopyable {
  public:
   TemporaryFiles();
   ~TemporaryFiles();
-  TemporaryFiles(const TemporaryFiles&) = delete;
-  TemporaryFiles& operator=(const TemporaryFiles&) = delete;
 
-  [[nodiscard]] OwnedBy use() const { return OwnedBy(owner_); }
+  [[nodiscard]] Scoped<ResourceOwnerData*> use() const;
 
  private:
   ResourceOwnerData* owner_;
@@ -129,35 +99,21 @@ class TemporaryFiles {
 
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
+// Changes settings for a scope.
+struct WithSettings : private Held<int> {
+  explicit WithSettings(const Settings& settings);
+};
+
 // Runs as a role, in a restricted operation, with a safe search_path and the given settings. Those of the
 // session that could change a result unseen are put aside.
-class AsRole {
- public:
+struct AsRole {
   enum class Names { MayBeLookedUp, None };  // for one row, changing search_path costs more than the work
 
   explicit AsRole(Oid role, const Settings& settings = {}, Names names = Names::MayBeLookedUp);
-  ~AsRole();
-  AsRole(const AsRole&) = delete;
-  AsRole& operator=(const AsRole&) = delete;
 
  private:
-  Oid previous_role_ = 0;
-  int previous_context_ = 0;
-  int settings_level_;
-  Unwinding unwinding_;
-};
-
-// Changes settings for a scope.
-class WithSettings {
- public:
-  explicit WithSettings(const Settings& settings);
-  ~WithSettings();
-  WithSettings(const WithSettings&) = delete;
-  WithSettings& operator=(const WithSettings&) = delete;
-
- private:
-  int level_;
-  Unwinding unwinding_;
+  Held<std::pair<Oid, int>> previous_;  // the role and its security context
+  WithSettings settings_;
 };
 
 // Each runs `body`, and on an error rolls back and returns it.
@@ -171,6 +127,14 @@ class WithSettings {
 // lock timeout, is raised again after the rollback.
 std::optional<Error> attempt(FunctionRef<void()> body);
 std::optional<Error> attemptAside(FunctionRef<void()> body);
+
+// These answer whether there was no error, and raise again any but one of the given kind.
+inline bool tolerate(int code, const std::optional<Error>& error) {
+  return error && error->code() != code ? throw Error(*error) : !error;
+}
+inline bool tolerateTransient(const std::optional<Error>& error) {
+  return error && !error->transient() ? throw Error(*error) : !error;
+}
 
 // Lets the active snapshot see what this transaction has written so far.
 void seeOwnWrites();

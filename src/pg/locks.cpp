@@ -14,10 +14,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "storage/proc.h"
-}
-
 namespace kept::pg {
 namespace {
 
@@ -44,13 +40,6 @@ Milliseconds beforeDeadlockCheck() { return Milliseconds{DeadlockTimeout / 4}; }
 Scoped<int> patienceUntil(Clock::time_point limit) {
   const auto left = std::chrono::ceil<Milliseconds>(limit - Clock::now());
   return lockTimeout(static_cast<int>(std::clamp(left, Milliseconds{1}, Milliseconds{INT_MAX}).count()));
-}
-
-// Answers false, with all that `wait` locked given back, if a lock was not had in time.
-bool endsInTime(FunctionRef<void()> wait) {
-  const auto failure = trySubtransaction(wait);
-  if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw Error(*failure);
-  return !failure;
 }
 
 void lockBefore(Oid relation, int mode, Clock::time_point limit) {
@@ -158,8 +147,13 @@ void lockPastWriters(const Locks& locks, const std::vector<Oid>& written) {
 }
 
 void unlock(const Locks& locks) {
-  const OwnedBy transaction(CurTransactionResourceOwner);  // the attempt's subtransaction has left them to it
+  // The attempt's subtransaction has left them to its parent.
+  const Scoped owner(CurrentResourceOwner, CurTransactionResourceOwner);
   for (const auto [relation, mode] : locks) call(UnlockRelationOid, relation, mode);
+}
+
+bool endsInTime(FunctionRef<void()> wait) {
+  return tolerate(ERRCODE_LOCK_NOT_AVAILABLE, trySubtransaction(wait));
 }
 
 void giveWayInDeadlocks(FunctionRef<void()> work) {
@@ -251,9 +245,7 @@ bool holdsUpDdl(Oid relation) {
 }
 
 void outwaitLockers(Oid relation, int mode) {
-  LOCKTAG tag;
-  SET_LOCKTAG_RELATION(tag, MyDatabaseId, relation);
-  call(WaitForLockers, tag, mode, false);
+  std::ranges::for_each(lockersOf(relation, mode), &Locker::awaitEnd);
 }
 
 Scoped<int> lockTimeout(int milliseconds) { return {LockTimeout, milliseconds}; }

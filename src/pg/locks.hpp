@@ -27,6 +27,9 @@ void lockPastWriters(const Locks& locks, const std::vector<Oid>& written);
 
 void unlock(const Locks& locks);
 
+// Answers false, with all that `wait` locked given back, if a lock was not had in time.
+bool endsInTime(FunctionRef<void()> wait);
+
 // If `work` meets a deadlock, rolls it back with its locks, so that the other goes on, and tries again.
 void giveWayInDeadlocks(FunctionRef<void()> work);
 

@@ -28,9 +28,7 @@ void Arena::do_deallocate(void* pointer, std::size_t /*bytes*/, std::size_t /*al
 
 bool Arena::do_is_equal(const memory_resource& other) const noexcept { return this == &other; }
 
-InContext::InContext(MemoryContextData* context) : previous_(MemoryContextSwitchTo(context)) {}
-
-InContext::~InContext() { MemoryContextSwitchTo(previous_); }
+InContext::InContext(MemoryContextData* context) : Scoped(CurrentMemoryContext, context) {}
 
 }  // namespace kept::pg
 

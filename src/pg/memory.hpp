@@ -5,17 +5,16 @@
 #include <cstddef>
 
 #include "pg/fwd.hpp"
+#include "pg/scoped.hpp"
 
 namespace kept::pg {
 
 // Owns a memory context, and serves Boost.Container's pmr containers from it. The context hangs
 // under TopMemoryContext, so that only the destructor frees it, never a rollback.
-class Arena final : public boost::container::pmr::memory_resource {
+class Arena final : public boost::container::pmr::memory_resource, boost::noncopyable {
  public:
   explicit Arena(const char* name);  // a string literal
   ~Arena() override;
-  Arena(const Arena&) = delete;
-  Arena& operator=(const Arena&) = delete;
 
   [[nodiscard]] MemoryContextData* context() const { return context_; }
   [[nodiscard]] std::size_t bytes() const;
@@ -30,16 +29,9 @@ class Arena final : public boost::container::pmr::memory_resource {
 };
 
 // Makes a context the current one for a scope.
-class InContext {
- public:
+struct InContext : Scoped<MemoryContextData*> {
   explicit InContext(MemoryContextData* context);
   explicit InContext(const Arena& arena) : InContext(arena.context()) {}
-  ~InContext();
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
-
- private:
-  MemoryContextData* previous_;
 };
 
 }  // namespace kept::pg

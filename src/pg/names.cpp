@@ -3,10 +3,6 @@
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "commands/extension.h"
-}
-
 namespace kept::pg {
 namespace {
 

@@ -1,19 +1,18 @@
 // Gives a variable another value for a scope.
 #pragma once
 
+#include <boost/core/noncopyable.hpp>
 #include <type_traits>
 #include <utility>
 
 namespace kept::pg {
 
 template <class Value>
-class Scoped {
+class Scoped : boost::noncopyable {
  public:
   Scoped(Value& variable, std::type_identity_t<Value> value)
       : variable_(variable), previous_(std::exchange(variable, std::move(value))) {}
   ~Scoped() { variable_ = std::move(previous_); }
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
 
  private:
   Value& variable_;

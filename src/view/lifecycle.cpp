@@ -20,8 +20,6 @@
 
 extern "C" {
 #include "catalog/pg_extension.h"
-#include "commands/extension.h"
-#include "commands/tablecmds.h"
 }
 
 namespace kept::view {
@@ -182,7 +180,7 @@ void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* que
 std::uint64_t refresh(Oid view, Cause cause, PreparedRows* prepared) {
   std::uint64_t rows = 0;
   modeOf(catalog::requireDeclaration(view).maintain).aroundRefresh(view, [&] {
-    const pg::Writing writing;
+    const auto writing = pg::asWriting();
     rows = fillAndHandOver(view, cause, prepared);
   });
   return rows;
@@ -257,9 +255,7 @@ void checkViewKeepable(Oid view, const catalog::Declaration& declaration, bool a
 void checkFirstFill(Oid view) {
   const auto failure =
       pg::trySubtransaction([&] { checkViewKeepable(view, catalog::requireDeclaration(view), false); });
-  if (!failure) return;
-  if (failure->code() != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE) throw pg::Error(*failure);
-  pg::warn(failure->report());
+  if (!pg::tolerate(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, failure)) pg::warn(failure->report());
 }
 
 std::uint64_t refreshRows(Oid view) {

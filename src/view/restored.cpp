@@ -34,12 +34,12 @@ bool hasItsIndexes(Oid view) {
 bool isToBeFilled(std::optional<Oid> view) {
   bool found = true;
   const auto brief = pg::lockTimeout(kLookAgainMilliseconds);
-  const auto error = pg::tryAside([&] {
+  const auto look = [&] {
     pg::call(AcceptInvalidationMessages);
     const std::vector<Oid> ready = viewsReadyToFill();
     found = view ? std::ranges::count(ready, *view) > 0 : !ready.empty();
-  });
-  if (error && error->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*error);
+  };
+  pg::tolerate(ERRCODE_LOCK_NOT_AVAILABLE, pg::tryAside(look));
   return found;
 }
 

@@ -18,13 +18,7 @@
 
 extern "C" {
 #include "catalog/pg_database.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/bgwriter.h"
-#include "postmaster/interrupt.h"
-#include "storage/latch.h"
-#include "tcop/tcopprot.h"
-
-PGDLLEXPORT void kept_launcher_main(Datum argument);
 }
 
 namespace kept::worker {
@@ -167,28 +161,14 @@ class Launcher {
   std::map<const feed::WorkerSlot*, Attempt> attempts_;
 };
 
+void runLauncher(Datum /*argument*/) {
+  pg::connectTask();
+  feed::setLauncher(MyLatch);
+  Launcher().run();
+}
+
 }  // namespace
 
-void registerLauncher() {
-  BackgroundWorker launcher{};
-  launcher.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION;
-  launcher.bgw_start_time = BgWorkerStart_RecoveryFinished;
-  launcher.bgw_restart_time = 1;
-  strlcpy(launcher.bgw_library_name, "pg_kept", sizeof(launcher.bgw_library_name));
-  strlcpy(launcher.bgw_function_name, "kept_launcher_main", sizeof(launcher.bgw_function_name));
-  strlcpy(launcher.bgw_name, "pg_kept launcher", sizeof(launcher.bgw_name));
-  strlcpy(launcher.bgw_type, "pg_kept launcher", sizeof(launcher.bgw_type));
-  if (!IsBinaryUpgrade) pg::call(RegisterBackgroundWorker, &launcher);
-}
+const pg::TaskKind kLauncherTask{"pg_kept launcher", runLauncher};
 
 }  // namespace kept::worker
-
-void kept_launcher_main(Datum /*argument*/) {
-  pqsignal(SIGHUP, SignalHandlerForConfigReload);
-  pqsignal(SIGTERM, die);
-  BackgroundWorkerUnblockSignals();
-  BackgroundWorkerInitializeConnection(nullptr, nullptr, 0);
-  SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-  kept::feed::setLauncher(MyLatch);
-  kept::pg::entry([] { kept::worker::Launcher().run(); });
-}

@@ -6,8 +6,7 @@
 
 namespace kept::worker {
 
-void registerLauncher();
-
+extern const pg::TaskKind kLauncherTask;
 extern const pg::TaskKind kWorkerTask;  // its argument is the number of its worker slot
 
 }  // namespace kept::worker

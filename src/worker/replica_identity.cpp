@@ -9,8 +9,6 @@
 
 extern "C" {
 #include "catalog/index.h"
-#include "commands/tablecmds.h"
-#include "storage/proc.h"
 }
 
 namespace kept::worker {

@@ -13,30 +13,14 @@
 namespace kept::worker {
 namespace {
 
-constexpr std::size_t kMostInvalidations = 4096;
+pg::InvalidationLog invalidations;
 
-// What has been invalidated since the registry last looked.
-struct Invalidated {
-  std::size_t count = 0;
-  std::array<Oid, kMostInvalidations> relations{};
-  bool everything = false;
-} invalidated;
-
-void onRelationInvalidated(Oid relation) noexcept {
-  if (feed::Decoder::resettingCaches()) return;
-  if (!OidIsValid(relation) || invalidated.count == kMostInvalidations) {
-    invalidated.everything = true;
-  } else {
-    invalidated.relations[invalidated.count++] = relation;
-  }
-}
-
-void onDefinitionChanged() noexcept {
-  invalidated.everything = invalidated.everything || !feed::Decoder::resettingCaches();
+void noteInvalidation(Oid relation) noexcept {
+  if (!feed::Decoder::resettingCaches()) invalidations.add(relation);
 }
 
 bool restsOn(const WorkerView& view, const std::set<Oid>& relations) {
-  if (relations.contains(view.oid)) return true;
+  if (relations.contains(InvalidOid) || relations.contains(view.oid)) return true;
   // It could be any relation that is in the way, or that a function's body names.
   if (!view.program) return view.failed();
   if (view.failed() && view.program->signature().has_cached_plans) return true;
@@ -62,8 +46,8 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 }  // namespace
 
 ViewRegistry::ViewRegistry(std::string worker) : worker_(std::move(worker)) {
-  pg::onInvalidation(onRelationInvalidated);
-  engine::watchDefinitions(onDefinitionChanged);
+  pg::onInvalidation(noteInvalidation);
+  engine::watchDefinitions([]() noexcept { noteInvalidation(InvalidOid); });
 }
 
 bool ViewRegistry::anyPopulated() const {
@@ -73,13 +57,12 @@ bool ViewRegistry::anyPopulated() const {
 
 void ViewRegistry::noticeChanges() {
   pg::call(AcceptInvalidationMessages);
-  if (invalidated.count == 0 && !invalidated.everything) return;
-  const std::set<Oid> relations(invalidated.relations.begin(),
-                                invalidated.relations.begin() + std::exchange(invalidated.count, 0));
-  const bool everything = std::exchange(invalidated.everything, false);
-  outdated_ = outdated_ || everything || relations.contains(ledger_);
+  const std::set<Oid> relations =
+      invalidations.since(std::exchange(invalidations_seen_, invalidations.end()));
+  if (relations.empty()) return;
+  outdated_ = outdated_ || relations.contains(InvalidOid) || relations.contains(progress_table_);
   for (WorkerView* view : order_) {
-    if (everything || restsOn(*view, relations)) view->stale = outdated_ = true;
+    if (restsOn(*view, relations)) view->stale = outdated_ = true;
   }
 }
 
@@ -110,7 +93,7 @@ void ViewRegistry::refresh() {
 
 void ViewRegistry::list() {
   const std::map<Oid, std::string> assignment = catalog::assignWorkers();
-  ledger_ = catalog::systemTableOid("view_ledger");
+  progress_table_ = catalog::systemTableOid("view_ledger");
   std::map<Oid, catalog::Progress> rows;
   if (!assignment.empty()) {
     catalog::requireMatchingVersion();

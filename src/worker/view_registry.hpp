@@ -43,7 +43,8 @@ class ViewRegistry {
   std::vector<WorkerView*> order_;
   bool outdated_ = true;
   std::uint64_t edition_ = 0;
-  Oid ledger_ = 0;
+  std::uint64_t invalidations_seen_ = 0;
+  Oid progress_table_ = 0;
   std::uint64_t fill_generation_ = 0;
   std::set<Oid> filled_from_;
   std::map<Oid, FullXid> hidden_writes_;

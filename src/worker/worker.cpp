@@ -17,8 +17,6 @@
 
 extern "C" {
 #include "mb/pg_wchar.h"
-#include "storage/ipc.h"
-#include "storage/latch.h"
 }
 
 namespace kept::worker {

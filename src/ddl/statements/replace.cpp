@@ -14,7 +14,6 @@
 #include "ddl/statements/create.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "ddl/statements/replacement.hpp"
-#include "pg/compat/attributes.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"

@@ -7,10 +7,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "utils/resowner.h"
-}
-
 namespace kept::feed {
 
 bool synchronous_commit_on = false;

@@ -14,7 +14,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "storage/proc.h"
 #include "storage/procsignal.h"
 }
 

@@ -8,10 +8,6 @@
 
 extern "C" {
 #include "storage/condition_variable.h"
-#include "storage/ipc.h"
-#include "storage/latch.h"
-#include "storage/shmem.h"
-#include "utils/wait_event.h"
 }
 
 namespace kept::feed {

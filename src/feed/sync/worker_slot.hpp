@@ -102,12 +102,10 @@ struct WorkerSlot {
   void await(long milliseconds);  // returns at an announcement, or at once the first time
 };
 
-class SharedLock {
+class SharedLock : boost::noncopyable {
  public:
   SharedLock();
   ~SharedLock();
-  SharedLock(const SharedLock&) = delete;
-  SharedLock& operator=(const SharedLock&) = delete;
 };
 
 void requestSharedMemory();

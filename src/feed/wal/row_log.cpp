@@ -6,7 +6,6 @@
 
 extern "C" {
 #include "storage/fd.h"
-#include "utils/wait_event.h"
 }
 
 namespace kept::feed {
@@ -21,14 +20,12 @@ std::size_t bytes_in_memory = 0;
 }  // namespace
 
 // Only ever appended to. It is removed when the last of its chunks goes.
-class RowLog::SpillFile {
+class RowLog::SpillFile : boost::noncopyable {
  public:
   SpillFile() : file_(pg::call(OpenTemporaryFile, true)) {}
   ~SpillFile() {
     pg::cleanUp([&] { FileClose(file_); });
   }
-  SpillFile(const SpillFile&) = delete;
-  SpillFile& operator=(const SpillFile&) = delete;
 
   static std::shared_ptr<SpillFile> withRoom() {
     static std::weak_ptr<SpillFile> latest;

@@ -30,10 +30,8 @@ class RowLog {
 
  private:
   class SpillFile;
-  struct Chunk {
+  struct Chunk : boost::noncopyable {
     Chunk() = default;
-    Chunk(const Chunk&) = delete;
-    Chunk& operator=(const Chunk&) = delete;
     ~Chunk();
     void spill();
 

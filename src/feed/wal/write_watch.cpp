@@ -10,7 +10,6 @@
 
 extern "C" {
 #include "access/visibilitymap.h"
-#include "storage/bufmgr.h"
 }
 
 namespace kept::feed {
@@ -24,20 +23,16 @@ class HeapPage {
   HeapPage(Relation relation, BlockNumber number, BufferAccessStrategy strategy = nullptr)
       : relation_(relation),
         number_(number),
-        buffer_(pg::call(ReadBufferExtended, relation, MAIN_FORKNUM, number, RBM_NORMAL, strategy)) {}
-  ~HeapPage() {
-    if (!unwinding_) pg::cleanUp([&] { ReleaseBuffer(buffer_); });
-  }
-  HeapPage(const HeapPage&) = delete;
-  HeapPage& operator=(const HeapPage&) = delete;
+        buffer_(pg::call(ReadBufferExtended, relation, MAIN_FORKNUM, number, RBM_NORMAL, strategy),
+                ReleaseBuffer) {}
 
   // `visit` runs under the page's lock and under a guard, so it must not throw.
   template <class Visit>
   void forEachTuple(Visit visit, OffsetNumber* roots = nullptr) const {
     pg::guard([&] {
       CHECK_FOR_INTERRUPTS();
-      LockBuffer(buffer_, BUFFER_LOCK_SHARE);
-      Page page = BufferGetPage(buffer_);
+      LockBuffer(buffer_.get(), BUFFER_LOCK_SHARE);
+      Page page = BufferGetPage(buffer_.get());
       if (roots != nullptr) heap_get_root_tuples(page, roots);
       const OffsetNumber last = PageGetMaxOffsetNumber(page);
       for (OffsetNumber offset = FirstOffsetNumber; offset <= last; ++offset) {
@@ -50,21 +45,20 @@ class HeapPage {
         ItemPointerSet(&tuple.t_self, number_, offset);
         visit(tuple);
       }
-      LockBuffer(buffer_, BUFFER_LOCK_UNLOCK);
+      LockBuffer(buffer_.get(), BUFFER_LOCK_UNLOCK);
     });
   }
 
   // For `visit`.
   Weight changeOf(HeapTupleData& tuple, Snapshot before, Snapshot after) const {
-    return Weight{HeapTupleSatisfiesVisibility(&tuple, after, buffer_)} -
-           Weight{HeapTupleSatisfiesVisibility(&tuple, before, buffer_)};
+    return Weight{HeapTupleSatisfiesVisibility(&tuple, after, buffer_.get())} -
+           Weight{HeapTupleSatisfiesVisibility(&tuple, before, buffer_.get())};
   }
 
  private:
   Relation relation_;
   BlockNumber number_;
-  Buffer buffer_;
-  pg::Unwinding unwinding_;
+  pg::Held<Buffer> buffer_;
 };
 
 // These two run under a guard.

@@ -2,10 +2,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "utils/resowner.h"
-}
-
 namespace kept::immediate {
 namespace {
 

@@ -12,7 +12,6 @@
 #include "store/state/state_relation.hpp"
 
 extern "C" {
-#include "storage/bufmgr.h"
 #include "storage/procarray.h"
 }
 

@@ -13,7 +13,6 @@
 
 extern "C" {
 #include "catalog/partition.h"
-#include "commands/tablecmds.h"
 }
 
 namespace kept::immediate {

@@ -1,12 +1,15 @@
 #include "pg/compat/ddl.hpp"
 
+#include <dlfcn.h>
+
+#include "pg/handles.hpp"
 #include "pg/locks.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/heap.h"
 #include "commands/defrem.h"
-#include "commands/tablecmds.h"
 }
 
 namespace kept::pg {
@@ -19,6 +22,15 @@ Oid define(Oid relation, IndexStmt* statement, bool skip_build) {
 #endif
               false, false, false, skip_build, true)
       .objectId;
+}
+
+// Recent minor releases give each column a version, in its options, by which they tell a row value of
+// another layout. The server that runs this need not be of the minor release that it was built for.
+Datum optionsOfNewColumn() {
+  const auto next = reinterpret_cast<XLogRecPtr (*)()>(dlsym(RTLD_DEFAULT, "GetNextAttributeVersion"));
+  const auto with_version =
+      reinterpret_cast<Datum (*)(Datum, bool, XLogRecPtr)>(dlsym(RTLD_DEFAULT, "attoptions_set_version"));
+  return next != nullptr && with_version != nullptr ? call(with_version, Datum{0}, true, call(next)) : 0;
 }
 
 }  // namespace
@@ -75,6 +87,17 @@ Query* asRuleAction([[maybe_unused]] Oid view, const Query* query) {
   });
 #endif
   return action;
+}
+
+void insertAttributes(Oid relation, TupleDescData* added) {
+  const Datum options = optionsOfNewColumn();
+#if PG_VERSION_NUM >= 170000
+  std::vector<FormExtraData_pg_attribute> extras(added->natts, {{0, true}, {options, options == 0}});
+#else
+  std::vector<Datum> extras(added->natts, options);
+#endif
+  call(InsertPgAttributeTuples, OpenRelation(AttributeRelationId, RowExclusiveLock).get(), added, relation,
+       extras.data(), nullptr);
 }
 
 bool ownsSchema(Oid schema, Oid role) {

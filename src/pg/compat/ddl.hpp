@@ -25,6 +25,10 @@ void replaceViewQuery(CreateTableAsStmt* statement, Query* query);
 // An analyzed or stored query in the form that this view's rule holds.
 Query* asRuleAction(Oid view, const Query* query);
 
+// Writes rows of pg_attribute, as ALTER TABLE ... ADD COLUMN would. Each of `added` has its attnum. The
+// caller raises relnatts before the next command.
+void insertAttributes(Oid relation, TupleDescData* added);
+
 bool ownsSchema(Oid schema, Oid role);
 bool hasWithoutOverlaps(const Constraint* constraint);
 bool hasStorageClause(const ColumnDef* column);

@@ -17,6 +17,13 @@ void onInvalidation(std::function<void(Oid)> forget) {
   if (watchers.size() == 1) call(CacheRegisterRelcacheCallback, +dispatch, Datum{0});
 }
 
+std::set<Oid> InvalidationLog::since(std::uint64_t position) const {
+  if (end_ - position > ring_.size()) return {InvalidOid};
+  std::set<Oid> relations;
+  for (; position < end_; ++position) relations.insert(ring_[position % ring_.size()]);
+  return relations;
+}
+
 std::optional<std::uint64_t> catalogEdition() {
   if (GetTopTransactionIdIfAny() != InvalidTransactionId) return std::nullopt;
   call(AcceptInvalidationMessages);

@@ -1,8 +1,10 @@
 // What a process remembers of the catalog, and when it must forget.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "pg/error.hpp"
@@ -14,6 +16,18 @@ void onInvalidation(std::function<void(Oid relation)> forget);
 
 // Moves with every invalidation message. Nothing in a transaction that has written, whose own come later.
 std::optional<std::uint64_t> catalogEdition();
+
+// The latest invalidations, in a ring, since a callback must not allocate.
+class InvalidationLog {
+ public:
+  void add(Oid relation) noexcept { ring_[end_++ % ring_.size()] = relation; }
+  [[nodiscard]] std::uint64_t end() const { return end_; }
+  [[nodiscard]] std::set<Oid> since(std::uint64_t position) const;  // InvalidOid if there were too many
+
+ private:
+  std::array<Oid, 4096> ring_{};
+  std::uint64_t end_ = 0;
+};
 
 // A value for each relation, which holds until that relation's cache entry is invalidated.
 template <class Value>

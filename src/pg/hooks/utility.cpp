@@ -3,7 +3,6 @@
 #include "pg/user_code.hpp"
 
 #include "pg/postgres.hpp"
-#include "pg/user_code.hpp"
 
 extern "C" {
 #include "commands/event_trigger.h"

@@ -17,10 +17,8 @@ bool writesRows(const QueryDesc* query) {
   return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
 }
 
-template <class Body>
-void runCounted(const QueryDesc* query, Body body) {
-  if (!writesRows(query)) return body();
-  whileWriting([](void* stored) { (*static_cast<Body*>(stored))(); }, &body);
+void runCounted(const QueryDesc* query, FunctionRef<void()> body) {
+  writesRows(query) ? whileWriting(body) : body();
 }
 
 // What follows the query differs between versions.
@@ -51,17 +49,15 @@ bool isWriting() {
   return open_writes > 0 || DatumGetInt32(call(DirectFunctionCall1Coll, pg_trigger_depth, InvalidOid, 0)) > 0;
 }
 
-void whileWriting(void (*body)(void*), void* argument) {
+void whileWriting(FunctionRef<void()> body) {
   ++open_writes;
   PG_TRY();
-  { body(argument); }
+  { body(); }
   PG_FINALLY();
   { --open_writes; }
   PG_END_TRY();
 }
 
-Writing::Writing() { ++open_writes; }
-
-Writing::~Writing() { --open_writes; }
+Scoped<int> asWriting() { return {open_writes, open_writes + 1}; }
 
 }  // namespace kept::pg

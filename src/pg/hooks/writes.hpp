@@ -1,6 +1,9 @@
 // Knows whether a statement that writes rows is under way, and when one ends.
 #pragma once
 
+#include "algebra/function_ref.hpp"
+#include "pg/scoped.hpp"
+
 namespace kept::pg {
 
 // `ended` is called after each INSERT, UPDATE, DELETE, MERGE or query with a writing CTE, once its
@@ -11,15 +14,8 @@ void onWritingStatementEnd(void (*ended)());
 bool isWriting();
 
 // Runs `body` as a writing statement. It may longjmp, so its caller must own no destructor.
-void whileWriting(void (*body)(void*), void* argument);
-
+void whileWriting(FunctionRef<void()> body);
 // The same, for a scope of C++.
-class Writing {
- public:
-  Writing();
-  ~Writing();
-  Writing(const Writing&) = delete;
-  Writing& operator=(const Writing&) = delete;
-};
+[[nodiscard]] Scoped<int> asWriting();
 
 }  // namespace kept::pg

@@ -23,12 +23,10 @@ struct Activity {
 // Those of this database.
 std::vector<Activity> activities();
 
-class ActivityReport {
+class ActivityReport : boost::noncopyable {
  public:
   explicit ActivityReport(Oid relation);
   ~ActivityReport();
-  ActivityReport(const ActivityReport&) = delete;
-  ActivityReport& operator=(const ActivityReport&) = delete;
 
   // These speak for the innermost report, and do nothing where there is none.
   static void enter(Activity::Phase phase);

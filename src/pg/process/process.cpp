@@ -7,9 +7,7 @@
 
 extern "C" {
 #include "pgstat.h"
-#include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
-#include "storage/latch.h"
 #include "tcop/tcopprot.h"
 }
 
@@ -23,11 +21,12 @@ void override(const char* name, const std::string& value) {
 
 // Whatever the server, the database or its owner has set.
 void overrideSettings() {
+  override("default_transaction_isolation", "read committed");
+  if (!OidIsValid(MyDatabaseId)) return;
   for (const auto& [name, value] :
        Settings{{"exit_on_error", "off"},
                 {"role", "none"},
                 {"search_path", "pg_catalog, pg_temp"},
-                {"default_transaction_isolation", "read committed"},
                 {"default_transaction_read_only", "off"},
                 {"default_tablespace", ""},
                 {"synchronous_commit", "off"},
@@ -51,7 +50,7 @@ void connectTask() {
   pqsignal(SIGTERM, die);
   BackgroundWorkerUnblockSignals();
   call(BackgroundWorkerInitializeConnectionByOid, taskDatabase(), InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
-  call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
+  if (OidIsValid(MyDatabaseId)) call(pgstat_report_appname, MyBgworkerEntry->bgw_name);
   overrideSettings();
 }
 
@@ -67,7 +66,7 @@ bool sleepUntil(Timestamp deadline) {
   if (ConfigReloadPending == 0) return woken;
   ConfigReloadPending = 0;
   call(ProcessConfigFile, PGC_SIGHUP);
-  if (OidIsValid(MyDatabaseId)) overrideSettings();
+  overrideSettings();
   return woken;
 }
 

@@ -2,12 +2,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "storage/ipc.h"
-#include "storage/lwlock.h"
-#include "storage/shmem.h"
-}
-
 namespace kept::pg {
 namespace {
 

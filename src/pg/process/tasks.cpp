@@ -9,11 +9,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "postmaster/bgworker.h"
-#include "storage/ipc.h"
-#include "storage/latch.h"
-#include "storage/proc.h"
-
 PGDLLEXPORT void kept_task_main(Datum argument);
 }
 
@@ -111,6 +106,12 @@ bool Task::running() const {
 }
 
 void Task::stop() const { TerminateBackgroundWorker(handle_.get()); }
+
+void startWithServer(const TaskKind& kind) {
+  BackgroundWorker worker = describeTask({&kind, InvalidOid});
+  worker.bgw_restart_time = 1;
+  if (!IsBinaryUpgrade) call(RegisterBackgroundWorker, &worker);
+}
 
 bool wakeTask(const TaskKind& kind) noexcept {
   const RunningTask* task = findOther({&kind, MyDatabaseId});

@@ -36,6 +36,9 @@ class Task {
   std::shared_ptr<BackgroundWorkerHandle> handle_;
 };
 
+// When the library is preloaded: a task in no database, which the postmaster keeps running.
+void startWithServer(const TaskKind& kind);
+
 // For a kind of which a database has one. These never raise.
 bool wakeTask(const TaskKind& kind) noexcept;  // answers whether it is running
 void startTask(const TaskKind& kind) noexcept;

@@ -75,11 +75,9 @@ bool gain(Oid view, KeyState& state, bool hide_from_older = true) {
 
 // A confirmed key can meet duplicates in rows from a snapshot that is older than its constraint.
 void giveIndex(Oid view, KeyState& state, bool unique) {
-  if (unique) {
-    const auto failure = pg::trySubtransaction([&] { catalog::createKeyIndex(view, state.key, true); });
-    if (failure && (state.enforced || failure->code() != ERRCODE_UNIQUE_VIOLATION)) throw pg::Error(*failure);
-    unique = !failure;
-  }
+  const auto create = [&] { catalog::createKeyIndex(view, state.key, true); };
+  if (unique)
+    unique = pg::tolerate(state.enforced ? 0 : ERRCODE_UNIQUE_VIOLATION, pg::trySubtransaction(create));
   if (!unique) catalog::createKeyIndex(view, state.key, false);
   state.indexes = catalog::indexesOf(view, state.key);
 }
@@ -132,12 +130,8 @@ bool lostHere(const KeyState& state) {
 // The writers of an immediate view would have to outwait its old readers, and each other. With the
 // exclusive lock there are none.
 void spareWriters(Oid view, Keys& keys) {
-  const auto failure = pg::trySubtransaction([&] {
-    const auto impatient = pg::lockTimeout(kPatience);
-    pg::call(LockRelationOid, view, AccessExclusiveLock);
-  });
-  if (failure && failure->code() != ERRCODE_LOCK_NOT_AVAILABLE) throw pg::Error(*failure);
-  if (!failure) forgetOldReaders(keys);
+  const auto impatient = pg::lockTimeout(kPatience);
+  if (pg::endsInTime([&] { pg::call(LockRelationOid, view, AccessExclusiveLock); })) forgetOldReaders(keys);
 }
 
 void replanAlone(Oid view) {

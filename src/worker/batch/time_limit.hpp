@@ -5,14 +5,12 @@
 
 namespace kept::worker {
 
-class TimeLimit {
+class TimeLimit : boost::noncopyable {
  public:
   // From `patience` on it keeps asking `should_stop`, in a signal handler, and cancels the work in its scope
   // on the first yes.
   TimeLimit(Timestamp patience, FunctionRef<bool()> should_stop);
   ~TimeLimit();
-  TimeLimit(const TimeLimit&) = delete;
-  TimeLimit& operator=(const TimeLimit&) = delete;
 
   static bool rang();  // asked once, after an error
 

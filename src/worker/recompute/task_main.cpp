@@ -7,10 +7,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "postmaster/bgworker.h"
-}
-
 namespace kept::worker {
 namespace {
 
@@ -111,8 +107,7 @@ void runRecomputeTask(Datum number) {
   view::readFailedViews();
   feed::WorkerSlot& worker_slot = feed::workerSlots()[number / feed::WorkerSlot::kMostTaskSlots];
   feed::TaskSlot& task_slot = worker_slot.task_slots.at(number % feed::WorkerSlot::kMostTaskSlots);
-  const auto error = pg::tryTransact([&] { takeOverView(worker_slot, task_slot); });
-  if (error && !error->transient()) throw pg::Error(*error);
+  pg::tolerateTransient(pg::tryTransact([&] { takeOverView(worker_slot, task_slot); }));
   pg::reportActivity("");
 }
 

@@ -36,19 +36,15 @@ void fillRestored(Oid view) {
 
 void reviewAll() {
   const auto brief = pg::lockTimeout(kLockMilliseconds);
-  const auto error = pg::tryTransact([] { std::ranges::for_each(view::modes, &view::Mode::reviewAtCommit); });
-  if (error && !error->transient()) throw pg::Error(*error);
+  pg::tolerateTransient(
+      pg::tryTransact([] { std::ranges::for_each(view::modes, &view::Mode::reviewAtCommit); }));
 }
 
 // After a lock or a cancel, the worker starts another process for that view and those that read it.
 void fillAll() {
   std::vector<Oid> views;
   std::set<Oid> put_off;
-  const auto attempt = [](FunctionRef<void()> body) {
-    const auto error = pg::tryTransact(body);
-    if (error && !error->transient()) throw pg::Error(*error);
-    return !error;
-  };
+  const auto attempt = [](FunctionRef<void()> body) { return pg::tolerateTransient(pg::tryTransact(body)); };
   attempt([&] { views = view::viewsReadyToFill(); });
   for (const Oid view : views) {
     if (put_off.contains(view) || attempt([&] { fillRestored(view); })) continue;
@@ -58,12 +54,14 @@ void fillAll() {
   }
 }
 
+void runRestoreTask(Datum reviews) {
+  pg::connectTask();
+  view::readFailedViews();
+  DatumGetBool(reviews) ? reviewAll() : fillAll();
+}
+
 }  // namespace
 
-const pg::TaskKind kRestoreTask{"pg_kept restorer", [](Datum reviews) {
-                                  pg::connectTask();
-                                  view::readFailedViews();
-                                  DatumGetBool(reviews) ? reviewAll() : fillAll();
-                                }};
+const pg::TaskKind kRestoreTask{"pg_kept restorer", runRestoreTask};
 
 }  // namespace kept::worker

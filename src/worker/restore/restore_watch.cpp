@@ -6,8 +6,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {}
-
 namespace kept::worker {
 namespace {
 
