@@ -35,7 +35,7 @@ class ImmediateMode final : public view::Mode {
     return immediate::attach(program.view, progress);
   }
 
-  [[nodiscard]] bool hasVersions() const override { return false; }
+  [[nodiscard]] bool followsChanges() const override { return true; }
 
   void leave(Oid view, const catalog::Progress& progress) override {
     if (!wasMaintained(progress)) return;

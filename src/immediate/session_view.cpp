@@ -6,7 +6,7 @@
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "store/state/state_relation.hpp"
-#include "view/keys/key_trust.hpp"
+#include "view/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -32,17 +32,6 @@ void watchCatalog() {
   if (std::exchange(watching, true)) return;
   pg::onInvalidation(onRelationChange);
   engine::watchDefinitions([]() noexcept { onRelationChange(InvalidOid); });
-}
-
-int heightOf(const std::vector<Oid>& leaves, std::map<Oid, int>& known) {
-  pg::checkStackDepth();
-  int height = 0;
-  for (const Oid leaf : leaves) {
-    if (pg::call(get_rel_relkind, leaf) != RELKIND_MATVIEW) continue;
-    if (!known.contains(leaf)) known[leaf] = heightOf(catalog::progressOf(leaf).leaves, known);
-    height = std::max(height, known[leaf] + 1);
-  }
-  return height;
 }
 
 void compile(SessionView& session_view, const catalog::Declaration& declaration) {
@@ -77,9 +66,8 @@ void listAttributes(SessionView& session_view) {
 void compareWithLedger(SessionView& session_view) {
   const catalog::Progress progress = catalog::progressOf(session_view.view);
   session_view.failed = progress.state == catalog::State::Error;
-  std::map<Oid, int> heights;
   session_view.height =
-      heightOf(session_view.program ? session_view.program->leaves() : progress.leaves, heights);
+      view::chainLength(session_view.program ? session_view.program->leaves() : progress.leaves);
   if (!session_view.program) {
     session_view.outdated = !session_view.failed || progress.error.message != session_view.failure->message;
     return;

@@ -8,6 +8,7 @@
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "store/view_rows.hpp"
+#include "view/failures.hpp"
 #include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/writer.hpp"
@@ -32,9 +33,7 @@ void requireSeen(Oid view, const catalog::Progress& latest) {
 
 void putInError(const SessionView& session_view, catalog::Progress& progress, const pg::Report& error) {
   if (session_view.failed && progress.error.message == error.message) return;
-  progress.state = catalog::State::Error;
-  progress.error = error;
-  catalog::announceProgress(session_view.view, progress);
+  view::saveFailure(session_view.view, progress, error);
   if (session_view.failed) return;
   pg::warn(
       {ERRCODE_WARNING,
@@ -56,23 +55,17 @@ void rebuild(const SessionView& session_view, bool marks_view, view::Cause cause
   if (session_view.failure) return putInError(session_view, progress, *session_view.failure);
   requireSeen(session_view.view, progress);
   if (IsolationUsesXactSnapshot()) requireUnchangedRows(session_view.view);
-  catalog::Progress rebuilt = progress;
   const auto refill = [&] {
-    view::fill(session_view.view, session_view.program->declaration, rebuilt, cause);
+    view::fill(session_view.view, session_view.program->declaration, progress, cause,
+               session_view.outdated ? view::Save::Announce : view::Save::Quietly);
   };
   const bool loading = isLoadingDump(session_view);
-  if (!session_view.failed && !session_view.outdated && !loading) {
-    refill();
-  } else if (const auto error = pg::trySubtransaction(refill)) {
-    marks_view =
-        marks_view || session_view.failed || loading || error->code() == ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE;
-    if (error->transient() || !marks_view) throw pg::Error(*error);
-    return putInError(session_view, progress, error->report());
-  }
-  rebuilt.state = catalog::State::Ready;
-
-  const bool news = session_view.outdated || rebuilt.stateless != progress.stateless;
-  (news ? catalog::announceProgress : catalog::saveProgress)(session_view.view, rebuilt);
+  if (!session_view.failed && !session_view.outdated && !loading) return refill();
+  const auto error = pg::attempt(refill);
+  if (!error) return;
+  if (!marks_view && !session_view.failed && !loading && error->code() != ERRCODE_UNSAFE_NEW_ENUM_VALUE_USAGE)
+    throw pg::Error(*error);
+  putInError(session_view, progress, error->report());
 }
 
 // Only a snapshot that is taken after a claim is fit to find the claimed rows.
@@ -115,25 +108,17 @@ bool advanceBy(SessionView& session_view, Captured& captured) {
   catalog::Progress progress;
   if (whole || IsolationUsesXactSnapshot()) progress = catalog::progressOf(session_view.view);
   requireSeen(session_view.view, progress);
-  view::Writer writer(program, {},
-                      store::WalVisibility::Logged);  // of its progress, only recomputes are stored
-  {
-    using Names = pg::AsRole::Names;
-    const pg::AsRole owner(program.owner, program.declaration.settings,
-                           session_view.only_built_ins ? Names::None : Names::MayBeLookedUp);
-    bindStates(session_view);
-    if (!session_view.locking.only_totals || captured.removes())
-      program.plans.noteChangedRows(captured.rows());
-    if (!tryChange(session_view, captured, writer)) return false;
-    if (writer.change() != nullptr) {
-      const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-      writer.publish();
-    }
-  }
-  if (whole && (writer.progress.recomputes > 0 || progress.saved_by != currentXid())) {
-    progress.recomputes += writer.progress.recomputes;
-    catalog::saveProgress(session_view.view, progress);
-  }
+  view::Writer writer(program, progress, store::WalVisibility::Logged);
+  using Names = pg::AsRole::Names;
+  const pg::AsRole owner(program.owner, program.declaration.settings,
+                         session_view.only_built_ins ? Names::None : Names::MayBeLookedUp);
+  bindStates(session_view);
+  if (!session_view.locking.only_totals || captured.removes()) program.plans.noteChangedRows(captured.rows());
+  if (!tryChange(session_view, captured, writer)) return false;
+  std::optional<pg::UseSnapshot> with_new_rows;
+  if (writer.change() != nullptr) with_new_rows.emplace(pg::call(GetLatestSnapshot));
+  const bool signs = whole && (writer.recomputed() || progress.saved_by != currentXid());
+  writer.finish(signs ? view::Save::Quietly : view::Save::No);
   return true;
 }
 

@@ -117,23 +117,17 @@ class StaleRefresh {
     view::Writer writer(program_, catalog::progressOf(view_), store::WalVisibility::Logged);
     writer.setVersion(std::make_shared<Version>(version), version.split, GetCurrentTimestamp());
     writer.apply(change_, view::Cause::StaleTargets);
-    writer.publish();
+    const bool news = follows_others || writer.progress.state != catalog::State::Ready ||
+                      writer.progress.leaves != program_.leaves();
+    writer.progress.leaves = program_.leaves();
+    writer.finish(news ? view::Save::Announce : view::Save::Quietly);
+    if (news) feed::notifyWorkerAtCommit();
     stats::markRefreshed(view_, stale_);
     std::int64_t added = 0;
     std::int64_t removed = 0;
     change_->forEach([&](Row /*row*/, Weight weight) { (weight > 0 ? added : removed) += std::abs(weight); });
     pg::notice({.message = "refreshed " + name_ + ": " + counted(added, "row") + " added, " +
                            std::to_string(removed) + " removed"});
-
-    catalog::Progress& progress = writer.progress;
-    const bool news =
-        follows_others || progress.state != catalog::State::Ready || progress.leaves != program_.leaves();
-    progress.state = catalog::State::Ready;
-    progress.batches += 1;
-    progress.leaves = program_.leaves();
-    if (!news) return catalog::saveProgress(view_, progress);
-    catalog::announceProgress(view_, progress);
-    feed::notifyWorkerAtCommit();
   }
 
   engine::Program& program_;

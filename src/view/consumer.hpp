@@ -34,7 +34,8 @@ struct Change {
   RowBag* rows;  // null if none differ, or if the view had none
   bool from_empty;
   Cause cause;
-  VersionPtr version;  // none for an immediate view, which is of every version
+  // Of the sources, with what this transaction has written. For an immediate view it is made on demand.
+  FunctionRef<VersionPtr()> version;
 
   [[nodiscard]] bool any() const { return rows != nullptr || from_empty; }
 };

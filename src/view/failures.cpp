@@ -1,12 +1,9 @@
 #include "view/failures.hpp"
 
-#include <set>
-
-#include "catalog/tables/progress.hpp"
+#include "catalog/declaration/declaration.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
-#include "view/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -37,6 +34,12 @@ Health readHealth(Oid view) {
 }  // namespace
 
 pg::Scoped<Oid> asMended(Oid view) { return {mended_view, view}; }
+
+void saveFailure(Oid view, catalog::Progress& progress, const pg::Report& error) {
+  progress.state = catalog::State::Error;
+  progress.error = error;
+  catalog::announceProgress(view, progress);
+}
 
 std::optional<Failure> failureOf(Oid view) {
   std::vector<Oid> unvisited{view};

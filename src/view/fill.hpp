@@ -5,15 +5,8 @@
 
 namespace kept::view {
 
-// That of the active snapshot, with what this transaction has written so far.
-VersionPtr versionOfFill();
-
 // Answers whether it was already.
 bool markPopulated(Oid view);
-
-// Makes the rows equal to the query, and `progress` fit for the worker to go on from. The caller holds
-// ExclusiveLock on the view, and saves the progress.
-void fill(Oid view, const catalog::Declaration& declaration, catalog::Progress& progress, Cause cause);
 
 // The rows and states of a view's new query, which were made ready beforehand.
 class PreparedRows {
@@ -26,8 +19,9 @@ class PreparedRows {
   virtual void finish() = 0;
 };
 
-// As `fill`. Answers whether they would serve.
-bool fillFrom(PreparedRows& prepared, Oid view, const catalog::Declaration& declaration,
-              catalog::Progress& progress);
+// Makes the rows equal to the query, from `prepared` if it can, and returns the progress that it has saved.
+// The caller holds ExclusiveLock on the view.
+catalog::Progress fill(Oid view, const catalog::Declaration& declaration, const catalog::Progress& before,
+                       Cause cause, Save save, PreparedRows* prepared = nullptr);
 
 }  // namespace kept::view

@@ -11,7 +11,6 @@
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "store/state/state_relation.hpp"
-#include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/mixed_reads.hpp"
 #include "view/mode.hpp"
@@ -25,9 +24,8 @@ extern "C" {
 namespace kept::view {
 namespace {
 
-using catalog::Maintain;
-
 int chainLength(const std::vector<Oid>& relations, std::map<Oid, int>& known) {
+  pg::checkStackDepth();
   int longest = 0;
   for (const Oid relation : relations) {
     if (!known.contains(relation)) {
@@ -37,13 +35,6 @@ int chainLength(const std::vector<Oid>& relations, std::map<Oid, int>& known) {
     longest = std::max(longest, known[relation]);
   }
   return longest;
-}
-
-void checkChainLength(const engine::Program& program, const std::string& name) {
-  std::map<Oid, int> lengths;
-  if (chainLength(program.leaves(), lengths) >= engine::kLongestChain)
-    engine::refuseAsTooLarge(
-        name, "Kept views may be built on each other " + std::to_string(engine::kLongestChain) + " deep.");
 }
 
 void describe(const engine::Program& program, const std::string& name) {
@@ -123,55 +114,59 @@ void noteRestored(Oid view) {
   for (const auto& consumer : consumers) consumer->restored(view);
 }
 
-std::uint64_t fillAndHandOver(Oid view, Cause cause, PreparedRows* prepared) {
+std::uint64_t fillAndIndex(Oid view, Cause cause, PreparedRows* prepared) {
   // A restored view may have no data behind it, even if its dump ends with a REFRESH.
   if (!pg::isPopulated(view) && catalog::requireDeclaration(view).populated) noteRestored(view);
   catalog::notePopulated(view, true);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
-  catalog::Progress progress = catalog::progressOf(view);
-  const bool had_rows = progress.saved_by != 0 && progress.state != catalog::State::Unpopulated;
+  const catalog::Progress before = catalog::progressOf(view);
+  const bool had_rows = before.saved_by != 0 && before.state != catalog::State::Unpopulated;
   if (had_rows) noteOverwrite(view, declaration);
-  const Mode& mode = modeOf(declaration.maintain);
-  leaveOtherModes(view, progress, &mode);
+  const Mode& mode = modeOf(declaration);
+  leaveOtherModes(view, before, &mode);
   if (cause == Cause::Refresh)
     cause = !had_rows ? Cause::FirstFill : prepared != nullptr ? Cause::NewQuery : cause;
-  if (prepared == nullptr || !fillFrom(*prepared, view, declaration, progress))
-    fill(view, declaration, progress, cause);
+  const catalog::Progress progress = fill(view, declaration, before, cause, Save::Announce, prepared);
   if (cause == Cause::Creation) describeFirstFill(view, declaration, progress);
-  progress.state = mode.stateAfterFill(progress.state);
-  {
-    const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-    if (prepared != nullptr) prepared->finish();
-    indexKeys(view);
-    if (prepared == nullptr) store::dropNeedlessLocator(view, &declaration);
-    if (declaration.maintain != Maintain::Manual && !store::findLocator(view, declaration))
-      store::createLocator(view);
-  }
-  handOver(view, progress);
+  const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  if (prepared != nullptr) prepared->finish();
+  indexKeys(view);
+  if (prepared == nullptr) store::dropNeedlessLocator(view, &declaration);
+  if (mode.followsChanges() && !store::findLocator(view, declaration)) store::createLocator(view);
+  if (before.saved_by == 0) dependOnExtension(view, true);
+  feed::notifyWorkerAtCommit();
   return progress.rows;
 }
 
 }  // namespace
 
+int chainLength(const std::vector<Oid>& relations) {
+  std::map<Oid, int> known;
+  return chainLength(relations, known);
+}
+
 void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
                    Oid owner, bool announce) {
-  if (declaration.maintain != Maintain::Manual) engine::refuseTooManyRelations(query, view_name);
-  if (declaration.maintain != Maintain::Manual || declaration.require_incremental) {
-    const pg::AsRole as_owner(owner, declaration.settings);
-    const engine::Program program(InvalidOid, query, declaration, view_name);
-    checkChainLength(program, view_name);
-    modeOf(declaration.maintain).check(program, view_name);
-    feed::requireSetUp(declaration.maintain);
-    if (announce) describe(program, view_name);
+  Mode& mode = modeOf(declaration);
+  if (mode.followsChanges()) engine::refuseTooManyRelations(query, view_name);
+  const pg::AsRole as_owner(owner, declaration.settings);
+  std::optional<engine::Program> program;
+  if (mode.followsChanges() || declaration.require_incremental) {
+    program.emplace(InvalidOid, query, declaration, view_name);
+    if (chainLength(program->leaves()) >= engine::kLongestChain)
+      engine::refuseAsTooLarge(view_name, "Kept views may be built on each other " +
+                                              std::to_string(engine::kLongestChain) + " deep.");
+    mode.check(*program, view_name);
   }
   feed::requireSetUp(declaration.maintain);
   if (!announce) return;
-  const pg::AsRole as_owner(owner, declaration.settings);
+  if (program) describe(*program, view_name);
   if (!declaration.security_invoker) describeRowSecurity(query, view_name);
-  modeOf(declaration.maintain).warn(declaration, view_name);
+  mode.warn(declaration, view_name);
 }
 
-void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query, Maintain maintain) {
+void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* query,
+                  catalog::Maintain maintain) {
   pg::Locks locks = pg::locksOn(views, lock_mode);
   std::ranges::copy(modeOf(maintain).locksToAttach(views.front(), query), std::back_inserter(locks));
   pg::lockTogether(locks);
@@ -179,16 +174,15 @@ void lockToChange(const std::vector<Oid>& views, int lock_mode, const Query* que
 
 std::uint64_t refresh(Oid view, Cause cause, PreparedRows* prepared) {
   std::uint64_t rows = 0;
-  modeOf(catalog::requireDeclaration(view).maintain).aroundRefresh(view, [&] {
+  modeOf(catalog::requireDeclaration(view)).aroundRefresh(view, [&] {
     const auto writing = pg::asWriting();
-    rows = fillAndHandOver(view, cause, prepared);
+    rows = fillAndIndex(view, cause, prepared);
   });
   return rows;
 }
 
 void markUnpopulated(Oid view) {
   catalog::Progress progress = catalog::progressOf(view);
-
   progress.state = catalog::State::Unpopulated;
   progress.error = {};
   progress.version = nullptr;
@@ -202,7 +196,7 @@ void markUnpopulated(Oid view) {
 void markFillFailed(Oid view, const pg::Report& error, bool keepable) {
   catalog::Progress progress = catalog::progressOf(view);
   progress.error = error;
-  if (keepable && catalog::requireDeclaration(view).maintain == Maintain::Async) {
+  if (keepable && modeOf(catalog::requireDeclaration(view)).hasWorker()) {
     noteRestored(view);
     markPopulated(view);
     progress.state = catalog::State::Error;
@@ -224,8 +218,7 @@ void redoAfterUpdate(Oid view) {
   if (pg::isPopulated(view)) catalog::notePopulated(view, true);
   for (const auto& consumer : consumers) consumer->repair(view);
   catalog::Progress progress = catalog::progressOf(view);
-  if (catalog::requireDeclaration(view).maintain != Maintain::Async ||
-      progress.state == catalog::State::Unpopulated)
+  if (!modeOf(catalog::requireDeclaration(view)).hasWorker() || progress.state == catalog::State::Unpopulated)
     return;
   progress.version = nullptr;
   if (progress.state == catalog::State::Ready) progress.state = catalog::State::Hydrating;

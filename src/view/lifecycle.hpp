@@ -4,6 +4,7 @@
 #include <string>
 
 #include "catalog/declaration/declaration.hpp"
+#include "view/failures.hpp"
 #include "view/fill.hpp"
 
 namespace kept::view {
@@ -53,9 +54,7 @@ void release(Oid view);
 // When the view is dropped.
 void forget(Oid view);
 
-// Raises the view's error if it, or a kept view that it reads, is in that state.
-void raiseIfFailed(Oid view);
-// Turns that off in this process: a worker decides for itself which views it may read.
-void readFailedViews();
+// The length of the longest chain of kept views that ends in one of these.
+int chainLength(const std::vector<Oid>& relations);
 
 }  // namespace kept::view

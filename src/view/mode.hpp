@@ -14,6 +14,12 @@ class Mode {
  public:
   virtual ~Mode() = default;
 
+  [[nodiscard]] virtual bool followsChanges() const {
+    return false;
+  }                                                               // by rules, with no statement to ask for it
+  [[nodiscard]] virtual bool hasWorker() const { return false; }  // which does so after the commit
+  [[nodiscard]] bool isKeptByWriters() const { return followsChanges() && !hasWorker(); }
+
   // Before a view takes this mode. `check` raises unless it can be kept so.
   virtual void check(const engine::Program& /*program*/, const std::string& /*name*/) {}
   virtual void warn(const catalog::Declaration& /*declaration*/, const std::string& /*name*/) {}
@@ -26,10 +32,6 @@ class Mode {
     return false;
   }
   virtual void aroundCompute(Oid /*view*/, FunctionRef<VersionPtr()> compute) { compute(); }
-  [[nodiscard]] virtual bool hasVersions() const { return true; }
-  [[nodiscard]] virtual catalog::State stateAfterFill(catalog::State /*before*/) const {
-    return catalog::State::Ready;
-  }
 
   // Every mode is told when a view takes another or none, and when it loses its rows.
   virtual void leave(Oid /*view*/, const catalog::Progress& /*progress*/) {}
@@ -49,5 +51,6 @@ inline void addMode(catalog::Maintain maintain, std::unique_ptr<Mode> mode) {
 }
 
 inline Mode& modeOf(catalog::Maintain maintain) { return *modes.at(static_cast<std::size_t>(maintain)); }
+inline Mode& modeOf(const catalog::Declaration& declaration) { return modeOf(declaration.maintain); }
 
 }  // namespace kept::view

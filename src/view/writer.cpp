@@ -1,5 +1,6 @@
 #include "view/writer.hpp"
 
+#include "feed/wal/decoder.hpp"
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"
 #include "query/analysis.hpp"
@@ -7,37 +8,26 @@
 #include "store/state/state_relation.hpp"
 #include "store/view_rows.hpp"
 #include "view/failures.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::view {
 namespace {
 
-const char* wordsFor(Cause cause) {
-  switch (cause) {
-    case Cause::Refresh:
-      return "it was refreshed";
-    case Cause::NewQuery:
-      return "its query was replaced";
-    case Cause::Redefinition:
-      return "something that its query rests on has changed";
-    case Cause::UnknownChanges:
-      return "the changes to its sources are not known";
-    case Cause::NoRule:
-      return "a part of its query has no rule";
-    case Cause::FailedBatch:
-      return "a batch has failed";
-    case Cause::LargeBatch:
-      return "a batch changes most of its sources";
-    case Cause::Retry:
-      return "it was in error";
-    default:
-      return nullptr;
-  }
-}
+// The causes that count as a recompute.
+const std::map<Cause, const char*> kReasons{
+    {Cause::Refresh, "it was refreshed"},
+    {Cause::NewQuery, "its query was replaced"},
+    {Cause::Redefinition, "something that its query rests on has changed"},
+    {Cause::UnknownChanges, "the changes to its sources are not known"},
+    {Cause::NoRule, "a part of its query has no rule"},
+    {Cause::FailedBatch, "a batch has failed"},
+    {Cause::LargeBatch, "a batch changes most of its sources"},
+    {Cause::Retry, "it was in error"}};
 
 bool isUpdatedInPlace(const engine::Program& program) {
-  if (program.declaration.maintain == catalog::Maintain::Manual) return false;
+  if (!modeOf(program.declaration).followsChanges()) return false;
   const auto keys = query::analyzeView(program.view).keys;
   return !keys.empty() && keys.front().columns.size() < program.format()->width();
 }
@@ -68,6 +58,14 @@ std::int64_t writeRows(engine::Program& program, store::WalVisibility visibility
 }
 
 }  // namespace
+
+// Its writer's later changes share its xid, and are told apart by where they are logged.
+VersionPtr versionOfFill() {
+  auto version = std::make_shared<Version>(Version::of(GetActiveSnapshot()));
+  version->writer = currentXid();
+  version->split = feed::insertPosition();
+  return version;
+}
 
 void logFailedBatch(const engine::Program& program, const pg::Error& error) {
   pg::log("recomputing materialized view " + program.name + " after an error in a batch: " + error.what());
@@ -125,11 +123,15 @@ void Writer::setVersion(VersionPtr version, Lsn lsn, Timestamp refreshed) {
   progress.error = {};
 }
 
+void Writer::setBatch(std::shared_ptr<Version> version, Lsn lsn, Timestamp now) {
+  setVersion(batch_ = std::move(version), lsn, now);
+}
+
 void Writer::advance(engine::Engine& engine, FunctionRef<void(RowBag&)> before_writing) {
   auto change = std::static_pointer_cast<RowBag>(program_.circuit()->advance(engine));
   wrote_ = engine.closeStates() || change;
   if (engine.recomputed()) countRecompute(Cause::NoRule);
-  progress.clock = engine.now();
+  if (batch_) progress.clock = engine.now();
   if (!change) return;
   before_writing(*change);
   write(std::move(change));
@@ -163,7 +165,9 @@ void Writer::recompute(Cause cause, Timestamp now, Rows rows) {
 
 void Writer::write(std::shared_ptr<RowBag> change) {
   const store::Locator& locator = program_.storage.ensureLocator();
-  progress.rows += store::ViewRows(program_.view, program_.format(), visibility_).apply(*change, locator);
+  const std::int64_t added =
+      store::ViewRows(program_.view, program_.format(), visibility_).apply(*change, locator);
+  if (progress.version) progress.rows += added;  // an immediate view's are counted on demand
   noteChange(std::move(change));
 }
 
@@ -173,17 +177,40 @@ void Writer::noteChange(std::shared_ptr<RowBag> change) {
 }
 
 void Writer::countRecompute(Cause cause) {
-  const char* why = wordsFor(cause);
-  if (why == nullptr) return;
+  if (!kReasons.contains(cause)) return;
+  recomputed_ = true;
   ++progress.recomputes;
-  pg::guard([&] { elog(DEBUG1, "materialized view %s is recomputed, as %s", program_.name.c_str(), why); });
+  pg::guard([&] {
+    elog(DEBUG1, "materialized view %s is recomputed, as %s", program_.name.c_str(), kReasons.at(cause));
+  });
 }
 
-bool Writer::publish() {
+// A worker's view is ready once a batch has taken it up, and its tables log old rows.
+catalog::State Writer::nextState() const {
+  using enum catalog::State;
+  if (batch_) return progress.state == Ready || program_.unpreparedTables().empty() ? Ready : Hydrating;
+  if (cause_ == Cause::Batch) return progress.state;
+  if (!modeOf(program_.declaration).hasWorker()) return Ready;
+  return progress.state == Paused ? Paused : Hydrating;
+}
+
+bool Writer::finish(Save save) {
+  if (batch_ && save != Save::No) batch_->signAsBatch();
+  const bool wrote_tables = tellConsumers();
+  if (save == Save::No) return wrote_tables;
+  progress.state = nextState();
+  if (wrote_ && (batch_ || cause_ == Cause::StaleTargets)) ++progress.batches;
+  // Sessions remember whether the rules apply.
+  const bool news = save == Save::Announce || (!batch_ && progress.stateless != was_stateless_);
+  (news ? catalog::announceProgress : catalog::saveProgress)(program_.view, progress);
+  return wrote_tables;
+}
+
+bool Writer::tellConsumers() {
   if (!change_ && cause_ == Cause::Batch) return false;
   const auto readable = asMended(program_.view);
-  const Change change{program_.view, program_.declaration, change_.get(), from_empty_,
-                      cause_,        progress.version};
+  const auto version = [&] { return progress.version ? progress.version : versionOfFill(); };
+  const Change change{program_.view, program_.declaration, change_.get(), from_empty_, cause_, version};
   bool wrote_tables = false;
   for (const auto& consumer : consumers) wrote_tables |= consumer->follow(change);
   return wrote_tables;

@@ -1,8 +1,8 @@
 // The one way in which a view's rows change: by its rules, by a difference that was found elsewhere, or by a
-// recompute. Then `publish` tells the consumers.
+// recompute. Then `finish` tells the consumers, and stores the version and the counts.
 //
 // It runs as the view's owner, with the view and all that it reads locked, and moves the rows and states to
-// what the active snapshot sees. It notes its work in `progress`, which the caller saves.
+// what the active snapshot sees. It must not outlast the transaction.
 #pragma once
 
 #include "catalog/tables/progress.hpp"
@@ -14,6 +14,9 @@ namespace kept::view {
 
 enum class Rows { Absent, Present };
 
+// What becomes of the view's progress. Announcing it has the worker and all sessions look at the view again.
+enum class Save { No, Quietly, Announce };
+
 class Writer {
  public:
   Writer(engine::Program& program, catalog::Progress progress, store::WalVisibility visibility)
@@ -21,6 +24,8 @@ class Writer {
 
   // Says what the rows will be of, and ends any error.
   void setVersion(VersionPtr version, Lsn lsn, Timestamp refreshed);
+  // The same for a worker's batch, whose version this transaction signs if it saves it.
+  void setBatch(std::shared_ptr<Version> version, Lsn lsn, Timestamp now);
 
   // Runs the rules. `before_writing` sees a change that is not empty.
   void advance(
@@ -30,11 +35,12 @@ class Writer {
   void recompute(Cause cause, Timestamp now, Rows rows = Rows::Present);
 
   // Answers whether a consumer wrote what the feed carries.
-  bool publish();
+  bool finish(Save save);
 
   [[nodiscard]] RowBag* change() const { return change_.get(); }  // null for none, and after a first fill
   [[nodiscard]] bool wrote() const { return wrote_; }             // rows or states
-  void dropChange() { change_.reset(); }                          // which must not outlast the transaction
+  [[nodiscard]] bool recomputed() const { return recomputed_; }   // the query, or a part of it
+  [[nodiscard]] catalog::State nextState() const;
 
   catalog::Progress progress;
 
@@ -42,14 +48,21 @@ class Writer {
   void write(std::shared_ptr<RowBag> change);
   void noteChange(std::shared_ptr<RowBag> change);
   void countRecompute(Cause cause);
+  bool tellConsumers();
 
   engine::Program& program_;
   store::WalVisibility visibility_;
   Cause cause_ = Cause::Batch;
+  std::shared_ptr<Version> batch_;
+  bool was_stateless_ = progress.stateless;
+  bool recomputed_ = false;
   std::shared_ptr<RowBag> change_;
   bool from_empty_ = false;
   bool wrote_ = false;
 };
+
+// That of the active snapshot, with what this transaction has written so far.
+VersionPtr versionOfFill();
 
 // Fills the program's states, which must exist, and has `take` read the query's rows. That is first tried in
 // a subtransaction, and after an error there it must start over.

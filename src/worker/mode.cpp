@@ -73,6 +73,9 @@ void warnWithoutSlot(const catalog::Declaration& declaration, const std::string&
 }
 
 class AsyncMode final : public view::Mode {
+  [[nodiscard]] bool followsChanges() const override { return true; }
+  [[nodiscard]] bool hasWorker() const override { return true; }
+
   void check(const engine::Program& program, const std::string& name) override {
     checkWorkerName(program, name);
     checkOldRows(program);
@@ -85,10 +88,6 @@ class AsyncMode final : public view::Mode {
   bool attach(const engine::Program& program, const catalog::Progress& /*progress*/) override {
     feed::registerFill(program.leaves());
     return false;
-  }
-
-  [[nodiscard]] catalog::State stateAfterFill(catalog::State before) const override {
-    return before == catalog::State::Paused ? before : catalog::State::Hydrating;
   }
 };
 

@@ -1,6 +1,7 @@
 #include "worker/worker_view.hpp"
 
 #include "pg/names.hpp"
+#include "view/failures.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -48,16 +49,12 @@ bool WorkerView::tryLock(int view_mode) {
 }
 
 bool WorkerView::fail(const pg::Error& error) {
+  if (failed() && error.code() == progress.error.code && error.what() == progress.error.message) return true;
   catalog::Progress failure = progress;
-  failure.state = catalog::State::Error;
-  failure.error = error.report();
   failure.version = nullptr;
-  if (failed() && failure.error.code == progress.error.code &&
-      failure.error.message == progress.error.message)
-    return true;
   const auto problem = pg::tryTransact([&] {
     pg::call(LockRelationOid, oid, RowExclusiveLock);
-    catalog::announceProgress(oid, failure);
+    view::saveFailure(oid, failure, error.report());
     pg::log("materialized view " + pg::quotedRelationName(oid) + " is in error: " + error.what());
   });
   if (!problem) progress = failure;

@@ -14,8 +14,10 @@
 #include "catalog/readers.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "view/keys/key_state.hpp"
+#include "view/mode.hpp"
+
+#include "pg/postgres.hpp"
 
 namespace kept::view {
 namespace {
@@ -137,8 +139,8 @@ void spareWriters(Oid view, Keys& keys) {
 void replanAlone(Oid view) {
   Keys keys = inspectKeys(view);
   if (keys.empty()) return;
-  const catalog::Maintain maintain = catalog::requireDeclaration(view).maintain;
-  const bool has_worker = maintain == catalog::Maintain::Async && pg::isPopulated(view);
+  const Mode& mode = modeOf(catalog::requireDeclaration(view));
+  const bool has_worker = mode.hasWorker() && pg::isPopulated(view);
   // A worker may be about to write rows from before the constraint came back, so its views wait for
   // its review, unless it never saw the key go.
   const auto gains = [&](const KeyState& state) {
@@ -148,7 +150,7 @@ void replanAlone(Oid view) {
   if (!gaining && !any(keys, mustLose) && !any(keys, hasStaleRecord)) return;
   pg::call(LockRelationOid, view, gaining ? kLockToTrust : kLockToRecord);
   keys = inspectKeys(view);
-  if (lose(view, keys) && maintain == catalog::Maintain::Immediate) spareWriters(view, keys);
+  if (lose(view, keys) && mode.isKeptByWriters()) spareWriters(view, keys);
   for (KeyState& state : keys) {
     if (gaining && gains(state)) gain(view, state, !has_worker);
   }

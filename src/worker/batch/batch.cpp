@@ -70,17 +70,11 @@ void Batch::attempt() {
   if (at_.put_off) return;
 
   const pg::UseSnapshot snapshot(at_.snapshot);
-  // Changes hold resources of this transaction, so they must go before it ends, in either way.
-  struct Cleared {
-    std::vector<Work>& work;
-    ~Cleared() {
-      for (Work& done : work) done.writer.dropChange();
-    }
-  } const cleared{at_.work};
+  Unfinished with_sinks;
   for (WorkerView* view : registry_.views()) {
-    if (view->action == Action::Apply) apply(*view);
+    if (view->action == Action::Apply) apply(*view, with_sinks);
   }
-  finishWrites();
+  finishAll(with_sinks);
 }
 
 void Batch::takeVersion() {
@@ -97,12 +91,11 @@ void Batch::takeVersion() {
   registry_.noticeChanges();
 }
 
-void Batch::apply(WorkerView& view) {
+void Batch::apply(WorkerView& view, Unfinished& with_sinks) {
   at_.current = &view;
   engine::Program& program = *view.program;
-  view::Writer& writer =
-      at_.work.emplace_back(Work{&view, {program, view.progress, store::WalVisibility::Hidden}}).writer;
-  writer.setVersion(at_.version, at_.lsn, at_.now);
+  view::Writer writer(program, view.progress, store::WalVisibility::Hidden);
+  writer.setBatch(at_.version, at_.lsn, at_.now);
   const std::optional<view::Cause> recompute = prefersRecompute(view);
   at_.recomputing = recompute.has_value();
   pg::reportActivity((at_.recomputing ? "recomputing " : "maintaining ") + program.name);
@@ -126,50 +119,43 @@ void Batch::apply(WorkerView& view) {
     engine::Engine engine(program, &changes, {at_.now, view.clock});
     writer.advance(engine);
   }
-  if (view.declaration.sinks.empty()) writer.publish();
-  if (writer.change() == nullptr) return;
-  at_.own.xids = {currentXid()};
-  passOn(*writer.change(), view.oid, stream_.collector.captureOf(pg::OpenRelation(view.oid, NoLock).get()),
-         at_.own);
+  if (RowBag* change = writer.change()) {
+    at_.own.xids = {currentXid()};
+    passOn(*change, view.oid, stream_.collector.captureOf(pg::OpenRelation(view.oid, NoLock).get()), at_.own);
+  }
+  if (view.declaration.sinks.empty() || !writer.wrote()) return finish(view, writer);
+  with_sinks.emplace_back(&view, std::move(writer));
 }
 
-void Batch::finishWrites() {
-  // What sinks write to tables reaches the views through the feed, so no view may have read it yet.
-  bool wrote_tables = false;
-  for (Work& work : at_.work) {
-    if (!work.writer.wrote() || work.view->declaration.sinks.empty()) continue;
-    at_.current = work.view;
-    const pg::AsRole owner(work.view->program->owner, work.view->declaration.settings);
-    wrote_tables |= work.writer.publish();
+void Batch::finish(WorkerView& view, view::Writer& writer) {
+  const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) {
+    return std::ranges::binary_search(view.leaves(), part.relation);
+  });
+  // A checkpoint speaks only for the views whose progress this worker wrote last.
+  const bool saves = writer.wrote() || upstream_wrote || writer.nextState() != view.progress.state ||
+                     view.declaration.max_lag > 0 || view.progress.epoch != stream_.epoch();
+  writer.progress.epoch = stream_.epoch();
+  at_.wrote_tables |= writer.finish(saves ? view::Save::Quietly : view::Save::No);
+  at_.outcomes.push_back(
+      {&view, saves ? std::optional(std::move(writer.progress)) : std::nullopt, writer.recomputed()});
+}
+
+// What sinks write to tables reaches the views through the feed, so no view may have read it yet.
+void Batch::finishAll(Unfinished& with_sinks) {
+  for (auto& [view, writer] : with_sinks) {
+    at_.current = view;
+    const pg::AsRole owner(view->program->owner, view->declaration.settings);
+    finish(*view, writer);
   }
-  if (!wrote_tables) feed::keepCommitQuiet();
-  if (wrote_tables &&
+  if (!at_.wrote_tables) feed::keepCommitQuiet();
+  if (at_.wrote_tables &&
       !pg::visitWrittenRelations([&](Oid relation) { at_.written.set(feed::bucketOf(relation)); }))
     at_.written.set();
 
   registry_.noticeChanges();
-  for (Work& work : at_.work) {
-    WorkerView& view = *work.view;
-    at_.current = &view;
+  for (const Outcome& outcome : at_.outcomes) {
+    const WorkerView& view = *(at_.current = outcome.view);
     if (view.stale) view::requireSameDefinition(*view.program);
-    const catalog::State state = view.prepared() || view.progress.state == catalog::State::Ready
-                                     ? catalog::State::Ready
-                                     : catalog::State::Hydrating;
-    const bool upstream_wrote = std::ranges::any_of(at_.own.parts, [&](const feed::Part& part) {
-      return std::ranges::binary_search(view.leaves(), part.relation);
-    });
-    // A checkpoint speaks only for the views whose progress this worker wrote last.
-    work.saved = work.writer.wrote() || upstream_wrote || state != view.progress.state ||
-                 view.declaration.max_lag > 0 || view.progress.epoch != stream_.epoch();
-    if (!work.saved) continue;
-    at_.version->signAsBatch();
-    catalog::Progress& progress = work.writer.progress;
-    progress.state = state;
-
-    progress.epoch = stream_.epoch();
-    progress.batches += work.writer.wrote() ? 1 : 0;
-
-    catalog::saveProgress(view.oid, progress);
     if (view.failed()) pg::call(CacheInvalidateRelcacheByRelid, view.oid);
   }
   at_.current = nullptr;
@@ -181,6 +167,7 @@ bool Batch::sawEveryCommit() const { return at_.completions == pg::completedTran
 void Batch::handleError(const pg::Error& error) {
   if (stream_.broken() || at_.current == nullptr) throw pg::Error(error);
   WorkerView& view = *at_.current;
+  at_.version->writer = at_.version->split = 0;  // whatever it signed is rolled back
   did_work_ = true;
   if (TimeLimit::rang()) {
     view.timed_out = any_timed_out_ = true;
@@ -229,11 +216,10 @@ void Batch::handOff(WorkerView& view) {
 }
 
 void Batch::conclude() {
-  for (Work& work : at_.work) {
-    WorkerView& view = *work.view;
-    const bool recomputed = work.writer.progress.recomputes != view.progress.recomputes;
-    if (work.saved) view.progress = std::move(work.writer.progress);
-    view.unsaved = !work.saved;
+  for (auto& [applied, saved, recomputed] : at_.outcomes) {
+    WorkerView& view = *applied;
+    if (saved) view.progress = std::move(*saved);
+    view.unsaved = !saved;
     view.must_recompute.reset();
     view.setbacks = 0;
     view.clock = at_.now;
@@ -282,7 +268,7 @@ void Batch::conclude() {
   if (behind.empty() || gives_up || stream_.checkpointDue()) stream_.backlog.trim(needed);
   stream_.version = at_.version;
   stream_.lsn = at_.lsn;
-  if (!at_.work.empty()) stream_.clock = at_.now;
+  if (!at_.outcomes.empty()) stream_.clock = at_.now;
 }
 
 }  // namespace kept::worker

@@ -34,17 +34,20 @@ class Batch {
     feed::Buckets idle{};  // what the others read
   };
 
-  struct Work {
+  // Of a view that was applied. It counts once the transaction has committed.
+  struct Outcome {
     WorkerView* view;
-    view::Writer writer;
-    bool saved = false;
+    std::optional<catalog::Progress> saved;
+    bool recomputed;
   };
+  using Unfinished = std::vector<std::pair<WorkerView*, view::Writer>>;
 
   // batch.cpp
   void attempt();
   void takeVersion();
-  void apply(WorkerView& view);
-  void finishWrites();
+  void apply(WorkerView& view, Unfinished& with_sinks);
+  void finish(WorkerView& view, view::Writer& writer);
+  void finishAll(Unfinished& with_sinks);
   void handleError(const pg::Error& error);
   void handOff(WorkerView& view);
   void conclude();
@@ -83,8 +86,9 @@ class Batch {
     std::map<const Version*, feed::Span> spans{};
     std::set<const WorkerView*> locked{};
     feed::Transaction own{};
-    feed::Buckets written{};  // known only if a sink wrote
-    std::vector<Work> work{};
+    bool wrote_tables = false;  // by a sink
+    feed::Buckets written{};    // known only then
+    std::vector<Outcome> outcomes{};
     bool put_off = false;
     WorkerView* current = nullptr;
     bool recomputing = false;

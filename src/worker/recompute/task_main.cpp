@@ -1,7 +1,7 @@
 // A recompute task's own side: it takes one view's turn, and ends. If it writes nothing, the worker tries
 // again.
 #include "pg/locks.hpp"
-#include "view/lifecycle.hpp"
+#include "view/failures.hpp"
 #include "view/writer.hpp"
 #include "worker/recompute/recompute_task.hpp"
 
@@ -25,67 +25,41 @@ bool awaitHandoff(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   return task_slot.stage == feed::TaskSlot::Stage::HandedOff && for_this_process();
 }
 
-class HandedWork {
- public:
-  HandedWork(engine::Program& program, catalog::Progress progress)
-      : program_(program),
-        before_(std::move(progress)),
-        handoff_(readHandoff(MyBgworkerEntry->bgw_notify_pid, program.view, changes_)) {}
-
-  void take() {
-    if (handoff_.saved_by != before_.saved_by || handoff_.signature != program_.signature().hash) return;
-    const pg::UseSnapshot snapshot(handoff_.version->snapshot());
-    pg::seeOwnWrites();
-    const Timestamp start = pg::clockNow();
-    std::optional<pg::Error> error = attempt(handoff_.cause);
-    if (error && handoff_.cause == view::Cause::Batch) {
-      view::logFailedBatch(program_, *error);
-      error = attempt(view::Cause::FailedBatch);
-    }
-    if (!error) return;
-
-    before_.state = catalog::State::Error;
-    before_.error = error->report();
-    before_.recompute_time = pg::clockNow() - start;
-    before_.version = handoff_.version;  // so that only later changes make it try again
-    catalog::announceProgress(program_.view, before_);
+void doHandedWork(engine::Program& program, catalog::Progress before) {
+  feed::Transaction rows;
+  const Handoff handoff = readHandoff(MyBgworkerEntry->bgw_notify_pid, program.view, rows);
+  if (handoff.saved_by != before.saved_by || handoff.signature != program.signature().hash) return;
+  const pg::UseSnapshot snapshot(handoff.version->snapshot());
+  pg::seeOwnWrites();
+  const auto write = [&](view::Cause cause) {
+    pg::reportActivity((cause == view::Cause::Batch ? "maintaining " : "recomputing ") + program.name);
+    view::Writer writer(program, before,
+                        handoff.has_dependents ? store::WalVisibility::Logged : store::WalVisibility::Hidden);
+    writer.setBatch(std::make_shared<Version>(*handoff.version), handoff.lsn, handoff.clock.now);
+    const pg::AsRole owner(program.owner, program.declaration.settings);
+    const feed::Span nothing(nullptr, nullptr);
+    FeedChanges changes(nothing, rows);
+    engine::Engine engine(program, &changes, handoff.clock);
+    cause == view::Cause::Batch ? writer.advance(engine) : writer.recompute(cause, handoff.clock.now);
+    writer.finish(view::Save::Announce);
+  };
+  const auto attempt = [&](view::Cause cause) {
+    return pg::attempt([&] {
+      write(cause);
+      view::requireSameDefinition(program);
+    });
+  };
+  const Timestamp start = pg::clockNow();
+  std::optional<pg::Error> error = attempt(handoff.cause);
+  if (error && handoff.cause == view::Cause::Batch) {
+    view::logFailedBatch(program, *error);
+    error = attempt(view::Cause::FailedBatch);
   }
-
- private:
-  std::optional<pg::Error> attempt(view::Cause cause) {
-    pg::reportActivity((cause == view::Cause::Batch ? "maintaining " : "recomputing ") + program_.name);
-    return pg::attempt([&] { write(cause); });
-  }
-
-  void write(view::Cause cause) {
-    view::Writer writer(
-        program_, before_,
-        handoff_.has_dependents ? store::WalVisibility::Logged : store::WalVisibility::Hidden);
-    auto version = std::make_shared<Version>(*handoff_.version);
-    writer.setVersion(version, handoff_.lsn, handoff_.clock.now);
-    {
-      const pg::AsRole owner(program_.owner, program_.declaration.settings);
-      const feed::Span nothing(nullptr, nullptr);
-      FeedChanges changes(nothing, changes_);
-      engine::Engine engine(program_, &changes, handoff_.clock);
-      cause == view::Cause::Batch ? writer.advance(engine) : writer.recompute(cause, handoff_.clock.now);
-      writer.publish();
-    }
-    view::requireSameDefinition(program_);
-    version->signAsBatch();
-    catalog::Progress& progress = writer.progress;
-    progress.batches += writer.wrote() ? 1 : 0;
-    progress.state = before_.state == catalog::State::Ready || program_.unpreparedTables().empty()
-                         ? catalog::State::Ready
-                         : catalog::State::Hydrating;
-    catalog::announceProgress(program_.view, progress);
-  }
-
-  engine::Program& program_;
-  catalog::Progress before_;
-  feed::Transaction changes_;
-  Handoff handoff_;
-};
+  if (!error) return;
+  before.recompute_time = pg::clockNow() - start;
+  before.version = handoff.version;  // so that only later changes make it try again
+  view::saveFailure(program.view, before, error->report());
+}
 
 // It waits for the view's lock while it holds no other, and for no lock after that.
 void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
@@ -99,7 +73,7 @@ void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   const std::unique_ptr<engine::Program> program = engine::Program::load(view, *declaration);
   program->storage.bind();
   feed::registerFill(program->leaves());
-  if (awaitHandoff(worker_slot, task_slot)) HandedWork(*program, catalog::progressOf(view)).take();
+  if (awaitHandoff(worker_slot, task_slot)) doHandedWork(*program, catalog::progressOf(view));
 }
 
 void runRecomputeTask(Datum number) {
