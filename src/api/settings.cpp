@@ -28,9 +28,10 @@ void defineSettings() {
   DefineCustomBoolVariable(
       "kept.enable_skipping", "Lets a query skip the targets of a kept view that its filters rule out.",
       nullptr, &planner::skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
-  DefineCustomBoolVariable("kept.resume_sinks",
-                           "Lets sinks to other servers go on by themselves after a promotion.", nullptr,
-                           &sinks::resume_after_promotion, false, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable(
+      "kept.resume_sinks",
+      "Lets sinks to other servers go on after a promotion, or after the data folder has moved.", nullptr,
+      &sinks::resume_after_promotion, false, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("kept.synchronous_commit",
                            "Makes COMMIT wait until the kept views reflect the transaction.", nullptr,
                            &feed::synchronous_commit_on, false, PGC_USERSET, 0, nullptr, nullptr, nullptr);

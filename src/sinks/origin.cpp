@@ -1,14 +1,19 @@
 #include "sinks/origin.hpp"
 
+#include <filesystem>
 #include <fstream>
 #include <iterator>
 
+#include "pg/names.hpp"
 #include "row/packer.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
+#include "fcntl.h"
+#include "sys/stat.h"
+#include "unistd.h"
 }
 
 namespace kept::sinks {
@@ -22,34 +27,62 @@ struct Origin {
   Oid database = 0;
   TimeLineID timeline = 0;
   std::uint64_t backup = 0;  // a hash of the label that the server was started from, if it has one
+  std::uint64_t files = 0;
+  std::uint64_t place = 0;
 };
 
-std::uint64_t hashOfBackupLabel() {
-  std::ifstream label(BACKUP_LABEL_OLD);
-  return label ? hashOf(std::string(std::istreambuf_iterator<char>(label), {})) : 0;
+std::uint64_t hashOfFile(const char* path) {
+  std::ifstream file(path);
+  return file ? hashOf(std::string(std::istreambuf_iterator<char>(file), {})) : 0;
 }
 
+// No program can copy a folder's inode or its birth time. Its device may change with any reboot.
+std::uint64_t identityOfFiles() {
+#ifdef STATX_BTIME
+  if (struct statx born{}; statx(AT_FDCWD, "global", 0, STATX_INO | STATX_BTIME, &born) == 0)
+    return hashOf((Packer() << born.stx_ino << born.stx_btime.tv_sec << born.stx_btime.tv_nsec).bytes());
+#endif
+  struct stat folder {};
+  return stat("global", &folder) == 0 ? folder.st_ino : 0;
+}
+
+std::uint64_t identityOfPlace() {
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  std::error_code none;
+  const std::string folder = std::filesystem::current_path(none);
+  return hashOf((Packer() << std::string_view(host) << hashOfFile("/etc/machine-id") << folder).bytes());
+}
+
+// Taken as the library is loaded, so that all processes agree even if the host is renamed under them.
+const std::uint64_t place_at_start = identityOfPlace();
+
 Origin here() {
-  static const std::uint64_t backup = hashOfBackupLabel();
-  return {GetSystemIdentifier(), MyDatabaseId, GetWALInsertionTimeLine(), backup};
+  static const std::uint64_t backup = hashOfFile(BACKUP_LABEL_OLD);
+  static const std::uint64_t files = identityOfFiles();
+  // pg_upgrade gives functions new OIDs, even between two clusters that were copied from one initdb.
+  const std::uint64_t system = GetSystemIdentifier() + pg::extensionFunction("row_hash");
+  return {system, MyDatabaseId, GetWALInsertionTimeLine(), backup, files, place_at_start};
 }
 
 }  // namespace
 
 std::string presentOrigin() {
-  const Origin origin = here();
-  return (Packer() << origin.system << origin.database << origin.timeline << origin.backup).bytes();
+  const auto [system, database, timeline, backup, files, place] = here();
+  return (Packer() << system << database << timeline << backup << files << place).bytes();
 }
 
 bool continuesOrigin(std::string_view origin) {
   Origin noted;
-  Unpacker(origin) >> noted.system >> noted.database >> noted.timeline >> noted.backup;
+  Unpacker(origin) >> noted.system >> noted.database >> noted.timeline >> noted.backup >> noted.files >>
+      noted.place;
   if (noted.database != MyDatabaseId) return false;
   if (RecoveryInProgress()) return true;  // a standby writes nothing, and reports on its primary
   const Origin present = here();
   if (noted.system != present.system) return true;
   if (noted.timeline != present.timeline) return resume_after_promotion && PromoteIsTriggered();
-  return present.backup == 0 || noted.backup == present.backup;
+  if (noted.files != present.files || (present.backup != 0 && noted.backup != present.backup)) return false;
+  return noted.place == present.place || resume_after_promotion;  // a failover can take the disk along
 }
 
 }  // namespace kept::sinks

@@ -1,9 +1,10 @@
 // A copy of a database has the original's foreign servers, and its sinks would write over the original's
-// rows there. So each sink notes the database in which it was started, in a ledger, and one that writes to
-// another server works only in that database.
+// rows there. So each sink notes the database in which it was started, in a system table, and one that
+// writes to another server works only in that database.
 //
 // A restore has no such note. A template's copy has another OID. A base backup has been started from
-// another backup label, or is on another timeline. pg_upgrade alone brings the note to another system.
+// another backup label, or is on another timeline. A copy of the files has other inodes, and a disk's
+// snapshot is at another path or on another machine. pg_upgrade alone brings the note to another system.
 #pragma once
 
 #include <string>
