@@ -3,11 +3,10 @@
 #include <set>
 
 #include "catalog/declaration/declaration.hpp"
-#include "engine/checks/text_body.hpp"
+#include "engine/checks/call_walk.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
-#include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
 
@@ -25,25 +24,32 @@ namespace {
 // A function of a view's query may read that view.
 std::set<Oid> views_in_check;
 
-class RightsCheck {
+class RightsCheck final : public engine::CallWalk {
  public:
   explicit RightsCheck(Oid view) : view_(view) { views_in_check.insert(view); }
-  ~RightsCheck() { views_in_check.erase(view_); }
+  ~RightsCheck() override { views_in_check.erase(view_); }
   RightsCheck(const RightsCheck&) = delete;
   RightsCheck& operator=(const RightsCheck&) = delete;
 
-  void check(const Query* expanded) {
-    pg::walk(expanded, [&](Node* node, int /*depth*/) {
-      if (IsA(node, Query)) level(pg::as<Query>(node));
-      query::requireRightToCall(node);
-      for (const Oid called : query::functionsOf(node)) {
-        if (!pg::isBuiltIn(called) && functions_.insert(called).second) function(called);
-      }
-      return true;
-    });
+ private:
+  void judge(Node* node) override {
+    if (OidIsValid(text_function_)) {
+      const auto* entry = pg::as<RangeTblEntry>(node);
+      if (IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION) judgeNamedRelation(entry->relid);
+      return;
+    }
+    if (IsA(node, Query)) level(pg::as<Query>(node));
+    query::requireRightToCall(node);
   }
 
- private:
+  void judgeNamedRelation(Oid table) override {
+    if (pg::call(pg_class_aclcheck, table, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+        pg::call(check_enable_rls, table, InvalidOid, true) == RLS_ENABLED)
+      deny("its function " + std::string(pg::call(format_procedure, text_function_)) + " reads " +
+               pg::quotedRelationName(table) + ".",
+           "The reader needs SELECT on all rows of that table.");
+  }
+
   void level(Query* query) {
     // This passes through the read hook, which checks the kept views among the sources in turn.
     pg::call(pg::checkQueryPermissions, query);
@@ -58,59 +64,37 @@ class RightsCheck {
     }
   }
 
-  void function(Oid oid) {
+  void usersFunction(Oid oid) override {
+    pg::checkStackDepth();
     const pg::CachedRow row(PROCOID, oid);
     const auto* form = row.form<FormData_pg_proc>();
-    if (form->prosecdef) return;
+    if (form->prosecdef || !visited_.emplace(oid, search_path_).second) return;
+    const bool vouched = OidIsValid(text_function_) || form->provolatile == PROVOLATILE_IMMUTABLE;
+    const pg::Scoped inside(text_function_, query::hasTextBody(oid) ? oid : InvalidOid);
     pg::walk(query::parsedBodyOf(oid), [&](Node* node, int /*depth*/) {
       if (!IsA(node, Query)) return true;
       const auto* statement = pg::as<Query>(node);
-      check(statement->commandType == CMD_SELECT ? query::expandViews(statement) : statement);
+      parsedBody(
+          pg::as<Node>(statement->commandType == CMD_SELECT ? query::expandViews(statement) : statement));
       return false;
     });
-    if (!query::hasTextBody(oid) || pg::call(has_privs_of_role, GetUserId(), pg::relationOwner(view_)))
+    if (!OidIsValid(text_function_) || pg::call(has_privs_of_role, GetUserId(), pg::relationOwner(view_)))
       return;
-    if (form->provolatile == PROVOLATILE_IMMUTABLE) return textBody(oid);
-    denyUnknown(oid);
+    vouched ? readText(oid) : denyUnknown(oid);
   }
 
   // An IMMUTABLE function can read tables all the same. Its names are those that the view's owner sees.
-  void textBody(Oid oid) {
-    pg::checkStackDepth();
+  void readText(Oid oid) {
     const pg::Settings own = engine::settingsOf(oid);
     const auto own_path = std::ranges::find(own, "search_path", &pg::Settings::value_type::first);
     const pg::Scoped path(search_path_, own_path != own.end() ? own_path->second : search_path_);
-    engine::TextBody body = [&] {
+    const engine::TextBody body = [&] {
       const pg::AsRole owner(pg::relationOwner(view_));
       const pg::WithSettings with_path(pg::Settings{{"search_path", search_path_}});
       return engine::textBodyOf(oid);
     }();
     if (body.runs_computed_sql) denyUnknown(oid);
-    for (const Query* analyzed : body.analyzed) {
-      pg::walk(analyzed, [&](Node* node, int /*depth*/) {
-        body.calls.push_back({query::functionsOf(node), "", false});
-        if (!IsA(node, Query)) return true;
-        for (const auto* entry : pg::each<RangeTblEntry>(pg::as<Query>(node)->rtable)) {
-          if (entry->rtekind == RTE_RELATION) body.relations.push_back(entry->relid);
-        }
-        return true;
-      });
-    }
-    for (const Oid table : body.relations) {
-      if (pg::call(pg_class_aclcheck, table, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
-          pg::call(check_enable_rls, table, InvalidOid, true) == RLS_ENABLED)
-        deny("its function " + std::string(pg::call(format_procedure, oid)) + " reads " +
-                 pg::quotedRelationName(table) + ".",
-             "The reader needs SELECT on all rows of that table.");
-    }
-    for (const engine::TextBody::Call& call : body.calls) {
-      for (const Oid called : call.candidates) {
-        if (pg::isBuiltIn(called) || !functions_.insert(called).second ||
-            pg::CachedRow(PROCOID, called).form<FormData_pg_proc>()->prosecdef)
-          continue;
-        query::hasTextBody(called) ? textBody(called) : function(called);
-      }
-    }
+    textBody(body);
   }
 
   [[noreturn]] void denyUnknown(Oid oid) const {
@@ -125,7 +109,8 @@ class RightsCheck {
   }
 
   const Oid view_;
-  std::set<Oid> functions_;
+  std::set<std::pair<Oid, std::string>> visited_;  // functions, each under a search_path
+  Oid text_function_ = InvalidOid;                 // whose body is being read, if that is text
   std::string search_path_ = "pg_catalog, pg_temp";
 };
 
@@ -137,7 +122,7 @@ void requireSourceRights(Oid view) {
   // Its own tables are then the reader's concern, and those of a plain view in it that view's.
   Query* stored = query::storedQuery(view);
   pg::call(setRuleCheckAsUser, pg::as<Node>(stored), InvalidOid);
-  RightsCheck(view).check(query::expandViews(stored));
+  RightsCheck(view).parsedBody(pg::as<Node>(query::expandViews(stored)));
 }
 
 bool hasSourceRights(Oid view) {

@@ -4,14 +4,12 @@
 
 #include "catalog/declaration/options.hpp"
 #include "catalog/families.hpp"
-#include "catalog/tables/system_table.hpp"
 #include "engine/checks/built_ins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
-#include "pg/values/type_parts.hpp"
 #include "query/calls.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
@@ -20,7 +18,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_cast.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
 }
@@ -77,18 +74,6 @@ bool hasValue(const Node* node) {
          IsA(node, CoerceToDomain);
 }
 
-// The types of the node's own value and of its arguments.
-std::vector<Oid> typesAt(const Node* node) {
-  std::vector<Oid> types;
-  pg::walk(node, [&](Node* part, int /*depth*/) {
-    const bool holder =
-        IsA(part, List) || IsA(part, TargetEntry) || IsA(part, SortGroupClause) || IsA(part, Query);
-    if (!holder) types.push_back(query::typeOf(part));
-    return (holder && !IsA(part, Query)) || part == node;
-  });
-  return types;
-}
-
 }  // namespace
 
 void CallInspection::refuseCall(const std::string& construct, const std::string& why) const {
@@ -98,7 +83,12 @@ void CallInspection::refuseCall(const std::string& construct, const std::string&
 
 void CallInspection::refuseCaller(const std::string& why) const { refuse(view_, caller_.name, why); }
 
-void CallInspection::expression(Node* node) {
+void CallInspection::judge(Node* node) {
+  if (!caller_.name.empty() && IsA(node, Query) && pg::as<Query>(node)->commandType != CMD_SELECT)
+    refuseCaller("It runs a statement that is no query.");
+  if (const auto* entry = pg::as<RangeTblEntry>(node);
+      !caller_.name.empty() && IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION)
+    judgeNamedRelation(entry->relid);
   if (query::isClockCall(node)) {
     if (caller_.name.empty()) return;
     refuseCaller("It reads the current time.");
@@ -117,14 +107,11 @@ void CallInspection::expression(Node* node) {
   }
   if (hasValue(node) && holdsObjectNames(query::typeOf(node))) naming_type_ = query::typeOf(node);
   if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node))) caller_.parses_times = true;
-  for (const Oid called : query::functionsOf(node))
-    pg::isBuiltIn(called) ? builtIn(called, node) : usersFunction(called);
-  if (IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node)) printedTypes(node);
 }
 
-void CallInspection::builtIn(Oid function, Node* node) {
+void CallInspection::judgeBuiltIn(Oid function, Node* node) {
   const char volatility = pg::call(func_volatile, function);
-  if (caller_.vouched && isHarmlessInBody(function, literalAt(node, 0))) return;
+  if (query::isClockCall(node) || (caller_.vouched && isHarmlessInBody(function, literalAt(node, 0)))) return;
   if (volatility == PROVOLATILE_VOLATILE)
     refuseCall("volatile " + nameOfFunction(function),
                "Its result can change while its arguments stay the same.");
@@ -133,21 +120,12 @@ void CallInspection::builtIn(Oid function, Node* node) {
                            std::string_view(pg::call(get_func_name, function)).ends_with("_in");
   if (reads_input || !(isRepeatable(function, literalAt(node, 0)) || testsInputOfPlainType(function, node)))
     refuseCall(nameOfFunction(function), kUnannounced);
-  if (volatility == PROVOLATILE_STABLE && function != F_PG_TYPEOF) printedTypes(node);
   caller_.parses_times = caller_.parses_times || readsRecordsFromJson(function);
 }
 
-void CallInspection::printedTypes(Node* node) {
-  for (const Oid type : typesAt(node)) {
-    if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
-    prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
-    // to_json and its like call a user's cast of any part.
-    pg::forEachTypeIn(type, [&](Oid part) {
-      const pg::CachedRow cast(CASTSOURCETARGET, part, JSONOID);
-      if (cast && !pg::isBuiltIn(part) && OidIsValid(cast.form<FormData_pg_cast>()->castfunc))
-        usersFunction(cast.form<FormData_pg_cast>()->castfunc);
-    });
-  }
+void CallInspection::judgePrinted(Oid type) {
+  if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
+  prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
 }
 
 // A text body often calls helpers that are VOLATILE only because that is the default. They are read too.
@@ -176,35 +154,19 @@ void CallInspection::usersFunction(Oid function) {
     const std::string path = namespace_search_path;
     const pg::AsRole as_called(role);
     const pg::WithSettings with_path(pg::Settings{{"search_path", path}});
-    parsed != nullptr ? parsedBody(parsed) : textBody(textBodyOf(function));
+    parsed != nullptr ? parsedBody(parsed) : judgeText(textBodyOf(function));
     known->second = caller_.parses_times;
   }
   if (known->second) use_.time_parsers.insert(function);
   caller_.parses_times = caller_.parses_times || known->second;
 }
 
-void CallInspection::parsedBody(const Node* body) {
-  pg::walk(body, [&](Node* node, int /*depth*/) {
-    if (IsA(node, Query) && pg::as<Query>(node)->commandType != CMD_SELECT)
-      refuseCaller("It runs a statement that is no query.");
-    if (const auto* entry = pg::as<RangeTblEntry>(node);
-        IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION)
-      read(entry->relid);
-    expression(node);
-    return true;
-  });
-}
-
-void CallInspection::textBody(const TextBody& body) {
+void CallInspection::judgeText(const TextBody& body) {
   if (body.runs_computed_sql)
     refuseCaller("It runs a computed statement with EXECUTE, so what it reads cannot be known.");
   if (body.runs_commands) refuseCaller("It runs a statement that is no query.");
   if (body.names_the_time) refuseCaller("It reads the current time.");
-  for (const Query* analyzed : body.analyzed) parsedBody(pg::as<Node>(analyzed));
-  for (const Oid relation : body.relations) read(relation);
-  for (Node* keyword : body.keywords) expression(keyword);
-  for (const TextBody::Call& call : body.calls)
-    namedCall(call, std::ranges::count(body.types, TIMETZOID) > 0);
+  textBody(body);
   for (const Oid type : body.types) {
     // The signature has the names of the types that pg_typeof can give.
     if (type != REGTYPEOID && holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
@@ -212,16 +174,14 @@ void CallInspection::textBody(const TextBody& body) {
   caller_.parses_times = caller_.parses_times || body.parses_times;
 }
 
-// Which overload is meant is not known. Each of a user's may be, and one of PostgreSQL's that will do is
-// taken to be, unless the body has values for one that will not.
-void CallInspection::namedCall(const TextBody::Call& call, bool has_times_of_day) {
+// Of PostgreSQL's overloads, one that will do is taken to be meant, unless the body has values for one that
+// will not.
+void CallInspection::judgeNamedCall(const TextBody::Call& call, const TextBody& body) {
+  const bool has_times_of_day = std::ranges::count(body.types, TIMETZOID) > 0;
   std::optional<Oid> refused;
   bool any_will_do = false;
   for (const Oid function : call.candidates) {
     if (!pg::isBuiltIn(function)) {
-      const bool has_body = query::hasTextBody(function) || query::parsedBodyOf(function) != nullptr;
-      if (has_body || !call.for_effect) usersFunction(function);
-      if (!call.for_effect) impliedCalls(function);
       any_will_do = true;
     } else if (call.for_effect || isRepeatable(function, call.literal) ||
                isHarmlessInBody(function, call.literal)) {
@@ -237,19 +197,7 @@ void CallInspection::namedCall(const TextBody::Call& call, bool has_times_of_day
     refuseCall(nameOfFunction(*refused), "Its result can change while its arguments stay the same.");
 }
 
-// Those of its default arguments, and an aggregate's own.
-void CallInspection::impliedCalls(Oid function) {
-  const pg::CachedRow row(PROCOID, function);
-  if (const auto defaults = row.attribute(Anum_pg_proc_proargdefaults))
-    parsedBody(pg::as<Node>(pg::call(stringToNode, catalog::textOf(defaults).c_str())));
-  if (row.form<FormData_pg_proc>()->prokind != PROKIND_AGGREGATE) return;
-  auto* call = KEPT_NODE(Aggref);
-  call->aggfnoid = function;
-  for (const Oid part : query::functionsOf(pg::as<Node>(call)))
-    namedCall({part != function ? std::vector{part} : std::vector<Oid>(), "", false}, false);
-}
-
-void CallInspection::read(Oid relation) {
+void CallInspection::judgeNamedRelation(Oid relation) {
   const std::string reads = "It reads " + pg::quotedRelationName(relation);
   if (!caller_.vouched) refuseCaller(reads + ".");
   if (caller_.sees_latest) refuseCaller(reads + ", and is VOLATILE or is called by a function that is.");

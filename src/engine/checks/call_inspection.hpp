@@ -5,17 +5,15 @@
 #include <map>
 #include <string>
 
+#include "engine/checks/call_walk.hpp"
 #include "engine/checks/refusals.hpp"
-#include "engine/checks/text_body.hpp"
 
 namespace kept::engine {
 
-class CallInspection {
+class CallInspection final : public CallWalk {
  public:
   explicit CallInspection(const std::string& view_name) : view_(view_name) {}
 
-  // One node of the query, without its children.
-  void expression(Node* node);
   FunctionUse finish();
 
  private:
@@ -28,14 +26,13 @@ class CallInspection {
     bool parses_times = false;
   };
 
-  void builtIn(Oid function, Node* node);
-  void printedTypes(Node* node);
-  void usersFunction(Oid function);
-  void impliedCalls(Oid function);
-  void parsedBody(const Node* body);
-  void textBody(const TextBody& body);
-  void namedCall(const TextBody::Call& call, bool has_times_of_day);
-  void read(Oid relation);
+  void usersFunction(Oid function) override;
+  void judge(Node* node) override;
+  void judgeNamedRelation(Oid relation) override;
+  void judgeNamedCall(const TextBody::Call& call, const TextBody& body) override;
+  void judgeBuiltIn(Oid function, Node* node) override;
+  void judgePrinted(Oid type) override;
+  void judgeText(const TextBody& body);
   [[noreturn]] void refuseCall(const std::string& construct, const std::string& why) const;
   [[noreturn]] void refuseCaller(const std::string& why) const;
 

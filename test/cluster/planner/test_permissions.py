@@ -241,3 +241,31 @@ def test_awkward_names_in_any_encoding(module_server, encoding, word):
     db.execute(f"DROP MATERIALIZED VIEW {view}")
     db.sync()
     assert db.value("SELECT count(*) FROM pg_index WHERE indisreplident") == 1
+
+
+SECRET = "(SELECT max(n) FROM public.secret)"
+# A type that only a running function knows has its statement read by names alone.
+BY_NAMES = """CREATE FUNCTION f(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+              AS 'DECLARE r record; BEGIN SELECT x AS y INTO r; RETURN {}; END'"""
+INDIRECT_READS = {
+    "a default argument": f"""CREATE FUNCTION hidden() RETURNS int IMMUTABLE RETURN {SECRET};
+        CREATE FUNCTION g(a int, b int DEFAULT hidden()) RETURNS int IMMUTABLE RETURN b;
+        {BY_NAMES.format("public.g(r.y)")}""",
+    "an aggregate": f"""CREATE FUNCTION step(int, int) RETURNS int IMMUTABLE RETURN {SECRET};
+        CREATE AGGREGATE g(int) (SFUNC = step, STYPE = int); {BY_NAMES.format("(SELECT public.g(r.y))")}""",
+    "a cast to json": f"""CREATE TYPE mood AS ENUM ('ok');
+        CREATE FUNCTION g(mood) RETURNS json IMMUTABLE RETURN to_json({SECRET});
+        CREATE CAST (mood AS json) WITH FUNCTION g;
+        CREATE FUNCTION f(x int) RETURNS text IMMUTABLE RETURN to_json('ok'::mood)::text""",
+}
+
+
+@pytest.mark.parametrize("way", INDIRECT_READS)
+def test_a_reader_needs_rights_to_what_is_read_indirectly(db, reader, way):
+    db.execute(f"CREATE TABLE secret AS SELECT 7 AS n; {INDIRECT_READS[way]}")
+    db.keep("v", "SELECT f(g) FROM t", "kept.security_invoker, kept.maintain = 'manual'")
+    db.execute("GRANT SELECT ON t, v TO reader")
+    with raises("42501"):
+        reader.execute("TABLE v")
+    db.execute("GRANT SELECT ON secret TO reader")
+    assert reader.execute("TABLE v")
