@@ -39,7 +39,7 @@ bool comparesAsColumn(Relation index, int position, const FormData_pg_attribute*
 // Empty unless the index is a plain one.
 std::vector<int> plainColumns(Relation view, Relation index) {
   const auto* form = index->rd_index;
-  if (index->rd_rel->relam != BTREE_AM_OID || !form->indisvalid || !form->indisready ||
+  if (index->rd_rel->relam != BTREE_AM_OID ||
       !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, nullptr))
     return {};
   std::vector<int> columns;
@@ -97,6 +97,22 @@ void changeIndex(Oid view, Oid index, FunctionRef<void(FormData_pg_index&)> chan
   pg::call(CommandCounterIncrement);
 }
 
+void clearUnique(Oid view, Oid index) {
+  changeIndex(view, index,
+              [](FormData_pg_index& form) { form.indisunique = form.indnullsnotdistinct = false; });
+}
+
+// A cancelled REINDEX CONCURRENTLY leaves an invalid copy, which may go on refusing duplicates.
+void disarmInvalidCopies(Oid view, const std::vector<int>& columns) {
+  const pg::OpenRelation relation(view, NoLock);
+  for (const Oid oid : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+    const pg::OpenRelation index(oid, AccessShareLock);
+    if (!index->rd_index->indisvalid && describe(oid).unique &&
+        std::ranges::is_permutation(plainColumns(relation.get(), index.get()), columns))
+      clearUnique(view, oid);
+  }
+}
+
 // These two run under a guard.
 void readKey(Relation index, TupleTableSlot* row, Datum* values, bool* nulls) {
   for (int i = 0; i < index->rd_index->indnkeyatts; ++i)
@@ -138,7 +154,7 @@ bool scanToDuplicate(IndexScanDesc scan, TupleTableSlot* row, TupleTableSlot* pr
 std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key) {
   const pg::OpenRelation relation(view, NoLock);
   std::vector<std::tuple<bool, bool, Oid>> ranked;
-  for (const Oid oid : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get()))) {
+  for (const Oid oid : pg::validIndexesOf(relation.get())) {
     const pg::OpenRelation index(oid, AccessShareLock);
     const std::vector<int> columns = plainColumns(relation.get(), index.get());
     if (std::ranges::is_permutation(columns, key.columns) && !isLocator(oid))
@@ -171,6 +187,7 @@ Oid defineUnbuiltKeyIndex(Oid view, const DeclaredKey& key) {
 }
 
 void dropKeyIndexes(Oid view, const DeclaredKey& key) {
+  disarmInvalidCopies(view, key.columns);
   for (const KeyIndex& index : indexesOf(view, key)) {
     if (!isMadeForKey(index.oid)) continue;
     const ObjectAddress address{RelationRelationId, index.oid, 0};
@@ -188,8 +205,9 @@ void markUnique(Oid view, const DeclaredKey& key, Oid index, bool hide_from_olde
 }
 
 void markNotUnique(Oid view, Oid index) {
-  changeIndex(view, index,
-              [](FormData_pg_index& form) { form.indisunique = form.indnullsnotdistinct = false; });
+  clearUnique(view, index);
+  disarmInvalidCopies(view, plainColumns(pg::OpenRelation(view, NoLock).get(),
+                                         pg::OpenRelation(index, AccessShareLock).get()));
 }
 
 void hideFromOlderSnapshots(Oid view, Oid index) {

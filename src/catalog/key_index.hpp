@@ -33,7 +33,7 @@ void dropKeyIndexes(Oid view, const DeclaredKey& key);
 // With `hide_from_older`, the planner ignores the index under any snapshot that might be older than
 // this transaction, on standbys too, as such a snapshot could still see duplicates.
 void markUnique(Oid view, const DeclaredKey& key, Oid index, bool hide_from_older);
-void markNotUnique(Oid view, Oid index);
+void markNotUnique(Oid view, Oid index);  // and its invalid copies
 void hideFromOlderSnapshots(Oid view, Oid index);
 
 bool hasNullableColumn(Oid view, const DeclaredKey& key);

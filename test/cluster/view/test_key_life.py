@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from faults import both_modes, raises
 from harness import assert_matches_query, wait_until
 
 SETUP = """
@@ -80,3 +81,19 @@ def test_a_paused_view_with_duplicates_is_trusted_only_once_it_has_caught_up(ser
     db.execute("CALL kept.resume('a')")
     wait_until(lambda: db.execute(KEYS) == TRUSTED, "the keys to be trusted")
     assert_matches_query(db, "b")
+
+
+@both_modes
+@pytest.mark.parametrize("loss", ["", "ALTER MATERIALIZED VIEW v SET (kept.schema = 'id int NOT NULL, n int')"])
+def test_a_cancelled_reindex_leaves_nothing_to_enforce_a_lost_key(server, db, mode, loss):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    db.keep("v", "TABLE t", f"{mode}, kept.freeze")
+    db.sync()
+    with server.connect() as blocker, raises("55P03"):
+        blocker.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        db.execute("SET lock_timeout = '500ms'")
+        db.execute("REINDEX TABLE CONCURRENTLY v")
+    assert db.column("SELECT indisready AND indisunique FROM pg_index WHERE NOT indisvalid") == [True]
+    db.execute(f"RESET lock_timeout; {loss}; ALTER TABLE t DROP CONSTRAINT t_pkey")
+    db.execute("INSERT INTO t VALUES (1, 2)")
+    assert_matches_query(db, "v")
