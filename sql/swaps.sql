@@ -66,7 +66,7 @@ SET client_min_messages = error;
 CALL kept.swap_schemas('blue', 'Green');
 SET client_min_messages = warning;
 ALTER FUNCTION "Green".f RENAME TO tenth;
-SELECT label FROM pg_seclabel WHERE objoid = '"Green".u'::regclass;
+SELECT obj_description(oid, 'pg_trigger') FROM pg_trigger WHERE tgrelid = '"Green".u'::regclass;
 SELECT expression, data_type FROM kept.fields WHERE matview = 'tens'::regclass AND kind <> 'column' ORDER BY field_id;
 SELECT target, is_stale FROM kept.stale_partitions('tens') ORDER BY target;
 DROP FUNCTION "Green".tenth;

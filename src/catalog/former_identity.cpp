@@ -22,22 +22,6 @@ constexpr std::string_view kWas = "replica identity was ";
 // A JSON object from names to identities follows. In a restored copy the role that restored it comes first.
 constexpr std::string_view kWere = "replica identities were ";
 
-using Labels = std::map<Oid, std::string>;
-
-void setLabel(Oid catalog, Oid object, const std::optional<std::string>& text) {
-  const ObjectAddress address{catalog, object, 0};
-  pg::call(SetSecurityLabel, &address, kLabelProvider, text ? text->c_str() : nullptr);
-  pg::call(CommandCounterIncrement);
-}
-
-Labels labelsIn(Oid catalog, std::string_view prefix) {
-  Labels labels;
-  forEachLabel(catalog, [&](Oid object, std::string_view label) {
-    if (label.starts_with(prefix)) labels.emplace(object, label.substr(prefix.size()));
-  });
-  return labels;
-}
-
 // Whoever owns a schema can write its label.
 void readRestored(const std::string& copy) {
   const auto role = static_cast<Oid>(std::stoul(copy));

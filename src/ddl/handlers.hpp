@@ -18,6 +18,9 @@ void followRenames(pg::Utility& utility);
 void updateExtension(pg::Utility& utility);
 void migrateGrant(pg::Utility& utility);
 
+// Has a declared view of 0.1.0 raise for text that a name column would cut. It must be locked.
+void checkStoredNameCasts(Oid view);
+
 // Hooks of other kinds, which installHandlers installs too.
 void installLabelProvider();
 void installObjectHook();

@@ -47,6 +47,7 @@ void labelView(Oid view, const char* label) {
   refuseInternal(view);
   catalog::checkSettings(declaration.settings);
   requireIndexableKeys(declaration, catalog::columnsOf(view));
+  if (declaration.declared && !catalog::isKept(view)) checkStoredNameCasts(view);
   if (pg::isPopulated(view)) view::checkViewKeepable(view, declaration, false);
   redeclareWithoutIndexes(view, declaration);
   if (view::awaitsFill(view)) feed::noteRestoreAtCommit();
@@ -76,6 +77,8 @@ void labelOtherObject(pg::Utility& utility, const SecLabelStmt* statement) {
   if (statement->label == nullptr) return;
   pg::call(CommandCounterIncrement);
   if (catalog::isIdentityOfTable(statement->label)) catalog::adoptTableLabels();
+  // pg_upgrade brings a release's objects as they are, and the update comes after it.
+  if (statement->objtype != OBJECT_SCHEMA && !IsBinaryUpgrade) manual::adoptRegistrationLabels();
   if (statement->objtype == OBJECT_SCHEMA)
     catalog::markCopyAsRestored(pg::call(get_namespace_oid, pg::as<String>(statement->object)->sval, false),
                                 statement->label);

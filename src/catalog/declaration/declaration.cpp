@@ -46,16 +46,6 @@ void markNotNull(Oid view, const std::vector<int>& not_null) {
   }
 }
 
-std::vector<Oid> labelledRelations(char kind, const char* mentioning) {
-  std::vector<Oid> relations;
-  forEachLabel(RelationRelationId, [&](Oid relation, std::string_view label) {
-    if (mentioning != nullptr && label.find(mentioning) == std::string_view::npos) return;
-    if (pg::call(get_rel_relkind, relation) == kind) relations.push_back(relation);
-  });
-  std::ranges::sort(relations);
-  return relations;
-}
-
 }  // namespace
 
 bool isKept(Oid relation) { return isMaterializedView(relation) && labelOf(relation) != nullptr; }
@@ -73,15 +63,13 @@ Declaration requireDeclaration(Oid view) {
 }
 
 void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
-  const ObjectAddress address{RelationRelationId, view, 0};
-  const char* label = declaration ? pg::copyText(encodeLabel(*declaration, columnsOf(view))) : nullptr;
-  pg::call(SetSecurityLabel, &address, kLabelProvider, label);
+  const auto label = declaration ? std::optional(encodeLabel(*declaration, columnsOf(view))) : std::nullopt;
   // A plan from before the extension was made does not hide the view's statistics.
   if (declaration && declaration->security_invoker)
     pg::call(CacheInvalidateRelcacheByRelid, StatisticRelationId);
   markNotNull(view, declaration ? declaration->not_null : std::vector<int>{});
   pg::call(CacheInvalidateRelcacheByRelid, view);
-  pg::call(CommandCounterIncrement);
+  setLabel(RelationRelationId, view, label);
 }
 
 void notePopulated(Oid view, bool populated) {
@@ -89,9 +77,23 @@ void notePopulated(Oid view, bool populated) {
   if (std::exchange(declaration.populated, populated) != populated) writeDeclaration(view, declaration);
 }
 
-std::vector<Oid> keptViews(const char* mentioning) { return labelledRelations(RELKIND_MATVIEW, mentioning); }
+std::vector<Oid> keptViews(const char* mentioning) {
+  std::vector<Oid> views;
+  for (const auto& [relation, label] : labelsIn(RelationRelationId)) {
+    if (label.find(mentioning) != std::string::npos && isMaterializedView(relation))
+      views.push_back(relation);
+  }
+  return views;
+}
 
-void forEachLabel(Oid catalog, FunctionRef<void(Oid, std::string_view)> visit) {
+void setLabel(Oid catalog, Oid object, const std::optional<std::string>& text) {
+  const ObjectAddress address{catalog, object, 0};
+  pg::call(SetSecurityLabel, &address, kLabelProvider, text ? text->c_str() : nullptr);
+  pg::call(CommandCounterIncrement);
+}
+
+Labels labelsIn(Oid catalog, std::string_view prefix) {
+  Labels found;
   const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
   SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
   const pg::Finally end([&] { systable_endscan(scan); });
@@ -103,9 +105,11 @@ void forEachLabel(Oid catalog, FunctionRef<void(Oid, std::string_view)> visit) {
       return pg::guard(
           [&] { return TextDatumGetCString(heap_getattr(tuple, column, labels->rd_att, &null)); });
     };
-    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) == 0)
-      visit(label->objoid, field(Anum_pg_seclabel_label));
+    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) != 0) continue;
+    const std::string_view text = field(Anum_pg_seclabel_label);
+    if (text.starts_with(prefix)) found.emplace(label->objoid, text.substr(prefix.size()));
   }
+  return found;
 }
 
 }  // namespace kept::catalog

@@ -71,8 +71,10 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
 void notePopulated(Oid view, bool populated);
 
 // Every kept view of this database, or only those whose label has this text in it.
-std::vector<Oid> keptViews(const char* mentioning = nullptr);
-// Visits our labels on the objects of one system catalog.
-void forEachLabel(Oid catalog, FunctionRef<void(Oid object, std::string_view label)> visit);
+std::vector<Oid> keptViews(const char* mentioning = "");
+// Our labels on the objects of one system catalog that begin with `prefix`, without it.
+using Labels = std::map<Oid, std::string>;
+Labels labelsIn(Oid catalog, std::string_view prefix = "");
+void setLabel(Oid catalog, Oid object, const std::optional<std::string>& text);
 
 }  // namespace kept::catalog

@@ -149,6 +149,11 @@ Node* withCollation(Node* value, Oid collation) {
   return pg::as<Node>(collate);
 }
 
+Node* collatedLike(const Node* value, Node* cast) {
+  pg::call(assign_expr_collations, pg::call(make_parsestate, nullptr), cast);
+  return withCollation(cast, pg::call(exprCollation, value));
+}
+
 // The same order on the cast output; null if the order is not the type's own, or the new type has none.
 SortGroupClause* sortOfCast(const SortGroupClause* sort, Oid from, Oid to) {
   SortGroupClause* result = pg::copy(sort);
@@ -209,12 +214,10 @@ Query* selectCasts(Query* inner, const catalog::Columns& declared, const std::st
   outer->jointree = pg::call(makeFromExpr, pg::listOf(from), nullptr);
   for (TargetEntry* output : outputsOf(inner)) {
     const Column& column = declared[output->resno - 1];
-    Var* value = pg::call(makeVarFromTargetEntry, 1, output);
-    Node* cast = casterFor(column, view_name).cast(pg::as<Node>(value), column);
-    pg::call(assign_expr_collations, state, cast);
-    pg::append(outer->targetList,
-               pg::call(makeTargetEntry, pg::as<Expr>(withCollation(cast, value->varcollid)), output->resno,
-                        pg::copyText(column.name), false));
+    auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, 1, output));
+    Node* cast = collatedLike(value, casterFor(column, view_name).cast(value, column));
+    pg::append(outer->targetList, pg::call(makeTargetEntry, pg::as<Expr>(cast), output->resno,
+                                           pg::copyText(column.name), false));
   }
   repeatOrder(inner, outer);
   return outer;
@@ -230,6 +233,28 @@ Query* castOutputs(Query* query, const catalog::Columns& declared, const std::st
     fits = fits && hasType(pg::as<Node>(output->expr), column);
   }
   return fits ? query : selectCasts(query, declared, view_name);
+}
+
+// Only a cast that is just what selectCasts made is ours. Any other is the user's, and is meant to cut.
+bool addNameChecks(Query* stored) {
+  if (list_length(stored->jointree->fromlist) != 1) return false;
+  const auto* from = pg::as<RangeTblRef>(linitial(stored->jointree->fromlist));
+  const RangeTblEntry* inner = IsA(from, RangeTblRef) ? rt_fetch(from->rtindex, stored->rtable) : nullptr;
+  if (inner == nullptr || inner->rtekind != RTE_SUBQUERY || inner->alias == nullptr ||
+      inner->alias->colnames == NIL || std::strcmp(inner->alias->aliasname, "query") != 0)
+    return false;
+  bool added = false;
+  for (TargetEntry* given : outputsOf(inner->subquery)) {
+    if (given->resno > list_length(stored->targetList)) break;
+    auto* output = pg::as<TargetEntry>(list_nth(stored->targetList, given->resno - 1));
+    auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, from->rtindex, given));
+    const Column to = typeOf(pg::as<Node>(output->expr));
+    Node* bare = mayCutName(typeOf(value), to) ? implicitCast(value, to.type, to.typmod) : nullptr;
+    if (bare == nullptr || !pg::call(equal, collatedLike(value, bare), output->expr)) continue;
+    output->expr = pg::as<Expr>(collatedLike(value, Caster{}.cast(value, to)));
+    added = true;
+  }
+  return added;
 }
 
 }  // namespace kept::ddl

@@ -77,26 +77,6 @@ void appendColumns(Oid view, const Replacement& replacement) {
   pg::call(NewHeapCreateToastTable, view, Datum{0}, ExclusiveLock, InvalidOid);  // if it needs one now
 }
 
-void storeQuery(Oid view, const Query* query) {
-  List* actions = pg::listOf(pg::asRuleAction(view, query));
-  const pg::OpenRelation rules(RewriteRelationId, RowExclusiveLock);
-  const ObjectAddress rule{RewriteRelationId, pg::call(get_rewrite_oid, view, ViewSelectRuleName, false), 0};
-  pg::guard([&] {
-    HeapTuple row =
-        SearchSysCacheCopy2(RULERELNAME, ObjectIdGetDatum(view), CStringGetDatum(ViewSelectRuleName));
-    int column = Anum_pg_rewrite_ev_action;
-    Datum text = CStringGetTextDatum(nodeToString(actions));
-    bool null = false;
-    row = heap_modify_tuple_by_cols(row, rules->rd_att, 1, &column, &text, &null);
-    CatalogTupleUpdate(rules.get(), &row->t_self, row);
-    deleteDependencyRecordsFor(rule.classId, rule.objectId, false);
-    recordDependencyOnExpr(&rule, pg::as<Node>(actions), NIL, DEPENDENCY_NORMAL);
-    CacheInvalidateRelcacheByRelid(view);
-  });
-  dependOn(rule, RelationRelationId, view, DEPENDENCY_INTERNAL);
-  pg::call(CommandCounterIncrement);
-}
-
 // As the relation's cache will give it, since a program's signature can depend on every detail.
 Query* asStored(Oid view, const Query* query) {
   auto* stored = pg::as<Node>(pg::call(stringToNode, pg::call(nodeToString, pg::asRuleAction(view, query))));
@@ -210,6 +190,26 @@ void apply(Oid target, Oid replacement) {
 }
 
 }  // namespace
+
+void storeQuery(Oid view, const Query* query) {
+  List* actions = pg::listOf(pg::asRuleAction(view, query));
+  const pg::OpenRelation rules(RewriteRelationId, RowExclusiveLock);
+  const ObjectAddress rule{RewriteRelationId, pg::call(get_rewrite_oid, view, ViewSelectRuleName, false), 0};
+  pg::guard([&] {
+    HeapTuple row =
+        SearchSysCacheCopy2(RULERELNAME, ObjectIdGetDatum(view), CStringGetDatum(ViewSelectRuleName));
+    int column = Anum_pg_rewrite_ev_action;
+    Datum text = CStringGetTextDatum(nodeToString(actions));
+    bool null = false;
+    row = heap_modify_tuple_by_cols(row, rules->rd_att, 1, &column, &text, &null);
+    CatalogTupleUpdate(rules.get(), &row->t_self, row);
+    deleteDependencyRecordsFor(rule.classId, rule.objectId, false);
+    recordDependencyOnExpr(&rule, pg::as<Node>(actions), NIL, DEPENDENCY_NORMAL);
+    CacheInvalidateRelcacheByRelid(view);
+  });
+  dependOn(rule, RelationRelationId, view, DEPENDENCY_INTERNAL);
+  pg::call(CommandCounterIncrement);
+}
 
 void applyReplacement(Oid target, Oid replacement) {
   pg::giveWayInDeadlocks([&] { apply(target, replacement); });

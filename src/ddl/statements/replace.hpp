@@ -7,6 +7,9 @@ struct CreateTableAsStmt;
 
 namespace kept::ddl {
 
+// Writes the view's rule, and nothing else.
+void storeQuery(Oid view, const Query* query);
+
 // All check the user's rights.
 void applyReplacement(Oid target, Oid replacement);
 void abandonReplacement(Oid replacement);

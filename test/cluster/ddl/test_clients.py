@@ -183,3 +183,9 @@ def test_the_prometheus_exporter_serves_the_query_file(server, db):
     assert [metric("pg_kept_view_in_state", view, "ready") for view in ("totals", "later")] == [1, 0]
     assert [metric("pg_kept_unconfirmed_keys", view) for view in ("totals", "ids")] == [0, 1]
     assert metric("pg_kept_slot_retained_wal_bytes") > 0
+
+
+@pytest.mark.parametrize("kind", ["PROCEDURE", "ROUTINE"])
+def test_a_grant_may_name_create_sink_by_its_first_parameters(db, kind):
+    db.execute(f"REVOKE ALL ON {kind} kept.create_sink(text, regclass, regclass, text[], boolean) FROM PUBLIC")
+    assert not db.value("SELECT has_function_privilege('pg_monitor', 'kept.create_sink'::regproc, 'EXECUTE')")

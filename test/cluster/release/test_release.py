@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import TABLE, TOTALS, WRITE, assert_follows, problems
+from faults import TABLE, TOTALS, WRITE, assert_follows, problems, raises
 from harness import Server, assert_matches_query, difference, wait_until
 
 CHECKOUT = Path(__file__).resolve().parents[3]
@@ -36,6 +36,16 @@ STORED = f"""
     CREATE TABLE searched AS SELECT 'running' AS s; CREATE TEXT SEARCH CONFIGURATION cfg (COPY = english);
     CREATE MATERIALIZED VIEW stale WITH (kept.maintain = 'immediate') AS SELECT to_tsvector('cfg', s) FROM searched;
     ALTER TEXT SEARCH CONFIGURATION cfg ALTER MAPPING FOR asciiword WITH simple;
+
+    CREATE TABLE words (s text, l varchar[]); INSERT INTO words VALUES ('short', '{{short}}');
+    CREATE MATERIALIZED VIEW named WITH (kept.maintain = 'immediate', kept.schema = 's name, l name[]') AS TABLE words;
+    CREATE MATERIALIZED VIEW cut WITH (kept.maintain = 'immediate', kept.schema = 's name') AS
+    SELECT (s || repeat('x', 70))::name FROM words;
+    CREATE UNLOGGED TABLE listed (n int);
+    CREATE FUNCTION parts() RETURNS TABLE (part text, changed_at timestamptz)
+    BEGIN ATOMIC SELECT 'all', timestamptz '2020-01-01'; END;
+    CALL kept.register_source('listed', 'parts');
+    CREATE MATERIALIZED VIEW of_listed WITH (kept.maintain = 'manual') AS TABLE listed;
     CALL kept.sync();
 """
 UNDONE = """BEGIN; INSERT INTO big VALUES (0, ''); SAVEPOINT s; INSERT INTO big SELECT generate_series(1, 5000);
@@ -98,6 +108,13 @@ def assert_whole(db, described):
     assert db.column("TABLE near") == [0]
     assert_follows(db, "v")
     assert_follows(db, "at_once")
+    for change in ("s = repeat('x', 64)", "l = ARRAY[repeat('x', 64)]"):
+        with raises("22001", "type name"):
+            db.execute(f"UPDATE words SET {change}")
+    assert_matches_query(db, "cut")
+    db.execute("REFRESH MATERIALIZED VIEW of_listed")
+    assert db.column("SELECT is_stale FROM kept.stale_partitions('of_listed')") == [False]
+    assert db.execute("SELECT FROM pg_seclabel WHERE objoid = 'listed'::regclass") == []
     db.execute("DROP MATERIALIZED VIEW v CASCADE")
     wait_until(lambda: db.value("SELECT relreplident FROM pg_class WHERE relname = 't'") == "d", "the former identity")
 

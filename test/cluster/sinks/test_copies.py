@@ -128,6 +128,29 @@ def test_a_promotion(new_server, server, db, remote, mode, resume):
     await_rows(remote, [])
 
 
+@pytest.mark.settings({"kept.resume_sinks": "on"})
+@pytest.mark.parametrize("stop", ["fast", "immediate"])
+def test_a_copy_of_the_files(server, db, remote, stop):
+    start_sink(db, remote)
+    server.stop(stop)
+    original = server.folder / "original"
+    server.data.rename(original)
+    server.run_as_server_user("/bin/cp", "-a", original, server.data)
+    assert_paused_until_repaired(server.start().connect(), remote)
+
+
+@pytest.mark.parametrize("resume", ["on", "off"])
+def test_the_same_files_at_another_path(server, db, remote, resume):
+    """As those of a disk's snapshot are, they have the original's inodes."""
+    start_sink(db, remote)
+    server.stop()
+    with Server() as copy:
+        shutil.rmtree(copy.data)
+        server.data.rename(copy.data)
+        copy.configure({"unix_socket_directories": copy.folder, "kept.resume_sinks": resume})
+        (assert_goes_on if resume == "on" else assert_paused_until_repaired)(copy.start().connect(), remote)
+
+
 def test_a_crash(server, db, remote):
     start_sink(db, remote)
     server.restart("immediate")
@@ -150,3 +173,20 @@ def test_a_dump_of_a_source_restores_without_pg_kept(server, db, remote):
     assert db.value("SELECT relreplident FROM pg_class WHERE oid = 't'::regclass") == "f"
     remote.psql(server.run("pg_dump", "-t", "t"), "-1")
     assert remote.value("SELECT count(*) FROM t") == 2
+
+
+def test_a_registered_source_restores_anywhere_and_stays_registered(server, db, remote):
+    db.execute("""CREATE UNLOGGED TABLE u AS SELECT 1 AS n;
+                  CREATE FUNCTION parts() RETURNS TABLE (part text, changed_at timestamptz)
+                  BEGIN ATOMIC SELECT 'all', timestamptz '2020-01-01'; END;
+                  CALL kept.register_source('u', 'parts'); ALTER FUNCTION parts RENAME TO listing""")
+    db.keep("v", "TABLE u", "kept.maintain = 'manual'")
+    remote.psql(server.run("pg_dump", "-t", "u"), "-1")
+    assert remote.execute("UPDATE u SET n = 2 RETURNING n") == [(2,)]
+
+    server.execute("CREATE DATABASE copy")
+    server.psql(server.run("pg_dump"), dbname="copy")
+    copy, stale = server.connect("copy"), "SELECT is_stale FROM kept.stale_partitions('v')"
+    assert copy.column(stale) == [False]
+    copy.execute("CALL kept.register_source('u', NULL)")
+    assert copy.column(stale) == [True] and copy.execute("TABLE pg_trigger") == []
