@@ -1,7 +1,4 @@
 #include "api/settings.hpp"
-#include "ddl/guards/ddl_guard.hpp"
-#include "ddl/guards/server_ddl.hpp"
-#include "ddl/guards/upgrade.hpp"
 #include "ddl/handlers.hpp"
 #include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
@@ -14,7 +11,6 @@
 #include "pg/user_code.hpp"
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
-#include "sinks/notify.hpp"
 #include "sinks/sinks.hpp"
 #include "stats/consumer.hpp"
 #include "worker/launcher.hpp"
@@ -59,7 +55,6 @@ void installHooks(bool preloaded) {
   if (!preloaded) return;
   ddl::installDdlGuard();
   ddl::installServerDdlHook();
-  ddl::installUpgradeHook();
 }
 
 }  // namespace

@@ -1,10 +1,11 @@
 // The rows of kept.fields and kept.field_stats.
-#include "api/partitions.hpp"
+#include "catalog/declaration/json.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "pg/values/printing.hpp"
 #include "pg/values/result_set.hpp"
+#include "planner/reader_rights.hpp"
 #include "stats/fields/expression_text.hpp"
 #include "stats/statistics.hpp"
 
@@ -65,7 +66,7 @@ void listStatistics(Oid view, const pg::ResultSet& result) {
   for (const auto& [name, target] : stats::builtTargets(view, *layout, GetActiveSnapshot())) {
     memory.reset();
     const pg::InContext in_memory(memory);
-    const Datum target_name = targetDatum(name);
+    const Datum target_name = catalog::jsonbDatum(name);
     for (std::size_t i = 0; i < layout->fields.size(); ++i) {
       const stats::ResolvedField& field = layout->fields[i];
       const stats::FieldStatistics* known = target.of(field);
@@ -95,7 +96,7 @@ KEPT_FUNCTION(kept_field_list) {
 KEPT_FUNCTION(kept_field_statistics) {
   const pg::ResultSet result(fcinfo);
   api::forEachVisibleView([&](Oid view, catalog::Declaration& /*declaration*/) {
-    if (api::maySeeValues(view)) api::listStatistics(view, result);
+    if (planner::maySeeValues(view)) api::listStatistics(view, result);
   });
   return 0;
 }

@@ -5,6 +5,7 @@
 #include "catalog/tables/system_table.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"
+#include "pg/values/result_set.hpp"
 #include "view/keys/key_state.hpp"
 #include "view/keys/key_trust.hpp"
 
@@ -18,7 +19,7 @@ struct KeyLine {
   view::KeyRecord record;
 };
 
-KeyLine analyzedLine(const view::KeyState& state, const catalog::Columns& columns) {
+KeyLine analyzedLine(const view::KeyState& state, const ColumnTypes& columns) {
   KeyLine line{catalog::columnNames(columns, state.key.columns), state.key.primary, "unconfirmed",
                state.lostRecord()};
   // A restore brings a view's indexes after its label.
@@ -31,7 +32,7 @@ KeyLine analyzedLine(const view::KeyState& state, const catalog::Columns& column
   return line;
 }
 
-KeyLine recordedLine(const view::KeyState& state, const catalog::Columns& columns) {
+KeyLine recordedLine(const view::KeyState& state, const ColumnTypes& columns) {
   KeyLine line{catalog::columnNames(columns, state.key.columns), state.key.primary, "confirmed",
                state.record};
   if (state.record.since || (state.record.derivation.empty() && !state.enforced)) {
@@ -48,7 +49,7 @@ KeyLine recordedLine(const view::KeyState& state, const catalog::Columns& column
 std::vector<KeyLine> linesOf(Oid view) {
   std::vector<KeyLine> lines;
   const auto describe = [&](const std::vector<view::KeyState>& keys, auto line) {
-    const catalog::Columns columns = catalog::columnsOf(view);
+    const ColumnTypes columns = catalog::columnsOf(view);
     for (const view::KeyState& state : columns.empty() ? std::vector<view::KeyState>{} : keys)
       lines.push_back(line(state, columns));
   };
@@ -63,20 +64,16 @@ std::vector<KeyLine> linesOf(Oid view) {
   return lines;
 }
 
-void addKeyRow(const ReturnSetInfo* result, Oid view, const KeyLine& line) {
+void addKeyRow(const pg::ResultSet& result, Oid view, const KeyLine& line) {
   const view::KeyRecord& record = line.record;
+  const auto when = [](bool known, Datum value) { return known ? std::optional(value) : std::nullopt; };
   const bool lost = record.since.has_value();
-  Datum values[] = {
-      ObjectIdGetDatum(view),
-      catalog::textArray(line.columns),
-      BoolGetDatum(line.primary),
-      catalog::textDatum(line.status),
-      catalog::textDatum(record.derivation.empty() ? "checked against the rows" : record.derivation),
-      catalog::textDatum(record.reason),
-      catalog::textDatum(record.version),
-      TimestampTzGetDatum(record.since.value_or(0))};
-  bool nulls[] = {false, false, false, false, lost, !lost, !lost, !lost};
-  pg::call(tuplestore_putvalues, result->setResult, result->setDesc, &values[0], &nulls[0]);
+  result.add({ObjectIdGetDatum(view), catalog::textArray(line.columns), BoolGetDatum(line.primary),
+              catalog::textDatum(line.status),
+              when(!lost, catalog::textDatum(record.derivation.empty() ? "checked against the rows"
+                                                                       : record.derivation)),
+              when(lost, catalog::textDatum(record.reason)), when(lost, catalog::textDatum(record.version)),
+              when(lost, TimestampTzGetDatum(record.since.value_or(0)))});
 }
 
 void replan(std::optional<Oid> only) {
@@ -86,7 +83,7 @@ void replan(std::optional<Oid> only) {
     return view::replanKeys(*only);
   }
   for (const Oid view : catalog::keptViews()) {
-    if (catalog::isKept(view) && pg::call(pg::ownsRelation, view, GetUserId())) view::replanKeys(view);
+    if (catalog::isKept(view) && catalog::owns(view)) view::replanKeys(view);
   }
 }
 
@@ -97,11 +94,10 @@ using namespace kept;
 
 KEPT_FUNCTION(kept_key_states) {
   catalog::requireMatchingVersion();
-  pg::call(InitMaterializedSRF, fcinfo, 0);
+  const pg::ResultSet result(fcinfo);
   for (const Oid view : catalog::keptViews()) {
     if (!catalog::mayMonitor(view)) continue;
-    for (const api::KeyLine& line : api::linesOf(view))
-      api::addKeyRow(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, line);
+    for (const api::KeyLine& line : api::linesOf(view)) api::addKeyRow(result, view, line);
   }
   return 0;
 }

@@ -1,6 +1,7 @@
 // kept.dependencies, kept.dependencies_plan, kept.stale_partitions and kept.refresh_stale.
-#include "api/partitions.hpp"
 
+#include "catalog/columns.hpp"
+#include "catalog/declaration/json.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "manual/refresh_stale.hpp"
@@ -16,15 +17,10 @@
 namespace kept::api {
 namespace {
 
-bool isOwner(Oid view) { return pg::call(pg::ownsRelation, view, GetUserId()); }
-
 catalog::Declaration lockToRead(Oid view) {
-  catalog::requireVisible(view);
-  pg::call(LockRelationOid, view, AccessShareLock);
-  catalog::requireVisible(view);
-  catalog::Declaration declaration = catalog::requireDeclaration(view);
+  catalog::Declaration declaration = catalog::requireDeclaration(catalog::lockVisible(view));
   if (declaration.security_invoker) planner::requireSourceRights(view);
-  if (!maySeeValues(view))
+  if (!planner::maySeeValues(view))
     pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_MATVIEW, pg::copyText(pg::relationName(view)));
   return declaration;
 }
@@ -39,12 +35,12 @@ void requireManual(Oid view, const catalog::Declaration& declaration) {
 // A target that has no rows is made of the sources' values, so only the view's owner is shown it.
 void listDependencies(Oid view, const pg::ResultSet& result) {
   const catalog::Declaration declaration = lockToRead(view);
-  const bool sees_unbuilt = isOwner(view);
+  const bool sees_unbuilt = catalog::owns(view);
   manual::Surveying survey(view, declaration);
   const stats::Statistics built = stats::builtTargets(view, *survey.inputs().layout, GetActiveSnapshot());
   for (const auto& entry : survey->dependencies()) {
     if (!sees_unbuilt && !built.contains(entry.first)) continue;
-    const Datum name = targetDatum(entry.first);
+    const Datum name = catalog::jsonbDatum(entry.first);
     for (const Oid source : survey->relationsFor(entry.first)) result.add({name, ObjectIdGetDatum(source)});
   }
 }
@@ -56,7 +52,7 @@ std::optional<Datum> timeOrNull(std::optional<Timestamp> time) {
 void listStaleness(Oid view, const pg::ResultSet& result) {
   const catalog::Declaration declaration = lockToRead(view);
   requireManual(view, declaration);
-  const bool sees_unbuilt = isOwner(view);
+  const bool sees_unbuilt = catalog::owns(view);
   manual::Surveying survey(view, declaration);
   const stats::Statistics built = stats::builtTargets(view, *survey.inputs().layout, GetActiveSnapshot());
   std::set<std::string> targets;
@@ -67,36 +63,24 @@ void listStaleness(Oid view, const pg::ResultSet& result) {
   }
   for (const std::string& target : targets) {
     result.add(
-        {targetDatum(target),
+        {catalog::jsonbDatum(target),
          timeOrNull(built.contains(target) ? std::optional(built.at(target).refreshed_at) : std::nullopt),
          timeOrNull(survey->changedAt(target)), BoolGetDatum(stale.contains(target))});
   }
 }
 
 void refreshOnRequest(Oid view) {
-  pg::call(PreventCommandIfReadOnly, "kept.refresh_stale");
-  catalog::requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
-  catalog::requireOwned(view);
+  catalog::lockOwned(view, "kept.refresh_stale", ExclusiveLock);
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   requireManual(view, declaration);
   if (pg::isPopulated(view)) return manual::refreshStale(view, declaration);
   view::checkViewKeepable(view, declaration, false);
   const std::uint64_t rows = view::refresh(view, view::Cause::Refresh);
   pg::notice({.message = "filled materialized view " + pg::quotedRelationName(view) + " with " +
-                         std::to_string(rows) + (rows == 1 ? " row" : " rows")});
+                         catalog::counted(rows, "row")});
 }
 
 }  // namespace
-
-bool maySeeValues(Oid view) {
-  return (isOwner(view) || pg::call(pg_class_aclcheck, view, GetUserId(), ACL_SELECT) == ACLCHECK_OK) &&
-         planner::hasSourceRights(view);
-}
-
-Datum targetDatum(const std::string& name) {
-  return pg::guard([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(name.c_str())); });
-}
 
 }  // namespace kept::api
 

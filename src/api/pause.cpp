@@ -1,4 +1,4 @@
-// kept.pause and kept.resume. Both only change the view's row in the ledger, and its worker follows.
+// kept.pause and kept.resume. Both only change the view's saved progress, and its worker follows.
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/rights.hpp"
 #include "feed/sync/commit.hpp"
@@ -11,12 +11,10 @@ namespace kept::api {
 namespace {
 
 Oid lockAsyncView(FunctionCallInfo fcinfo, const char* routine) {
-  pg::call(PreventCommandIfReadOnly, routine);
   if (PG_ARGISNULL(0))
     pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(routine) + " needs a materialized view"});
   const Oid view = PG_GETARG_OID(0);
-  catalog::requireOwned(view);
-  pg::call(LockRelationOid, view, ExclusiveLock);
+  catalog::lockOwned(view, routine, ExclusiveLock);
   if (catalog::requireDeclaration(view).maintain == catalog::Maintain::Async) return view;
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
              "materialized view " + pg::quotedRelationName(view) + " has no worker to pause or resume",

@@ -1,5 +1,6 @@
 // kept.create_sink, kept.drop_sink, kept.repair_sink and kept.sinks.
-#include "sinks/sinks.hpp"
+#include <span>
+
 #include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/extension_version.hpp"
@@ -8,9 +9,11 @@
 #include "catalog/tables/system_table.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
+#include "pg/values/result_set.hpp"
 #include "query/expand.hpp"
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
+#include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -23,13 +26,6 @@ namespace {
 
 using catalog::Declaration;
 using catalog::DeclaredSink;
-
-void forEachSink(FunctionRef<void(Oid view, const DeclaredSink&)> visit) {
-  for (const Oid view : catalog::viewsWithSinks()) {
-    for (const DeclaredSink& sink : catalog::readDeclaration(view).value_or(Declaration{}).sinks)
-      visit(view, sink);
-  }
-}
 
 Declaration lockedDeclaration(Oid view, const char* command) {
   catalog::lockOwned(view, command, ExclusiveLock);
@@ -48,7 +44,7 @@ void requireNoClash(const std::string& name, Oid target) {
   // Held to the end, so that two transactions cannot both find a name or a table free.
   pg::call(LockDatabaseObject, RelationRelationId, catalog::systemTableOid("sink_ledger"), 1, ExclusiveLock);
   const std::vector<Oid> family = catalog::familyOf(target, NoLock);
-  forEachSink([&](Oid /*view*/, const DeclaredSink& other) {
+  for (const auto& [view, other] : catalog::allSinks()) {
     if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
     const Oid taken = catalog::boundRelation(other.target);
     if (taken == target)
@@ -60,7 +56,7 @@ void requireNoClash(const std::string& name, Oid target) {
           {ERRCODE_OBJECT_IN_USE,
            pg::quotedRelationName(target) + " shares rows with the target of sink \"" + other.name + '"',
            "Each sink would delete the other's rows.", "Choose a table outside its partitions and parents."});
-  });
+  }
 }
 
 void requireNoLoop(Oid view, Oid target) {
@@ -75,7 +71,7 @@ void requireNoLoop(Oid view, Oid target) {
 
 // With no key given, the view's first declared key, which is the primary one if there is one.
 std::vector<int> keyOf(const std::optional<std::vector<std::string>>& names, const Declaration& declaration,
-                       const catalog::Columns& columns) {
+                       const ColumnTypes& columns) {
   if (!names && !declaration.keys.empty()) {
     const auto primary = std::ranges::find(declaration.keys, true, &catalog::DeclaredKey::primary);
     return (primary != declaration.keys.end() ? *primary : declaration.keys.front()).columns;
@@ -105,8 +101,8 @@ void requireNothingLost(Oid view, const Declaration& declaration, const Declared
   const std::int64_t rows = sinks::countSurplusRows(sink);
   if (rows == 0) return;
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-             "sink \"" + sink.name + "\" would delete " + std::to_string(rows) +
-                 (rows == 1 ? " row of " : " rows of ") + pg::quotedRelationName(sink.target),
+             "sink \"" + sink.name + "\" would delete " + catalog::counted(rows, "row") + " of " +
+                 pg::quotedRelationName(sink.target),
              pg::isPopulated(view) ? "A sink keeps one row for each key of its view, and no other."
                                    : "The view has no rows yet.",
              "Choose an empty table, or pass overwrite => true."});
@@ -134,9 +130,9 @@ void createSink(const std::string& name, Oid view, Oid target,
     pg::raise({ERRCODE_WRONG_OBJECT_TYPE, "a replacement cannot have a sink", "",
                "Give the sink to its target, which keeps it when the replacement is applied."});
   requireWritable(target, pg::relationOwner(view));
-  const catalog::Columns columns = catalog::columnsOf(view);
-  DeclaredSink sink{name, catalog::bind(target), {}, keyOf(key, before, columns), enforced};
-  for (const catalog::Column& column : columns) sink.columns.push_back(column.name);
+  const ColumnTypes columns = catalog::columnsOf(view);
+  DeclaredSink sink{name, catalog::bind(target), catalog::mapped(columns, &ColumnType::name),
+                    keyOf(key, before, columns), enforced};
   requireNoClash(name, target);
   requireNoLoop(view, target);
   if (enforced) requireTrustedKey(view, sink);
@@ -150,10 +146,9 @@ void createSink(const std::string& name, Oid view, Oid target,
 struct Removal {
   Removal(const std::string& name, const char* command) {
     // A restore can bring a name twice; the user means the one of their own.
-    forEachSink([&](Oid candidate, const DeclaredSink& other) {
-      if (other.name == name && (!OidIsValid(view) || pg::call(pg::ownsRelation, candidate, GetUserId())))
-        view = candidate;
-    });
+    for (const auto& [candidate, other] : catalog::allSinks()) {
+      if (other.name == name && (!OidIsValid(view) || catalog::owns(candidate))) view = candidate;
+    }
     if (OidIsValid(view)) with = without = lockedDeclaration(view, command);
     if (std::erase_if(without.sinks, [&](const DeclaredSink& sink) { return sink.name == name; }) == 0)
       pg::raise({ERRCODE_UNDEFINED_OBJECT, "sink \"" + name + "\" does not exist", "",
@@ -190,8 +185,8 @@ std::optional<bool> isEnforced(Oid view, const DeclaredSink& sink) {
   return enforced;
 }
 
-void addSinkRow(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink) {
-  const catalog::Columns columns = catalog::columnsOf(view);
+void addSinkRow(const pg::ResultSet& result, Oid view, const DeclaredSink& sink) {
+  const ColumnTypes columns = catalog::columnsOf(view);
   if (columns.size() < sink.columns.size()) return;  // dropped just now
   const Oid target = catalog::boundRelation(sink.target);
   const std::optional<sinks::Mark> mark = OidIsValid(target)
@@ -201,15 +196,11 @@ void addSinkRow(const ReturnSetInfo* result, Oid view, const DeclaredSink& sink)
   const char* working = !mark ? "ready" : mark->held ? "paused" : "hydrating";
   const char* state = failed ? "error" : pg::isPopulated(view) ? working : "unpopulated";
   const std::optional<bool> enforced = isEnforced(view, sink);
-  Datum values[] = {catalog::textDatum(sink.name),
-                    ObjectIdGetDatum(view),
-                    ObjectIdGetDatum(target),
-                    catalog::textArray(catalog::columnNames(columns, sink.key)),
-                    BoolGetDatum(enforced.value_or(false)),
-                    catalog::textDatum(state),
-                    catalog::textDatum(failed ? mark->error : "")};
-  bool nulls[] = {false, false, !OidIsValid(target), false, !enforced, false, !failed};
-  pg::call(tuplestore_putvalues, result->setResult, result->setDesc, &values[0], &nulls[0]);
+  result.add({catalog::textDatum(sink.name), ObjectIdGetDatum(view),
+              OidIsValid(target) ? std::optional(ObjectIdGetDatum(target)) : std::nullopt,
+              catalog::textArray(catalog::columnNames(columns, sink.key)),
+              enforced ? std::optional(BoolGetDatum(*enforced)) : std::nullopt, catalog::textDatum(state),
+              pg::textOrNull(failed ? mark->error : "")});
 }
 
 std::vector<std::string> textsOf(Datum array) {
@@ -218,9 +209,7 @@ std::vector<std::string> textsOf(Datum array) {
   pg::guard([&] {
     deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, nullptr, &count);
   });
-  std::vector<std::string> texts(count);
-  std::transform(items, items + count, texts.begin(), catalog::textOf);
-  return texts;
+  return catalog::mapped(std::span(items, count), catalog::textOf);
 }
 
 Datum required(FunctionCallInfo fcinfo, int position, const std::string& name) {
@@ -258,9 +247,9 @@ KEPT_FUNCTION(kept_repair_sink) {
 
 KEPT_FUNCTION(kept_sink_states) {
   catalog::requireMatchingVersion();
-  pg::call(InitMaterializedSRF, fcinfo, 0);
-  api::forEachSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    if (catalog::maySee(view)) api::addSinkRow(pg::as<ReturnSetInfo>(fcinfo->resultinfo), view, sink);
-  });
+  const pg::ResultSet result(fcinfo);
+  for (const auto& [view, sink] : catalog::allSinks()) {
+    if (catalog::maySee(view)) api::addSinkRow(result, view, sink);
+  }
   return 0;
 }

@@ -1,34 +1,37 @@
-// The columns of a view or of a query, by name and type.
+// The columns of a view or of a query, and lists of their numbers and names.
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <vector>
+#include <functional>
 
-#include "pg/fwd.hpp"
+#include "row/column_type.hpp"
 
 namespace kept::catalog {
 
-struct Column {
-  std::string name{};
-  Oid type = 0;
-  std::int32_t typmod = -1;
-
-  bool operator==(const Column&) const = default;
-};
-
-using Columns = std::vector<Column>;
-
-Columns columnsOf(Oid view);  // takes no lock
-Columns columnsOf(const Query* query);
+ColumnTypes columnsOf(Oid view);  // takes no lock
+ColumnTypes columnsOf(const Query* query);
+ColumnType typeOf(const void* expression);
+std::string typeName(const ColumnType& column);
+// Whether a btree can hold the column's values, as it must those of a key.
+bool canBeInKey(const ColumnType& column);
+void requireKeyType(const ColumnType& column);
 
 // The position of a column, from 1. Raises if there is none of that name.
-int columnNumber(const Columns& columns, const std::string& name);
-std::vector<std::string> columnNames(const Columns& columns, const std::vector<int>& numbers);
-std::string columnList(const Columns& columns, const std::vector<int>& numbers);  // a, "B"
-std::string typeName(const Column& column);
+int columnNumber(const ColumnTypes& columns, const std::string& name);
+std::vector<std::string> columnNames(const ColumnTypes& columns, const std::vector<int>& numbers);
+std::string columnList(const ColumnTypes& columns, const std::vector<int>& numbers);  // a, "B"
 
 bool includes(const std::vector<int>& numbers, int number);
-std::vector<int> asSet(std::vector<int> numbers);  // ascending, each once
+std::vector<int> asSet(std::vector<int> numbers);       // ascending, each once
+List* nameList(const std::vector<std::string>& names);  // of String nodes
+
+std::string counted(std::size_t count, const std::string& noun);  // "1 row", "2 rows"
+
+// What `function` gives for each item, in order.
+template <class Items, class Function>
+auto mapped(const Items& items, Function function) {
+  std::vector<std::decay_t<std::invoke_result_t<Function, decltype(*items.begin())>>> results;
+  for (const auto& item : items) results.push_back(std::invoke(function, item));
+  return results;
+}
 
 }  // namespace kept::catalog

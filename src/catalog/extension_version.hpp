@@ -1,5 +1,5 @@
 // The server loads one library, but each database has its own version of the extension's SQL. Neither
-// knows the other's ledgers and routines unless the versions are equal.
+// knows the other's system tables and routines unless the versions are equal.
 #pragma once
 
 #include <optional>

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "pg/handles.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -16,17 +16,11 @@ namespace kept::catalog {
 namespace {
 
 std::set<Oid> directReaders(Oid relation) {
-  std::set<Oid> rules;
-  scanCatalog(DependRelationId, DependReferenceIndexId,
-              {{Anum_pg_depend_refclassid, RelationRelationId}, {Anum_pg_depend_refobjid, relation}},
-              [&](const void* row) {
-                const auto* dependency = pg::as<FormData_pg_depend>(row);
-                if (dependency->classid == RewriteRelationId) rules.insert(dependency->objid);
-              });
+  std::set<Oid> rules;  // each has an entry for every column that it reads
   std::set<Oid> readers;
-  for (const Oid rule : rules) {
-    scanCatalog(RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
-                [&](const void* row) { readers.insert(pg::as<FormData_pg_rewrite>(row)->ev_class); });
+  for (const auto& [catalog, dependent] : dependentsOf(RelationRelationId, relation)) {
+    if (catalog == RewriteRelationId && rules.insert(dependent).second)
+      readers.insert(relationOfRule(dependent));
   }
   readers.erase(relation);
   return readers;
@@ -53,6 +47,28 @@ void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oi
   SysScanDesc rows = pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys);
   const pg::Finally end([&] { systable_endscan(rows); });
   while (HeapTuple row = pg::call(systable_getnext, rows)) visit(GETSTRUCT(row));
+}
+
+std::vector<std::pair<Oid, Oid>> dependentsOf(Oid catalog, Oid object) {
+  std::vector<std::pair<Oid, Oid>> found;
+  const auto add = [&](const void* row) {
+    found.emplace_back(pg::as<FormData_pg_depend>(row)->classid, pg::as<FormData_pg_depend>(row)->objid);
+  };
+  scanCatalog(DependRelationId, DependReferenceIndexId,
+              {{Anum_pg_depend_refclassid, catalog}, {Anum_pg_depend_refobjid, object}}, add);
+  return found;
+}
+
+Oid relationOfRule(Oid rule) {
+  Oid relation = InvalidOid;
+  scanCatalog(RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
+              [&](const void* row) { relation = pg::as<FormData_pg_rewrite>(row)->ev_class; });
+  return relation;
+}
+
+std::string queryText(Oid view) {
+  const std::string text = textOf(pg::guard([&] { return DirectFunctionCall1(pg_get_viewdef, view); }));
+  return text.substr(0, text.rfind(';'));
 }
 
 std::vector<Oid> constraintsOfDomain(Oid domain) {

@@ -16,6 +16,9 @@ namespace kept::catalog {
 void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oid>> conditions,
                  FunctionRef<void(const void*)> visit);
 
+std::vector<std::pair<Oid, Oid>> dependentsOf(Oid catalog, Oid object);  // each after its catalog
+Oid relationOfRule(Oid rule);
+std::string queryText(Oid view);  // with no semicolon
 std::vector<Oid> constraintsOfDomain(Oid domain);
 std::map<Oid, std::string> labelsOfEnum(Oid type);
 

@@ -21,9 +21,9 @@ void require(Oid view, bool (*allowed)(Oid), AclResult refusal) {
   if (!allowed(view)) pg::call(aclcheck_error, refusal, OBJECT_MATVIEW, pg::copyText(pg::relationName(view)));
 }
 
-bool owns(Oid view) { return pg::call(pg::ownsRelation, view, GetUserId()); }
-
 }  // namespace
+
+bool owns(Oid relation) { return pg::call(pg::ownsRelation, relation, GetUserId()); }
 
 bool maySee(Oid view) {
   bool gone = false;
@@ -39,6 +39,13 @@ bool mayMonitor(Oid view) {
 void requireVisible(Oid view) { require(view, maySee, ACLCHECK_NO_PRIV); }
 
 void requireOwned(Oid view) { require(view, owns, ACLCHECK_NOT_OWNER); }
+
+Oid lockVisible(Oid view) {
+  requireVisible(view);
+  pg::call(LockRelationOid, view, AccessShareLock);
+  requireVisible(view);  // it may have been dropped meanwhile
+  return view;
+}
 
 void lockOwned(Oid view, const char* command, int lock_mode) {
   pg::call(PreventCommandIfReadOnly, command);

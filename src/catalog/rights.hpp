@@ -5,6 +5,7 @@
 
 namespace kept::catalog {
 
+bool owns(Oid relation);
 // Whether the current user owns the view or may read a column of it. False if it is gone.
 bool maySee(Oid view);
 
@@ -16,6 +17,7 @@ bool mayMonitor(Oid view);
 void requireVisible(Oid view);
 void requireOwned(Oid view);
 
+Oid lockVisible(Oid view);  // for reading
 // For a command that changes the caller's own view.
 void lockOwned(Oid view, const char* command, int lock_mode);
 

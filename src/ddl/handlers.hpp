@@ -26,5 +26,7 @@ void installLabelProvider();
 void installObjectHook();
 
 void installHandlers();
+void installDdlGuard();
+void installServerDdlHook();
 
 }  // namespace kept::ddl

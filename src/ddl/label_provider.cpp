@@ -28,15 +28,10 @@ namespace {
 
 Oid labelled = InvalidOid;  // the view whose label is already in effect, while PostgreSQL stores its text
 
-void requireIndexableKeys(const catalog::Declaration& declaration, const catalog::Columns& columns) {
-  for (const catalog::DeclaredKey& key : declaration.keys) {
-    for (const int number : key.columns) requireKeyType(columns[number - 1]);
-  }
-}
-
 void labelView(Oid view, const char* label) {
   if (label == nullptr) return catalog::isKept(view) ? giveBack(view) : void();
-  const catalog::Declaration declaration = catalog::decodeLabel(label, view, catalog::columnsOf(view));
+  const ColumnTypes columns = catalog::columnsOf(view);
+  const catalog::Declaration declaration = catalog::decodeLabel(label, view, columns);
   // pg_upgrade has not brought the view's files yet.
   if (IsBinaryUpgrade) {
     catalog::writeDeclaration(view, declaration);
@@ -46,7 +41,9 @@ void labelView(Oid view, const char* label) {
   requireExtension();
   refuseInternal(view);
   catalog::checkSettings(declaration.settings);
-  requireIndexableKeys(declaration, catalog::columnsOf(view));
+  for (const catalog::DeclaredKey& key : declaration.keys) {
+    for (const int number : key.columns) catalog::requireKeyType(columns[number - 1]);
+  }
   if (declaration.declared && !catalog::isKept(view)) checkStoredNameCasts(view);
   if (pg::isPopulated(view)) view::checkViewKeepable(view, declaration, false);
   redeclareWithoutIndexes(view, declaration);
@@ -101,13 +98,8 @@ void labelObject(pg::Utility& utility) {
   utility.requireWritable();
   const Oid view = lockOwnView(statement);
   if (pg::call(get_rel_relkind, view) == RELKIND_MATVIEW) labelView(view, statement->label);
-  labelled = view;
-  try {
-    utility.proceed();
-  } catch (...) {
-    labelled = InvalidOid;
-    throw;
-  }
+  const pg::Scoped in_effect(labelled, view);
+  utility.proceed();
 }
 
 void installLabelProvider() { pg::call(register_label_provider, catalog::kLabelProvider, checkLabel); }

@@ -4,6 +4,7 @@
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/options.hpp"
+#include "catalog/rights.hpp"
 #include "ddl/handlers.hpp"
 #include "manual/dependencies/registration.hpp"
 #include "pg/compat/ddl.hpp"
@@ -69,15 +70,10 @@ void outwaitBinders(const Node* statement) {
   }
   const RangeVar* name =
       rename != nullptr ? rename->relation : pg::as<AlterObjectSchemaStmt>(statement)->relation;
-  const Oid relation =
-      name != nullptr ? pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr)
-                      : InvalidOid;
-  const char kind = pg::call(get_rel_relkind, relation);
-  const bool bindable = kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
-                        kind == RELKIND_FOREIGN_TABLE || kind == RELKIND_MATVIEW;
+  const Oid relation = catalog::findRelation(name);
+  const bool bindable = catalog::isTable(relation) || pg::call(get_rel_relkind, relation) == RELKIND_MATVIEW;
   // The lock that PostgreSQL is about to take.
-  if (bindable && pg::call(pg::ownsRelation, relation, GetUserId()))
-    pg::call(LockRelationOid, relation, AccessExclusiveLock);
+  if (bindable && catalog::owns(relation)) pg::call(LockRelationOid, relation, AccessExclusiveLock);
 }
 
 // What an expression or a function's signature can name.
@@ -102,13 +98,9 @@ void proceedWithBindings(pg::Utility& utility) {
   }
   utility.proceed();
   pg::call(CommandCounterIncrement);
-  for (auto& [view, bindings] : views) {
-    std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
-    if (!declaration || !rename(*declaration, bindings)) continue;
-    pg::call(LockRelationOid, view, ExclusiveLock);
-    declaration = catalog::readDeclaration(view);  // it may have changed during the wait
-    if (declaration && rename(*declaration, bindings)) catalog::writeDeclaration(view, declaration);
-  }
+  for (auto& entry : views)
+    catalog::amendDeclaration(entry.first,
+                              [&](catalog::Declaration& view) { return rename(view, entry.second); });
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Follows DDL on kept views and on what they read: it keeps labels in step with renamed columns,
 // and has keys reviewed in the transaction that changes what they rest on.
+#include "catalog/declaration/bindings.hpp"
 #include "catalog/key_index.hpp"
 #include "catalog/readers.hpp"
 #include "ddl/handlers.hpp"
@@ -32,10 +33,6 @@ Touched* touched = nullptr;  // by the innermost statement that is being watched
 void note(Oid relation) {
   if (touched != nullptr && OidIsValid(relation) && std::ranges::count(touched->relations, relation) == 0)
     touched->relations.push_back(relation);
-}
-
-Oid relationNamed(const RangeVar* name) {
-  return pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
 }
 
 bool isIndex(char kind) { return kind == RELKIND_INDEX || kind == RELKIND_PARTITIONED_INDEX; }
@@ -103,7 +100,7 @@ Oid subjectOf(const Node* statement) {
   if (IsA(statement, IndexStmt)) name = pg::as<IndexStmt>(statement)->relation;
   if (IsA(statement, ViewStmt)) name = pg::as<ViewStmt>(statement)->view;
   if (IsA(statement, ReindexStmt)) name = pg::as<ReindexStmt>(statement)->relation;
-  const Oid relation = name != nullptr ? relationNamed(name) : InvalidOid;
+  const Oid relation = catalog::findRelation(name);
   return isIndex(pg::call(get_rel_relkind, relation)) ? pg::call(IndexGetRelation, relation, true) : relation;
 }
 

@@ -1,14 +1,14 @@
 // A baseline is a head, the dependencies, a list for the worker, and a record for each part.
 #include "manual/baseline.hpp"
 
-#include "feed/change_notes.hpp"
+#include "catalog/tables/records.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::manual {
 namespace {
 
-constexpr const char* kPartLedger = "part_ledger";
+constexpr const char* kPartTable = "part_ledger";
 constexpr std::string_view kHead = "head";
 constexpr std::string_view kPairs = "pairs";
 constexpr std::string_view kFollowed = "tables";
@@ -76,33 +76,33 @@ std::optional<Baseline> readBaseline(Oid view) {
       baseline.parts.emplace(std::move(part), unpackPart(record));
     }
   };
-  catalog::Records(kPartLedger, GetActiveSnapshot()).forEach(view, read);
+  catalog::Records(kPartTable, GetActiveSnapshot()).forEach(view, read);
   return found ? std::optional(std::move(baseline)) : std::nullopt;
 }
 
 void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseline>& stored) {
   if (!stored) eraseBaseline(view);
-  catalog::Records ledger(kPartLedger);
+  catalog::Records records(kPartTable);
   Packer followed;
   for (const auto& [key, part] : baseline.parts) {
     if (part.witness == Part::Witness::Feed) followed << key.first << part.fingerprint.has_value();
     if (!stored || !stored->parts.contains(key) || stored->parts.at(key) != part)
-      ledger.put(view, packKey(key), packPart(part));
+      records.put(view, packKey(key), packPart(part));
   }
   if (stored) {
     for (const auto& entry : stored->parts) {
-      if (!baseline.parts.contains(entry.first)) ledger.erase(view, packKey(entry.first));
+      if (!baseline.parts.contains(entry.first)) records.erase(view, packKey(entry.first));
     }
   }
   if (baseline.precision == Precision::Whole) {
-    ledger.erase(view, kPairs);
+    records.erase(view, kPairs);
   } else if (!stored || stored->dependencies != baseline.dependencies) {
-    ledger.put(view, kPairs, packDependencies(*baseline.dependencies));
+    records.put(view, kPairs, packDependencies(*baseline.dependencies));
   }
   Packer head;
   head << baseline.signature << baseline.precision << baseline.version;
-  ledger.put(view, kHead, head.bytes());
-  ledger.put(view, kFollowed, followed.bytes());
+  records.put(view, kHead, head.bytes());
+  records.put(view, kFollowed, followed.bytes());
   pg::call(CommandCounterIncrement);
 }
 
@@ -111,12 +111,11 @@ void replaceBaseline(Oid view, const std::optional<Baseline>& baseline) {
 }
 
 void eraseBaseline(Oid view) {
-  catalog::Records(kPartLedger).erase(view);
-  pg::call(CommandCounterIncrement);
+  if (OidIsValid(catalog::systemTableOid(kPartTable))) catalog::SystemTable(kPartTable).erase(view);
 }
 
 std::map<Oid, bool> tablesFollowedFor(Oid view) {
-  const std::string bytes = catalog::Records(kPartLedger).get(view, kFollowed).value_or("");
+  const std::string bytes = catalog::Records(kPartTable).get(view, kFollowed).value_or("");
   std::map<Oid, bool> tables;
   for (Unpacker record(bytes); !record.done();) {
     Oid table = InvalidOid;

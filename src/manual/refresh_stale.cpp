@@ -1,12 +1,12 @@
 // kept.refresh_stale. It runs the view's own query over the parts that the stale targets depend on.
 // That gives those targets' rows, and wrong ones for other targets, which are passed over.
 #include "manual/refresh_stale.hpp"
+#include "catalog/columns.hpp"
 #include "catalog/tables/progress.hpp"
 #include "engine/program.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/wal/decoder.hpp"
 #include "manual/survey.hpp"
-#include "manual/target_sources.hpp"
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"
 #include "query/time/clock.hpp"
@@ -18,13 +18,24 @@
 
 extern "C" {
 #include "commands/tablecmds.h"
+#include "optimizer/planner.h"
 }
 
 namespace kept::manual {
 namespace {
 
-std::string counted(std::size_t count, const std::string& noun) {
-  return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+using catalog::counted;
+
+// Planning may run other queries. Ours is known by its list of parameters.
+struct Restriction {
+  ParamListInfo parameters = nullptr;
+  std::set<Oid> left_out{};
+} restriction;
+
+// The plan may scan tables that the query does not name, as the planner inlines SQL functions.
+PlannedStmt* planWithout(Query* query, const std::set<Oid>& left_out, bool parallel) {
+  const pg::Scoped restricted(restriction, {pg::call(makeParamList, 0), left_out});
+  return pg::call(standard_planner, query, "", parallel ? CURSOR_OPT_PARALLEL_OK : 0, restriction.parameters);
 }
 
 // Each row's target is computed while the query runs, and such a function may be unfit for parallel mode.
@@ -141,6 +152,11 @@ class StaleRefresh {
 };
 
 }  // namespace
+
+bool leavesOut(const PlannerInfo* root, Oid table) noexcept {
+  return restriction.left_out.contains(table) && root->glob != nullptr &&
+         root->glob->boundParams == restriction.parameters;
+}
 
 void refreshStale(Oid view, const catalog::Declaration& declaration) {
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "kept.refresh_stale");

@@ -56,6 +56,20 @@ class Survey {
   std::vector<PartKey> old_keys_;
 };
 
+// Surrounds a computation of all of a 'manual' view's rows, as its owner and under the active snapshot. The
+// sources are surveyed first, since a foreign one may change while it is read.
+struct NextBaseline : boost::noncopyable {
+  explicit NextBaseline(Inputs given) : inputs(std::move(given)) {}
+
+  // The version is the active snapshot's. With no baseline, every target is stale.
+  std::optional<Baseline> at(const Version& version) {
+    return inputs.leavesMoved() ? std::nullopt : std::optional(survey.baselineAt(version));
+  }
+
+  Inputs inputs;
+  Survey survey{inputs, std::nullopt, {}};
+};
+
 // Surveys a view as it is now. For its scope the current user is the view's owner, and the active
 // snapshot is the survey's.
 class Surveying {

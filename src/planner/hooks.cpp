@@ -3,12 +3,11 @@
 #include "planner/hooks.hpp"
 
 #include "catalog/declaration/declaration.hpp"
+#include "manual/refresh_stale.hpp"
 #include "pg/hooks/reads.hpp"
 #include "pg/hooks/utility.hpp"
-#include "planner/old_snapshots.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
-#include "planner/statistics_rights.hpp"
 #include "planner/target_scan.hpp"
 #include "view/lifecycle.hpp"
 #include "view/mixed_reads.hpp"
@@ -19,6 +18,7 @@ extern "C" {
 #include "access/parallel.h"
 #include "catalog/pg_statistic.h"
 #include "jit/jit.h"
+#include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 }
@@ -29,6 +29,7 @@ namespace {
 planner_hook_type next_planner = nullptr;
 
 get_relation_info_hook_type next_relation_hook = nullptr;
+set_rel_pathlist_hook_type next_paths_hook = nullptr;
 std::uint64_t scans_of_older_rows = 0;
 
 bool readsMaterializedView(Node* node, void* context) {
@@ -87,10 +88,20 @@ void beforePlanning(Oid view, RelOptInfo* relation) {
 // It also sees the relations of the functions that the planner has inlined.
 void describeRelation(PlannerInfo* root, Oid oid, bool is_parent, RelOptInfo* relation) {
   if (next_relation_hook != nullptr) next_relation_hook(root, oid, is_parent, relation);
+  // A partition is left out before its parent's size is estimated.
+  if (!is_parent && relation->reloptkind == RELOPT_OTHER_MEMBER_REL && manual::leavesOut(root, oid))
+    mark_dummy_rel(relation);
   RangeTblEntry* entry = root->simple_rte_array[relation->relid];
   if (entry->relkind == RELKIND_MATVIEW) pg::entry([&] { beforePlanning(oid, relation); });
   if (oid == StatisticRelationId)
     pg::entry([&] { hideStatistics(root, entry, static_cast<int>(relation->relid)); });
+}
+
+void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* entry) {
+  if (next_paths_hook != nullptr) next_paths_hook(root, relation, index, entry);
+  offerTargetScan(root, relation, entry);
+  if (entry->rtekind == RTE_RELATION && !entry->inh && manual::leavesOut(root, entry->relid))
+    mark_dummy_rel(relation);
 }
 
 bool copiesRelationOut(const Node* statement) {
@@ -117,6 +128,7 @@ void installHooks() {
   next_planner = std::exchange(planner_hook, plan);
   pg::onUtility(copiesRelationOut, copyInViewOrder);
   next_relation_hook = std::exchange(get_relation_info_hook, describeRelation);
+  next_paths_hook = std::exchange(set_rel_pathlist_hook, addPaths);
   pg::onRead([](Oid relation, char kind) {
     if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation); });
     if (view::hasOverwritten(relation)) pg::entry([&] { view::refuseMixedRead(relation); });

@@ -2,7 +2,6 @@
 #include <set>
 
 #include "pg/handles.hpp"
-#include "planner/old_snapshots.hpp"
 #include "planner/rewrites.hpp"
 
 #include "pg/postgres.hpp"
@@ -68,6 +67,19 @@ void foldNullTests(Query* query) {
   // Grouped expressions are matched node for node with the outputs that use them.
   if (query->groupClause != NIL || query->groupingSets != NIL) return;
   query->targetList = pg::as<List>(folded(query, pg::as<Node>(query->targetList)));
+}
+
+bool hasNewerNotNull(Oid view) {
+  if (!ActiveSnapshotSet() || !IsMVCCSnapshot(GetActiveSnapshot())) return false;
+  for (int number = 1;; ++number) {
+    const pg::CachedRow column(ATTNUM, view, number);
+    if (!column) return false;
+    const TransactionId writer = HeapTupleHeaderGetXmin(column.tuple()->t_data);
+    if (column.form<FormData_pg_attribute>()->attnotnull &&
+        pg::call(XidInMVCCSnapshot, writer, GetActiveSnapshot()) &&
+        !TransactionIdIsCurrentTransactionId(writer))
+      return true;
+  }
 }
 
 }  // namespace kept::planner

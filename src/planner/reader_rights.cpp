@@ -3,16 +3,22 @@
 #include <set>
 
 #include "catalog/declaration/declaration.hpp"
+#include "catalog/extension_version.hpp"
+#include "catalog/rights.hpp"
 #include "engine/checks/call_walk.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
+#include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_statistic.h"
+#include "commands/extension.h"
+#include "nodes/pathnodes.h"
 #include "rewrite/rewriteDefine.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
@@ -24,12 +30,10 @@ namespace {
 // A function of a view's query may read that view.
 std::set<Oid> views_in_check;
 
-class RightsCheck final : public engine::CallWalk {
+class RightsCheck final : public engine::CallWalk, boost::noncopyable {
  public:
   explicit RightsCheck(Oid view) : view_(view) { views_in_check.insert(view); }
   ~RightsCheck() override { views_in_check.erase(view_); }
-  RightsCheck(const RightsCheck&) = delete;
-  RightsCheck& operator=(const RightsCheck&) = delete;
 
  private:
   void judge(Node* node) override {
@@ -128,8 +132,30 @@ void requireSourceRights(Oid view) {
 bool hasSourceRights(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration || !declaration->security_invoker) return true;
-  const auto error = pg::attempt([&] { requireSourceRights(view); });
-  return !error;
+  return !pg::attempt([&] { requireSourceRights(view); });
+}
+
+bool maySeeValues(Oid view) {
+  return (catalog::owns(view) || pg::call(pg_class_aclcheck, view, GetUserId(), ACL_SELECT) == ACLCHECK_OK) &&
+         hasSourceRights(view);
+}
+
+void hideStatistics(PlannerInfo* root, RangeTblEntry* entry, int index) {
+  if (!OidIsValid(pg::extensionSchema()) || creating_extension || catalog::versionMismatch()) return;
+  const Var* relation = pg::call(makeVar, index, Anum_pg_statistic_starelid, OIDOID, -1, InvalidOid, 0);
+  const Node* test =
+      query::makeCall(pg::extensionFunction("shows_statistics"), BOOLOID, pg::listOf(relation));
+  pg::append(entry->securityQuals, pg::listOf(test));
+  root->glob->parallelModeOK = root->glob->parallelModeNeeded = false;
+  root->qual_security_level = std::max<Index>(root->qual_security_level, list_length(entry->securityQuals));
 }
 
 }  // namespace kept::planner
+
+KEPT_FUNCTION(kept_shows_statistics) {
+  const Oid relation = PG_GETARG_OID(0);
+  const auto declaration = kept::catalog::readDeclaration(relation);
+  if (!declaration || !declaration->security_invoker || superuser()) PG_RETURN_BOOL(true);
+  // The check takes a subtransaction, which a parallel plan cannot have.
+  PG_RETURN_BOOL(!IsInParallelMode() && kept::planner::hasSourceRights(relation));
+}

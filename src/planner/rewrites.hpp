@@ -29,4 +29,9 @@ void followViewOrder(Query* query);
 // COPY of a kept view as COPY of a query on it, so that it is such a read. Others stay as they are.
 PlannedStmt* copyThroughQuery(PlannedStmt* statement);
 
+// A column can have become NOT NULL, or have been appended as that, after a reader's snapshot was taken.
+// The rows which that snapshot sees may then have nulls in it, or end before it.
+// This tells whether the view has such a column for the active snapshot.
+bool hasNewerNotNull(Oid view);
+
 }  // namespace kept::planner

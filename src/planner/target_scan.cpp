@@ -6,7 +6,6 @@
 // by page until the filter has needed the result, and then chooses again.
 #include "planner/target_scan.hpp"
 
-#include "manual/target_sources.hpp"
 #include "pg/user_code.hpp"
 #include "planner/target_tests.hpp"
 
@@ -17,7 +16,6 @@ extern "C" {
 #include "nodes/extensible.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 }
 
@@ -85,12 +83,9 @@ bool computeOperand(TargetScanState* state, int position, TargetFilter::Value& v
                      &null);
     if (null) value.reset();
   };
-  if (!may_fail) {
-    compute();
-    return true;
-  }
-  const auto failure = pg::attempt(compute);
-  return !failure;
+  if (may_fail) return !pg::attempt(compute);
+  compute();
+  return true;
 }
 
 void chooseTargets(TargetScanState* state) {
@@ -284,11 +279,10 @@ void offerPath(PlannerInfo* root, RelOptInfo* relation, Oid view) {
   pg::call(add_path, relation, &path->path);
 }
 
-set_rel_pathlist_hook_type next_pathlist_hook = nullptr;
+}  // namespace
 
 // Maintenance, which runs as a restricted operation, may read rows whose statistics are yet to be written.
-void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntry* entry) {
-  if (next_pathlist_hook != nullptr) next_pathlist_hook(root, relation, index, entry);
+void offerTargetScan(PlannerInfo* root, RelOptInfo* relation, const RangeTblEntry* entry) {
   if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_MATVIEW ||
       relation->baserestrictinfo == NIL)
     return;
@@ -302,12 +296,6 @@ void addPaths(PlannerInfo* root, RelOptInfo* relation, Index index, RangeTblEntr
     });
 }
 
-}  // namespace
-
-void installTargetScan() {
-  pg::call(RegisterCustomScanMethods, &kPlan);
-  next_pathlist_hook = std::exchange(set_rel_pathlist_hook, addPaths);
-  manual::installSourceRestriction();
-}
+void installTargetScan() { pg::call(RegisterCustomScanMethods, &kPlan); }
 
 }  // namespace kept::planner

@@ -1,7 +1,6 @@
 // An ordinary materialized view stores its rows in its query's order, and users read it so. A kept
 // view's rows are updated in place, so a plain read sorts them instead.
-#include "catalog/declaration/declaration.hpp"
-#include "pg/handles.hpp"
+#include "catalog/declaration/bindings.hpp"
 #include "planner/rewrites.hpp"
 
 #include "pg/postgres.hpp"
@@ -94,10 +93,7 @@ void followViewOrder(Query* query) {
 
 PlannedStmt* copyThroughQuery(PlannedStmt* statement) {
   const auto* original = pg::as<CopyStmt>(statement->utilityStmt);
-  if (original->is_from || original->relation == nullptr) return statement;
-  const Oid relation = pg::guard([&] { return RangeVarGetRelid(original->relation, NoLock, true); });
-  if (!OidIsValid(relation) || !catalog::readDeclaration(relation)) return statement;
-
+  if (!catalog::readDeclaration(catalog::findRelation(original->relation))) return statement;
   PlannedStmt* rewritten = pg::copy(statement);
   auto* copy = pg::as<CopyStmt>(rewritten->utilityStmt);
   auto* select = KEPT_NODE(SelectStmt);

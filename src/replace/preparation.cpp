@@ -8,7 +8,7 @@
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "sinks/sinks.hpp"
-#include "stats/unstored.hpp"
+#include "stats/statistics.hpp"
 #include "store/state/state_relation.hpp"
 #include "view/lifecycle.hpp"
 

@@ -4,7 +4,7 @@
 
 #include "feed/wal/write_watch.hpp"
 #include "row/row_bag.hpp"
-#include "stats/measurement.hpp"
+#include "stats/tally.hpp"
 
 namespace kept::replace {
 

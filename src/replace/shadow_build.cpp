@@ -4,6 +4,7 @@
 #include "feed/wal/decoder.hpp"
 #include "pg/process/activity.hpp"
 #include "view/fill.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -58,7 +59,7 @@ ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definiti
   const pg::AsRole owner(program.owner, program.declaration.settings);
   const pg::ActivityReport report(program.view);
   std::optional<manual::NextBaseline> survey;
-  if (is(Maintain::Manual)) survey.emplace(program.view, definition.query, layout);
+  if (is(Maintain::Manual)) survey.emplace(manual::Inputs(program.view, definition.query, layout));
   program.storage.makeSpare();
   const Timestamp now = is(Maintain::Manual) ? GetCurrentTransactionStartTimestamp() : start;
   view::compute(program, progress_, now, [&](delta::Producer produce) {
@@ -69,9 +70,8 @@ ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definiti
   if (survey) baseline_ = survey->at(*progress_.version);
 }
 
-// An immediate view is of every version.
 void ShadowBuild::noteVersion() {
-  if (is(Maintain::Immediate)) return;
+  if (view::modeOf(program_.declaration.maintain).isKeptByWriters()) return;
   progress_.version = view::versionOfFill();
   progress_.lsn = feed::insertPosition();
 }

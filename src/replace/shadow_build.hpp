@@ -6,7 +6,7 @@
 #pragma once
 
 #include "feed/wal/write_watch.hpp"
-#include "manual/next_baseline.hpp"
+#include "manual/survey.hpp"
 #include "view/writer.hpp"
 
 namespace kept::replace {

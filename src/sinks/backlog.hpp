@@ -1,4 +1,4 @@
-// What is still owed to sinks' targets, in ledgers. Writers of a view only add to them, so they
+// What is still owed to sinks' targets, in system tables. Writers of a view only add to them, so they
 // never conflict. Whoever removes an entry holds a lock on the view that keeps other removers out.
 #pragma once
 

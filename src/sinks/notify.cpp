@@ -1,4 +1,5 @@
-#include "sinks/notify.hpp"
+// kept.notify: a notification for each transaction that changes a view.
+#include "sinks/sinks.hpp"
 
 #include "pg/names.hpp"
 #include "view/consumer.hpp"

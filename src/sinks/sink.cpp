@@ -18,9 +18,7 @@ extern "C" {
 namespace kept::sinks {
 namespace {
 
-std::string typeName(const ColumnType& column) {
-  return catalog::typeName({"", column.type, column.modifier});
-}
+using catalog::typeName;
 
 ColumnType withoutDomain(ColumnType column) {
   column.type = pg::call(getBaseTypeAndTypmod, column.type, &column.modifier);
@@ -44,14 +42,11 @@ bool keepsEquality(const ColumnType& from, const ColumnType& to) {
 void requireTable(const Relation target) {
   const FormData_pg_class* form = target->rd_rel;
   const std::string name = pg::quotedRelationName(RelationGetRelid(target));
-  const bool table = form->relkind == RELKIND_RELATION || form->relkind == RELKIND_PARTITIONED_TABLE ||
-                     form->relkind == RELKIND_FOREIGN_TABLE;
-  if (!table || IsSystemRelation(target))
-    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, name + " cannot be the target of a sink",
-               "A target is an ordinary, partitioned or foreign table."});
-  if (form->relpersistence != RELPERSISTENCE_PERMANENT)
-    pg::raise({ERRCODE_WRONG_OBJECT_TYPE, name + " cannot be the target of a sink",
-               "A temporary or unlogged table can lose its rows unnoticed."});
+  const bool fit = catalog::isTable(RelationGetRelid(target)) && !IsSystemRelation(target);
+  if (fit && form->relpersistence == RELPERSISTENCE_PERMANENT) return;
+  pg::raise({ERRCODE_WRONG_OBJECT_TYPE, name + " cannot be the target of a sink",
+             fit ? "A temporary or unlogged table can lose its rows unnoticed."
+                 : "A target is an ordinary, partitioned or foreign table."});
 }
 
 // Appends the target's column of that name to the sink's, if it can take the view's next column.
@@ -83,10 +78,7 @@ void addTargetColumn(Sink& sink, const Relation target, const std::string& name)
   if (in_key && !keepsEquality(withoutDomain(from), withoutDomain(to)))
     pg::raise({ERRCODE_DATATYPE_MISMATCH, column + " does not compare as the view's key does", types,
                "Give it the type and the collation of the view's column."});
-  if (in_key &&
-      !OidIsValid(pg::call(lookup_type_cache, withoutDomain(from).type, TYPECACHE_CMP_PROC)->cmp_proc))
-    pg::raise({ERRCODE_UNDEFINED_OBJECT, "column \"" + from.name + "\" cannot be in a key",
-               "Type " + typeName(from) + " has no default btree operator class."});
+  if (in_key) catalog::requireKeyType(from);
   sink.to.push_back({withoutDomain(to).type, -1, to.collation, name});
   if (!fixed_on_insert) sink.updated.push_back(position);
 }

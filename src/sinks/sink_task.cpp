@@ -47,14 +47,12 @@ struct SinkState {
 };
 
 // Gives up on a target that has been silent for too long.
-class Patience {
+class Patience : boost::noncopyable {
  public:
   Patience() { renew(); }
   ~Patience() {
     pg::cleanUp([] { disable_timeout(STATEMENT_TIMEOUT, false); });
   }
-  Patience(const Patience&) = delete;
-  Patience& operator=(const Patience&) = delete;
 
   static void renew() { enable_timeout_after(STATEMENT_TIMEOUT, kSilenceMilliseconds); }
 };
@@ -87,12 +85,10 @@ void withTarget(const Sink& sink, FunctionRef<void()> body) {
   });
 }
 
-class Stopwatch {
+class Stopwatch : boost::noncopyable {
  public:
   explicit Stopwatch(std::int64_t& into) : into_(into) {}
   ~Stopwatch() { into_ = GetCurrentTimestamp() - start_; }
-  Stopwatch(const Stopwatch&) = delete;
-  Stopwatch& operator=(const Stopwatch&) = delete;
 
  private:
   std::int64_t& into_;
@@ -201,90 +197,116 @@ void serve(SinkState& state) {
   }
 }
 
-void forEachLiveSink(FunctionRef<void(Oid view, const catalog::DeclaredSink&)> visit) {
-  if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return;
-  for (const Oid view : catalog::viewsWithSinks()) {
-    for (const catalog::DeclaredSink& sink :
-         catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks)
-      visit(view, sink);
-  }
+catalog::ViewSinks liveSinks() {
+  return OidIsValid(pg::extensionSchema()) && !catalog::versionMismatch() ? catalog::allSinks()
+                                                                          : catalog::ViewSinks();
 }
 
 // The sinks that need a sink task: all foreign ones, and the local ones that have a mark, unless held.
-void forEachPendingSink(FunctionRef<void(SinkState)> visit) {
-  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    const std::optional<Mark> mark = markOf(view, sink);
-    if (mark ? !mark->held : isForeign(sink)) visit({view, sink, isForeign(sink)});
-  });
+bool isPending(Oid view, const catalog::DeclaredSink& sink) {
+  const std::optional<Mark> mark = markOf(view, sink);
+  return mark ? !mark->held : isForeign(sink);
+}
+
+bool isSettled(Oid view, const catalog::DeclaredSink& sink) {
+  return originOf(view, sink.name).value_or(presentOrigin()) == presentOrigin();
 }
 
 // What tells a successor from a copy does not last through a restart or an upgrade, so the answer is stored.
 // Answers whether a view was locked.
 bool settleOrigins() {
   bool busy = false;
-  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    const auto is_settled = [&] {
-      return originOf(view, sink.name).value_or(presentOrigin()) == presentOrigin();
-    };
-    if (is_settled()) return;
+  for (const auto& [view, sink] : liveSinks()) {
+    if (isSettled(view, sink)) continue;
     const bool locked = pg::call(ConditionalLockRelationOid, view, RowShareLock);
     busy = busy || !locked;
-    if (!locked || is_settled()) return;
+    if (!locked || isSettled(view, sink)) continue;
     continuesOrigin(originOf(view, sink.name).value_or("")) ? makeOrigin(view, sink.name)
                                                             : eraseOrigin(view, sink.name);
-  });
+  }
   return busy;
 }
 
-class SinkTask {
- public:
-  // Answers whether any sink still needs it.
-  bool serveAll() {
+// Brings the states into step with the sinks that are pending, and gives those that are due.
+std::vector<SinkState*> findDue(std::list<SinkState>& states) {
+  const std::list<SinkState> known = std::exchange(states, {});
+  std::vector<SinkState*> due;
+  for (const auto& [view, sink] : liveSinks()) {
+    if (!isPending(view, sink)) continue;
+    SinkState& state = states.emplace_back(SinkState{view, sink, isForeign(sink)});
+    for (const SinkState& other : known) {
+      if (other.view == view && other.declared == sink && other.foreign == state.foreign) state = other;
+    }
+    if (state.not_before <= GetCurrentTimestamp() && (!state.equal || hasQueued(view, sink.name)))
+      due.push_back(&state);
+  }
+  return due;
+}
+
+void runSinkTask(Datum /*argument*/) {
+  pg::connectTask();
+  for (std::list<SinkState> states;;) {
     std::vector<SinkState*> due;
     bool unsettled = false;
     pg::transact([&] {
       unsettled = settleOrigins();
-      std::list<SinkState> known = std::exchange(states_, {});
-      forEachPendingSink([&](SinkState state) {
-        const auto same = std::ranges::find_if(known, [&](const SinkState& other) {
-          return other.view == state.view && other.declared == state.declared &&
-                 other.foreign == state.foreign;
-        });
-        SinkState& kept = states_.emplace_back(same != known.end() ? *same : std::move(state));
-        if (kept.not_before <= GetCurrentTimestamp() &&
-            (!kept.equal || hasQueued(kept.view, kept.declared.name)))
-          due.push_back(&kept);
-      });
+      due = findDue(states);
     });
     for (SinkState* state : due) serve(*state);
-    for (SinkState& state : states_) report(state);
-    busy_ = !due.empty() || std::ranges::any_of(states_, [](const SinkState& state) { return !state.equal; });
-    return unsettled || !states_.empty();
-  }
-
-  void rest() const {
+    for (SinkState& state : states) report(state);
+    if (!unsettled && states.empty()) return;
+    const bool busy = !due.empty() || !std::ranges::all_of(states, &SinkState::equal);
     pg::reportActivity("");
-    pg::sleepUntil(GetCurrentTimestamp() + (busy_ ? kBusyPause : kIdlePause));
+    pg::sleepUntil(GetCurrentTimestamp() + (busy ? kBusyPause : kIdlePause));
   }
+}
 
- private:
-  std::list<SinkState> states_;
-  bool busy_ = false;
-};
+constexpr pg::TaskKind kSinkTask{"pg_kept courier", runSinkTask, true};
+constexpr Timestamp kBetweenStarts = 100 * pg::kMillisecond;
+constexpr Timestamp kBetweenLooks = 2 * pg::kSecond;
+
+// Answers whether the last time is long enough ago, and if so makes this the last time.
+bool takeTurn(Timestamp& last, Timestamp interval) {
+  const Timestamp now = GetCurrentTimestamp();
+  if (now >= last && now < last + interval) return false;
+  last = now;
+  return true;
+}
+
+// Runs after a commit, and so must not raise. If no process can be had, a later call tries again.
+void wakeOrStart() {
+  static Timestamp last_start = 0;
+  if (!pg::wakeTask(kSinkTask) && takeTurn(last_start, kBetweenStarts)) pg::startTask(kSinkTask);
+}
+
+bool wanted_at_commit = false;
+
+void onTransactionEnd(XactEvent event, void* /*argument*/) noexcept {
+  const bool ended = event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT;
+  if (ended && std::exchange(wanted_at_commit, false) && event != XACT_EVENT_ABORT) wakeOrStart();
+}
 
 }  // namespace
 
-bool sinkTaskIsNeeded() {
-  bool needed = false;
-  forEachLiveSink([&](Oid view, const catalog::DeclaredSink& sink) {
-    needed = needed || originOf(view, sink.name).value_or(presentOrigin()) != presentOrigin();
-  });
-  forEachPendingSink([&](const SinkState& /*state*/) { needed = true; });
-  return needed;
+void callSinkTaskAtCommit() {
+  static bool watching = false;
+  if (!watching) pg::call(RegisterXactCallback, onTransactionEnd, nullptr);
+  watching = true;
+  wanted_at_commit = !IsBinaryUpgrade;
 }
 
-void runSinkTask() {
-  for (SinkTask sink_task; sink_task.serveAll();) sink_task.rest();
+bool sinkTaskIsNeeded() {
+  return std::ranges::any_of(liveSinks(), [](const auto& live) {
+    return !isSettled(live.first, live.second) || isPending(live.first, live.second);
+  });
+}
+
+void superviseSinkTask() {
+  static Timestamp last_look = 0;
+  if (!takeTurn(last_look, kBetweenLooks) || pg::wakeTask(kSinkTask)) return;
+  pg::transact([] {
+    if (sinkTaskIsNeeded()) callSinkTaskAtCommit();
+  });
 }
 
 }  // namespace kept::sinks

@@ -1,11 +1,15 @@
-// Serves a database's foreign sinks, and repairs the local sinks that are in error.
+// The sink task serves a database's foreign sinks, and repairs the local ones that are in error. It is a
+// background process, at most one in a database, and runs only while a sink needs it.
 #pragma once
 
 namespace kept::sinks {
 
+// Has the sink task look for work once this transaction commits, starting it if need be.
+void callSinkTaskAtCommit();
+
 bool sinkTaskIsNeeded();  // in a transaction
 
-// Outside a transaction. Returns when no sink needs it any more.
-void runSinkTask();
+// For workers, outside a transaction: now and then, starts a sink task that is needed and missing.
+void superviseSinkTask();
 
 }  // namespace kept::sinks

@@ -9,7 +9,7 @@
 #include "query/expand.hpp"
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
-#include "sinks/task_process.hpp"
+#include "sinks/sink_task.hpp"
 #include "view/consumer.hpp"
 
 #include "pg/postgres.hpp"
@@ -27,20 +27,6 @@ using catalog::DeclaredSink;
 // Beyond this, to compare the whole target is cheaper than a round trip for each row.
 constexpr std::size_t kMostQueuedRows = 100'000;
 
-// Changes to the view's other columns cancel out.
-Rows project(const Sink& sink, RowBag& change) {
-  Rows projected(sink.from);
-  change.forEach([&](Row row, Weight weight) { projected.bag->add(row, weight); });
-  return projected;
-}
-
-void writeLocally(const Sink& sink, const Rows& change, bool concurrent_writers) {
-  // Two writers with rows of one key would each miss the other's.
-  if (concurrent_writers) pg::call(LockRelationOid, sink.target, ShareRowExclusiveLock);
-  const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
-  writeRows(sink, rowsForChange(sink, change));
-}
-
 void followChange(Oid view, const Declaration& declaration, const DeclaredSink& declared, RowBag* change) {
   const std::optional<Mark> mark = markOf(view, declared);
   if (mark && mark->held) return;
@@ -54,14 +40,18 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
     makeEqual(sink, allRows(sink));
     return eraseMarks(view, sink.name);
   }
-  const Rows projected = project(sink, *change);
+  const Rows projected(sink.from);
+  change->forEach(*projected.bag);  // changes to the view's other columns cancel out
   if (projected.bag->size() == 0) return;
   if (sink.foreign) {
     queueKeys(sink, *projected.bag);
     callSinkTaskAtCommit();
   } else if (!mark) {
-    const bool immediate = declaration.maintain == catalog::Maintain::Immediate;
-    writeLocally(sink, projected, immediate && !containsTrustedKey(view, declared.key));
+    // Two writers with rows of one key would each miss the other's.
+    if (declaration.maintain == catalog::Maintain::Immediate && !containsTrustedKey(view, declared.key))
+      pg::call(LockRelationOid, sink.target, ShareRowExclusiveLock);
+    const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
+    writeRows(sink, rowsForChange(sink, projected));
   }
 }
 
@@ -106,19 +96,18 @@ void eraseBacklog(Oid view, const std::string& sink) {
 
 void endSinksInto(Oid table, Oid view) {
   const auto writes = [&](const DeclaredSink& sink) { return catalog::boundRelation(sink.target) == table; };
-  if (std::ranges::none_of(catalog::readDeclaration(view).value_or(Declaration{}).sinks, writes)) return;
-  pg::call(LockRelationOid, view, ExclusiveLock);
-  std::optional<Declaration> declaration = catalog::readDeclaration(view);
-  if (!declaration) return;
-  for (const DeclaredSink& sink : declaration->sinks) {
-    if (!writes(sink)) continue;
+  std::vector<DeclaredSink> ended;
+  catalog::amendDeclaration(view, [&](Declaration& declaration) {
+    ended = declaration.sinks;
+    std::erase_if(ended, std::not_fn(writes));
+    return std::erase_if(declaration.sinks, writes) > 0;
+  });
+  for (const DeclaredSink& sink : ended) {
     pg::notice(
         {.message = "sink \"" + sink.name + "\" ends with its target " + pg::quotedRelationName(table)});
     eraseBacklog(view, sink.name);
     eraseOrigin(view, sink.name);
   }
-  std::erase_if(declaration->sinks, writes);
-  catalog::writeDeclaration(view, declaration);
 }
 
 class SinkConsumer final : public view::Consumer {
@@ -168,8 +157,7 @@ void releaseIfLoaded(Oid view) {
 }
 
 void takeNewColumns(Oid view, DeclaredSink& sink) {
-  const ColumnTypes columns = typesOf(pg::OpenRelation(view, NoLock)->rd_att);
-  std::ranges::copy(columnsToTake(sink, columns), std::back_inserter(sink.columns));
+  std::ranges::copy(columnsToTake(sink, catalog::columnsOf(view)), std::back_inserter(sink.columns));
 }
 
 // A local target that has a mark is left to the sink task.
@@ -204,14 +192,11 @@ void declarationChanged(Oid view, const Declaration& before) {
 }
 
 void forgetDropped(Oid relation) {
-  const char kind = pg::call(get_rel_relkind, relation);
-  if (kind == RELKIND_MATVIEW) {
-    if (!catalog::isKept(relation)) return;
+  if (catalog::isKept(relation)) {
     eraseBacklog(relation, kEverySink);
     return eraseOrigin(relation, kEverySink);
   }
-  if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE) return;
-  if (pg::call(get_rel_persistence, relation) == RELPERSISTENCE_TEMP) return;
+  if (!catalog::isTable(relation) || pg::call(get_rel_persistence, relation) == RELPERSISTENCE_TEMP) return;
   for (const Oid view : catalog::viewsWithSinks()) endSinksInto(relation, view);
 }
 

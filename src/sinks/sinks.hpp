@@ -8,6 +8,7 @@
 namespace kept::sinks {
 
 void addConsumer();
+void addNotifier();
 
 // A database that was restored without data must not empty the targets, which may be another's, nor write
 // the rows that a later load brings. So its sinks write nothing until kept.repair_sink, or a REFRESH

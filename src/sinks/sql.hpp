@@ -4,6 +4,8 @@
 // by the pattern of nulls in their keys, and each pattern has statements of its own.
 #pragma once
 
+#include "query/statement.hpp"
+#include "row/row_bag.hpp"
 #include "sinks/sink.hpp"
 
 namespace kept::sinks {
@@ -51,6 +53,16 @@ class Sql {
   const Sink& sink_;
   const ColumnTypes& types_;
   const std::vector<std::size_t>& all_;
+};
+
+// In a statement's text, the view has the alias v, the target t, and `rowsName()` names a bag of rows, whose
+// columns are c1, c2, ... and then the weight.
+std::string rowsName();
+
+class Statement : public query::Statement {
+ public:
+  Statement(const Sink& sink, const std::string& sql, RowBag* rows = nullptr,
+            const ColumnTypes& parameters = {});
 };
 
 }  // namespace kept::sinks

@@ -8,7 +8,6 @@
 #include "catalog/families.hpp"
 #include "pg/names.hpp"
 #include "sinks/sql.hpp"
-#include "sinks/statement.hpp"
 
 #include "pg/postgres.hpp"
 

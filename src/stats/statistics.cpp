@@ -1,15 +1,16 @@
 #include "stats/statistics.hpp"
 
 #include "catalog/tables/records.hpp"
-#include "stats/measurement.hpp"
+#include "pg/names.hpp"
 #include "stats/tally.hpp"
-#include "stats/unstored.hpp"
 #include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::stats {
 namespace {
+
+constexpr const char* kTargetTable = "target_ledger";
 
 std::string packStatistics(const TargetStatistics& target) {
   Packer record;
@@ -42,20 +43,20 @@ bool isOutdated(const TargetStatistics& head, Oid view, const Layout& layout) {
   return head.layout != layout.signature || (layout.partitioned() && head.file != fileOf(view));
 }
 
-void updateTargets(Oid view, const Tally& tally, catalog::Records& ledger) {
+void updateTargets(Oid view, const Tally& tally, catalog::Records& records) {
   const Timestamp now = GetCurrentTimestamp();
   const Oid file = fileOf(view);
   for (const auto& target : tally.targets()) {
     if (target.first == kOnlyTarget) continue;
     TargetStatistics stored;
-    ledger.update(view, target.first, [&](const std::optional<std::string>& record) {
+    records.update(view, target.first, [&](const std::optional<std::string>& record) {
       if (record) stored = unpackStatistics(*record);
       tally.applyTo(stored, target.second);
       stored.refreshed_at = now;
       stored.file = file;
       return stored.rows != 0 ? std::optional(packStatistics(stored)) : std::nullopt;
     });
-    if (stored.rows == 0) ledger.erase(view, target.first);
+    if (stored.rows == 0) records.erase(view, target.first);
   }
 }
 
@@ -70,7 +71,7 @@ Oid fileOf(Oid relation) { return pg::CachedRow(RELOID, relation).form<FormData_
 
 Statistics readStatistics(Oid view, SnapshotData* snapshot) {
   Statistics targets;
-  catalog::Records(kTargetLedger, snapshot)
+  catalog::Records(kTargetTable, snapshot)
       .forEach(view, [&](Oid /*view*/, std::string_view name, std::string_view record) {
         targets.emplace(name, unpackStatistics(record));
       });
@@ -90,10 +91,10 @@ Statistics builtTargets(Oid view, const Layout& layout, SnapshotData* snapshot) 
 }
 
 store::PageRanges pagesOf(Oid view, const std::set<std::string>& targets) {
-  const catalog::Records ledger(kTargetLedger);
+  const catalog::Records records(kTargetTable);
   store::PageRanges pages;
   for (const std::string& name : targets) {
-    if (const auto record = ledger.get(view, name))
+    if (const auto record = records.get(view, name))
       std::ranges::copy(unpackStatistics(*record).pages, std::back_inserter(pages));
   }
   compact(pages, pages.size());
@@ -108,17 +109,17 @@ void updateStatistics(Oid view, RowBag& change) {
   Tally tally(*layout);
   change.forEach([&](Row row, Weight weight) { tally.add(row, weight); });
 
-  catalog::Records ledger(kTargetLedger);
+  catalog::Records records(kTargetTable);
   bool outdated = false;
-  ledger.update(view, kOnlyTarget,
-                [&](const std::optional<std::string>& record) -> std::optional<std::string> {
-                  TargetStatistics head = record ? unpackStatistics(*record) : TargetStatistics{};
-                  outdated = isOutdated(head, view, *layout);
-                  if (outdated || layout->partitioned()) return std::nullopt;
-                  tally.applyTo(head, tally.targets().at(kOnlyTarget));
-                  head.refreshed_at = GetCurrentTimestamp();
-                  return packStatistics(head);
-                });
+  records.update(view, kOnlyTarget,
+                 [&](const std::optional<std::string>& record) -> std::optional<std::string> {
+                   TargetStatistics head = record ? unpackStatistics(*record) : TargetStatistics{};
+                   outdated = isOutdated(head, view, *layout);
+                   if (outdated || layout->partitioned()) return std::nullopt;
+                   tally.applyTo(head, tally.targets().at(kOnlyTarget));
+                   head.refreshed_at = GetCurrentTimestamp();
+                   return packStatistics(head);
+                 });
   if (outdated) {
     rebuildStatistics(view);
     std::set<std::string> written;
@@ -129,7 +130,7 @@ void updateStatistics(Oid view, RowBag& change) {
   }
   if (layout->partitioned()) {
     scanRows(view, store::rangesOf(pages), [&](Row row, std::uint32_t page) { tally.place(row, page); });
-    updateTargets(view, tally, ledger);
+    updateTargets(view, tally, records);
   }
   pg::seeOwnWrites();
 }
@@ -139,11 +140,11 @@ void storeStatistics(Oid view, const Statistics& measured) {
   const Timestamp otherwise =
       before.contains(kOnlyTarget) ? before[kOnlyTarget].refreshed_at : GetCurrentTimestamp();
   eraseStatistics(view);
-  catalog::Records ledger(kTargetLedger);
+  catalog::Records records(kTargetTable);
   for (auto [name, target] : measured) {
     target.refreshed_at = before.contains(name) ? before[name].refreshed_at : otherwise;
     target.file = fileOf(view);
-    ledger.put(view, name, packStatistics(target));
+    records.put(view, name, packStatistics(target));
   }
   pg::seeOwnWrites();
 }
@@ -153,7 +154,7 @@ void rebuildStatistics(Oid view) {
 }
 
 bool hasStatistics(Oid view, const Layout& layout) {
-  const auto head = catalog::Records(kTargetLedger).get(view, kOnlyTarget);
+  const auto head = catalog::Records(kTargetTable).get(view, kOnlyTarget);
   return head && !isOutdated(unpackStatistics(*head), view, layout);
 }
 
@@ -162,10 +163,10 @@ void rebuildOutdatedStatistics(Oid view) {
 }
 
 void markRefreshed(Oid view, const std::set<std::string>& targets) {
-  catalog::Records ledger(kTargetLedger);
+  catalog::Records records(kTargetTable);
   const Timestamp now = GetCurrentTimestamp();
   for (const std::string& name : targets) {
-    ledger.update(view, name, [&](const std::optional<std::string>& record) -> std::optional<std::string> {
+    records.update(view, name, [&](const std::optional<std::string>& record) -> std::optional<std::string> {
       if (!record) return std::nullopt;
       TargetStatistics stored = unpackStatistics(*record);
       stored.refreshed_at = now;
@@ -176,8 +177,16 @@ void markRefreshed(Oid view, const std::set<std::string>& targets) {
 }
 
 void eraseStatistics(Oid view) {
-  catalog::Records(kTargetLedger).erase(view);
-  pg::call(CommandCounterIncrement);
+  if (OidIsValid(catalog::systemTableOid(kTargetTable))) catalog::SystemTable(kTargetTable).erase(view);
+}
+
+bool hasUnstoredStatistics(const catalog::Declaration& declaration) {
+  return declaration.maintain == catalog::Maintain::Immediate && declaration.fields.partition_by.empty();
+}
+
+bool hasUnstoredStatistics(Oid view) {
+  const auto declaration = catalog::readDeclaration(view);
+  return declaration && hasUnstoredStatistics(*declaration) && pg::isPopulated(view);
 }
 
 }  // namespace kept::stats

@@ -14,17 +14,12 @@
 
 namespace kept::stats {
 
-inline constexpr const char* kTargetLedger = "target_ledger";
-
 struct FieldStatistics {
   std::uint64_t signature = 0;
   std::int64_t nulls = 0;
   Bound lower{};  // both mean nothing while every value is null
   Bound upper{};
 };
-
-using store::PageRange;
-using store::PageRanges;
 
 struct TargetStatistics {
   Timestamp refreshed_at = 0;
@@ -56,5 +51,11 @@ void rebuildStatistics(Oid view);
 void rebuildOutdatedStatistics(Oid view);
 void markRefreshed(Oid view, const std::set<std::string>& targets);
 void eraseStatistics(Oid view);
+
+// An immediate view with the one target [] stores no statistics, as all of its writers would have to take
+// turns at that record. They are measured when they are asked for.
+bool hasUnstoredStatistics(const catalog::Declaration& declaration);
+// False for a view with no rows to measure.
+bool hasUnstoredStatistics(Oid view);
 
 }  // namespace kept::stats

@@ -1,5 +1,7 @@
 #include "stats/tally.hpp"
 
+#include "pg/names.hpp"
+
 #include "pg/postgres.hpp"
 
 namespace kept::stats {
@@ -81,6 +83,29 @@ void Tally::takeIn(Extremes& extremes, Datum value, const Order& order) const {
   if (!extremes.any || (!greatest && order.compare(value, extremes.least) < 0)) keepAs(extremes.least);
   if (greatest) keepAs(extremes.greatest);
   extremes.any = true;
+}
+
+void Measurement::add(FunctionRef<void(Visitor)> scan) {
+  const pg::AsRole owner(owner_, layout_->settings);
+  const pg::Arena memory("pg_kept statistics");
+  const pg::InContext in_memory(memory);
+  Tally tally(*layout_);
+  scan([&](Row row, Weight weight, std::uint32_t page) {
+    Tally::Target& target = tally.add(row, weight);
+    if (layout_->partitioned() && weight > 0) Tally::place(target, page);
+  });
+  for (const auto& [name, change] : tally.targets()) {
+    tally.applyTo(statistics_[name], change);
+    if (statistics_[name].rows == 0 && name != kOnlyTarget) statistics_.erase(name);
+  }
+}
+
+Statistics measure(Oid view, const LayoutPtr& layout) {
+  Measurement measurement(layout, pg::relationOwner(view));
+  measurement.add([&](Measurement::Visitor visit) {
+    scanRows(view, store::allPages(), [&](Row row, std::uint32_t page) { visit(row, 1, page); });
+  });
+  return measurement.statistics();
 }
 
 }  // namespace kept::stats

@@ -3,7 +3,6 @@
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
 #include "sinks/sink_task.hpp"
-#include "sinks/task_process.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
 #include "worker/batch/batch.hpp"

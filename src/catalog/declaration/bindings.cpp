@@ -1,6 +1,6 @@
 #include "catalog/declaration/bindings.hpp"
 
-#include "catalog/declaration/declaration.hpp"
+#include "catalog/columns.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -15,26 +15,32 @@ namespace {
 // Renaming a schema locks nothing. This lock is ours alone: PostgreSQL's on a schema have part 0.
 constexpr std::uint16_t kSchemaName = 1;
 
-// Empty for a text that is no name.
-std::vector<std::string> partsOf(const std::string& name) {
-  List* parts = NIL;
-  if (!pg::call(SplitIdentifierString, pg::copyText(name), '.', &parts)) return {};
-  std::vector<std::string> found;
-  for (const char* part : pg::each<char>(parts)) found.emplace_back(part);
-  return found;
-}
-
 }  // namespace
 
+std::vector<std::string> partsOfName(const std::string& name) {
+  List* parts = NIL;
+  if (!pg::call(SplitIdentifierString, pg::copyText(name), '.', &parts)) return {};
+  return mapped(pg::each<char>(parts), [](const char* part) { return std::string(part); });
+}
+
+Oid findRelation(const RangeVar* name) {
+  return name != nullptr ? pg::guard([&] { return RangeVarGetRelid(name, NoLock, true); }) : InvalidOid;
+}
+
 bool isRelationName(const std::string& text) {
-  const std::size_t parts = partsOf(text).size();
+  const std::size_t parts = partsOfName(text).size();
   return parts == 1 || parts == 2;
 }
 
 Oid boundRelation(const std::string& name) {
-  const std::vector<std::string> parts = partsOf(name);
+  const std::vector<std::string> parts = partsOfName(name);
   const Oid schema = parts.size() == 2 ? pg::call(get_namespace_oid, parts[0].c_str(), true) : InvalidOid;
   return OidIsValid(schema) ? pg::call(get_relname_relid, parts[1].c_str(), schema) : InvalidOid;
+}
+
+bool isTable(Oid relation) {
+  const char kind = pg::call(get_rel_relkind, relation);
+  return kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE || kind == RELKIND_FOREIGN_TABLE;
 }
 
 std::string bind(Oid relation) {
@@ -59,6 +65,15 @@ void bindReplacement(Oid view) {
 }
 
 std::vector<Oid> viewsWithSinks() { return keptViews("\"sinks\""); }
+
+ViewSinks allSinks() {
+  ViewSinks sinks;
+  for (const Oid view : viewsWithSinks()) {
+    for (const DeclaredSink& sink : readDeclaration(view).value_or(Declaration{}).sinks)
+      sinks.emplace_back(view, sink);
+  }
+  return sinks;
+}
 
 std::vector<Oid> viewsWithBindings() {
   std::vector<Oid> views;

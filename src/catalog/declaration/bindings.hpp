@@ -9,14 +9,21 @@
 #include <string>
 #include <vector>
 
-#include "pg/fwd.hpp"
+#include "catalog/declaration/declaration.hpp"
+
+struct RangeVar;
 
 namespace kept::catalog {
 
+std::vector<std::string> partsOfName(const std::string& name);  // empty for a text that is no name
 bool isRelationName(const std::string& text);
 
+// InvalidOid for no name, or none that is found. Takes no lock.
+Oid findRelation(const RangeVar* name);
 // InvalidOid while there is no such relation, as during a restore. Checks no right and takes no lock.
 Oid boundRelation(const std::string& name);
+
+bool isTable(Oid relation);  // an ordinary, partitioned or foreign one
 
 // The name to put in a label. Locks the relation, and keeps that name from changing until commit.
 std::string bind(Oid relation);
@@ -27,6 +34,8 @@ void lockSchemaName(Oid schema);
 // After a label was written: makes the view depend on what it replaces, if on anything.
 void bindReplacement(Oid view);
 
+using ViewSinks = std::vector<std::pair<Oid, DeclaredSink>>;
+ViewSinks allSinks();
 std::vector<Oid> viewsWithSinks();
 std::vector<Oid> viewsWithBindings();
 

@@ -1,5 +1,7 @@
 #include "catalog/declaration/declaration.hpp"
 
+#include <charconv>
+
 #include "catalog/declaration/label.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
@@ -27,10 +29,11 @@ const char* labelOf(Oid view) {
 // With no lock on the view, a rename or a drop can commit between reading the label and the columns.
 std::optional<Declaration> load(Oid view) {
   for (const char* label = labelOf(view); label != nullptr;) {
-    const Columns columns = columnsOf(view);
+    const ColumnTypes columns = columnsOf(view);
     pg::call(AcceptInvalidationMessages);
     const char* before = std::exchange(label, labelOf(view));
-    if (label != nullptr && std::strcmp(label, before) == 0 && columns == columnsOf(view))
+    if (label != nullptr && std::strcmp(label, before) == 0 &&
+        mapped(columns, &ColumnType::name) == mapped(columnsOf(view), &ColumnType::name))
       return decodeLabel(label, view, columns);
   }
   return std::nullopt;
@@ -47,6 +50,31 @@ void markNotNull(Oid view, const std::vector<int>& not_null) {
 }
 
 }  // namespace
+
+int Field::column() const {
+  if (!collation.empty() || !expression.starts_with('$')) return 0;
+  int number = 0;
+  const char* end = expression.data() + expression.size();
+  return std::from_chars(expression.data() + 1, end, number).ptr == end ? number : 0;
+}
+
+void Fields::addColumns(std::size_t count) {
+  for (std::size_t number = 1; number <= count; ++number) findOrAdd('$' + std::to_string(number), "");
+}
+
+Field& Fields::findOrAdd(const std::string& expression, const std::string& collation) {
+  for (Field& field : list) {
+    if (field.expression == expression && field.collation == collation) return field;
+  }
+  return list.emplace_back(Field{++last_id, expression, collation});
+}
+
+bool Fields::partitionsBy(int id) const { return includes(partition_by, id); }
+
+bool hasKeyOn(const std::vector<DeclaredKey>& keys, const DeclaredKey& key) {
+  return std::ranges::any_of(
+      keys, [&](const DeclaredKey& other) { return asSet(other.columns) == asSet(key.columns); });
+}
 
 bool isKept(Oid relation) { return isMaterializedView(relation) && labelOf(relation) != nullptr; }
 
@@ -70,6 +98,14 @@ void writeDeclaration(Oid view, const std::optional<Declaration>& declaration) {
   markNotNull(view, declaration ? declaration->not_null : std::vector<int>{});
   pg::call(CacheInvalidateRelcacheByRelid, view);
   setLabel(RelationRelationId, view, label);
+}
+
+void amendDeclaration(Oid view, FunctionRef<bool(Declaration&)> change) {
+  std::optional<Declaration> declaration = readDeclaration(view);
+  if (!declaration || !change(*declaration)) return;
+  pg::call(LockRelationOid, view, ExclusiveLock);
+  declaration = readDeclaration(view);  // it may have changed during the wait
+  if (declaration && change(*declaration)) writeDeclaration(view, declaration);
 }
 
 void notePopulated(Oid view, bool populated) {

@@ -7,10 +7,36 @@
 #include <string_view>
 #include <vector>
 
-#include "catalog/declaration/fields.hpp"
 #include "pg/handles.hpp"
 
 namespace kept::catalog {
+
+// An entry in a view's table of field ids. Its expression calls the view's n-th column $n, so that no rename
+// touches it.
+
+struct Field {
+  int id = 0;
+  std::string expression{};
+  std::string collation{};  // as SQL names it; empty for the expression's own
+  bool requested = false;   // by kept.add_field or an index, so it stays when kept.partition_by changes
+
+  [[nodiscard]] int column() const;  // the stored column that the field is, from 1; or else 0
+  bool operator==(const Field&) const = default;
+};
+
+// Empty until a view needs more than its columns, which then have the ids 1, 2, ...
+struct Fields {
+  std::vector<Field> list{};
+  std::vector<int> partition_by{};  // ids
+  int last_id = 0;
+
+  // Gives the next ids to the columns that have none.
+  void addColumns(std::size_t count);
+  // The field that equals this one, which is added if there is none.
+  Field& findOrAdd(const std::string& expression, const std::string& collation);
+  [[nodiscard]] bool partitionsBy(int id) const;
+  bool operator==(const Fields&) const = default;
+};
 
 enum class Maintain { Async, Immediate, Manual };
 enum class OldRows { Automatic, Wal, Map };
@@ -20,6 +46,8 @@ struct DeclaredKey {
   bool primary = false;
   std::string name{};  // empty if the user gave none
 };
+
+bool hasKeyOn(const std::vector<DeclaredKey>& keys, const DeclaredKey& key);  // on its columns, in any order
 
 struct DeclaredSink {
   std::string name{};
@@ -68,6 +96,8 @@ Declaration requireDeclaration(Oid view);
 // Writes the label and the columns' NOT NULL marks; nothing removes both. Reads no row.
 void writeDeclaration(Oid view, const std::optional<Declaration>& declaration);
 
+// Writes the declaration as `change` leaves it, if that answers true. Only then does it wait for the view.
+void amendDeclaration(Oid view, FunctionRef<bool(Declaration&)> change);
 void notePopulated(Oid view, bool populated);
 
 // Every kept view of this database, or only those whose label has this text in it.

@@ -1,5 +1,6 @@
 #include "catalog/declaration/json.hpp"
 
+#include "catalog/columns.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 
@@ -10,12 +11,14 @@ extern "C" {
 
 namespace kept::catalog {
 
+Datum jsonbDatum(const std::string& json) {
+  return pg::guard([&] { return DirectFunctionCall1(jsonb_in, CStringGetDatum(json.c_str())); });
+}
+
 Json Json::parse(const std::string& text) {
   auto* value = pg::allocate<JsonbValue>();
-  pg::guard([&] {
-    Jsonb* parsed = DatumGetJsonbP(DirectFunctionCall1(jsonb_in, CStringGetDatum(text.c_str())));
-    if (!JsonbExtractScalar(&parsed->root, value)) JsonbToJsonbValue(parsed, value);
-  });
+  auto* parsed = pg::as<Jsonb>(DatumGetPointer(jsonbDatum(text)));
+  if (!pg::call(JsonbExtractScalar, &parsed->root, value)) JsonbToJsonbValue(parsed, value);
   return {value, "the whole value"};
 }
 
@@ -53,9 +56,7 @@ std::vector<JsonbValue*> Json::children() const {
 
 std::vector<Json> Json::items() const {
   expect(value_->type == jbvBinary && JsonContainerIsArray(value_->val.binary.data), "an array");
-  std::vector<Json> found;
-  for (JsonbValue* child : children()) found.push_back({child, "an item of " + name_});
-  return found;
+  return mapped(children(), [&](JsonbValue* child) { return Json(child, "an item of " + name_); });
 }
 
 std::vector<std::pair<std::string, Json>> Json::members() const {
@@ -69,6 +70,15 @@ std::vector<std::pair<std::string, Json>> Json::members() const {
   return found;
 }
 
+void Json::read(const std::string& what, Readers readers) const {
+  for (const auto& [name, value] : members()) {
+    const auto* reader = std::ranges::find(readers, name, &Readers::value_type::first);
+    if (reader == readers.end())
+      pg::raise({ERRCODE_INVALID_TABLE_DEFINITION, what + " has no member \"" + name + '"'});
+    reader->second(value);
+  }
+}
+
 std::string jsonText(const std::string& text) {
   return pg::guard([&] {
     StringInfo buffer = makeStringInfo();
@@ -77,19 +87,13 @@ std::string jsonText(const std::string& text) {
   });
 }
 
-std::string jsonTexts(const std::vector<std::string>& texts) {
-  std::vector<std::string> values(texts.size());
-  std::ranges::transform(texts, values.begin(), jsonText);
-  return jsonArray(values);
-}
+std::string jsonTexts(const std::vector<std::string>& texts) { return jsonArray(mapped(texts, jsonText)); }
 
 std::string jsonArray(const std::vector<std::string>& values) { return '[' + pg::join(values) + ']'; }
 
 std::string jsonObject(const std::vector<std::pair<std::string, std::string>>& members) {
-  std::vector<std::string> parts;
-  parts.reserve(members.size());
-  for (const auto& [key, value] : members) parts.push_back(jsonText(key) + ": " + value);
-  return '{' + pg::join(parts) + '}';
+  const auto print = [](const auto& member) { return jsonText(member.first) + ": " + member.second; };
+  return '{' + pg::join(mapped(members, print)) + '}';
 }
 
 }  // namespace kept::catalog

@@ -1,9 +1,11 @@
-// Reads and writes the little JSON that labels and ledgers hold, through PostgreSQL's jsonb.
+// Reads and writes the little JSON that labels and options hold, through PostgreSQL's jsonb.
 #pragma once
 
 #include <string>
-#include <utility>
 #include <vector>
+
+#include "algebra/function_ref.hpp"
+#include "pg/fwd.hpp"
 
 struct JsonbValue;
 
@@ -20,6 +22,10 @@ class Json {
   [[nodiscard]] std::vector<Json> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, Json>> members() const;
 
+  // Passes each member to the reader of its name. One that has none is refused, as no member of `what`.
+  using Readers = std::initializer_list<std::pair<std::string_view, FunctionRef<void(const Json&)>>>;
+  void read(const std::string& what, Readers readers) const;
+
  private:
   Json(JsonbValue* value, std::string name) : value_(value), name_(std::move(name)) {}
   void expect(bool satisfied, const char* kind) const;
@@ -29,6 +35,7 @@ class Json {
   std::string name_;  // for messages
 };
 
+Datum jsonbDatum(const std::string& json);
 std::string jsonText(const std::string& text);
 std::string jsonTexts(const std::vector<std::string>& texts);
 std::string jsonArray(const std::vector<std::string>& values);

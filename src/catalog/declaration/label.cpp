@@ -1,14 +1,18 @@
 #include "catalog/declaration/label.hpp"
 
+#include <set>
+
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/json.hpp"
 #include "catalog/declaration/options.hpp"
 #include "pg/names.hpp"
+
 #include "pg/postgres.hpp"
 
 namespace kept::catalog {
 namespace {
 
+constexpr int kLargestId = 1'000'000'000;
 constexpr int kFormat = 1;
 
 using Members = std::vector<std::pair<std::string, std::string>>;
@@ -24,69 +28,83 @@ std::string encodeTexts(const Pairs& pairs) {
   return jsonObject(members);
 }
 
-std::string encodeKeys(const std::vector<DeclaredKey>& keys, const Columns& columns) {
-  std::vector<std::string> items;
-  for (const DeclaredKey& key : keys) {
-    Members members{{"columns", jsonTexts(columnNames(columns, key.columns))}};
-    if (key.primary) members.emplace_back("primary", "true");
-    if (!key.name.empty()) members.emplace_back("name", jsonText(key.name));
-    items.push_back(jsonObject(members));
+std::string encodeKey(const DeclaredKey& key, const ColumnTypes& columns) {
+  Members members{{"columns", jsonTexts(columnNames(columns, key.columns))}};
+  if (key.primary) members.emplace_back("primary", "true");
+  if (!key.name.empty()) members.emplace_back("name", jsonText(key.name));
+  return jsonObject(members);
+}
+
+std::string encodeSink(const DeclaredSink& sink, const ColumnTypes& columns) {
+  return jsonObject({{"name", jsonText(sink.name)},
+                     {"target", jsonText(sink.target)},
+                     {"columns", jsonTexts(sink.columns)},
+                     {"key", jsonTexts(columnNames(columns, sink.key))},
+                     {"enforced", sink.enforced ? "true" : "false"}});
+}
+
+std::string encodeField(const Field& field) {
+  Members members{{"id", std::to_string(field.id)}, {"expression", jsonText(field.expression)}};
+  if (!field.collation.empty()) members.emplace_back("collation", jsonText(field.collation));
+  if (field.requested) members.emplace_back("requested", "true");
+  return jsonObject(members);
+}
+
+std::string encodeFields(const Fields& fields) {
+  return jsonObject(
+      {{"last", std::to_string(fields.last_id)},
+       {"partition_by", jsonArray(mapped(fields.partition_by, [](int id) { return std::to_string(id); }))},
+       {"list", jsonArray(mapped(fields.list, encodeField))}});
+}
+
+Field decodeField(const Json& object) {
+  Field field;
+  object.read("a field", {{"id", [&](const Json& value) { field.id = value.integer(); }},
+                          {"expression", [&](const Json& value) { field.expression = value.text(); }},
+                          {"collation", [&](const Json& value) { field.collation = value.text(); }},
+                          {"requested", [&](const Json& value) { field.requested = value.boolean(); }}});
+  return field;
+}
+
+Fields decodeFields(const Json& object) {
+  Fields fields;
+  object.read(
+      "\"fields\"",
+      {{"last", [&](const Json& value) { fields.last_id = value.integer(); }},
+       {"partition_by", [&](const Json& ids) { fields.partition_by = mapped(ids.items(), &Json::integer); }},
+       {"list", [&](const Json& list) { fields.list = mapped(list.items(), decodeField); }}});
+  std::set<int> ids;
+  if (fields.last_id < 0 || fields.last_id > kLargestId) refuse("the last field id is out of range");
+  for (const Field& field : fields.list) {
+    if (field.id < 1 || field.id > fields.last_id || !ids.insert(field.id).second)
+      refuse("field ids must be distinct, and between 1 and the last");
   }
-  return jsonArray(items);
-}
-
-std::string encodeSinks(const std::vector<DeclaredSink>& sinks, const Columns& columns) {
-  std::vector<std::string> items;
-  items.reserve(sinks.size());
-  for (const DeclaredSink& sink : sinks) {
-    items.push_back(jsonObject({{"name", jsonText(sink.name)},
-                                {"target", jsonText(sink.target)},
-                                {"columns", jsonTexts(sink.columns)},
-                                {"key", jsonTexts(columnNames(columns, sink.key))},
-                                {"enforced", sink.enforced ? "true" : "false"}}));
+  for (const int id : fields.partition_by) {
+    if (!ids.contains(id)) refuse("\"partition_by\" names no field " + std::to_string(id));
   }
-  return jsonArray(items);
+  return fields;
 }
 
-std::vector<int> decodeColumns(const Json& names, const Columns& columns) {
-  std::vector<int> numbers;
-  for (const Json& name : names.items()) numbers.push_back(columnNumber(columns, name.text()));
-  return numbers;
+std::vector<int> decodeColumns(const Json& names, const ColumnTypes& columns) {
+  return mapped(names.items(), [&](const Json& name) { return columnNumber(columns, name.text()); });
 }
 
-DeclaredKey decodeKey(const Json& object, const Columns& columns) {
+DeclaredKey decodeKey(const Json& object, const ColumnTypes& columns) {
   DeclaredKey key;
-  for (const auto& [name, value] : object.members()) {
-    if (name == "columns") {
-      key.columns = decodeColumns(value, columns);
-    } else if (name == "primary") {
-      key.primary = value.boolean();
-    } else if (name == "name") {
-      key.name = value.text();
-    } else {
-      refuse("a key has no member \"" + name + '"');
-    }
-  }
+  object.read("a key", {{"columns", [&](const Json& names) { key.columns = decodeColumns(names, columns); }},
+                        {"primary", [&](const Json& value) { key.primary = value.boolean(); }},
+                        {"name", [&](const Json& value) { key.name = value.text(); }}});
   return key;
 }
 
-DeclaredSink decodeSink(const Json& object, const Columns& columns) {
+DeclaredSink decodeSink(const Json& object, const ColumnTypes& columns) {
   DeclaredSink sink;
-  for (const auto& [name, value] : object.members()) {
-    if (name == "name") {
-      sink.name = value.text();
-    } else if (name == "target") {
-      sink.target = value.text();
-    } else if (name == "columns") {
-      for (const Json& column : value.items()) sink.columns.push_back(column.text());
-    } else if (name == "key") {
-      sink.key = decodeColumns(value, columns);
-    } else if (name == "enforced") {
-      sink.enforced = value.boolean();
-    } else {
-      refuse("a sink has no member \"" + name + '"');
-    }
-  }
+  object.read("a sink",
+              {{"name", [&](const Json& value) { sink.name = value.text(); }},
+               {"target", [&](const Json& value) { sink.target = value.text(); }},
+               {"columns", [&](const Json& names) { sink.columns = mapped(names.items(), &Json::text); }},
+               {"key", [&](const Json& names) { sink.key = decodeColumns(names, columns); }},
+               {"enforced", [&](const Json& value) { sink.enforced = value.boolean(); }}});
   if (sink.name.empty() || sink.name.size() >= NAMEDATALEN) refuse("a sink needs a name of 1 to 63 bytes");
   if (!isRelationName(sink.target)) refuse("a sink needs a table's name as its target");
   if (sink.key.empty() || sink.key.size() > INDEX_MAX_KEYS || asSet(sink.key).size() != sink.key.size())
@@ -97,7 +115,7 @@ DeclaredSink decodeSink(const Json& object, const Columns& columns) {
   return sink;
 }
 
-void decodeMember(const std::string& name, const Json& value, const Columns& columns, Declaration& into) {
+void decodeMember(const std::string& name, const Json& value, const ColumnTypes& columns, Declaration& into) {
   if (name == "schema") {
     into.declared = true;
     into.frozen = value.text() == "frozen";
@@ -121,7 +139,7 @@ void decodeMember(const std::string& name, const Json& value, const Columns& col
   }
 }
 
-Declaration decode(const std::string& label, const Columns& columns) {
+Declaration decode(const std::string& label, const ColumnTypes& columns) {
   const auto members = Json::parse(label).members();
   const auto format =
       std::ranges::find_if(members, [](const auto& member) { return member.first == "format"; });
@@ -133,7 +151,7 @@ Declaration decode(const std::string& label, const Columns& columns) {
   return declaration;
 }
 
-void checkKey(const DeclaredKey& key, const Declaration& declaration, const Columns& columns) {
+void checkKey(const DeclaredKey& key, const Declaration& declaration, const ColumnTypes& columns) {
   if (key.columns.empty() || key.columns.size() > INDEX_MAX_KEYS)
     refuse("a key must have 1 to " + std::to_string(INDEX_MAX_KEYS) + " columns");
   if (key.name.size() >= NAMEDATALEN) refuse("the name of a key is too long");
@@ -148,22 +166,27 @@ void checkKey(const DeclaredKey& key, const Declaration& declaration, const Colu
 
 }  // namespace
 
-std::string encodeLabel(const Declaration& declaration, const Columns& columns) {
+std::string encodeLabel(const Declaration& declaration, const ColumnTypes& columns) {
   Members members{{"format", std::to_string(kFormat)}};
   if (declaration.declared)
     members.emplace_back("schema", jsonText(declaration.frozen ? "frozen" : "declared"));
   if (!declaration.not_null.empty())
     members.emplace_back("not_null", jsonTexts(columnNames(columns, declaration.not_null)));
-  if (!declaration.keys.empty()) members.emplace_back("keys", encodeKeys(declaration.keys, columns));
+  const auto add = [&](const char* name, const auto& items, auto encode) {
+    if (!items.empty())
+      members.emplace_back(name,
+                           jsonArray(mapped(items, [&](const auto& item) { return encode(item, columns); })));
+  };
+  add("keys", declaration.keys, encodeKey);
   if (!declaration.options.empty()) members.emplace_back("options", encodeTexts(declaration.options));
   if (declaration.fields.last_id > 0) members.emplace_back("fields", encodeFields(declaration.fields));
-  if (!declaration.sinks.empty()) members.emplace_back("sinks", encodeSinks(declaration.sinks, columns));
+  add("sinks", declaration.sinks, encodeSink);
   if (declaration.populated) members.emplace_back("populated", "true");
   members.emplace_back("settings", encodeTexts(declaration.settings));
   return jsonObject(members);
 }
 
-Declaration decodeLabel(const std::string& label, Oid view, const Columns& columns) {
+Declaration decodeLabel(const std::string& label, Oid view, const ColumnTypes& columns) {
   const std::string name = pg::quotedRelationName(view);
   try {
     return decode(label, columns);
@@ -177,7 +200,7 @@ Declaration decodeLabel(const std::string& label, Oid view, const Columns& colum
   }
 }
 
-void checkKeys(const Declaration& declaration, const Columns& columns) {
+void checkKeys(const Declaration& declaration, const ColumnTypes& columns) {
   const auto& keys = declaration.keys;
   if (!declaration.declared && !keys.empty()) refuse("only a declared schema has keys");
   if (std::ranges::count(keys, true, &DeclaredKey::primary) > 1)

@@ -3,6 +3,7 @@
 #include <array>
 #include <initializer_list>
 
+#include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
@@ -148,9 +149,8 @@ bool isStoredOption(const std::string& name) { return isOption(name) && findOpti
 
 void requireOption(const std::string& name) {
   if (isOption(name)) return;
-  std::vector<std::string> valid;
-  valid.reserve(kOptions.size());
-  for (const Option& option : kOptions) valid.push_back(std::string("kept.") + option.name);
+  const auto valid =
+      mapped(kOptions, [](const Option& option) { return std::string("kept.") + option.name; });
   pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "unrecognized option \"kept." + name + '"', "",
              "Valid options are " + pg::join(valid) + "."});
 }

@@ -1,4 +1,4 @@
-// How far each view and each worker has come, in the ledgers kept.view_ledger and kept.worker_ledger.
+// How far each view and each worker has come, in kept.view_ledger and kept.worker_ledger.
 // A row is written in the transaction that writes the rows which it describes.
 #pragma once
 

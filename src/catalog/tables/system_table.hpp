@@ -1,4 +1,4 @@
-// A small relation of the extension's own, also called a ledger. Each is a materialized view in schema kept,
+// A small relation of the extension's own. Each is a materialized view in schema kept,
 // which keeps it out of dumps and publications, with a btree index on its first columns. The first is an oid.
 //
 // They are used as system catalogs are: with no check of rights, and reading the latest committed

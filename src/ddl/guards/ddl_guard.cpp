@@ -1,10 +1,13 @@
+// Refuses DDL that would make a kept view impossible to keep, and names the view.
+//
 // The statement runs first. Then each kept view that it may concern is checked as CREATE would check
 // it, so the guard has no rules of its own. No row's rightness rests on it: what it passes over, such
 // as a change to a role, puts the view in error when its maintenance next looks at the catalog.
-#include "ddl/guards/ddl_guard.hpp"
+#include "ddl/handlers.hpp"
 
 #include <set>
 
+#include "catalog/declaration/bindings.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/families.hpp"
 #include "catalog/former_identity.hpp"
@@ -58,8 +61,7 @@ Oid alteredBy(const Node* statement, std::initializer_list<AlterTableType> kinds
   if (!IsA(statement, AlterTableStmt)) return InvalidOid;
   const auto* alter = pg::as<AlterTableStmt>(statement);
   for (const auto* command : pg::each<AlterTableCmd>(alter->cmds)) {
-    if (std::ranges::count(kinds, command->subtype) > 0)
-      return pg::call(RangeVarGetRelidExtended, alter->relation, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+    if (std::ranges::count(kinds, command->subtype) > 0) return catalog::findRelation(alter->relation);
   }
   return InvalidOid;
 }
@@ -71,12 +73,8 @@ void addRulesCalling(Oid catalog, Oid object, std::set<Oid>& rules, std::set<std
   if ((catalog != ProcedureRelationId && catalog != OperatorRelationId) ||
       !seen.emplace(catalog, object).second)
     return;
-  catalog::scanCatalog(DependRelationId, DependReferenceIndexId,
-                       {{Anum_pg_depend_refclassid, catalog}, {Anum_pg_depend_refobjid, object}},
-                       [&](const void* row) {
-                         const auto* dependency = pg::as<FormData_pg_depend>(row);
-                         addRulesCalling(dependency->classid, dependency->objid, rules, seen);
-                       });
+  for (const auto& [its_catalog, dependent] : catalog::dependentsOf(catalog, object))
+    addRulesCalling(its_catalog, dependent, rules, seen);
 }
 
 std::set<Oid> relationsWithRules(const Altered& changes) {
@@ -84,11 +82,7 @@ std::set<Oid> relationsWithRules(const Altered& changes) {
   std::set<std::pair<Oid, Oid>> seen;
   for (const Oid function : changes.functions) addRulesCalling(ProcedureRelationId, function, rules, seen);
   std::set<Oid> relations;
-  for (const Oid rule : rules) {
-    catalog::scanCatalog(
-        RewriteRelationId, RewriteOidIndexId, {{Anum_pg_rewrite_oid, rule}},
-        [&](const void* row) { relations.insert(pg::as<FormData_pg_rewrite>(row)->ev_class); });
-  }
+  for (const Oid rule : rules) relations.insert(catalog::relationOfRule(rule));
   return relations;
 }
 
@@ -134,7 +128,7 @@ void requireStillKeepable(Oid view) {
 }
 
 // A table that logs nothing could log again before a worker looks, which would never learn of the writes in
-// between. So this check passes over no view. It goes by the ledger, and needs no lock.
+// between. So this check passes over no view. It goes by saved progress, and needs no lock.
 void requireLoggedWrites(Oid table) {
   const char* kind = OidIsValid(table) ? engine::kindWithNoFeed(table) : nullptr;
   if (kind == nullptr) return;
@@ -156,9 +150,7 @@ void requireNoCycle(Oid view) {
 
 // Adding an ordinary partition is common, and concerns few views.
 std::set<Oid> viewsConcernedByChild(Oid child) {
-  const char kind = pg::call(get_rel_relkind, child);
-  if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE && kind != RELKIND_FOREIGN_TABLE)
-    return {};
+  if (!catalog::isTable(child)) return {};
   std::set<Oid> parents;
   catalog::addWithAncestors(child, parents);
   std::set<Oid> views = keptAtOrAbove(parents);
@@ -195,10 +187,9 @@ void checkIdentities(const Node* statement) {
   if (const Oid chosen = alteredBy(statement, {AT_ReplicaIdentity})) worker::respectChosenIdentity(chosen);
   const Oid table = alteredBy(statement, {AT_AddColumn, AT_AttachPartition});
   if (!OidIsValid(table)) return;
-  std::set<Oid> ancestors;
   std::vector<Oid> family = catalog::tablesWithFormerIdentity();
   std::erase_if(family, [&](Oid labelled) {
-    ancestors.clear();
+    std::set<Oid> ancestors;
     catalog::addWithAncestors(labelled, ancestors);
     return !ancestors.contains(table);
   });

@@ -1,10 +1,13 @@
-#include "ddl/guards/server_ddl.hpp"
-
 #include <csignal>
+#include <utility>
 
+// Statements that concern the workers themselves: those that need a database to have no connection,
+// CREATE DATABASE, whose template may hold kept views, COMMIT PREPARED, and pg_upgrade's first query.
 #include "catalog/assignment.hpp"
+#include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/sync/worker_slot.hpp"
+#include "feed/wal/slot.hpp"
 #include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
 #include "pg/hooks/utility.hpp"
@@ -17,6 +20,7 @@ extern "C" {
 #include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
+#include "parser/analyze.h"
 }
 
 namespace kept::ddl {
@@ -94,12 +98,32 @@ void renameRole(pg::Utility& utility) {
   feed::visitDatabasesAtCommit();
 }
 
+post_parse_analyze_hook_type next_analyze_hook = nullptr;
+
+// From version 17 on, pg_upgrade carries logical slots over, and refuses one with WAL that is not yet
+// decoded. A worker cannot go on from a slot in another cluster anyway, so the server that pg_upgrade
+// starts drops ours before it is asked about them.
+void dropSlotsOfDatabase() {
+  for (const feed::SlotState& slot : feed::ourSlots()) {
+    if (slot.database == MyDatabaseId) feed::dropSlot(slot.name);
+  }
+}
+
+void beforeFirstQuery(ParseState* state, Query* query, JumbleState* jumble) {
+  static bool done = false;
+  if (next_analyze_hook != nullptr) next_analyze_hook(state, query, jumble);
+  if (!std::exchange(done, true)) pg::entry([] { dropSlotsOfDatabase(); });
+}
+
 }  // namespace
 
 void installServerDdlHook() {
   pg::onUtility(isAboutDatabase, runDatabaseStatement);
   pg::onUtility(commitsPrepared, commitPrepared);
   pg::onUtility(renamesRole, renameRole);
+
+  if (IsBinaryUpgrade && pg::upgradeCarriesSlots())
+    next_analyze_hook = std::exchange(post_parse_analyze_hook, beforeFirstQuery);
 }
 
 }  // namespace kept::ddl

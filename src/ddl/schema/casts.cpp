@@ -5,7 +5,6 @@
 // So a call of kept.check_length stands before each cast that could cut.
 #include "ddl/schema/casts.hpp"
 
-#include "ddl/schema/type_limits.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
@@ -23,13 +22,11 @@ extern "C" {
 namespace kept::ddl {
 namespace {
 
-using catalog::Column;
+using catalog::typeOf;
 
-Column typeOf(const Node* value) { return {"", pg::call(exprType, value), pg::call(exprTypmod, value)}; }
-
-bool hasType(const Node* value, const Column& wanted) {
-  const Column type = typeOf(value);
-  return type.type == wanted.type && type.typmod == wanted.typmod;
+bool hasType(const Node* value, const ColumnType& wanted) {
+  const ColumnType type = typeOf(value);
+  return type.type == wanted.type && type.modifier == wanted.modifier;
 }
 
 bool canCast(Oid from, Oid to, CoercionContext context) {
@@ -60,7 +57,7 @@ Node* checkName(Node* value) {
 struct Caster {
   std::string subject;  // as in: column "a" of materialized view "v"
 
-  [[noreturn]] void refuse(const Column& from, const Column& to, const std::string& detail) const {
+  [[noreturn]] void refuse(const ColumnType& from, const ColumnType& to, const std::string& detail) const {
     const bool writable = canCast(from.type, to.type, COERCION_EXPLICIT);
     const std::string wanted = catalog::typeName(to);
     pg::raise({ERRCODE_DATATYPE_MISMATCH,
@@ -70,9 +67,9 @@ struct Caster {
                         : "Change the declared type or the query."});
   }
 
-  Node* cast(Node* value, const Column& to) const {
+  Node* cast(Node* value, const ColumnType& to) const {
     if (hasType(value, to)) return value;
-    const Column from = typeOf(value);
+    const ColumnType from = typeOf(value);
     if (IsA(value, RowExpr) && from.type == RECORDOID) return castRow(pg::as<RowExpr>(value), to);
     if (from.type == RECORDOID || from.type == RECORDARRAYOID)
       refuse(from, to, "Only a ROW(...) that stands in the outermost select list is cast by itself.");
@@ -80,14 +77,14 @@ struct Caster {
     if (wouldRound(from, to)) refuse(from, to, "That cast would round.");
     if (const auto limit = lengthToCheck(from, to)) value = checkLength(value, *limit);
     if (mayCutName(from, to)) value = checkName(value);
-    if (value != nullptr) value = implicitCast(value, to.type, to.typmod);
+    if (value != nullptr) value = implicitCast(value, to.type, to.modifier);
     if (value == nullptr) refuse(from, to, "That cast is not implicit.");
     if (hasType(value, to)) return value;
-    return pg::as<Node>(pg::call(makeRelabelType, pg::as<Expr>(value), to.type, to.typmod, InvalidOid,
+    return pg::as<Node>(pg::call(makeRelabelType, pg::as<Expr>(value), to.type, to.modifier, InvalidOid,
                                  COERCE_EXPLICIT_CAST));  // sheds a length or scale
   }
 
-  Node* castRow(const RowExpr* row, const Column& to) const {
+  Node* castRow(const RowExpr* row, const ColumnType& to) const {
     const Oid composite = pg::call(typeidTypeRelid, pg::call(getBaseType, to.type));
     if (!OidIsValid(composite)) refuse(typeOf(pg::as<Node>(row)), to, "That cast is not implicit.");
     const pg::OpenRelation type(composite, AccessShareLock);
@@ -97,23 +94,23 @@ struct Caster {
       if (field->attisdropped) continue;
       void*& argument = lfirst(list_nth_cell(fitted->args, next++));
       const Caster inner{"field \"" + std::string(NameStr(field->attname)) + "\" of " + subject};
-      argument = inner.castField(pg::as<Node>(argument), {"", field->atttypid, field->atttypmod});
+      argument = inner.castField(pg::as<Node>(argument), {field->atttypid, field->atttypmod});
     }
-    return implicitCast(pg::as<Node>(fitted), to.type, to.typmod);  // raises for a wrong number of fields
+    return implicitCast(pg::as<Node>(fitted), to.type, to.modifier);  // raises for a wrong number of fields
   }
 
   // A bare literal has no type yet. It takes the field's, and the field's length or scale after that.
-  Node* castField(Node* value, const Column& to) const {
+  Node* castField(Node* value, const ColumnType& to) const {
     if (typeOf(value).type == UNKNOWNOID) {
       value = implicitCast(value, pg::call(getBaseType, to.type), -1);
       if (IsA(value, Const) && pg::as<Const>(value)->constisnull)
-        return implicitCast(value, to.type, to.typmod);
+        return implicitCast(value, to.type, to.modifier);
     }
     return cast(value, to);
   }
 };
 
-Caster casterFor(const Column& column, const std::string& view_name) {
+Caster casterFor(const ColumnType& column, const std::string& view_name) {
   return {"column \"" + column.name + "\" of materialized view \"" + view_name + '"'};
 }
 
@@ -127,7 +124,7 @@ std::vector<TargetEntry*> outputsOf(const Query* query) {
 
 // PostgreSQL casts an anonymous row only where it is written. A row that the query groups or sorts
 // by may change its type, but no field's.
-void castRowInPlace(TargetEntry* target, const Column& to, const Caster& caster) {
+void castRowInPlace(TargetEntry* target, const ColumnType& to, const Caster& caster) {
   auto* value = pg::as<Node>(target->expr);
   if (!IsA(value, RowExpr) || typeOf(value).type != RECORDOID) return;
   Node* cast = caster.cast(value, to);
@@ -200,20 +197,16 @@ void repeatOrder(const Query* inner, Query* outer) {
   }
 }
 
-Query* selectCasts(Query* inner, const catalog::Columns& declared, const std::string& view_name) {
-  List* names = NIL;
-  for (const Column& column : declared) pg::append(names, pg::call(makeString, pg::copyText(column.name)));
+Query* selectCasts(Query* inner, const ColumnTypes& declared, const std::string& view_name) {
+  List* names = catalog::nameList(catalog::mapped(declared, &ColumnType::name));
   ParseState* state = pg::call(make_parsestate, nullptr);
   pg::call(addRangeTableEntryForSubquery, state, inner, pg::call(makeAlias, "query", names), false, true);
-  auto* from = KEPT_NODE(RangeTblRef);
-  from->rtindex = 1;
-  auto* outer = KEPT_NODE(Query);
-  outer->commandType = CMD_SELECT;
-  outer->canSetTag = true;
+  const Node* from = query::makeEntryReference(1);
+  Query* outer = query::makeSelect();
   outer->rtable = state->p_rtable;
   outer->jointree = pg::call(makeFromExpr, pg::listOf(from), nullptr);
   for (TargetEntry* output : outputsOf(inner)) {
-    const Column& column = declared[output->resno - 1];
+    const ColumnType& column = declared[output->resno - 1];
     auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, 1, output));
     Node* cast = collatedLike(value, casterFor(column, view_name).cast(value, column));
     pg::append(outer->targetList, pg::call(makeTargetEntry, pg::as<Expr>(cast), output->resno,
@@ -225,10 +218,10 @@ Query* selectCasts(Query* inner, const catalog::Columns& declared, const std::st
 
 }  // namespace
 
-Query* castOutputs(Query* query, const catalog::Columns& declared, const std::string& view_name) {
+Query* castOutputs(Query* query, const ColumnTypes& declared, const std::string& view_name) {
   bool fits = true;
   for (TargetEntry* output : outputsOf(query)) {
-    const Column& column = declared.at(output->resno - 1);
+    const ColumnType& column = declared.at(output->resno - 1);
     castRowInPlace(output, column, casterFor(column, view_name));
     fits = fits && hasType(pg::as<Node>(output->expr), column);
   }
@@ -248,8 +241,8 @@ bool addNameChecks(Query* stored) {
     if (given->resno > list_length(stored->targetList)) break;
     auto* output = pg::as<TargetEntry>(list_nth(stored->targetList, given->resno - 1));
     auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, from->rtindex, given));
-    const Column to = typeOf(pg::as<Node>(output->expr));
-    Node* bare = mayCutName(typeOf(value), to) ? implicitCast(value, to.type, to.typmod) : nullptr;
+    const ColumnType to = typeOf(pg::as<Node>(output->expr));
+    Node* bare = mayCutName(typeOf(value), to) ? implicitCast(value, to.type, to.modifier) : nullptr;
     if (bare == nullptr || !pg::call(equal, collatedLike(value, bare), output->expr)) continue;
     output->expr = pg::as<Expr>(collatedLike(value, Caster{}.cast(value, to)));
     added = true;

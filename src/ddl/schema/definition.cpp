@@ -26,7 +26,7 @@ void pinSettings(const std::string& object, catalog::Declaration& declaration) {
   catalog::checkSettings(declaration.settings);
 }
 
-std::string describeKeys(const Query* query, const catalog::Columns& columns) {
+std::string describeKeys(const Query* query, const ColumnTypes& columns) {
   std::vector<std::string> keys;
   for (const query::ProvedKey& key : query::analyze(query).keys)
     keys.push_back('(' + catalog::columnList(columns, key.columns) + ')');
@@ -94,7 +94,7 @@ bool asksToFreeze(const Options& options) {
   return value != options.end() && catalog::booleanOption("freeze", value->second);
 }
 
-std::optional<std::vector<int>> assertedColumns(const Options& options, const catalog::Columns& columns) {
+std::optional<std::vector<int>> assertedColumns(const Options& options, const ColumnTypes& columns) {
   const auto value = options.find("assert_not_null");
   if (value == options.end()) return std::nullopt;
   const std::string& text = value->second;
@@ -120,13 +120,12 @@ void checkColumnCount(const Schema& schema, std::size_t outputs, const std::stri
   const std::size_t declared = schema.columns.size();
   if (declared == outputs) return;
   pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
-             "materialized view \"" + view_name + "\" declares " + std::to_string(declared) +
-                 (declared == 1 ? " column" : " columns") + ", but its query gives " +
-                 std::to_string(outputs),
+             "materialized view \"" + view_name + "\" declares " + catalog::counted(declared, "column") +
+                 ", but its query gives " + std::to_string(outputs),
              "", "Declared columns match the query's by position. EXPLAIN (schema) lists the query's."});
 }
 
-void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const catalog::Columns& columns,
+void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const ColumnTypes& columns,
                       const std::string& view_name) {
   if (query::confirmKey(query, catalog::asSet(key.columns))) return;
   const std::string proved = describeKeys(query, columns);

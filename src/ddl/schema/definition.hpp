@@ -23,13 +23,13 @@ void applyOptions(const Options& options, catalog::Declaration& declaration);
 // What the options say about columns.
 std::optional<Schema> statedSchema(const Options& options);
 bool asksToFreeze(const Options& options);
-std::optional<std::vector<int>> assertedColumns(const Options& options, const catalog::Columns& columns);
+std::optional<std::vector<int>> assertedColumns(const Options& options, const ColumnTypes& columns);
 
 void declareSchema(const Schema& schema, catalog::Declaration& declaration);
 void checkColumnCount(const Schema& schema, std::size_t outputs, const std::string& view_name);
 
 // Raises unless analysis confirms the key for an analyzed query.
-void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const catalog::Columns& columns,
+void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const ColumnTypes& columns,
                       const std::string& view_name);
 
 // Raises, with the command to run, if the extension is not installed in this database.

@@ -88,12 +88,12 @@ class StatementReader {
   }
 
   RangeVar* readName() {
-    List* parts = pg::listOf(pg::call(makeString, pg::copyText(readWord())));
+    std::vector<std::string> parts{readWord()};
     while (at('.')) {
       skip();
-      pg::append(parts, pg::call(makeString, pg::copyText(readWord())));
+      parts.push_back(readWord());
     }
-    return pg::call(makeRangeVarFromNameList, parts);
+    return pg::call(makeRangeVarFromNameList, catalog::nameList(parts));
   }
 
   // A pair of parentheses and all between them.

@@ -9,10 +9,6 @@
 namespace kept::ddl {
 namespace {
 
-bool canBeInKey(Oid type) {
-  return OidIsValid(pg::call(lookup_type_cache, type, TYPECACHE_CMP_PROC)->cmp_proc);
-}
-
 std::string printKey(const catalog::DeclaredKey& key, const Schema& schema) {
   const bool nullable = std::ranges::any_of(
       key.columns, [&](int number) { return !catalog::includes(schema.not_null, number); });
@@ -23,8 +19,8 @@ std::string printKey(const catalog::DeclaredKey& key, const Schema& schema) {
 }
 
 // Nothing for a key that a schema cannot state. Of at most one row, any column is a key.
-std::optional<catalog::DeclaredKey> declarable(const query::ProvedKey& key, const catalog::Columns& columns) {
-  const auto fits = [&](int number) { return canBeInKey(columns[number - 1].type); };
+std::optional<catalog::DeclaredKey> declarable(const query::ProvedKey& key, const ColumnTypes& columns) {
+  const auto fits = [&](int number) { return catalog::canBeInKey(columns[number - 1]); };
   for (int number = 1; key.columns.empty() && number <= static_cast<int>(columns.size()); ++number) {
     if (fits(number)) return catalog::DeclaredKey{{number}};
   }
@@ -35,15 +31,9 @@ std::optional<catalog::DeclaredKey> declarable(const query::ProvedKey& key, cons
 
 }  // namespace
 
-void requireKeyType(const catalog::Column& column) {
-  if (canBeInKey(column.type)) return;
-  pg::raise({ERRCODE_UNDEFINED_OBJECT, "column \"" + column.name + "\" cannot be in a key",
-             "Type " + catalog::typeName(column) + " has no default btree operator class."});
-}
-
 std::string printSchema(const Schema& schema) {
   std::vector<std::string> parts;
-  for (const catalog::Column& column : schema.columns) {
+  for (const ColumnType& column : schema.columns) {
     const bool not_null = catalog::includes(schema.not_null, static_cast<int>(parts.size()) + 1);
     parts.push_back(pg::quoteIdentifier(column.name) + ' ' + catalog::typeName(column) +
                     (not_null ? " NOT NULL" : ""));
@@ -52,7 +42,7 @@ std::string printSchema(const Schema& schema) {
   return pg::join(parts);
 }
 
-Schema inferSchema(const Query* query, const catalog::Columns& columns) {
+Schema inferSchema(const Query* query, const ColumnTypes& columns) {
   const query::Analysis analysis = query::analyze(query);
   Schema schema{columns};
   for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -64,8 +54,7 @@ Schema inferSchema(const Query* query, const catalog::Columns& columns) {
   return schema;
 }
 
-Schema schemaOf(const Query* query, const catalog::Columns& columns,
-                const catalog::Declaration& declaration) {
+Schema schemaOf(const Query* query, const ColumnTypes& columns, const catalog::Declaration& declaration) {
   if (declaration.declared) return {columns, declaration.not_null, declaration.keys};
   Schema schema = inferSchema(query, columns);
   schema.not_null.insert(schema.not_null.end(), declaration.not_null.begin(), declaration.not_null.end());

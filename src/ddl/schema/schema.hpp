@@ -10,7 +10,7 @@
 namespace kept::ddl {
 
 struct Schema {
-  catalog::Columns columns{};
+  ColumnTypes columns{};
   std::vector<int> not_null{};  // positions from 1, ascending
   std::vector<catalog::DeclaredKey> keys{};
 };
@@ -22,13 +22,16 @@ Schema parseSchema(const std::string& text);
 std::string printSchema(const Schema& schema);
 
 // What analysis proves of an analyzed query, whose outputs have these names and types.
-Schema inferSchema(const Query* query, const catalog::Columns& columns);
+Schema inferSchema(const Query* query, const ColumnTypes& columns);
 
 // The declared schema, or else the inferred one with the asserted columns. A view must be locked.
-Schema schemaOf(const Query* query, const catalog::Columns& columns, const catalog::Declaration& declaration);
+Schema schemaOf(const Query* query, const ColumnTypes& columns, const catalog::Declaration& declaration);
 Schema schemaOf(Oid view);
 
-// Raises unless a btree can hold the column's values, as it must those of a key.
-void requireKeyType(const catalog::Column& column);
+// Raises unless the current user may run the analyzed query.
+void requireReadable(const Query* query);
+
+// The inferred schema of a query that the user may run, with repeated names made distinct.
+Schema schemaOfQuery(const Query* query);
 
 }  // namespace kept::ddl

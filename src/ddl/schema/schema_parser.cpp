@@ -102,21 +102,21 @@ class SchemaReader {
     if (pg::hasStorageClause(definition)) refuse("STORAGE", location);
     if (definition->fdwoptions != NIL) refuse("OPTIONS", location);
     const std::string name = definition->colname;
-    if (std::ranges::count(schema_.columns, name, &catalog::Column::name) > 0)
+    if (std::ranges::count(schema_.columns, name, &ColumnType::name) > 0)
       fail(location, {ERRCODE_DUPLICATE_COLUMN, "column \"" + name + "\" specified more than once"});
     schema_.columns.push_back(typedColumn(name, definition->typeName));
     for (const auto* constraint : pg::each<Constraint>(definition->constraints))
       constraints_.push_back({constraint, static_cast<int>(schema_.columns.size())});
   }
 
-  catalog::Column typedColumn(const std::string& name, const TypeName* type) const {
+  ColumnType typedColumn(const std::string& name, const TypeName* type) const {
     const std::string first_word = strVal(linitial(type->names));
     if (list_length(type->names) == 1 && std::ranges::count(kSerialTypes, first_word) > 0)
       refuse("type " + first_word, type->location, "Declare an integer type.");
     if (type->setof) refuse("SETOF", type->location);
-    catalog::Column column{name};
+    ColumnType column{.name = name};
     pg::pointingInto(
-        text_, [&] { pg::call(typenameTypeIdAndMod, state_, type, &column.type, &column.typmod); },
+        text_, [&] { pg::call(typenameTypeIdAndMod, state_, type, &column.type, &column.modifier); },
         kPrefix.size());
     if (pg::call(get_typtype, column.type) == TYPTYPE_PSEUDO) {
       fail(type->location, {ERRCODE_INVALID_TABLE_DEFINITION,
@@ -158,8 +158,8 @@ class SchemaReader {
   }
 
   void checkKeyColumn(const Constraint* constraint, int number) const {
-    const catalog::Column& column = schema_.columns[number - 1];
-    at({constraint, 0}, [&] { requireKeyType(column); });
+    const ColumnType& column = schema_.columns[number - 1];
+    at({constraint, 0}, [&] { catalog::requireKeyType(column); });
     if (constraint->nulls_not_distinct || catalog::includes(schema_.not_null, number)) return;
     fail(constraint->location,
          {ERRCODE_INVALID_TABLE_DEFINITION,

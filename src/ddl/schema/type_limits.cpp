@@ -1,4 +1,4 @@
-#include "ddl/schema/type_limits.hpp"
+#include "ddl/schema/casts.hpp"
 
 #include <climits>
 
@@ -16,23 +16,23 @@ namespace {
 
 struct Scalar {
   Oid type;
-  int32 typmod;
+  int32 modifier;
   int arrays = 0;  // around it; a domain over an array can be an element
 };
 
-Scalar scalarOf(const catalog::Column& column) {
-  Scalar scalar{column.type, column.typmod};
+Scalar scalarOf(const ColumnType& column) {
+  Scalar scalar{column.type, column.modifier};
   for (;;) {
-    scalar.type = pg::call(getBaseTypeAndTypmod, scalar.type, &scalar.typmod);
+    scalar.type = pg::call(getBaseTypeAndTypmod, scalar.type, &scalar.modifier);
     const Oid element = pg::call(get_element_type, scalar.type);
     if (!OidIsValid(element)) return scalar;
-    scalar = {element, scalar.typmod, scalar.arrays + 1};
+    scalar = {element, scalar.modifier, scalar.arrays + 1};
   }
 }
 
 // How many digits a value can have after the point.
 int fractionDigits(const Scalar& scalar) {
-  const bool limited = scalar.typmod >= 0;
+  const bool limited = scalar.modifier >= 0;
   switch (scalar.type) {
     case INT2OID:
     case INT4OID:
@@ -40,12 +40,12 @@ int fractionDigits(const Scalar& scalar) {
     case DATEOID:
       return 0;
     case NUMERICOID:  // the scale is a signed field of 11 bits
-      return limited ? (((scalar.typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024 : INT_MAX;
+      return limited ? (((scalar.modifier - VARHDRSZ) & 0x7ff) ^ 1024) - 1024 : INT_MAX;
     case TIMESTAMPOID:
     case TIMESTAMPTZOID:
     case TIMEOID:
     case TIMETZOID:
-      return limited ? scalar.typmod : MAX_TIMESTAMP_PRECISION;
+      return limited ? scalar.modifier : MAX_TIMESTAMP_PRECISION;
     default:
       return INT_MAX;
   }
@@ -54,13 +54,13 @@ int fractionDigits(const Scalar& scalar) {
 // As fractionDigits, going below zero for an interval that ends at minutes, hours, days and so on.
 int intervalDigits(const Scalar& scalar) {
   if (scalar.type != INTERVALOID) return fractionDigits(scalar);
-  if (scalar.typmod < 0) return MAX_INTERVAL_PRECISION;
+  if (scalar.modifier < 0) return MAX_INTERVAL_PRECISION;
   int digits = 0;
   for (const int field : {SECOND, MINUTE, HOUR, DAY, MONTH}) {
-    if ((INTERVAL_RANGE(scalar.typmod) & INTERVAL_MASK(field)) != 0) break;
+    if ((INTERVAL_RANGE(scalar.modifier) & INTERVAL_MASK(field)) != 0) break;
     --digits;
   }
-  return digits < 0 ? digits : std::min(INTERVAL_PRECISION(scalar.typmod), MAX_INTERVAL_PRECISION);
+  return digits < 0 ? digits : std::min(INTERVAL_PRECISION(scalar.modifier), MAX_INTERVAL_PRECISION);
 }
 
 // These two run under a guard. varchar(n) itself would drop trailing spaces, and so merge values.
@@ -92,24 +92,25 @@ bool hasLength(Oid type) {
 
 }  // namespace
 
-bool wouldRound(const catalog::Column& from, const catalog::Column& to) {
+bool wouldRound(const ColumnType& from, const ColumnType& to) {
   const Scalar target = scalarOf(to);
-  return target.typmod >= 0 && intervalDigits(scalarOf(from)) > intervalDigits(target);
+  return target.modifier >= 0 && intervalDigits(scalarOf(from)) > intervalDigits(target);
 }
 
-bool mayCutName(const catalog::Column& from, const catalog::Column& to) {
+bool mayCutName(const ColumnType& from, const ColumnType& to) {
   return scalarOf(to).type == NAMEOID && scalarOf(from).type != NAMEOID;
 }
 
-std::optional<LengthLimit> lengthToCheck(const catalog::Column& from, const catalog::Column& to) {
+std::optional<LengthLimit> lengthToCheck(const ColumnType& from, const ColumnType& to) {
   const Scalar source = scalarOf(from);
   const Scalar target = scalarOf(to);
-  if (target.typmod < 0 || !hasLength(target.type)) return std::nullopt;
-  const bool fits = target.type == BITOID ? source.typmod == target.typmod : source.typmod <= target.typmod;
-  if (source.type == target.type && source.typmod >= 0 && fits) return std::nullopt;
+  if (target.modifier < 0 || !hasLength(target.type)) return std::nullopt;
+  const bool fits =
+      target.type == BITOID ? source.modifier == target.modifier : source.modifier <= target.modifier;
+  if (source.type == target.type && source.modifier >= 0 && fits) return std::nullopt;
   const bool characters = target.type == VARCHAROID || target.type == BPCHAROID;
   return LengthLimit{target.arrays > 0 ? pg::call(get_array_type, target.type) : target.type,
-                     target.typmod - (characters ? VARHDRSZ : 0)};
+                     target.modifier - (characters ? VARHDRSZ : 0)};
 }
 
 }  // namespace kept::ddl
@@ -143,7 +144,7 @@ KEPT_FUNCTION(kept_check_length) {
   if (fcinfo->flinfo->fn_extra == nullptr) {
     const pg::InContext lasting(fcinfo->flinfo->fn_mcxt);
     auto* scalar = pg::allocate<ddl::Scalar>();
-    *scalar = ddl::scalarOf({"", pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0)});
+    *scalar = ddl::scalarOf({pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0)});
     if (scalar->arrays > 1 || (!ddl::hasLength(scalar->type) && scalar->type != TEXTOID))
       pg::raise({ERRCODE_DATATYPE_MISMATCH,
                  "kept.check_length takes character and bit strings, or arrays of them"});

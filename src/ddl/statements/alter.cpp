@@ -33,15 +33,15 @@ bool changesKeptOptions(const AlterTableStmt* statement) {
 }
 
 // A view that is not declared yet may gain NOT NULL; nothing else about a column may change.
-std::vector<std::string> schemaDifferences(const Schema& schema, const catalog::Columns& stored,
+std::vector<std::string> schemaDifferences(const Schema& schema, const ColumnTypes& stored,
                                            const Declaration& before) {
   std::vector<std::string> found;
   for (std::size_t i = 0; i < stored.size(); ++i) {
-    const catalog::Column& wanted = schema.columns[i];
+    const ColumnType& wanted = schema.columns[i];
     const int number = static_cast<int>(i) + 1;
     const std::string column = "Column \"" + stored[i].name + '"';
     if (wanted.name != stored[i].name) found.push_back(column + " would be named \"" + wanted.name + "\".");
-    if (wanted.type != stored[i].type || wanted.typmod != stored[i].typmod)
+    if (wanted.type != stored[i].type || wanted.modifier != stored[i].modifier)
       found.push_back(column + " is " + catalog::typeName(stored[i]) + ", not " + catalog::typeName(wanted) +
                       ".");
     const bool not_null = catalog::includes(before.not_null, number);
@@ -52,7 +52,7 @@ std::vector<std::string> schemaDifferences(const Schema& schema, const catalog::
 }
 
 void requireSameColumns(Oid view, const Schema& schema, const Declaration& before) {
-  const catalog::Columns stored = catalog::columnsOf(view);
+  const ColumnTypes stored = catalog::columnsOf(view);
   checkColumnCount(schema, stored.size(), pg::relationName(view));
   const std::vector<std::string> found = schemaDifferences(schema, stored, before);
   if (found.empty()) return;
@@ -88,7 +88,7 @@ void set(Oid view, const Options& options, const Declaration& before, Declaratio
   if (const auto asserted = assertedColumns(options, catalog::columnsOf(view)))
     declaration.not_null = *asserted;
   if (options.contains("partition_by"))
-    stats::setPartitionBy(declaration.fields, options.at("partition_by"), view);
+    stats::setPartitionBy(declaration.fields, options.at("partition_by"), catalog::columnsOf(view));
 }
 
 void reset(const Options& options, Declaration& declaration) {
@@ -106,10 +106,7 @@ void reset(const Options& options, Declaration& declaration) {
 // A key that was declared before may stay unconfirmed.
 void confirmNewKeys(Oid view, const Declaration& before, const Declaration& after) {
   for (const catalog::DeclaredKey& key : after.keys) {
-    const bool known = std::ranges::any_of(before.keys, [&](const catalog::DeclaredKey& old) {
-      return std::ranges::is_permutation(old.columns, key.columns);
-    });
-    if (known || after.enforce_keys) continue;
+    if (after.enforce_keys || catalog::hasKeyOn(before.keys, key)) continue;
     const pg::AsRole owner(pg::relationOwner(view));
     requireConfirmed(key, query::storedQuery(view), catalog::columnsOf(view), pg::relationName(view));
   }

@@ -28,12 +28,7 @@ void imposeSchema(CreateTableAsStmt* statement, const Schema& schema) {
   auto* query = pg::as<Query>(statement->query);
   checkColumnCount(schema, catalog::columnsOf(query).size(), into->rel->relname);
   pg::replaceViewQuery(statement, castOutputs(query, schema.columns, into->rel->relname));
-  for (const catalog::Column& column : schema.columns)
-    pg::append(into->colNames, pg::call(makeString, pg::copyText(column.name)));
-}
-
-Oid schemaToCreateIn(const CreateTableAsStmt* statement) {
-  return pg::call(RangeVarGetCreationNamespace, statement->into->rel);
+  into->colNames = catalog::nameList(catalog::mapped(schema.columns, &ColumnType::name));
 }
 
 }  // namespace
@@ -45,14 +40,14 @@ bool createsKeptView(const Node* statement) {
 }
 
 bool nameIsTaken(CreateTableAsStmt* statement) {
-  if (!OidIsValid(pg::call(get_relname_relid, statement->into->rel->relname, schemaToCreateIn(statement))))
-    return false;
+  const Oid schema = pg::call(RangeVarGetCreationNamespace, statement->into->rel);
+  if (!OidIsValid(pg::call(get_relname_relid, statement->into->rel->relname, schema))) return false;
   takeKeptOptions(statement->into->options);
   return true;
 }
 
-catalog::Columns columnsToCreate(const CreateTableAsStmt* statement) {
-  catalog::Columns columns = catalog::columnsOf(pg::as<Query>(statement->query));
+ColumnTypes columnsToCreate(const CreateTableAsStmt* statement) {
+  ColumnTypes columns = catalog::columnsOf(pg::as<Query>(statement->query));
   if (std::cmp_greater(list_length(statement->into->colNames), columns.size()))
     pg::raise({ERRCODE_SYNTAX_ERROR, "too many column names were specified"});
   auto column = columns.begin();
@@ -72,13 +67,13 @@ catalog::Declaration defineView(CreateTableAsStmt* statement) {
   if (OidIsValid(target) && !schema) schema = inheritedSchema(target, statement);
   if (schema) imposeSchema(statement, *schema);
   const auto* query = pg::as<Query>(statement->query);
-  const catalog::Columns columns = columnsToCreate(statement);
+  const ColumnTypes columns = columnsToCreate(statement);
   if (schema) declareSchema(*schema, declaration);
   declaration.frozen = asksToFreeze(options);
   if (declaration.frozen) declareSchema(inferSchema(query, columns), declaration);
   if (const auto asserted = assertedColumns(options, columns)) declaration.not_null = *asserted;
   if (options.contains("partition_by"))
-    stats::setPartitionBy(declaration.fields, options.at("partition_by"), query, columns);
+    stats::setPartitionBy(declaration.fields, options.at("partition_by"), columns);
   if (OidIsValid(target)) requireReplaceable(target, {query, columns, declaration});
   for (const catalog::DeclaredKey& key : declaration.keys) {
     if (schema && !declaration.enforce_keys)

@@ -17,7 +17,7 @@ bool nameIsTaken(CreateTableAsStmt* statement);
 catalog::Declaration defineView(CreateTableAsStmt* statement);
 
 // The names and types that the statement gives its view.
-catalog::Columns columnsToCreate(const CreateTableAsStmt* statement);
+ColumnTypes columnsToCreate(const CreateTableAsStmt* statement);
 
 // Checks that the view can be kept, runs `create`, and returns the view that it made.
 Oid createChecked(CreateTableAsStmt* statement, const catalog::Declaration& declaration,

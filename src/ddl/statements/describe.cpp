@@ -1,10 +1,11 @@
 // kept.schema_of, kept.infer_schema and kept.show_create.
-#include "ddl/statements/describe.hpp"
+#include "ddl/schema/schema.hpp"
 
 #include <set>
 
 #include "catalog/declaration/json.hpp"
 #include "catalog/declaration/options.hpp"
+#include "catalog/readers.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "ddl/statements/redeclare.hpp"
@@ -32,11 +33,11 @@ namespace {
 }
 
 // From each other, and from those of the system columns.
-void makeNamesDistinct(catalog::Columns& columns) {
+void makeNamesDistinct(ColumnTypes& columns) {
   std::set<std::string> given;
-  for (const catalog::Column& column : columns) given.insert(column.name);
+  for (const ColumnType& column : columns) given.insert(column.name);
   std::set<std::string> used;
-  for (catalog::Column& column : columns) {
+  for (ColumnType& column : columns) {
     if (SystemAttributeByName(column.name.c_str()) == nullptr && used.insert(column.name).second) continue;
     std::string name;
     for (int number = 2; name.empty() || !given.insert(name).second; ++number)
@@ -45,7 +46,7 @@ void makeNamesDistinct(catalog::Columns& columns) {
   }
 }
 
-void requireStorable(const catalog::Column& column) {
+void requireStorable(const ColumnType& column) {
   if (pg::call(get_typtype, column.type) != TYPTYPE_PSEUDO) return;
   pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
              "column \"" + column.name + "\" has pseudo-type " + catalog::typeName(column), "",
@@ -94,17 +95,11 @@ std::vector<std::string> keptOptionsOf(Oid view, const pg::Settings& session) {
   }
   for (const auto& [name, value] : declaration.options) add(name, value);
   if (!declaration.fields.partition_by.empty())
-    add("partition_by", stats::partitionByText(declaration.fields, view));
+    add("partition_by", stats::partitionByText(declaration.fields, catalog::columnsOf(view)));
   if (options.empty()) add("maintain", "async");
   if (const std::string settings = unusualSettings(declaration.settings, session); !settings.empty())
     add("settings", settings);
   return options;
-}
-
-std::string queryText(Oid view) {
-  std::string text =
-      catalog::textOf(pg::guard([&] { return DirectFunctionCall1(pg_get_viewdef, ObjectIdGetDatum(view)); }));
-  return text.substr(0, text.rfind(';'));
 }
 
 std::string showCreate(Oid view) {
@@ -125,14 +120,7 @@ std::string showCreate(Oid view) {
   text += "\nWITH (" + pg::join(options, ",\n      ") + ')';
   if (OidIsValid(form->reltablespace))
     text += " TABLESPACE " + pg::quoteIdentifier(pg::call(get_tablespace_name, form->reltablespace));
-  return text + " AS\n" + queryText(view) + (pg::isPopulated(view) ? ";" : "\nWITH NO DATA;");
-}
-
-Oid lockVisible(Oid view) {
-  catalog::requireVisible(view);
-  pg::call(LockRelationOid, view, AccessShareLock);
-  catalog::requireVisible(view);  // it may have been dropped meanwhile
-  return view;
+  return text + " AS\n" + catalog::queryText(view) + (pg::isPopulated(view) ? ";" : "\nWITH NO DATA;");
 }
 
 }  // namespace
@@ -147,7 +135,7 @@ void requireReadable(const Query* query) {
 Schema schemaOfQuery(const Query* query) {
   if (query->commandType != CMD_SELECT || query->hasModifyingCTE) refuseNonQuery();
   requireReadable(query);
-  catalog::Columns columns = catalog::columnsOf(query);
+  ColumnTypes columns = catalog::columnsOf(query);
   std::ranges::for_each(columns, requireStorable);
   makeNamesDistinct(columns);
   return inferSchema(query, columns);
@@ -158,7 +146,7 @@ Schema schemaOfQuery(const Query* query) {
 using namespace kept;
 
 KEPT_FUNCTION(kept_schema_of) {
-  return catalog::textDatum(ddl::printSchema(ddl::schemaOf(ddl::lockVisible(PG_GETARG_OID(0)))));
+  return catalog::textDatum(ddl::printSchema(ddl::schemaOf(catalog::lockVisible(PG_GETARG_OID(0)))));
 }
 
 KEPT_FUNCTION(kept_infer_schema) {
@@ -167,5 +155,5 @@ KEPT_FUNCTION(kept_infer_schema) {
 }
 
 KEPT_FUNCTION(kept_show_create) {
-  return catalog::textDatum(ddl::showCreate(ddl::lockVisible(PG_GETARG_OID(0))));
+  return catalog::textDatum(ddl::showCreate(catalog::lockVisible(PG_GETARG_OID(0))));
 }

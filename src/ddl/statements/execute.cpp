@@ -2,7 +2,7 @@
 #include "catalog/tables/system_table.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/schema/dialect.hpp"
-#include "ddl/statements/replace.hpp"
+#include "ddl/statements/replacement.hpp"
 #include "ddl/statements/swap.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"

@@ -1,7 +1,7 @@
 // EXPLAIN of a CREATE that makes a kept view, and EXPLAIN (schema).
 #include "ddl/handlers.hpp"
+#include "ddl/schema/schema.hpp"
 #include "ddl/statements/create.hpp"
-#include "ddl/statements/describe.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"

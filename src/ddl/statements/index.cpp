@@ -1,4 +1,6 @@
 // CREATE INDEX on a kept view.
+#include "catalog/declaration/bindings.hpp"
+#include "catalog/rights.hpp"
 #include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
 #include "stats/fields/fields.hpp"
@@ -21,9 +23,8 @@ bool mayBringFields(const IndexStmt* statement) {
 void addFieldsAfterIndex(pg::Utility& utility) {
   const auto* statement = pg::as<IndexStmt>(utility.statement());
   if (IsBinaryUpgrade || !mayBringFields(statement)) return utility.proceed();
-  const Oid view =
-      pg::call(RangeVarGetRelidExtended, statement->relation, NoLock, RVR_MISSING_OK, nullptr, nullptr);
-  if (!catalog::isKept(view) || !pg::call(pg::ownsRelation, view, GetUserId())) return utility.proceed();
+  const Oid view = catalog::findRelation(statement->relation);
+  if (!catalog::isKept(view) || !catalog::owns(view)) return utility.proceed();
   // Two sessions that each asked for the stronger lock only afterwards would deadlock.
   utility.requireWritable();
   if (!statement->concurrent) pg::call(LockRelationOid, view, ExclusiveLock);
@@ -38,8 +39,7 @@ void addFieldsAfterIndex(pg::Utility& utility) {
 }
 
 void noteRestoredIndex(pg::Utility& utility) {
-  const RangeVar* name = pg::as<IndexStmt>(utility.statement())->relation;
-  const Oid relation = pg::call(RangeVarGetRelidExtended, name, NoLock, RVR_MISSING_OK, nullptr, nullptr);
+  const Oid relation = catalog::findRelation(pg::as<IndexStmt>(utility.statement())->relation);
   utility.proceed();
   if (!IsBinaryUpgrade && view::awaitsFill(relation)) feed::noteRestoreAtCommit();
 }

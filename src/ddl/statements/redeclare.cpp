@@ -21,15 +21,10 @@ namespace {
 
 using catalog::Declaration;
 
-bool hasKeyOn(const Declaration& declaration, const catalog::DeclaredKey& key) {
-  return std::ranges::any_of(declaration.keys, [&](const catalog::DeclaredKey& other) {
-    return std::ranges::is_permutation(other.columns, key.columns);
-  });
-}
-
 bool sameKeys(const Declaration& before, const Declaration& after) {
   return before.enforce_keys == after.enforce_keys && before.keys.size() == after.keys.size() &&
-         std::ranges::all_of(before.keys, [&](const auto& key) { return hasKeyOn(after, key); });
+         std::ranges::all_of(before.keys,
+                             [&](const auto& key) { return catalog::hasKeyOn(after.keys, key); });
 }
 
 // What a plan may rely on changes only while no one reads the view.
@@ -40,7 +35,7 @@ void lockAgainstReaders(Oid view) {
 
 void dropIndexesOfRemovedKeys(Oid view, const Declaration& before, const Declaration& after) {
   for (const catalog::DeclaredKey& key : before.keys) {
-    if (!hasKeyOn(after, key)) catalog::dropKeyIndexes(view, key);
+    if (!catalog::hasKeyOn(after.keys, key)) catalog::dropKeyIndexes(view, key);
   }
   if (after.keys.empty()) view::eraseKeyRecords(view);
 }

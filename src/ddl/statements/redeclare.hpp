@@ -19,7 +19,7 @@ void giveBack(Oid view);
 
 pg::Readers readersOf(const catalog::Declaration& before, const catalog::Declaration& after);
 
-// Raises for a ledger or a view's state.
+// Raises for a system table or a view's state.
 void refuseInternal(Oid relation);
 
 }  // namespace kept::ddl

@@ -5,7 +5,6 @@
 // before the commit. So all is written under ExclusiveLock, which stops only maintenance, and the
 // readers are locked out last: those that come after the commit then see all of it. A reader that is in
 // the way of that is waited for only briefly, or the view would stand still for as long as the reader liked.
-#include "ddl/statements/replace.hpp"
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/readers.hpp"

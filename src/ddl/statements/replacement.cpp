@@ -5,14 +5,11 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/rights.hpp"
-#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
 #include "query/upstream.hpp"
 
-extern "C" {
-#include "utils/varlena.h"
-}
+extern "C" {}
 
 namespace kept::ddl {
 namespace {
@@ -28,14 +25,6 @@ std::string quoted(const std::string& name) { return '"' + name + '"'; }
 
 std::string collationName(Oid collation) { return quoted(pg::call(get_collation_name, collation)); }
 
-std::vector<Oid> collationsOf(const Query* query) {
-  std::vector<Oid> collations;
-  for (const auto* output : pg::each<TargetEntry>(query->targetList)) {
-    if (!output->resjunk) collations.push_back(pg::call(exprCollation, pg::as<Node>(output->expr)));
-  }
-  return collations;
-}
-
 std::string contrast(const std::string& column, const std::string& in_target,
                      const std::string& in_replacement) {
   return "Column " + column + ' ' + in_target + " in the target, but " + in_replacement +
@@ -43,19 +32,19 @@ std::string contrast(const std::string& column, const std::string& in_target,
 }
 
 void compareColumns(Oid target, const Replacement& replacement, Differences& found) {
-  const catalog::Columns before = catalog::columnsOf(target);
-  const catalog::Columns& after = replacement.columns;
-  const std::vector<Oid> collations = collationsOf(replacement.query);
+  const ColumnTypes before = catalog::columnsOf(target);
+  const ColumnTypes& after = replacement.columns;
+
   for (std::size_t i = 0; i < std::min(before.size(), after.size()); ++i) {
     const std::string name = quoted(before[i].name);
-    const Oid collation = pg::CachedRow(ATTNUM, target, i + 1).form<FormData_pg_attribute>()->attcollation;
+
     if (before[i].name != after[i].name)
       found.push_back(contrast(std::to_string(i + 1), "is named " + name, quoted(after[i].name)));
-    if (before[i].type != after[i].type || before[i].typmod != after[i].typmod) {
+    if (before[i].type != after[i].type || before[i].modifier != after[i].modifier) {
       found.push_back(contrast(name, "is " + catalog::typeName(before[i]), catalog::typeName(after[i])));
-    } else if (collation != collations[i]) {
-      found.push_back(contrast(name, "has collation " + collationName(collation),
-                               OidIsValid(collations[i]) ? collationName(collations[i]) : "none"));
+    } else if (before[i].collation != after[i].collation) {
+      found.push_back(contrast(name, "has collation " + collationName(before[i].collation),
+                               OidIsValid(after[i].collation) ? collationName(after[i].collation) : "none"));
     }
   }
   for (std::size_t i = after.size(); i < before.size(); ++i)
@@ -66,10 +55,8 @@ void compareColumns(Oid target, const Replacement& replacement, Differences& fou
 
 void listKeysMissing(const Schema& from, const Schema& in, const char* ending, Differences& found) {
   for (const catalog::DeclaredKey& key : from.keys) {
-    const bool shared = std::ranges::any_of(in.keys, [&](const catalog::DeclaredKey& other) {
-      return std::ranges::is_permutation(key.columns, other.columns);
-    });
-    if (!shared) found.push_back("Key (" + catalog::columnList(from.columns, key.columns) + ") " + ending);
+    if (!catalog::hasKeyOn(in.keys, key))
+      found.push_back("Key (" + catalog::columnList(from.columns, key.columns) + ") " + ending);
   }
 }
 
@@ -111,11 +98,9 @@ Oid replacedView(const Options& options) {
   }
   Declaration checked;
   catalog::setOption(checked, name->first, name->second);
-  const List* parts =
-      pg::call(textToQualifiedNameList, pg::as<text>(DatumGetPointer(catalog::textDatum(name->second))));
-  const Oid target =
-      pg::call(RangeVarGetRelidExtended, pg::call(makeRangeVarFromNameList, pg::as<List>(parts)),
-               AccessShareLock, 0, nullptr, nullptr);
+  const RangeVar* relation =
+      pg::call(makeRangeVarFromNameList, catalog::nameList(catalog::partsOfName(name->second)));
+  const Oid target = pg::call(RangeVarGetRelidExtended, relation, AccessShareLock, 0, nullptr, nullptr);
   catalog::requireOwned(target);
   if (catalog::requireDeclaration(target).replaces.empty()) return target;
   pg::raise({ERRCODE_WRONG_OBJECT_TYPE,
@@ -148,8 +133,8 @@ std::optional<Schema> inheritedSchema(Oid target, const CreateTableAsStmt* state
   const std::size_t outputs = catalog::columnsOf(pg::as<Query>(statement->query)).size();
   if (outputs > schema.columns.size()) {
     pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
-               "materialized view " + name + " declares " + std::to_string(schema.columns.size()) +
-                   (schema.columns.size() == 1 ? " column" : " columns") +
+               "materialized view " + name + " declares " +
+                   catalog::counted(schema.columns.size(), "column") +
                    ", but its replacement's query gives " + std::to_string(outputs),
                "", "To append columns, define them all in kept.schema and set kept.add_columns."});
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ddl/schema/definition.hpp"
+#include "pg/fwd.hpp"
 
 struct CreateTableAsStmt;
 
@@ -9,7 +10,7 @@ namespace kept::ddl {
 
 struct Replacement {
   const Query* query;  // analyzed, with its casts
-  catalog::Columns columns;
+  ColumnTypes columns;
   catalog::Declaration declaration;
 };
 
@@ -27,5 +28,13 @@ void requireReplaceable(Oid target, const Replacement& replacement);
 
 // The target's declaration once the replacement is applied.
 catalog::Declaration declarationAfter(Oid target, const catalog::Declaration& replacement);
+
+// Writes the view's rule, and nothing else.
+void storeQuery(Oid view, const Query* query);
+
+// All check the user's rights.
+void applyReplacement(Oid target, Oid replacement);
+void abandonReplacement(Oid replacement);
+void replaceInOneStep(Oid target, CreateTableAsStmt* statement);  // an analyzed CREATE OR REPLACE
 
 }  // namespace kept::ddl

@@ -3,6 +3,7 @@
 // waits for the commit, and then looks the name up again. So every relation of both schemas is locked.
 #include "ddl/statements/swap.hpp"
 
+#include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/readers.hpp"
@@ -25,7 +26,6 @@
 
 extern "C" {
 #include "catalog/catalog.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_subscription_rel.h"
 #include "storage/latch.h"
 #include "utils/wait_event.h"
@@ -50,17 +50,11 @@ Oid ownSchema(const std::string& name) {
 // Those that a query can name, and so no index or sequence.
 std::vector<Oid> relationsIn(Oid schema) {
   std::vector<Oid> relations;
-  catalog::scanCatalog(DependRelationId, DependReferenceIndexId,
-                       {{Anum_pg_depend_refclassid, NamespaceRelationId}, {Anum_pg_depend_refobjid, schema}},
-                       [&](const void* row) {
-                         const auto* dependency = pg::as<FormData_pg_depend>(row);
-                         if (dependency->classid == RelationRelationId)
-                           relations.push_back(dependency->objid);
-                       });
-  std::erase_if(relations, [](Oid relation) {
-    const char kind = pg::call(get_rel_relkind, relation);
-    return kind == RELKIND_SEQUENCE || kind == RELKIND_COMPOSITE_TYPE;
-  });
+  for (const auto& [catalog, object] : catalog::dependentsOf(NamespaceRelationId, schema)) {
+    if (catalog != RelationRelationId) continue;
+    const char kind = pg::call(get_rel_relkind, object);
+    if (kind != RELKIND_SEQUENCE && kind != RELKIND_COMPOSITE_TYPE) relations.push_back(object);
+  }
   return relations;
 }
 
@@ -78,20 +72,13 @@ std::string ask(const std::string& sql) {
   return answer;
 }
 
-template <class Oids>
-std::string oidArray(const Oids& oids) {
-  std::vector<std::string> numbers;
-  numbers.reserve(oids.size());
-  for (const Oid oid : oids) numbers.push_back(std::to_string(oid));
-  return "'{" + pg::join(numbers) + "}'::oid[]";
-}
-
 std::string tablesBeingCopied(const std::set<Oid>& tables) {
+  const std::string oids = pg::join(catalog::mapped(tables, [](Oid table) { return std::to_string(table); }));
   return ask(
       "SELECT string_agg(format('Table %s is still being copied by its subscription.', srrelid::regclass), "
       "E'\\n' ORDER BY srrelid) FROM pg_subscription_rel WHERE srsubstate NOT IN ('s', 'r') AND srrelid = "
-      "ANY (" +
-      oidArray(tables) + ')');
+      "ANY ('{" +
+      oids + "}'::oid[])");
 }
 
 std::string viewsNotReady(const std::vector<Oid>& views) {

@@ -143,8 +143,6 @@ std::string print(const Node* expression, FunctionRef<std::string(const Var*)> n
 
 }  // namespace
 
-ColumnTypes columnTypesOf(Oid view) { return typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att); }
-
 pg::Settings portableSettings() {
   return {{"search_path", "pg_catalog"},
           {"DateStyle", "ISO, MDY"},
@@ -189,7 +187,9 @@ std::string storedText(const Node* expression) {
       expression, [](const Var* column) { return '$' + std::to_string(column->varattno); }, false);
 }
 
-Node* parseStored(const std::string& text, const ColumnTypes& columns) {
+Node* parseStored(const catalog::Field& field, const ColumnTypes& columns) {
+  const std::string text =
+      field.collation.empty() ? field.expression : '(' + field.expression + ") COLLATE " + field.collation;
   const pg::WithSettings portable(portableSettings());
   const std::vector<Node*> expressions = parse(text, columns, true);
   if (expressions.size() != 1) pg::raise({ERRCODE_SYNTAX_ERROR, "a field has one expression"});

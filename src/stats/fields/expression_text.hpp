@@ -4,12 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "pg/handles.hpp"
-#include "row/row_format.hpp"
+#include "catalog/declaration/declaration.hpp"
+#include "row/column_type.hpp"
 
 namespace kept::stats {
-
-ColumnTypes columnTypesOf(Oid view);
 
 // A list of expressions as a user writes it. Raises for one that is not a function of the row alone.
 std::vector<Node*> parseExpressions(const std::string& text, const ColumnTypes& columns);
@@ -17,7 +15,7 @@ void requireFunctionOfRow(Node* expression);
 
 // The form that a label holds, which means the same in every session.
 std::string storedText(const Node* expression);
-Node* parseStored(const std::string& text, const ColumnTypes& columns);
+Node* parseStored(const catalog::Field& field, const ColumnTypes& columns);  // its collation is a COLLATE
 // That form with the columns' present names.
 std::string withColumnNames(const std::string& stored, const ColumnTypes& columns);
 

@@ -1,6 +1,6 @@
 #include "stats/fields/field_names.hpp"
 
-#include "catalog/declaration/declaration.hpp"
+#include "catalog/columns.hpp"
 #include "pg/names.hpp"
 #include "stats/fields/expression_text.hpp"
 
@@ -17,17 +17,6 @@ std::vector<Oid> viewsWithFields() { return catalog::keptViews("\"fields\""); }
 
 std::vector<catalog::Field> fieldListOf(Oid view) {
   return catalog::readDeclaration(view).value_or(catalog::Declaration{}).fields.list;
-}
-
-// Takes no lock, so that a rename does not wait for views that it leaves alone.
-ColumnTypes unlockedColumnTypes(Oid view) {
-  ColumnTypes types;
-  for (int number = 1;; ++number) {
-    const pg::CachedRow row(ATTNUM, view, number);
-    if (!row) return types;
-    const auto* column = row.form<FormData_pg_attribute>();
-    types.push_back({column->atttypid, column->atttypmod, column->attcollation, NameStr(column->attname)});
-  }
 }
 
 // Constants are read and printed by their types' functions, and so with the owner's rights.
@@ -56,9 +45,7 @@ FieldNames::FieldNames() {
       if (field.column() != 0) continue;
       attemptAsOwner(view, [&] {
         Node* expression =
-            parseStored(field.collation.empty() ? field.expression
-                                                : '(' + field.expression + ") COLLATE " + field.collation,
-                        unlockedColumnTypes(view));
+            parseStored(field, catalog::columnsOf(view));  // a rename must not wait for the view
         by_view_[view].push_back({field, expression, withPresentNames(field, expression)});
       });
     }
@@ -83,13 +70,10 @@ bool FieldNames::rename(Oid view, const std::vector<Parsed>& parsed, catalog::Fi
 }
 
 void FieldNames::followRename() const {
-  for (const auto& [view, parsed] : by_view_) {
-    std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
-    if (!declaration || !rename(view, parsed, declaration->fields)) continue;
-    pg::call(LockRelationOid, view, ExclusiveLock);
-    declaration = catalog::readDeclaration(view);  // it may have changed during the wait
-    if (declaration && rename(view, parsed, declaration->fields))
-      catalog::writeDeclaration(view, declaration);
+  for (const auto& entry : by_view_) {
+    catalog::amendDeclaration(entry.first, [&](catalog::Declaration& view) {
+      return rename(entry.first, entry.second, view.fields);
+    });
   }
 }
 

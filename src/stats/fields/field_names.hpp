@@ -5,8 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "catalog/declaration/fields.hpp"
-#include "pg/fwd.hpp"
+#include "catalog/declaration/declaration.hpp"
 
 namespace kept::stats {
 

@@ -1,12 +1,14 @@
 #include "stats/fields/fields.hpp"
 
+#include "catalog/declaration/bindings.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/system_table.hpp"
+#include "engine/checks/built_ins.hpp"
 #include "pg/names.hpp"
 #include "pg/values/sql_text.hpp"
+#include "pg/values/type_parts.hpp"
 #include "query/make.hpp"
 #include "stats/fields/expression_text.hpp"
-#include "stats/fields/type_labels.hpp"
 #include "stats/statistics.hpp"
 
 #include "pg/postgres.hpp"
@@ -15,7 +17,6 @@ extern "C" {
 #include "catalog/pg_collation.h"
 #include "utils/regproc.h"
 #include "utils/ruleutils.h"
-#include "utils/varlena.h"
 }
 
 namespace kept::stats {
@@ -38,37 +39,9 @@ catalog::Field& fieldFor(catalog::Fields& fields, Node* expression, Oid collatio
   return fields.findOrAdd(storedText(expression), pg::call(generate_collation_name, collation));
 }
 
-void partitionBy(catalog::Fields& fields, const std::string& text, const ColumnTypes& columns) {
-  const std::vector<Node*> expressions = parseExpressions(pg::bareList(text), columns);
-  if (expressions.size() > kMostPartitionExpressions)
-    pg::raise({ERRCODE_TOO_MANY_COLUMNS, "kept.partition_by takes at most 32 expressions"});
-  fields.addColumns(columns.size());
-  std::vector<int> ids;
-  for (Node* expression : expressions) {
-    while (IsA(expression, CollateExpr)) expression = pg::as<Node>(pg::as<CollateExpr>(expression)->arg);
-    if (const Oid type = query::typeOf(expression); printsObjectNames(type)) {
-      pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
-                 "cannot partition by a value of type " + std::string(pg::call(format_type_be, type)),
-                 "Its text, which would name the target, changes when an object is renamed.",
-                 "Cast it to oid."});
-    }
-    const catalog::Field& field = fieldFor(fields, expression, InvalidOid);
-    if (std::ranges::count(ids, field.id) > 0) {
-      pg::raise({ERRCODE_DUPLICATE_COLUMN,
-                 withColumnNames(field.expression, columns) + " appears twice in kept.partition_by"});
-    }
-    ids.push_back(field.id);
-  }
-  fields.partition_by = ids;
-}
-
-std::string expressionsOf(const catalog::Fields& fields, const ColumnTypes& columns) {
-  std::vector<std::string> texts;
-  texts.reserve(fields.partition_by.size());
-  for (const int id : fields.partition_by)
-    texts.push_back(
-        withColumnNames(std::ranges::find(fields.list, id, &catalog::Field::id)->expression, columns));
-  return pg::join(texts);
+bool printsObjectNames(Oid type) {
+  return engine::holdsObjectNames(type) ||
+         pg::containsType(type, [](Oid part) { return part == REGCONFIGOID || part == REGDICTIONARYOID; });
 }
 
 void dropUnusedFields(catalog::Fields& fields) {
@@ -104,16 +77,11 @@ void addFieldsOfIndex(catalog::Fields& fields, Relation index, const ColumnTypes
 }
 
 Oid findCollation(const std::string& name) {
-  const auto lookUp = [](List* parts) { return pg::call(get_collation_oid, parts, true); };
-  Oid collation = lookUp(pg::listOf(pg::call(makeString, pg::copyText(name))));
-  List* words = NIL;
-  if (!OidIsValid(collation) && pg::call(SplitIdentifierString, pg::copyText(name), '.', &words) &&
-      words != NIL) {
-    List* parts = NIL;
-    for (char* word : pg::each<char>(words)) pg::append(parts, pg::call(makeString, word));
-    collation = lookUp(parts);
+  for (const std::vector<std::string>& parts : {std::vector{name}, catalog::partsOfName(name)}) {
+    if (const Oid collation =
+            parts.empty() ? InvalidOid : pg::call(get_collation_oid, catalog::nameList(parts), true))
+      return collation;
   }
-  if (OidIsValid(collation)) return collation;
   pg::raise({ERRCODE_UNDEFINED_OBJECT, "collation \"" + name + "\" does not exist", "",
              "pg_collation lists the collations."});
 }
@@ -121,13 +89,13 @@ Oid findCollation(const std::string& name) {
 catalog::Declaration lockToChangeFields(Oid view, const char* routine) {
   catalog::lockOwned(view, routine, ExclusiveLock);
   catalog::Declaration declaration = catalog::requireDeclaration(view);
-  declaration.fields.addColumns(columnTypesOf(view).size());
+  declaration.fields.addColumns(catalog::columnsOf(view).size());
   return declaration;
 }
 
 int addField(Oid view, const std::string& text, const std::optional<std::string>& collation) {
   catalog::Declaration declaration = lockToChangeFields(view, "kept.add_field");
-  const std::vector<Node*> expressions = parseExpressions(text, columnTypesOf(view));
+  const std::vector<Node*> expressions = parseExpressions(text, catalog::columnsOf(view));
   if (expressions.size() != 1)
     pg::raise({ERRCODE_SYNTAX_ERROR, "a field has one expression", "", "Call kept.add_field for each."});
   catalog::Field& field =
@@ -157,21 +125,27 @@ void dropField(Oid view, int id) {
 
 }  // namespace
 
-void setPartitionBy(catalog::Fields& fields, const std::string& text, const Query* query,
-                    const catalog::Columns& names) {
-  ColumnTypes columns;
-  for (const auto* output : pg::each<TargetEntry>(query->targetList)) {
-    const auto* value = pg::as<Node>(output->expr);
-    if (!output->resjunk)
-      columns.push_back({query::typeOf(value), pg::call(exprTypmod, value), pg::call(exprCollation, value),
-                         names.at(columns.size()).name});
+void setPartitionBy(catalog::Fields& fields, const std::string& text, const ColumnTypes& columns) {
+  const std::vector<Node*> expressions = parseExpressions(pg::bareList(text), columns);
+  if (expressions.size() > kMostPartitionExpressions)
+    pg::raise({ERRCODE_TOO_MANY_COLUMNS, "kept.partition_by takes at most 32 expressions"});
+  fields.addColumns(columns.size());
+  fields.partition_by.clear();
+  for (Node* expression : expressions) {
+    while (IsA(expression, CollateExpr)) expression = pg::as<Node>(pg::as<CollateExpr>(expression)->arg);
+    if (const Oid type = query::typeOf(expression); printsObjectNames(type)) {
+      pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
+                 "cannot partition by a value of type " + std::string(pg::call(format_type_be, type)),
+                 "Its text, which would name the target, changes when an object is renamed.",
+                 "Cast it to oid."});
+    }
+    const catalog::Field& field = fieldFor(fields, expression, InvalidOid);
+    if (fields.partitionsBy(field.id)) {
+      pg::raise({ERRCODE_DUPLICATE_COLUMN,
+                 withColumnNames(field.expression, columns) + " appears twice in kept.partition_by"});
+    }
+    fields.partition_by.push_back(field.id);
   }
-  partitionBy(fields, text, columns);
-  dropUnusedFields(fields);
-}
-
-void setPartitionBy(catalog::Fields& fields, const std::string& text, Oid view) {
-  partitionBy(fields, text, columnTypesOf(view));
   dropUnusedFields(fields);
 }
 
@@ -180,22 +154,22 @@ void resetPartitionBy(catalog::Fields& fields) {
   dropUnusedFields(fields);
 }
 
-std::string partitionByText(const catalog::Fields& fields, Oid view) {
-  return expressionsOf(fields, columnTypesOf(view));
+std::string partitionByText(const catalog::Fields& fields, const ColumnTypes& columns) {
+  return pg::join(catalog::mapped(fields.partition_by, [&](int id) {
+    return withColumnNames(std::ranges::find(fields.list, id, &catalog::Field::id)->expression, columns);
+  }));
 }
 
 void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const ColumnTypes& columns) {
   if (fields.last_id > 0) fields.addColumns(columns.size());
-  if (given.partition_by.empty()) return;
-  partitionBy(fields, expressionsOf(given, columns), columns);
-  dropUnusedFields(fields);
+  if (!given.partition_by.empty()) setPartitionBy(fields, partitionByText(given, columns), columns);
 }
 
 void addIndexFields(catalog::Fields& fields, Oid view) {
   const pg::AsRole owner(pg::relationOwner(view));
   const pg::OpenRelation relation(view, AccessShareLock);
   for (const Oid index : pg::each<Oid>(pg::call(RelationGetIndexList, relation.get())))
-    addFieldsOfIndex(fields, pg::OpenRelation(index, AccessShareLock).get(), columnTypesOf(view));
+    addFieldsOfIndex(fields, pg::OpenRelation(index, AccessShareLock).get(), catalog::columnsOf(view));
 }
 
 void fieldsChanged(Oid view) {

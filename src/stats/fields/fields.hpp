@@ -5,18 +5,13 @@
 
 #include "catalog/columns.hpp"
 #include "catalog/declaration/declaration.hpp"
-#include "catalog/declaration/fields.hpp"
-#include "row/row_format.hpp"
 
 namespace kept::stats {
 
-// Sets kept.partition_by for a view that is being made, from its query and its columns' names, or for
-// one that exists. Raises for a text that is no list of expressions over those columns.
-void setPartitionBy(catalog::Fields& fields, const std::string& text, const Query* query,
-                    const catalog::Columns& names);
-void setPartitionBy(catalog::Fields& fields, const std::string& text, Oid view);
+// Raises for a text that is no list of expressions over those columns.
+void setPartitionBy(catalog::Fields& fields, const std::string& text, const ColumnTypes& columns);
 void resetPartitionBy(catalog::Fields& fields);
-std::string partitionByText(const catalog::Fields& fields, Oid view);
+std::string partitionByText(const catalog::Fields& fields, const ColumnTypes& columns);
 
 // Takes a replacement's columns and kept.partition_by. The view's fields keep their ids, whatever ids the
 // replacement gave to its own.

@@ -1,12 +1,14 @@
 #include "stats/fields/layout.hpp"
 
-#include "catalog/tables/records.hpp"
+#include "catalog/columns.hpp"
+#include "catalog/readers.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
+#include "pg/values/type_parts.hpp"
 #include "query/make.hpp"
+#include "row/packer.hpp"
 #include "stats/fields/expression_text.hpp"
-#include "stats/fields/type_labels.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -39,12 +41,10 @@ Node* expressionOf(const catalog::Field& field, const Layout& layout, Oid owner)
     const ColumnType& column = layout.columns[number - 1];
     return pg::as<Node>(pg::call(makeVar, 1, number, column.type, column.modifier, column.collation, 0));
   }
-  const std::string text =
-      field.collation.empty() ? field.expression : '(' + field.expression + ") COLLATE " + field.collation;
   Node* expression = nullptr;
   const auto failure = pg::trySubtransaction([&] {
     const pg::AsRole as_owner(owner, layout.settings);
-    expression = pg::as<Node>(pg::call(expression_planner, pg::as<Expr>(parseStored(text, layout.columns))));
+    expression = pg::as<Node>(pg::call(expression_planner, pg::as<Expr>(parseStored(field, layout.columns))));
   });
   if (failure && ERRCODE_TO_CATEGORY(failure->code()) != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION &&
       ERRCODE_TO_CATEGORY(failure->code()) != ERRCODE_DATA_EXCEPTION &&
@@ -60,19 +60,33 @@ List* fieldExpressionsOf(const Layout& layout) {
   return expressions;
 }
 
+// The enum labels and attribute names in a type, at any depth. They can change while a value does not.
+std::string labelsIn(Oid type) {
+  Packer labels;
+  pg::forEachTypeIn(type, [&](Oid part) {
+    if (const Oid relation = pg::call(get_typ_typrelid, part)) {
+      composites_in_layouts.insert(relation);
+      for (const ColumnType& attribute : typesOf(pg::call(lookup_rowtype_tupdesc_copy, part, -1)))
+        labels << attribute.name;
+    }
+    if (!pg::call(type_is_enum, part)) return;
+    for (const auto& [value, label] : catalog::labelsOfEnum(part)) labels << value << label;
+  });
+  return labels.bytes();
+}
+
 // Targets are named by their values' text, and a function may read the text of its arguments.
 std::string labelsBehind(Node* expression) {
-  std::string labels = labelsIn(query::typeOf(expression), composites_in_layouts);
+  std::string labels = labelsIn(query::typeOf(expression));
   pg::walk(expression, [&](Node* node, int /*depth*/) {
-    if (IsA(node, Var) && node != expression) labels += labelsIn(query::typeOf(node), composites_in_layouts);
+    if (IsA(node, Var) && node != expression) labels += labelsIn(query::typeOf(node));
     return true;
   });
   return labels;
 }
 
 ResolvedField resolveField(const catalog::Field& field, Node* expression, const pg::Settings& settings) {
-  const ColumnType type{query::typeOf(expression), pg::call(exprTypmod, expression),
-                        pg::call(exprCollation, expression)};
+  const ColumnType type = catalog::typeOf(expression);
   const bool reads_settings = pg::call(contain_mutable_functions, expression);
   Packer signature;
   signature << field.collation.empty() << pg::call(nodeToString, expression) << functionVersions(expression)
@@ -87,9 +101,7 @@ ResolvedField resolveField(const catalog::Field& field, Node* expression, const 
 }  // namespace
 
 ColumnTypes Layout::partitionTypes() const {
-  ColumnTypes types;
-  for (const std::size_t field : partition) types.push_back(fields[field].type);
-  return types;
+  return catalog::mapped(partition, [&](std::size_t field) { return fields[field].type; });
 }
 
 LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns, Oid owner) {
@@ -121,7 +133,8 @@ LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns
 LayoutPtr layoutOf(Oid view) {
   watchCatalogs();
   return layouts.get(view, [&] {
-    return layoutFor(catalog::requireDeclaration(view), columnTypesOf(view), pg::relationOwner(view));
+    const pg::OpenRelation locked(view, AccessShareLock);
+    return layoutFor(catalog::requireDeclaration(view), typesOf(locked->rd_att), pg::relationOwner(view));
   });
 }
 
