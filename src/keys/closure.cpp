@@ -35,7 +35,7 @@ Closure Closure::ofDependencies(const Knowledge& known) {
 }
 
 void Closure::deriveFrom(const Variables& given) {
-  std::fill(derived_by_.begin(), derived_by_.end(), kUnknown);
+  std::ranges::fill(derived_by_, kUnknown);
   std::vector<Variable> found;
   const auto learn = [&](const Variables& variables, int rule) {
     for (const Variable variable : variables) {
@@ -58,8 +58,7 @@ void Closure::deriveFrom(const Variables& given) {
 }
 
 bool Closure::containsAll(const Variables& variables) const {
-  return std::all_of(variables.begin(), variables.end(),
-                     [&](Variable variable) { return contains(variable); });
+  return std::ranges::all_of(variables, [&](Variable variable) { return contains(variable); });
 }
 
 Proof Closure::proofOf(const Variables& variables) const {

@@ -1,6 +1,5 @@
 // Expressions. A function's value follows from its arguments' stored images, but not from their
 // agreement: 1.0 and 1.00 agree, and their texts do not.
-#include <algorithm>
 
 #include "keys/rules.hpp"
 

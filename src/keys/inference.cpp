@@ -39,12 +39,9 @@ class KeySearch {
       auto key = minimal(open.front());
       if (!key) continue;
       for (const ColumnId column : key->columns) std::erase(open.emplace_back(open.front()), column);
-      const auto same = [&](const InferredKey& other) { return other.columns == key->columns; };
-      if (std::none_of(keys.begin(), keys.end(), same)) keys.push_back(std::move(*key));
+      if (std::ranges::count(keys, key->columns, &InferredKey::columns) == 0) keys.push_back(std::move(*key));
     }
-    std::stable_sort(keys.begin(), keys.end(), [](const InferredKey& first, const InferredKey& second) {
-      return first.columns.size() < second.columns.size();
-    });
+    std::ranges::stable_sort(keys, {}, [](const InferredKey& key) { return key.columns.size(); });
     return keys;
   }
 
@@ -90,9 +87,8 @@ const Knowledge& Inference::knowledgeOf(const algebra::PlanPtr& plan) {
   Knowledge known = applyRule(*plan, inputs);
   if (known.dependencies.size() > kMostDependencies) known = summarize(*plan, known);
 
-  known.is_volatile =
-      callsVolatile(*plan) ||
-      std::any_of(inputs.begin(), inputs.end(), [](const auto* input) { return input->is_volatile; });
+  known.is_volatile = callsVolatile(*plan) ||
+                      std::ranges::any_of(inputs, [](const auto* input) { return input->is_volatile; });
   // A join tells that its input is lateral by these, whether or not a rule mentions them.
   for (const ColumnId column : free_.of(plan)) {
     if (!known.free.contains(column)) known.free[column] = known.addVariable(context_.isExact(column));
@@ -135,7 +131,7 @@ bool Inference::callsVolatile(const Plan& plan) const {
   algebra::withExpressions(plan, check);
   if (const auto* op = plan.as<algebra::Opaque>()) check(op->query);
   if (const auto* op = plan.as<algebra::Values>()) {
-    for (const Exprs& row : op->rows) std::for_each(row.begin(), row.end(), check);
+    for (const Exprs& row : op->rows) std::ranges::for_each(row, check);
   }
   return found;
 }

@@ -6,16 +6,13 @@
 namespace kept::keys {
 namespace {
 
-using Alternatives = std::vector<std::vector<Exprs>>;
-
 // Every pair of alternatives is compared, so a long list is given up on.
 constexpr std::size_t kMostAlternatives = 500;
 
 bool disjoint(const Context& context, const Exprs& first, const Exprs& second, ColumnId column) {
   if (first.empty() || second.empty()) return false;
-  return std::all_of(first.begin(), first.end(), [&](Expr one) {
-    return std::all_of(second.begin(), second.end(),
-                       [&](Expr other) { return context.facts.differ(one, other, column); });
+  return std::ranges::all_of(first, [&](Expr one) {
+    return std::ranges::all_of(second, [&](Expr other) { return context.facts.differ(one, other, column); });
   });
 }
 
@@ -26,7 +23,7 @@ bool tellApart(const Context& context, const algebra::Columns& columns, const Al
       const auto differs = [&](std::size_t j) {
         return disjoint(context, alternatives[first][j], alternatives[second][j], columns[j]);
       };
-      if (std::none_of(positions.begin(), positions.end(), differs)) return false;
+      if (std::ranges::none_of(positions, differs)) return false;
     }
   }
   return true;
@@ -34,30 +31,35 @@ bool tellApart(const Context& context, const algebra::Columns& columns, const Al
 
 }  // namespace
 
-std::vector<algebra::Columns> discriminators(const Context& context, const algebra::Columns& columns,
-                                             const Alternatives& alternatives) {
-  if (alternatives.size() < 2 || alternatives.size() > kMostAlternatives) return {};
+void addLiterals(const Context& context, Knowledge& known, const algebra::Columns& columns,
+                 const Alternatives& alternatives,
+                 FunctionRef<void(const Variables&, const std::string&)> discriminate) {
+  for (std::size_t j = 0; j < columns.size(); ++j) {
+    if (std::ranges::any_of(alternatives, [&](const auto& literals) { return literals[j].empty(); }))
+      continue;
+    Exprs& all = known.variables[known.columns.at(columns[j])].literals;
+    for (const auto& literals : alternatives) all.insert(all.end(), literals[j].begin(), literals[j].end());
+  }
+  if (alternatives.size() < 2 || alternatives.size() > kMostAlternatives) return;
+  const auto report = [&](const std::vector<std::size_t>& positions) {
+    algebra::Columns found;
+    Variables variables;
+    for (const std::size_t j : positions)
+      variables.push_back(known.columns.at(found.emplace_back(columns[j])));
+    discriminate(variables, context.describe(found));
+  };
   const auto suffice = [&](const std::vector<std::size_t>& positions) {
     return tellApart(context, columns, alternatives, positions);
   };
-  std::vector<algebra::Columns> found;
   std::vector<std::size_t> others;
-  for (std::size_t j = 0; j < columns.size(); ++j) {
-    if (suffice({j})) {
-      found.push_back({columns[j]});
-    } else {
-      others.push_back(j);
-    }
-  }
-  if (!suffice(others)) return found;
+  for (std::size_t j = 0; j < columns.size(); ++j) suffice({j}) ? report({j}) : others.push_back(j);
+  if (!suffice(others)) return;
   for (std::size_t i = others.size(); i-- > 0;) {
     std::vector<std::size_t> fewer = others;
     fewer.erase(fewer.begin() + static_cast<std::ptrdiff_t>(i));
     if (suffice(fewer)) others = std::move(fewer);
   }
-  found.emplace_back();
-  for (const std::size_t j : others) found.back().push_back(columns[j]);
-  return found;
+  report(others);
 }
 
 }  // namespace kept::keys

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "algebra/build.hpp"
+#include "algebra/function_ref.hpp"
 #include "keys/knowledge.hpp"
 
 namespace kept::keys {
@@ -48,10 +49,13 @@ Knowledge fullJoin(const Context& context, const Exprs& conditions, const Inputs
 Knowledge unionAll(const Context& context, const Plan& plan, const Inputs& inputs);
 Knowledge setOperation(const Context& context, const Plan& plan, const Inputs& inputs);
 
-// literals.cpp: sets of columns whose literals differ between any two alternatives.
+// literals.cpp
 // alternatives[i][j] holds the literals that column j can be in alternative i, if those are known.
-std::vector<algebra::Columns> discriminators(const Context& context, const algebra::Columns& columns,
-                                             const std::vector<std::vector<Exprs>>& alternatives);
+using Alternatives = std::vector<std::vector<Exprs>>;
+// Notes what each column can be, and tells of each set of columns whose literals differ between any two.
+void addLiterals(const Context& context, Knowledge& known, const algebra::Columns& columns,
+                 const Alternatives& alternatives,
+                 FunctionRef<void(const Variables&, const std::string& names)> discriminate);
 
 // padding.cpp
 // How far a Knowledge had grown at some point.

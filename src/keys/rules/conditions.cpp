@@ -61,7 +61,7 @@ std::optional<Expr> overPresentColumns(const Context& context, const Knowledge& 
                                        const Predicate& predicate, const algebra::ColumnSet& candidates) {
   algebra::Substitution renaming;
   for (const auto& read : predicate.reads) {
-    const auto carrier = std::find_if(candidates.begin(), candidates.end(), [&](ColumnId column) {
+    const auto carrier = std::ranges::find_if(candidates, [&](ColumnId column) {
       return known.columns.contains(column) && known.columns.at(column) == read.second;
     });
     if (carrier == candidates.end()) return std::nullopt;

@@ -17,8 +17,8 @@ struct Pairing {
 std::vector<Pairing> pairingsOf(const Context& context, const Exprs& conditions, const Inputs& inputs) {
   const auto readsOnly = [&](Expr expr, const Knowledge* input) {
     const algebra::ColumnSet reads = context.scalars.columnsOf(expr);
-    return !reads.empty() && std::all_of(reads.begin(), reads.end(),
-                                         [&](ColumnId column) { return input->columns.contains(column); });
+    return !reads.empty() &&
+           std::ranges::all_of(reads, [&](ColumnId column) { return input->columns.contains(column); });
   };
   std::vector<Pairing> pairings;
   for (const Expr condition : conjunctsOf(context, conditions)) {

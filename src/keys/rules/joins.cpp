@@ -12,8 +12,8 @@ using JoinKind = algebra::Join::Kind;
 // Adds an input's columns and rules, and returns its row's identity.
 Variable attach(Knowledge& known, const Knowledge& input) {
   // A lateral input is evaluated for each row so far, and a volatile one may be.
-  const bool lateral = std::any_of(input.free.begin(), input.free.end(),
-                                   [&](const auto& free) { return known.columns.contains(free.first); });
+  const bool lateral =
+      std::ranges::any_of(input.free, [&](const auto& free) { return known.columns.contains(free.first); });
   const std::vector<Variable> numbers = known.absorb(
       input, lateral || input.is_volatile ? Variables{kEvaluation, known.row} : Variables{kEvaluation});
   for (const auto& [column, variable] : input.columns) known.columns[column] = numbers[variable];

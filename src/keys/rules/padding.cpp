@@ -35,8 +35,7 @@ void pad(Knowledge& known, const Extent& start, Variable row, Variable presence)
   const Closure non_null = Closure::ofNonNulls(known);
   const std::vector<bool> padded = variablesSince(known, start);
   const auto allPadded = [&](const Variables& variables) {
-    return std::all_of(variables.begin(), variables.end(),
-                       [&](Variable variable) { return padded[variable]; });
+    return std::ranges::all_of(variables, [&](Variable variable) { return padded[variable]; });
   };
 
   for (std::size_t i = start.dependencies; i < known.dependencies.size(); ++i) {

@@ -28,28 +28,6 @@ void addCommonNonNulls(Knowledge& known, const Plan& plan, const Inputs& inputs)
   }
 }
 
-void addLiterals(const Context& context, Knowledge& known, const Plan& plan, const Inputs& inputs,
-                 Variable branch) {
-  std::vector<std::vector<Exprs>> literals(inputs.size());
-  for (std::size_t j = 0; j < plan.columns.size(); ++j) {
-    Exprs all;
-    bool complete = true;
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const Exprs& own =
-          literals[i].emplace_back(inputs[i]->variables[variableAt(plan, inputs, i, j)].literals);
-      complete = complete && !own.empty();
-      all.insert(all.end(), own.begin(), own.end());
-    }
-    if (complete) known.variables[known.columns.at(plan.columns[j])].literals = std::move(all);
-  }
-  for (const algebra::Columns& columns : discriminators(context, plan.columns, literals)) {
-    Variables tags;
-    for (const ColumnId column : columns) tags.push_back(known.columns.at(column));
-    known.determine(tags, {branch},
-                    because({"the constants in " + context.describe(columns) + " tell the branches apart"}));
-  }
-}
-
 }  // namespace
 
 // Each branch is absent from the others' rows, so its keys count once the branch is determined.
@@ -60,12 +38,14 @@ Knowledge unionAll(const Context& context, const Plan& plan, const Inputs& input
   for (const ColumnId column : plan.columns) outputs.push_back(known.addOpaque(context.isExact(column)));
 
   Variables rows{branch};
+  Alternatives literals(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const Extent start = extentOf(known);
     const std::vector<Variable> numbers = known.absorb(*inputs[i]);
     for (std::size_t j = 0; j < outputs.size(); ++j) {
-      if (!comparesAlike(context, plan, i, j)) continue;
-      known.determine({outputs[j]}, {numbers[variableAt(plan, inputs, i, j)]});
+      const Variable source = variableAt(plan, inputs, i, j);
+      literals[i].push_back(inputs[i]->variables[source].literals);
+      if (comparesAlike(context, plan, i, j)) known.determine({outputs[j]}, {numbers[source]});
     }
     rows.push_back(numbers[inputs[i]->row]);
     pad(known, start, rows.back(), branch);
@@ -74,7 +54,9 @@ Knowledge unionAll(const Context& context, const Plan& plan, const Inputs& input
   known.predicates.clear();
   for (std::size_t j = 0; j < outputs.size(); ++j) known.columns[plan.columns[j]] = outputs[j];
   addCommonNonNulls(known, plan, inputs);
-  addLiterals(context, known, plan, inputs, branch);
+  addLiterals(context, known, plan.columns, literals, [&](const Variables& tags, const std::string& names) {
+    known.determine(tags, {branch}, because({"the constants in " + names + " tell the branches apart"}));
+  });
   return known;
 }
 

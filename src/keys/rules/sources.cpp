@@ -42,26 +42,19 @@ Knowledge values(const Context& context, const Plan& plan) {
   Knowledge known = opaque(context, plan);
   if (rows.size() <= 1) known.addKey({}, {});
 
-  std::vector<std::vector<Exprs>> literals(rows.size(), std::vector<Exprs>(plan.columns.size()));
+  Alternatives literals(rows.size(), std::vector<Exprs>(plan.columns.size()));
   for (std::size_t j = 0; j < plan.columns.size(); ++j) {
     bool not_null = true;
-    Exprs all;
     for (std::size_t i = 0; i < rows.size(); ++i) {
       const Shape shape = context.facts.shape(rows[i][j]);
       not_null = not_null && shape.not_null_given == 0U;
-      if (shape.kind != Shape::Kind::Literal) continue;
-      literals[i][j] = {rows[i][j]};
-      all.push_back(rows[i][j]);
+      if (shape.kind == Shape::Kind::Literal) literals[i][j] = {rows[i][j]};
     }
-    const Variable variable = known.columns.at(plan.columns[j]);
-    if (not_null) known.inferNotNull({}, {variable});
-    if (all.size() == rows.size()) known.variables[variable].literals = std::move(all);
+    if (not_null) known.inferNotNull({}, {known.columns.at(plan.columns[j])});
   }
-  for (const algebra::Columns& columns : discriminators(context, plan.columns, literals)) {
-    Variables key;
-    for (const ColumnId column : columns) key.push_back(known.columns.at(column));
-    known.addKey(key, because({"the rows of VALUES differ in " + context.describe(columns)}));
-  }
+  addLiterals(context, known, plan.columns, literals, [&](const Variables& key, const std::string& names) {
+    known.addKey(key, because({"the rows of VALUES differ in " + names}));
+  });
   return known;
 }
 
