@@ -2,9 +2,7 @@
 #include "ddl/handlers.hpp"
 #include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
-#include "feed/sync/read_ahead.hpp"
 #include "feed/sync/worker_slot.hpp"
-#include "immediate/hooks.hpp"
 #include "immediate/mode.hpp"
 #include "manual/mode.hpp"
 #include "pg/process/tasks.hpp"
@@ -13,8 +11,7 @@
 #include "query/function_reads.hpp"
 #include "sinks/sinks.hpp"
 #include "stats/consumer.hpp"
-#include "worker/launcher.hpp"
-#include "worker/mode.hpp"
+#include "worker/worker.hpp"
 
 #include "pg/postgres.hpp"
 

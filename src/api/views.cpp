@@ -3,7 +3,6 @@
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/extension_version.hpp"
-#include "immediate/row_count.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
 #include "view/status.hpp"
@@ -29,7 +28,7 @@ Value rowsOf(const view::Status& status, bool by_triggers) {
   if (!pg::call(has_privs_of_role, GetUserId(), ROLE_PG_READ_ALL_STATS) &&
       !planner::hasSourceRights(status.view))
     return std::nullopt;
-  const auto rows = by_triggers ? immediate::countRows(status.view) : status.progress.rows;
+  const auto rows = by_triggers ? view::countRows(status.view) : status.progress.rows;
   return rows ? Value(Int64GetDatum(*rows)) : std::nullopt;
 }
 

@@ -14,19 +14,6 @@ namespace {
 constexpr std::size_t kMostWrites = 64;
 constexpr long kNotesPollMilliseconds = 20;
 
-bool slotWaitsForCaller() {
-  if (GetTopTransactionIdIfAny() == InvalidTransactionId) return false;
-  LOCKTAG tag;
-  SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
-  return pg::call(LockHasWaiters, &tag, ExclusiveLock, false);
-}
-
-// Null if there is no room for the worker.
-WorkerSlot* defaultWorkerSlot() {
-  WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, "");
-  return worker_slot != nullptr ? worker_slot : notifyWorker(MyDatabaseId, "");
-}
-
 // Needs SharedLock. A worker that has left has dropped its slot, and with it every note's validity.
 bool hasLeft(const WorkerSlot& worker_slot) {
   return worker_slot.database != MyDatabaseId || worker_slot.name.front() != '\0';
@@ -78,7 +65,7 @@ ChangeNotes readChangeNotes() {
   ChangeNotes notes;
   const auto checkpoint = catalog::readCheckpoint("");
   if (!checkpoint) return notes;
-  catalog::Records(kChangeLedger)
+  catalog::Records(kChangeTable)
       .forEach(std::nullopt, [&](Oid table, std::string_view /*key*/, std::string_view bytes) {
         if (ChangeNote note = ChangeNote::from(bytes); note.epoch == checkpoint->epoch)
           notes.emplace(table, std::move(note));
@@ -89,7 +76,7 @@ ChangeNotes readChangeNotes() {
 bool feedIsPossible() { return !RecoveryInProgress() && setUpProblems(catalog::Maintain::Async).empty(); }
 
 NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
-  WorkerSlot* worker_slot = feedIsPossible() ? defaultWorkerSlot() : nullptr;
+  WorkerSlot* worker_slot = feedIsPossible() ? findOrStartWorker("") : nullptr;
   if (worker_slot == nullptr) return NotesAre::Unavailable;
   const Timestamp start = pg::clockNow();
   SyncRequest sync_request = 0;
@@ -107,7 +94,7 @@ NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
     }
     const Phase phase = worker_slot->phase;
     if (phase == Phase::NoProcess || phase == Phase::NoSlot) return NotesAre::Unavailable;
-    if (phase == Phase::MakingSlot && slotWaitsForCaller()) return NotesAre::BlockedByCaller;
+    if (worker_slot->waitsForCaller()) return NotesAre::BlockedByCaller;
     if (pg::clockNow() - start >= (phase == Phase::MakingSlot ? slot_timeout : timeout))
       return NotesAre::Late;
   }

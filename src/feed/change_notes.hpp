@@ -10,7 +10,7 @@
 
 namespace kept::feed {
 
-inline constexpr const char* kChangeLedger = "change_ledger";
+inline constexpr const char* kChangeTable = "change_ledger";
 
 struct ChangeNote {
   struct Write {

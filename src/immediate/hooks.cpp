@@ -1,8 +1,8 @@
-#include "immediate/hooks.hpp"
-
+// The moments at which immediate views are brought up to date.
 #include "immediate/capture/captured.hpp"
 #include "immediate/locks/claims.hpp"
-#include "immediate/locks/ddl_locks.hpp"
+#include "immediate/locks/locking.hpp"
+#include "immediate/mode.hpp"
 #include "immediate/review.hpp"
 #include "immediate/settle.hpp"
 #include "pg/hooks/utility.hpp"
@@ -33,7 +33,8 @@ void aroundStatement(pg::Utility& utility) {
   };
   const auto follow = [&] {
     noteStatement(statement);
-    if (!creating_extension) reviewSince(first_note);  // a script may be halfway through our own ledgers
+    // A script may be halfway through our own system tables.
+    if (!creating_extension) reviewSince(first_note);
     settle();
   };
   if (!complete || !mayLockSources(statement)) {

@@ -8,6 +8,7 @@
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "view/consumer.hpp"
+#include "view/mode.hpp"
 
 namespace kept::immediate {
 namespace {
@@ -52,7 +53,7 @@ class ImmediateMode final : public view::Mode {
 class Dependents final : public view::Consumer {
   bool follow(const view::Change& change) override {
     if (change.declaration.maintain != catalog::Maintain::Immediate) return false;
-    const SessionView* loaded = change.cause == view::Cause::Batch ? findLoaded(change.view) : nullptr;
+    const SessionViewPtr loaded = change.cause == view::Cause::Batch ? findLoaded(change.view) : nullptr;
     for (const Oid dependent : loaded != nullptr ? loaded->dependents : dependentsOf(change.view))
       pass(change, dependent);
     return false;

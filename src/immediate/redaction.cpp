@@ -1,4 +1,5 @@
-#include "immediate/redaction.hpp"
+// A view is kept with its owner's rights, so the text of an error can quote what the writer may not read.
+#include "immediate/session_view.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -57,6 +57,10 @@ struct Note {
 std::vector<Note> notes;
 bool reviews_put_off = false;
 
+bool has(const std::vector<Note>& taken, Note::Kind kind) {
+  return std::ranges::count(taken, kind, &Note::kind) > 0;
+}
+
 // An index, a sequence or a temporary table makes no difference to any view's rows.
 void noteRelation(Oid relation) {
   const char kind = pg::call(get_rel_relkind, relation);
@@ -179,16 +183,13 @@ void review(Oid view, OnFailure on_failure) {
     recomputeLater(view, on_failure);
 }
 
-bool isInError(Oid view) { return catalog::progressOf(view).state == catalog::State::Error; }
-
 // The rollback gives back the locks that it takes to find out.
 bool isOutdated(Oid view) {
   bool outdated = false;
-  const auto error = pg::tryAside([&] {
+  pg::require(pg::tryAside([&] {
     const SessionViewPtr session_view = enter(view);
     outdated = session_view && session_view->outdated;
-  });
-  if (error) throw pg::Error(*error);
+  }));
   return outdated;
 }
 
@@ -204,9 +205,7 @@ bool isFoundTo(Oid view, bool (*test)(const SessionView&)) {
   return found;
 }
 
-bool hasLostRights(Oid view) {
-  return isFoundTo(view, [](const SessionView& session_view) { return session_view.failure.has_value(); });
-}
+bool hasLostRights(const SessionView& session_view) { return session_view.failure.has_value(); }
 
 // One in error is outdated for as long as it stays there.
 bool needsReview(const SessionView& session_view) { return session_view.outdated && !session_view.failed; }
@@ -214,28 +213,38 @@ bool needsReview(const SessionView& session_view) { return session_view.outdated
 // A snapshot leaves the partition out once it does not count the detaching transaction as running. That
 // is so for the transaction itself once a later one has ended.
 void seeOwnDetach() {
-  if (const auto error = pg::tryAside([] { pg::call(GetCurrentTransactionId); })) throw pg::Error(*error);
+  pg::require(pg::tryAside([] { pg::call(GetCurrentTransactionId); }));
 }
 
-// Anyone can make a function or a type, and that must not lock the views that have nothing to do with it.
-std::vector<Oid> viewsChangedByDefinitions(const std::vector<Note>& taken) {
+// Those that the notes concern without naming a relation. Anyone can make a function or a type, and that must
+// not lock the views that have nothing to do with it.
+void addOtherViews(const std::vector<Note>& taken, bool any_view, std::set<Oid>& views) {
   std::set<std::string> names;
-  bool types = false;
   for (const Note& note : taken) {
-    types = types || note.kind == Note::Kind::Type;
     if (note.kind == Note::Kind::Name) names.insert({note.former_name, nameOf(note.catalog, note.object)});
   }
   names.erase("");
-  if (IsBinaryUpgrade || (names.empty() && !types)) return {};
-  std::vector<Oid> views;
-  for (const Oid view : catalog::keptViews()) {
-    if (!isMaintained(view)) continue;
+  const bool types = has(taken, Note::Kind::Type);
+  const bool failures = has(taken, Note::Kind::Failures);
+  const bool rights = has(taken, Note::Kind::Rights);
+  const auto uses_definition = [&](Oid view) {
+    if (names.empty() && !types) return false;
     const engine::Reach reach = engine::reachOf(view);
-    const auto reached = [&](const std::string& name) { return reach.names.contains(name); };
-    if (((types && reach.user_types) || std::ranges::any_of(names, reached)) && isOutdated(view))
-      views.push_back(view);
+    return (types && reach.user_types) ||
+           std::ranges::any_of(names, [&](const std::string& name) { return reach.names.contains(name); });
+  };
+  const auto rights_matter = [&](Oid view) {
+    if (!failures && !rights) return false;
+    return catalog::progressOf(view).state == catalog::State::Error
+               ? failures
+               : rights && isFoundTo(view, hasLostRights);
+  };
+  if (IsBinaryUpgrade || !(any_view || types || failures || rights || !names.empty())) return;
+  for (const Oid view : catalog::keptViews()) {
+    if (isMaintained(view) &&
+        (((any_view || uses_definition(view)) && isOutdated(view)) || rights_matter(view)))
+      views.insert(view);
   }
-  return views;
 }
 
 }  // namespace
@@ -283,35 +292,19 @@ void reviewSince(std::size_t first) {
   notes.resize(first);
   pg::call(CommandCounterIncrement);
   if (!OidIsValid(pg::extensionSchema())) return;
-  if (std::ranges::count(taken, Note::Kind::Detach, &Note::kind) > 0) seeOwnDetach();
+  if (has(taken, Note::Kind::Detach)) seeOwnDetach();
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  std::set<Oid> relations;
-  std::set<Oid> named;
-  std::set<Note::Kind> kinds;
+  std::set<Oid> unkept;
+  std::set<Oid> views;
   for (const Note& note : taken) {
-    kinds.insert(note.kind);
-    catalog::addWithAncestors(note.relation, relations);
-    if (note.kind == Note::Kind::View) named.insert(note.relation);
+    catalog::addWithAncestors(note.relation, views);
+    if (note.kind == Note::Kind::View && !isMaintained(note.relation)) unkept.insert(note.relation);
   }
-  for (const Oid view : named) {
-    if (!isMaintained(view)) detach(view);
-  }
-  std::set<Oid> views = relations;
-  for (const Oid reader : catalog::materializedReaders({relations.begin(), relations.end()}))
-    views.insert(reader);
-  for (const Oid view : viewsChangedByDefinitions(taken)) views.insert(view);
-  const bool failures = kinds.contains(Note::Kind::Failures);
-  const bool rights = kinds.contains(Note::Kind::Rights);
-  for (const Oid view :
-       (failures || rights) && !IsBinaryUpgrade ? catalog::keptViews() : std::vector<Oid>()) {
-    if (isMaintained(view) && (isInError(view) ? failures : rights && hasLostRights(view)))
-      views.insert(view);
-  }
+  std::ranges::for_each(unkept, detach);
+  for (const Oid reader : catalog::materializedReaders({views.begin(), views.end()})) views.insert(reader);
   const bool any_view =
-      kinds.contains(Note::Kind::Surroundings) && !IsBinaryUpgrade && !catalog::versionMismatch();
-  for (const Oid view : any_view ? catalog::keptViews() : std::vector<Oid>()) {
-    if (isMaintained(view) && isOutdated(view)) views.insert(view);
-  }
+      has(taken, Note::Kind::Surroundings) && !IsBinaryUpgrade && !catalog::versionMismatch();
+  addOtherViews(taken, any_view, views);
   for (const Oid view : views) {
     if (isMaintained(view)) review(view, any_view ? OnFailure::MarkView : OnFailure::FailStatement);
   }

@@ -34,7 +34,9 @@ void watchCatalog() {
   engine::watchDefinitions([]() noexcept { onRelationChange(InvalidOid); });
 }
 
-void compile(SessionView& session_view, const catalog::Declaration& declaration) {
+void compile(SessionView& session_view) {
+  pg::call(LockRelationOid, session_view.view, AccessShareLock);
+  const catalog::Declaration declaration = catalog::requireDeclaration(session_view.view);
   std::unique_ptr<engine::Program> program = engine::Program::load(session_view.view, declaration);
   checkSources(*program, pg::relationName(session_view.view));
   for (const Oid leaf : program->leaves()) {
@@ -63,7 +65,7 @@ void listAttributes(SessionView& session_view) {
 }
 
 // Takes no lock on a state, which a recompute that this session is about to wait for may drop.
-void compareWithLedger(SessionView& session_view) {
+void compareWithProgress(SessionView& session_view) {
   const catalog::Progress progress = catalog::progressOf(session_view.view);
   session_view.failed = progress.state == catalog::State::Error;
   session_view.height =
@@ -80,16 +82,6 @@ void compareWithLedger(SessionView& session_view) {
   session_view.stateless = circuit == nullptr || progress.stateless;
 }
 
-// It gives back the locks that compiling takes. A writer that held them while it waited for the view
-// would deadlock with an ALTER that goes on to lock out readers.
-std::optional<pg::Error> compileUnlocked(SessionView& session_view) {
-  auto error = pg::attemptAside([&] {
-    pg::call(LockRelationOid, session_view.view, AccessShareLock);
-    compile(session_view, catalog::requireDeclaration(session_view.view));
-  });
-  return error;
-}
-
 SessionViewPtr load(Oid view) {
   watchCatalog();
   std::erase_if(session_views, [](const auto& entry) { return entry.second->stale; });
@@ -100,11 +92,13 @@ SessionViewPtr load(Oid view) {
   const pg::Arena scratch("pg_kept loading");
   const pg::InContext in_scratch(scratch);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
-  const auto failure = compileUnlocked(*session_view);
+  // It gives back the locks that compiling takes. A writer that held them while it waited for the view
+  // would deadlock with an ALTER that goes on to lock out readers.
+  const auto failure = pg::attemptAside([&] { compile(*session_view); });
   if (!isMaintained(view)) return nullptr;
   if (failure) session_view->failure = failure->report();
   if (!failure) listAttributes(*session_view);
-  compareWithLedger(*session_view);
+  compareWithProgress(*session_view);
   session_view->dependents = dependentsOf(view);
   session_view->stale = std::ranges::any_of(invalidations.since(start),
                                             [&](Oid relation) { return restsOn(*session_view, relation); });
@@ -135,9 +129,8 @@ void SessionView::lockSources() const {
 // Sources are locked before the view, as TRUNCATE and DDL on one of them do it.
 SessionViewPtr enter(Oid view, Purpose purpose) {
   for (LOCKMODE held = NoLock;;) {
-    const auto known = session_views.find(view);
-    SessionViewPtr session_view =
-        known != session_views.end() && !known->second->stale ? known->second : load(view);
+    SessionViewPtr session_view = findLoaded(view);
+    if (!session_view) session_view = load(view);
     if (!session_view) return nullptr;
     if (session_view->program && (!session_view->locking.only_totals || purpose == Purpose::Recompute))
       session_view->lockSources();
@@ -149,9 +142,9 @@ SessionViewPtr enter(Oid view, Purpose purpose) {
   }
 }
 
-const SessionView* findLoaded(Oid view) {
+SessionViewPtr findLoaded(Oid view) {
   const auto known = session_views.find(view);
-  return known != session_views.end() && !known->second->stale ? known->second.get() : nullptr;
+  return known != session_views.end() && !known->second->stale ? known->second : nullptr;
 }
 
 void bindStates(SessionView& session_view) {

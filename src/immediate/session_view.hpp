@@ -17,12 +17,11 @@ struct SessionView {
   explicit SessionView(Oid view) : view(view) {}
 
   const Oid view;
-  std::unique_ptr<engine::Program>
-      program;                        // null if it cannot be loaded, as when the owner has lost a right,
-  std::optional<pg::Report> failure;  // and then this is why
+  std::unique_ptr<engine::Program> program;
+  std::optional<pg::Report> failure;  // why there is no program, as when the owner has lost a right
   Locking locking;
   bool only_built_ins = false;
-  bool failed = false;     // the ledger says that the view is in error
+  bool failed = false;     // the system table says that the view is in error
   bool outdated = false;   // the rows or states are not those of this program, or the failure is news
   bool stateless = false;  // no rule applies, and every change is a recompute
   bool stale = false;
@@ -36,6 +35,7 @@ struct SessionView {
   std::vector<BoundState> states;
   std::map<Oid, std::shared_ptr<const RowFormat>> formats;
 
+  [[nodiscard]] bool hasRules() const { return program && !outdated && !stateless; }
   // Of a leaf's attributes in use.
   const std::shared_ptr<const RowFormat>& formatOf(Oid leaf);
   void lockSources() const;
@@ -49,9 +49,14 @@ enum class Purpose { Change, Recompute };
 SessionViewPtr enter(Oid view, Purpose purpose = Purpose::Change);
 
 // With no lock and no loading. Null if there is none that is current.
-const SessionView* findLoaded(Oid view);
+SessionViewPtr findLoaded(Oid view);
 
 // Finds and locks the states. For a session view that is not outdated, after any lockWhole.
 void bindStates(SessionView& session_view);
+
+// redaction.cpp
+// Runs the view's maintenance. Unless the current user owns the view or can read all of its sources, an
+// error keeps its SQLSTATE, and what it may say of the data goes only to the server's log.
+void runRedacted(const SessionView& session_view, FunctionRef<void()> maintenance);
 
 }  // namespace kept::immediate

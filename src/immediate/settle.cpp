@@ -1,13 +1,11 @@
 #include "immediate/settle.hpp"
 
 #include "immediate/capture/captured.hpp"
-#include "immediate/limits.hpp"
 #include "immediate/locks/claiming_engine.hpp"
 #include "immediate/locks/claims.hpp"
-#include "immediate/redaction.hpp"
+#include "immediate/session_view.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
-#include "store/view_rows.hpp"
 #include "view/failures.hpp"
 #include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
@@ -100,7 +98,7 @@ bool tryChange(SessionView& session_view, Captured& captured, view::Writer& writ
   return false;
 }
 
-// Writers that take turns sign the ledger, which is how REPEATABLE READ learns of them.
+// Writers that take turns sign the system table, which is how REPEATABLE READ learns of them.
 // Answers whether the rules could be applied.
 bool advanceBy(SessionView& session_view, Captured& captured) {
   engine::Program& program = *session_view.program;
@@ -122,18 +120,14 @@ bool advanceBy(SessionView& session_view, Captured& captured) {
   return true;
 }
 
-// DDL has usually done this. It passes over a view that it cannot lock.
-void reviewKeys(SessionView& session_view) {
-  view::distrustUnconfirmedKeys(session_view.view);
-  session_view.keys_reviewed = true;
-}
-
 // Each wait may bring news of the view, and then it is loaded again.
 SessionViewPtr lockToWrite(Captured& captured, Purpose purpose) {
   for (bool again = false;; again = true) {
     SessionViewPtr session_view = enter(captured.session_view->view, purpose);
     if (!session_view || !session_view->program) return session_view;
-    if (!session_view->keys_reviewed) reviewKeys(*session_view);
+    // DDL has usually done this, but passes over a view that it cannot lock.
+    if (!session_view->keys_reviewed) view::distrustUnconfirmedKeys(session_view->view);
+    session_view->keys_reviewed = true;
     if (session_view->locking.whole()) lockWhole(session_view->view);
     if (session_view->locking.only_totals && captured.removes()) session_view->lockSources();
     if (!session_view->stale || again) return session_view;

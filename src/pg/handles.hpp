@@ -11,21 +11,7 @@
 
 namespace kept::pg {
 
-// Runs a PostgreSQL clean-up at the end of a scope, unless an error is passing through.
-template <class Release>
-class Finally : boost::noncopyable {
- public:
-  explicit Finally(Release release) : release_(std::move(release)) {}
-  ~Finally() {
-    if (!unwinding_) cleanUp(release_);
-  }
-
- private:
-  Release release_;
-  Unwinding unwinding_;
-};
-
-// The same for a resource, which it holds.
+// Releases a resource at the end of a scope, unless an error is passing through.
 template <class Resource>
 class Held : boost::noncopyable {
  public:
@@ -41,6 +27,12 @@ class Held : boost::noncopyable {
   Resource resource_;
   void (*release_)(Resource);
   Unwinding unwinding_;
+};
+
+// The same for any clean-up.
+template <class Release>
+struct Finally : Held<Release> {
+  explicit Finally(Release release) : Held<Release>(release, [](Release run) { run(); }) {}
 };
 
 // An open relation. Its lock is kept until the transaction ends.
@@ -132,6 +124,7 @@ std::optional<Error> attemptAside(FunctionRef<void()> body);
 inline bool tolerate(int code, const std::optional<Error>& error) {
   return error && error->code() != code ? throw Error(*error) : !error;
 }
+inline void require(const std::optional<Error>& error) { tolerate(0, error); }
 inline bool tolerateTransient(const std::optional<Error>& error) {
   return error && !error->transient() ? throw Error(*error) : !error;
 }

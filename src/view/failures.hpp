@@ -11,7 +11,7 @@ struct Failure {
   pg::Report error;
 };
 
-// Lets a scope read a view whose rows it has just made right, before the ledger says so.
+// Lets a scope read a view whose rows it has just made right, before the system table says so.
 [[nodiscard]] pg::Scoped<Oid> asMended(Oid view);
 
 // Puts the view in error, and announces that.

@@ -43,7 +43,7 @@ void markFillFailed(Oid view, const pg::Report& error, bool keepable);
 // After the label of a populated view was written or changed. Does not read the sources.
 void declarationChanged(Oid view);
 
-// After pg_upgrade has brought its label. The view's progress comes with the ledger's files.
+// After pg_upgrade has brought its label. The view's progress comes with the system table's files.
 void markUpgraded(Oid view);
 
 // After an update from 0.1.0, whose rows and sinks may be wrong, and whose label may have lost "populated".

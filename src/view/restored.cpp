@@ -1,6 +1,5 @@
 #include "view/restored.hpp"
 
-#include "catalog/declaration/bindings.hpp"
 #include "catalog/key_index.hpp"
 #include "catalog/tables/progress.hpp"
 #include "feed/sync/worker_slot.hpp"

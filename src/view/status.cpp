@@ -7,8 +7,10 @@
 #include "catalog/rights.hpp"
 #include "feed/wal/decoder.hpp"
 #include "pg/handles.hpp"
-#include "pg/postgres.hpp"
 #include "pg/process/process.hpp"
+#include "store/view_rows.hpp"
+
+#include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/xlogrecovery.h"
@@ -30,7 +32,7 @@ void addSources(Oid view, const std::map<Oid, catalog::Progress>& all, std::set<
   }
 }
 
-// The ledgers say only what was last written. The worker knows how far it has come since.
+// The system tables say only what was last written. The worker knows how far it has come since.
 // Answers whether it had anything to say of the view.
 bool askWorker(Status& status, const feed::WorkerSlot& worker_slot, const std::set<Oid>& sources) {
   noteBehind(status, worker_slot.taken[feed::bucketOf(status.view)]);
@@ -53,7 +55,7 @@ bool askWorker(Status& status, const feed::WorkerSlot& worker_slot, const std::s
   return true;
 }
 
-// A standby has only the ledgers, where a running worker leaves a mark every few seconds.
+// A standby has only the system tables, where a running worker leaves a mark every few seconds.
 bool seemsFollowedOnPrimary(const Status& status, Timestamp current_at) {
   return status.state != catalog::State::Paused && !OidIsValid(status.held_by) &&
          GetLatestXTime() < current_at + kLongestSilence;
@@ -133,6 +135,14 @@ std::vector<Status> viewStatuses() {
     followWorker(status, workers.at(view), all);
   }
   return statuses;
+}
+
+std::optional<std::int64_t> countRows(Oid view) {
+  if (!pg::call(ConditionalLockRelationOid, view, AccessShareLock) || !pg::CachedRow(RELOID, view))
+    return std::nullopt;
+  std::int64_t rows = 0;
+  store::forEachRowOf(view, [&](delta::Row /*row*/) { ++rows; });
+  return rows;
 }
 
 Lsn presentPosition() { return RecoveryInProgress() ? GetXLogReplayRecPtr(nullptr) : feed::insertPosition(); }

@@ -43,6 +43,9 @@ std::vector<Status> viewStatuses();
 // The latest position at which the rows of an 'async' view are known to be right.
 Lsn versionOf(Oid view, const catalog::Progress& progress);
 
+// An immediate view's writers share no count of its rows. Nothing while the view is locked against readers.
+std::optional<std::int64_t> countRows(Oid view);
+
 // The end of the WAL that this server has written, or on a standby replayed.
 Lsn presentPosition();
 

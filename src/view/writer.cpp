@@ -4,8 +4,6 @@
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"
 #include "query/analysis.hpp"
-#include "query/expand.hpp"
-#include "store/state/state_relation.hpp"
 #include "store/view_rows.hpp"
 #include "view/failures.hpp"
 #include "view/mode.hpp"

@@ -1,4 +1,5 @@
-#include "worker/lagging_views.hpp"
+// What a worker tells the sessions of the views that a batch left behind.
+#include "worker/stream.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -8,15 +9,7 @@
 namespace kept::worker {
 namespace {
 
-const WorkerView* awaitedUpstream(const WorkerView& view) {
-  const auto found = std::ranges::find(view.upstream, true, &WorkerView::awaited);
-  return found != view.upstream.end() ? *found : nullptr;
-}
-
-bool isAwaited(const WorkerView& view) {
-  if (view.action == Action::Park) return !view.resting() && awaitedUpstream(view) != nullptr;
-  return view.action == Action::Hold || view.progress.state == catalog::State::Hydrating;
-}
+constexpr feed::SyncRequest kAlwaysServed = std::numeric_limits<feed::SyncRequest>::max();
 
 bool missesChanges(const WorkerView& view, const Stream& stream) {
   const auto misses = [](const WorkerView* upstream) { return upstream->missed_since != 0; };
@@ -30,12 +23,12 @@ bool missesChanges(const WorkerView& view, const Stream& stream) {
 // In its first batch, a worker cannot tell when a view began to fall behind.
 void noteMissedChanges(WorkerView& view, const Stream& stream, bool first_batch) {
   if (view.inStep()) view.missed_since = 0;
-  if (view.action != Action::Park || view.missed_since != 0 || !missesChanges(view, stream)) return;
+  if (view.action() != Action::Park || view.missed_since != 0 || !missesChanges(view, stream)) return;
   view.missed_since =
       first_batch && view.progress.last_refreshed != 0 ? view.progress.last_refreshed : pg::clockNow();
 }
 
-feed::LaggingView describeAwaited(const WorkerView& view) {
+feed::LaggingView describeAwaited(const WorkerView& view, const feed::LaggingView* upstream) {
   feed::LaggingView lagging_view{view.oid,          view.buckets,    view.served,   view.lsn,
                                  view.behind_since, view.blocked_on, view.lock_mode};
   if (view.stale) lagging_view.buckets.set();  // it may have sources that are not known yet
@@ -46,19 +39,11 @@ feed::LaggingView describeAwaited(const WorkerView& view) {
     lagging_view.blocked_on = view.program->unpreparedTables().front();
     lagging_view.lock_mode = AccessExclusiveLock;
   }
-  if (const WorkerView* upstream = awaitedUpstream(view)) {
-    const feed::LaggingView cause = describeAwaited(*upstream);
-    if (lagging_view.since == 0) lagging_view.since = cause.since;
-    if (!OidIsValid(lagging_view.blocked_on))
-      std::tie(lagging_view.blocked_on, lagging_view.lock_mode) =
-          std::pair(cause.blocked_on, cause.lock_mode);
-  }
+  if (upstream != nullptr && lagging_view.since == 0) lagging_view.since = upstream->since;
+  if (upstream != nullptr && !OidIsValid(lagging_view.blocked_on))
+    std::tie(lagging_view.blocked_on, lagging_view.lock_mode) =
+        std::pair(upstream->blocked_on, upstream->lock_mode);
   return lagging_view;
-}
-
-feed::LaggingView describeParked(const WorkerView& view) {
-  return {view.oid,   {}, std::numeric_limits<feed::SyncRequest>::max(), view.lsn, view.missed_since,
-          InvalidOid, 0};
 }
 
 }  // namespace
@@ -66,20 +51,28 @@ feed::LaggingView describeParked(const WorkerView& view) {
 std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& views, const Stream* stream,
                                                 feed::SyncRequest sync_request) {
   static bool first_batch = true;
-  std::vector<feed::LaggingView> lagging_views;
+  std::vector<feed::LaggingView> awaited;  // behind, but on their way
+  std::vector<feed::LaggingView> parked;
   for (WorkerView* view : views) {
     if (stream != nullptr) noteMissedChanges(*view, *stream, first_batch);
-    view->awaited = isAwaited(*view);
-    if (view->awaited) lagging_views.push_back(describeAwaited(*view));
-    if (!view->awaited) view->served = sync_request;
+    const auto first =
+        std::ranges::find_first_of(awaited, view->upstream, {}, &feed::LaggingView::view, &WorkerView::oid);
+    const feed::LaggingView* upstream = first != awaited.end() ? &*first : nullptr;
+    const bool is_parked = view->action() == Action::Park;
+    if (is_parked ? !view->resting() && upstream != nullptr
+                  : !view->inStep() || view->progress.state == catalog::State::Hydrating) {
+      awaited.push_back(describeAwaited(*view, upstream));
+      continue;
+    }
+    view->served = sync_request;
+    if (is_parked)
+      parked.push_back({view->oid, {}, kAlwaysServed, view->lsn, view->missed_since, InvalidOid, 0});
   }
   first_batch = false;
-  for (const WorkerView* view : views) {
-    if (view->action == Action::Park && !view->awaited &&
-        lagging_views.size() < feed::WorkerSlot::kMostLaggingViews)
-      lagging_views.push_back(describeParked(*view));
+  for (const feed::LaggingView& view : parked) {
+    if (awaited.size() < feed::WorkerSlot::kMostLaggingViews) awaited.push_back(view);
   }
-  return lagging_views;
+  return awaited;
 }
 
 }  // namespace kept::worker

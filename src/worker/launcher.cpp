@@ -1,18 +1,20 @@
+// The launcher starts the workers that are asked for, starts again those that fail, and keeps their
+// slots from filling the disk.
+//
 // Only a process in a database can tell whether it has kept views. So after a start or a promotion,
 // each database gets a worker in turn, which leaves at once if it finds none.
-#include "worker/launcher.hpp"
 
 #include <csignal>
 #include <map>
 #include <set>
 
-#include "catalog/readers.hpp"
 #include "feed/sync/worker_slot.hpp"
 #include "feed/wal/decoder.hpp"
 #include "feed/wal/slot.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/handles.hpp"
 #include "pg/process/process.hpp"
+#include "worker/worker.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -46,10 +48,11 @@ std::map<Oid, bool> listDatabases() {
 class Launcher {
  public:
   [[noreturn]] void run() {
-    feed::askToLookForDatabases();
+    feed::server().launcher = MyLatch;
+    feed::server().look_for_databases = true;
     for (;;) {
-      if (feed::takeRequestToVisitAgain()) known_.clear();
-      if (feed::takeRequestToLookForDatabases()) lookForDatabases();
+      if (feed::server().visit_again.exchange(false)) known_.clear();
+      if (feed::server().look_for_databases.exchange(false)) lookForDatabases();
       const bool near_limit = limitRetainedWal();
       visitNextDatabase();
       bool waiting = near_limit || !unvisited_.empty();
@@ -163,7 +166,6 @@ class Launcher {
 
 void runLauncher(Datum /*argument*/) {
   pg::connectTask();
-  feed::setLauncher(MyLatch);
   Launcher().run();
 }
 

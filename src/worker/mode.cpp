@@ -1,6 +1,4 @@
 // 'async': a worker follows the view's sources in the WAL.
-#include "worker/mode.hpp"
-
 #include <set>
 
 #include "catalog/assignment.hpp"
@@ -8,6 +6,8 @@
 #include "feed/sync/worker_slot.hpp"
 #include "feed/wal/slot.hpp"
 #include "pg/names.hpp"
+#include "view/mode.hpp"
+#include "worker/worker.hpp"
 
 #include "pg/postgres.hpp"
 

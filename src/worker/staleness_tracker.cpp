@@ -15,7 +15,7 @@ bool StalenessTracker::needsFeed() {
   if (!outdated_) return !wanted_.empty();
   std::map<Oid, bool> wanted;
   pg::transact([&] {
-    if (!feed::feedIsPossible() || !OidIsValid(catalog::systemTableOid(feed::kChangeLedger))) return;
+    if (!feed::feedIsPossible() || !OidIsValid(catalog::systemTableOid(feed::kChangeTable))) return;
     for (const Oid view : catalog::keptViews()) {
       for (const auto& [table, fingerprinted] : view::modeOf(catalog::Maintain::Manual).tablesToTrack(view))
         wanted[table] |= fingerprinted;
@@ -31,11 +31,11 @@ void StalenessTracker::resume() {
   pg::transact([&] {
     const auto checkpoint = catalog::readCheckpoint("");
     if (!checkpoint) return;
-    catalog::Records(feed::kChangeLedger)
+    catalog::Records(feed::kChangeTable)
         .forEach(std::nullopt, [&](Oid table, std::string_view, std::string_view) {
           unsaved_.insert(table);  // which erases one of an earlier slot
         });
-    staleness_ = feed::readChangeNotes();
+    notes_ = feed::readChangeNotes();
     epoch_ = checkpoint->epoch;
     seen_ = checkpoint->version;
   });
@@ -45,11 +45,11 @@ void StalenessTracker::take(const feed::Backlog& backlog, const VersionPtr& vers
   if (active_ && !seen_) resume();
   if (!seen_) return;
   const VersionPtr before = std::exchange(seen_, version);
-  if (staleness_.empty()) return;
+  if (notes_.empty()) return;
   const feed::Span span = backlog.span(before, version);
   for (const Oid table : span.relations()) {
-    const auto note = staleness_.find(table);
-    if (note == staleness_.end()) continue;
+    const auto note = notes_.find(table);
+    if (note == notes_.end()) continue;
     std::map<FullXid, Lsn> last_changes;
     for (const auto& [transaction, part] : span.piecesOf(table)) {
       note->second.changed_at = std::max(note->second.changed_at, transaction->commit_time);
@@ -82,25 +82,25 @@ void StalenessTracker::beginNote(Oid table, bool with_fingerprint) {
     begun = true;
   }
   if (!begun) return;
-  staleness_.emplace(table, std::move(note));
+  notes_.emplace(table, std::move(note));
   unsaved_.insert(table);
 }
 
 void StalenessTracker::save() {
   if (!seen_) return;
-  std::erase_if(staleness_, [&](const auto& entry) {
+  std::erase_if(notes_, [&](const auto& entry) {
     if (!wanted_.contains(entry.first)) unsaved_.insert(entry.first);
     return !wanted_.contains(entry.first);
   });
   for (const auto& [table, fingerprinted] : wanted_) {
-    if (!staleness_.contains(table)) beginNote(table, fingerprinted);
+    if (!notes_.contains(table)) beginNote(table, fingerprinted);
   }
   if (unsaved_.empty()) return;
   pg::transact([&] {
-    if (!OidIsValid(catalog::systemTableOid(feed::kChangeLedger))) return;
-    catalog::Records ledger(feed::kChangeLedger);
+    if (!OidIsValid(catalog::systemTableOid(feed::kChangeTable))) return;
+    catalog::Records stored(feed::kChangeTable);
     for (const Oid table : unsaved_)
-      staleness_.contains(table) ? ledger.put(table, "", staleness_.at(table).packed()) : ledger.erase(table);
+      notes_.contains(table) ? stored.put(table, "", notes_.at(table).packed()) : stored.erase(table);
     feed::keepCommitQuiet();
   });
   unsaved_.clear();

@@ -34,7 +34,7 @@ class StalenessTracker {
   std::map<Oid, bool> wanted_;  // and whether a view holds a fingerprint of it
   std::int64_t epoch_ = 0;
   VersionPtr seen_;
-  feed::ChangeNotes staleness_;
+  feed::ChangeNotes notes_;
   std::set<Oid> unsaved_;
 };
 

@@ -65,7 +65,8 @@ void resume(WorkerView& view, const catalog::Checkpoint& checkpoint, const ViewR
              std::ranges::count(checkpoint.covered, view.oid) == 0) {
     return;
   }
-  view.admitted = view.version && registry.seesHiddenWrites(*view.version, view.leaves());
+  if (!view.mustRecompute() && view.version && registry.seesHiddenWrites(*view.version, view.leaves()))
+    view.catchup = Catchup::FromBacklog;
 }
 
 }  // namespace
@@ -104,12 +105,7 @@ std::unique_ptr<Stream> Stream::open(feed::WorkerSlot& worker_slot, ViewRegistry
 }
 
 Stream::Stream(catalog::Checkpoint checkpoint, const std::string& slot)
-    : backlog(checkpoint.version),
-      checkpoint_(std::move(checkpoint)),
-      decoder_(slot, collector),
-      checkpoint_time_(pg::clockNow()) {
-  collector.collectInto(backlog);
-}
+    : backlog(checkpoint.version), checkpoint_(std::move(checkpoint)), decoder_(slot, collector) {}
 
 void Stream::decodeFlushed() {
   const auto patient = pg::lockTimeout(0);  // it locks only catalogs, and cannot go on after an error
@@ -125,8 +121,8 @@ Lsn Stream::undecodedBytes() const {
 Lsn Stream::unreadBytes() const { return feed::insertPosition() - decoder_.position(); }
 
 void Stream::catchUpWith(const Version& target) {
-  const std::uint64_t finished = feed::unflushedCommits().finished;
-  if (const std::uint64_t started = feed::unflushedCommits().started; started != flushed_commits_) {
+  const std::uint64_t finished = feed::server().unflushed_finished;
+  if (const std::uint64_t started = feed::server().unflushed_started; started != flushed_commits_) {
     feed::flushAll();
     flushed_commits_ = started == finished ? std::optional(started) : std::nullopt;
   }
@@ -158,7 +154,7 @@ void Stream::checkpoint(const ViewRegistry& registry) {
   next.in_step.clear();
   next.covered.clear();
   for (const WorkerView* view : registry.views()) {
-    if (!view->admitted || view->must_recompute || view->action == Action::Park || view->failed() ||
+    if (view->catchup != Catchup::FromBacklog || view->action() == Action::Park || view->failed() ||
         !view->program)
       continue;
     const bool in_step = view->version == version && (!view->program->readsClock() || view->clock == clock);

@@ -28,7 +28,7 @@ class Stream {
   [[nodiscard]] bool retainsTooMuch() const;
 
   feed::Backlog backlog;
-  feed::Collector collector;
+  feed::Collector collector{backlog};
   // Of the last batch.
   VersionPtr version;
   Lsn lsn = 0;
@@ -37,10 +37,16 @@ class Stream {
  private:
   catalog::Checkpoint checkpoint_;
   feed::Decoder decoder_;
-  Timestamp checkpoint_time_ = 0;
+  Timestamp checkpoint_time_ = pg::clockNow();
   bool marked_restart_point_ = false;  // at the last checkpoint; the next one lets the slot move there
   std::optional<std::uint64_t> flushed_commits_;
   bool broken_ = false;
 };
+
+// lagging_views.cpp
+// After a batch that serves `sync_request`. Parked views come last, where there is room, and keep no one
+// waiting. There is no stream if there is nothing to keep.
+std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& views, const Stream* stream,
+                                                feed::SyncRequest sync_request);
 
 }  // namespace kept::worker

@@ -67,11 +67,8 @@ void ViewRegistry::noticeChanges() {
 }
 
 void ViewRegistry::refresh() {
-  const std::uint64_t generation = feed::fillGeneration();
-  const bool fills_changed = generation != fill_generation_;
-  if (fills_changed) {
-    const std::vector<Oid> relations = feed::relationsBeingFilledFrom();
-    const std::set<Oid> now(relations.begin(), relations.end());
+  if (const std::uint64_t generation = feed::server().fill_generation; generation != fill_generation_) {
+    const std::set<Oid> now = feed::relationsBeingFilledFrom();
     // A fill that has ended must be found as a view before what was retained for it is let go.
     outdated_ = outdated_ || now != filled_from_;
     filled_from_ = now;
@@ -105,7 +102,7 @@ void ViewRegistry::list() {
     if (assigned == assignment.end()) return true;
     if (assigned->second == worker_) return false;
     feed::notifyWorker(MyDatabaseId, assigned->second.c_str());
-    ++feed::handovers();
+    ++feed::server().handovers;
     return true;
   });
   others_whole_row_tables_.emplace();
@@ -123,7 +120,7 @@ void ViewRegistry::list() {
     }
     const auto [entry, added] = views_.try_emplace(oid, oid);
     entry->second.declaration = *declaration;
-    // The ledger can show a first fill before the catalog's cache does.
+    // The system table can show a first fill before the catalog's cache does.
     const catalog::Progress& known = entry->second.progress;
     if (added || row.saved_by != known.saved_by ||
         (known.state == catalog::State::Unpopulated && row.state != known.state))
@@ -150,8 +147,8 @@ void ViewRegistry::adopt(WorkerView& view, const catalog::Progress& progress) {
   view.version = progress.version;
   view.lsn = progress.lsn;
   view.clock = progress.clock;
-  view.must_recompute.reset();
-  view.admitted = view.unsaved = view.timed_out = false;
+  view.catchup = Catchup::Unchecked;
+  view.unsaved = view.timed_out = false;
   view.behind_since = view.not_before = view.setbacks = 0;
   if (view.failed()) view.putOffRetry(progress.recompute_time);
   view.served = std::max(view.served, std::exchange(view.task_sync_request, 0));
@@ -179,8 +176,7 @@ void ViewRegistry::load(WorkerView& view) {
   if (differs) view.requireRecompute(view::Cause::Redefinition);
   view.program = std::move(program);
   view.stale = false;
-  view.keys_due = !view.declaration.keys.empty();
-  view.keys_hold = view.keys_due;
+  view.keys = view.declaration.keys.empty() ? view::KeyReview::Settled : view::KeyReview::HoldWrites;
 }
 
 void ViewRegistry::link() {
@@ -189,18 +185,19 @@ void ViewRegistry::link() {
   const auto place = [&](const auto& self, WorkerView& view) -> void {
     if (!placed.insert(&view).second) return;
     view.upstream.clear();
-    view.has_dependents = false;
+    view.dependents.clear();
     view.buckets.reset().set(feed::bucketOf(view.oid));
     for (const Oid leaf : view.leaves()) {
       view.buckets.set(feed::bucketOf(leaf));
       const auto found = views_.find(leaf);
       if (found == views_.end()) continue;
       self(self, found->second);
-      found->second.has_dependents = true;
+      found->second.dependents.push_back(&view);
       view.upstream.push_back(&found->second);
       view.buckets |= found->second.buckets;
     }
-    if (view.admitted && view.version && !seesHiddenWrites(*view.version, view.leaves()))
+    if (view.catchup == Catchup::FromBacklog && view.version &&
+        !seesHiddenWrites(*view.version, view.leaves()))
       view.requireRecompute(view::Cause::UnknownChanges);
     order_.push_back(&view);
   };

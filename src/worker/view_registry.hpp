@@ -23,7 +23,7 @@ class ViewRegistry {
   void refresh();
   // Moves whenever a refresh may have changed anything.
   [[nodiscard]] std::uint64_t edition() const { return edition_; }
-  [[nodiscard]] bool knowsAllFills() const { return fill_generation_ == feed::fillGeneration(); }
+  [[nodiscard]] bool knowsAllFills() const { return fill_generation_ == feed::server().fill_generation; }
 
   [[nodiscard]] feed::Watch watch() const;
   [[nodiscard]] bool isFilledFrom(Oid relation) const { return filled_from_.contains(relation); }

@@ -1,16 +1,18 @@
 // A worker's life: it follows the catalog, runs a batch whenever a commit concerns one of its views,
 // tells the sessions how far it has come, and leaves when there is nothing to keep.
+#include <boost/range/adaptor/reversed.hpp>
+
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
 #include "worker/batch/batch.hpp"
-#include "worker/lagging_views.hpp"
-#include "worker/launcher.hpp"
 #include "worker/recompute/recompute_task.hpp"
 #include "worker/replica_identity.hpp"
 #include "worker/restore/restore_watch.hpp"
+#include "worker/stream.hpp"
+#include "worker/worker.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -29,14 +31,12 @@ constexpr Timestamp kLongestRest = 30 * pg::kMillisecond;
 constexpr Lsn kWorthDecoding = Lsn{1} << 20U;
 
 void reviewKeysOf(WorkerView& view, bool caught_up) {
-  std::optional<view::KeyReview> review;
+  view::KeyReview review = view.keys;
   const auto error = pg::tryTransaction([&] {
     if (view.tryLock(AccessShareLock)) review = view::reviewKeys(view.oid, caught_up);
   });
   if (error && !error->transient()) pg::warn(error->report());
-  if (error || !review) return;
-  view.keys_due = *review != view::KeyReview::Settled;
-  view.keys_hold = *review == view::KeyReview::HoldWrites;
+  if (!error) view.keys = review;
 }
 
 bool awaitsLoading(const WorkerView* view) { return view->stale && !view->resting(); }
@@ -93,7 +93,7 @@ class Worker {
     if (reads_ahead) feed::flushAll();
 
     for (WorkerView* view : registry_.views()) {
-      if (view->keys_hold && !view->stale) reviewKeysOf(*view, false);
+      if (view->keysHoldWrites() && !view->stale) reviewKeysOf(*view, false);
     }
     const bool tick = pg::clockNow() >= last_tick_ + kTick || sync_request_ > worker_slot_.served;
     Batch batch(worker_slot_, registry_, *stream_, staleness_, written_, tick);
@@ -131,7 +131,8 @@ class Worker {
   // A session that commits and then waits makes its sync request during the batch for that commit.
   void takeLateRequests(const Batch& batch) {
     const auto needs_more = [](const WorkerView* view) {
-      return !view->inStep() || view->stale || view->keys_due || view->program->readsClock();
+      return !view->inStep() || view->stale || view->keys != view::KeyReview::Settled ||
+             view->program->readsClock();
     };
     if (worker_slot_.requested == sync_request_ || !identities_.settled() || staleness_.needsFeed() ||
         std::ranges::any_of(registry_.views(), needs_more))
@@ -172,9 +173,9 @@ class Worker {
       const feed::SharedLock lock;
       urged = std::exchange(worker_slot_.urged, {});
     }
-    for (auto view = registry_.views().rbegin(); view != registry_.views().rend(); ++view) {
-      (*view)->urged = (*view)->urged || (urged.any() && ((*view)->buckets & urged).any());
-      for (WorkerView* upstream : (*view)->upstream) upstream->urged = upstream->urged || (*view)->urged;
+    for (WorkerView* view : boost::adaptors::reverse(registry_.views())) {
+      view->urged = view->urged || (urged.any() && (view->buckets & urged).any());
+      for (WorkerView* upstream : view->upstream) upstream->urged = upstream->urged || view->urged;
     }
   }
 
@@ -182,12 +183,12 @@ class Worker {
   void trustKeys() {
     std::set<const WorkerView*> reviewed;
     for (WorkerView* view : registry_.views()) {
-      if (!view->keys_due && std::ranges::none_of(view->upstream, [&](const WorkerView* upstream) {
-            return reviewed.contains(upstream);
-          }))
+      const auto is_reviewed = [&](const WorkerView* upstream) { return reviewed.contains(upstream); };
+      if (view->keys == view::KeyReview::Settled && std::ranges::none_of(view->upstream, is_reviewed))
         continue;
       reviewed.insert(view);
-      if (!view->declaration.keys.empty() && !view->keys_hold && view->inStep()) reviewKeysOf(*view, true);
+      if (!view->declaration.keys.empty() && !view->keysHoldWrites() && view->inStep())
+        reviewKeysOf(*view, true);
     }
   }
 
@@ -195,7 +196,7 @@ class Worker {
   void markRecomputes() {
     for (const WorkerView* view : registry_.views()) {
       std::atomic<Timestamp>& taken = worker_slot_.taken[feed::bucketOf(view->oid)];
-      if (view->must_recompute && view->action != Action::Park && taken == 0) taken = pg::clockNow();
+      if (view->mustRecompute() && view->action() != Action::Park && taken == 0) taken = pg::clockNow();
     }
   }
 
@@ -221,7 +222,7 @@ class Worker {
     const Timestamp now = pg::clockNow();
     Timestamp next = std::min(last_tick_ + kTick, now + (settled() ? kTick : 100 * pg::kMillisecond));
     for (const WorkerView* view : registry_.views()) {
-      if (view->action != Action::Hold || view->recompute_task) continue;
+      if (view->action() != Action::Hold || view->recompute_task) continue;
       Facts facts = view->facts(now);
       facts.behind_since = view->behind_since;
       next = std::min(next, nextLook(facts, view->blocked_since));
@@ -263,7 +264,7 @@ class Worker {
       pg::transact([&] { catalog::eraseCheckpoint(worker_slot_.name.data()); });
       finished_ = had_stream;  // a process decodes through one slot, so the next view gets a new one
     }
-    for (WorkerView* view : registry_.views()) view->action = Action::Park;
+    for (WorkerView* view : registry_.views()) view->decision = Decision::Suspend;
     publish();
     bool supervises = false;  // nobody else would start a sink task that has failed to, or has ended
     pg::transact([&] { supervises = sinks::sinkTaskIsNeeded(); });

@@ -19,15 +19,16 @@ Status statusOf(const WorkerView& view) {
 }
 
 Upstream asUpstream(const WorkerView& view) {
-  if (view.action == Action::Park || (view.failed() && view.action != Action::Apply))
+  if (view.action() == Action::Park || (view.failed() && view.action() != Action::Apply))
     return Upstream::Stopped;
-  return view.action == Action::Hold ? Upstream::Held : Upstream::InStep;
+  return view.action() == Action::Hold ? Upstream::Held : Upstream::InStep;
 }
 
 }  // namespace
 
 Facts WorkerView::facts(Timestamp now) const {
-  Facts known{statusOf(*this), Upstream::InStep, now, declaration.max_lag, not_before, urged, keys_hold};
+  Facts known{statusOf(*this), Upstream::InStep, now, declaration.max_lag, not_before,
+              urged,           keysHoldWrites()};
   for (const WorkerView* read : upstream) known.upstream = std::max(known.upstream, asUpstream(*read));
   return known;
 }

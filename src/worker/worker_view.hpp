@@ -6,6 +6,7 @@
 #include "feed/sync/worker_slot.hpp"
 #include "pg/process/process.hpp"
 #include "view/consumer.hpp"
+#include "view/keys/key_trust.hpp"
 #include "worker/batch/scheduler.hpp"
 
 namespace kept::worker {
@@ -20,6 +21,13 @@ struct RecomputeTask {
   Timestamp recomputes_since = 0;
 };
 
+// How a view gets from its own version to a later one.
+enum class Catchup {
+  Unchecked,  // it is not known whether the backlog has all that it misses
+  FromBacklog,
+  ByRecompute,
+};
+
 struct WorkerView {
   explicit WorkerView(Oid oid) : oid(oid) {}
 
@@ -29,36 +37,33 @@ struct WorkerView {
   std::unique_ptr<engine::Program> program;  // null until it is loaded, and while it cannot be
   bool stale = true;                         // the program must be loaded anew
   std::vector<WorkerView*> upstream;         // the worker's views that it reads
-  bool has_dependents = false;
+  std::vector<WorkerView*> dependents;
   feed::Buckets buckets;
 
   // The rows' version may be ahead of the saved one, over changes that made no difference.
   VersionPtr version;
   Lsn lsn = 0;
   Timestamp clock = 0;
-  bool unsaved = false;   // some of those changes were to its sources
-  bool admitted = false;  // the backlog was found to cover the version, or else:
-  std::optional<view::Cause> must_recompute;
+  bool unsaved = false;  // some of those changes were to its sources
+  Catchup catchup = Catchup::Unchecked;
+  view::Cause cause{};  // of that recompute
 
-  Action action = Action::Hold;
-  Timestamp behind_since = 0;   // of the oldest change that it is known to miss
-  Timestamp blocked_since = 0;  // of its first failure to get a lock
-  Timestamp missed_since = 0;   // while it is parked: of the first change that passed it by
+  Decision decision = Decision::AwaitProgram;  // the scheduler's last
+  Timestamp behind_since = 0;                  // of the oldest change that it is known to miss
+  Timestamp blocked_since = 0;                 // of its first failure to get a lock
+  Timestamp missed_since = 0;                  // while it is parked: of the first change that passed it by
   Timestamp not_before = 0;
   int setbacks = 0;  // attempts in a row that were cut short
   Oid blocked_on = 0;
   int lock_mode = 0;
   bool filtered_out = false;  // the last change of its sources did not concern it
   bool urged = false;
-  bool awaited = false;  // it is behind, but on its way
   feed::SyncRequest served = 0;
 
-  bool keys_due = false;   // a review of its keys has something to do
-  bool keys_hold = false;  // and forbids writes meanwhile
+  view::KeyReview keys = view::KeyReview::Settled;
 
-  bool slow = false;       // to recompute, so that a process of its own should
-  bool timed_out = false;  // its work was cut short, and has yet to be done
-  bool wants_recompute_task = false;
+  Timestamp task_took = 0;  // for its last recompute
+  bool timed_out = false;   // its work was cut short, and has yet to be done
   std::optional<RecomputeTask> recompute_task;
   feed::SyncRequest task_sync_request = 0;
 
@@ -69,12 +74,18 @@ struct WorkerView {
     return progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated;
   }
   [[nodiscard]] bool failed() const { return progress.state == catalog::State::Error; }
-  [[nodiscard]] bool inStep() const { return action == Action::Idle || action == Action::Apply; }
+  [[nodiscard]] Action action() const { return actionOf(decision); }
+  [[nodiscard]] bool inStep() const { return decision == Decision::Idle || decision == Decision::Apply; }
+  [[nodiscard]] bool mustRecompute() const { return catchup == Catchup::ByRecompute; }
+  [[nodiscard]] bool keysHoldWrites() const { return keys == view::KeyReview::HoldWrites; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
 
   // Those that cost nothing to find.
   [[nodiscard]] Facts facts(Timestamp now) const;
-  void requireRecompute(view::Cause cause) { must_recompute = must_recompute.value_or(cause); }
+  // The first cause stands, until the view has been recomputed or taken over anew.
+  void requireRecompute(view::Cause why) {
+    if (std::exchange(catchup, Catchup::ByRecompute) != Catchup::ByRecompute) cause = why;
+  }
 
   // Locks the view and all that it reads, or notes what is in the way. It never waits.
   bool tryLock(int view_mode);

@@ -31,7 +31,7 @@ Buckets written;
 void beforeCommit() {
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   ending.unflushed = synchronous_commit == SYNCHRONOUS_COMMIT_OFF;
-  if (ending.unflushed) ++unflushedCommits().started;
+  if (ending.unflushed) ++server().unflushed_started;
   ending.awaited = synchronous_commit_on && MyBackendType != B_BG_WORKER;
   forewarnWorker();
 }
@@ -56,8 +56,9 @@ void tell(WorkerSlot& worker_slot) {
 
 void afterCommit() {
   if (ending.notices) notifyWorker(MyDatabaseId, "", ending.restores ? Notice::Restore : Notice::Views);
-  if (ending.visits) askToVisitAgain();
-  if (ending.looks_for_databases) askToLookForDatabases();
+  if (ending.visits) server().visit_again = true;
+  if (ending.looks_for_databases) server().look_for_databases = true;
+  if (ending.looks_for_databases) wakeLauncher();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   noteCommitted();
   if (ending.awaited) written.reset();
@@ -69,9 +70,8 @@ void afterCommit() {
 void onTransactionEvent(XactEvent event, void* /*unused*/) {
   if (event == XACT_EVENT_PRE_COMMIT) return beforeCommit();
   if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE) return;
-  if (ending.unflushed) ++unflushedCommits().finished;
-  endFills();
-  endSuspensions();
+  if (ending.unflushed) ++server().unflushed_finished;
+  endFillsAndSuspensions();
   if (event == XACT_EVENT_COMMIT) afterCommit();
   if (ending.catalog) written.set();
   const bool committed = event == XACT_EVENT_COMMIT;
@@ -98,7 +98,7 @@ void installCommitHooks() {
 void notifyWorkerAtCommit() { ending.notices = true; }
 void noteRestoreAtCommit() { ending.notices = ending.restores = true; }
 void lookForDatabasesAtCommit() { ending.looks_for_databases = true; }
-void visitDatabasesAtCommit() { ending.visits = true; }
+void visitDatabasesAtCommit() { ending.looks_for_databases = ending.visits = true; }
 void noteUnknownWrites() { ending.unknown_writes = true; }
 void keepCommitQuiet() { ending.quiet = true; }
 

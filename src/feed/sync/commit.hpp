@@ -7,6 +7,7 @@ extern bool synchronous_commit_on;
 extern int synchronous_commit_timeout_ms;
 
 void installCommitHooks();
+void installReadAhead();  // read_ahead.cpp
 
 // Each is about the present transaction.
 void notifyWorkerAtCommit();      // it changed which views there are

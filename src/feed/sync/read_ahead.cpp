@@ -1,5 +1,6 @@
-#include "feed/sync/read_ahead.hpp"
-
+// A transaction of several statements has the worker read what it has logged so far, while it goes on.
+// Its commit then leaves little to flush and to decode.
+#include "feed/sync/commit.hpp"
 #include "feed/sync/worker_slot.hpp"
 #include "pg/compat/replication.hpp"
 #include "pg/hooks/writes.hpp"

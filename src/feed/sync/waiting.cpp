@@ -84,11 +84,7 @@ void checkNotInTheWay(const Request& request) {
       raiseSelfBlocked("It holds a lock on " + pg::quotedRelationName(lagging_view.blocked_on) +
                        " that the worker needs.");
   }
-  if (request.worker_slot->phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId)
-    return;
-  LOCKTAG tag;
-  SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
-  if (pg::call(LockHasWaiters, &tag, ExclusiveLock, false))
+  if (request.worker_slot->waitsForCaller())
     raiseSelfBlocked("It has written, and the worker's new replication slot must wait for it to end.");
 }
 
@@ -127,8 +123,7 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
   static pg::Remembered<std::optional<Oid>, std::set<std::string>> workers;
   std::set<WorkerSlot*> wanted;
   for (const std::string& worker : workers.to(view, [&] { return workersFor(view); })) {
-    WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, worker);
-    if (worker_slot == nullptr) worker_slot = notifyWorker(MyDatabaseId, worker.c_str());
+    WorkerSlot* worker_slot = findOrStartWorker(worker);
     if (worker_slot == nullptr)
       pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no worker can keep the views of this database",
                  "", kSeeDoctor});
@@ -146,16 +141,7 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
 }
 
 // A view that changes its worker during a wait must be asked of the new one.
-class HandoverWatch {
- public:
-  bool needsPass() {
-    const std::uint64_t now = isPreloaded() ? handovers().load() : 0;
-    return std::exchange(seen_, now) != now;
-  }
-
- private:
-  std::optional<std::uint64_t> seen_;
-};
+std::uint64_t handovers() { return isPreloaded() ? server().handovers.load() : 0; }
 
 struct Patience {
   Timestamp with_work;
@@ -173,7 +159,8 @@ struct Patience {
 std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, const Patience& patience) {
   const Timestamp start = pg::clockNow();
   const pg::Finally stop([] { stopAwaiting(); });
-  for (HandoverWatch watch; watch.needsPass();) {
+  for (;;) {
+    const std::uint64_t before = handovers();
     for (Request& request : requestsFor(view, checkpointed)) {
       while (!request.served(
           [&](const LaggingView& lagging_view) { return !view || lagging_view.view == *view; })) {
@@ -184,8 +171,8 @@ std::optional<std::string> await(std::optional<Oid> view, bool checkpointed, con
             std::min(kPollMilliseconds, TimestampDifferenceMilliseconds(pg::clockNow(), deadline) + 1));
       }
     }
+    if (handovers() == before) return std::nullopt;
   }
-  return std::nullopt;
 }
 
 bool hasDdlToFollow(const WorkerSlot* worker_slot) {
@@ -255,10 +242,10 @@ bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed) {
 void awaitCommit(const Buckets& written, int timeout_ms) {
   const Timestamp deadline = timeout_ms > 0 ? pg::clockNow() + timeout_ms * pg::kMillisecond : DT_NOEND;
   const pg::Finally stop([] { stopAwaiting(); });
-  bool again = false;
-  for (HandoverWatch watch; watch.needsPass(); again = true) {
+  for (bool again = false;; again = true) {
+    const std::uint64_t before = handovers();
     const bool after_ddl = again || std::ranges::any_of(workerSlotsOf(MyDatabaseId), hasDdlToFollow);
-    if (!awaitWorkerSlots(written, after_ddl, deadline)) return;
+    if (!awaitWorkerSlots(written, after_ddl, deadline) || handovers() == before) return;
   }
 }
 

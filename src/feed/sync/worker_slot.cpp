@@ -1,8 +1,8 @@
 #include "feed/sync/worker_slot.hpp"
 
-#include "pg/process/shared_memory.hpp"
+#include <boost/container/static_vector.hpp>
 
-#include <new>
+#include "pg/process/shared_memory.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -23,32 +23,22 @@ struct Claim {
 };
 
 template <std::size_t Capacity>
-struct Claims {
-  std::size_t count;
-  std::array<Claim, Capacity> list;
-
+struct Claims : boost::container::static_vector<Claim, Capacity> {
   void add(Oid database, Oid relation) {
-    if (count < Capacity) list[count++] = {MyProcPid, database, relation};
+    if (this->size() < Capacity) this->push_back({MyProcPid, database, relation});
   }
   void removeOwn() {
-    count = std::remove_if(list.begin(), list.begin() + count,
-                           [](const Claim& claim) { return claim.pid == MyProcPid; }) -
-            list.begin();
+    this->erase(
+        std::remove_if(this->begin(), this->end(), [](Claim claim) { return claim.pid == MyProcPid; }),
+        this->end());
   }
-  [[nodiscard]] std::span<const Claim> all() const { return {list.data(), count}; }
 };
 
-struct Shared {
+struct Shared : Server {
   LWLock* lock;
-  std::atomic<Latch*> launcher;
-  std::atomic<bool> look_for_databases;
-  std::atomic<bool> visit_again;
   std::atomic<std::size_t> worker_slots_used;
-  std::atomic<std::uint64_t> fill_generation;
-  std::atomic<std::uint64_t> handovers;
   Claims<8192> fills;
   Claims<256> suspensions;
-  UnflushedCommits unflushed;
 };
 
 Shared* shared = nullptr;
@@ -110,6 +100,13 @@ WorkerSlot* openWorkerSlot(Oid database, const char* name) {
 
 }  // namespace
 
+bool WorkerSlot::waitsForCaller() const {
+  if (phase != Phase::MakingSlot || GetTopTransactionIdIfAny() == InvalidTransactionId) return false;
+  LOCKTAG tag;
+  SET_LOCKTAG_TRANSACTION(tag, GetTopTransactionIdIfAny());
+  return pg::call(LockHasWaiters, &tag, ExclusiveLock, false);
+}
+
 void WorkerSlot::wake() const noexcept {
   if (Latch* target = latch) SetLatch(target);
 }
@@ -166,27 +163,16 @@ WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason) noexcept
   return worker_slot;
 }
 
-std::atomic<std::uint64_t>& handovers() noexcept { return shared->handovers; }
+WorkerSlot* findOrStartWorker(const std::string& name) {
+  WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, name);
+  return worker_slot != nullptr ? worker_slot : notifyWorker(MyDatabaseId, name.c_str());
+}
 
-void setLauncher(Latch* latch) { shared->launcher = latch; }
+Server& server() noexcept { return *shared; }
 
 void wakeLauncher() noexcept {
   if (Latch* target = shared->launcher) SetLatch(target);
 }
-
-void askToLookForDatabases() noexcept {
-  shared->look_for_databases = true;
-  wakeLauncher();
-}
-
-bool takeRequestToLookForDatabases() { return shared->look_for_databases.exchange(false); }
-
-void askToVisitAgain() noexcept {
-  shared->visit_again = true;
-  askToLookForDatabases();
-}
-
-bool takeRequestToVisitAgain() { return shared->visit_again.exchange(false); }
 
 void registerFill(const std::vector<Oid>& relations) {
   if (!isPreloaded()) return;
@@ -196,20 +182,11 @@ void registerFill(const std::vector<Oid>& relations) {
   ++shared->fill_generation;
 }
 
-void endFills() noexcept {
-  if (!std::exchange(has_fills, false)) return;
+std::set<Oid> relationsBeingFilledFrom() {
+  std::set<Oid> relations;
   const SharedLock lock;
-  shared->fills.removeOwn();
-  ++shared->fill_generation;
-}
-
-std::uint64_t fillGeneration() { return shared->fill_generation; }
-
-std::vector<Oid> relationsBeingFilledFrom() {
-  std::vector<Oid> relations;
-  const SharedLock lock;
-  for (const Claim& fill : shared->fills.all()) {
-    if (fill.database == MyDatabaseId) relations.push_back(fill.relation);
+  for (const Claim& fill : shared->fills) {
+    if (fill.database == MyDatabaseId) relations.insert(fill.relation);
   }
   return relations;
 }
@@ -220,17 +197,17 @@ void suspendWorkers(Oid database) {
   has_suspensions = true;
 }
 
-void endSuspensions() noexcept {
-  if (!std::exchange(has_suspensions, false)) return;
+void endFillsAndSuspensions() noexcept {
+  if (!has_fills && !has_suspensions) return;
   const SharedLock lock;
+  shared->fills.removeOwn();
   shared->suspensions.removeOwn();
-  wakeLauncher();
+  if (std::exchange(has_fills, false)) ++shared->fill_generation;
+  if (std::exchange(has_suspensions, false)) wakeLauncher();
 }
 
 bool isSuspended(Oid database) {
-  return std::ranges::count(shared->suspensions.all(), database, &Claim::database) > 0;
+  return std::ranges::count(shared->suspensions, database, &Claim::database) > 0;
 }
-
-UnflushedCommits& unflushedCommits() noexcept { return shared->unflushed; }
 
 }  // namespace kept::feed

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <bitset>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -87,8 +88,8 @@ struct WorkerSlot {
 
   // The rest needs SharedLock.
   Buckets urged;  // views that someone is waiting for, whatever their kept.max_lag
-  std::atomic<SyncRequest>
-      served;  // all that was committed before this sync request was made is in the views, but for:
+  // All that was committed before this sync request was made is in the views, but for the lagging ones.
+  std::atomic<SyncRequest> served;
   std::size_t lagging_view_count;  // may be more than are listed
   std::array<LaggingView, kMostLaggingViews> lagging_view_list;
   Lsn version;
@@ -97,10 +98,25 @@ struct WorkerSlot {
   [[nodiscard]] std::span<const LaggingView> lagging_views() const {
     return {lagging_view_list.data(), std::min(lagging_view_count, kMostLaggingViews)};
   }
+  [[nodiscard]] bool waitsForCaller() const;  // to end, before it can make its replication slot
   void wake() const noexcept;
   void announce();                // to those who wait
   void await(long milliseconds);  // returns at an announcement, or at once the first time
 };
+
+// What concerns all databases.
+struct Server {
+  std::atomic<Latch*> launcher;
+  std::atomic<bool> look_for_databases;  // these two ask the launcher
+  std::atomic<bool> visit_again;         // every database, as after a start
+  std::atomic<std::uint64_t> fill_generation;
+  // Counts the views that a worker has left to another. Its answer then says nothing of them.
+  std::atomic<std::uint64_t> handovers;
+  // A commit that does not wait for its flush can be visible before it can be decoded.
+  std::atomic<std::uint64_t> unflushed_started;
+  std::atomic<std::uint64_t> unflushed_finished;
+};
+Server& server() noexcept;
 
 class SharedLock : boost::noncopyable {
  public:
@@ -121,35 +137,19 @@ enum class Notice {
 
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
 WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason = Notice::Views) noexcept;
+WorkerSlot* findOrStartWorker(const std::string& name);  // in this database
 void stopAwaiting();
-
-// Counts the views that a worker has left to another. Its answer then says nothing of them.
-std::atomic<std::uint64_t>& handovers() noexcept;
-
-void setLauncher(Latch* latch);
 void wakeLauncher() noexcept;
-void askToLookForDatabases() noexcept;
-bool takeRequestToLookForDatabases();
-void askToVisitAgain() noexcept;  // every database, as after a start
-bool takeRequestToVisitAgain();
 
 // A fill registers what it reads before it takes its snapshot, so that workers retain the changes that
 // follow. It ends with its transaction. If there is no room, the view is recomputed later instead.
 void registerFill(const std::vector<Oid>& relations);
-void endFills() noexcept;
-std::uint64_t fillGeneration();
-std::vector<Oid> relationsBeingFilledFrom();
+std::set<Oid> relationsBeingFilledFrom();
 
 // No worker starts in a database while some transaction needs it to itself.
 void suspendWorkers(Oid database);
-void endSuspensions() noexcept;
 bool isSuspended(Oid database);  // needs SharedLock
 
-// A commit that does not wait for its flush can be visible before it can be decoded.
-struct UnflushedCommits {
-  std::atomic<std::uint64_t> started;
-  std::atomic<std::uint64_t> finished;
-};
-UnflushedCommits& unflushedCommits() noexcept;
+void endFillsAndSuspensions() noexcept;
 
 }  // namespace kept::feed

@@ -153,7 +153,7 @@ void Collector::commit(std::uint32_t xid, std::span<const std::uint32_t> subtran
   }
   transaction.commit_lsn = lsn;
   transaction.commit_time = time;
-  backlog_->add(std::move(transaction));
+  backlog_.add(std::move(transaction));
 }
 
 }  // namespace kept::feed

@@ -16,7 +16,7 @@ using Watch = std::map<Oid, std::optional<std::vector<int>>>;
 
 class Collector {
  public:
-  void collectInto(Backlog& backlog) { backlog_ = &backlog; }
+  explicit Collector(Backlog& backlog) : backlog_(backlog) {}
   void watch(Watch relations);
   // What to keep of the relation as it is now, or as it was if this is called from decoding.
   const std::shared_ptr<const Capture>& captureOf(const RelationData* relation);
@@ -47,7 +47,7 @@ class Collector {
   Transaction& open(std::uint32_t xid, const ReorderBufferChange& change);
   void addRows(FullXid xid, Part& part, RelationData* relation, const ReorderBufferChange& change);
 
-  Backlog* backlog_ = nullptr;
+  Backlog& backlog_;
   std::unordered_map<Oid, Known> watched_;
   std::unordered_map<std::uint32_t, Open> open_;
   RowBuffer whole_{0};

@@ -96,9 +96,7 @@ void resetCaches() {
   resetting = false;
 }
 
-void transact(FunctionRef<void()> body) {
-  if (const auto error = pg::tryTransaction(body)) throw pg::Error(*error);
-}
+void transact(FunctionRef<void()> body) { pg::require(pg::tryTransaction(body)); }
 
 void awaitWriters() { awaitTransactionsBefore(U64FromFullTransactionId(ReadNextFullTransactionId())); }
 

@@ -18,7 +18,8 @@ namespace {
 
 constexpr std::string_view kPrefix = "pg_kept_";
 
-void visitSlotsInUse(FunctionRef<void(const ReplicationSlot&)> visit) {
+std::vector<ReplicationSlot> slotsInUse() {
+  std::vector<ReplicationSlot> copies;
   for (int i = 0; i < max_replication_slots; ++i) {
     ReplicationSlot* slot = &ReplicationSlotCtl->replication_slots[i];
     ReplicationSlot copy;
@@ -29,8 +30,9 @@ void visitSlotsInUse(FunctionRef<void(const ReplicationSlot&)> visit) {
       SpinLockRelease(&slot->mutex);
       LWLockRelease(ReplicationSlotControlLock);
     });
-    if (copy.in_use) visit(copy);
+    if (copy.in_use) copies.push_back(copy);
   }
+  return copies;
 }
 
 }  // namespace
@@ -48,12 +50,12 @@ std::string slotName(Oid database, const std::string& worker) {
 
 std::vector<SlotState> ourSlots() {
   std::vector<SlotState> slots;
-  visitSlotsInUse([&](const ReplicationSlot& slot) {
+  for (const ReplicationSlot& slot : slotsInUse()) {
     const std::string name = NameStr(slot.data.name);
-    if (!name.starts_with(kPrefix) || std::strcmp(NameStr(slot.data.plugin), kPlugin) != 0) return;
+    if (!name.starts_with(kPrefix) || std::strcmp(NameStr(slot.data.plugin), kPlugin) != 0) continue;
     slots.push_back({name, slot.data.database, slot.active_pid, pg::isInvalidated(slot),
                      slot.data.restart_lsn, slot.data.confirmed_flush});
-  });
+  }
   return slots;
 }
 
@@ -64,11 +66,7 @@ std::optional<SlotState> findSlot(const std::string& name) {
   return std::nullopt;
 }
 
-int freeSlots() {
-  int used = 0;
-  visitSlotsInUse([&](const ReplicationSlot& /*slot*/) { ++used; });
-  return max_replication_slots - used;
-}
+int freeSlots() { return max_replication_slots - static_cast<int>(slotsInUse().size()); }
 
 void markRestartPoint() { pg::call(LogStandbySnapshot); }
 

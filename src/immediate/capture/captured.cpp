@@ -19,13 +19,9 @@ Pending takeFrom(int level) {
 }  // namespace
 
 Captured::Captured(SessionViewPtr session_view)
-    : session_view(std::move(session_view)),
-      given_up_(!this->session_view->program || this->session_view->outdated ||
-                this->session_view->stateless) {}
+    : session_view(std::move(session_view)), given_up_(!this->session_view->hasRules()) {}
 
 RowBag& Captured::bagOf(Oid leaf) {
-  if (const auto known = leaves_.find(leaf); known != leaves_.end()) return known->second;
-
   return leaves_.try_emplace(leaf, session_view->formatOf(leaf)).first->second;
 }
 
@@ -46,7 +42,7 @@ void Captured::takeOver(Captured& later) {
 }
 
 bool Captured::serves(const SessionView& present) const {
-  return !given_up_ && present.program && !present.outdated && !present.stateless &&
+  return !given_up_ && present.hasRules() &&
          present.program->signature().hash == session_view->program->signature().hash;
 }
 

@@ -3,7 +3,6 @@
 #include "pg/values/builtins.hpp"
 #include "query/analysis.hpp"
 #include "query/calls.hpp"
-#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -14,15 +13,19 @@ extern "C" {
 namespace kept::immediate {
 namespace {
 
-// A leakproof function raises no error that depends on its arguments.
-bool mayRaise(const algebra::Plan* node) {
+bool anyExpression(const algebra::Plan* node, FunctionRef<bool(Node*)> test) {
   bool found = false;
-  if (node->as<algebra::Totals>()) return false;
   algebra::withExpressions(*node, [&](algebra::Expr expr) {
-    found = found || pg::call(contain_leaked_vars, query::nodeOf(expr));
+    found = found || test(query::nodeOf(expr));
     return expr;
   });
   return found;
+}
+
+// A leakproof function raises no error that depends on its arguments.
+bool mayRaise(const algebra::Plan* node) {
+  return !node->as<algebra::Totals>() &&
+         anyExpression(node, [](Node* expr) { return pg::call(contain_leaked_vars, expr); });
 }
 
 // Text search, collations and time zones all come in by way of a text or a configuration.
@@ -38,14 +41,10 @@ bool restsOnOutsideData(Oid function) {
 }
 
 bool mayDrift(const algebra::Plan* plan) {
-  bool found = false;
-  algebra::withExpressions(*plan, [&](algebra::Expr expr) {
-    found = found || pg::contains(expr.handle, [](Node* node, int /*depth*/) {
-              return std::ranges::any_of(query::functionsOf(node), restsOnOutsideData);
-            });
-    return expr;
-  });
-  return found;
+  const auto drifts = [](Node* node, int /*depth*/) {
+    return std::ranges::any_of(query::functionsOf(node), restsOnOutsideData);
+  };
+  return anyExpression(plan, [&](Node* expr) { return pg::contains(expr, drifts); });
 }
 
 // Below a lone Totals node, or where there is no state, an insert removes nothing.

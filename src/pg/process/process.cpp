@@ -84,8 +84,6 @@ std::optional<Error> tryTransact(FunctionRef<void()> body) {
   });
 }
 
-void transact(FunctionRef<void()> body) {
-  if (auto error = tryTransact(body)) throw Error(*std::move(error));
-}
+void transact(FunctionRef<void()> body) { require(tryTransact(body)); }
 
 }  // namespace kept::pg

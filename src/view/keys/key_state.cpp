@@ -12,8 +12,8 @@
 namespace kept::view {
 namespace {
 
-constexpr const char* kLedger = "key_ledger";
-enum LedgerColumn { kView, kKey, kDerivation, kPremises, kSince, kReason, kVersion, kReliedOn };
+constexpr const char* kKeyTable = "key_ledger";
+enum KeyTableColumn { kView, kKey, kDerivation, kPremises, kSince, kReason, kVersion, kReliedOn };
 
 std::string identityOf(const catalog::DeclaredKey& key) {
   std::vector<std::string> numbers;
@@ -84,7 +84,7 @@ KeyRecord KeyState::lostRecord() const {
 std::vector<KeyState> recordedKeys(Oid view) {
   const std::optional<catalog::Declaration> declaration = catalog::readDeclaration(view);
   if (!declaration || declaration->keys.empty()) return {};
-  const std::vector<catalog::SystemRow> rows = catalog::SystemTable(kLedger).find(view);
+  const std::vector<catalog::SystemRow> rows = catalog::SystemTable(kKeyTable).find(view);
   std::vector<KeyState> states;
   for (const catalog::DeclaredKey& key : declaration->keys) {
     KeyState& state = states.emplace_back(KeyState{key, declaration->enforce_keys});
@@ -110,13 +110,13 @@ std::vector<KeyState> inspectKeys(Oid view) {
 }
 
 void recordKeys(Oid view, const std::vector<KeyState>& keys) {
-  catalog::SystemTable ledger(kLedger);
-  ledger.erase(view);
-  for (const KeyState& state : keys) ledger.add(rowOf(view, state));
+  catalog::SystemTable table(kKeyTable);
+  table.erase(view);
+  for (const KeyState& state : keys) table.add(rowOf(view, state));
 }
 
 void eraseKeyRecords(Oid view) {
-  if (catalog::hasSystemTable(kLedger)) catalog::SystemTable(kLedger).erase(view);
+  if (catalog::hasSystemTable(kKeyTable)) catalog::SystemTable(kKeyTable).erase(view);
 }
 
 }  // namespace kept::view

@@ -1,5 +1,5 @@
 // All that is known of a declared key: what analysis says now, its indexes, and what was recorded
-// in the ledger kept.key_ledger when it was last reviewed.
+// in the system table kept.key_ledger when it was last reviewed.
 #pragma once
 
 #include <optional>

@@ -44,9 +44,9 @@ bool Batch::decideActions() {
     for (WorkerView* view : registry_.views()) carryOut(decideFor(*view), *view);
   };
   decide_all();
-  const auto applies = [](const WorkerView* view) { return view->action == Action::Apply; };
+  const auto applies = [](const WorkerView* view) { return view->action() == Action::Apply; };
   const auto reads_clock = [](const WorkerView* view) {
-    return view->action == Action::Idle && view->program->readsClock();
+    return view->action() == Action::Idle && view->program->readsClock();
   };
   if (!tick_ && std::ranges::any_of(registry_.views(), applies) &&
       std::ranges::any_of(registry_.views(), reads_clock)) {
@@ -66,8 +66,9 @@ Decision Batch::decideFor(WorkerView& view) {
     } else if (decision == Decision::TakeLocks) {
       facts.locked = lock(view);
     } else if (decision == Decision::EstimateCost) {
-      const bool slow = view.timed_out ||
-                        (view.slow && (prefersRecompute(view) || !view.program->recomputedParts().empty()));
+      const bool slow =
+          view.timed_out || (view.task_took > kLongWork &&
+                             (prefersRecompute(view) || !view.program->recomputedParts().empty()));
       facts.for_task = slow && mayUseRecomputeTask(view);
     } else {
       return decision;
@@ -76,18 +77,19 @@ Decision Batch::decideFor(WorkerView& view) {
 }
 
 void Batch::carryOut(Decision decision, WorkerView& view) {
-  view.action = actionOf(decision);
-  view.wants_recompute_task = decision == Decision::StartTask;
-  if (view.wants_recompute_task) view.must_recompute = prefersRecompute(view);
+  view.decision = decision;
+  if (const auto cause = decision == Decision::StartTask ? prefersRecompute(view) : std::nullopt)
+    view.requireRecompute(*cause);
   if (decision == Decision::Suspend && view.failed()) view.requireRecompute(view::Cause::Retry);
   // Nothing is retained for a view in error, so the change that corrects it may pass by meanwhile.
-  if (decision == Decision::Suspend || (decision == Decision::AwaitProgram && view.failed()))
-    view.admitted = false;
+  const bool misses = decision == Decision::Suspend || (decision == Decision::AwaitProgram && view.failed());
+  if (misses && !view.mustRecompute()) view.catchup = Catchup::Unchecked;
   if (decision == Decision::AwaitProgram || decision == Decision::AwaitLock) noteBlocked(view);
 }
 
 Timestamp Batch::findChanges(WorkerView& view) {
-  if (!std::exchange(view.admitted, true)) {
+  if (view.catchup == Catchup::Unchecked) {
+    view.catchup = Catchup::FromBacklog;
     const bool covered = view.version && stream_.backlog.covers(*view.version, view.leaves()) &&
                          registry_.seesHiddenWrites(*view.version, view.leaves());
     if (!covered) view.requireRecompute(view::Cause::UnknownChanges);
@@ -95,12 +97,12 @@ Timestamp Batch::findChanges(WorkerView& view) {
   if (view.failedByChance() && at_.now >= view.not_before) view.requireRecompute(view::Cause::Retry);
   if (view.behind_since != 0) return view.behind_since;
   const bool due_anyway =
-      view.must_recompute || (tick_ && view.program->readsClock()) ||
+      view.mustRecompute() || (tick_ && view.program->readsClock()) ||
       (view.progress.state == catalog::State::Hydrating && view.prepared()) ||
       (view.progress.state == catalog::State::Ready && view.progress.epoch != stream_.epoch()) ||
       std::ranges::count(view.upstream, Action::Apply, &WorkerView::action) > 0;
   if (due_anyway) view.behind_since = at_.now;
-  if (view.must_recompute || (!due_anyway && isFilteredOut(view))) return view.behind_since;
+  if (view.mustRecompute() || (!due_anyway && isFilteredOut(view))) return view.behind_since;
   const feed::Span& span = spanOf(view);
   for (const Oid leaf : view.leaves()) {
     const auto& pieces = span.piecesOf(leaf);
@@ -146,7 +148,8 @@ const feed::Span& Batch::spanOf(const WorkerView& view) {
 }
 
 std::optional<view::Cause> Batch::needsRecompute(WorkerView& view) {
-  if (view.must_recompute || view.failed()) return view.must_recompute.value_or(view::Cause::Retry);
+  if (view.mustRecompute()) return view.cause;
+  if (view.failed()) return view::Cause::Retry;
   engine::Program& program = *view.program;
   FeedChanges changes(spanOf(view), at_.own);
   const bool changed = std::ranges::any_of(
@@ -170,12 +173,10 @@ std::optional<view::Cause> Batch::prefersRecompute(WorkerView& view) {
 bool Batch::mayUseRecomputeTask(const WorkerView& view) const {
   const Timestamp patience = std::max(kDependentsPatience, 10 * view.progress.recompute_time);
   const auto starves = [&](const WorkerView* other) {
-    return other->behind_since != 0 && at_.now > other->behind_since + patience &&
-           std::ranges::count(other->upstream, &view) > 0;
+    return other->behind_since != 0 && at_.now > other->behind_since + patience;
   };
   return registry_.views().size() > 1 && recomputeTasksAvailable() &&
-         view.setbacks < kMostRecomputeTaskSetbacks &&
-         !(view.has_dependents && std::ranges::any_of(registry_.views(), starves));
+         view.setbacks < kMostRecomputeTaskSetbacks && std::ranges::none_of(view.dependents, starves);
 }
 
 // Views of the same tables wait for each other's batches, and so stay at one version.
@@ -185,7 +186,7 @@ Batch::Waiters Batch::waitersFor(const WorkerView& view, bool recomputing) const
     const bool apart =
         recomputing ? !other->buckets[feed::bucketOf(view.oid)] : (other->buckets & view.buckets).none();
     if (!apart || !other->inStep()) continue;
-    if (other->action == Action::Apply) return {true};
+    if (other->action() == Action::Apply) return {true};
     waiters.idle |= other->buckets;
   }
   return waiters;

@@ -58,8 +58,7 @@ bool Batch::run() {
 
 void Batch::attempt() {
   for (WorkerView* view : registry_.views()) {
-    const bool likely = !view->stale && view->action != Action::Park && view->action != Action::Hold &&
-                        (view->buckets & written_).any();
+    const bool likely = !view->stale && view->inStep() && (view->buckets & written_).any();
     if (likely && !view->filtered_out && view->declaration.max_lag == 0) lock(*view);
   }
   const pg::Finally release([&] { UnregisterSnapshot(at_.snapshot); });
@@ -72,7 +71,7 @@ void Batch::attempt() {
   const pg::UseSnapshot snapshot(at_.snapshot);
   Unfinished with_sinks;
   for (WorkerView* view : registry_.views()) {
-    if (view->action == Action::Apply) apply(*view, with_sinks);
+    if (view->action() == Action::Apply) apply(*view, with_sinks);
   }
   finishAll(with_sinks);
 }
@@ -175,11 +174,11 @@ void Batch::handleError(const pg::Error& error) {
     refused_.insert(&view);
     view.stale = view.stale || error.code() == ERRCODE_T_R_SERIALIZATION_FAILURE;
     registry_.lookAgain();
-  } else if (!at_.recomputing && !view.must_recompute) {
+  } else if (!at_.recomputing && !view.mustRecompute()) {
     view::logFailedBatch(*view.program, error);
-    view.must_recompute = view::Cause::FailedBatch;
+    view.requireRecompute(view::Cause::FailedBatch);
   } else if (view.fail(error)) {
-    view.must_recompute.reset();
+    view.catchup = Catchup::FromBacklog;
     view.behind_since = 0;
     view.version = at_.version;
     view.putOffRetry(pg::clockNow() - at_.now);
@@ -193,7 +192,7 @@ void Batch::handleError(const pg::Error& error) {
 
 void Batch::handOff(WorkerView& view) {
   const bool upstream_in_step = std::ranges::all_of(view.upstream, &WorkerView::inStep);
-  if (!upstream_in_step || !view.program || view.stale || view.keys_hold || view.resting())
+  if (!upstream_in_step || !view.program || view.stale || view.keysHoldWrites() || view.resting())
     return callOffRecomputeTask(view);
   Handoff handoff{view.progress.saved_by,
                   view.program->signature().hash,
@@ -209,7 +208,7 @@ void Batch::handOff(WorkerView& view) {
   handoff.cause = reads_sink
                       ? view::Cause::UnknownChanges
                       : needsRecompute(view).value_or(can_advance ? view::Cause::Batch : view::Cause::NoRule);
-  handoff.has_dependents = view.has_dependents;
+  handoff.has_dependents = !view.dependents.empty();
   if (handoff.cause != view::Cause::Batch) return handOffTo(view, handoff, nullptr);
   const FeedChanges changes(spanOf(view), at_.own);
   handOffTo(view, handoff, &changes);
@@ -220,7 +219,7 @@ void Batch::conclude() {
     WorkerView& view = *applied;
     if (saved) view.progress = std::move(*saved);
     view.unsaved = !saved;
-    view.must_recompute.reset();
+    view.catchup = Catchup::FromBacklog;
     view.setbacks = 0;
     view.clock = at_.now;
     view.timed_out = false;
@@ -238,13 +237,13 @@ void Batch::conclude() {
   std::multimap<Oid, const Version*> behind;
   std::set<Oid> read_by_newcomers;  // forgetting even what one has seen would bar its admission
   for (WorkerView* view : registry_.views()) {
-    if (view->action == Action::Hold) {
+    if (view->action() == Action::Hold) {
       if (gives_up && view->behind_since != 0) view->requireRecompute(view::Cause::UnknownChanges);
-      if (view->must_recompute || view->failed() || !view->version) continue;
+      if (view->mustRecompute() || view->failed() || !view->version) continue;
       for (const Oid leaf : view->leaves()) behind.emplace(leaf, view->version.get());
-      if (!view->admitted)
+      if (view->catchup == Catchup::Unchecked)
         read_by_newcomers.insert(view->progress.leaves.begin(), view->progress.leaves.end());
-    } else if (view->action != Action::Park || view->failed()) {
+    } else if (view->action() != Action::Park || view->failed()) {
       view->version = at_.version;
       view->lsn = view->failed() ? view->lsn : at_.lsn;
       view->behind_since = view->blocked_since = 0;

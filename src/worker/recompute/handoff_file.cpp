@@ -1,5 +1,7 @@
+// What a batch would have done to a view, written to a temporary file for the view's recompute task.
+//
 // The file is a series of frames: the handoff, and then each part of a transaction before its rows.
-#include "worker/recompute/handoff_file.hpp"
+#include "worker/recompute/recompute_task.hpp"
 
 #include "row/packer.hpp"
 

@@ -38,7 +38,7 @@ bool recomputeTasksAvailable() { return pg::clockNow() >= recompute_tasks_unavai
 void startRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector<WorkerView*>& views,
                          feed::SyncRequest sync_request) {
   for (WorkerView* view : views) {
-    if (!view->wants_recompute_task || view->recompute_task) continue;
+    if (view->decision != Decision::StartTask || view->recompute_task) continue;
     const auto* const free = std::ranges::find_if_not(recompute_task_processes, isAtWork);
     if (free == recompute_task_processes.end()) return;
     startRecomputeTask(worker_slot, free - recompute_task_processes.begin(), *view, sync_request);
@@ -54,7 +54,7 @@ bool followRecomputeTasks(const std::vector<WorkerView*>& views) {
     view->urged = view->urged || recompute_task.ready;  // so that the views which it reads are in step
     if (recompute_task.process.running()) continue;
     if (recompute_task.recomputes_since != 0)
-      view->slow = pg::clockNow() - recompute_task.recomputes_since > kLongWork;
+      view->task_took = pg::clockNow() - recompute_task.recomputes_since;
     eraseHandoff(view->oid);
     view->recompute_task.reset();
     any_ended = true;

@@ -5,10 +5,23 @@
 // task reads tables and kept views at one version, as the batch would have.
 #pragma once
 
-#include "worker/recompute/handoff_file.hpp"
+#include "worker/feed_changes.hpp"
 #include "worker/worker_view.hpp"
 
 namespace kept::worker {
+
+// What a batch would have done to the view.
+struct Handoff {
+  // What it is for. It does not hold for other rows, nor for another program.
+  FullXid saved_by = 0;
+  std::uint64_t signature = 0;
+
+  VersionPtr version{};
+  Lsn lsn = 0;
+  engine::Clock clock{};
+  view::Cause cause = view::Cause::Batch;  // any other is a recompute's
+  bool has_dependents = false;
+};
 
 extern const pg::TaskKind kRecomputeTask;
 
@@ -30,5 +43,10 @@ void callOffStrayRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector
 
 // They must not outlive their worker: one would keep DROP DATABASE waiting.
 void stopRecomputeTasks(feed::WorkerSlot& worker_slot);
+
+// handoff_file.cpp. The first two need a transaction. `changes` is null for a recompute.
+void writeHandoff(const engine::Program& program, const Handoff& handoff, const FeedChanges* changes);
+Handoff readHandoff(int worker_pid, Oid view, feed::Transaction& changes);
+void eraseHandoff(Oid view);
 
 }  // namespace kept::worker
