@@ -148,6 +148,10 @@ def test_writers_wait_for_migrations(server, db, tmp_path, query):
         widening.result()
     assert writers.poll() is None and "deadlock" not in server.log()
     server.disconnect()
+    # A writer's last statement outlives its client.
+    idle = "SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'pgbench'"
+    watcher = server.connect()
+    wait_until(lambda: watcher.value(idle), "the writers to end")
     assert_matches_query(server.connect(), "v")
 
 
