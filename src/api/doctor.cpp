@@ -12,6 +12,7 @@
 #include "pg/values/result_set.hpp"
 #include "query/statement.hpp"
 #include "view/keys/key_state.hpp"
+#include "view/mode.hpp"
 #include "view/restored.hpp"
 #include "view/status.hpp"
 
@@ -80,7 +81,7 @@ catalog::Maintain mostDemandingMode() {
   const std::vector<Oid> views = catalog::keptViews();
   const auto needs_no_feed = [](Oid view) {
     const auto declaration = catalog::readDeclaration(view);
-    return declaration && declaration->maintain == catalog::Maintain::Immediate;
+    return declaration && view::modeOf(declaration->maintain).isKeptByWriters();
   };
   return !views.empty() && std::ranges::all_of(views, needs_no_feed) ? catalog::Maintain::Immediate
                                                                      : catalog::Maintain::Async;

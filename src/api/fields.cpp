@@ -1,4 +1,5 @@
 // The rows of kept.fields and kept.field_stats.
+#include "catalog/columns.hpp"
 #include "catalog/declaration/json.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
@@ -35,9 +36,8 @@ void listFields(Oid view, catalog::Fields& fields, const pg::ResultSet& result) 
   const stats::LayoutPtr layout = stats::layoutOf(view);
   fields.addColumns(layout->columns.size());
   for (const catalog::Field& field : fields.list) {
-    const auto resolved = std::ranges::find(layout->fields, field.id,
-                                            [](const stats::ResolvedField& each) { return each.field.id; });
-    const bool resolves = resolved != layout->fields.end();
+    const stats::ResolvedField* resolved = layout->find(field.id);
+    const bool resolves = resolved != nullptr;
     const bool stored = resolves && field.column() != 0;
     const std::string expression = stats::withColumnNames(field.expression, layout->columns);
     const std::string collation = resolves && !field.collation.empty()
@@ -45,9 +45,7 @@ void listFields(Oid view, catalog::Fields& fields, const pg::ResultSet& result) 
                                       : field.collation;
     result.add({ObjectIdGetDatum(view), Int32GetDatum(field.id), catalog::textDatum(kindOf(field, fields)),
                 pg::textOrNull(stored ? layout->columns[field.column() - 1].name : ""),
-                pg::textOrNull(resolves ? pg::call(format_type_with_typemod, resolved->type.type,
-                                                   resolved->type.modifier)
-                                        : ""),
+                pg::textOrNull(resolves ? catalog::typeName(resolved->type) : ""),
                 pg::textOrNull(stored ? "" : expression), pg::textOrNull(collation)});
   }
 }

@@ -3,6 +3,7 @@
 #include "catalog/rights.hpp"
 #include "feed/sync/commit.hpp"
 #include "pg/names.hpp"
+#include "view/mode.hpp"
 #include "view/status.hpp"
 
 #include "pg/postgres.hpp"
@@ -15,7 +16,7 @@ Oid lockAsyncView(FunctionCallInfo fcinfo, const char* routine) {
     pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(routine) + " needs a materialized view"});
   const Oid view = PG_GETARG_OID(0);
   catalog::lockOwned(view, routine, ExclusiveLock);
-  if (catalog::requireDeclaration(view).maintain == catalog::Maintain::Async) return view;
+  if (view::modeOf(catalog::requireDeclaration(view).maintain).hasWorker()) return view;
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
              "materialized view " + pg::quotedRelationName(view) + " has no worker to pause or resume",
              "Only an 'async' view has one.", "Change kept.maintain with ALTER MATERIALIZED VIEW ... SET."});
@@ -30,28 +31,25 @@ void changeState(Oid view, catalog::Progress& progress, catalog::State state) {
   feed::notifyWorkerAtCommit();
 }
 
-void pauseView(Oid view) {
-  catalog::Progress progress = catalog::progressOf(view);
-  if (progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated) return;
-  progress.lsn = view::versionOf(view, progress);
-  changeState(view, progress, catalog::State::Paused);
-}
-
-void resumeView(Oid view) {
-  catalog::Progress progress = catalog::progressOf(view);
-  if (progress.state == catalog::State::Paused || progress.state == catalog::State::Error)
-    changeState(view, progress, catalog::State::Hydrating);
-}
-
 }  // namespace
 }  // namespace kept::api
 
+using namespace kept;
+
 KEPT_FUNCTION(kept_pause) {
-  kept::api::pauseView(kept::api::lockAsyncView(fcinfo, "kept.pause"));
+  const Oid view = api::lockAsyncView(fcinfo, "kept.pause");
+  catalog::Progress progress = catalog::progressOf(view);
+  if (progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated)
+    PG_RETURN_VOID();
+  progress.lsn = view::versionOf(view, progress);
+  api::changeState(view, progress, catalog::State::Paused);
   PG_RETURN_VOID();
 }
 
 KEPT_FUNCTION(kept_resume) {
-  kept::api::resumeView(kept::api::lockAsyncView(fcinfo, "kept.resume"));
+  const Oid view = api::lockAsyncView(fcinfo, "kept.resume");
+  catalog::Progress progress = catalog::progressOf(view);
+  if (progress.state == catalog::State::Paused || progress.state == catalog::State::Error)
+    api::changeState(view, progress, catalog::State::Hydrating);
   PG_RETURN_VOID();
 }

@@ -13,6 +13,7 @@
 #include "pg/names.hpp"
 #include "pg/values/interval.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 #include "view/restored.hpp"
 
 #include "pg/postgres.hpp"
@@ -37,7 +38,7 @@ void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, subject + " is paused", detail,
                "Run CALL kept.resume(" + pg::quoteLiteral(name) + ");"});
   }
-  if (catalog::requireDeclaration(view).maintain != catalog::Maintain::Async) return;
+  if (!view::modeOf(catalog::requireDeclaration(view).maintain).hasWorker()) return;
   for (const Oid leaf : progress.leaves) {
     if (catalog::isKept(leaf)) requireMaintained(leaf, named, seen);
   }

@@ -5,6 +5,7 @@
 #include "catalog/extension_version.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
+#include "view/mode.hpp"
 #include "view/status.hpp"
 
 #include "pg/postgres.hpp"
@@ -39,7 +40,7 @@ void addViewRow(const pg::ResultSet& result, const view::Status& status) {
   const auto if_populated = [&](Datum value) { return populated ? Value(value) : std::nullopt; };
   const bool behind = status.behind_since != 0;
   const Lsn present = view::presentPosition();
-  const bool by_triggers = maintain == catalog::Maintain::Immediate;
+  const bool by_triggers = view::modeOf(maintain).isKeptByWriters();
   const Lsn version = by_triggers ? present : status.version;
   const Timestamp refreshed =
       by_triggers && !status.failure ? GetCurrentTimestamp() : progress.last_refreshed;

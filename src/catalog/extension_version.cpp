@@ -1,35 +1,22 @@
 #include "catalog/extension_version.hpp"
 
-#include "pg/handles.hpp"
+#include "catalog/readers.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/pg_extension.h"
-#include "commands/extension.h"
 }
 
 namespace kept::catalog {
-namespace {
-
-// Runs under a guard. Null where the extension is not installed.
-const char* versionIn(Relation extensions) {
-  ScanKeyData key;
-  ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum("pg_kept"));
-  SysScanDesc scan = systable_beginscan(extensions, ExtensionNameIndexId, true, nullptr, 1, &key);
-  const char* version = nullptr;
-  if (HeapTuple row = systable_getnext(scan)) {
-    bool null = false;
-    version = TextDatumGetCString(heap_getattr(row, Anum_pg_extension_extversion, extensions->rd_att, &null));
-  }
-  systable_endscan(scan);
-  return version;
-}
-
-}  // namespace
 
 std::string installedVersion() {
-  const char* found = pg::call(versionIn, pg::OpenRelation(ExtensionRelationId, AccessShareLock).get());
-  return found != nullptr ? found : "";
+  std::string version;
+  scanWithTexts(ExtensionRelationId, [&](const void* row, TextColumn text) {
+    if (std::strcmp(NameStr(pg::as<FormData_pg_extension>(row)->extname), "pg_kept") == 0)
+      version = text(Anum_pg_extension_extversion);
+  });
+  return version;
 }
 
 std::optional<pg::Report> versionMismatch() {

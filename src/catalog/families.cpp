@@ -1,5 +1,6 @@
 #include "catalog/families.hpp"
 
+#include "catalog/columns.hpp"
 #include "catalog/readers.hpp"
 
 #include "pg/postgres.hpp"
@@ -11,10 +12,7 @@ extern "C" {
 namespace kept::catalog {
 
 std::vector<Oid> familyOf(Oid table, int lock_mode) {
-  std::vector<Oid> family;
-  for (const Oid member : pg::each<Oid>(pg::call(find_all_inheritors, table, lock_mode, nullptr)))
-    family.push_back(member);
-  return family;
+  return mapped(pg::each<Oid>(pg::call(find_all_inheritors, table, lock_mode, nullptr)), std::identity());
 }
 
 void addWithAncestors(Oid relation, std::set<Oid>& relations) {

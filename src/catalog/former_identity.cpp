@@ -6,12 +6,16 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/declaration/json.hpp"
+#include "catalog/readers.hpp"
 #include "catalog/tables/progress.hpp"
+#include "pg/handles.hpp"
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/partition.h"
+#include "catalog/pg_subscription_rel.h"
 #include "commands/seclabel.h"
 }
 
@@ -121,6 +125,22 @@ bool logsWholeRows(Oid leaf) {
   const pg::CachedRow row(RELOID, leaf);
   return row.form<FormData_pg_class>()->relreplident == REPLICA_IDENTITY_FULL ||
          row.form<FormData_pg_class>()->relkind == RELKIND_MATVIEW;
+}
+
+bool isSubscribed(Oid table) {
+  List* tables = pg::call(get_rel_relispartition, table) ? pg::call(get_partition_ancestors, table) : NIL;
+  pg::appendOid(tables, table);
+  bool found = false;
+  for (const Oid named : pg::each<Oid>(tables)) {
+    scanCatalog(SubscriptionRelRelationId, SubscriptionRelSrrelidSrsubidIndexId,
+                {{Anum_pg_subscription_rel_srrelid, named}}, [&](const void* /*row*/) { found = true; });
+  }
+  return found;
+}
+
+bool isSubscribedByIndex(Oid table) {
+  return pg::CachedRow(RELOID, table).form<FormData_pg_class>()->relreplident == REPLICA_IDENTITY_INDEX &&
+         isSubscribed(table);
 }
 
 }  // namespace kept::catalog

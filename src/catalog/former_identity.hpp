@@ -32,4 +32,10 @@ void adoptTableLabels();
 bool isIdentityOfTable(std::string_view label);
 bool isIdentityCopy(std::string_view label);
 
+// Whether a logical subscription writes this table or a partitioned table above it.
+bool isSubscribed(Oid table);
+
+// Whether one finds the table's rows by a replica identity index, as it could not after FULL was set.
+bool isSubscribedByIndex(Oid table);
+
 }  // namespace kept::catalog

@@ -161,10 +161,7 @@ std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key) {
       ranked.emplace_back(!describe(oid).unique, columns != key.columns, oid);
   }
   std::ranges::sort(ranked);
-  std::vector<KeyIndex> indexes;
-  indexes.reserve(ranked.size());
-  for (const auto& rank : ranked) indexes.push_back(describe(std::get<Oid>(rank)));
-  return indexes;
+  return mapped(ranked, [](const auto& rank) { return describe(std::get<Oid>(rank)); });
 }
 
 bool hasNullableColumn(Oid view, const DeclaredKey& key) {

@@ -44,9 +44,19 @@ void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oi
   int count = 0;
   for (const auto& [column, value] : conditions)
     pg::call(ScanKeyInit, &keys[count++], column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
-  SysScanDesc rows = pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys);
-  const pg::Finally end([&] { systable_endscan(rows); });
-  while (HeapTuple row = pg::call(systable_getnext, rows)) visit(GETSTRUCT(row));
+  const pg::Held rows(pg::call(systable_beginscan, relation.get(), index, true, nullptr, count, keys),
+                      systable_endscan);
+  while (HeapTuple row = pg::call(systable_getnext, rows.get())) visit(GETSTRUCT(row));
+}
+
+void scanWithTexts(Oid catalog, FunctionRef<void(const void*, TextColumn)> visit) {
+  const pg::OpenRelation relation(catalog, AccessShareLock);
+  const pg::Held rows(pg::call(systable_beginscan, relation.get(), InvalidOid, false, nullptr, 0, nullptr),
+                      systable_endscan);
+  while (HeapTuple row = pg::call(systable_getnext, rows.get())) {
+    const SystemTable::Entry entry(relation.get(), row);
+    visit(GETSTRUCT(row), [&](int number) { return entry.bytes(number - 1).value_or(""); });
+  }
 }
 
 std::vector<std::pair<Oid, Oid>> dependentsOf(Oid catalog, Oid object) {

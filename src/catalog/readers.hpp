@@ -16,6 +16,10 @@ namespace kept::catalog {
 void scanCatalog(Oid catalog, Oid index, std::initializer_list<std::pair<int, Oid>> conditions,
                  FunctionRef<void(const void*)> visit);
 
+// All of a catalog's rows, each with a reader of its text columns.
+using TextColumn = FunctionRef<std::string(int number)>;
+void scanWithTexts(Oid catalog, FunctionRef<void(const void*, TextColumn)> visit);
+
 std::vector<std::pair<Oid, Oid>> dependentsOf(Oid catalog, Oid object);  // each after its catalog
 Oid relationOfRule(Oid rule);
 std::string queryText(Oid view);  // with no semicolon

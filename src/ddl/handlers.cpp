@@ -20,8 +20,7 @@ void installHandlers() {
   handle<T_ExplainStmt>(explain);
   handle<T_AlterTableStmt>(alterView);
   handle<T_RefreshMatViewStmt>(refreshView);
-  handle<T_IndexStmt>(addFieldsAfterIndex);
-  handle<T_IndexStmt>(noteRestoredIndex);
+  handle<T_IndexStmt>(indexView);
   handle<T_SecLabelStmt>(labelObject);
   handle<T_RenameStmt, T_AlterObjectSchemaStmt, T_AlterEnumStmt>(followRenames);
   handle<T_AlterExtensionStmt>(updateExtension);

@@ -14,13 +14,13 @@
 #include "feed/sync/commit.hpp"
 #include "manual/dependencies/registration.hpp"
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "view/lifecycle.hpp"
 #include "view/restored.hpp"
 
+#include "pg/postgres.hpp"
+
 extern "C" {
 #include "commands/seclabel.h"
-#include "commands/tablecmds.h"
 }
 
 namespace kept::ddl {

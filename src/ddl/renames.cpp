@@ -10,7 +10,7 @@
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
-#include "stats/fields/field_names.hpp"
+#include "stats/fields/fields.hpp"
 
 namespace kept::ddl {
 namespace {
@@ -90,14 +90,13 @@ std::optional<ObjectType> kindRenamedBy(const Node* statement) {
   return pg::as<AlterEnumStmt>(statement)->oldVal != nullptr ? std::optional(OBJECT_TYPE) : std::nullopt;
 }
 
-void proceedWithBindings(pg::Utility& utility) {
+void keepBindings(FunctionRef<void()> statement) {
   std::map<Oid, Bindings> views;
   for (const Oid view : catalog::viewsWithBindings()) {
     if (const auto declaration = catalog::readDeclaration(view))
       views.emplace(view, bindingsOf(*declaration));
   }
-  utility.proceed();
-  pg::call(CommandCounterIncrement);
+  statement();
   for (auto& entry : views)
     catalog::amendDeclaration(entry.first,
                               [&](catalog::Declaration& view) { return rename(view, entry.second); });
@@ -110,12 +109,12 @@ void followRenames(pg::Utility& utility) {
   if (!kind || !mayRenameInExpression(*kind) || !OidIsValid(pg::extensionSchema())) return utility.proceed();
   utility.requireWritable();
   if (mayRenameBound(*kind)) outwaitBinders(utility.statement());
-  const stats::FieldNames fields;
-  const manual::Registrations registrations;
-  mayRenameBound(*kind) ? proceedWithBindings(utility) : utility.proceed();
-  pg::call(CommandCounterIncrement);
-  fields.followRename();
-  registrations.followRename();
+  const auto proceed = [&] {
+    utility.proceed();
+    pg::call(CommandCounterIncrement);
+  };
+  manual::keepRegistrations(
+      [&] { stats::keepFieldNames([&] { mayRenameBound(*kind) ? keepBindings(proceed) : proceed(); }); });
 }
 
 }  // namespace kept::ddl

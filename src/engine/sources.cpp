@@ -5,7 +5,6 @@
 #include "algebra/build.hpp"
 #include "catalog/families.hpp"
 #include "catalog/former_identity.hpp"
-#include "catalog/subscribed.hpp"
 #include "pg/compat/replication.hpp"
 
 #include "pg/postgres.hpp"

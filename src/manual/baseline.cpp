@@ -15,47 +15,25 @@ constexpr std::string_view kFollowed = "tables";
 
 std::string packKey(const PartKey& key) { return (Packer() << key.first << key.second).bytes(); }
 
-std::string packPart(const PartState& part) {
-  Packer record;
-  record << part.witness << part.mark << part.fingerprint;
-  for (const auto& [number, rows] : part.summaries) {
-    record << number << static_cast<std::uint32_t>(rows.size());
-    for (const std::string& image : rows) record << image;
+// A map of lists takes the rest of its record.
+template <class Lists>
+std::string endWith(Packer record, const Lists& lists) {
+  for (const auto& [key, list] : lists) {
+    record << key << static_cast<std::uint32_t>(list.size());
+    for (const auto& item : list) record << item;
   }
   return record.bytes();
 }
 
-PartState unpackPart(Unpacker& record) {
-  PartState part;
-  record >> part.witness >> part.mark >> part.fingerprint;
+template <class Lists>
+Lists restOf(Unpacker& record) {
+  Lists lists;
   while (!record.done()) {
-    std::uint32_t number = 0;
-    std::uint32_t count = 0;
-    record >> number >> count;
-    part.summaries[number].resize(count);
-    for (std::string& image : part.summaries[number]) record >> image;
+    auto key = record.next<typename Lists::key_type>();
+    for (auto& item : lists.emplace_hint(lists.end(), std::move(key), record.next<std::uint32_t>())->second)
+      record >> item;
   }
-  return part;
-}
-
-std::string packDependencies(const Dependencies& dependencies) {
-  Packer record;
-  for (const auto& [target, sources] : dependencies) {
-    record << target << static_cast<std::uint32_t>(sources.size());
-    for (const std::uint32_t source : sources) record << source;
-  }
-  return record.bytes();
-}
-
-Dependencies unpackDependencies(Unpacker& record) {
-  Dependencies dependencies;
-  for (std::string target; !record.done();) {
-    std::uint32_t count = 0;
-    record >> target >> count;
-    for (std::uint32_t& source : dependencies.emplace_hint(dependencies.end(), target, count)->second)
-      record >> source;
-  }
-  return dependencies;
+  return lists;
 }
 
 }  // namespace
@@ -69,11 +47,13 @@ std::optional<Baseline> readBaseline(Oid view) {
       record >> baseline.signature >> baseline.precision >> baseline.version;
       found = true;
     } else if (key == kPairs) {
-      baseline.dependencies = std::make_shared<Dependencies>(unpackDependencies(record));
+      baseline.dependencies = std::make_shared<Dependencies>(restOf<Dependencies>(record));
     } else if (key != kFollowed) {
-      PartKey part;
-      Unpacker(key) >> part.first >> part.second;
-      baseline.parts.emplace(std::move(part), unpackPart(record));
+      PartKey name;
+      Unpacker(key) >> name.first >> name.second;
+      PartState& part = baseline.parts[name];
+      record >> part.witness >> part.mark >> part.fingerprint;
+      part.summaries = restOf<decltype(part.summaries)>(record);
     }
   };
   catalog::Records(kPartTable, GetActiveSnapshot()).forEach(view, read);
@@ -87,7 +67,8 @@ void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseli
   for (const auto& [key, part] : baseline.parts) {
     if (part.witness == Part::Witness::Feed) followed << key.first << part.fingerprint.has_value();
     if (!stored || !stored->parts.contains(key) || stored->parts.at(key) != part)
-      records.put(view, packKey(key), packPart(part));
+      records.put(view, packKey(key),
+                  endWith(Packer() << part.witness << part.mark << part.fingerprint, part.summaries));
   }
   if (stored) {
     for (const auto& entry : stored->parts) {
@@ -97,7 +78,7 @@ void saveBaseline(Oid view, const Baseline& baseline, const std::optional<Baseli
   if (baseline.precision == Precision::Whole) {
     records.erase(view, kPairs);
   } else if (!stored || stored->dependencies != baseline.dependencies) {
-    records.put(view, kPairs, packDependencies(*baseline.dependencies));
+    records.put(view, kPairs, endWith({}, *baseline.dependencies));
   }
   Packer head;
   head << baseline.signature << baseline.precision << baseline.version;

@@ -1,6 +1,7 @@
 // kept.refresh_stale. It runs the view's own query over the parts that the stale targets depend on.
 // That gives those targets' rows, and wrong ones for other targets, which are passed over.
 #include "manual/refresh_stale.hpp"
+
 #include "catalog/columns.hpp"
 #include "catalog/tables/progress.hpp"
 #include "engine/program.hpp"
@@ -17,7 +18,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "commands/tablecmds.h"
 #include "optimizer/planner.h"
 }
 

@@ -1,5 +1,6 @@
 #include "manual/survey.hpp"
 
+#include "catalog/columns.hpp"
 #include "pg/compat/replication.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
@@ -35,9 +36,7 @@ std::uint64_t signatureOf(const PrunedPlan& plan, std::uint64_t of_inputs) {
 }
 
 std::vector<PartKey> keysOf(const Baseline& baseline) {
-  std::vector<PartKey> keys;
-  for (const auto& entry : baseline.parts) keys.push_back(entry.first);
-  return keys;
+  return catalog::mapped(baseline.parts, [](const auto& entry) { return entry.first; });
 }
 
 }  // namespace
@@ -81,10 +80,8 @@ bool Survey::tryPrecision(Precision precision) {
     return before_->parts.contains(key) && now_.parts.contains(key) &&
            before_->parts.at(key).summaries == now_.parts.at(key).summaries;
   };
-  now_.dependencies =
-      !all_stale_ && std::ranges::all_of(changed_, same_summaries)
-          ? before_->dependencies
-          : std::make_shared<Dependencies>(dependenciesOf(plan_, *inputs_.layout, now_.parts));
+  if (!all_stale_ && std::ranges::all_of(changed_, same_summaries)) now_.dependencies = before_->dependencies;
+  std::ignore = dependencies();  // now, as it may fail at this precision
   return true;
 }
 
@@ -154,25 +151,18 @@ std::string Survey::dependencyQuery() {
 }
 
 // The old dependencies count too: a target can even gain rows by losing a source, as under NOT EXISTS.
-std::set<std::string> Survey::touchedTargets() {
-  std::set<std::string> touched;
+std::set<std::string> Survey::staleTargets() {
+  std::set<std::string> stale;
   const auto collect = [&](const Dependencies& all, const std::vector<PartKey>& keys) {
-    std::vector<char> changed(keys.size());
-    std::ranges::transform(keys, changed.begin(), [&](const PartKey& key) { return changed_.contains(key); });
+    const auto changed = catalog::mapped(keys, [&](const PartKey& key) { return changed_.contains(key); });
     for (const auto& [target, sources] : all) {
-      bool stale = all_stale_;
-      for (const std::uint32_t source : sources) stale = stale || changed[source] != 0;
-      if (stale) touched.insert(touched.end(), target);
+      if (all_stale_ || std::ranges::any_of(sources, [&](std::uint32_t source) { return changed[source]; }))
+        stale.insert(stale.end(), target);
     }
   };
   if (anyChange()) collect(dependencies(), keys_);
   if (!all_stale_ && !changed_.empty() && before_->dependencies != now_.dependencies)
     collect(*before_->dependencies, old_keys_);
-  return touched;
-}
-
-std::set<std::string> Survey::staleTargets() {
-  std::set<std::string> stale = touchedTargets();
   // A source with no snapshot can give the query rows that it did not give its summary.
   const auto unsure = [&](const PartKey& key) {
     return before_->parts.contains(key) && before_->parts.at(key).witness != Part::Witness::Feed;

@@ -38,7 +38,6 @@ class Survey {
   bool isUnchanged(const Part& part, const PartState& old) const;
   bool isFollowed(Oid table) const;
   void findChanges();
-  std::set<std::string> touchedTargets();
 
   const Inputs& inputs_;
   std::optional<Baseline> before_;

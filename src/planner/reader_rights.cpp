@@ -17,7 +17,6 @@
 
 extern "C" {
 #include "catalog/pg_statistic.h"
-#include "commands/extension.h"
 #include "nodes/pathnodes.h"
 #include "rewrite/rewriteDefine.h"
 #include "utils/regproc.h"

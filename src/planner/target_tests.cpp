@@ -1,13 +1,13 @@
 #include "planner/target_tests.hpp"
 
 #include "catalog/declaration/options.hpp"
+#include "catalog/tables/system_table.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/nbtree.h"
 #include "optimizer/clauses.h"
-#include "utils/array.h"
 }
 
 namespace kept::planner {
@@ -127,23 +127,6 @@ class TestFinder {
   int relation_;
 };
 
-std::vector<Datum> elementsOf(Datum array_value) {
-  Datum* elements = nullptr;
-  bool* nulls = nullptr;
-  int count = 0;
-  pg::guard([&] {
-    ArrayType* array = DatumGetArrayTypeP(array_value);
-    const TypeCacheEntry* type = lookup_type_cache(ARR_ELEMTYPE(array), 0);
-    deconstruct_array(array, type->type_id, type->typlen, type->typbyval, type->typalign, &elements, &nulls,
-                      &count);
-  });
-  std::vector<Datum> present;
-  for (int i = 0; i < count; ++i) {
-    if (!nulls[i]) present.push_back(elements[i]);
-  }
-  return present;
-}
-
 }  // namespace
 
 TargetTests targetTestsFor(const Layout& layout, List* filters, int relation) {
@@ -167,21 +150,19 @@ TargetFilter::Test TargetFilter::read(const Layout& layout, const TargetTests& t
       test.parts.push_back(read(layout, tests, step, valueAt));
     return test;
   }
-  const auto field = std::ranges::find(layout.fields, list_nth_int(items, kFieldOrParts),
-                                       [](const ResolvedField& each) { return each.field.id; });
+  const ResolvedField* field = layout.find(list_nth_int(items, kFieldOrParts));
   // The filter follows the session's settings, and the bounds followed the view's.
-  if (field == layout.fields.end() ||
-      (field->reads_settings && layout.settings != catalog::currentSettings()))
+  if (field == nullptr || (field->reads_settings && layout.settings != catalog::currentSettings()))
     return test;
   Value value;
   const bool compares = test.kind == kCompares || test.kind == kComparesToAny;
   if (compares && !valueAt(list_nth_int(items, kValuePosition), value)) return test;
-  test.field = &*field;
+  test.field = field;
   if (!value) return test;
   test.strategy = list_nth_int(items, kStrategy);
   test.comparison = pg::allocate<FmgrInfo>();
   pg::call(fmgr_info, static_cast<Oid>(list_nth_int(items, kComparison)), test.comparison);
-  for (const Datum operand : test.kind == kCompares ? std::vector{*value} : elementsOf(*value))
+  for (const Datum operand : test.kind == kCompares ? std::vector{*value} : catalog::elementsOf(*value))
     test.operands.push_back({operand, field->order.hasSortKeys() ? field->order.sortKey(operand) : ""});
   return test;
 }

@@ -40,8 +40,8 @@ class WatchedChanges final : public engine::SourceChanges {
 
 feed::WriteWatch watchSources(const engine::Program& program) {
   const Maintain maintain = program.declaration.maintain;
-  if (maintain == Maintain::Async) feed::registerFill(program.leaves());
-  return feed::WriteWatch(maintain == Maintain::Manual ? std::vector<Oid>() : program.leaves());
+  if (view::modeOf(maintain).hasWorker()) feed::registerFill(program.leaves());
+  return feed::WriteWatch(!view::modeOf(maintain).followsChanges() ? std::vector<Oid>() : program.leaves());
 }
 
 }  // namespace

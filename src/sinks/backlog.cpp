@@ -40,17 +40,6 @@ void eraseAll(const char* table, Oid view, const std::string& sink) {
   pg::call(CommandCounterIncrement);
 }
 
-// An entry of the queue is a run of row images, each after its length.
-void addImages(std::string_view entry, const Rows& into) {
-  std::vector<std::uint64_t> words(entry.size() / sizeof(std::uint64_t));
-  std::memcpy(words.data(), entry.data(), words.size() * sizeof(std::uint64_t));
-  RowBuffer row(into.format->width());
-  for (std::size_t at = 0; at < words.size(); at += 1 + words[at] / sizeof(std::uint64_t)) {
-    into.format->decode(reinterpret_cast<const char*>(words.data() + at + 1), row);
-    into.bag->add(row.row(), -1);
-  }
-}
-
 }  // namespace
 
 void queueKeys(const Sink& sink, RowBag& change) {
@@ -59,15 +48,14 @@ void queueKeys(const Sink& sink, RowBag& change) {
   RowBuffer key(format.width());
   std::ranges::fill(key.nulls, true);
   std::string image;
-  std::string entry;
+  Packer entry;
   change.forEach([&](Row row, Weight /*weight*/) {
     for (const std::size_t column : sink.key) key.set(column, row.values[column], row.nulls[column]);
     format.encode(key.row(), image);
-    const std::uint64_t length = image.size();
-    entry.append(reinterpret_cast<const char*>(&length), sizeof length).append(image);
-    if (entry.size() >= kEntryBytes) addEntry(kQueue, sink.view, sink.name, std::exchange(entry, ""));
+    if ((entry << image).bytes().size() >= kEntryBytes)
+      addEntry(kQueue, sink.view, sink.name, std::exchange(entry, {}).bytes());
   });
-  if (!entry.empty()) addEntry(kQueue, sink.view, sink.name, entry);
+  if (!entry.bytes().empty()) addEntry(kQueue, sink.view, sink.name, entry.bytes());
 }
 
 void queueEverything(Oid view, const std::string& sink) { addEntry(kQueue, view, sink, std::nullopt); }
@@ -81,13 +69,18 @@ bool hasQueued(Oid view, const std::string& sink) {
 
 Queued takeQueued(const Sink& sink) {
   Queued queued{Rows(sink.from)};
-  forEachEntry(catalog::SystemTable(kQueue, GetActiveSnapshot()), sink.view, sink.name,
-               [&](const Entry& entry) {
-                 const Value images = entry.bytes(2);
-                 if (images) addImages(*images, queued.keys);
-                 queued.everything = queued.everything || !images;
-                 entry.erase();
-               });
+  RowBuffer key(sink.from.size());
+  const catalog::SystemTable queue(kQueue, GetActiveSnapshot());
+  forEachEntry(queue, sink.view, sink.name, [&](const Entry& entry) {
+    const std::string images = entry.bytes(2).value_or("");
+    queued.everything = queued.everything || images.empty();
+    for (Unpacker rest(images); !rest.done();) {
+      const auto image = rest.next<std::string>();
+      queued.keys.format->decode(image.data(), key);
+      queued.keys.bag->add(key.row(), -1);
+    }
+    entry.erase();
+  });
   pg::call(CommandCounterIncrement);
   return queued;
 }

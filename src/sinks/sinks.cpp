@@ -11,12 +11,9 @@
 #include "sinks/backlog.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/consumer.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "storage/bufmgr.h"
-}
 
 namespace kept::sinks {
 namespace {
@@ -48,7 +45,7 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
     callSinkTaskAtCommit();
   } else if (!mark) {
     // Two writers with rows of one key would each miss the other's.
-    if (declaration.maintain == catalog::Maintain::Immediate && !containsTrustedKey(view, declared.key))
+    if (view::modeOf(declaration.maintain).isKeptByWriters() && !containsTrustedKey(view, declared.key))
       pg::call(LockRelationOid, sink.target, ShareRowExclusiveLock);
     const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
     writeRows(sink, rowsForChange(sink, projected));

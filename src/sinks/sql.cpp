@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "catalog/columns.hpp"
 #include "pg/names.hpp"
 #include "query/lower.hpp"
 #include "store/locator.hpp"
@@ -10,18 +11,11 @@
 
 extern "C" {
 #include "catalog/pg_operator.h"
-#include "parser/analyze.h"
-#include "parser/parser.h"
 #include "tcop/tcopprot.h"
-#include "utils/queryenvironment.h"
 }
 
 namespace kept::sinks {
 namespace {
-
-std::string ofGiven(const Sink& sink, std::size_t column) {
-  return sink.foreign ? '$' + std::to_string(column + 1) : ofRow(column);
-}
 
 std::string equality(Oid type) {
   const pg::CachedRow row(OPEROID,
@@ -68,101 +62,97 @@ query::Sql describe(const std::string& text, RowBag* rows, const ColumnTypes& pa
 
 }  // namespace
 
-std::string listOf(const std::vector<std::size_t>& columns, Term term, const char* separator) {
-  std::vector<std::string> terms;
-  terms.reserve(columns.size());
-  for (const std::size_t column : columns) terms.push_back(term(column));
-  return pg::join(terms, separator);
+std::string listOf(const std::vector<std::size_t>& columns, const Terms& terms) {
+  return pg::join(catalog::mapped(columns, [&](std::size_t column) { return terms[column]; }));
 }
 
-std::string baseTypeName(Oid type) {
-  return pg::call(format_type_with_typemod, pg::call(getBaseType, type), -1);
+Terms castTo(const ColumnTypes& types, Terms terms) {
+  for (std::size_t i = 0; i < terms.size(); ++i)
+    terms[i] += "::" + catalog::typeName({pg::call(getBaseType, types[i].type)});
+  return terms;
 }
 
-std::string Sql::ofView(std::size_t column) const {
-  return "v." + pg::quoteIdentifier(sink_.from[column].name);
-}
-std::string Sql::ofTarget(std::size_t column) const { return "t." + nameInTarget(column); }
-std::string Sql::view() const { return pg::qualifiedRelationName(sink_.view) + " v"; }
-std::string Sql::target() const { return pg::qualifiedRelationName(sink_.target) + " AS t"; }
-std::string Sql::weight() const { return ofRow(all_.size()); }
-std::string Sql::rowKey() const { return listOf(sink_.key, ofRow); }
-std::string Sql::rowColumns() const { return listOf(all_, ofRow); }
-
-std::string Sql::viewColumns() const {
-  return listOf(all_, [&](std::size_t column) { return ofView(column); });
+Sql::Sql(const Sink& sink, const RowFormat& format)
+    : view(pg::qualifiedRelationName(sink.view) + " v"),
+      target(pg::qualifiedRelationName(sink.target) + " AS t"),
+      weight("r.c" + std::to_string(format.width() + 1)),
+      sink_(sink),
+      types_(format.types()) {
+  for (std::size_t i = 0; i < format.width(); ++i) {
+    of_view.push_back("v." + pg::quoteIdentifier(sink.from[i].name));
+    of_target.push_back("t." + names_.emplace_back(pg::quoteIdentifier(sink.to[i].name)));
+    of_row.push_back("r.c" + std::to_string(i + 1));
+    given_.push_back(sink.foreign ? '$' + std::to_string(i + 1) : of_row.back());
+  }
 }
 
 std::string Sql::rowsWith(Pattern pattern, const char* weights) const {
-  const auto test = [&](std::size_t column) {
-    return ofRow(column) +
-           (isNull(pattern, column) ? " IS NOT DISTINCT FROM NULL" : " IS DISTINCT FROM NULL");
-  };
-  return "(SELECT * FROM " + rowsName() + " r WHERE " + listOf(sink_.key, test, " AND ") +
-         (weights != nullptr ? " AND " + weight() + weights : "") + ") r";
+  Terms tests;
+  for (std::size_t i = 0; i < sink_.key.size(); ++i, pattern >>= 1U)
+    tests.push_back(of_row[sink_.key[i]] + ((pattern & 1U) != 0 ? " IS NOT" : " IS") + " DISTINCT FROM NULL");
+  if (weights != nullptr) tests.push_back(weight + weights);
+  return "(SELECT * FROM " + rowsName() + " r WHERE " + pg::join(tests, " AND ") + ") r";
+}
+
+std::string Sql::matches(Pattern pattern, const ColumnTypes& types, const Terms& stored,
+                         const Terms& given) const {
+  const Terms left = castTo(types, stored);
+  const Terms right = castTo(types_, given);
+  Terms tests;
+  for (const std::size_t i : sink_.key) {
+    const bool null = (pattern >> tests.size() & 1U) != 0;
+    tests.push_back(null ? stored[i] + " IS NOT DISTINCT FROM NULL"
+                         : left[i] + equality(types[i].type) + right[i]);
+  }
+  return pg::join(tests, " AND ");
 }
 
 std::string Sql::matchesView(Pattern pattern) const {
-  const auto stored = [&](std::size_t column) { return ofView(column); };
-  return matches(pattern, sink_.from, stored, ofRow) + hashCondition();
+  return matches(pattern, sink_.from, of_view, of_row) + hashCondition();
+}
+
+std::string Sql::matchesTarget(Pattern pattern) const {
+  return matches(pattern, sink_.to, of_target, given_);
+}
+
+std::string Sql::keyAlone(Terms terms) const {
+  for (std::size_t i = 0; i < terms.size(); ++i) {
+    if (std::ranges::count(sink_.key, i) == 0) terms[i] = "NULL";
+  }
+  return pg::join(terms);
 }
 
 std::string Sql::erase(Pattern pattern, const char* weights) const {
-  return "DELETE FROM " + target() + (sink_.foreign ? "" : " USING " + rowsWith(pattern, weights)) +
-         " WHERE " + matchesTarget(pattern);
+  return "DELETE FROM " + target + (sink_.foreign ? "" : " USING " + rowsWith(pattern, weights)) + " WHERE " +
+         matchesTarget(pattern);
 }
 
 std::string Sql::update(Pattern pattern) const {
-  const auto assignment = [&](std::size_t column) {
-    return nameInTarget(column) + " = " + ofGiven(sink_, column);
-  };
-  return "UPDATE " + target() + " SET " + listOf(sink_.updated, assignment) +
+  const auto assignment = [&](std::size_t column) { return names_[column] + " = " + given_[column]; };
+  return "UPDATE " + target + " SET " + pg::join(catalog::mapped(sink_.updated, assignment)) +
          (sink_.foreign ? "" : " FROM " + rowsWith(pattern, " > 0")) + " WHERE " + matchesTarget(pattern);
 }
 
-std::string Sql::insertAll() const { return insert() + rowsName() + " r"; }
+std::string Sql::insertFrom(const std::string& rows) const {
+  return "INSERT INTO " + target + " (" + pg::join(names_) + ") OVERRIDING SYSTEM VALUE SELECT " +
+         pg::join(of_row) + " FROM " + rows;
+}
 
 // The count has every row deleted before the first is inserted.
 std::string Sql::reinsert(Pattern pattern) const {
-  std::string names = listOf(all_, [&](std::size_t column) { return nameInTarget(column); });
-  std::string values = rowColumns();
+  std::string names = pg::join(names_);
+  std::string values = pg::join(of_row);
   for (const std::string& other : sink_.others) {
     names += ", " + pg::quoteIdentifier(other);
     values += ", t." + pg::quoteIdentifier(other);
   }
-  return "WITH gone AS (" + erase(pattern, " > 0") + " RETURNING " + values + ") INSERT INTO " + target() +
+  return "WITH gone AS (" + erase(pattern, " > 0") + " RETURNING " + values + ") INSERT INTO " + target +
          " (" + names + ") OVERRIDING SYSTEM VALUE SELECT * FROM gone WHERE (SELECT count(*) FROM gone) > 0";
 }
 
 std::string Sql::insertMissing(Pattern pattern) const {
-  return insert() + rowsWith(pattern, " > 0") + " WHERE NOT EXISTS (SELECT FROM " + target() + " WHERE " +
+  return insertFrom(rowsWith(pattern, " > 0")) + " WHERE NOT EXISTS (SELECT FROM " + target + " WHERE " +
          matchesTarget(pattern) + ')';
-}
-
-std::string Sql::nameInTarget(std::size_t column) const { return pg::quoteIdentifier(sink_.to[column].name); }
-
-bool Sql::isNull(Pattern pattern, std::size_t column) const {
-  return (pattern >> (std::ranges::find(sink_.key, column) - sink_.key.begin()) & 1U) != 0;
-}
-
-std::string Sql::insert() const {
-  return "INSERT INTO " + target() + " (" +
-         listOf(all_, [&](std::size_t column) { return nameInTarget(column); }) +
-         ") OVERRIDING SYSTEM VALUE SELECT " + rowColumns() + " FROM ";
-}
-
-std::string Sql::matches(Pattern pattern, const ColumnTypes& types, Term stored, Term given) const {
-  const auto equal = [&](std::size_t column) {
-    if (isNull(pattern, column)) return stored(column) + " IS NOT DISTINCT FROM NULL";
-    return stored(column) + "::" + baseTypeName(types[column].type) + equality(types[column].type) +
-           given(column) + "::" + baseTypeName(types_[column].type);
-  };
-  return listOf(sink_.key, equal, " AND ");
-}
-
-std::string Sql::matchesTarget(Pattern pattern) const {
-  const auto stored = [&](std::size_t column) { return ofTarget(column); };
-  return matches(pattern, sink_.to, stored, [&](std::size_t column) { return ofGiven(sink_, column); });
 }
 
 // A view with no declared key may have an index only on a hash of stored values. That finds a key
@@ -173,9 +163,8 @@ std::string Sql::hashCondition() const {
     return std::ranges::count(sink_.key, column) > 0 && storesEqualValuesAlike(sink_.from[column]);
   };
   if (!locator || !locator->hashed || !std::ranges::all_of(locator->columns, usable)) return "";
-  return " AND kept.row_hash(" +
-         listOf(locator->columns, [&](std::size_t column) { return ofView(column); }) + ") = kept.row_hash(" +
-         listOf(locator->columns, ofRow) + ')';
+  return " AND kept.row_hash(" + listOf(locator->columns, of_view) + ") = kept.row_hash(" +
+         listOf(locator->columns, of_row) + ')';
 }
 
 std::string rowsName() { return query::argumentName(0); }

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "catalog/columns.hpp"
 #include "catalog/families.hpp"
 #include "pg/names.hpp"
 #include "sinks/sql.hpp"
@@ -13,7 +14,6 @@
 
 extern "C" {
 #include "catalog/pg_collation.h"
-#include "catalog/pg_trigger.h"
 #include "utils/ruleutils.h"
 }
 
@@ -47,9 +47,9 @@ ColumnTypes yielding(ColumnTypes types) {
 void addOnePerKey(const Sink& sink, const Rows& given, const std::string& source, Rows& into) {
   const Sql sql(sink, *given.format);
   const std::size_t width = sink.from.size();
-  const std::string text = "SELECT DISTINCT ON (" + sql.rowKey() + ") " + sql.rowColumns() + ", " +
-                           sql.weight() + " > 0 FROM " + source + " ORDER BY " + sql.rowKey() + ", " +
-                           sql.weight() + " DESC";
+  const std::string key = listOf(sink.key, sql.of_row);
+  const std::string text = "SELECT DISTINCT ON (" + key + ") " + pg::join(sql.of_row) + ", " + sql.weight +
+                           " > 0 FROM " + source + " ORDER BY " + key + ", " + sql.weight + " DESC";
   Statement(sink, text, given.bag.get()).select([&](Row row) {
     into.bag->add(row, DatumGetBool(row.values[width]) ? 1 : -1);
   });
@@ -99,7 +99,7 @@ class TargetWriter {
     Rows part(rows.format->types());
     std::size_t count = 0;
     const auto flush = [&] {
-      if (count > 0) Statement(sink_, sql_.insertAll(), part.bag.get()).modify();
+      if (count > 0) Statement(sink_, sql_.insertFrom(rowsName() + " r"), part.bag.get()).modify();
       progress_();
       part.bag = std::make_unique<RowBag>(part.format);
       count = 0;
@@ -161,12 +161,9 @@ void selectLatest(const Sink& sink, const std::string& text, FunctionRef<void(Ro
 void eraseRepeatedKeys(const Sink& sink, Progress progress) {
   const Rows repeated(yielding(sink.to));
   const Sql sql(sink, *repeated.format);
-  const std::string key = listOf(sink.key, [&](std::size_t column) { return sql.ofTarget(column); });
-  const std::string columns = listOf(repeated.format->allColumns(), [&](std::size_t column) {
-    return std::ranges::count(sink.key, column) > 0 ? sql.ofTarget(column) : "NULL";
-  });
   selectLatest(sink,
-               "SELECT " + columns + " FROM " + sql.target() + " GROUP BY " + key + " HAVING count(*) > 1",
+               "SELECT " + sql.keyAlone(sql.of_target) + " FROM " + sql.target + " GROUP BY " +
+                   listOf(sink.key, sql.of_target) + " HAVING count(*) > 1",
                [&](Row row) { repeated.bag->add(row, -1); });
   writeRows(sink, repeated, progress);
 }
@@ -189,11 +186,12 @@ Rows rowsForChange(const Sink& sink, const Rows& change) {
   const std::set<Pattern> losing = patternsOf(sink, *change.bag, -1);
   for (const Pattern pattern : patternsOf(sink, *change.bag, 0)) {
     std::string source =
-        "SELECT " + sql.rowColumns() + ", " + sql.weight() + " FROM " + sql.rowsWith(pattern);
+        "SELECT " + pg::join(sql.of_row) + ", " + sql.weight + " FROM " + sql.rowsWith(pattern);
     if (losing.contains(pattern)) {
-      source += " UNION ALL SELECT " + sql.viewColumns() + ", 1 FROM " + sql.view() + " JOIN (SELECT " +
-                sql.rowKey() + " FROM " + sql.rowsWith(pattern) + " GROUP BY " + sql.rowKey() +
-                " HAVING max(" + sql.weight() + ") < 0) r ON " + sql.matchesView(pattern);
+      source += " UNION ALL SELECT " + pg::join(sql.of_view) + ", 1 FROM " + sql.view + " JOIN (SELECT " +
+                listOf(sink.key, sql.of_row) + " FROM " + sql.rowsWith(pattern) + " GROUP BY " +
+                listOf(sink.key, sql.of_row) + " HAVING max(" + sql.weight + ") < 0) r ON " +
+                sql.matchesView(pattern);
     }
     addOnePerKey(sink, change, '(' + source + ") r", wanted);
   }
@@ -204,13 +202,9 @@ Rows rowsForChange(const Sink& sink, const Rows& change) {
 Rows allRows(const Sink& sink) {
   Rows all(sink.to);
   const Sql sql(sink, *all.format);
-  const std::string key = listOf(sink.key, [&](std::size_t column) { return sql.ofView(column); });
-  const std::string casts = listOf(all.format->allColumns(), [&](std::size_t column) {
-    return sql.ofView(column) + "::" + baseTypeName(sink.to[column].type);
-  });
-  Statement(sink, "SELECT DISTINCT ON (" + key + ") " + casts + " FROM " + sql.view()).select([&](Row row) {
-    all.bag->add(row, 1);
-  });
+  const std::string text = "SELECT DISTINCT ON (" + listOf(sink.key, sql.of_view) + ") " +
+                           pg::join(castTo(sink.to, sql.of_view)) + " FROM " + sql.view;
+  Statement(sink, text).select([&](Row row) { all.bag->add(row, 1); });
   return all;
 }
 
@@ -221,10 +215,8 @@ void writeRows(const Sink& sink, const Rows& wanted, Progress progress) {
 void makeEqual(const Sink& sink, Rows all, Progress progress) {
   eraseRepeatedKeys(sink, progress);
   const Sql sql(sink, *all.format);
-  const std::string columns =
-      listOf(all.format->allColumns(), [&](std::size_t column) { return sql.ofTarget(column); });
   bool empty = true;
-  selectLatest(sink, "SELECT " + columns + " FROM " + sql.target(), [&](Row row) {
+  selectLatest(sink, "SELECT " + pg::join(sql.of_target) + " FROM " + sql.target, [&](Row row) {
     all.bag->add(row, -1);
     empty = false;
     progress();
@@ -244,16 +236,15 @@ void makeEqualAt(const Sink& sink, const Rows& keys) {
   const Rows wanted = rowsForChange(sink, removed);
   const Sql sql(sink, *wanted.format);
   const Rows difference(sink.to);
-  const auto add = [&](Term column, const std::string& source, Weight weight) {
-    Statement(sink, "SELECT " + listOf(wanted.format->allColumns(), column) + " FROM " + source,
-              wanted.bag.get())
-        .select([&](Row row) { difference.bag->add(row, weight); });
+  const auto add = [&](const Terms& columns, const std::string& source, Weight weight) {
+    Statement(sink, "SELECT " + pg::join(columns) + " FROM " + source, wanted.bag.get()).select([&](Row row) {
+      difference.bag->add(row, weight);
+    });
   };
   for (const Pattern pattern : patternsOf(sink, *wanted.bag, 0)) {
-    add([&](std::size_t column) { return ofRow(column) + "::" + baseTypeName(sink.to[column].type); },
-        sql.rowsWith(pattern, " > 0"), 1);
-    add([&](std::size_t column) { return sql.ofTarget(column); },
-        sql.target() + " JOIN " + sql.rowsWith(pattern) + " ON " + sql.matchesTarget(pattern), -1);
+    add(castTo(sink.to, sql.of_row), sql.rowsWith(pattern, " > 0"), 1);
+    add(sql.of_target, sql.target + " JOIN " + sql.rowsWith(pattern) + " ON " + sql.matchesTarget(pattern),
+        -1);
   }
   writeDifference(sink, difference, [] {});
 }
@@ -261,44 +252,35 @@ void makeEqualAt(const Sink& sink, const Rows& keys) {
 void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_target,
                        const std::vector<std::string>& of_view, Rows& keys) {
   const Sql sql(sink, *keys.format);
-  const auto add = [&](const std::string& relation, Term name, std::vector<std::string> further) {
+  const auto add = [&](const std::string& relation, const Terms& columns, const Terms& further) {
     if (further.empty()) return;
-    for (std::string& column : further) column = pg::quoteIdentifier(column);
-    const std::string key = listOf(keys.format->allColumns(), [&](std::size_t column) {
-      const bool in_key = std::ranges::count(sink.key, column) > 0;
-      return in_key ? name(column) + "::" + baseTypeName(sink.from[column].type) : "NULL";
-    });
-    Statement(sink,
-              "SELECT " + key + " FROM " + relation + " WHERE num_nonnulls(" + pg::join(further) + ") > 0")
-        .select([&](Row row) { keys.bag->add(row, -1); });
+    const std::string text = "SELECT " + sql.keyAlone(castTo(sink.from, columns)) + " FROM " + relation +
+                             " WHERE num_nonnulls(" +
+                             pg::join(catalog::mapped(further, pg::quoteIdentifier)) + ") > 0";
+    Statement(sink, text).select([&](Row row) { keys.bag->add(row, -1); });
   };
-  add(
-      sql.target(), [&](std::size_t column) { return sql.ofTarget(column); }, of_target);
-  add(
-      sql.view(), [&](std::size_t column) { return sql.ofView(column); }, of_view);
+  add(sql.target, sql.of_target, of_target);
+  add(sql.view, sql.of_view, of_view);
 }
 
 // A key that the target holds twice loses both rows, and gets the view's.
 std::int64_t countSurplusRows(const Sink& sink) {
   const RowFormat format(sink.to);
   const Sql sql(sink, format);
-  const auto term = [&](const std::string& value, std::size_t column) {
-    const Oid collation = sink.to[column].collation;
-    return value + "::" + baseTypeName(sink.to[column].type) +
-           (OidIsValid(collation) ? " COLLATE " + std::string(pg::call(generate_collation_name, collation))
-                                  : "") +
-           " AS c" + std::to_string(column + 1);
+  const auto keyOf = [&](const Terms& columns) {
+    Terms terms = castTo(sink.to, columns);
+    for (const std::size_t i : sink.key) {
+      if (const Oid collation = sink.to[i].collation)
+        terms[i].append(" COLLATE ").append(pg::call(generate_collation_name, collation));
+      terms[i] += " AS c" + std::to_string(i + 1);
+    }
+    return listOf(sink.key, terms);
   };
-  std::string rows =
-      "SELECT " + listOf(sink.key, [&](std::size_t column) { return term(sql.ofTarget(column), column); }) +
-      ", 1 AS held FROM " + sql.target();
-  if (pg::isPopulated(sink.view))
-    rows += " UNION ALL SELECT " +
-            listOf(sink.key, [&](std::size_t column) { return term(sql.ofView(column), column); }) +
-            ", 0 FROM " + sql.view();
+  std::string rows = "SELECT " + keyOf(sql.of_target) + ", 1 AS held FROM " + sql.target;
+  if (pg::isPopulated(sink.view)) rows += " UNION ALL SELECT " + keyOf(sql.of_view) + ", 0 FROM " + sql.view;
   std::int64_t count = 0;
   selectLatest(sink,
-               "SELECT sum(held) FROM (" + rows + ") r GROUP BY " + sql.rowKey() +
+               "SELECT sum(held) FROM (" + rows + ") r GROUP BY " + listOf(sink.key, sql.of_row) +
                    " HAVING sum(held) > 1 OR min(held) = 1",
                [&](Row row) { count += DatumGetInt64(row.values[0]); });
   return count;

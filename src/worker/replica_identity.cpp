@@ -1,7 +1,6 @@
 #include "worker/replica_identity.hpp"
 
 #include "catalog/former_identity.hpp"
-#include "catalog/subscribed.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "catalog/declaration/label.hpp"
+#include "catalog/readers.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
 #include "pg/postgres.hpp"
@@ -130,21 +131,13 @@ void setLabel(Oid catalog, Oid object, const std::optional<std::string>& text) {
 
 Labels labelsIn(Oid catalog, std::string_view prefix) {
   Labels found;
-  const pg::OpenRelation labels(SecLabelRelationId, AccessShareLock);
-  SysScanDesc scan = pg::call(systable_beginscan, labels.get(), InvalidOid, false, nullptr, 0, nullptr);
-  const pg::Finally end([&] { systable_endscan(scan); });
-  while (HeapTuple tuple = pg::call(systable_getnext, scan)) {
-    auto* label = pg::as<FormData_pg_seclabel>(GETSTRUCT(tuple));
-    if (label->classoid != catalog || label->objsubid != 0) continue;
-    const auto field = [&](int column) {
-      bool null = false;
-      return pg::guard(
-          [&] { return TextDatumGetCString(heap_getattr(tuple, column, labels->rd_att, &null)); });
-    };
-    if (strcmp(field(Anum_pg_seclabel_provider), kLabelProvider) != 0) continue;
-    const std::string_view text = field(Anum_pg_seclabel_label);
-    if (text.starts_with(prefix)) found.emplace(label->objoid, text.substr(prefix.size()));
-  }
+  scanWithTexts(SecLabelRelationId, [&](const void* row, TextColumn text) {
+    const auto* of = pg::as<FormData_pg_seclabel>(row);
+    if (of->classoid != catalog || of->objsubid != 0 || text(Anum_pg_seclabel_provider) != kLabelProvider)
+      return;
+    if (const std::string label = text(Anum_pg_seclabel_label); label.starts_with(prefix))
+      found.emplace(of->objoid, label.substr(prefix.size()));
+  });
   return found;
 }
 

@@ -65,10 +65,8 @@ class ColumnReader {
   const std::optional<Datum>& next() { return row_.at(++column_); }
 
   std::vector<std::int64_t> numbers() {
-    const Datum value = next().value_or(0);
-    ArrayType* array = pg::guard([&] { return DatumGetArrayTypeP(value); });
-    const auto* first = reinterpret_cast<const std::int64_t*>(ARR_DATA_PTR(array));
-    return {first, first + (ARR_NDIM(array) == 0 ? 0 : ARR_DIMS(array)[0])};
+    const std::vector<Datum> items = elementsOf(next().value_or(0));
+    return {items.begin(), items.end()};
   }
 
   const SystemRow& row_;

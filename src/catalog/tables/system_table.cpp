@@ -1,16 +1,14 @@
 #include "catalog/tables/system_table.hpp"
 
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "pg/scoped.hpp"
 #include "row/row_format.hpp"
 
-extern "C" {
-#include "utils/array.h"
-}
+#include "pg/postgres.hpp"
 
 extern "C" {
 #include "replication/origin.h"
+#include "utils/array.h"
 }
 
 namespace kept::catalog {
@@ -134,6 +132,16 @@ Datum textArray(const std::vector<std::string>& texts) {
   std::ranges::transform(texts, items, textDatum);
   return PointerGetDatum(
       pg::call(construct_array, items, static_cast<int>(texts.size()), TEXTOID, -1, false, TYPALIGN_INT));
+}
+
+std::vector<Datum> elementsOf(Datum array) {
+  ArrayIterator iterator =
+      pg::guard([&] { return array_create_iterator(DatumGetArrayTypeP(array), 0, nullptr); });
+  std::vector<Datum> elements;
+  for (NullableDatum next{}; array_iterate(iterator, &next.value, &next.isnull);) {
+    if (!next.isnull) elements.push_back(next.value);
+  }
+  return elements;
 }
 
 std::string textOf(const std::optional<Datum>& datum) {

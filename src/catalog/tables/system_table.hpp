@@ -68,6 +68,7 @@ class SystemTable {
 
 Datum textDatum(const std::string& text);
 Datum textArray(const std::vector<std::string>& texts);
+std::vector<Datum> elementsOf(Datum array);             // those that are not null
 std::string textOf(const std::optional<Datum>& datum);  // empty for null
 
 }  // namespace kept::catalog

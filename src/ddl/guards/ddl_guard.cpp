@@ -3,8 +3,6 @@
 // The statement runs first. Then each kept view that it may concern is checked as CREATE would check
 // it, so the guard has no rules of its own. No row's rightness rests on it: what it passes over, such
 // as a change to a role, puts the view in error when its maintenance next looks at the catalog.
-#include "ddl/handlers.hpp"
-
 #include <set>
 
 #include "catalog/declaration/bindings.hpp"
@@ -12,6 +10,7 @@
 #include "catalog/families.hpp"
 #include "catalog/former_identity.hpp"
 #include "catalog/readers.hpp"
+#include "ddl/handlers.hpp"
 #include "engine/checks/refusals.hpp"
 #include "pg/hooks/objects.hpp"
 #include "pg/hooks/utility.hpp"
@@ -19,16 +18,15 @@
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 #include "worker/replica_identity.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_rewrite.h"
-#include "commands/extension.h"
 }
 
 namespace kept::ddl {
@@ -135,7 +133,7 @@ void requireLoggedWrites(Oid table) {
   for (const auto& [view, progress] : catalog::readAllProgress()) {
     const auto declaration =
         std::ranges::count(progress.leaves, table) > 0 ? catalog::readDeclaration(view) : std::nullopt;
-    if (!declaration || declaration->maintain == catalog::Maintain::Manual || !pg::isPopulated(view) ||
+    if (!declaration || !view::modeOf(declaration->maintain).followsChanges() || !pg::isPopulated(view) ||
         meansUnkeepable(progress.error.code))
       continue;
     refuseBecause(view, engine::refusalOf(pg::relationName(view), kind + pg::quotedRelationName(table),

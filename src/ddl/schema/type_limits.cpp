@@ -1,13 +1,12 @@
-#include "ddl/schema/casts.hpp"
-
 #include <climits>
+
+#include "catalog/tables/system_table.hpp"
+#include "ddl/schema/casts.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/detoast.h"
-#include "mb/pg_wchar.h"
-#include "utils/array.h"
 #include "utils/datetime.h"
 }
 
@@ -63,7 +62,7 @@ int intervalDigits(const Scalar& scalar) {
   return digits < 0 ? digits : std::min(INTERVAL_PRECISION(scalar.modifier), MAX_INTERVAL_PRECISION);
 }
 
-// These two run under a guard. varchar(n) itself would drop trailing spaces, and so merge values.
+// Runs under a guard. varchar(n) itself would drop trailing spaces, and so merge values.
 void checkValue(Datum value, Oid type, int length) {
   const Datum implicit = BoolGetDatum(false);
   if (type == BPCHAROID) {
@@ -76,14 +75,8 @@ void checkValue(Datum value, Oid type, int length) {
   }
 }
 
-void checkElements(Datum array, Oid type, int length) {
-  ArrayIterator elements = array_create_iterator(DatumGetArrayTypeP(array), 0, nullptr);
-  Datum value = 0;
-  bool null = false;
-  while (array_iterate(elements, &value, &null)) {
-    if (!null) checkValue(value, type, length);
-  }
-  array_free_iterator(elements);
+std::vector<Datum> valuesIn(Datum given, bool array) {
+  return array ? catalog::elementsOf(given) : std::vector{given};
 }
 
 bool hasLength(Oid type) {
@@ -121,18 +114,9 @@ KEPT_FUNCTION(kept_check_name) {
   const Oid type = pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0);
   if (type != TEXTOID && type != TEXTARRAYOID)
     pg::raise({ERRCODE_DATATYPE_MISMATCH, "kept.check_name takes text, or an array of it"});
-  Datum* values = &PG_GETARG_DATUM(0);
-  bool* nulls = &PG_ARGISNULL(0);
-  int count = 1;
-  const bool fit = pg::guard([&] {
-    if (type == TEXTARRAYOID)
-      deconstruct_array(PG_GETARG_ARRAYTYPE_P(0), TEXTOID, -1, false, TYPALIGN_INT, &values, &nulls, &count);
-    for (int i = 0; i < count; ++i) {
-      if (!nulls[i] && toast_raw_datum_size(values[i]) - VARHDRSZ >= NAMEDATALEN) return false;
-    }
-    return true;
-  });
-  if (fit) return PG_GETARG_DATUM(0);
+  const auto fits = [](Datum text) { return pg::call(toast_raw_datum_size, text) - VARHDRSZ < NAMEDATALEN; };
+  if (std::ranges::all_of(ddl::valuesIn(PG_GETARG_DATUM(0), type == TEXTARRAYOID), fits))
+    return PG_GETARG_DATUM(0);
   pg::raise({ERRCODE_STRING_DATA_RIGHT_TRUNCATION, "value too long for type name",
              "A name has at most " + std::to_string(NAMEDATALEN - 1) + " bytes.",
              "Declare the column as text."});
@@ -154,7 +138,7 @@ KEPT_FUNCTION(kept_check_length) {
   const int length = PG_GETARG_INT32(1);
   if (length < 1 || length > MaxAttrSize * BITS_PER_BYTE)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "length " + std::to_string(length) + " is out of range"});
-  pg::call(scalar->arrays > 0 ? ddl::checkElements : ddl::checkValue, PG_GETARG_DATUM(0), scalar->type,
-           length);
+  for (const Datum value : ddl::valuesIn(PG_GETARG_DATUM(0), scalar->arrays > 0))
+    pg::call(ddl::checkValue, value, scalar->type, length);
   return PG_GETARG_DATUM(0);
 }

@@ -11,10 +11,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "commands/tablecmds.h"
-}
-
 namespace kept::ddl {
 namespace {
 

@@ -1,6 +1,4 @@
 // kept.schema_of, kept.infer_schema and kept.show_create.
-#include "ddl/schema/schema.hpp"
-
 #include <set>
 
 #include "catalog/declaration/json.hpp"
@@ -8,12 +6,13 @@
 #include "catalog/readers.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/system_table.hpp"
-#include "ddl/statements/redeclare.hpp"
+#include "ddl/schema/schema.hpp"
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
 #include "pg/values/sql_text.hpp"
 #include "stats/fields/fields.hpp"
+
+#include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/reloptions.h"

@@ -20,15 +20,19 @@ bool mayBringFields(const IndexStmt* statement) {
 
 }  // namespace
 
-void addFieldsAfterIndex(pg::Utility& utility) {
+void indexView(pg::Utility& utility) {
   const auto* statement = pg::as<IndexStmt>(utility.statement());
-  if (IsBinaryUpgrade || !mayBringFields(statement)) return utility.proceed();
   const Oid view = catalog::findRelation(statement->relation);
-  if (!catalog::isKept(view) || !catalog::owns(view)) return utility.proceed();
+  if (IsBinaryUpgrade || !catalog::isKept(view)) return utility.proceed();
+  const auto proceed = [&] {
+    utility.proceed();
+    if (view::awaitsFill(view)) feed::noteRestoreAtCommit();
+  };
+  if (!mayBringFields(statement) || !catalog::owns(view)) return proceed();
   // Two sessions that each asked for the stronger lock only afterwards would deadlock.
   utility.requireWritable();
   if (!statement->concurrent) pg::call(LockRelationOid, view, ExclusiveLock);
-  utility.proceed();
+  proceed();
   pg::call(LockRelationOid, view, ExclusiveLock);
   pg::call(CommandCounterIncrement);
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
@@ -36,12 +40,6 @@ void addFieldsAfterIndex(pg::Utility& utility) {
     stats::addIndexFields(declaration->fields, view);
     stats::storeFields(view, *declaration);
   }
-}
-
-void noteRestoredIndex(pg::Utility& utility) {
-  const Oid relation = catalog::findRelation(pg::as<IndexStmt>(utility.statement())->relation);
-  utility.proceed();
-  if (!IsBinaryUpgrade && view::awaitsFill(relation)) feed::noteRestoreAtCommit();
 }
 
 }  // namespace kept::ddl

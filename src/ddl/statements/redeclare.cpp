@@ -9,12 +9,9 @@
 #include "view/keys/key_state.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "commands/tablecmds.h"
-}
 
 namespace kept::ddl {
 namespace {
@@ -53,7 +50,7 @@ bool needsRefresh(const Declaration& before, const Declaration& after) {
 
 pg::Readers readersOf(const Declaration& before, const Declaration& after) {
   const bool written_by_triggers =
-      before.maintain == catalog::Maintain::Immediate || after.maintain == catalog::Maintain::Immediate;
+      view::modeOf(before.maintain).isKeptByWriters() || view::modeOf(after.maintain).isKeptByWriters();
   return written_by_triggers ? pg::Readers::MayWrite : pg::Readers::OnlyRead;
 }
 

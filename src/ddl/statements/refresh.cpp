@@ -2,18 +2,15 @@
 // the views and sinks that follow this one.
 #include "catalog/extension_version.hpp"
 #include "ddl/handlers.hpp"
-#include "ddl/statements/redeclare.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "sinks/sinks.hpp"
 #include "store/state/state_relation.hpp"
-#include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "commands/tablecmds.h"
 #include "tcop/cmdtag.h"
 }
 

@@ -5,11 +5,8 @@
 // before the commit. So all is written under ExclusiveLock, which stops only maintenance, and the
 // readers are locked out last: those that come after the commit then see all of it. A reader that is in
 // the way of that is waited for only briefly, or the view would stand still for as long as the reader liked.
-
 #include "catalog/declaration/bindings.hpp"
-#include "catalog/readers.hpp"
 #include "catalog/rights.hpp"
-#include "ddl/handlers.hpp"
 #include "ddl/statements/create.hpp"
 #include "ddl/statements/redeclare.hpp"
 #include "ddl/statements/replacement.hpp"
@@ -31,7 +28,6 @@ extern "C" {
 #include "catalog/pg_collation.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/toasting.h"
-#include "commands/tablecmds.h"
 #include "rewrite/rewriteDefine.h"
 #include "rewrite/rewriteSupport.h"
 }

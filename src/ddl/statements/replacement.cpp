@@ -6,10 +6,9 @@
 #include "catalog/declaration/options.hpp"
 #include "catalog/rights.hpp"
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "query/upstream.hpp"
 
-extern "C" {}
+#include "pg/postgres.hpp"
 
 namespace kept::ddl {
 namespace {

@@ -19,16 +19,13 @@
 #include "query/expand.hpp"
 #include "query/statement.hpp"
 #include "query/upstream.hpp"
-#include "stats/fields/field_names.hpp"
+#include "stats/fields/fields.hpp"
 #include "view/failures.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/catalog.h"
-#include "catalog/pg_subscription_rel.h"
-#include "storage/latch.h"
-#include "utils/wait_event.h"
 }
 
 namespace kept::ddl {

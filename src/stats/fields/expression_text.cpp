@@ -3,6 +3,7 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/sql_text.hpp"
+#include "query/calls.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/time_words.hpp"
@@ -10,8 +11,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "access/transam.h"
-#include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "utils/ruleutils.h"
@@ -53,13 +52,12 @@ bool isDateOrTime(Oid type) {
 }
 
 // The server's own functions of dates and times are only stable, as they read settings that a view pins.
-bool readsMoreThanArguments(Oid function, void* culprit) {
-  const char volatility = func_volatile(function);
+bool readsMoreThanArguments(Oid function) {
+  const char volatility = pg::call(func_volatile, function);
   if (volatility == PROVOLATILE_IMMUTABLE) return false;
-  *static_cast<Oid*>(culprit) = function;
   Oid* arguments = nullptr;
   int count = 0;
-  const Oid result = get_func_signature(function, &arguments, &count);
+  const Oid result = pg::call(get_func_signature, function, &arguments, &count);
   if (volatility != PROVOLATILE_STABLE || !pg::isBuiltIn(function) || count == 0) return true;
   return arguments[0] == CSTRINGOID ||
          (!isDateOrTime(result) && std::none_of(arguments, arguments + count, isDateOrTime));
@@ -163,12 +161,13 @@ void requireFunctionOfRow(Node* expression) {
   };
   bool reads_column = false;
   pg::walk(expression, [&](Node* node, int /*depth*/) {
-    Oid function = InvalidOid;
     if (query::isClockCall(node) || query::castsTimeWord(node) || IsA(node, SQLValueFunction))
       refuse("the current time or session");
     if (IsA(node, Var) && pg::as<Var>(node)->varattno <= 0) refuse("the whole row");
-    if (pg::call(check_functions_in_node, node, readsMoreThanArguments, &function))
-      refuse("function " + std::string(pg::call(get_func_name, function)) + ", which is not immutable");
+    for (const Oid function : query::functionsOf(node)) {
+      if (readsMoreThanArguments(function))
+        refuse("function " + std::string(pg::call(get_func_name, function)) + ", which is not immutable");
+    }
     reads_column = reads_column || IsA(node, Var);
     return true;
   });

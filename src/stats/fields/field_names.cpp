@@ -1,4 +1,4 @@
-#include "stats/fields/field_names.hpp"
+#include "stats/fields/fields.hpp"
 
 #include "catalog/columns.hpp"
 #include "pg/names.hpp"
@@ -37,23 +37,14 @@ catalog::Field withPresentNames(catalog::Field field, const Node* expression) {
   return field;
 }
 
-}  // namespace
-
-FieldNames::FieldNames() {
-  for (const Oid view : viewsWithFields()) {
-    for (const catalog::Field& field : fieldListOf(view)) {
-      if (field.column() != 0) continue;
-      attemptAsOwner(view, [&] {
-        Node* expression =
-            parseStored(field, catalog::columnsOf(view));  // a rename must not wait for the view
-        by_view_[view].push_back({field, expression, withPresentNames(field, expression)});
-      });
-    }
-  }
-}
+struct Parsed {
+  catalog::Field stored;
+  Node* expression;        // with the field's collation as a COLLATE around it
+  catalog::Field printed;  // before the rename
+};
 
 // Whether a field had to change.
-bool FieldNames::rename(Oid view, const std::vector<Parsed>& parsed, catalog::Fields& fields) {
+bool renameIn(catalog::Fields& fields, Oid view, const std::vector<Parsed>& parsed) {
   bool changed = false;
   for (const Parsed& before : parsed) {
     const auto field = std::ranges::find(fields.list, before.stored.id, &catalog::Field::id);
@@ -69,10 +60,23 @@ bool FieldNames::rename(Oid view, const std::vector<Parsed>& parsed, catalog::Fi
   return changed;
 }
 
-void FieldNames::followRename() const {
-  for (const auto& entry : by_view_) {
+}  // namespace
+
+void keepFieldNames(FunctionRef<void()> rename) {
+  std::map<Oid, std::vector<Parsed>> by_view;
+  for (const Oid view : viewsWithFields()) {
+    for (const catalog::Field& field : fieldListOf(view)) {
+      if (field.column() != 0) continue;
+      attemptAsOwner(view, [&] {
+        Node* expression = parseStored(field, catalog::columnsOf(view));  // it must not wait for the view
+        by_view[view].push_back({field, expression, withPresentNames(field, expression)});
+      });
+    }
+  }
+  rename();
+  for (const auto& entry : by_view) {
     catalog::amendDeclaration(entry.first, [&](catalog::Declaration& view) {
-      return rename(entry.first, entry.second, view.fields);
+      return renameIn(view.fields, entry.first, entry.second);
     });
   }
 }

@@ -14,8 +14,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_collation.h"
-#include "utils/regproc.h"
 #include "utils/ruleutils.h"
 }
 

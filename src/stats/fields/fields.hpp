@@ -20,6 +20,12 @@ void adoptFields(catalog::Fields& fields, const catalog::Fields& given, const Co
 // Gives a field to each expression of the user's indexes on the view.
 void addIndexFields(catalog::Fields& fields, Oid view);
 
+// A label holds each field's expression as text. This keeps the functions, operators, types, enum values and
+// collations that it names the same objects through `rename`. One that does not resolve is left as it is.
+void keepFieldNames(FunctionRef<void()> rename);
+// The views with a field that may name an object of this schema.
+std::vector<Oid> viewsWithFieldsNaming(const std::string& schema);
+
 // After the fields of a view changed and its rows did not. The caller holds ExclusiveLock.
 void fieldsChanged(Oid view);
 

@@ -6,15 +6,12 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/type_parts.hpp"
+#include "query/calls.hpp"
 #include "query/make.hpp"
 #include "row/packer.hpp"
 #include "stats/fields/expression_text.hpp"
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "access/transam.h"
-}
 
 namespace kept::stats {
 namespace {
@@ -104,6 +101,11 @@ ColumnTypes Layout::partitionTypes() const {
   return catalog::mapped(partition, [&](std::size_t field) { return fields[field].type; });
 }
 
+const ResolvedField* Layout::find(int id) const {
+  const auto found = std::ranges::find(fields, id, [](const ResolvedField& each) { return each.field.id; });
+  return found != fields.end() ? &*found : nullptr;
+}
+
 LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns, Oid owner) {
   const auto layout = std::make_shared<Layout>();
   const pg::InContext in_layout(layout->memory);
@@ -118,9 +120,8 @@ LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns
                 << layout->fields.emplace_back(resolveField(field, expression, layout->settings)).signature;
   }
   for (const int id : declaration.fields.partition_by) {
-    const auto found =
-        std::ranges::find(layout->fields, id, [](const ResolvedField& each) { return each.field.id; });
-    layout->partition.push_back(found - layout->fields.begin());
+    const ResolvedField* found = layout->find(id);
+    layout->partition.push_back(found != nullptr ? found - layout->fields.data() : layout->fields.size());
     signature << id;
   }
   if (std::ranges::count(layout->partition, layout->fields.size()) > 0) layout->partition.clear();
@@ -141,57 +142,47 @@ LayoutPtr layoutOf(Oid view) {
 std::string functionVersions(const void* tree) {
   Packer versions;
   pg::walk(tree, [&](Node* node, int /*depth*/) {
-    Oid function = InvalidOid;
-    const auto isUsers = [](Oid called, void* found) {
-      *static_cast<Oid*>(found) = called;
-      return !pg::isBuiltIn(called);
-    };
-    if (pg::call(check_functions_in_node, node, +isUsers, &function)) {
-      const pg::CachedRow row(PROCOID, function);
-      if (row) versions << function << HeapTupleHeaderGetRawXmin(row.tuple()->t_data);
+    for (const Oid function : query::functionsOf(node)) {
+      if (const pg::CachedRow row(PROCOID, function); row && !pg::isBuiltIn(function))
+        versions << function << HeapTupleHeaderGetRawXmin(row.tuple()->t_data);
     }
     return true;
   });
   return versions.bytes();
 }
 
-TargetNames::TargetNames(const Layout& layout)
-    : format_(layout.partitionTypes()),
-      call_(pg::as<FunctionCallInfoBaseData>(pg::allocate<char>(SizeForFunctionCallInfo(format_.width())))) {
-  List* arguments = NIL;
-  for (const std::size_t field : layout.partition) pg::append(arguments, layout.fields[field].expression);
-  call_->nargs = static_cast<short>(format_.width());
-  call_->flinfo = pg::allocate<FmgrInfo>();
-  pg::call(fmgr_info, F_JSONB_BUILD_ARRAY_ANY, call_->flinfo);
-  call_->flinfo->fn_expr = query::makeCall(F_JSONB_BUILD_ARRAY_ANY, JSONBOID, arguments);
-}
-
-const std::string& TargetNames::of(Row partition_values) {
-  format_.encode(partition_values, image_);
-  if (const auto found = known_.find(image_); found != known_.end()) return found->second;
-  const char* name = format_.width() == 0 ? kOnlyTarget : pg::guard([&] {
-    for (std::size_t i = 0; i < format_.width(); ++i) {
-      NullableDatum& argument = call_->args[i] = {partition_values.values[i], partition_values.nulls[i]};
-      // 1.0 and 1.00 are one target.
-      if (!argument.isnull && getBaseType(format_.types()[i].type) == NUMERICOID)
-        argument.value = DirectFunctionCall1(numeric_trim_scale, argument.value);
-    }
-    return DatumGetCString(DirectFunctionCall1(jsonb_out, FunctionCallInvoke(call_)));
-  });
-  return known_[image_] = name;
-}
-
 FieldValues::FieldValues(const Layout& layout)
     : layout_(layout),
-      names_(layout),
+      partition_format_(layout.partitionTypes()),
+      build_name_(pg::as<FunctionCallInfoBaseData>(
+          pg::allocate<char>(SizeForFunctionCallInfo(layout.partition.size())))),
       expressions_(layout.columns, NIL, fieldExpressionsOf(layout)),
       values_(layout.fields.size()),
-      partition_values_(layout.partition.size()) {}
+      partition_values_(layout.partition.size()) {
+  List* arguments = NIL;
+  for (const std::size_t field : layout.partition) pg::append(arguments, layout.fields[field].expression);
+  build_name_->nargs = static_cast<short>(layout.partition.size());
+  build_name_->flinfo = pg::allocate<FmgrInfo>();
+  pg::call(fmgr_info, F_JSONB_BUILD_ARRAY_ANY, build_name_->flinfo);
+  build_name_->flinfo->fn_expr = query::makeCall(F_JSONB_BUILD_ARRAY_ANY, JSONBOID, arguments);
+}
 
 const std::string& FieldValues::targetOf(Row row) {
   expressions_.compute(row, layout_.partition, partition_values_);
   const pg::InContext in_row(rowMemory());
-  return names_.of(partition_values_.row());
+  partition_format_.encode(partition_values_.row(), image_);
+  if (const auto found = names_.find(image_); found != names_.end()) return found->second;
+  const char* name = !layout_.partitioned() ? kOnlyTarget : pg::guard([&] {
+    for (std::size_t i = 0; i < partition_format_.width(); ++i) {
+      NullableDatum& argument =
+          build_name_->args[i] = {partition_values_.values[i], partition_values_.nulls[i]};
+      // 1.0 and 1.00 are one target.
+      if (!argument.isnull && getBaseType(partition_format_.types()[i].type) == NUMERICOID)
+        argument.value = DirectFunctionCall1(numeric_trim_scale, argument.value);
+    }
+    return DatumGetCString(DirectFunctionCall1(jsonb_out, FunctionCallInvoke(build_name_)));
+  });
+  return names_[image_] = name;
 }
 
 Row FieldValues::all(Row row) {

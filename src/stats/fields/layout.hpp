@@ -36,6 +36,7 @@ struct Layout {
 
   [[nodiscard]] bool partitioned() const { return !partition.empty(); }
   [[nodiscard]] ColumnTypes partitionTypes() const;
+  [[nodiscard]] const ResolvedField* find(int id) const;  // null if it is left out
 };
 using LayoutPtr = std::shared_ptr<const Layout>;
 
@@ -45,33 +46,22 @@ LayoutPtr layoutFor(catalog::Declaration declaration, const ColumnTypes& columns
 
 inline constexpr const char* kOnlyTarget = "[]";
 
-// Writes the targets' names: JSON arrays, the same text for the same target.
-// Like the next class, it needs the view's pinned settings.
-class TargetNames {
- public:
-  explicit TargetNames(const Layout& layout);
-  const std::string& of(Row partition_values);
-
- private:
-  RowFormat format_;
-  FunctionCallInfoBaseData* call_;
-  std::string image_;
-  std::unordered_map<std::string, std::string> known_;
-};
-
-// Computes fields for one of the view's rows at a time.
+// Computes fields for one of the view's rows at a time. It needs the view's pinned settings.
 class FieldValues {
  public:
   explicit FieldValues(const Layout& layout);
 
   // Each result is valid until the next call.
-  const std::string& targetOf(Row row);
+  const std::string& targetOf(Row row);  // a JSON array, the same text for the same target
   Row all(Row row);
   [[nodiscard]] MemoryContextData* rowMemory() const { return expressions_.rowMemory(); }
 
  private:
   const Layout& layout_;
-  TargetNames names_;
+  RowFormat partition_format_;
+  FunctionCallInfoBaseData* build_name_;
+  std::string image_;
+  std::unordered_map<std::string, std::string> names_;  // by the image of the partition values
   query::RowExpressions expressions_;
   RowBuffer values_;
   RowBuffer partition_values_;
