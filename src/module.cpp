@@ -10,7 +10,7 @@
 #include "planner/hooks.hpp"
 #include "query/function_reads.hpp"
 #include "sinks/sinks.hpp"
-#include "stats/consumer.hpp"
+#include "stats/statistics.hpp"
 #include "worker/worker.hpp"
 
 #include "pg/postgres.hpp"

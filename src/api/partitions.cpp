@@ -1,5 +1,4 @@
 // kept.dependencies, kept.dependencies_plan, kept.stale_partitions and kept.refresh_stale.
-
 #include "catalog/columns.hpp"
 #include "catalog/declaration/json.hpp"
 #include "catalog/rights.hpp"
@@ -81,7 +80,6 @@ void refreshOnRequest(Oid view) {
 }
 
 }  // namespace
-
 }  // namespace kept::api
 
 using namespace kept;

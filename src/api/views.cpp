@@ -1,8 +1,10 @@
-// kept.views.
+// kept.views and kept.progress.
 #include <array>
 
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/extension_version.hpp"
+#include "catalog/rights.hpp"
+#include "pg/process/activity.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
 #include "view/mode.hpp"
@@ -64,9 +66,26 @@ void addViewRow(const pg::ResultSet& result, const view::Status& status) {
 }  // namespace
 }  // namespace kept::api
 
+using namespace kept;
+
 KEPT_FUNCTION(kept_view_states) {
-  kept::catalog::requireMatchingVersion();
-  const kept::pg::ResultSet result(fcinfo);
-  for (const auto& status : kept::view::viewStatuses()) kept::api::addViewRow(result, status);
+  catalog::requireMatchingVersion();
+  const pg::ResultSet result(fcinfo);
+  for (const auto& status : view::viewStatuses()) api::addViewRow(result, status);
+  return 0;
+}
+
+KEPT_FUNCTION(kept_fills) {
+  constexpr std::array kPhases{"building state", "computing rows", "reading stored rows", "writing changes"};
+  catalog::requireMatchingVersion();
+  const pg::ResultSet result(fcinfo);
+  for (const pg::Activity& fill : pg::activities()) {
+    // A view that is being created has no owner yet that others could see.
+    if (!catalog::mayMonitor(fill.relation) && !pg::call(has_privs_of_role, GetUserId(), fill.role)) continue;
+    result.add({Int32GetDatum(fill.pid), ObjectIdGetDatum(fill.relation),
+                pg::textOrNull(kPhases.at(static_cast<std::size_t>(fill.phase))),
+                Int64GetDatum(fill.rows_done),
+                fill.rows_expected > 0 ? std::optional(Int64GetDatum(fill.rows_expected)) : std::nullopt});
+  }
   return 0;
 }

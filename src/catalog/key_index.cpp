@@ -59,6 +59,12 @@ KeyIndex describe(Oid index) {
           TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row.tuple()->t_data))};
 }
 
+bool hasNullableColumn(Oid view, const DeclaredKey& key) {
+  return std::ranges::any_of(key.columns, [&](int number) {
+    return !pg::CachedRow(ATTNUM, view, number).form<FormData_pg_attribute>()->attnotnull;
+  });
+}
+
 const char* indexName(Oid view, const DeclaredKey& key) {
   const Oid schema = pg::call(get_rel_namespace, view);
   if (!key.name.empty() && !OidIsValid(pg::call(get_relname_relid, key.name.c_str(), schema)))
@@ -162,12 +168,6 @@ std::vector<KeyIndex> indexesOf(Oid view, const DeclaredKey& key) {
   }
   std::ranges::sort(ranked);
   return mapped(ranked, [](const auto& rank) { return describe(std::get<Oid>(rank)); });
-}
-
-bool hasNullableColumn(Oid view, const DeclaredKey& key) {
-  return std::ranges::any_of(key.columns, [&](int number) {
-    return !pg::CachedRow(ATTNUM, view, number).form<FormData_pg_attribute>()->attnotnull;
-  });
 }
 
 bool proves(Oid view, const DeclaredKey& key, const KeyIndex& index) {

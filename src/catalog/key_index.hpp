@@ -36,8 +36,6 @@ void markUnique(Oid view, const DeclaredKey& key, Oid index, bool hide_from_olde
 void markNotUnique(Oid view, Oid index);  // and its invalid copies
 void hideFromOlderSnapshots(Oid view, Oid index);
 
-bool hasNullableColumn(Oid view, const DeclaredKey& key);
-
 // A key that two of the latest rows share, as in "(a, b)=(1, 2)"; empty if the user may not see it.
 // Nulls count as equal. The caller keeps writers out.
 std::optional<std::string> findDuplicate(Oid view, Oid index);

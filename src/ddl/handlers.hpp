@@ -1,6 +1,9 @@
 // The handlers of the statements that declare or change a kept view, or what it reads.
 #pragma once
 
+#include <cstdint>
+#include <string>
+
 #include "pg/hooks/utility.hpp"
 
 namespace kept::ddl {
@@ -27,5 +30,12 @@ void installObjectHook();
 void installHandlers();
 void installDdlGuard();
 void installServerDdlHook();
+
+inline constexpr std::int64_t kDefaultSwapTimeout = 60'000'000;  // microseconds
+
+// Exchanges the names of two schemas, for blue/green deployments. Checks the user's rights, and waits up to
+// `timeout` for the second schema to be ready.
+void swapSchemas(const std::string& first, const std::string& second,
+                 std::int64_t timeout = kDefaultSwapTimeout);
 
 }  // namespace kept::ddl

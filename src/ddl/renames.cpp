@@ -9,8 +9,9 @@
 #include "manual/dependencies/registration.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
-#include "pg/postgres.hpp"
 #include "stats/fields/fields.hpp"
+
+#include "pg/postgres.hpp"
 
 namespace kept::ddl {
 namespace {

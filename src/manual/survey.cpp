@@ -216,8 +216,6 @@ const Baseline& Survey::baselineAt(const Version& version) {
   return now_;
 }
 
-void Survey::save(const Version& version) { saveBaseline(inputs_.view, baselineAt(version), before_); }
-
 Surveying::Surveying(Oid view, const catalog::Declaration& declaration)
     : owner_(pg::relationOwner(view), declaration.settings), inputs_(view), survey_(surveyNow()) {}
 

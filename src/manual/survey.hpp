@@ -29,7 +29,7 @@ class Survey {
   [[nodiscard]] std::optional<Timestamp> changedAt(const std::string& target) const;
 
   // Makes this the view's baseline, once its rows are those of the active snapshot, whose version is given.
-  void save(const Version& version);
+  void save(const Version& version) { saveBaseline(inputs_.view, baselineAt(version), before_); }
   const Baseline& baselineAt(const Version& version);
 
  private:

@@ -18,13 +18,13 @@ using stats::ResolvedField;
 
 enum TestKind { kAllOf, kAnyOf, kIsNull, kIsNotNull, kCompares, kComparesToAny };
 
-// A step is a list of integers: its kind, and then its number of parts, or the rest of these.
-enum StepItem { kKind, kFieldOrParts, kStrategy, kComparison, kValuePosition };
+// A step is a list: its kind, and then the steps of its parts, or the rest of these.
+enum StepItem { kKind, kField, kStrategy, kComparison, kValuePosition };
 
 List* stepOf(std::initializer_list<int> items) {
   List* step = NIL;
-  for (const int item : items) pg::appendInt(step, item);
-  return pg::listOf(step);
+  for (const int item : items) pg::append(step, pg::call(makeInteger, item));
+  return step;
 }
 
 const Node* withoutRelabeling(const void* expression) {
@@ -39,15 +39,13 @@ class TestFinder {
   TestFinder(const Layout& layout, int relation) : layout_(layout), relation_(relation) {}
 
   List* combined(TestKind kind, const List* filters) {
-    List* steps = NIL;
-    int parts = 0;
+    List* step = stepOf({kind});
     for (auto* filter : pg::each<Node>(filters)) {
       const List* part = stepsFor(filter);
       if (part == NIL && kind == kAnyOf) return NIL;
-      parts += part != NIL ? 1 : 0;
-      steps = pg::call(list_concat, steps, part);
+      if (part != NIL) pg::append(step, part);
     }
-    return parts == 0 ? NIL : pg::call(list_concat, stepOf({kind, parts}), steps);
+    return list_length(step) > 1 ? step : NIL;
   }
 
   List* values = NIL;
@@ -79,14 +77,14 @@ class TestFinder {
 
   // Several fields may have the same expression, under different collations.
   List* forFields(const void* operand, FunctionRef<List*(const ResolvedField&)> test) const {
-    List* steps = NIL;
+    List* step = stepOf({kAllOf});
     for (const ResolvedField& field : layout_.fields) {
       Node* expression = pg::copy(withoutRelabeling(field.expression));
       pg::call(ChangeVarNodes, expression, 1, relation_, 0);
-      if (pg::call(equal, expression, withoutRelabeling(operand)))
-        steps = pg::call(list_concat, steps, test(field));
+      if (const List* part = pg::call(equal, expression, withoutRelabeling(operand)) ? test(field) : NIL)
+        pg::append(step, part);
     }
-    return steps == NIL ? NIL : pg::call(list_concat, stepOf({kAllOf, list_length(steps)}), steps);
+    return list_length(step) > 1 ? step : NIL;
   }
 
   List* comparison(TestKind kind, Oid op, Oid collation, const void* operand, void* value) {
@@ -135,33 +133,27 @@ TargetTests targetTestsFor(const Layout& layout, List* filters, int relation) {
   return {steps, finder.values};
 }
 
-TargetFilter::TargetFilter(const Layout& layout, const TargetTests& tests,
-                           FunctionRef<bool(int, Value&)> valueAt) {
-  int step = 0;
-  root_ = read(layout, tests, step, valueAt);
-}
-
-TargetFilter::Test TargetFilter::read(const Layout& layout, const TargetTests& tests, int& step,
+TargetFilter::Test TargetFilter::read(const Layout& layout, const List* step,
                                       FunctionRef<bool(int, Value&)> valueAt) {
-  const auto* items = pg::as<List>(list_nth(tests.steps, step++));
-  Test test{list_nth_int(items, kKind)};
+  const auto item = [&](StepItem which) { return intVal(list_nth(step, which)); };
+  Test test{item(kKind)};
   if (test.kind == kAllOf || test.kind == kAnyOf) {
-    for (int i = 0; i < list_nth_int(items, kFieldOrParts); ++i)
-      test.parts.push_back(read(layout, tests, step, valueAt));
+    for (int i = 1; i < list_length(step); ++i)
+      test.parts.push_back(read(layout, pg::as<List>(list_nth(step, i)), valueAt));
     return test;
   }
-  const ResolvedField* field = layout.find(list_nth_int(items, kFieldOrParts));
+  const ResolvedField* field = layout.find(item(kField));
   // The filter follows the session's settings, and the bounds followed the view's.
   if (field == nullptr || (field->reads_settings && layout.settings != catalog::currentSettings()))
     return test;
   Value value;
   const bool compares = test.kind == kCompares || test.kind == kComparesToAny;
-  if (compares && !valueAt(list_nth_int(items, kValuePosition), value)) return test;
+  if (compares && !valueAt(item(kValuePosition), value)) return test;
   test.field = field;
   if (!value) return test;
-  test.strategy = list_nth_int(items, kStrategy);
+  test.strategy = item(kStrategy);
   test.comparison = pg::allocate<FmgrInfo>();
-  pg::call(fmgr_info, static_cast<Oid>(list_nth_int(items, kComparison)), test.comparison);
+  pg::call(fmgr_info, static_cast<Oid>(item(kComparison)), test.comparison);
   for (const Datum operand : test.kind == kCompares ? std::vector{*value} : catalog::elementsOf(*value))
     test.operands.push_back({operand, field->order.hasSortKeys() ? field->order.sortKey(operand) : ""});
   return test;

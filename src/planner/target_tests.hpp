@@ -11,7 +11,7 @@ namespace kept::planner {
 
 // Both parts are lists of nodes, so that a plan can hold them.
 struct TargetTests {
-  List* steps = nullptr;   // the tests, each before its parts; empty if no filter concerns a field
+  List* steps = nullptr;   // a tree of tests; empty if no filter concerns a field
   List* values = nullptr;  // what fields are compared with; none of them reads the view
 };
 
@@ -25,7 +25,8 @@ class TargetFilter {
 
   // `valueAt` answers false for a value that is not known, which then rules nothing out.
   TargetFilter(const stats::Layout& layout, const TargetTests& tests,
-               FunctionRef<bool(int position, Value&)> valueAt);
+               FunctionRef<bool(int position, Value&)> valueAt)
+      : root_(read(layout, tests.steps, valueAt)) {}
 
   struct Choice {
     std::int64_t read = 0;
@@ -49,8 +50,7 @@ class TargetFilter {
     std::vector<Test> parts{};
   };
 
-  Test read(const stats::Layout& layout, const TargetTests& tests, int& step,
-            FunctionRef<bool(int, Value&)> valueAt);
+  static Test read(const stats::Layout& layout, const List* step, FunctionRef<bool(int, Value&)> valueAt);
   static bool mayPass(const Test& test, const stats::TargetStatistics& target);
   static bool mayReach(const Test& test, const stats::Bound& bound, const Operand& operand, int side);
 

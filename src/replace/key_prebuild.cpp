@@ -1,5 +1,6 @@
 #include "replace/key_prebuild.hpp"
 
+#include "catalog/columns.hpp"
 #include "catalog/key_index.hpp"
 #include "pg/names.hpp"
 #include "store/locator.hpp"
@@ -30,9 +31,8 @@ KeyPrebuild::KeyPrebuild(Oid view, catalog::DeclaredKey key) : view_(view), key_
 }
 
 void KeyPrebuild::findSuspects() {
-  const ColumnTypes all = typesOf(pg::OpenRelation(view_, NoLock)->rd_att);
-  ColumnTypes types;
-  for (const std::size_t column : columns_) types.push_back(all[column]);
+  const ColumnTypes all = catalog::columnsOf(view_);
+  const auto types = catalog::mapped(columns_, [&](std::size_t column) { return all[column]; });
   suspects_ = std::make_unique<RowBag>(std::make_shared<RowFormat>(types));
   const pg::AsRole owner(pg::relationOwner(view_));  // the comparison may be the owner's code
   const pg::UseSnapshot snapshot(watch_->snapshot());

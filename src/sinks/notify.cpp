@@ -1,7 +1,6 @@
 // kept.notify: a notification for each transaction that changes a view.
-#include "sinks/sinks.hpp"
-
 #include "pg/names.hpp"
+#include "sinks/sinks.hpp"
 #include "view/consumer.hpp"
 
 #include "pg/postgres.hpp"

@@ -65,14 +65,10 @@ void writeOrMark(Oid view, const DeclaredSink& declared, FunctionRef<void()> wri
   callSinkTaskAtCommit();
 }
 
-void followOrMark(Oid view, const Declaration& declaration, const DeclaredSink& declared, RowBag* change) {
-  writeOrMark(view, declared, [&] { followChange(view, declaration, declared, change); });
-}
-
 void startOver(Oid view, const Declaration& declaration, const DeclaredSink& sink) {
   const pg::AsRole owner(pg::relationOwner(view), declaration.settings);
   if (isForeign(sink)) addMark(view, sink.name, {});
-  followOrMark(view, declaration, sink, nullptr);
+  writeOrMark(view, sink, [&] { followChange(view, declaration, sink, nullptr); });
 }
 
 bool readsOnlyEmptyTables(Oid view) {
@@ -113,7 +109,8 @@ class SinkConsumer final : public view::Consumer {
     if (!change.any()) return false;
     const Lsn before = XactLastRecEnd;
     for (const DeclaredSink& declared : change.declaration.sinks)
-      followOrMark(change.view, change.declaration, declared, change.rows);
+      writeOrMark(change.view, declared,
+                  [&] { followChange(change.view, change.declaration, declared, change.rows); });
     return XactLastRecEnd != before;
   }
 

@@ -53,13 +53,6 @@ Query* rewriteFor(const Sink& sink, Query* analyzed) {
              "Use triggers instead."});
 }
 
-query::Sql describe(const std::string& text, RowBag* rows, const ColumnTypes& parameters) {
-  query::Sql sql{.text = text, .workload = query::Workload::Change};
-  if (rows != nullptr) sql.arguments.push_back(rows);
-  for (const ColumnType& parameter : parameters) sql.parameters.push_back(parameter.type);
-  return sql;
-}
-
 }  // namespace
 
 std::string listOf(const std::vector<std::size_t>& columns, const Terms& terms) {
@@ -170,7 +163,10 @@ std::string Sql::hashCondition() const {
 std::string rowsName() { return query::argumentName(0); }
 
 Statement::Statement(const Sink& sink, const std::string& sql, RowBag* rows, const ColumnTypes& parameters)
-    : query::Statement(describe(sql, rows, parameters),
+    : query::Statement({.text = sql,
+                        .arguments = rows != nullptr ? std::vector{rows} : std::vector<RowBag*>(),
+                        .parameters = catalog::mapped(parameters, &ColumnType::type),
+                        .workload = query::Workload::Change},
                        [&](Query* analyzed) { return rewriteFor(sink, analyzed); }) {}
 
 }  // namespace kept::sinks

@@ -1,10 +1,9 @@
-#include "stats/consumer.hpp"
-
+// Statistics follow every write of a view.
+#include "view/consumer.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "row/packer.hpp"
 #include "stats/statistics.hpp"
 #include "store/written_pages.hpp"
-#include "view/consumer.hpp"
 
 #include "pg/postgres.hpp"
 

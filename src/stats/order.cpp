@@ -56,17 +56,15 @@ std::string icuSortKey(const void* /*collator*/, std::string_view /*utf8*/) { re
 
 #endif
 
-// No filter worth the cost of comparing them is likely.
-bool isContainer(Oid type) {
-  return type == JSONBOID || pg::call(type_is_rowtype, type) || OidIsValid(pg::call(get_element_type, type));
-}
-
 }  // namespace
 
 Order::Order(const ColumnType& type, bool sort_keys) : format_(type.type) {
   const Oid base = pg::call(getBaseType, type.type);
   const Oid less = pg::call(lookup_type_cache, base, TYPECACHE_LT_OPR)->lt_opr;
-  if (!OidIsValid(less) || isContainer(base)) return;
+  // For containers, no filter worth the cost of comparing them is likely.
+  const bool container =
+      base == JSONBOID || pg::call(type_is_rowtype, base) || pg::call(get_element_type, base) != 0;
+  if (!OidIsValid(less) || container) return;
   if (pg::call(type_is_collatable, base) && !OidIsValid(type.collation)) return;
   support_ = pg::allocate<SortSupportData>();
   support_->ssup_cxt = CurrentMemoryContext;

@@ -35,6 +35,8 @@ struct TargetStatistics {
 
 using Statistics = std::map<std::string, TargetStatistics>;  // by the target's name
 
+void addConsumer();  // so that they follow every write of a view
+
 // Empty if the view has none. A partitioned view's [] has no rows.
 Statistics readStatistics(Oid view, SnapshotData* snapshot);
 // The same, without a partitioned view's [].

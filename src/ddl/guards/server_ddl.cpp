@@ -1,8 +1,6 @@
 #include <csignal>
 #include <utility>
 
-// Statements that concern the workers themselves: those that need a database to have no connection,
-// CREATE DATABASE, whose template may hold kept views, COMMIT PREPARED, and pg_upgrade's first query.
 #include "catalog/assignment.hpp"
 #include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
@@ -83,13 +81,14 @@ void commitPrepared(pg::Utility& utility) {
   if (!catalog::assignWorkers().empty()) feed::notifyWorkerAtCommit();
 }
 
-bool isAboutDatabase(const Node* statement) {
-  return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) || IsA(statement, AlterDatabaseStmt) ||
-         (IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_DATABASE);
+template <ObjectType Kind>
+bool renames(const Node* statement) {
+  return IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == Kind;
 }
 
-bool renamesRole(const Node* statement) {
-  return IsA(statement, RenameStmt) && pg::as<RenameStmt>(statement)->renameType == OBJECT_ROLE;
+bool isAboutDatabase(const Node* statement) {
+  return IsA(statement, DropdbStmt) || IsA(statement, CreatedbStmt) || IsA(statement, AlterDatabaseStmt) ||
+         renames<OBJECT_DATABASE>(statement);
 }
 
 // A view's rows may hold its owner's name.
@@ -103,16 +102,15 @@ post_parse_analyze_hook_type next_analyze_hook = nullptr;
 // From version 17 on, pg_upgrade carries logical slots over, and refuses one with WAL that is not yet
 // decoded. A worker cannot go on from a slot in another cluster anyway, so the server that pg_upgrade
 // starts drops ours before it is asked about them.
-void dropSlotsOfDatabase() {
-  for (const feed::SlotState& slot : feed::ourSlots()) {
-    if (slot.database == MyDatabaseId) feed::dropSlot(slot.name);
-  }
-}
-
 void beforeFirstQuery(ParseState* state, Query* query, JumbleState* jumble) {
   static bool done = false;
   if (next_analyze_hook != nullptr) next_analyze_hook(state, query, jumble);
-  if (!std::exchange(done, true)) pg::entry([] { dropSlotsOfDatabase(); });
+  if (std::exchange(done, true)) return;
+  pg::entry([] {
+    for (const feed::SlotState& slot : feed::ourSlots()) {
+      if (slot.database == MyDatabaseId) feed::dropSlot(slot.name);
+    }
+  });
 }
 
 }  // namespace
@@ -120,7 +118,7 @@ void beforeFirstQuery(ParseState* state, Query* query, JumbleState* jumble) {
 void installServerDdlHook() {
   pg::onUtility(isAboutDatabase, runDatabaseStatement);
   pg::onUtility(commitsPrepared, commitPrepared);
-  pg::onUtility(renamesRole, renameRole);
+  pg::onUtility(renames<OBJECT_ROLE>, renameRole);
 
   if (IsBinaryUpgrade && pg::upgradeCarriesSlots())
     next_analyze_hook = std::exchange(post_parse_analyze_hook, beforeFirstQuery);

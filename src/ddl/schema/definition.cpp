@@ -6,6 +6,7 @@
 #include "pg/names.hpp"
 #include "pg/values/sql_text.hpp"
 #include "query/analysis.hpp"
+#include "stats/fields/fields.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -20,17 +21,17 @@ bool isKeptOption(const DefElem* option) {
   return option->defnamespace != nullptr && strcmp(option->defnamespace, "kept") == 0;
 }
 
-void pinSettings(const std::string& object, catalog::Declaration& declaration) {
-  for (const auto& [name, value] : catalog::Json::parse(object).members())
-    catalog::pinSetting(declaration, name, value.text());
-  catalog::checkSettings(declaration.settings);
-}
-
-std::string describeKeys(const Query* query, const ColumnTypes& columns) {
-  std::vector<std::string> keys;
-  for (const query::ProvedKey& key : query::analyze(query).keys)
-    keys.push_back('(' + catalog::columnList(columns, key.columns) + ')');
-  return keys.empty() ? "" : "The query's keys are " + pg::join(keys) + ".";
+std::vector<int> assertedColumns(const std::string& text, const ColumnTypes& columns) {
+  const char* const hint = "kept.assert_not_null takes column names, as in 'a, b'.";
+  const std::vector<pg::Token> tokens = pg::tokenize(pg::bareList(text));
+  std::vector<int> numbers;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    if (i % 2 == 0 ? tokens[i].word.empty() : tokens[i].symbol != ',')
+      pg::syntaxError(text, tokens[i].start, hint);
+    if (i % 2 == 0) numbers.push_back(catalog::columnNumber(columns, tokens[i].word));
+  }
+  if (numbers.empty()) pg::syntaxError(text, text.size(), hint);
+  return catalog::asSet(numbers);
 }
 
 }  // namespace
@@ -80,7 +81,10 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
   }
   for (const auto& [name, value] : options) {
     if (catalog::isStoredOption(name)) catalog::setOption(declaration, name, value);
-    if (name == "settings") pinSettings(value, declaration);
+    if (name != "settings") continue;
+    for (const auto& [setting, given] : catalog::Json::parse(value).members())
+      catalog::pinSetting(declaration, setting, given.text());
+    catalog::checkSettings(declaration.settings);
   }
 }
 
@@ -94,20 +98,12 @@ bool asksToFreeze(const Options& options) {
   return value != options.end() && catalog::booleanOption("freeze", value->second);
 }
 
-std::optional<std::vector<int>> assertedColumns(const Options& options, const ColumnTypes& columns) {
-  const auto value = options.find("assert_not_null");
-  if (value == options.end()) return std::nullopt;
-  const std::string& text = value->second;
-  const char* const hint = "kept.assert_not_null takes column names, as in 'a, b'.";
-  const std::vector<pg::Token> tokens = pg::tokenize(pg::bareList(text));
-  std::vector<int> numbers;
-  for (std::size_t i = 0; i < tokens.size(); ++i) {
-    if (i % 2 == 0 ? tokens[i].word.empty() : tokens[i].symbol != ',')
-      pg::syntaxError(text, tokens[i].start, hint);
-    if (i % 2 == 0) numbers.push_back(catalog::columnNumber(columns, tokens[i].word));
-  }
-  if (numbers.empty()) pg::syntaxError(text, text.size(), hint);
-  return catalog::asSet(numbers);
+void applyColumnOptions(const Options& options, const ColumnTypes& columns,
+                        catalog::Declaration& declaration) {
+  if (options.contains("assert_not_null"))
+    declaration.not_null = assertedColumns(options.at("assert_not_null"), columns);
+  if (options.contains("partition_by"))
+    stats::setPartitionBy(declaration.fields, options.at("partition_by"), columns);
 }
 
 void declareSchema(const Schema& schema, catalog::Declaration& declaration) {
@@ -128,11 +124,14 @@ void checkColumnCount(const Schema& schema, std::size_t outputs, const std::stri
 void requireConfirmed(const catalog::DeclaredKey& key, const Query* query, const ColumnTypes& columns,
                       const std::string& view_name) {
   if (query::confirmKey(query, catalog::asSet(key.columns))) return;
-  const std::string proved = describeKeys(query, columns);
+  const std::string proved =
+      pg::join(catalog::mapped(query::analyze(query).keys, [&](const query::ProvedKey& other) {
+        return '(' + catalog::columnList(columns, other.columns) + ')';
+      }));
   pg::raise({ERRCODE_INVALID_TABLE_DEFINITION,
              "key (" + catalog::columnList(columns, key.columns) + ") of materialized view \"" + view_name +
                  "\" cannot be confirmed",
-             proved.empty() ? "No key of the query could be proved." : proved,
+             proved.empty() ? "No key of the query could be proved." : "The query's keys are " + proved + '.',
              std::string(proved.empty() ? "Give the sources the constraints that imply it"
                                         : "Declare one of those") +
                  ", or set kept.enforce_keys to check the rows instead."});

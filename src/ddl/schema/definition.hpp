@@ -23,7 +23,9 @@ void applyOptions(const Options& options, catalog::Declaration& declaration);
 // What the options say about columns.
 std::optional<Schema> statedSchema(const Options& options);
 bool asksToFreeze(const Options& options);
-std::optional<std::vector<int>> assertedColumns(const Options& options, const ColumnTypes& columns);
+// Sets kept.assert_not_null and kept.partition_by, which name them.
+void applyColumnOptions(const Options& options, const ColumnTypes& columns,
+                        catalog::Declaration& declaration);
 
 void declareSchema(const Schema& schema, catalog::Declaration& declaration);
 void checkColumnCount(const Schema& schema, std::size_t outputs, const std::string& view_name);

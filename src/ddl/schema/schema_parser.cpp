@@ -22,32 +22,19 @@ constexpr std::array<std::string_view, 6> kSerialTypes{"smallserial", "serial", 
 
 // Null for what a schema may hold.
 const char* refusedWord(const Constraint* constraint) {
-  switch (constraint->contype) {
-    case CONSTR_NULL:
-    case CONSTR_NOTNULL:
-    case CONSTR_PRIMARY:
-    case CONSTR_UNIQUE:
-      break;
-    case CONSTR_DEFAULT:
-      return "DEFAULT";
-    case CONSTR_CHECK:
-      return "CHECK";
-    case CONSTR_FOREIGN:
-      return "REFERENCES";
-    case CONSTR_IDENTITY:
-    case CONSTR_GENERATED:
-      return "GENERATED";
-    case CONSTR_EXCLUSION:
-      return "EXCLUDE";
-    case CONSTR_ATTR_DEFERRABLE:
-    case CONSTR_ATTR_DEFERRED:
-      return "DEFERRABLE";
-    case CONSTR_ATTR_NOT_DEFERRABLE:
-    case CONSTR_ATTR_IMMEDIATE:
-      return nullptr;
-    default:
-      return "ENFORCED";
-  }
+  static const std::map<ConstrType, const char*> kByKind{{CONSTR_DEFAULT, "DEFAULT"},
+                                                         {CONSTR_CHECK, "CHECK"},
+                                                         {CONSTR_FOREIGN, "REFERENCES"},
+                                                         {CONSTR_IDENTITY, "GENERATED"},
+                                                         {CONSTR_GENERATED, "GENERATED"},
+                                                         {CONSTR_EXCLUSION, "EXCLUDE"},
+                                                         {CONSTR_ATTR_DEFERRABLE, "DEFERRABLE"},
+                                                         {CONSTR_ATTR_DEFERRED, "DEFERRABLE"},
+                                                         {CONSTR_ATTR_NOT_DEFERRABLE, nullptr},
+                                                         {CONSTR_ATTR_IMMEDIATE, nullptr}};
+  const ConstrType kind = constraint->contype;
+  if (kind != CONSTR_NULL && kind != CONSTR_NOTNULL && kind != CONSTR_PRIMARY && kind != CONSTR_UNIQUE)
+    return kByKind.contains(kind) ? kByKind.at(kind) : "ENFORCED";
   if (constraint->deferrable) return "DEFERRABLE";
   if (constraint->including != NIL) return "INCLUDE";
   if (constraint->options != NIL) return "WITH";

@@ -81,10 +81,7 @@ void set(Oid view, const Options& options, const Declaration& before, Declaratio
   } else if (options.contains("freeze") && !asksToFreeze(options) && declaration.frozen) {
     undeclare(declaration);
   }
-  if (const auto asserted = assertedColumns(options, catalog::columnsOf(view)))
-    declaration.not_null = *asserted;
-  if (options.contains("partition_by"))
-    stats::setPartitionBy(declaration.fields, options.at("partition_by"), catalog::columnsOf(view));
+  applyColumnOptions(options, catalog::columnsOf(view), declaration);
 }
 
 void reset(const Options& options, Declaration& declaration) {

@@ -9,7 +9,6 @@
 #include "pg/compat/ddl.hpp"
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
-#include "stats/fields/fields.hpp"
 #include "view/lifecycle.hpp"
 
 extern "C" {
@@ -71,9 +70,7 @@ catalog::Declaration defineView(CreateTableAsStmt* statement) {
   if (schema) declareSchema(*schema, declaration);
   declaration.frozen = asksToFreeze(options);
   if (declaration.frozen) declareSchema(inferSchema(query, columns), declaration);
-  if (const auto asserted = assertedColumns(options, columns)) declaration.not_null = *asserted;
-  if (options.contains("partition_by"))
-    stats::setPartitionBy(declaration.fields, options.at("partition_by"), columns);
+  applyColumnOptions(options, columns, declaration);
   if (OidIsValid(target)) requireReplaceable(target, {query, columns, declaration});
   for (const catalog::DeclaredKey& key : declaration.keys) {
     if (schema && !declaration.enforce_keys)

@@ -1,9 +1,9 @@
 // kept.execute: runs each statement as its native spelling would run.
 #include "catalog/tables/system_table.hpp"
+#include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/schema/dialect.hpp"
 #include "ddl/statements/replacement.hpp"
-#include "ddl/statements/swap.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
@@ -56,11 +56,10 @@ void run(const CreateCommand& command, const std::string& text) {
                [&] { pg::pointingInto(text, [&] { createOrReplace(command, pg::copyText(text)); }); });
 }
 
-Oid find(const RangeVar* name) {
-  return pg::call(RangeVarGetRelidExtended, name, NoLock, 0, nullptr, nullptr);
-}
-
 void run(const ApplyReplacementCommand& command, const std::string& /*text*/) {
+  const auto find = [](const RangeVar* name) {
+    return pg::guard([&] { return RangeVarGetRelid(name, NoLock, false); });
+  };
   applyReplacement(find(command.target), find(command.replacement));
 }
 

@@ -1,8 +1,6 @@
 // Three renames in one transaction are atomic in the catalog, but not for a reader: it can look a name
 // up just before the commit is announced, and use it after. One that must lock the relation first
 // waits for the commit, and then looks the name up again. So every relation of both schemas is locked.
-#include "ddl/statements/swap.hpp"
-
 #include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/declaration.hpp"

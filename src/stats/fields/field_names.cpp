@@ -1,8 +1,7 @@
-#include "stats/fields/fields.hpp"
-
 #include "catalog/columns.hpp"
 #include "pg/names.hpp"
 #include "stats/fields/expression_text.hpp"
+#include "stats/fields/fields.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -1,8 +1,0 @@
-// Statistics follow every write of a view.
-#pragma once
-
-namespace kept::stats {
-
-void addConsumer();
-
-}  // namespace kept::stats
