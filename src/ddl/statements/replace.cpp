@@ -11,6 +11,7 @@
 #include "ddl/statements/redeclare.hpp"
 #include "ddl/statements/replacement.hpp"
 #include "pg/compat/ddl.hpp"
+#include "pg/hooks/utility.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
