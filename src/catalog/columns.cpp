@@ -60,9 +60,7 @@ std::string typeName(const ColumnType& column) {
   return pg::call(format_type_with_typemod, column.type, column.modifier);
 }
 
-bool includes(const std::vector<int>& numbers, int number) {
-  return std::ranges::find(numbers, number) != numbers.end();
-}
+bool includes(const std::vector<int>& numbers, int number) { return std::ranges::count(numbers, number) > 0; }
 
 std::vector<int> asSet(std::vector<int> numbers) {
   std::ranges::sort(numbers);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "algebra/build.hpp"
+#include "catalog/columns.hpp"
 #include "engine/engine.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/make.hpp"
@@ -77,17 +78,11 @@ List* plannedConditions(Node* test) {
   return pg::call(make_ands_implicit, pg::as<Expr>(test));
 }
 
-ColumnTypes columnTypesOf(const Source& source) {
-  ColumnTypes types;
-  for (const Oid type : source.types) types.push_back({type});
-  return types;
-}
-
 }  // namespace
 
 Prefilter::Prefilter(const algebra::PlanPtr& root, const Source& source, query::Expressions& expressions)
     : source_(source),
-      format_(columnTypesOf(source)),
+      format_(catalog::mapped(source.types, [](Oid type) { return ColumnType{type}; })),
       test_(format_.types(), plannedConditions(testOf(root, source, expressions)), NIL) {}
 
 // An update is a removal and then an addition.

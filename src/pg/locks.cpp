@@ -157,12 +157,10 @@ bool endsInTime(FunctionRef<void()> wait) {
 }
 
 void giveWayInDeadlocks(FunctionRef<void()> work) {
-  for (int deadlocks = 1;; ++deadlocks) {
-    const auto failure = trySubtransaction(work);
-    if (!failure) return;
-    if (failure->code() != ERRCODE_T_R_DEADLOCK_DETECTED || deadlocks == kMostDeadlocks)
-      throw Error(*failure);
+  for (int deadlocks = 1; deadlocks < kMostDeadlocks; ++deadlocks) {
+    if (tolerate(ERRCODE_T_R_DEADLOCK_DETECTED, trySubtransaction(work))) return;
   }
+  require(trySubtransaction(work));
 }
 
 void changeAndLockOut(const std::vector<Oid>& relations, Readers readers,

@@ -64,6 +64,14 @@ class each {
   [[nodiscard]] Cursor begin() const { return {list_, 0}; }
   [[nodiscard]] Cursor end() const { return {list_, 0}; }
 
+  template <class Test>
+  bool any(Test test) const {
+    for (const auto item : *this) {
+      if (test(item)) return true;
+    }
+    return false;
+  }
+
  private:
   const List* list_;
 };
@@ -72,6 +80,17 @@ class each {
 // `depth` counts the queries that enclose the node, starting from zero in the given tree.
 // The visitor answers whether to go into the node's children.
 void walk(const void* tree, FunctionRef<bool(Node*, int depth)> visit);
+
+// The nodes that `walk` reaches, in its order; with a tag, only those of that kind.
+template <class T = Node>
+std::vector<T*> nodesIn(const void* tree, NodeTag tag = T_Invalid) {
+  std::vector<T*> nodes;
+  walk(tree, [&](Node* node, int /*depth*/) {
+    if (tag == T_Invalid || nodeTag(node) == tag) nodes.push_back(as<T>(node));
+    return true;
+  });
+  return nodes;
+}
 
 // Copies an expression, putting in place of each node what `replace` gives for it. Null means
 // "copy this node and ask about its children".

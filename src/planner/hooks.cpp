@@ -48,7 +48,7 @@ bool readsMaterializedView(Node* node, void* context) {
 void rewrite(Query* statement) {
   std::vector<Query*> levels;
   std::vector<Query*> ordered{statement};  // those whose rows' order the reader can see
-  pg::walk(statement, [&](Node* node, int /*depth*/) {
+  for (Node* node : pg::nodesIn(statement)) {
     if (const auto* link = pg::as<SubLink>(node); IsA(node, SubLink) && link->subLinkType == ARRAY_SUBLINK) {
       ordered.push_back(pg::as<Query>(link->subselect));
     }
@@ -56,8 +56,7 @@ void rewrite(Query* statement) {
       levels.push_back(query);
       if (query->limitCount != nullptr || query->limitOffset != nullptr) ordered.push_back(query);
     }
-    return true;
-  });
+  }
   for (Query* query : ordered) followViewOrder(query);
   for (Query* query : levels) {
     dropNeedlessGrouping(query);

@@ -1,39 +1,22 @@
 // A NOT NULL column is never null, unless an outer join or a grouping set makes it so.
-#include <set>
 
 #include "pg/handles.hpp"
 #include "planner/rewrites.hpp"
+#include "query/expand.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::planner {
 namespace {
 
-using Sources = std::set<int>;
-
 bool isNotNull(const RangeTblEntry* source, int column);
-
-// The query's sources that no outer join pads.
-void collectUnpadded(const Node* item, Sources& sources) {
-  pg::checkStackDepth();
-  if (IsA(item, RangeTblRef)) {
-    sources.insert(pg::as<RangeTblRef>(item)->rtindex);
-  } else if (IsA(item, FromExpr)) {
-    for (const Node* part : pg::each<Node>(pg::as<FromExpr>(item)->fromlist)) collectUnpadded(part, sources);
-  } else {
-    const auto* join = pg::as<JoinExpr>(item);
-    if (join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT) collectUnpadded(join->larg, sources);
-    if (join->jointype == JOIN_INNER || join->jointype == JOIN_RIGHT) collectUnpadded(join->rarg, sources);
-  }
-}
 
 bool isNotNull(const Query* query, const void* expression) {
   const auto* var = pg::as<Var>(expression);
   if (!IsA(var, Var) || var->varlevelsup != 0 || var->varattno <= 0 || query->jointree == nullptr)
     return false;
-  Sources unpadded;
-  collectUnpadded(pg::as<Node>(query->jointree), unpadded);
-  return unpadded.contains(var->varno) && isNotNull(rt_fetch(var->varno, query->rtable), var->varattno);
+  return query::isUnpadded(query->jointree, var->varno) &&
+         isNotNull(rt_fetch(var->varno, query->rtable), var->varattno);
 }
 
 bool isNotNull(const RangeTblEntry* source, int column) {

@@ -19,9 +19,9 @@ struct SortColumn {
 };
 using Order = std::vector<SortColumn>;
 
-int findOutput(const Query* query, FunctionRef<bool(Node*)> matches) {
+int findOutput(const Query* query, const void* value) {
   for (const auto* output : pg::each<TargetEntry>(query->targetList)) {
-    if (!output->resjunk && matches(pg::as<Node>(output->expr))) return output->resno;
+    if (!output->resjunk && pg::call(equal, output->expr, value)) return output->resno;
   }
   return 0;
 }
@@ -34,9 +34,7 @@ Order orderOf(const Query* query) {
     const TargetEntry* target = pg::call(get_sortgroupclause_tle, clause, query->targetList);
     const auto* value = pg::as<Node>(target->expr);
     const void* bare = IsA(value, CollateExpr) ? pg::as<Node>(pg::as<CollateExpr>(value)->arg) : value;
-    const int column = !target->resjunk
-                           ? target->resno
-                           : findOutput(query, [&](Node* output) { return pg::call(equal, output, bare); });
+    const int column = !target->resjunk ? target->resno : findOutput(query, bare);
     if (column == 0) break;
     order.push_back({column, *clause, pg::call(exprCollation, value)});
   }

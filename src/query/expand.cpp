@@ -35,6 +35,22 @@ Query* storedQuery(Oid view) {
 
 bool isSource(const RangeTblEntry* entry) { return entry->rtekind == RTE_RELATION && entry->inFromCl; }
 
+std::vector<RangeTblEntry*> sourcesIn(const Query* query) {
+  auto entries = pg::nodesIn<RangeTblEntry>(query, T_RangeTblEntry);
+  std::erase_if(entries, [](const RangeTblEntry* entry) { return !isSource(entry); });
+  return entries;
+}
+
+bool isUnpadded(const void* from, int index) {
+  pg::checkStackDepth();
+  const auto has = [&](const Node* item) { return isUnpadded(item, index); };
+  if (IsA(from, RangeTblRef)) return pg::as<RangeTblRef>(from)->rtindex == index;
+  if (IsA(from, FromExpr)) return pg::each<Node>(pg::as<FromExpr>(from)->fromlist).any(has);
+  const auto* join = pg::as<JoinExpr>(from);
+  return ((join->jointype == JOIN_INNER || join->jointype == JOIN_LEFT) && has(join->larg)) ||
+         ((join->jointype == JOIN_INNER || join->jointype == JOIN_RIGHT) && has(join->rarg));
+}
+
 Query* expandViews(const Query* query) {
   Query* copy = pg::copy(query);
   pg::call(AcquireRewriteLocks, copy, true, false);

@@ -1,6 +1,8 @@
 // A view's query as it is stored, and with all that it names spelled out.
 #pragma once
 
+#include <vector>
+
 #include "pg/fwd.hpp"
 
 namespace kept::query {
@@ -10,6 +12,10 @@ Query* storedQuery(Oid view);
 
 // Whether the entry is a relation that the query reads: a stored query also lists its own view.
 bool isSource(const RangeTblEntry* entry);
+std::vector<RangeTblEntry*> sourcesIn(const Query* query);  // at any depth
+
+// Whether a FROM clause has the range table's entry of this index, and no outer join pads it with nulls.
+bool isUnpadded(const void* from, int index);
 
 // In place. A default argument may read the time or a table, or be volatile.
 void spellOutDefaults(void* tree);

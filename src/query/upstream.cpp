@@ -1,7 +1,6 @@
 #include "query/upstream.hpp"
 
 #include "catalog/declaration/bindings.hpp"
-#include "catalog/declaration/declaration.hpp"
 #include "catalog/families.hpp"
 #include "query/expand.hpp"
 
@@ -13,25 +12,16 @@ namespace {
 class Upstream {
  public:
   Upstream() {
-    for (const Oid view : catalog::viewsWithSinks()) {
-      for (const catalog::DeclaredSink& sink :
-           catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks) {
-        const Oid target = catalog::boundRelation(sink.target);
-        if (!OidIsValid(target)) continue;
-        for (const Oid table : catalog::familyOf(target, NoLock)) sinks_.emplace_back(view, table);
-      }
+    for (const auto& [view, sink] : catalog::allSinks()) {
+      const Oid target = catalog::boundRelation(sink.target);
+      if (!OidIsValid(target)) continue;
+      for (const Oid table : catalog::familyOf(target, NoLock)) sinks_.emplace_back(view, table);
     }
   }
 
   void addQuery(const Query* query) {
-    std::vector<Oid> sources;
-    pg::walk(query, [&](Node* node, int /*depth*/) {
-      const auto* entry = pg::as<RangeTblEntry>(node);
-      if (IsA(node, RangeTblEntry) && isSource(entry)) sources.push_back(entry->relid);
-      return true;
-    });
-    for (const Oid source : sources) {
-      for (const Oid relation : catalog::familyOf(source, NoLock)) addRelation(relation);
+    for (const RangeTblEntry* source : sourcesIn(query)) {
+      for (const Oid relation : catalog::familyOf(source->relid, NoLock)) addRelation(relation);
     }
   }
 

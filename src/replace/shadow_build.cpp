@@ -11,8 +11,6 @@
 namespace kept::replace {
 namespace {
 
-using catalog::Maintain;
-
 class WatchedChanges final : public engine::SourceChanges {
  public:
   explicit WatchedChanges(const feed::WriteWatch& watch) : watch_(watch) {}
@@ -39,9 +37,9 @@ class WatchedChanges final : public engine::SourceChanges {
 };
 
 feed::WriteWatch watchSources(const engine::Program& program) {
-  const Maintain maintain = program.declaration.maintain;
-  if (view::modeOf(maintain).hasWorker()) feed::registerFill(program.leaves());
-  return feed::WriteWatch(!view::modeOf(maintain).followsChanges() ? std::vector<Oid>() : program.leaves());
+  const auto& mode = view::modeOf(program.declaration.maintain);
+  if (mode.hasWorker()) feed::registerFill(program.leaves());
+  return feed::WriteWatch(mode.followsChanges() ? program.leaves() : std::vector<Oid>());
 }
 
 }  // namespace
@@ -59,9 +57,9 @@ ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definiti
   const pg::AsRole owner(program.owner, program.declaration.settings);
   const pg::ActivityReport report(program.view);
   std::optional<manual::NextBaseline> survey;
-  if (is(Maintain::Manual)) survey.emplace(manual::Inputs(program.view, definition.query, layout));
+  if (isManual()) survey.emplace(manual::Inputs(program.view, definition.query, layout));
   program.storage.makeSpare();
-  const Timestamp now = is(Maintain::Manual) ? GetCurrentTransactionStartTimestamp() : start;
+  const Timestamp now = isManual() ? GetCurrentTransactionStartTimestamp() : start;
   view::compute(program, progress_, now, [&](delta::Producer produce) {
     if (std::exchange(progress_.rows, 0) != 0) rows_ = std::make_shared<RowBag>(program.format());
     produce([&](delta::Row row, delta::Weight weight) { add(row, weight, *rows_); });
@@ -86,7 +84,7 @@ void ShadowBuild::add(delta::Row row, delta::Weight weight, RowBag& rows) {
 }
 
 bool ShadowBuild::catchUp(RowBag& rows) {
-  if (is(Maintain::Manual)) return true;
+  if (isManual()) return true;
   watch_.step();
   bool caught_up = false;
   const auto error = pg::attempt([&] {

@@ -120,14 +120,11 @@ class RecordReader {
   }
 
   TupleDesc anonymousType() {
-    TupleDesc descriptor = pg::call(CreateTemplateTupleDesc, in_.next<int>());
-    for (int i = 0; i < descriptor->natts; ++i) {
-      const auto number = static_cast<AttrNumber>(i + 1);
-      ColumnType field;
-      in_ >> field.type >> field.name >> field.modifier >> field.collation;
-      pg::call(TupleDescInitEntry, descriptor, number, field.name.c_str(), field.type, field.modifier, 0);
-      pg::call(TupleDescInitEntryCollation, descriptor, number, field.collation);
-    }
+    ColumnTypes fields(in_.next<int>());
+    for (ColumnType& field : fields) in_ >> field.type >> field.name >> field.modifier >> field.collation;
+    TupleDesc descriptor = descriptorOf(fields);
+    for (int i = 0; i < descriptor->natts; ++i)
+      namestrcpy(&TupleDescAttr(descriptor, i)->attname, fields[i].name.c_str());
     return pg::call(BlessTupleDesc, descriptor);
   }
 

@@ -25,8 +25,6 @@ class RowBag final : public delta::Change {
  public:
   explicit RowBag(std::shared_ptr<const RowFormat> format);
   ~RowBag() override;
-  RowBag(const RowBag&) = delete;
-  RowBag& operator=(const RowBag&) = delete;
 
   void add(Row row, Weight weight) override;
   void forEach(Sink sink) override;

@@ -96,16 +96,18 @@ bool ValueFormat::sameImage(Datum left, Datum right) const {
   return same;
 }
 
+Datum ValueFormat::fromBytes(std::string_view bytes) const {
+  if (length_ == -1) return byteaOf(bytes);
+  if (!by_value_)
+    return PointerGetDatum(std::memcpy(pg::call(palloc, bytes.size()), bytes.data(), bytes.size()));
+  Datum word = 0;
+  std::memcpy(&word, bytes.data(), std::min(bytes.size(), sizeof(word)));
+  return word;
+}
+
 Datum ValueFormat::copy(Datum value) const {
-  if (by_value_) return value;
-  char* result = nullptr;
-  withBytes(value, [&](std::string_view bytes) {
-    const std::size_t header = length_ == -1 ? VARHDRSZ : 0;
-    result = static_cast<char*>(pg::call(palloc, header + bytes.size()));
-    if (header > 0) SET_VARSIZE(result, header + bytes.size());
-    std::memcpy(result + header, bytes.data(), bytes.size());
-  });
-  return PointerGetDatum(result);
+  if (!by_value_) withBytes(value, [&](std::string_view bytes) { value = fromBytes(bytes); });
+  return value;
 }
 
 void ValueFormat::free(Datum copy) const {

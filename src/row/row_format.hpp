@@ -40,8 +40,6 @@ struct RowBuffer {
 class ValueFormat {
  public:
   explicit ValueFormat(Oid type);
-  [[nodiscard]] bool byValue() const { return by_value_; }
-  [[nodiscard]] bool fixedLength() const { return length_ > 0; }
   [[nodiscard]] bool holdsRows() const { return composite_ != 0; }
 
   // Calls `use` with the value's bytes, without a varlena's header.
@@ -51,7 +49,8 @@ class ValueFormat {
   // Users' indexes hold these hashes, so the function must never change.
   [[nodiscard]] std::uint64_t hash(Datum value) const;
   [[nodiscard]] bool sameImage(Datum left, Datum right) const;
-  [[nodiscard]] Datum copy(Datum value) const;  // detoasted, in the current memory context
+  [[nodiscard]] Datum fromBytes(std::string_view bytes) const;  // the reverse of `withBytes`
+  [[nodiscard]] Datum copy(Datum value) const;                  // detoasted, in the current memory context
   void free(Datum copy) const;
 
  private:

@@ -17,7 +17,6 @@ constexpr const char* kOrigins = "sink_origins";
 constexpr std::size_t kEntryBytes = 64 * 1024;
 
 using Entry = catalog::SystemTable::Entry;
-using Value = std::optional<std::string>;
 
 // The columns of each of these tables are the view, the sink's name and a value.
 void addEntry(const char* table, Oid view, const std::string& sink, std::optional<std::string_view> value) {
@@ -105,7 +104,7 @@ void addMark(Oid view, const std::string& sink, const Mark& mark) {
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
 
 std::optional<std::string> originOf(Oid view, const std::string& sink) {
-  Value origin;
+  std::optional<std::string> origin;
   forEachEntry(catalog::SystemTable(kOrigins), view, sink,
                [&](const Entry& entry) { origin = entry.bytes(2); });
   return origin;

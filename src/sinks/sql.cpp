@@ -34,13 +34,12 @@ bool storesEqualValuesAlike(const ColumnType& type) {
 
 // The sink task holds no lock on the view while it writes, so a schema can be renamed under it.
 void requireSameRelations(const Sink& sink, const Query* query) {
-  pg::walk(query, [&](Node* node, int /*depth*/) {
-    const auto* entry = pg::as<RangeTblEntry>(node);
-    if (!IsA(node, RangeTblEntry) || entry->rtekind != RTE_RELATION) return true;
-    if (entry->relid == (strcmp(entry->eref->aliasname, "v") == 0 ? sink.view : sink.target)) return true;
+  for (const auto* entry : pg::nodesIn<RangeTblEntry>(query, T_RangeTblEntry)) {
+    if (entry->rtekind != RTE_RELATION) continue;
+    if (entry->relid == (strcmp(entry->eref->aliasname, "v") == 0 ? sink.view : sink.target)) continue;
     pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE,
                "a schema was renamed while sink \"" + sink.name + "\" was writing"});
-  });
+  }
 }
 
 Query* rewriteFor(const Sink& sink, Query* analyzed) {

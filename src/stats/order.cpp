@@ -1,12 +1,10 @@
 #include "stats/order.hpp"
 
-#include "catalog/tables/system_table.hpp"
 #include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/pg_collation.h"
-#include "catalog/pg_database.h"
 #include "mb/pg_wchar.h"
 #include "utils/pg_locale.h"
 #include "utils/sortsupport.h"
@@ -94,20 +92,6 @@ void Order::widen(Bound& bound, Datum value, int direction) const {
   if (direction < 0 ? place < 0 : place > 0) bound = boundAt(value);
 }
 
-Datum Order::valueOf(const Bound& bound) const {
-  const std::string_view bytes = std::string_view(bound.value).substr(1);
-  Datum value = 0;
-  if (format_.byValue()) {
-    std::memcpy(&value, bytes.data(), std::min(bytes.size(), sizeof(value)));
-    return value;
-  }
-  const std::size_t header = format_.fixedLength() ? 0 : VARHDRSZ;
-  char* copy = pg::allocate<char>(header + bytes.size());
-  if (header > 0) SET_VARSIZE(copy, header + bytes.size());
-  std::memcpy(copy + header, bytes.data(), bytes.size());
-  return PointerGetDatum(copy);
-}
-
 std::string Order::sortKey(Datum text) const {
   std::string key;
   format_.withBytes(text, [&](std::string_view bytes) {
@@ -115,25 +99,6 @@ std::string Order::sortKey(Datum text) const {
     key = icuSortKey(collator_, utf8 == bytes.data() ? bytes : std::string_view(utf8));
   });
   return key.substr(0, kLongestSortKey);
-}
-
-std::string actualCollatorVersion(Oid collation) {
-  if (!OidIsValid(collation)) return "";
-  const bool of_database = collation == DEFAULT_COLLATION_OID;
-  const Oid object = of_database ? MyDatabaseId : collation;
-  auto* call = pg::as<FunctionCallInfoBaseData>(pg::allocate<char>(SizeForFunctionCallInfo(1)));
-  call->nargs = 1;
-  call->args[0].value = ObjectIdGetDatum(object);
-  const Datum actual =
-      pg::call(of_database ? pg_database_collation_actual_version : pg_collation_actual_version, call);
-  return catalog::textOf(call->isnull ? std::nullopt : std::optional(actual));
-}
-
-std::string recordedCollatorVersion(Oid collation) {
-  return catalog::textOf(
-      collation == DEFAULT_COLLATION_OID
-          ? pg::CachedRow(DATABASEOID, MyDatabaseId).attribute(Anum_pg_database_datcollversion)
-          : pg::CachedRow(COLLOID, collation).attribute(Anum_pg_collation_collversion));
 }
 
 }  // namespace kept::stats

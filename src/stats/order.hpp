@@ -3,11 +3,14 @@
 
 #include <string>
 
+#include "query/keys/types.hpp"
 #include "row/row_format.hpp"
 
 struct SortSupportData;
 
 namespace kept::stats {
+
+using query::actualCollatorVersion;
 
 struct Bound {
   std::string value{};     // its bytes, after one that says it is there; empty if it is too long to keep
@@ -31,7 +34,7 @@ class Order {
   }
   // Moves a bound down (-1) or up (1) far enough to take in the value.
   void widen(Bound& bound, Datum value, int direction) const;
-  [[nodiscard]] Datum valueOf(const Bound& bound) const;
+  [[nodiscard]] Datum valueOf(const Bound& bound) const { return format_.fromBytes(bound.value.substr(1)); }
   [[nodiscard]] std::string sortKey(Datum text) const;
 
  private:
@@ -39,9 +42,5 @@ class Order {
   SortSupportData* support_ = nullptr;
   const void* collator_ = nullptr;
 };
-
-// The version of the collator in use, and the one that the catalog records. Empty for no collation.
-std::string actualCollatorVersion(Oid collation);
-std::string recordedCollatorVersion(Oid collation);
 
 }  // namespace kept::stats

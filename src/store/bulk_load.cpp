@@ -18,10 +18,8 @@ constexpr int kRoomyFillFactor = 85;
 bool hasOwnFillFactor(Oid relation) {
   const pg::CachedRow row(RELOID, relation);
   const List* options = pg::call(untransformRelOptions, row.attribute(Anum_pg_class_reloptions).value_or(0));
-  for (const auto* option : pg::each<DefElem>(options)) {
-    if (std::strcmp(option->defname, "fillfactor") == 0) return true;
-  }
-  return false;
+  return pg::each<DefElem>(options).any(
+      [](const DefElem* option) { return std::strcmp(option->defname, "fillfactor") == 0; });
 }
 
 }  // namespace

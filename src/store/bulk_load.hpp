@@ -10,12 +10,10 @@ struct BulkInsertStateData;
 
 namespace kept::store {
 
-class BulkLoad {
+class BulkLoad : boost::noncopyable {
  public:
   explicit BulkLoad(RelationData* relation);
   ~BulkLoad();
-  BulkLoad(const BulkLoad&) = delete;
-  BulkLoad& operator=(const BulkLoad&) = delete;
 
   // Copies the row, and answers whether it is time to flush.
   bool add(TupleTableSlot* row);

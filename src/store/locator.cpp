@@ -6,7 +6,6 @@
 #include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
-#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -44,8 +43,7 @@ std::optional<Locator> describe(Oid oid) {
     }
     return locator;
   }
-  locator.columns = columnsOfIndex(oid);
-  return locator;
+  return Locator{oid, columnsOfIndex(oid)};
 }
 
 std::optional<Locator> keyLocator(Oid view, const catalog::Declaration& declaration) {

@@ -115,40 +115,37 @@ DeclaredSink decodeSink(const Json& object, const ColumnTypes& columns) {
   return sink;
 }
 
-void decodeMember(const std::string& name, const Json& value, const ColumnTypes& columns, Declaration& into) {
-  if (name == "schema") {
-    into.declared = true;
-    into.frozen = value.text() == "frozen";
-    if (!into.frozen && value.text() != "declared") refuse(R"("schema" must be "declared" or "frozen")");
-  } else if (name == "not_null") {
-    into.not_null = asSet(decodeColumns(value, columns));
-  } else if (name == "keys") {
-    for (const Json& key : value.items()) into.keys.push_back(decodeKey(key, columns));
-  } else if (name == "sinks") {
-    for (const Json& sink : value.items()) into.sinks.push_back(decodeSink(sink, columns));
-  } else if (name == "options") {
-    for (const auto& [option, given] : value.members()) setOption(into, option, given.text());
-  } else if (name == "settings") {
-    for (const auto& [setting, given] : value.members()) pinSetting(into, setting, given.text());
-  } else if (name == "fields") {
-    into.fields = decodeFields(value);
-  } else if (name == "populated") {
-    into.populated = value.boolean();
-  } else if (name != "format") {
-    refuse("a label has no member \"" + name + '"');
-  }
-}
-
 Declaration decode(const std::string& label, const ColumnTypes& columns) {
-  const auto members = Json::parse(label).members();
+  const Json object = Json::parse(label);
+  const auto members = object.members();
   const auto format =
       std::ranges::find_if(members, [](const auto& member) { return member.first == "format"; });
   if (format == members.end() || format->second.integer() != kFormat)
     refuse("this version of pg_kept reads only \"format\": " + std::to_string(kFormat));
-  Declaration declaration;
-  for (const auto& [name, value] : members) decodeMember(name, value, columns, declaration);
-  checkKeys(declaration, columns);
-  return declaration;
+  Declaration view;
+  const auto schema = [&](const Json& value) {
+    view.declared = true;
+    view.frozen = value.text() == "frozen";
+    if (!view.frozen && value.text() != "declared") refuse(R"("schema" must be "declared" or "frozen")");
+  };
+  const auto each = [&](const Json& list, auto decodeItem) {
+    return mapped(list.items(), [&](const Json& item) { return decodeItem(item, columns); });
+  };
+  const auto setEach = [&](const Json& texts, auto set) {
+    for (const auto& [name, value] : texts.members()) set(view, name, value.text());
+  };
+  object.read("a label",
+              {{"format", [](const Json& /*checked*/) {}},
+               {"schema", schema},
+               {"not_null", [&](const Json& names) { view.not_null = asSet(decodeColumns(names, columns)); }},
+               {"keys", [&](const Json& list) { view.keys = each(list, decodeKey); }},
+               {"sinks", [&](const Json& list) { view.sinks = each(list, decodeSink); }},
+               {"options", [&](const Json& texts) { setEach(texts, setOption); }},
+               {"settings", [&](const Json& texts) { setEach(texts, pinSetting); }},
+               {"fields", [&](const Json& value) { view.fields = decodeFields(value); }},
+               {"populated", [&](const Json& value) { view.populated = value.boolean(); }}});
+  checkKeys(view, columns);
+  return view;
 }
 
 void checkKey(const DeclaredKey& key, const Declaration& declaration, const ColumnTypes& columns) {

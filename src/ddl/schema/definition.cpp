@@ -36,12 +36,7 @@ std::vector<int> assertedColumns(const std::string& text, const ColumnTypes& col
 
 }  // namespace
 
-bool hasKeptOptions(const List* options) {
-  for (const auto* option : pg::each<DefElem>(options)) {
-    if (isKeptOption(option)) return true;
-  }
-  return false;
-}
+bool hasKeptOptions(const List* options) { return pg::each<DefElem>(options).any(isKeptOption); }
 
 Node* keptOption(const char* name, const std::string& value) {
   Node* given = pg::as<Node>(pg::call(makeString, pg::copyText(value)));

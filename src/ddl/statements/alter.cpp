@@ -21,13 +21,6 @@ bool changesKeptOptions(const AlterTableCmd* command) {
          hasKeptOptions(pg::as<List>(command->def));
 }
 
-bool changesKeptOptions(const AlterTableStmt* statement) {
-  for (const auto* command : pg::each<AlterTableCmd>(statement->cmds)) {
-    if (changesKeptOptions(command)) return true;
-  }
-  return false;
-}
-
 // A view that is not declared yet may gain NOT NULL; nothing else about a column may change.
 std::vector<std::string> schemaDifferences(const Schema& schema, const ColumnTypes& stored,
                                            const Declaration& before) {
@@ -151,7 +144,8 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
 
 // What is left of the statement goes on to PostgreSQL, which fires the event triggers.
 void alterView(pg::Utility& utility) {
-  if (!changesKeptOptions(pg::as<AlterTableStmt>(utility.statement()))) return utility.proceed();
+  const List* commands = pg::as<AlterTableStmt>(utility.statement())->cmds;
+  if (!pg::each<AlterTableCmd>(commands).any(changesKeptOptions)) return utility.proceed();
   utility.requireWritable();
   auto* statement = pg::as<AlterTableStmt>(utility.editStatement());
   const Oid view = pg::call(AlterTableLookupRelation, statement, ShareUpdateExclusiveLock);

@@ -125,10 +125,7 @@ std::string showCreate(Oid view) {
 }  // namespace
 
 void requireReadable(const Query* query) {
-  pg::walk(query, [](Node* node, int /*depth*/) {
-    if (IsA(node, Query)) pg::call(pg::checkQueryPermissions, pg::as<Query>(node));
-    return true;
-  });
+  for (Query* level : pg::nodesIn<Query>(query, T_Query)) pg::call(pg::checkQueryPermissions, level);
 }
 
 Schema schemaOfQuery(const Query* query) {

@@ -11,12 +11,7 @@
 namespace kept::ddl {
 namespace {
 
-bool mayBringFields(const IndexStmt* statement) {
-  for (const auto* element : pg::each<IndexElem>(statement->indexParams)) {
-    if (element->expr != nullptr || element->collation != NIL) return true;
-  }
-  return false;
-}
+bool mayBringField(const IndexElem* element) { return element->expr != nullptr || element->collation != NIL; }
 
 }  // namespace
 
@@ -28,7 +23,8 @@ void indexView(pg::Utility& utility) {
     utility.proceed();
     if (view::awaitsFill(view)) feed::noteRestoreAtCommit();
   };
-  if (!mayBringFields(statement) || !catalog::owns(view)) return proceed();
+  if (!pg::each<IndexElem>(statement->indexParams).any(mayBringField) || !catalog::owns(view))
+    return proceed();
   // Two sessions that each asked for the stronger lock only afterwards would deadlock.
   utility.requireWritable();
   if (!statement->concurrent) pg::call(LockRelationOid, view, ExclusiveLock);

@@ -43,10 +43,7 @@ void CallWalk::printedTypes(Node* node) {
 }
 
 void CallWalk::parsedBody(const Node* body) {
-  pg::walk(body, [&](Node* node, int /*depth*/) {
-    expression(node);
-    return true;
-  });
+  for (Node* node : pg::nodesIn(body)) expression(node);
 }
 
 void CallWalk::textBody(const TextBody& body) {

@@ -32,58 +32,28 @@ std::size_t widthOf(const FromExpr* joins) {
   return inputs;
 }
 
-class Inspection {
- public:
-  explicit Inspection(const std::string& view_name) : view_(view_name), calls_(view_name) {}
+void checkFeed(Oid relation, const std::string& view_name) {
+  if (const char* kind = kindWithNoFeed(relation))
+    refuse(view_name, kind + pg::quotedRelationName(relation), kNoFeed);
+}
 
-  FunctionUse query(const Query* query) {
-    pg::walk(query, [&](Node* node, int depth) {
-      if (depth > kDeepestNesting)
-        refuseAsTooLarge(view_, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
-      if (IsA(node, Query)) level(pg::as<Query>(node));
-      expression(node);
-      return true;
-    });
-    return calls_.finish();
-  }
-
- private:
-  void level(Query* query) {
-    if (query->rowMarks != NIL) refuse(view_, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows.");
-    checkJoinWidth(widthOf(query->jointree), view_);
-    for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
-      if (!query::isSource(entry)) continue;
-      countRelation(relations_, view_);
-      if (entry->tablesample != nullptr) refuse(view_, "TABLESAMPLE", kNoFeed);
-      if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
-          RLS_ENABLED) {
-        refuse(view_, "row-level security on table " + pg::quotedRelationName(entry->relid),
-               "The table's policies apply to the view's owner, and the feed carries every row.");
-      }
-      relation(entry->relid);
-      if (!entry->inh) continue;
-      for (const Oid child : catalog::familyOf(entry->relid, AccessShareLock)) relation(child);
+void checkLevel(Query* query, int& relations, const std::string& view_name) {
+  if (query->rowMarks != NIL) refuse(view_name, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows.");
+  checkJoinWidth(widthOf(query->jointree), view_name);
+  for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
+    if (!query::isSource(entry)) continue;
+    countRelation(relations, view_name);
+    if (entry->tablesample != nullptr) refuse(view_name, "TABLESAMPLE", kNoFeed);
+    if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
+        RLS_ENABLED) {
+      refuse(view_name, "row-level security on table " + pg::quotedRelationName(entry->relid),
+             "The table's policies apply to the view's owner, and the feed carries every row.");
     }
+    checkFeed(entry->relid, view_name);
+    if (!entry->inh) continue;
+    for (const Oid child : catalog::familyOf(entry->relid, AccessShareLock)) checkFeed(child, view_name);
   }
-
-  void relation(Oid oid) {
-    if (const char* kind = kindWithNoFeed(oid)) refuse(view_, kind + pg::quotedRelationName(oid), kNoFeed);
-  }
-
-  void expression(Node* node) {
-    if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0) {
-      refuse(view_,
-             "system column " +
-                 std::string(NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname)),
-             kNoFeed);
-    }
-    calls_.expression(node);
-  }
-
-  const std::string& view_;
-  CallInspection calls_;
-  int relations_ = 0;
-};
+}
 
 }  // namespace
 
@@ -111,7 +81,20 @@ const char* kindWithNoFeed(Oid relation) {
 }
 
 FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name) {
-  FunctionUse use = Inspection(view_name).query(expanded);
+  CallInspection calls(view_name);
+  int relations = 0;
+  pg::walk(expanded, [&](Node* node, int depth) {
+    if (depth > kDeepestNesting)
+      refuseAsTooLarge(view_name, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
+    if (IsA(node, Query)) checkLevel(pg::as<Query>(node), relations, view_name);
+    if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0) {
+      const std::string name = NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname);
+      refuse(view_name, "system column " + name, kNoFeed);
+    }
+    calls.expression(node);
+    return true;
+  });
+  FunctionUse use = calls.finish();
   if (query::outputsTheTime(expanded)) {
     refuse(
         view_name, "the current time as an output",
@@ -121,11 +104,10 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
 }
 
 void checkRights(const Query* expanded) {
-  pg::walk(expanded, [](Node* node, int /*depth*/) {
+  for (Node* node : pg::nodesIn(expanded)) {
     if (IsA(node, Query)) pg::call(pg::checkQueryPermissions, pg::as<Query>(node));
     query::requireRightToCall(node);
-    return true;
-  });
+  }
 }
 
 }  // namespace kept::engine

@@ -16,17 +16,14 @@ namespace {
 // A view that reads no relation counts as one, so that the count also bounds the work of counting.
 void countRelations(const Query* query, int& count, const std::string& view_name) {
   pg::checkStackDepth();
-  pg::walk(query, [&](Node* node, int /*depth*/) {
-    const auto* entry = pg::as<RangeTblEntry>(node);
-    if (!IsA(node, RangeTblEntry) || !query::isSource(entry)) return true;
+  for (const RangeTblEntry* entry : query::sourcesIn(query)) {
     const int before = count;
     if (entry->relkind == RELKIND_VIEW) {
       const pg::OpenRelation view(entry->relid, AccessShareLock);
       countRelations(pg::copy(pg::call(get_view_query, view.get())), count, view_name);
     }
     if (count == before) countRelation(count, view_name);
-    return true;
-  });
+  }
 }
 
 }  // namespace

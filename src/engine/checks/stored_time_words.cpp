@@ -1,5 +1,7 @@
 #include "engine/checks/stored_time_words.hpp"
 
+#include "catalog/declaration/json.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
@@ -25,13 +27,8 @@ using MemberNames = std::vector<std::string>;
 template <class Expression>
 void addCheck(Expression*& value, const MemberNames& keys = {}) {
   if (IsA(value, Const) && keys.empty()) return;
-  std::vector<Datum> names;
-  for (const std::string& key : keys)
-    names.push_back(PointerGetDatum(pg::call(cstring_to_text, key.c_str())));
-  const ArrayType* array = pg::call(construct_array, names.data(), static_cast<int>(names.size()), TEXTOID,
-                                    -1, false, TYPALIGN_INT);
-  const Const* given =
-      pg::call(makeConst, TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1, PointerGetDatum(array), false, false);
+  const Const* given = pg::call(makeConst, TEXTARRAYOID, -1, DEFAULT_COLLATION_OID, -1,
+                                catalog::textArray(keys), false, false);
   auto* check = pg::as<FuncExpr>(
       query::makeCall(pg::extensionFunction("check_times"), query::typeOf(value), pg::listOf(value, given)));
   check->funccollid = pg::call(exprCollation, pg::as<Node>(value));
@@ -73,12 +70,10 @@ void checkTextOf(Node* node, const std::set<Oid>& parsers) {
     addCheck(pg::as<CoerceViaIO>(node)->arg);
   if (Node** document = pg::jsonInputOf(node); document != nullptr && query::holdsTimes(query::typeOf(node)))
     addCheck(*document);
-  if (auto* table = pg::as<TableFunc>(node);
-      IsA(node, TableFunc) && query::typeOf(table->docexpr) == XMLOID) {
-    bool times = false;
-    for (const Oid type : pg::each<Oid>(table->coltypes)) times = times || query::holdsTimes(type);
-    if (times) addCheck(table->docexpr);
-  }
+  if (auto* table = pg::as<TableFunc>(node); IsA(node, TableFunc) &&
+                                             query::typeOf(table->docexpr) == XMLOID &&
+                                             pg::each<Oid>(table->coltypes).any(query::holdsTimes))
+    addCheck(table->docexpr);
   if (auto* from = pg::as<RangeTblFunction>(node);
       IsA(node, RangeTblFunction) && from->funccolnames != NIL && IsA(from->funcexpr, FuncExpr)) {
     checkRecordSource(pg::as<FuncExpr>(from->funcexpr),
@@ -114,13 +109,9 @@ void refuseRelativeTimes(const std::string& text) {
 }
 
 void refuseRelativeTimesAt(const std::string& json, Datum keys) {
-  const Datum parsed = pg::call(DirectFunctionCall1Coll, jsonb_in, InvalidOid, CStringGetDatum(json.c_str()));
+  const Datum parsed = catalog::jsonbDatum(json);
   JsonbIterator* iterator = pg::call(JsonbIteratorInit, &pg::as<Jsonb>(DatumGetPointer(parsed))->root);
-  Datum* names = nullptr;
-  int count = 0;
-  pg::guard([&] {
-    deconstruct_array(DatumGetArrayTypeP(keys), TEXTOID, -1, false, TYPALIGN_INT, &names, nullptr, &count);
-  });
+  const std::vector<Datum> names = catalog::elementsOf(keys);
   JsonbValue value{};
   int objects = 0;
   bool wanted = false;
@@ -128,9 +119,7 @@ void refuseRelativeTimesAt(const std::string& json, Datum keys) {
     objects += token == WJB_BEGIN_OBJECT ? 1 : token == WJB_END_OBJECT ? -1 : 0;
     if (token > WJB_ELEM || value.type != jbvString) continue;
     const std::string text(value.val.string.val, value.val.string.len);
-    if (token == WJB_KEY && objects == 1)
-      wanted = std::any_of(names, names + count,
-                           [&](Datum name) { return text == pg::printValue(TEXTOID, name); });
+    if (token == WJB_KEY && objects == 1) wanted = std::ranges::count(names, text, catalog::textOf) > 0;
     if (token != WJB_KEY && wanted) refuseRelativeTimes(text);
   }
 }
@@ -140,10 +129,9 @@ void refuseRelativeTimesAt(const std::string& json, Datum keys) {
 void checkStoredTimeWords(Query* expanded, const std::set<Oid>& parsers) {
   // A node can stand in several places of the tree.
   std::set<const Node*> checked;
-  pg::walk(expanded, [&](Node* node, int /*depth*/) {
+  for (Node* node : pg::nodesIn(expanded)) {
     if (checked.insert(node).second) checkTextOf(node, parsers);
-    return true;
-  });
+  }
 }
 
 }  // namespace kept::engine

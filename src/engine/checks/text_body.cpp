@@ -2,11 +2,11 @@
 
 #include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
-#include "engine/checks/typed_sql.hpp"
 #include "pg/compat/plpgsql.hpp"
 #include "pg/handles.hpp"
 #include "pg/scoped.hpp"
 #include "pg/values/builtins.hpp"
+#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/time_words.hpp"
 #include "row/column_type.hpp"
@@ -17,6 +17,8 @@ extern "C" {
 #include "access/reloptions.h"
 #include "catalog/pg_language.h"
 #include "funcapi.h"
+#include "parser/analyze.h"
+#include "parser/parse_func.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"
 }
@@ -25,6 +27,51 @@ namespace kept::engine {
 namespace {
 
 using Use = pg::EmbeddedSql::Use;
+using Variables = std::multimap<std::string, Oid>;  // the type of each name, and of each $n
+
+// Null for a name of none, or of several that differ.
+Node* variableNamed(const ParseState* state, const std::string& name) {
+  const auto [first, last] = static_cast<const Variables*>(state->p_ref_hook_state)->equal_range(name);
+  if (first == last || pg::call(get_typtype, first->second) == TYPTYPE_PSEUDO ||
+      std::any_of(first, last, [type = first->second](const auto& other) { return other.second != type; }))
+    return nullptr;
+  auto* value = KEPT_NODE(Param);
+  value->paramkind = PARAM_EXTERN;
+  value->paramid = 1;
+  value->paramtype = first->second;
+  value->paramtypmod = -1;
+  value->paramcollid = pg::call(get_typcollation, first->second);
+  return pg::as<Node>(value);
+}
+
+Node* resolveNumber(ParseState* state, ParamRef* reference) {
+  return pg::entry([&] { return variableNamed(state, '$' + std::to_string(reference->number)); });
+}
+
+// A variable, or a field of one. Where a column has the name too, PostgreSQL reports the clash.
+Node* resolveName(ParseState* state, ColumnRef* reference, Node* /*column*/) {
+  if (list_length(reference->fields) > 2 || !IsA(llast(reference->fields), String)) return nullptr;
+  Node* value = pg::entry([&] { return variableNamed(state, strVal(linitial(reference->fields))); });
+  if (value == nullptr || list_length(reference->fields) == 1) return value;
+  return ParseFuncOrColumn(state, list_make1(llast(reference->fields)), list_make1(value), state->p_last_srf,
+                           nullptr, false, reference->location);
+}
+
+// Parse analysis of one statement, without running the function. Null where that takes what only a call can
+// tell, such as a polymorphic argument's type or a record's fields, and for a statement that is in error.
+Query* analyzeInBody(const Node* select, const std::string& text, const Variables& variables) {
+  Query* analyzed = nullptr;
+  const auto error = pg::attempt([&] {
+    ParseState* state = pg::call(make_parsestate, nullptr);
+    state->p_sourcetext = text.c_str();
+    state->p_ref_hook_state = pg::as<void>(&variables);
+    state->p_paramref_hook = resolveNumber;
+    state->p_post_columnref_hook = resolveName;
+    analyzed = pg::call(transformStmt, state, pg::copy(select));
+    query::spellOutDefaults(analyzed);
+  });
+  return error ? nullptr : analyzed;
+}
 
 const char* stringIn(const void* node) {
   const auto* literal = pg::as<A_Const>(node);
@@ -40,11 +87,14 @@ bool listRawNodes(Node* node, void* list) {
   return raw_expression_tree_walker(node, KEPT_WALKER(listRawNodes), list);
 }
 
-bool isString(Oid type) { return pg::call(type_is_collatable, type) && !query::holdsTimes(type); }
+bool givesString(const TargetEntry* output) {
+  const Oid type = query::typeOf(output->expr);
+  return pg::call(type_is_collatable, type) && !query::holdsTimes(type);
+}
 
 class BodyReader {
  public:
-  BodyReader(std::multimap<std::string, Oid> variables, Oid result) : variables_(std::move(variables)) {
+  BodyReader(Variables variables, Oid result) : variables_(std::move(variables)) {
     has_times_ = query::holdsTimes(result);
     for (const auto& [name, type] : variables_) {
       has_times_ = has_times_ || query::holdsTimes(type);
@@ -85,9 +135,7 @@ class BodyReader {
       return;
     }
     body.analyzed.push_back(analyzed);
-    bool gives_string = false;
-    for (const auto* output : pg::each<TargetEntry>(analyzed->targetList))
-      gives_string = gives_string || isString(query::typeOf(output->expr));
+    const bool gives_string = pg::each<TargetEntry>(analyzed->targetList).any(givesString);
     body.parses_times = body.parses_times || (to_time && gives_string);
     for (const Node* node : pg::each<Node>(nodes)) {
       if (isTimeWord(node) &&
@@ -176,22 +224,21 @@ class BodyReader {
     if (!query::holdsTimes(type)) return;
     const Node* value = cast->arg;
     while (IsA(value, TypeCast)) value = pg::as<TypeCast>(value)->arg;
-    const char* literal = stringIn(value);
-    body.parses_times = body.parses_times || literal == nullptr;
-    body.names_the_time = body.names_the_time || (literal != nullptr && query::holdsTimeWord(literal));
+    body.parses_times = body.parses_times || stringIn(value) == nullptr;
+    body.names_the_time = body.names_the_time || isTimeWord(value);
   }
 
-  std::multimap<std::string, Oid> variables_;
+  Variables variables_;
   bool has_times_;
 };
 
-std::multimap<std::string, Oid> argumentsOf(const pg::CachedRow& function) {
+Variables argumentsOf(const pg::CachedRow& function) {
   const auto* form = function.form<FormData_pg_proc>();
   char** names = nullptr;
   const int named =
       pg::call(get_func_input_arg_names, function.attribute(Anum_pg_proc_proargnames).value_or(0),
                function.attribute(Anum_pg_proc_proargmodes).value_or(0), &names);
-  std::multimap<std::string, Oid> arguments;
+  Variables arguments;
   for (int i = 0; i < form->pronargs; ++i) {
     arguments.emplace('$' + std::to_string(i + 1), form->proargtypes.values[i]);
     if (i < named && names[i] != nullptr) arguments.emplace(names[i], form->proargtypes.values[i]);

@@ -1,5 +1,6 @@
 // A full join pads both inputs, so its conditions hold of none but the matched rows.
 #include <algorithm>
+#include <array>
 
 #include "keys/closure.hpp"
 #include "keys/rules.hpp"
@@ -7,28 +8,27 @@
 namespace kept::keys {
 namespace {
 
-// An equality of a full join, with the side that reads the left input first.
-struct Pairing {
-  Expr left;
-  Expr right;
-};
+// For each input, its side of each equality of a full join.
+using Pairings = std::array<Exprs, 2>;
 
 // Nothing unless every condition is an equality between the two inputs.
-std::vector<Pairing> pairingsOf(const Context& context, const Exprs& conditions, const Inputs& inputs) {
+Pairings pairingsOf(const Context& context, const Exprs& conditions, const Inputs& inputs) {
   const auto readsOnly = [&](Expr expr, const Knowledge* input) {
     const algebra::ColumnSet reads = context.scalars.columnsOf(expr);
     return !reads.empty() &&
            std::ranges::all_of(reads, [&](ColumnId column) { return input->columns.contains(column); });
   };
-  std::vector<Pairing> pairings;
+  Pairings pairings;
   for (const Expr condition : conjunctsOf(context, conditions)) {
     if (context.scalars.asColumn(condition) || context.facts.isVolatile(condition)) return {};
     const Shape shape = context.facts.shape(condition);
     if (shape.kind != Shape::Kind::Equal) return {};
-    Pairing pairing{shape.arguments[0], shape.arguments[1]};
-    if (!readsOnly(pairing.left, inputs[0])) std::swap(pairing.left, pairing.right);
-    if (!readsOnly(pairing.left, inputs[0]) || !readsOnly(pairing.right, inputs[1])) return {};
-    pairings.push_back(pairing);
+    Expr left = shape.arguments[0];
+    Expr right = shape.arguments[1];
+    if (!readsOnly(left, inputs[0])) std::swap(left, right);
+    if (!readsOnly(left, inputs[0]) || !readsOnly(right, inputs[1])) return {};
+    pairings[0].push_back(left);
+    pairings[1].push_back(right);
   }
   return pairings;
 }
@@ -56,16 +56,16 @@ Side addSide(const Context& context, Knowledge& known, const Knowledge& input, c
 
 // FULL JOIN USING: the merged values, COALESCE(left, right), decide whether each input has a row
 // with them, and so what both sides of the equalities are. That fails for nulls, which never match.
-void mergeColumns(const Context& context, Knowledge& known, const std::vector<Pairing>& pairings,
-                  const Side& left, const Side& right) {
-  if (pairings.empty() || !left.compared_not_null || !right.compared_not_null) return;
+void mergeColumns(const Context& context, Knowledge& known, const Pairings& pairings, const Side& left,
+                  const Side& right) {
+  if (pairings[0].empty() || !left.compared_not_null || !right.compared_not_null) return;
   Proof proof = *left.compared_not_null;
   extend(proof, *right.compared_not_null);
   Variables merged;
   Variables decided{left.presence, right.presence};
-  for (std::size_t i = 0; i < pairings.size(); ++i) {
+  for (std::size_t i = 0; i < pairings[0].size(); ++i) {
     const Variables both{left.compared[i], right.compared[i]};
-    const bool exact = context.facts.isExact(pairings[i].left) && context.facts.isExact(pairings[i].right);
+    const bool exact = context.facts.isExact(pairings[0][i]) && context.facts.isExact(pairings[1][i]);
     for (const Variables& order : {both, Variables{both[1], both[0]}}) {
       const Variable value = known.addOpaque(exact);
       known.terms[{kCoalesce, order}] = {value, true};
@@ -84,16 +84,10 @@ void mergeColumns(const Context& context, Knowledge& known, const std::vector<Pa
 }  // namespace
 
 Knowledge fullJoin(const Context& context, const Exprs& conditions, const Inputs& inputs) {
-  const std::vector<Pairing> pairings = pairingsOf(context, conditions, inputs);
-  Exprs left_compared;
-  Exprs right_compared;
-  for (const Pairing& pairing : pairings) {
-    left_compared.push_back(pairing.left);
-    right_compared.push_back(pairing.right);
-  }
+  const Pairings pairings = pairingsOf(context, conditions, inputs);
   Knowledge known;
-  const Side left = addSide(context, known, *inputs[0], left_compared);
-  const Side right = addSide(context, known, *inputs[1], right_compared);
+  const Side left = addSide(context, known, *inputs[0], pairings[0]);
+  const Side right = addSide(context, known, *inputs[1], pairings[1]);
   known.pairRows(left.row, right.row);
   mergeColumns(context, known, pairings, left, right);
   return known;

@@ -149,10 +149,7 @@ Cast textCast(const CoerceViaIO* conversion) {
 Cast arrayCast(const ArrayCoerceExpr* conversion) {
   auto* argument = pg::as<Node>(conversion->arg);
   const Node* element = pg::copy(pg::as<Node>(conversion->elemexpr));
-  pg::walk(element, [&](Node* node, int /*depth*/) {
-    if (IsA(node, CaseTestExpr)) pg::as<CaseTestExpr>(node)->typeMod = modifierOf(argument);
-    return true;
-  });
+  for (auto* item : pg::nodesIn<CaseTestExpr>(element, T_CaseTestExpr)) item->typeMod = modifierOf(argument);
   for (auto step = asCast(element); step && step->injective; step = asCast(element)) element = step->argument;
   // The elements' own casts are made without collations.
   const bool bytewise = Comparison(TEXTOID, conversion->resultcollid).exact();

@@ -3,6 +3,7 @@
 #include <set>
 #include <string_view>
 
+#include "catalog/columns.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/keys/facts.hpp"
 #include "query/keys/types.hpp"
@@ -17,12 +18,8 @@ using keys::Shape;
 using ShapeKind = Shape::Kind;
 using Names = std::set<std::string_view>;
 
-bool isNamed(const char* name, const Names& names) { return name != nullptr && names.contains(name); }
-
 Exprs expressionsOf(const List* nodes) {
-  Exprs exprs;
-  for (const Node* node : pg::each<Node>(nodes)) exprs.push_back({node});
-  return exprs;
+  return catalog::mapped(pg::each<Node>(nodes), [](const Node* node) { return algebra::Expr{node}; });
 }
 
 // Numbers, strings, times and booleans: not ranges, JSON or geometry, whose functions share names.
@@ -42,14 +39,14 @@ bool functionIsTotal(const FuncExpr* call) {
                            "lpad",   "ltrim",           "make_date", "md5",      "mod",         "now",
                            "random", "replace",         "right",     "round",    "rpad",        "rtrim",
                            "sign",   "split_part",      "substr",    "timezone", "trunc",       "upper"};
-  return pg::isBuiltIn(call->funcid) && isNamed(pg::call(get_func_name, call->funcid), total) &&
+  return pg::isBuiltIn(call->funcid) && total.contains(pg::call(get_func_name, call->funcid)) &&
          areScalars(call->args);
 }
 
 bool operatorIsTotal(const OpExpr* call) {
   static const Names total{"+", "-",  "*", "/",  "%",  "||",  "=",   "<>",
                            "<", "<=", ">", ">=", "~~", "!~~", "~~*", "~"};
-  return pg::isBuiltIn(call->opno) && isNamed(pg::call(get_opname, call->opno), total) &&
+  return pg::isBuiltIn(call->opno) && total.contains(pg::call(get_opname, call->opno)) &&
          areScalars(call->args);
 }
 
@@ -222,9 +219,9 @@ keys::CallFacts aggregateFacts(const Aggref* call, Expressions& expressions) {
   if (call->aggfilter != nullptr || call->args == NIL) return {};
   const algebra::Expr argument{pg::as<TargetEntry>(linitial(call->args))->expr};
   if (pg::isBuiltIn(call->aggfnoid)) {
-    if (isNamed(name, given_any_row)) return {.not_null_given = Exprs{}};
-    if (isNamed(name, given_a_value)) return {.not_null_given = Exprs{argument}};
-  } else if (isNamed(name, {"any_of"}) &&
+    if (given_any_row.contains(name)) return {.not_null_given = Exprs{}};
+    if (given_a_value.contains(name)) return {.not_null_given = Exprs{argument}};
+  } else if (name != nullptr && std::strcmp(name, "any_of") == 0 &&
              pg::as<Aggref>(expressions.anyOf(argument).handle)->aggfnoid == call->aggfnoid) {
     return {.kind = keys::CallFacts::Kind::AnyOf, .not_null_given = Exprs{argument}};
   }

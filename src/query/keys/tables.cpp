@@ -3,6 +3,7 @@
 
 #include "algebra/build.hpp"
 #include "catalog/declaration/declaration.hpp"
+#include "catalog/families.hpp"
 #include "pg/names.hpp"
 #include "query/keys/facts.hpp"
 #include "query/keys/types.hpp"
@@ -52,131 +53,119 @@ class Source {
         expressions_(expressions),
         table_(scan_.relation, AccessShareLock) {}
 
-  [[nodiscard]] bool enforcesConstraints() const;
-  void addNotNull(keys::TableFacts& facts) const;
-  void addIndexes(keys::TableFacts& facts) const;
-  void addKeysOfView(keys::TableFacts& facts, const std::vector<ProvedKey>& offered, bool declared) const;
+  // Nothing checks a foreign table's constraints, and an inheritance parent's do not bind its children.
+  [[nodiscard]] bool enforcesConstraints() const {
+    const char kind = table_->rd_rel->relkind;
+    if (kind == RELKIND_FOREIGN_TABLE) return false;
+    if (!scan_.with_children) return true;
+    if (kind != RELKIND_PARTITIONED_TABLE)
+      return pg::call(find_inheritance_children, scan_.relation, NoLock) == NIL;
+    const auto is_foreign = [](Oid table) {
+      return pg::call(get_rel_relkind, table) == RELKIND_FOREIGN_TABLE;
+    };
+    return std::ranges::none_of(catalog::familyOf(scan_.relation, NoLock), is_foreign);
+  }
+
+  void addNotNull(keys::TableFacts& facts) const {
+    for (std::size_t i = 0; i < columns_.size(); ++i) {
+      const int attribute = scan_.attributes[i];
+      if (attribute <= 0 || !pg::isValidNotNull(table_->rd_att, attribute)) continue;
+      facts.not_null.emplace_back(columns_[i],
+                                  keys::Reason{"NOT NULL on column " + nameOf(attribute) + " of " + name(),
+                                               identity("not-null", std::to_string(attribute))});
+    }
+  }
+
+  void addIndexes(keys::TableFacts& facts) const {
+    forEachUniqueIndex(table_.get(), [&](Relation index) {
+      auto key = keyOf(index);
+      if (key)
+        facts.keys.insert(index->rd_index->indisprimary ? facts.keys.begin() : facts.keys.end(),
+                          *std::move(key));
+    });
+  }
+
+  void addKeysOfView(keys::TableFacts& facts, const std::vector<ProvedKey>& offered, bool declared) const {
+    for (const ProvedKey& proved : offered) {
+      keys::TableKey key{.nulls_distinct = false};
+      std::vector<std::string> names;
+      std::string numbers;
+      for (const int attribute : proved.columns) {
+        key.parts.push_back(reference(attribute));
+        names.push_back(nameOf(attribute));
+        numbers += std::to_string(attribute) + ",";
+      }
+      if (!std::ranges::all_of(key.parts, [](algebra::Expr part) { return static_cast<bool>(part); }))
+        continue;
+      key.reason = {(declared ? "key (" : "inferred key (") + pg::join(names) + ") of " + name(),
+                    identity("key", numbers)};
+      facts.keys.push_back(std::move(key));
+    }
+  }
 
  private:
-  [[nodiscard]] std::string name() const;
-  [[nodiscard]] std::string nameOf(int attribute) const;
-  [[nodiscard]] std::string identity(const char* kind, const std::string& object) const;
-  [[nodiscard]] algebra::Expr reference(int attribute) const;
-  [[nodiscard]] algebra::Expr overColumns(const void* expression) const;
-  [[nodiscard]] std::optional<keys::TableKey> keyOf(Relation index) const;
+  [[nodiscard]] std::string name() const {
+    return (table_->rd_rel->relkind == RELKIND_MATVIEW ? "materialized view " : "table ") +
+           pg::quoteIdentifier(pg::relationName(scan_.relation));
+  }
+
+  [[nodiscard]] std::string nameOf(int attribute) const {
+    return pg::quoteIdentifier(NameStr(TupleDescAttr(table_->rd_att, attribute - 1)->attname));
+  }
+
+  [[nodiscard]] std::string identity(const char* kind, const std::string& object) const {
+    return std::to_string(scan_.relation) + (scan_.with_children ? " " : kOnly) + kind + " " + object;
+  }
+
+  // Null if the scan does not read the attribute.
+  [[nodiscard]] algebra::Expr reference(int attribute) const {
+    const auto found = std::ranges::find(scan_.attributes, attribute);
+    if (found == scan_.attributes.end()) return {};
+    return expressions_.reference(columns_[found - scan_.attributes.begin()]);
+  }
+
+  [[nodiscard]] algebra::Expr overColumns(const void* expression) const {
+    bool complete = true;
+    Node* result = pg::rewrite(expression, [&](Node* node, int /*depth*/) -> Node* {
+      if (!IsA(node, Var)) return nullptr;
+      const int attribute = pg::as<Var>(node)->varattno;
+      const algebra::Expr column = attribute > 0 ? reference(attribute) : algebra::Expr{};
+      complete = complete && column;
+      return nodeOf(column);
+    });
+    return complete ? algebra::Expr{result} : algebra::Expr{};
+  }
+
+  [[nodiscard]] std::optional<keys::TableKey> keyOf(Relation index) const {
+    const FormData_pg_index* form = index->rd_index;
+    keys::TableKey key{.nulls_distinct = !form->indnullsnotdistinct && !form->indisprimary};
+    const List* computed = pg::call(RelationGetIndexExpressions, index);
+    for (int i = 0, next = 0; i < form->indnkeyatts; ++i) {
+      const int attribute = form->indkey.values[i];
+      const algebra::Expr part =
+          attribute != 0 ? reference(attribute) : overColumns(list_nth(computed, next++));
+      if (!part) return std::nullopt;
+      // Values that are stored alike are equal to any index, whatever its operators and collation.
+      const Comparison comparison = Comparison::of(nodeOf(part));
+      const Oid collation = index->rd_indcollation[i];
+      if (!comparison.exact() && !comparison.isFamily(index->rd_opfamily[i], collation)) return std::nullopt;
+      if (collationVersionChanged(pg::call(exprType, nodeOf(part)), collation)) return std::nullopt;
+      key.parts.push_back(part);
+    }
+    for (const Node* condition : pg::each<Node>(pg::call(RelationGetIndexPredicate, index))) {
+      if (!key.predicate.emplace_back(overColumns(condition))) return std::nullopt;
+    }
+    key.reason = {(form->indisprimary ? "primary key " : "unique index ") +
+                      pg::quotedRelationName(index->rd_id) + " of " + name(),
+                  identity("index", std::to_string(index->rd_id))};
+    return key;
+  }
 
   const algebra::Scan& scan_;
   const algebra::Columns& columns_;
   Expressions& expressions_;
   pg::OpenRelation table_;
 };
-
-// Nothing checks a foreign table's constraints, and an inheritance parent's do not bind its children.
-bool Source::enforcesConstraints() const {
-  const char kind = table_->rd_rel->relkind;
-  if (kind == RELKIND_FOREIGN_TABLE) return false;
-  if (!scan_.with_children) return true;
-  if (kind != RELKIND_PARTITIONED_TABLE)
-    return pg::call(find_inheritance_children, scan_.relation, NoLock) == NIL;
-  for (const Oid partition : pg::each<Oid>(pg::call(find_all_inheritors, scan_.relation, NoLock, nullptr))) {
-    if (pg::call(get_rel_relkind, partition) == RELKIND_FOREIGN_TABLE) return false;
-  }
-  return true;
-}
-
-std::string Source::name() const {
-  return (table_->rd_rel->relkind == RELKIND_MATVIEW ? "materialized view " : "table ") +
-         pg::quoteIdentifier(pg::relationName(scan_.relation));
-}
-
-std::string Source::nameOf(int attribute) const {
-  return pg::quoteIdentifier(NameStr(TupleDescAttr(table_->rd_att, attribute - 1)->attname));
-}
-
-std::string Source::identity(const char* kind, const std::string& object) const {
-  return std::to_string(scan_.relation) + (scan_.with_children ? " " : kOnly) + kind + " " + object;
-}
-
-// Null if the scan does not read the attribute.
-algebra::Expr Source::reference(int attribute) const {
-  const auto found = std::ranges::find(scan_.attributes, attribute);
-  if (found == scan_.attributes.end()) return {};
-  return expressions_.reference(columns_[found - scan_.attributes.begin()]);
-}
-
-algebra::Expr Source::overColumns(const void* expression) const {
-  bool complete = true;
-  Node* result = pg::rewrite(expression, [&](Node* node, int /*depth*/) -> Node* {
-    if (!IsA(node, Var)) return nullptr;
-    const int attribute = pg::as<Var>(node)->varattno;
-    const algebra::Expr column = attribute > 0 ? reference(attribute) : algebra::Expr{};
-    complete = complete && column;
-    return nodeOf(column);
-  });
-  return complete ? algebra::Expr{result} : algebra::Expr{};
-}
-
-void Source::addNotNull(keys::TableFacts& facts) const {
-  for (std::size_t i = 0; i < columns_.size(); ++i) {
-    const int attribute = scan_.attributes[i];
-    if (attribute <= 0 || !pg::isValidNotNull(table_->rd_att, attribute)) continue;
-    facts.not_null.emplace_back(columns_[i],
-                                keys::Reason{"NOT NULL on column " + nameOf(attribute) + " of " + name(),
-                                             identity("not-null", std::to_string(attribute))});
-  }
-}
-
-std::optional<keys::TableKey> Source::keyOf(Relation index) const {
-  const FormData_pg_index* form = index->rd_index;
-  keys::TableKey key{.nulls_distinct = !form->indnullsnotdistinct && !form->indisprimary};
-  const List* computed = pg::call(RelationGetIndexExpressions, index);
-  for (int i = 0, next = 0; i < form->indnkeyatts; ++i) {
-    const int attribute = form->indkey.values[i];
-    const algebra::Expr part =
-        attribute != 0 ? reference(attribute) : overColumns(list_nth(computed, next++));
-    if (!part) return std::nullopt;
-    // Values that are stored alike are equal to any index, whatever its operators and collation.
-    const Comparison comparison = Comparison::of(nodeOf(part));
-    const Oid collation = index->rd_indcollation[i];
-    if (!comparison.exact() && !comparison.isFamily(index->rd_opfamily[i], collation)) return std::nullopt;
-    if (collationVersionChanged(pg::call(exprType, nodeOf(part)), collation)) return std::nullopt;
-    key.parts.push_back(part);
-  }
-  for (const Node* condition : pg::each<Node>(pg::call(RelationGetIndexPredicate, index))) {
-    if (!key.predicate.emplace_back(overColumns(condition))) return std::nullopt;
-  }
-  key.reason = {(form->indisprimary ? "primary key " : "unique index ") +
-                    pg::quotedRelationName(index->rd_id) + " of " + name(),
-                identity("index", std::to_string(index->rd_id))};
-  return key;
-}
-
-void Source::addIndexes(keys::TableFacts& facts) const {
-  forEachUniqueIndex(table_.get(), [&](Relation index) {
-    auto key = keyOf(index);
-    if (key)
-      facts.keys.insert(index->rd_index->indisprimary ? facts.keys.begin() : facts.keys.end(),
-                        *std::move(key));
-  });
-}
-
-void Source::addKeysOfView(keys::TableFacts& facts, const std::vector<ProvedKey>& offered,
-                           bool declared) const {
-  for (const ProvedKey& proved : offered) {
-    keys::TableKey key{.nulls_distinct = false};
-    std::vector<std::string> names;
-    std::string numbers;
-    for (const int attribute : proved.columns) {
-      key.parts.push_back(reference(attribute));
-      names.push_back(nameOf(attribute));
-      numbers += std::to_string(attribute) + ",";
-    }
-    if (!std::ranges::all_of(key.parts, [](algebra::Expr part) { return static_cast<bool>(part); })) continue;
-    key.reason = {(declared ? "key (" : "inferred key (") + pg::join(names) + ") of " + name(),
-                  identity("key", numbers)};
-    facts.keys.push_back(std::move(key));
-  }
-}
 
 }  // namespace
 

@@ -1,6 +1,9 @@
 #include "query/keys/types.hpp"
 
-#include "pg/handles.hpp"
+#include "catalog/tables/system_table.hpp"
+#include "pg/values/type_parts.hpp"
+#include "row/column_type.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -16,26 +19,9 @@ Oid unlessDeterministic(Oid collation) {
                                                                                       : InvalidOid;
 }
 
-bool versionDiffers(std::optional<Datum> recorded, PGFunction actual_version, Oid object) {
-  if (!recorded) return false;
-  return pg::guard([&] {
-    LOCAL_FCINFO(call, 1);
-    InitFunctionCallInfoData(*call, nullptr, 1, InvalidOid, nullptr, nullptr);
-    call->args[0] = {ObjectIdGetDatum(object), false};
-    const Datum actual = actual_version(call);
-    return call->isnull || strcmp(TextDatumGetCString(actual), TextDatumGetCString(*recorded)) != 0;
-  });
-}
-
 bool versionChanged(Oid collation) {
-  if (!OidIsValid(collation)) return false;
-  if (collation == DEFAULT_COLLATION_OID) {
-    const pg::CachedRow database(DATABASEOID, MyDatabaseId);
-    return versionDiffers(database.attribute(Anum_pg_database_datcollversion),
-                          pg_database_collation_actual_version, MyDatabaseId);
-  }
-  const pg::CachedRow row(COLLOID, collation);
-  return versionDiffers(row.attribute(Anum_pg_collation_collversion), pg_collation_actual_version, collation);
+  const auto recorded = recordedCollatorVersion(collation);
+  return recorded && recorded != actualCollatorVersion(collation);
 }
 
 }  // namespace
@@ -97,24 +83,34 @@ bool Comparison::isEquality(Oid operation, Oid collation) const {
          pg::call(op_volatile, operation) == PROVOLATILE_IMMUTABLE;
 }
 
+std::string actualCollatorVersion(Oid collation) {
+  if (!OidIsValid(collation)) return "";
+  const bool of_database = collation == DEFAULT_COLLATION_OID;
+  auto* call = pg::as<FunctionCallInfoBaseData>(pg::allocate<char>(SizeForFunctionCallInfo(1)));
+  call->nargs = 1;
+  call->args[0].value = ObjectIdGetDatum(of_database ? MyDatabaseId : collation);
+  const Datum actual =
+      pg::call(of_database ? pg_database_collation_actual_version : pg_collation_actual_version, call);
+  return call->isnull ? "" : catalog::textOf(actual);
+}
+
+std::optional<std::string> recordedCollatorVersion(Oid collation) {
+  const bool of_database = collation == DEFAULT_COLLATION_OID;
+  const pg::CachedRow row(of_database ? DATABASEOID : COLLOID, of_database ? MyDatabaseId : collation);
+  const auto recorded = of_database ? row.attribute(Anum_pg_database_datcollversion)
+                                    : row.attribute(Anum_pg_collation_collversion);
+  return recorded ? std::optional(catalog::textOf(recorded)) : std::nullopt;
+}
+
 bool collationVersionChanged(Oid type, Oid collation) {
-  pg::checkStackDepth();
-  if (versionChanged(collation)) return true;
-  const Oid base = pg::call(getBaseType, type);
-  if (const Oid element = pg::call(get_element_type, base))
-    return collationVersionChanged(element, InvalidOid);
-  if (const Oid range = pg::call(get_multirange_range, base))
-    return collationVersionChanged(range, InvalidOid);
-  if (const Oid bound = pg::call(get_range_subtype, base)) {
-    return collationVersionChanged(bound, pg::call(get_range_collation, base));
-  }
-  if (pg::call(get_typtype, base) != TYPTYPE_COMPOSITE) return false;
-  TupleDesc fields = pg::call(lookup_rowtype_tupdesc_copy, base, -1);
-  for (int i = 0; i < fields->natts; ++i) {
-    const FormData_pg_attribute* field = TupleDescAttr(fields, i);
-    if (!field->attisdropped && collationVersionChanged(field->atttypid, field->attcollation)) return true;
-  }
-  return false;
+  const auto of_field = [](const ColumnType& field) {
+    return field.type != 0 && versionChanged(field.collation);
+  };
+  return versionChanged(collation) || pg::containsType(type, [&](Oid part) {
+           if (!OidIsValid(pg::call(get_typ_typrelid, part)))
+             return versionChanged(pg::call(get_range_collation, part));
+           return std::ranges::any_of(typesOf(pg::call(lookup_rowtype_tupdesc_copy, part, -1)), of_field);
+         });
 }
 
 }  // namespace kept::query

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "pg/fwd.hpp"
 
@@ -41,6 +42,10 @@ struct Cast {
 
 // Nothing for any other expression. The result of a cast of null is null.
 std::optional<Cast> asCast(const Node* expression);
+
+// The version of the collator in use, and the one that the catalog records. Empty where there is none.
+std::string actualCollatorVersion(Oid collation);
+std::optional<std::string> recordedCollatorVersion(Oid collation);
 
 // Whether a collation, or one inside the type, has changed version since it was recorded.
 bool collationVersionChanged(Oid type, Oid collation);

@@ -17,24 +17,17 @@ class TimeFlow {
     if (!visited_.emplace(query, position).second) return false;
     scopes.push_back(query);
     if (query->setOperations != nullptr) {
-      return std::ranges::any_of(entriesOf(query), [&](const RangeTblEntry* entry) {
+      return pg::each<RangeTblEntry>(query->rtable).any([&](const RangeTblEntry* entry) {
         return entry->rtekind == RTE_SUBQUERY && reachesOutput(entry->subquery, position, scopes);
       });
     }
-    for (auto* target : pg::each<TargetEntry>(query->targetList)) {
-      if (!target->resjunk && (position == 0 || target->resno == position) && reaches(target->expr, scopes))
-        return true;
-    }
-    return false;
+    return pg::each<TargetEntry>(query->targetList).any([&](const TargetEntry* target) {
+      return !target->resjunk && (position == 0 || target->resno == position) &&
+             reaches(target->expr, scopes);
+    });
   }
 
  private:
-  static std::vector<const RangeTblEntry*> entriesOf(const Query* query) {
-    std::vector<const RangeTblEntry*> entries;
-    for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) entries.push_back(entry);
-    return entries;
-  }
-
   bool reaches(const void* expression, const Scopes& scopes) {
     bool found = false;
     pg::walk(expression, [&](Node* node, int /*depth*/) {

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/translate/translator.hpp"
@@ -28,24 +29,8 @@ bool isValueOfTime(const TargetEntry* target) {
 }
 
 bool offersTime(const Query* query) {
-  if (query->setOperations != nullptr || query->groupingSets != NIL) return false;
-  bool found = false;
-  for (const auto* target : pg::each<TargetEntry>(query->targetList)) found = found || isValueOfTime(target);
-  return found;
-}
-
-bool isNullable(const Node* tree, int index, bool nullable) {
-  if (IsA(tree, RangeTblRef)) return nullable && pg::as<RangeTblRef>(tree)->rtindex == index;
-  if (const auto* join = pg::as<JoinExpr>(tree); IsA(tree, JoinExpr)) {
-    return isNullable(join->larg, index,
-                      nullable || join->jointype == JOIN_RIGHT || join->jointype == JOIN_FULL) ||
-           isNullable(join->rarg, index,
-                      nullable || join->jointype == JOIN_LEFT || join->jointype == JOIN_FULL);
-  }
-  bool found = false;
-  for (const auto* item : pg::each<Node>(pg::as<FromExpr>(tree)->fromlist))
-    found = found || isNullable(item, index, nullable);
-  return found;
+  return query->setOperations == nullptr && query->groupingSets == NIL &&
+         pg::each<TargetEntry>(query->targetList).any(isValueOfTime);
 }
 
 const Var* referenceTo(int index, const Node* node, int depth) {
@@ -85,7 +70,7 @@ Query* hoistFrom(Query* query, int index) {
     return referenceTo(index, node, depth) != nullptr && pg::as<Var>(node)->varattno <= 0;
   };
   if (entry->rtekind != RTE_SUBQUERY || query->setOperations != nullptr || !offersTime(entry->subquery) ||
-      isNullable(pg::as<Node>(query->jointree), index, false) || pg::contains(query, whole_row)) {
+      !isUnpadded(query->jointree, index) || pg::contains(query, whole_row)) {
     return nullptr;
   }
   std::map<int, Node*> values;

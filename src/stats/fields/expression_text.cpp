@@ -159,8 +159,7 @@ void requireFunctionOfRow(Node* expression) {
                "Its value must follow from the view's row alone.",
                "Compute the value in the view's query, as a column."});
   };
-  bool reads_column = false;
-  pg::walk(expression, [&](Node* node, int /*depth*/) {
+  for (Node* node : pg::nodesIn(expression)) {
     if (query::isClockCall(node) || query::castsTimeWord(node) || IsA(node, SQLValueFunction))
       refuse("the current time or session");
     if (IsA(node, Var) && pg::as<Var>(node)->varattno <= 0) refuse("the whole row");
@@ -168,10 +167,8 @@ void requireFunctionOfRow(Node* expression) {
       if (readsMoreThanArguments(function))
         refuse("function " + std::string(pg::call(get_func_name, function)) + ", which is not immutable");
     }
-    reads_column = reads_column || IsA(node, Var);
-    return true;
-  });
-  if (!reads_column) refuse("constants alone");
+  }
+  if (pg::nodesIn(expression, T_Var).empty()) refuse("constants alone");
   if (pg::call(get_typtype, query::typeOf(expression)) == TYPTYPE_PSEUDO)
     refuse("a pseudo-type as its result");
 }

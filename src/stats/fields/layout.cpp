@@ -7,6 +7,7 @@
 #include "pg/values/builtins.hpp"
 #include "pg/values/type_parts.hpp"
 #include "query/calls.hpp"
+#include "query/keys/types.hpp"
 #include "query/make.hpp"
 #include "row/packer.hpp"
 #include "stats/fields/expression_text.hpp"
@@ -75,10 +76,9 @@ std::string labelsIn(Oid type) {
 // Targets are named by their values' text, and a function may read the text of its arguments.
 std::string labelsBehind(Node* expression) {
   std::string labels = labelsIn(query::typeOf(expression));
-  pg::walk(expression, [&](Node* node, int /*depth*/) {
-    if (IsA(node, Var) && node != expression) labels += labelsIn(query::typeOf(node));
-    return true;
-  });
+  for (const Node* column : pg::nodesIn(expression, T_Var)) {
+    if (column != expression) labels += labelsIn(query::typeOf(column));
+  }
   return labels;
 }
 
@@ -87,8 +87,8 @@ ResolvedField resolveField(const catalog::Field& field, Node* expression, const 
   const bool reads_settings = pg::call(contain_mutable_functions, expression);
   Packer signature;
   signature << field.collation.empty() << pg::call(nodeToString, expression) << functionVersions(expression)
-            << actualCollatorVersion(type.collation) << recordedCollatorVersion(type.collation)
-            << labelsBehind(expression);
+            << query::actualCollatorVersion(type.collation)
+            << query::recordedCollatorVersion(type.collation).value_or("") << labelsBehind(expression);
   for (const auto& setting : reads_settings ? settings : pg::Settings{}) signature << setting.second;
   return {field,          expression,
           type,           Order(type, !field.collation.empty()),
@@ -141,13 +141,12 @@ LayoutPtr layoutOf(Oid view) {
 
 std::string functionVersions(const void* tree) {
   Packer versions;
-  pg::walk(tree, [&](Node* node, int /*depth*/) {
+  for (Node* node : pg::nodesIn(tree)) {
     for (const Oid function : query::functionsOf(node)) {
       if (const pg::CachedRow row(PROCOID, function); row && !pg::isBuiltIn(function))
         versions << function << HeapTupleHeaderGetRawXmin(row.tuple()->t_data);
     }
-    return true;
-  });
+  }
   return versions.bytes();
 }
 
