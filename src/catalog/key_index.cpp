@@ -9,9 +9,7 @@
 
 extern "C" {
 #include "access/nbtree.h"
-#include "catalog/pg_am.h"
 #include "commands/comment.h"
-#include "commands/defrem.h"
 }
 
 namespace kept::catalog {

@@ -1,8 +1,5 @@
 #include "engine/prefilter.hpp"
 
-#include <algorithm>
-#include <optional>
-
 #include "algebra/build.hpp"
 #include "catalog/columns.hpp"
 #include "engine/engine.hpp"

@@ -3,9 +3,6 @@
 // needs neither the view's locks nor its owner's settings.
 #pragma once
 
-#include <memory>
-#include <vector>
-
 #include "engine/sources.hpp"
 #include "query/row_expressions.hpp"
 #include "row/row_format.hpp"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "delta/engine.hpp"
 #include "pg/fwd.hpp"

@@ -1,6 +1,5 @@
 #include "pg/error.hpp"
 
-#include "pg/scoped.hpp"
 #include "pg/user_code.hpp"
 
 #include <new>

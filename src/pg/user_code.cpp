@@ -9,7 +9,6 @@
 
 extern "C" {
 #include "catalog/pg_language.h"
-#include "utils/regproc.h"
 }
 
 namespace kept::pg {

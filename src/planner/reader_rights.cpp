@@ -8,7 +8,6 @@
 #include "engine/checks/call_walk.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
-#include "pg/scoped.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
 #include "query/make.hpp"
@@ -19,8 +18,6 @@ extern "C" {
 #include "catalog/pg_statistic.h"
 #include "nodes/pathnodes.h"
 #include "rewrite/rewriteDefine.h"
-#include "utils/regproc.h"
-#include "utils/rls.h"
 }
 
 namespace kept::planner {

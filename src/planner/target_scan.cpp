@@ -12,7 +12,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_am.h"
 #include "nodes/extensible.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"

@@ -7,7 +7,6 @@
 
 extern "C" {
 #include "access/nbtree.h"
-#include "optimizer/clauses.h"
 }
 
 namespace kept::planner {

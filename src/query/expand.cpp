@@ -5,10 +5,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "rewrite/rewriteHandler.h"
-}
-
 namespace kept::query {
 
 void spellOutDefaults(void* tree) {

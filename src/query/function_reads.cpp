@@ -1,7 +1,6 @@
 #include "query/function_reads.hpp"
 
 #include "pg/names.hpp"
-#include "pg/scoped.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -5,9 +5,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "parser/analyze.h"
 #include "parser/parser.h"
-#include "rewrite/rewriteHandler.h"
 }
 
 namespace kept::query {

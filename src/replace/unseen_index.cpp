@@ -1,7 +1,6 @@
 #include "replace/unseen_index.hpp"
 
 #include "pg/names.hpp"
-#include "pg/scoped.hpp"
 #include "store/locator.hpp"
 
 #include "pg/postgres.hpp"

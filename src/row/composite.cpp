@@ -4,10 +4,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "utils/array.h"
-}
-
 namespace kept {
 namespace {
 

@@ -2,10 +2,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "common/hashfn.h"
-}
-
 namespace kept {
 
 std::string_view Unpacker::take(std::size_t size) {

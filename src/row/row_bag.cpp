@@ -2,14 +2,10 @@
 
 #include "pg/process/memory_budget.hpp"
 
-#include "pg/handles.hpp"
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_operator.h"
 #include "commands/tablespace.h"
-#include "common/hashfn.h"
-#include "utils/resowner.h"
 #include "utils/tuplesort.h"
 }
 

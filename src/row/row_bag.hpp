@@ -6,7 +6,6 @@
 #include <boost/container/vector.hpp>
 #include <optional>
 
-#include "pg/error.hpp"
 #include "pg/handles.hpp"
 #include "pg/memory.hpp"
 #include "row/row_format.hpp"

@@ -11,8 +11,6 @@
 
 extern "C" {
 #include "catalog/catalog.h"
-#include "commands/trigger.h"
-#include "parser/parse_coerce.h"
 }
 
 namespace kept::sinks {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "catalog/declaration/declaration.hpp"
-#include "row/row_bag.hpp"
 #include "sinks/widening.hpp"
 
 namespace kept::sinks {

@@ -10,7 +10,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_operator.h"
 #include "tcop/tcopprot.h"
 }
 

@@ -12,11 +12,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "catalog/pg_collation.h"
-#include "utils/ruleutils.h"
-}
-
 namespace kept::sinks {
 namespace {
 

@@ -8,7 +8,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_operator.h"
 #include "port/pg_bswap.h"
 #include "utils/tuplesort.h"
 }

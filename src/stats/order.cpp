@@ -4,8 +4,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_collation.h"
-#include "mb/pg_wchar.h"
 #include "utils/pg_locale.h"
 #include "utils/sortsupport.h"
 }

@@ -12,7 +12,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_am.h"
 #include "catalog/pg_index.h"
 #include "parser/parse_collate.h"
 }

@@ -1,7 +1,6 @@
 #include "store/written_pages.hpp"
 
 #include <map>
-#include <set>
 #include <utility>
 
 namespace kept::store {

@@ -6,11 +6,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "common/hashfn.h"
-#include "utils/array.h"
-}
-
 namespace kept::catalog {
 namespace {
 

@@ -1,14 +1,12 @@
 #include "catalog/tables/system_table.hpp"
 
 #include "pg/names.hpp"
-#include "pg/scoped.hpp"
 #include "row/row_format.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "replication/origin.h"
-#include "utils/array.h"
 }
 
 namespace kept::catalog {

@@ -13,7 +13,6 @@
 
 extern "C" {
 #include "parser/parse_clause.h"
-#include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_oper.h"
 #include "parser/parse_type.h"

@@ -10,10 +10,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "commands/defrem.h"
-}
-
 namespace kept::ddl {
 namespace {
 

@@ -16,11 +16,7 @@
 
 extern "C" {
 #include "access/reloptions.h"
-#include "catalog/heap.h"
-#include "catalog/pg_am.h"
-#include "commands/defrem.h"
 #include "commands/tablespace.h"
-#include "parser/analyze.h"
 }
 
 namespace kept::ddl {

@@ -10,7 +10,6 @@
 #include "pg/values/sql_text.hpp"
 
 extern "C" {
-#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 }

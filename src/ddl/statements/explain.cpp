@@ -8,7 +8,6 @@
 #include "view/lifecycle.hpp"
 
 extern "C" {
-#include "commands/defrem.h"
 #include "commands/explain.h"
 }
 

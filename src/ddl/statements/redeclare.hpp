@@ -2,8 +2,6 @@
 // The caller has checked the user's rights, and holds at least ShareUpdateExclusiveLock.
 #pragma once
 
-#include <optional>
-
 #include "catalog/declaration/declaration.hpp"
 #include "pg/locks.hpp"
 

@@ -25,8 +25,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/heap.h"
-#include "catalog/pg_collation.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/toasting.h"
 #include "rewrite/rewriteDefine.h"

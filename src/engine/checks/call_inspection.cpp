@@ -7,7 +7,6 @@
 #include "engine/checks/built_ins.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
-#include "pg/scoped.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
 #include "query/calls.hpp"
@@ -16,11 +15,6 @@
 #include "query/time/time_words.hpp"
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "utils/regproc.h"
-#include "utils/rls.h"
-}
 
 namespace kept::engine {
 namespace {

@@ -13,11 +13,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "catalog/heap.h"
-#include "utils/rls.h"
-}
-
 namespace kept::engine {
 namespace {
 

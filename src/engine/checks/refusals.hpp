@@ -6,7 +6,6 @@
 #include <string>
 
 #include "pg/error.hpp"
-#include "pg/fwd.hpp"
 
 namespace kept::engine {
 

@@ -6,10 +6,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "rewrite/rewriteHandler.h"
-}
-
 namespace kept::engine {
 namespace {
 

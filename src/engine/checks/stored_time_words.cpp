@@ -13,8 +13,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_collation.h"
-#include "utils/array.h"
 #include "utils/jsonb.h"
 }
 

@@ -3,8 +3,6 @@
 #include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "pg/compat/plpgsql.hpp"
-#include "pg/handles.hpp"
-#include "pg/scoped.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/expand.hpp"
 #include "query/make.hpp"
@@ -16,8 +14,6 @@
 extern "C" {
 #include "access/reloptions.h"
 #include "catalog/pg_language.h"
-#include "funcapi.h"
-#include "parser/analyze.h"
 #include "parser/parse_func.h"
 #include "parser/parse_type.h"
 #include "parser/parser.h"

@@ -7,11 +7,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "catalog/heap.h"
-#include "commands/defrem.h"
-}
-
 namespace kept::pg {
 namespace {
 

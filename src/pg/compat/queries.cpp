@@ -7,7 +7,6 @@ extern "C" {
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #endif
-#include "rewrite/rewriteHandler.h"
 #include "utils/tuplesort.h"
 }
 

@@ -1,7 +1,6 @@
 #include "pg/hooks/writes.hpp"
 
 #include <utility>
-#include <vector>
 
 #include "pg/postgres.hpp"
 

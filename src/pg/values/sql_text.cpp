@@ -4,7 +4,6 @@
 
 extern "C" {
 #include "common/keywords.h"
-#include "mb/pg_wchar.h"
 #include "parser/parser.h"
 #include "parser/scanner.h"
 }

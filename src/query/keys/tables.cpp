@@ -10,11 +10,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "catalog/pg_am.h"
-#include "catalog/pg_inherits.h"
-}
-
 namespace kept::query {
 namespace {
 

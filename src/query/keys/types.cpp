@@ -7,7 +7,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_collation.h"
 #include "catalog/pg_database.h"
 }
 

@@ -1,8 +1,6 @@
 #include "query/time/time_words.hpp"
 
-#include <algorithm>
 #include <array>
-#include <string>
 #include <string_view>
 
 #include "pg/values/printing.hpp"

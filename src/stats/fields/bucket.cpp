@@ -8,7 +8,6 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "mb/pg_wchar.h"
 #include "utils/date.h"
 #include "utils/uuid.h"
 }

@@ -13,7 +13,6 @@
 extern "C" {
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
-#include "utils/ruleutils.h"
 }
 
 namespace kept::stats {

@@ -13,10 +13,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "utils/ruleutils.h"
-}
-
 namespace kept::stats {
 namespace {
 
