@@ -199,17 +199,16 @@ class Doctor {
         "SELECT name, matview::text, coalesce(target::text, 'its target'), error, state FROM kept.sinks "
         "WHERE state IN ('error', 'paused')";
     for (const std::vector<std::string>& row : query::selectTexts(ailing, 5)) {
-      const auto column = [&](int number) { return row.at(number - 1); };
-      const std::string sink = "the sink from " + column(2) + " to " + column(3);
-      if (column(5) == "paused") {
-        add("sink", column(1),
+      const auto& [name, view, target, error, state] = std::tie(row[0], row[1], row[2], row[3], row[4]);
+      const std::string sink = "the sink from " + view + " to " + target;
+      if (state == "paused") {
+        add("sink", name,
             sink +
                 " is paused, as its view was restored without data, or it writes to another server and this "
                 "database is a copy",
-            "CALL kept.repair_sink(" + pg::quoteLiteral(column(1)) +
-                "); -- deletes the rows that the view lacks");
+            "CALL kept.repair_sink(" + pg::quoteLiteral(name) + "); -- deletes the rows that the view lacks");
       } else {
-        add("sink", column(1), sink + " is in error: " + column(4),
+        add("sink", name, sink + " is in error: " + error,
             "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
       }
     }

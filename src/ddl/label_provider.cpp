@@ -81,12 +81,6 @@ void labelOtherObject(pg::Utility& utility, const SecLabelStmt* statement) {
                                 statement->label);
 }
 
-// Finds and locks the statement's view, for its owner only.
-Oid lockOwnView(const SecLabelStmt* statement) {
-  const RangeVar* name = pg::call(makeRangeVarFromNameList, pg::as<List>(statement->object));
-  return pg::call(RangeVarGetRelidExtended, name, ExclusiveLock, 0, RangeVarCallbackOwnsRelation, nullptr);
-}
-
 }  // namespace
 
 // The work is done before PostgreSQL opens the view, as no index of an open relation can be dropped.
@@ -96,7 +90,9 @@ void labelObject(pg::Utility& utility) {
   if (provider != catalog::kLabelProvider) return utility.proceed();
   if (statement->objtype != OBJECT_MATVIEW) return labelOtherObject(utility, statement);
   utility.requireWritable();
-  const Oid view = lockOwnView(statement);
+  const RangeVar* name = pg::call(makeRangeVarFromNameList, pg::as<List>(statement->object));
+  const Oid view =
+      pg::call(RangeVarGetRelidExtended, name, ExclusiveLock, 0, RangeVarCallbackOwnsRelation, nullptr);
   if (pg::call(get_rel_relkind, view) == RELKIND_MATVIEW) labelView(view, statement->label);
   const pg::Scoped in_effect(labelled, view);
   utility.proceed();

@@ -48,14 +48,10 @@ std::optional<RowwiseQuery> RowwiseQuery::of(const PlannedStmt* statement) {
   ColumnTypes columns(weight->varattno - 1, {INT8OID});
 
   List* values = pg::call(list_truncate, scan->targetlist, list_length(scan->targetlist) - 1);
-  const bool reads_more = pg::contains(pg::listOf(values, scan->qual), [&](Node* node, int /*depth*/) {
-    const auto* var = pg::as<Var>(node);
-    if (!IsA(node, Var)) return false;
-    if (var->varattno >= weight->varattno) return true;
+  for (const Var* var : pg::nodesIn<Var>(pg::listOf(values, scan->qual), T_Var)) {
+    if (var->varattno >= weight->varattno) return std::nullopt;
     columns.at(var->varattno - 1).type = var->vartype;
-    return false;
-  });
-  if (reads_more) return std::nullopt;
+  }
   List* expressions = NIL;
   for (const auto* target : pg::each<TargetEntry>(values)) pg::append(expressions, target->expr);
   return RowwiseQuery({columns, scan->qual, expressions}, list_length(expressions));

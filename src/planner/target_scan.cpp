@@ -67,14 +67,13 @@ bool computeOperand(TargetScanState* state, int position, TargetFilter::Value& v
   auto& awaited = state->selection->awaited;
   const std::size_t awaited_before = awaited.size();
   bool may_fail = false;
-  pg::walk(list_nth(planOf(state)->custom_exprs, position), [&](Node* node, int /*depth*/) {
+  for (const Node* node : pg::nodesIn(list_nth(planOf(state)->custom_exprs, position))) {
     if (IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_EXEC) {
       const ParamExecData* result = &context->ecxt_param_exec_vals[pg::as<Param>(node)->paramid];
       if (result->execPlan != nullptr) awaited.push_back(result);
     }
     may_fail = may_fail || !(IsA(node, Const) || IsA(node, Param) || IsA(node, RelabelType));
-    return true;
-  });
+  }
   if (awaited.size() > awaited_before || (may_fail && IsInParallelMode())) return false;
   const auto compute = [&] {
     bool null = false;

@@ -1,12 +1,12 @@
 #include "store/locator.hpp"
 
-#include <numeric>
-
+#include "catalog/columns.hpp"
 #include "catalog/key_index.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/make.hpp"
+#include "row/row_format.hpp"
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
@@ -92,11 +92,9 @@ Locator createLocator(Oid view) {
   const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
   const query::Analysis analysis = query::analyzeView(view);
   const bool keyed = !analysis.keys.empty();
-  Locator locator;
-  locator.columns.resize(keyed ? 0 : types.size());
-  std::iota(locator.columns.begin(), locator.columns.end(), 0);
-  for (std::size_t i = 0; keyed && i < analysis.keys.front().columns.size(); ++i)
-    locator.columns.push_back(analysis.keys.front().columns[i] - 1);
+  const auto position = [](int number) -> std::size_t { return number - 1; };
+  Locator locator{.columns = keyed ? catalog::mapped(analysis.keys.front().columns, position)
+                                   : RowFormat(types).allColumns()};
   if (locator.columns.empty()) return locator;
   locator.columns.resize(std::min(locator.columns.size(), kMostHashedColumns));
 

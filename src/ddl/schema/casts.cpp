@@ -7,6 +7,7 @@
 
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "planner/rewrites.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -229,9 +230,7 @@ Query* castOutputs(Query* query, const ColumnTypes& declared, const std::string&
 
 // Only a cast that is just what selectCasts made is ours. Any other is the user's, and is meant to cut.
 bool addNameChecks(Query* stored) {
-  if (list_length(stored->jointree->fromlist) != 1) return false;
-  const auto* from = pg::as<RangeTblRef>(linitial(stored->jointree->fromlist));
-  const RangeTblEntry* inner = IsA(from, RangeTblRef) ? rt_fetch(from->rtindex, stored->rtable) : nullptr;
+  const auto [inner, index] = planner::onlySourceOf(stored);
   if (inner == nullptr || inner->rtekind != RTE_SUBQUERY || inner->alias == nullptr ||
       inner->alias->colnames == NIL || std::strcmp(inner->alias->aliasname, "query") != 0)
     return false;
@@ -239,7 +238,7 @@ bool addNameChecks(Query* stored) {
   for (TargetEntry* given : outputsOf(inner->subquery)) {
     if (given->resno > list_length(stored->targetList)) break;
     auto* output = pg::as<TargetEntry>(list_nth(stored->targetList, given->resno - 1));
-    auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, from->rtindex, given));
+    auto* value = pg::as<Node>(pg::call(makeVarFromTargetEntry, index, given));
     const ColumnType to = typeOf(pg::as<Node>(output->expr));
     Node* bare = mayCutName(typeOf(value), to) ? implicitCast(value, to.type, to.modifier) : nullptr;
     if (bare == nullptr || !pg::call(equal, collatedLike(value, bare), output->expr)) continue;

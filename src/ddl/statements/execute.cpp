@@ -66,19 +66,17 @@ void run(const SwapSchemasCommand& command, const std::string& /*text*/) {
   swapSchemas(command.first, command.second);
 }
 
-void execute(const std::string& text) {
-  for (const Command& command : parseCommands(text)) {
-    pg::call(CommandCounterIncrement);
-    const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
-    std::visit([&](const auto& kind) { run(kind, text); }, command);
-  }
-}
-
 }  // namespace
 }  // namespace kept::ddl
 
 KEPT_FUNCTION(kept_execute) {
-  if (PG_ARGISNULL(0)) kept::pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the statements must not be null"});
-  kept::ddl::execute(kept::catalog::textOf(PG_GETARG_DATUM(0)));
+  using namespace kept;
+  if (PG_ARGISNULL(0)) pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the statements must not be null"});
+  const std::string text = catalog::textOf(PG_GETARG_DATUM(0));
+  for (const ddl::Command& command : ddl::parseCommands(text)) {
+    pg::call(CommandCounterIncrement);
+    const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
+    std::visit([&](const auto& kind) { ddl::run(kind, text); }, command);
+  }
   PG_RETURN_VOID();
 }

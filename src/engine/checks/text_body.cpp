@@ -147,9 +147,8 @@ class BodyReader {
 
   // Analysis has read the literal at this place of the text, and left only the time that it meant then.
   static bool becameTime(const Query* analyzed, int location) {
-    return pg::contains(analyzed, [&](Node* node, int /*depth*/) {
-      return IsA(node, Const) && pg::as<Const>(node)->location == location &&
-             query::holdsTimes(query::typeOf(node));
+    return std::ranges::any_of(pg::nodesIn<Const>(analyzed, T_Const), [&](const Const* value) {
+      return value->location == location && query::holdsTimes(value->consttype);
     });
   }
 
