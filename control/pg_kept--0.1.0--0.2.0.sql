@@ -43,3 +43,39 @@ BEGIN
     END LOOP;
 END $$;
 DROP PROCEDURE kept.former_create_sink;
+
+CREATE FUNCTION kept.sort_position(anyelement, upper boolean) RETURNS float8
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_position';
+COMMENT ON FUNCTION kept.sort_position IS 'internal: what a view''s own index holds of a number, a time or a range';
+
+CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
+COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';
+
+CREATE FUNCTION kept.exact_total_step(internal, oid, float8, float8) RETURNS internal
+LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'kept_exact_total_step';
+COMMENT ON FUNCTION kept.exact_total_step IS 'internal: the transition function of kept.exact_total';
+
+CREATE FUNCTION kept.exact_total_result(internal) RETURNS float8
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'kept_exact_total_result';
+COMMENT ON FUNCTION kept.exact_total_result IS 'internal: the final function of kept.exact_total';
+
+CREATE AGGREGATE kept.exact_total(oid, float8, float8)
+(SFUNC = kept.exact_total_step, STYPE = internal, SSPACE = 640, FINALFUNC = kept.exact_total_result);
+COMMENT ON AGGREGATE kept.exact_total(oid, float8, float8) IS 'internal: an aggregate of floats, rounded only once';
+
+CREATE FUNCTION kept.state_bytes(regclass) RETURNS int8
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_state_bytes';
+COMMENT ON FUNCTION kept.state_bytes IS 'internal: kept.views.state_bytes';
+
+CREATE FUNCTION kept.last_recompute(regclass) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_last_recompute';
+COMMENT ON FUNCTION kept.last_recompute IS 'internal: kept.views.last_recompute';
+
+CREATE FUNCTION kept.options_of(regclass) RETURNS jsonb
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_options_of';
+COMMENT ON FUNCTION kept.options_of IS 'internal: kept.views.options';
+
+CREATE OR REPLACE VIEW kept.views AS
+SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options
+FROM kept.view_states();

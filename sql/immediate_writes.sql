@@ -124,7 +124,7 @@ ROLLBACK;
 -- A query with no rule is recomputed, also for a column that only that part reads.
 BEGIN;
 CREATE MATERIALIZED VIEW chain WITH (kept.maintain = 'immediate')
-AS WITH RECURSIVE c AS (SELECT shop, note FROM shops WHERE shop = 1 UNION SELECT s.shop, s.note FROM c JOIN shops s ON s.shop = c.shop + 1) TABLE c;
+AS WITH RECURSIVE c AS (SELECT shop, note FROM shops WHERE shop = 1 UNION SELECT DISTINCT s.shop, s.note FROM c JOIN shops s ON s.shop = c.shop + 1) TABLE c;
 UPDATE shops SET note = 'new';
 SELECT audit();
 ROLLBACK;

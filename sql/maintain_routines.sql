@@ -19,6 +19,12 @@ CREATE INDEX ON teams (name);
 CREATE INDEX ON games (team);
 CREATE INDEX ON games (played);
 SELECT explained('standings') LIKE '%would help%';
+-- Its own indexes stay until a REFRESH.
+SELECT explained('standings') LIKE '%view''s own%', state_bytes > 0, options - 'kept.settings'
+FROM kept.views WHERE matview = 'standings'::regclass;
+REFRESH MATERIALIZED VIEW standings;
+SELECT explained('standings') LIKE '%view''s own%', last_recompute FROM kept.views WHERE matview = 'standings'::regclass;
+CREATE MATERIALIZED VIEW shares WITH (kept.require_incremental) AS SELECT id, score / sum(score) OVER () FROM games;
 
 CREATE MATERIALIZED VIEW best WITH (kept.require_incremental) AS
 SELECT id, score, rank() OVER (PARTITION BY team ORDER BY score) FROM games ORDER BY score DESC LIMIT 2;
@@ -26,7 +32,7 @@ SELECT explained('best');
 
 -- A part with no rule is named, and recomputed only when what it reads changes.
 CREATE VIEW lineage AS
-WITH RECURSIVE below AS (SELECT 1 AS id UNION SELECT t.id FROM teams t JOIN below ON t.parent = below.id)
+WITH RECURSIVE below AS (SELECT 1 AS id UNION SELECT DISTINCT t.id FROM teams t JOIN below ON t.parent = below.id)
 SELECT count(*) FROM below JOIN games ON team = below.id;
 CREATE MATERIALIZED VIEW family WITH (kept.require_incremental) AS TABLE lineage;
 CREATE MATERIALIZED VIEW family WITH (kept.maintain = 'async') AS TABLE lineage;

@@ -35,3 +35,23 @@ COMMENT ON FUNCTION kept.shows_statistics IS 'internal: false for a kept.securit
 CREATE FUNCTION kept.sorted_text("any") RETURNS bytea
 LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sorted_text';
 COMMENT ON FUNCTION kept.sorted_text IS 'internal: bytes that are equal for a list''s items in any order';
+
+CREATE FUNCTION kept.sort_position(anyelement, upper boolean) RETURNS float8
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_position';
+COMMENT ON FUNCTION kept.sort_position IS 'internal: what a view''s own index holds of a number, a time or a range';
+
+CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
+COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';
+
+CREATE FUNCTION kept.exact_total_step(internal, oid, float8, float8) RETURNS internal
+LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'kept_exact_total_step';
+COMMENT ON FUNCTION kept.exact_total_step IS 'internal: the transition function of kept.exact_total';
+
+CREATE FUNCTION kept.exact_total_result(internal) RETURNS float8
+LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'kept_exact_total_result';
+COMMENT ON FUNCTION kept.exact_total_result IS 'internal: the final function of kept.exact_total';
+
+CREATE AGGREGATE kept.exact_total(oid, float8, float8)
+(SFUNC = kept.exact_total_step, STYPE = internal, SSPACE = 640, FINALFUNC = kept.exact_total_result);
+COMMENT ON AGGREGATE kept.exact_total(oid, float8, float8) IS 'internal: an aggregate of floats, rounded only once';

@@ -30,7 +30,22 @@ RETURNS TABLE (matview regclass, maintain text, declared boolean, state text, st
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_view_states';
 COMMENT ON FUNCTION kept.view_states() IS 'internal: the rows of kept.views';
 
-CREATE VIEW kept.views AS SELECT * FROM kept.view_states();
+-- Each of these is computed only if its column is read.
+CREATE FUNCTION kept.state_bytes(regclass) RETURNS int8
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_state_bytes';
+COMMENT ON FUNCTION kept.state_bytes IS 'internal: kept.views.state_bytes';
+
+CREATE FUNCTION kept.last_recompute(regclass) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_last_recompute';
+COMMENT ON FUNCTION kept.last_recompute IS 'internal: kept.views.last_recompute';
+
+CREATE FUNCTION kept.options_of(regclass) RETURNS jsonb
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_options_of';
+COMMENT ON FUNCTION kept.options_of IS 'internal: kept.views.options';
+
+CREATE VIEW kept.views AS
+SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options
+FROM kept.view_states();
 COMMENT ON VIEW kept.views IS 'the state and lag of the kept views that you own or may read';
 GRANT SELECT ON kept.views TO PUBLIC;
 

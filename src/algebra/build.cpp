@@ -13,12 +13,12 @@ void collect(const Plan* plan, std::unordered_set<const Plan*>& seen, std::vecto
   nodes.push_back(plan);
 }
 
-PlanPtr transformNode(const PlanPtr& plan, FunctionRef<PlanPtr(const PlanPtr&)> rule,
-                      std::unordered_map<const Plan*, PlanPtr>& done) {
+PlanPtr rebuildNode(const PlanPtr& plan, FunctionRef<PlanPtr(const PlanPtr&, Plans)> rule,
+                    std::unordered_map<const Plan*, PlanPtr>& done) {
   if (auto found = done.find(plan.get()); found != done.end()) return found->second;
   Plans inputs;
-  for (const PlanPtr& input : plan->inputs) inputs.push_back(transformNode(input, rule, done));
-  PlanPtr result = rule(inputs == plan->inputs ? plan : withInputs(*plan, std::move(inputs)));
+  for (const PlanPtr& input : plan->inputs) inputs.push_back(rebuildNode(input, rule, done));
+  PlanPtr result = rule(plan, std::move(inputs));
   return done[plan.get()] = result;
 }
 
@@ -135,8 +135,14 @@ std::unordered_map<const Plan*, int> parentCounts(const PlanPtr& root) {
 }
 
 PlanPtr transform(const PlanPtr& root, FunctionRef<PlanPtr(const PlanPtr&)> rule) {
+  return rebuild(root, [&](const PlanPtr& plan, Plans inputs) {
+    return rule(inputs == plan->inputs ? plan : withInputs(*plan, std::move(inputs)));
+  });
+}
+
+PlanPtr rebuild(const PlanPtr& root, FunctionRef<PlanPtr(const PlanPtr&, Plans)> rule) {
   std::unordered_map<const Plan*, PlanPtr> done;
-  return transformNode(root, rule, done);
+  return rebuildNode(root, rule, done);
 }
 
 Exprs Builder::references(const Columns& columns) {
@@ -203,6 +209,13 @@ ColumnId Builder::columnFor(PlanPtr& plan, Expr value) {
   const ColumnId column = scalars.newColumn(value);
   plan = extend(plan, {column}, {value});
   return column;
+}
+
+PlanPtr Builder::domainOf(PlanPtr input, const Columns& columns) {
+  const PlanPtr values = project(std::move(input), concat({scalars.image(columns)}, references(columns)));
+  Keys keys{scalars.imageKey(values->columns.front())};
+  for (std::size_t i = 1; i < values->columns.size(); ++i) keys.push_back({values->columns[i]});
+  return distinct(values, keys);
 }
 
 PlanPtr Builder::padWithNulls(PlanPtr input, const Columns& columns) {

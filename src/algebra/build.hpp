@@ -56,6 +56,9 @@ std::unordered_map<const Plan*, int> parentCounts(const PlanPtr& root);
 // Rebuilds the plan from the leaves up. `rule` sees each node once, over its rebuilt inputs.
 PlanPtr transform(const PlanPtr& root, FunctionRef<PlanPtr(const PlanPtr&)> rule);
 
+// The same, where `rule` sees each node as it was, beside its rebuilt inputs.
+PlanPtr rebuild(const PlanPtr& root, FunctionRef<PlanPtr(const PlanPtr&, Plans)> rule);
+
 // Constructors that need to make expressions.
 class Builder {
  public:
@@ -75,6 +78,8 @@ class Builder {
   PlanPtr extend(PlanPtr input, const Columns& columns, const Exprs& values);
   // A column of `plan` that holds the value, which extends the plan unless it is a column already.
   ColumnId columnFor(PlanPtr& plan, Expr value);
+  // Each distinct list of values, after its image.
+  PlanPtr domainOf(PlanPtr input, const Columns& columns);
   PlanPtr padWithNulls(PlanPtr input, const Columns& columns);  // yields exactly `columns`
 
   Scalars& scalars;

@@ -44,6 +44,7 @@ struct Unnest {
 };
 
 // columns: the input's, then the value of a predicate that compares with the current time.
+// If the predicate has parameters, maintenance adds a second input: their image and they, once each.
 struct Clocked {
   Expr predicate{};
 };
@@ -77,8 +78,12 @@ struct Aggregate {
   bool scalar = false;  // no keys, and one row even from an empty input
 };
 
-// An aggregate that running totals can keep: every call is accumulable, over a bare column or none.
-struct Totals : Aggregate {};
+// An aggregate that running totals can keep: every call is accumulable, over bare columns.
+struct Totals : Aggregate {
+  static constexpr int kByIndex = -1;  // of the user's
+  // For each call, where a group's values can be read in order: an Ordered input, kByIndex, or 0 for nowhere.
+  std::vector<int> orders{};
+};
 
 // columns: the input's, then one for each call.
 struct Window {
@@ -89,13 +94,32 @@ struct Window {
   Exprs calls{};
 };
 
-// LIMIT and OFFSET, within each partition. DISTINCT ON is a limit of 1.
+// A window whose rows are stored in its order.
+struct OrderedWindow : Window {
+  Columns identity{};  // a key of the input, if one is known
+};
+
+// LIMIT and OFFSET, within each partition. DISTINCT ON is a limit of 1. With neither, it keeps the planner
+// from merging its input with the query around it. Maintenance may add an Ordered input.
 struct TopK {
   Keys partition{};
   Keys order{};
   std::optional<std::int64_t> limit{};
   std::int64_t offset = 0;
   bool with_ties = false;
+  bool by_index = false;  // one of the user's has each partition's rows in order
+};
+
+// The rows that a Recursion has found. Its last column is the number of steps that led to each.
+struct WorkTable {
+  Keys keys{};  // for UNION
+};
+
+// WITH RECURSIVE. The first input derives rows from the second, a WorkTable, which is among its leaves once.
+// columns: match those of both by position.
+struct Recursion {
+  bool all = false;
+  Expr query{};  // the CTE as written
 };
 
 // A query that has no change rule. It has no inputs and no free columns.
@@ -110,12 +134,40 @@ struct Opaque {
 // Its input, stored, so that a join can probe it by index.
 struct Copy {};
 
+// Its input, stored in order within each group, with a count for each row.
+struct Ordered {
+  Keys groups{};
+  Keys order{};
+};
+
+// Its input, stored to be searched.
+// columns: the hashes that are its keys, any position or extent, and then a row or just its primary key.
+struct Index {
+  enum class Range { None, Position, Extent } range = Range::None;
+  Keys keys{};
+  unsigned primary_key = 0;  // the constraint
+};
+
+// The rows of its first input, which rules look up in these ways.
+struct Indexed {
+  struct Path {
+    Exprs equal{};        // as in Search::own
+    Exprs range{};        // a position, or the two ends of an extent
+    int input = 0;        // the Index that serves; or else
+    std::string index{};  // one on the table or state below, if there is one
+    std::vector<std::size_t> state_columns{};
+    std::vector<int> primary_key{};  // attributes, if the Index has only those
+  };
+  std::vector<Path> paths{};
+};
+
 // Its input, stored by the source's key, over a Scan whose feed carries no old rows.
 struct OldRowMap {
   Keys key{};
 };
 
 // Only in the queries that change rules run: the rows stored for the operator with this number.
+// One column more than the operator's is the hash of each row's group.
 struct Stored {
   int state = 0;
 };
@@ -136,7 +188,8 @@ struct NoOperator : std::exception {
 
 struct Plan {
   std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
-               Totals, Window, TopK, Opaque, Copy, OldRowMap, Stored, Argument>
+               Totals, Window, OrderedWindow, TopK, WorkTable, Recursion, Opaque, Copy, Ordered, Index,
+               Indexed, OldRowMap, Stored, Argument>
       op;
   Plans inputs;
   Columns columns;
@@ -145,6 +198,9 @@ struct Plan {
   [[nodiscard]] const Op* as() const {
     if constexpr (std::is_same_v<Op, Aggregate>) {
       if (const auto* totals = std::get_if<Totals>(&op)) return totals;
+    }
+    if constexpr (std::is_same_v<Op, Window>) {
+      if (const auto* ordered = std::get_if<OrderedWindow>(&op)) return ordered;
     }
     return std::get_if<Op>(&op);
   }

@@ -34,6 +34,11 @@ struct Inspector {
   Properties operator()(TopK& op) const {
     return {{}, true, true, op.partition, op.order, {op.limit.value_or(-1), op.offset, op.with_ties ? 1 : 0}};
   }
+  Properties operator()(WorkTable& op) const { return {.stateful = true, .groups = op.keys}; }
+  Properties operator()(Recursion& op) const { return {.parameters = {op.all ? 1 : 0}}; }
+  Properties operator()(Ordered& op) const { return {{}, true, true, op.groups, op.order}; }
+  Properties operator()(Index& op) const { return {{}, true, true, op.keys, {}, {op.primary_key}}; }
+  Properties operator()(Indexed& /*op*/) const { return {{}, true}; }
   Properties operator()(Opaque& /*op*/) const { return {.stateful = true}; }
   Properties operator()(Copy& /*op*/) const { return {{}, true, true}; }
   Properties operator()(OldRowMap& op) const { return {{}, true, true, op.key}; }

@@ -40,10 +40,43 @@ struct Equality {
 
 enum class Arithmetic { Subtract, Multiply, Divide, Least, Equal, Greater };
 
-// An aggregate call whose result can follow from its argument's changes alone.
+// An aggregate call whose result can follow from its arguments' changes, without its group being read.
 struct Accumulable {
-  Expr argument;                // null where a FILTER rejects the row; none for a plain count(*)
-  std::optional<Key> distinct;  // how DISTINCT compares; its column is not set
+  enum class Kind { Total, AnyValue, Extreme, Percentile, Mode } kind = Kind::Total;
+  Exprs arguments{};              // null where a FILTER rejects the row; none for a plain count(*)
+  std::optional<Key> distinct{};  // how DISTINCT compares; its column is not set
+  Key order{};                    // in which the last three kinds take the values; likewise
+  bool descending = false;        // Extreme and Percentile, whose `order` always ascends
+};
+
+// A condition as an index sees it. Every row that passes has `own` equal to, at least or at most `other`.
+// Those are hashes for Equal and else positions, so the converse need not hold.
+struct Search {
+  enum class Kind { Equal, AtLeast, AtMost, Other } kind = Kind::Other;
+  Expr own{};             // reads the rows that are sought
+  Expr other{};           // reads none of their columns
+  bool indexable = true;  // if not, `own` is the operand, which only an index of the user's can serve
+  bool strict = true;     // no row passes whose `own` is null
+  Expr operand{};         // as written
+  unsigned op = 0;
+  unsigned collation = 0;
+};
+using Searches = std::vector<Search>;
+
+// How far from a row a window call looks, in one direction: as far as any of these say.
+struct Reach {
+  std::int64_t rows = 0;
+  std::int64_t groups = -1;  // of peers, beyond the row's own
+  double distance = -1;      // between positions of the first sort key
+  bool all = false;
+  bool last_row = false;  // of the partition
+};
+
+struct Frame {
+  // A call that counts from its partition's start goes on from the result that is stored for an earlier row.
+  enum class Resume { No, ByArgument, Number, Rank } resume = Resume::No;
+  Reach before{};
+  Reach after{};
 };
 
 struct RankBound {
@@ -85,23 +118,42 @@ class Scalars {
   virtual std::optional<Expr> betweenBounds(Expr comparison, ColumnId bound, ColumnId old_bound) = 0;
   virtual Expr withOperands(Expr equality, const Equality& operands) = 0;
   virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
+  virtual Key reversed(const Key& key) = 0;
+  [[nodiscard]] virtual bool isIndexable(const Key& key, Expr value) const = 0;  // by a btree, in that order
+
+  // What the condition says of rows that have the columns `own`. A position is a number that never falls as
+  // its value rises.
+  virtual Searches searchesOf(Expr condition, const ColumnSet& own) = 0;
+  virtual Expr groupHash(const Exprs& keys) = 0;  // as a state stores it
+  virtual Expr inOrder(Expr low, Expr high) = 0;  // of two positions
+  virtual Expr extent(Expr hash, Expr low, Expr high) = 0;
+  virtual Expr overlap(Expr extent, Expr other) = 0;
 
   virtual Expr sum(Expr integer) = 0;  // an aggregate call; zero rows give null
   virtual Expr count(Expr value) = 0;
+  virtual Expr countRows() = 0;
+  virtual Expr anyOf(Expr value) = 0;  // the aggregate that gives one of its values
   virtual std::optional<Accumulable> asAccumulable(Expr call) = 0;
-  [[nodiscard]] virtual bool isExtreme(Expr call) const = 0;  // min, max and their like
-  virtual Expr callOver(Expr call, ColumnId argument) = 0;    // without FILTER and DISTINCT
-  virtual std::optional<Expr> overNoRows(Expr call) = 0;      // the call's result for an empty group
+  virtual Expr callOver(Expr call, const Columns& arguments) = 0;  // without FILTER and DISTINCT
+  virtual std::optional<Expr> overNoRows(Expr call) = 0;           // the call's result for an empty group
 
   // The bound, if the call is row_number() or rank() and the condition bounds its result from above.
   [[nodiscard]] virtual std::optional<RankBound> rankBound(Expr call, ColumnId result,
                                                            Expr condition) const = 0;
 
+  virtual Frame frameOf(Expr call, Expr frames, const Keys& order) = 0;
+  // For Resume::ByArgument: the call over a slice whose rows have a `place`. Those at 0 and before it come
+  // before the rows that are wanted, and hold in `stored` the result of the row at 0.
+  virtual Expr resumed(Expr call, Expr frames, ColumnId place, ColumnId stored) = 0;
+
   // The predicate as it stood at the previous batch's time.
   virtual Expr atPreviousTime(Expr predicate) = 0;
-  // Conditions that exclude each other, and select the rows for which the predicate's value has
-  // changed since then. Where possible they are ranges that an index can serve.
-  virtual Exprs changedWithTime(Expr predicate) = 0;
+  // The columns, such as a time zone, that the predicate computes its bound from.
+  virtual Columns timeParameters(Expr predicate) = 0;
+  // Conditions that exclude each other, and select the rows for which the predicate's value has changed since
+  // then. Where possible the first are ranges that an index can serve, whose bounds read the parameters from
+  // `values`.
+  virtual Exprs changedWithTime(Expr predicate, const Substitution& values) = 0;
 };
 
 }  // namespace kept::algebra

@@ -106,6 +106,7 @@ class Doctor {
     for (const auto& [worker, views] : workers) examineWorker(worker, views);
     for (const view::Status& status : statuses) {
       examineView(status);
+      examineStrategy(status);
       examineKeys(status.view);
     }
     examineSinks();
@@ -182,6 +183,14 @@ class Doctor {
     } else if (lag > kWorryingLag + status.declaration.max_lag) {
       report("the view is " + std::to_string(lag / pg::kSecond) + " s behind", kShowWorkers);
     }
+  }
+
+  // An earlier release may have accepted it, or its rules may fail.
+  void examineStrategy(const view::Status& status) {
+    if (!status.declaration.require_incremental || view::isIncremental(status)) return;
+    const std::string name = pg::qualifiedRelationName(status.view);
+    add("view", name, "the view has kept.require_incremental, but a change may read all of its input",
+        "SELECT kept.explain(" + pg::quoteLiteral(name) + ");");
   }
 
   void examineKeys(Oid view) {

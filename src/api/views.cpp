@@ -7,8 +7,10 @@
 #include "pg/process/activity.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
+#include "store/state/state_relation.hpp"
 #include "view/mode.hpp"
 #include "view/status.hpp"
+#include "view/writer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -51,7 +53,7 @@ void addViewRow(const pg::ResultSet& result, const view::Status& status) {
       {ObjectIdGetDatum(status.view),
        pg::textOrNull(std::array{"async", "immediate", "manual"}.at(static_cast<std::size_t>(maintain))),
        BoolGetDatum(status.declaration.declared), pg::textOrNull(catalog::nameOf(status.state)),
-       pg::textOrNull(progress.incremental ? "incremental" : "recompute"),
+       pg::textOrNull(view::isIncremental(status) ? "incremental" : "recompute"),
        if_populated(UInt64GetDatum(version)),
        if_populated(
            intervalOf(behind ? std::max<Timestamp>(GetCurrentTimestamp() - status.behind_since, 1) : 0)),
@@ -73,6 +75,28 @@ KEPT_FUNCTION(kept_view_states) {
   const pg::ResultSet result(fcinfo);
   for (const auto& status : view::viewStatuses()) api::addViewRow(result, status);
   return 0;
+}
+
+// Like the rest of kept.views, it waits for no lock.
+KEPT_FUNCTION(kept_state_bytes) {
+  if (!catalog::mayMonitor(PG_GETARG_OID(0))) PG_RETURN_NULL();
+  std::int64_t bytes = 0;
+  for (const Oid state : store::statesOf(PG_GETARG_OID(0))) {
+    if (!pg::call(ConditionalLockRelationOid, state, AccessShareLock) || !pg::CachedRow(RELOID, state))
+      PG_RETURN_NULL();
+    bytes += DatumGetInt64(
+        pg::call(DirectFunctionCall1Coll, pg_total_relation_size, InvalidOid, ObjectIdGetDatum(state)));
+    pg::call(UnlockRelationOid, state, AccessShareLock);
+  }
+  return Int64GetDatum(bytes);
+}
+
+KEPT_FUNCTION(kept_last_recompute) {
+  const Oid view = PG_GETARG_OID(0);
+  const std::string cause =
+      catalog::mayMonitor(view) ? view::lastRecompute(catalog::progressOf(view, GetActiveSnapshot())) : "";
+  if (cause.empty()) PG_RETURN_NULL();
+  return catalog::textDatum(cause);
 }
 
 KEPT_FUNCTION(kept_fills) {

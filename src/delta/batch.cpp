@@ -28,12 +28,27 @@ Weight weighed(Weight weight, Weigh weigh) {
 
 }  // namespace
 
+Batch::Batch(const Batch& whole, const Plan& work_table, ChangePtr change)
+    : Builder(whole.scalars), circuit(whole.circuit), engine(whole.engine), work_table_(&work_table) {
+  changes_[&work_table] = std::move(change);
+}
+
 ChangePtr Batch::changeOf(const Plan& plan) {
   if (const auto found = changes_.find(&plan); found != changes_.end()) return found->second;
+  if (work_table_ != nullptr && !circuit.follows(plan, *work_table_)) return nullptr;
   ChangePtr change = circuit.operatorAt(plan).change(*this);
   if (change && change->size() == 0) change = nullptr;
   if (circuit.shared(plan)) changes_[&plan] = change;
   return change;
+}
+
+ChangePtr Batch::claimedInput(const Plan& plan) {
+  ChangePtr input = changeOf(*plan.input());
+  if (!input) return nullptr;
+  engine.claim(circuit.stateNumber(plan), [&](Sink sink) {
+    copy(*input, plan.input()->columns, columnsOf(groupKeys(plan)), Weigh::One, sink);
+  });
+  return input;
 }
 
 ChangePtr Batch::replaceGroups(const Plan& plan, Change& keys, Producer rows) {
@@ -92,7 +107,7 @@ ChangePtr Batch::touchedGroups(const Plan& plan, Change& input) {
   return keys;
 }
 
-// A semi join, taken into the branches of a union, where the planner would not take it.
+// A join with distinct keys, taken into the branches of a union, where the planner would not take it.
 PlanPtr Batch::matching(const PlanPtr& rows, const PlanPtr& keys, const Exprs& conditions) {
   if (rows->as<UnionAll>()) {
     Plans inputs;
@@ -107,36 +122,55 @@ PlanPtr Batch::matching(const PlanPtr& rows, const PlanPtr& keys, const Exprs& c
     return withInputs(*rows, {matching(rows->input(), keys, substitute(conditions, values))});
   }
   if (rows->as<Filter>()) return withInputs(*rows, {matching(rows->input(), keys, conditions)});
-  return join(Join::Kind::Semi, {rows, keys}, conditions);
+  return makePlan(Join{Join::Kind::Inner, conditions}, {keys, rows}, rows->columns);
 }
 
 // IS NOT DISTINCT FROM can use neither an index nor a hash. So there is one query for each way that
 // nulls occur among the keys, with plain equalities and IS NULL.
-void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over,
-                       Sink sink) {
+void Batch::forEachPattern(const Plan& plan, std::uint64_t query, const ChangePtr& keys,
+                           FunctionRef<PlanPtr(const PlanPtr&, const Exprs&)> build, Sink sink) {
   const Keys group = groupKeys(plan);
   std::set<NullPattern> patterns;
   keys->forEach([&](Row row, Weight /*weight*/) { patterns.emplace(row.nulls, row.nulls + group.size()); });
   for (const NullPattern& pattern : patterns) {
-    const auto build = [&] {
-      if (group.empty()) return once(over(current(plan.input())));
+    const auto build_for_pattern = [&] {
+      if (group.empty()) return once(build(nullptr, {}));
+      Keys distinct_keys = group;
       const Columns wanted = newColumns(references(columnsOf(group)));
       Exprs same_pattern;
       Exprs conditions;
       for (std::size_t i = 0; i < group.size(); ++i) {
+        distinct_keys[i].column = wanted[i];
         const Expr absent = scalars.isNull(scalars.reference(wanted[i]));
         same_pattern.push_back(pattern[i] ? absent : scalars.negate(absent));
         conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column))
                                         : scalars.equalAs(group[i], wanted[i]));
       }
       if (patterns.size() == 1) same_pattern.clear();
-      return once(
-          over(matching(current(plan.input()), filter(argument(0, wanted).plan, same_pattern), conditions)));
+      const PlanPtr rows = select(filter(argument(0, wanted).plan, same_pattern), wanted);
+      return once(build(distinct(rows, distinct_keys), conditions));
     };
-    Step step{&plan, {patterns.size() > 1 ? 1U : 0U}};
+    Step step{&plan, {query, patterns.size() > 1 ? 1U : 0U}};
     step.variant.insert(step.variant.end(), pattern.begin(), pattern.end());
-    engine.run(step, {keys}, build, sink);
+    engine.run(step, {keys}, build_for_pattern, sink);
   }
+}
+
+void Batch::readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over,
+                       Sink sink) {
+  const auto build = [&](const PlanPtr& wanted, const Exprs& conditions) {
+    return over(wanted ? matching(current(plan.input()), wanted, conditions) : current(plan.input()));
+  };
+  forEachPattern(plan, 0, keys, build, sink);
+}
+
+void Batch::readEachGroup(const Plan& plan, std::uint64_t query, const ChangePtr& keys,
+                          FunctionRef<PlanPtr(PlanPtr)> over, Sink sink) {
+  const auto build = [&](const PlanPtr& wanted, const Exprs& conditions) {
+    const PlanPtr rows = over(filter(current(plan.input()), conditions));
+    return wanted ? makePlan(Join{}, {wanted, rows}, rows->columns) : rows;
+  };
+  forEachPattern(plan, query + 1, keys, build, sink);
 }
 
 }  // namespace kept::delta

@@ -23,11 +23,18 @@ class Batch : public algebra::Builder {
  public:
   Batch(Circuit& circuit, Engine& engine) : Builder(circuit.scalars()), circuit(circuit), engine(engine) {}
 
+  // A step of a recursion, in which nothing changes but its WorkTable.
+  Batch(const Batch& whole, const Plan& work_table, ChangePtr change);
+
   // Applies the operator's rule, once. Afterwards all states at and below it are up to date.
   ChangePtr changeOf(const Plan& plan);
 
   [[nodiscard]] PlanPtr current(const PlanPtr& plan) const { return circuit.current(*plan); }
   State& stateOf(const Plan& plan) { return engine.state(circuit.stateNumber(plan)); }
+  OrderedState& orderOf(const Plan& plan) { return engine.orderedState(circuit.stateNumber(plan)); }
+  bool clockMoved() { return work_table_ == nullptr && engine.clockMoved(); }
+  // The change of the operator's input, once its groups in that are claimed.
+  ChangePtr claimedInput(const Plan& plan);
 
   ChangeScan argument(int position, const Columns& columns, bool one_row = false);
   PlanPtr weighted(PlanPtr rows, const Columns& columns, algebra::Expr weight);
@@ -42,6 +49,9 @@ class Batch : public algebra::Builder {
   // Runs `over` on the rows of the operator's input that are in those groups.
   void readGroups(const Plan& plan, const ChangePtr& keys, FunctionRef<PlanPtr(PlanPtr)> over, Sink sink);
 
+  // The same, where `over` sees one group at a time, so that an index can give its first rows.
+  void readEachGroup(const Plan& plan, std::uint64_t query, const ChangePtr& keys,
+                     FunctionRef<PlanPtr(PlanPtr)> over, Sink sink);
   // Replaces the stored rows of these groups by the produced ones, and returns the difference.
   ChangePtr replaceGroups(const Plan& plan, Change& keys, Producer rows);
   // Likewise, computing the groups from the operator's input.
@@ -56,7 +66,12 @@ class Batch : public algebra::Builder {
  private:
   PlanPtr matching(const PlanPtr& rows, const PlanPtr& keys, const algebra::Exprs& conditions);
 
+  void forEachPattern(const Plan& plan, std::uint64_t query, const ChangePtr& keys,
+                      FunctionRef<PlanPtr(const PlanPtr& keys, const algebra::Exprs& conditions)> build,
+                      Sink sink);
+
   std::unordered_map<const Plan*, ChangePtr> changes_;
+  const Plan* work_table_ = nullptr;
 };
 
 }  // namespace kept::delta

@@ -7,13 +7,25 @@ namespace kept::delta {
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
 Circuit::Circuit(PlanPtr root, Scalars& scalars)
-    : root_(std::move(root)), scalars_(scalars), parents_(parentCounts(root_)) {
+    : root_(std::move(root)),
+      scalars_(scalars),
+      integers_(Builder(scalars).newColumns({scalars.integer(0), scalars.integer(0)})),
+      parents_(parentCounts(root_)) {
   for (const Plan* node : nodesOf(root_)) {
     const bool stored = (operators_[node] = operatorFor(*node))->servesReads();
     current_[node] = stored ? makePlan(Stored{static_cast<int>(states_.size())}, {}, node->columns)
                      : isStateful(*node) ? current(*node->input())
                                          : computed(*node);
     if (isStateful(*node)) states_.push_back(node);
+    if (node->as<WorkTable>()) work_tables_[node] = node;
+    if (node->as<Recursion>()) {
+      current_[node] = Builder(scalars).rename(current(*node->inputs[1]), node->columns);
+      continue;
+    }
+    for (const PlanPtr& input : node->inputs) {
+      if (const auto below = work_tables_.find(input.get()); below != work_tables_.end())
+        work_tables_.emplace(node, below->second);
+    }
   }
 }
 
@@ -26,6 +38,11 @@ bool Circuit::shared(const Plan& plan) const {
   return found != parents_.end() && found->second > 1;
 }
 
+bool Circuit::follows(const Plan& plan, const Plan& work_table) const {
+  const auto found = work_tables_.find(&plan);
+  return found != work_tables_.end() && found->second == &work_table;
+}
+
 PlanPtr Circuit::computed(const Plan& plan) const {
   Plans inputs;
   for (const PlanPtr& input : plan.inputs) inputs.push_back(current(*input));
@@ -36,7 +53,7 @@ ChangePtr Circuit::advance(Engine& engine) { return Batch(*this, engine).changeO
 
 void Circuit::rebuildStates(Engine& engine) {
   Batch batch(*this, engine);
-  for (const Plan* node : states_) operatorAt(*node).rebuild(batch);
+  for (const Plan* node : nodesOf(root_)) operatorAt(*node).rebuild(batch);
 }
 
 void Circuit::readRows(Engine& engine, Sink sink) { Batch(*this, engine).readAll(current(*root_), sink); }

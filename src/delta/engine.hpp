@@ -4,6 +4,7 @@
 #include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "algebra/function_ref.hpp"
 #include "algebra/plan.hpp"
@@ -34,6 +35,13 @@ class Change {
 using ChangePtr = std::shared_ptr<Change>;  // null stands for no change
 using Changes = std::vector<ChangePtr>;
 
+// Gives the values that a call takes from one group, in order, with their counts, for as long as `visit`
+// answers true. It goes forward from those equal to `from`, or backward from those below it, or with no
+// `from` from the end. Answers false if it cannot.
+using ValueVisitor = FunctionRef<bool(std::uintptr_t value, Weight)>;
+using GroupValues = FunctionRef<bool(std::size_t call, Row key, std::optional<std::uintptr_t> from,
+                                     bool backward, ValueVisitor visit)>;
+
 // The stored output of one operator. `keys` holds values of the operator's groupKeys.
 class State {
  public:
@@ -46,7 +54,44 @@ class State {
   virtual void clear() = 0;
   // Folds rows of the input into running totals; no row may be removed before it was added.
   // `output` gets the change of the results, and `stale` the keys of groups to be read again.
-  virtual void accumulate(Producer rows, Change* output, Change* stale) = 0;
+  virtual void accumulate(Producer rows, GroupValues values, Change* output, Change* stale) = 0;
+};
+
+// In an Ordered state a row's number is its count. In a window's it tells the row from its ties, from 1.
+struct Entry {
+  Row row;
+  std::int64_t number;
+};
+using HeldEntry = std::shared_ptr<const Entry>;  // owns its values
+
+// A state whose groups are stored in order. Each row that is passed has all of the state's columns.
+class OrderedState {
+ public:
+  // The numbers that come before, and after, all of a row's ties. A scan of counted rows starts at no other.
+  static constexpr std::int64_t kFirst = INT64_MIN;
+  static constexpr std::int64_t kLast = INT64_MAX;
+  enum class Agreement { None, Group, Peers, Ties };  // ties agree on a subquery's order too
+  using Visitor = FunctionRef<bool(const Entry&)>;
+
+  virtual ~OrderedState() = default;
+  // Visits the entries of the row's group that lie beyond it, or with no number all of them, for as long as
+  // `visit` answers true. Answers whether it came to the group's end.
+  virtual bool scan(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit) = 0;
+  virtual Agreement agreement(Row left, Row right) = 0;
+  virtual bool precedes(const Entry& left, const Entry& right) = 0;  // in one group of a window
+  virtual double distance(Row left, Row right) = 0;                  // as in algebra::Reach
+  virtual bool same(Row left, Row right, const std::vector<std::size_t>& columns) = 0;  // by their images
+  virtual HeldEntry hold(const Entry& entry) = 0;
+
+  virtual void replace(Producer entries) = 0;
+  virtual void apply(Change& change) = 0;  // to the counts
+
+  // For a window, whose writes are not seen before `flush`.
+  virtual HeldEntry find(Row row) = 0;  // by the input's columns
+  virtual void insert(const Entry& entry) = 0;
+  virtual void update(const Entry& entry) = 0;  // the one in that place
+  virtual void erase(const Entry& entry) = 0;
+  virtual void flush() = 0;
 };
 
 // Names one of a rule's queries, so that its plan can be used again. One with no node is run once.
@@ -61,6 +106,9 @@ class Engine {
   virtual ~Engine() = default;
   virtual ChangePtr newChange(const algebra::Columns& columns) = 0;
   virtual State& state(int number) = 0;
+  virtual OrderedState& orderedState(int number) = 0;
+  // Keeps other writers off these groups of a state. A rule says so before it reads anything of them.
+  virtual void claim(int /*state*/, Producer /*keys*/) {}
 
   // Runs a query whose last column is each row's weight, on the sources as they are after the batch.
   virtual void run(const Step& step, const Changes& arguments, PlanBuilder build, Sink sink) = 0;

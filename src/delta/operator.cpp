@@ -29,6 +29,12 @@ struct Chooser {
   Maker operator()(const Window& /*node*/) const { return makeWindow; }
   Maker operator()(const TopK& /*node*/) const { return makeTopK; }
   Maker operator()(const Copy& /*node*/) const { return makeCopy; }
+  Maker operator()(const Index& /*node*/) const { return makeCopy; }
+  Maker operator()(const Indexed& /*node*/) const { return makeIndexed; }
+  Maker operator()(const Ordered& /*node*/) const { return makeOrdered; }
+  Maker operator()(const OrderedWindow& /*node*/) const { return makeOrderedWindow; }
+  Maker operator()(const WorkTable& /*node*/) const { return makeWorkTable; }
+  Maker operator()(const Recursion& /*node*/) const { return makeRecursion; }
   Maker operator()(const OldRowMap& /*node*/) const { return makeOldRowMap; }
   Maker operator()(const Opaque& /*node*/) const { return makeOpaque; }
   // No plan that is ready for maintenance has these.
@@ -36,13 +42,6 @@ struct Chooser {
   Maker operator()(const Stored& /*node*/) const { return nullptr; }
   Maker operator()(const Argument& /*node*/) const { return nullptr; }
 };
-
-const Plan* inputWith(const Plan& plan, const ColumnSet& columns) {
-  for (const PlanPtr& input : plan.inputs) {
-    if (intersects(setOf(input->columns), columns)) return input.get();
-  }
-  return nullptr;
-}
 
 }  // namespace
 
@@ -52,37 +51,8 @@ OperatorPtr operatorFor(const Plan& plan) {
 }
 
 void Operator::rebuild(Batch& batch) {
+  if (!isStateful(plan)) return;
   batch.stateOf(plan).replace([&](Sink sink) { batch.readAll(batch.circuit.computed(plan), sink); }, nullptr);
-}
-
-Lookups Operator::lookups(Scalars& scalars) const { return lookupBy(groupKeys(plan), scalars); }
-
-Lookups Operator::lookupBy(const Keys& keys, Scalars& scalars) const {
-  if (keys.empty()) return {};
-  return {{plan.input().get(), Builder(scalars).references(columnsOf(keys))}};
-}
-
-Lookups Operator::lookupsOn(const Exprs& conditions, const Scalars& scalars) const {
-  Lookups lookups;
-  std::vector<std::pair<const Plan*, const Plan*>> pairs;
-  const auto add = [&](Expr own, Expr other) {
-    const std::pair inputs(inputWith(plan, scalars.columnsOf(own)),
-                           inputWith(plan, scalars.columnsOf(other)));
-    if (inputs.first == nullptr || inputs.second == nullptr || inputs.first == inputs.second) return;
-    const auto position = std::ranges::find(pairs, inputs) - pairs.begin();
-    if (position == std::ssize(pairs)) {
-      pairs.push_back(inputs);
-      lookups.push_back({inputs.first, {}});
-    }
-    lookups[position].values.push_back(own);
-  };
-  for (const Expr condition : conditions) {
-    const auto sides = scalars.asEquality(condition);
-    if (!sides) continue;
-    add(sides->left, sides->right);
-    add(sides->right, sides->left);
-  }
-  return lookups;
 }
 
 }  // namespace kept::delta

@@ -19,25 +19,20 @@ struct Description {
   std::string what{};
   std::string how{};
   std::string state{};
+  std::size_t hidden_inputs = 0;  // the first few are not worth a line
 };
 
 // What only the database can put in words.
 class Wording {
  public:
   virtual ~Wording() = default;
-  [[nodiscard]] virtual const algebra::Scalars& scalars() const = 0;
+  [[nodiscard]] virtual algebra::Scalars& scalars() const = 0;
+  [[nodiscard]] virtual std::string columnsIn(const algebra::Exprs& values) const = 0;
   [[nodiscard]] virtual std::string keys(const char* prefix,
                                          const algebra::Keys& keys) const = 0;  // empty for none
   [[nodiscard]] virtual std::string relation(const algebra::Scan& scan) const = 0;
   [[nodiscard]] virtual std::string feed(const algebra::Scan& scan) const = 0;
 };
-
-// A rule finds rows of this input by these values, and an index on them would serve.
-struct Lookup {
-  const algebra::Plan* input;
-  algebra::Exprs values;
-};
-using Lookups = std::vector<Lookup>;
 
 class Operator {
  public:
@@ -48,20 +43,15 @@ class Operator {
   virtual ChangePtr change(Batch& batch) = 0;
   [[nodiscard]] virtual Description describe(const Wording& words) const = 0;
 
-  // Computes the state anew from the inputs. By default the state is the output, found by its group.
+  // Computes any state anew from the inputs. By default the state is the output, found by its group.
   virtual void rebuild(Batch& batch);
-  [[nodiscard]] virtual Lookups lookups(algebra::Scalars& scalars) const;
+
   // Whether queries read the state in place of computing the operator.
   [[nodiscard]] virtual bool servesReads() const { return algebra::isStateful(plan); }
   // When the sources may have outgrown what the rule has learnt of them.
   virtual void forgetEstimates() {}
 
   const algebra::Plan& plan;
-
- protected:
-  [[nodiscard]] Lookups lookupBy(const algebra::Keys& keys, algebra::Scalars& scalars) const;
-  // For each pair of inputs, each side of the equalities between them.
-  [[nodiscard]] Lookups lookupsOn(const algebra::Exprs& conditions, const algebra::Scalars& scalars) const;
 };
 
 using OperatorPtr = std::unique_ptr<Operator>;
@@ -78,7 +68,12 @@ OperatorPtr makeOuterJoin(const algebra::Plan& plan);
 OperatorPtr makeTotals(const algebra::Plan& plan);
 OperatorPtr makeAggregate(const algebra::Plan& plan);
 OperatorPtr makeWindow(const algebra::Plan& plan);
+OperatorPtr makeOrderedWindow(const algebra::Plan& plan);
 OperatorPtr makeTopK(const algebra::Plan& plan);
+OperatorPtr makeOrdered(const algebra::Plan& plan);
+OperatorPtr makeIndexed(const algebra::Plan& plan);
+OperatorPtr makeWorkTable(const algebra::Plan& plan);
+OperatorPtr makeRecursion(const algebra::Plan& plan);
 OperatorPtr makeCopy(const algebra::Plan& plan);
 OperatorPtr makeOldRowMap(const algebra::Plan& plan);
 OperatorPtr makeOpaque(const algebra::Plan& plan);

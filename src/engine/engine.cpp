@@ -12,7 +12,17 @@ delta::ChangePtr Engine::newChange(const algebra::Columns& columns) {
 
 delta::State& Engine::state(int number) {
   auto& state = states_[number];
-  if (!state) state = program_.storage.openState(number);
+  if (!state)
+    state = std::make_unique<store::OperatorState>(program_.storage.layoutOf(number),
+                                                   program_.storage.relationsOf(number));
+  return *state;
+}
+
+delta::OrderedState& Engine::orderedState(int number) {
+  auto& state = ordered_states_[number];
+  if (!state)
+    state = std::make_unique<store::OrderedState>(program_.storage.layoutOf(number),
+                                                  program_.storage.relationsOf(number));
   return *state;
 }
 

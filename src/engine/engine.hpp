@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/program.hpp"
+#include "store/state/ordered_state.hpp"
 
 namespace kept::engine {
 
@@ -27,6 +28,7 @@ class Engine : public delta::Engine {
 
   delta::ChangePtr newChange(const algebra::Columns& columns) override;
   delta::State& state(int number) override;
+  delta::OrderedState& orderedState(int number) override;
   void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
            delta::Sink sink) override;
   double estimateRows(delta::PlanBuilder build) override;
@@ -38,13 +40,16 @@ class Engine : public delta::Engine {
   [[nodiscard]] bool recomputed() const { return recomputed_; }
   [[nodiscard]] Timestamp now() const { return clock_.now; }
   // After the rules have run. Answers whether they opened any.
-  bool closeStates() { return !std::exchange(states_, {}).empty(); }
+  bool closeStates() {
+    return std::exchange(states_, {}).size() + std::exchange(ordered_states_, {}).size() > 0;
+  }
 
  private:
   Program& program_;
   SourceChanges* changes_;
   Clock clock_;
   std::map<int, std::unique_ptr<store::OperatorState>> states_;
+  std::map<int, std::unique_ptr<store::OrderedState>> ordered_states_;
   bool recomputed_ = false;
 };
 

@@ -2,16 +2,32 @@
 
 #include <bit>
 
+#include "algebra/search.hpp"
 #include "engine/program.hpp"
 #include "query/lower.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "optimizer/plancat.h"
+}
 
 namespace kept::engine {
 namespace {
 
 // Sizes within a factor of four share a plan.
 std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 2; }
+
+// For a change that concerns much of a table, reading that whole is faster than looking each row up.
+bool isWorthProbing(Oid state, const std::vector<std::size_t>& argument_rows) {
+  const std::size_t changed = argument_rows.empty() ? 0 : std::ranges::max(argument_rows);
+  BlockNumber pages = 0;
+  double rows = 0;
+  double visible = 0;
+  pg::call(estimate_rel_size, pg::OpenRelation(state, AccessShareLock).get(), nullptr, &pages, &rows,
+           &visible);
+  return changed < 1000 || 50.0 * static_cast<double>(changed) < rows;
+}
 
 }  // namespace
 
@@ -24,7 +40,13 @@ const std::shared_ptr<const RowFormat>& PlanCache::formatOf(const algebra::Colum
 PlannedStmt* PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
                                  query::Workload workload) {
   const std::size_t columns = program_.expressions().columnCount();
-  Query* lowered = query::lower(build(), program_.expressions(),
+  algebra::PlanPtr plan = build();
+  if (workload == query::Workload::Change) {
+    plan = algebra::useIndexes(plan, program_.expressions(), [&](int state) {
+      return isWorthProbing(program_.storage.states().at(state), argument_rows);
+    });
+  }
+  Query* lowered = query::lower(plan, program_.expressions(),
                                 {program_.storage.states(), {argument_rows.begin(), argument_rows.end()}});
   program_.expressions().forgetColumnsAfter(columns);
   PlannedStmt* statement = nullptr;
@@ -36,8 +58,8 @@ PlannedStmt* PlanCache::planOf(const delta::Step& step, const std::vector<std::s
                                delta::PlanBuilder build) {
   if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
   std::pair key(step.node, step.variant);
-  key.second.push_back(step.variant.size());
   for (const std::size_t rows : argument_rows) key.second.push_back(sizeClass(rows));
+  key.second.push_back(step.variant.size());
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
 
   const pg::Arena scratch("pg_kept planning");

@@ -43,7 +43,8 @@ void addRelationsBehind(Oid source, std::set<Oid>& relations) {
 void requireStorable(const PlanPtr& root, const query::Expressions& expressions) {
   for (const algebra::Plan* node : algebra::nodesOf(root)) {
     if (!algebra::isStateful(*node)) continue;
-    if (node->columns.size() + store::kHiddenColumns > MaxHeapAttributeNumber)
+    if (node->columns.size() + algebra::propertiesOf(*node).order.size() + 2 + store::kHiddenColumns >
+        MaxHeapAttributeNumber)
       throw algebra::NoOperator("an intermediate result with this many columns");
     for (const algebra::ColumnId column : node->columns) {
       const Oid type = expressions.typeOf(column).type;
@@ -60,11 +61,12 @@ bool isOpaqueWhole(const algebra::Plan& plan) {
 }  // namespace
 
 Program::Program(Oid view, const Query* analyzed, catalog::Declaration declaration,
-                 const std::string& bare_name)
+                 const std::string& bare_name, bool afresh)
     : view(view),
       name(OidIsValid(view) ? pg::qualifiedRelationName(view) : bare_name),
       owner(GetUserId()),
-      declaration(std::move(declaration)) {
+      declaration(std::move(declaration)),
+      catalog_(expressions_, afresh ? std::set<std::uint64_t>() : store::notesWithStates(view)) {
   const pg::InContext in_program(memory_);
   Query* expanded = query::expandViews(analyzed);
   const std::string whole_because = inspect(expanded, bare_name);
@@ -73,18 +75,26 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
   watchFunctions([&] { compile(expanded, bare_name, whole_because); });
   listRelations(expanded);
   if (this->declaration.maintain == Maintain::Async) planOldRows();
-  if (!this->declaration.require_incremental || recomputed_parts_.empty()) return;
+  if (this->declaration.require_incremental) requireNone(recomputed_parts_, bare_name);
+}
+
+void requireNone(const std::vector<std::string>& recomputed_parts, const std::string& view_name) {
+  if (recomputed_parts.empty()) return;
   pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
-             "materialized view \"" + bare_name + "\" cannot be kept incrementally with " +
-                 recomputed_parts_.front(),
+             "materialized view \"" + view_name + "\" cannot be kept incrementally with " +
+                 recomputed_parts.front(),
              "That part would be recomputed whole on a change.",
              "Rewrite that part, or turn off kept.require_incremental."});
 }
 
-std::unique_ptr<Program> Program::load(Oid view, const catalog::Declaration& declaration) {
+std::unique_ptr<Program> Program::load(Oid view, const catalog::Declaration& declaration, bool afresh) {
   const Query* stored = query::storedQuery(view);
   const pg::AsRole as_owner(pg::relationOwner(view), declaration.settings);
-  return std::make_unique<Program>(view, stored, declaration, pg::relationName(view));
+  return std::make_unique<Program>(view, stored, declaration, pg::relationName(view), afresh);
+}
+
+std::vector<std::string> Program::slowParts() const {
+  return algebra::concat(recomputed_parts_, {catalog_.full_reads.begin(), catalog_.full_reads.end()});
 }
 
 // Answers why no rule can serve, if that is plain already.
@@ -138,14 +148,13 @@ PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
     checkSize(plan, name);
     if (declaration.maintain == Maintain::Async)
       plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
-    plan = algebra::prepareForMaintenance(plan, expressions_,
-                                          [&](const PlanPtr& rows, const algebra::Columns& columns) {
-                                            return query::isUniqueOn(rows, columns, expressions_);
-                                          });
+    plan = algebra::prepareForMaintenance(plan, expressions_, catalog_);
     checkSize(plan, name);
     requireStorable(plan, expressions_);
     return plan;
   } catch (const algebra::NoOperator& missing) {
+    catalog_.full_reads.clear();
+    catalog_.advice.clear();
     return query::translateAsOpaque(expanded, expressions_, missing.construct);
   }
 }

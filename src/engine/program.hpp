@@ -5,6 +5,7 @@
 
 #include "delta/circuit.hpp"
 #include "engine/plan_cache.hpp"
+#include "engine/plan_catalog.hpp"
 #include "engine/prefilter.hpp"
 #include "engine/signature/signature.hpp"
 #include "engine/storage.hpp"
@@ -16,9 +17,12 @@ class Program {
  public:
   // Runs as the view's owner, locks what the query reads, and raises if it cannot be kept as
   // declared. `view` is InvalidOid while the view is not yet made.
-  Program(Oid view, const Query* analyzed, catalog::Declaration declaration, const std::string& bare_name);
+  // The indexes that the view has of its own are kept, unless it is compiled `afresh`.
+  Program(Oid view, const Query* analyzed, catalog::Declaration declaration, const std::string& bare_name,
+          bool afresh = false);
   // Of the stored query, as its owner.
-  static std::unique_ptr<Program> load(Oid view, const catalog::Declaration& declaration);
+  static std::unique_ptr<Program> load(Oid view, const catalog::Declaration& declaration,
+                                       bool afresh = false);
 
   const Oid view;
   const std::string name;  // qualified
@@ -43,6 +47,10 @@ class Program {
   [[nodiscard]] bool readsClock() const { return reads_clock_; }
   // The parts that have no change rule, in words. Empty for an incremental view.
   [[nodiscard]] const std::vector<std::string>& recomputedParts() const { return recomputed_parts_; }
+  // Those, and the parts whose rules read all of an input.
+  [[nodiscard]] std::vector<std::string> slowParts() const;
+  [[nodiscard]] const std::set<std::uint64_t>& ownIndexes() const { return catalog_.own_indexes; }
+  [[nodiscard]] const std::set<std::string>& indexAdvice() const { return catalog_.advice; }
   // The tables whose old rows are to come from the WAL, and of these the ones that do not log them yet.
   [[nodiscard]] const std::vector<Oid>& wholeRowTables() const { return whole_row_tables_; }
   [[nodiscard]] const std::vector<Oid>& unpreparedTables() const { return unprepared_tables_; }
@@ -66,6 +74,7 @@ class Program {
 
   pg::Arena memory_{"pg_kept program"};
   query::Expressions expressions_;
+  PlanCatalog catalog_;
   Query* whole_query_ = nullptr;
   std::optional<delta::Circuit> circuit_;
   std::shared_ptr<const RowFormat> format_;
@@ -81,5 +90,8 @@ class Program {
   std::vector<Oid> whole_row_tables_;
   std::vector<Oid> unprepared_tables_;
 };
+
+// Raises for kept.require_incremental, unless there is no such part.
+void requireNone(const std::vector<std::string>& recomputed_parts, const std::string& view_name);
 
 }  // namespace kept::engine

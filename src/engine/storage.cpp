@@ -1,6 +1,6 @@
 #include "engine/storage.hpp"
 
-#include "engine/probes.hpp"
+#include "algebra/search.hpp"
 #include "engine/program.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -12,33 +12,38 @@ void Storage::addState(const algebra::Plan& node) { layouts_.emplace_back(node, 
 
 bool Storage::bind() {
   states_ = store::statesOf(program_.view, first_state_);
-  hash_indexes_.clear();
-  for (const Oid state : states_) hash_indexes_.push_back(store::hashIndexOf(state));
-  return states_.size() == layouts_.size() && std::ranges::count(hash_indexes_, InvalidOid) == 0;
+  relations_.clear();
+  for (const Oid state : states_) relations_.push_back(store::relationsOf(state));
+  return std::ranges::equal(layouts_, relations_, [](const auto& layout, const auto& found) {
+    return OidIsValid(found.byGroup()) && OidIsValid(found.by_order) == layout.isOrdered() &&
+           OidIsValid(found.by_hash) == (layout.plan.template as<algebra::Ordered>() == nullptr);
+  });
 }
 
 void Storage::recreate() {
   program_.plans.clear();
   store::dropStates(program_.view, first_state_);
   for (std::size_t number = 0; number < layouts_.size(); ++number)
-    store::createState(program_.view, first_state_ + static_cast<int>(number),
-                       layouts_[number].format->types());
+    layouts_[number].create(program_.view, first_state_ + static_cast<int>(number));
+  store::noteWithStates(program_.view, first_state_, program_.ownIndexes());
   bind();
   if (program_.circuit() == nullptr) return;
-  for (const Probe& probe : probesOf(*program_.circuit())) {
-    if (!probe.target->as<algebra::Scan>())
-      store::addProbeIndex(states_[program_.circuit()->stateNumber(*probe.target)], probe.positions);
+  std::set<std::pair<int, std::vector<std::size_t>>> probes;
+  for (const algebra::Plan* node : algebra::nodesOf(program_.circuit()->root())) {
+    if (!node->as<algebra::Indexed>()) continue;
+    algebra::Exprs none;
+    const algebra::Plan* leaf = algebra::leafOf(*node, none, program_.expressions());
+    for (const algebra::Indexed::Path& path : node->as<algebra::Indexed>()->paths) {
+      if (!path.state_columns.empty())
+        probes.emplace(program_.circuit()->stateNumber(*leaf), path.state_columns);
+    }
   }
+  for (const auto& [number, columns] : probes) store::addProbeIndex(states_[number], columns);
 }
 
 void Storage::makeSpare() {
   first_state_ = store::kSpareStates;
   recreate();
-}
-
-std::unique_ptr<store::OperatorState> Storage::openState(int number) const {
-  return std::make_unique<store::OperatorState>(layouts_.at(number), states_.at(number),
-                                                hash_indexes_.at(number));
 }
 
 const store::Locator& Storage::ensureLocator() {

@@ -149,20 +149,11 @@ SessionViewPtr findLoaded(Oid view) {
 
 void bindStates(SessionView& session_view) {
   engine::Program& program = *session_view.program;
-  const std::vector<const algebra::Plan*>& operators = program.circuit()->states();
-  if (session_view.states.size() != operators.size()) {
-    if (!program.storage.bind()) {
-      pg::raise({ERRCODE_DATA_CORRUPTED, "a state of materialized view " + program.name + " is damaged", "",
-                 "Run REFRESH MATERIALIZED VIEW " + program.name + ';'});
-    }
-    const pg::InContext in_session_view(session_view.memory);
-    session_view.states.clear();
-    for (std::size_t number = 0; number < operators.size(); ++number) {
-      const Oid state = program.storage.states()[number];
-      session_view.states.push_back(
-          {state, store::hashIndexOf(state), {*operators[number], program.expressions()}});
-    }
+  if (!session_view.states_bound && !program.storage.bind()) {
+    pg::raise({ERRCODE_DATA_CORRUPTED, "a state of materialized view " + program.name + " is damaged", "",
+               "Run REFRESH MATERIALIZED VIEW " + program.name + ';'});
   }
+  session_view.states_bound = true;
   for (const Oid state : program.storage.states()) pg::call(LockRelationOid, state, RowExclusiveLock);
 }
 

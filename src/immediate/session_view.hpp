@@ -8,12 +8,6 @@
 namespace kept::immediate {
 
 struct SessionView {
-  struct BoundState {
-    Oid relation;
-    Oid hash_index;
-    store::StateLayout layout;
-  };
-
   explicit SessionView(Oid view) : view(view) {}
 
   const Oid view;
@@ -32,7 +26,7 @@ struct SessionView {
   int height = 0;  // of the tallest chain of views below it
 
   pg::Arena memory{"pg_kept session view"};
-  std::vector<BoundState> states;
+  bool states_bound = false;
   std::map<Oid, std::shared_ptr<const RowFormat>> formats;
 
   [[nodiscard]] bool hasRules() const { return program && !outdated && !stateless; }

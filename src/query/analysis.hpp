@@ -41,7 +41,8 @@ std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& 
 // Whether a proof could still rest on the premise with this identity.
 bool stillHolds(const std::string& premise);
 
-// Whether no two rows of a subplan are equal on these columns, for given values of its free columns.
-bool isUniqueOn(const algebra::PlanPtr& plan, const algebra::Columns& columns, Expressions& expressions);
+// Those of the columns on which no two rows of a subplan are equal, for given values of its free columns.
+std::optional<algebra::Columns> keyWithin(const algebra::PlanPtr& plan, const algebra::Columns& columns,
+                                          Expressions& expressions);
 
 }  // namespace kept::query

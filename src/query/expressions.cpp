@@ -213,18 +213,6 @@ bool Expressions::rejectsNulls(Handle condition, const algebra::ColumnSet& colum
   return std::ranges::any_of(columns, [&](ColumnId column) { return bms_is_member(column, strict); });
 }
 
-std::optional<Handle> Expressions::betweenBounds(Handle comparison, ColumnId bound, ColumnId old_bound) {
-  const auto sides = asComparison(comparison);
-  const auto is_bound = [&](Handle side, Handle other) {
-    return asColumn(side) == bound && !columnsOf(other).contains(bound);
-  };
-  if (!sides || (!is_bound(sides->left, sides->right) && !is_bound(sides->right, sides->left)))
-    return std::nullopt;
-  const Handle before = substitute(comparison, {{bound, reference(old_bound)}});
-  return Handle{makeOr(pg::listOf(makeAnd(pg::listOf(comparison.handle, negate(before).handle)),
-                                  makeAnd(pg::listOf(before.handle, negate(comparison).handle))))};
-}
-
 Handle Expressions::withOperands(Handle equality, const algebra::Equality& operands) {
   OpExpr* op = pg::copy(pg::as<OpExpr>(equality.handle));
   op->args = pg::listOf(operands.left.handle, operands.right.handle);
@@ -235,6 +223,19 @@ algebra::Key Expressions::groupingKey(ColumnId column) {
   const TypeCacheEntry* entry = pg::call(lookup_type_cache, typeOf(column).type,
                                          TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
   return {column, entry->eq_opr, entry->lt_opr, false, OidIsValid(entry->hash_proc)};
+}
+
+algebra::Key Expressions::reversed(const algebra::Key& key) {
+  return {key.column, key.equality, pg::call(get_commutator, key.order), !key.nulls_first, key.hashable};
+}
+
+// A state holds values of row types packed.
+bool Expressions::isIndexable(const algebra::Key& key, Handle value) const {
+  const Oid type = query::typeOf(value.handle);
+  if (holdsRows(type) || pg::call(get_typtype, type) == TYPTYPE_PSEUDO) return false;
+  const TypeCacheEntry* entry = pg::call(lookup_type_cache, type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+  return OidIsValid(key.order) && (key.order == entry->lt_opr || key.order == entry->gt_opr) &&
+         (!pg::call(type_is_collatable, type) || OidIsValid(pg::call(exprCollation, nodeOf(value))));
 }
 
 Handle Expressions::rowNumber(bool share_ties) {

@@ -33,8 +33,6 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::size_t columnCount() const { return columns_.size(); }
   void forgetColumnsAfter(std::size_t count) { columns_.resize(count); }
 
-  algebra::Expr countRows();                 // count(*)
-  algebra::Expr anyOf(algebra::Expr value);  // the aggregate that gives one of its values
   algebra::Expr rowNumber(bool share_ties);  // rank() or row_number()
   algebra::Expr wholeFrame();
   // The operands of a built-in =, <>, <, <=, > or >=, which is null exactly when one of them is.
@@ -63,16 +61,27 @@ class Expressions final : public algebra::Scalars {
                                              ColumnId old_bound) override;
   algebra::Expr withOperands(algebra::Expr equality, const algebra::Equality& operands) override;
   algebra::Key groupingKey(ColumnId column) override;
+  algebra::Key reversed(const algebra::Key& key) override;
+  [[nodiscard]] bool isIndexable(const algebra::Key& key, algebra::Expr value) const override;
+  algebra::Searches searchesOf(algebra::Expr condition, const algebra::ColumnSet& own) override;
+  algebra::Expr groupHash(const algebra::Exprs& keys) override;
+  algebra::Expr inOrder(algebra::Expr low, algebra::Expr high) override;
+  algebra::Expr extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) override;
+  algebra::Expr overlap(algebra::Expr extent, algebra::Expr other) override;
   algebra::Expr sum(algebra::Expr integer) override;
+  algebra::Expr countRows() override;
+  algebra::Expr anyOf(algebra::Expr value) override;
   algebra::Expr count(algebra::Expr value) override;
   [[nodiscard]] std::optional<algebra::RankBound> rankBound(algebra::Expr call, ColumnId result,
                                                             algebra::Expr condition) const override;
   std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
-  [[nodiscard]] bool isExtreme(algebra::Expr call) const override;
-  algebra::Expr callOver(algebra::Expr call, ColumnId argument) override;
+  algebra::Expr callOver(algebra::Expr call, const algebra::Columns& arguments) override;
   std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;
   algebra::Expr atPreviousTime(algebra::Expr predicate) override;
-  algebra::Exprs changedWithTime(algebra::Expr predicate) override;
+  algebra::Columns timeParameters(algebra::Expr predicate) override;
+  algebra::Exprs changedWithTime(algebra::Expr predicate, const algebra::Substitution& values) override;
+  algebra::Frame frameOf(algebra::Expr call, algebra::Expr frames, const algebra::Keys& order) override;
+  algebra::Expr resumed(algebra::Expr call, algebra::Expr frames, ColumnId place, ColumnId stored) override;
 
  private:
   std::vector<ColumnType> columns_;

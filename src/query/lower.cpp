@@ -13,13 +13,34 @@ using algebra::Columns;
 using algebra::PlanPtr;
 using JoinKind = algebra::Join::Kind;
 
+// Stands for a column of an enclosing lateral join, until that join is made.
+Node* makePlaceholder(ColumnId column) {
+  auto* placeholder = KEPT_NODE(Param);
+  placeholder->paramkind = PARAM_MULTIEXPR;
+  placeholder->paramid = column;
+  return pg::as<Node>(placeholder);
+}
+
 // A part of a FROM clause, and the expression that stands for each of its columns.
 struct From {
   Node* tree = nullptr;
   boost::container::flat_map<ColumnId, Node*> columns{};
 
   [[nodiscard]] Node* bind(algebra::Expr expr) const {
-    return replaceColumns(expr.handle, [&](ColumnId column) { return columns.at(column); });
+    return replaceColumns(expr.handle, [&](ColumnId column) {
+      return columns.contains(column) ? columns.at(column) : makePlaceholder(column);
+    });
+  }
+
+  // A subquery of the query that these are in, reading them where it has placeholders.
+  [[nodiscard]] Query* boundIn(const Query* subquery) const {
+    return pg::as<Query>(pg::rewrite(subquery, [&](Node* node, int depth) -> Node* {
+      const auto* placeholder = pg::as<Param>(node);
+      if (!IsA(node, Param) || placeholder->paramkind != PARAM_MULTIEXPR ||
+          !columns.contains(placeholder->paramid))
+        return nullptr;
+      return shifted(columns.at(placeholder->paramid), depth + 1);
+    }));
   }
   [[nodiscard]] Node* bind(const algebra::Exprs& conditions) const {
     List* bound = NIL;
@@ -58,7 +79,7 @@ Node* asComputed(Var* stored) {
 class Lowering : algebra::Builder {
  public:
   Lowering(Expressions& expressions, const Bindings& bindings)
-      : Builder(expressions), expressions_(expressions), bindings_(bindings) {}
+      : Builder(expressions), expressions_(expressions), bindings_(bindings), free_(expressions) {}
 
   Query* query(const PlanPtr& plan) {
     pg::checkStackDepth();
@@ -116,7 +137,9 @@ class Lowering : algebra::Builder {
       return op->one_row ? constants(*plan, op->position, into) : argument(*plan, op->position, into);
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Join>()) return join(*plan, *op, into);
-    if (plan->as<algebra::Copy>() || plan->as<algebra::OldRowMap>()) return from(plan->input(), into);
+    if (plan->as<algebra::Copy>() || plan->as<algebra::OldRowMap>() || plan->as<algebra::Index>() ||
+        plan->as<algebra::Indexed>())
+      return from(plan->input(), into);
     if (plan->as<algebra::UnionAll>() || algebra::isStateful(*plan))
       return entry(addSubquery(into, query(plan)), plan->columns);
     return rowwise(*plan, from(plan->input(), into), into);
@@ -207,13 +230,30 @@ class Lowering : algebra::Builder {
     return addSubquery(into, select);
   }
 
+  // A plan with free columns has them in subqueries, which may read the rows to their left.
+  From beside(const From& left, const PlanPtr& plan, Query* into) {
+    const int first = list_length(into->rtable);
+    From rows = from(plan, into);
+    makeLateral(left, plan, first, into);
+    return rows;
+  }
+
+  void makeLateral(const From& left, const PlanPtr& plan, int first, Query* into) {
+    for (int i = first; i < list_length(into->rtable) && !free_.of(plan).empty(); ++i) {
+      auto* entry = pg::as<RangeTblEntry>(list_nth(into->rtable, i));
+      if (entry->rtekind != RTE_SUBQUERY) continue;
+      entry->subquery = left.boundIn(entry->subquery);
+      entry->lateral = pg::call(contain_vars_of_level, pg::as<Node>(entry->subquery), 1);
+    }
+  }
+
   From join(const algebra::Plan& plan, const algebra::Join& op, Query* into) {
     From rows = from(plan.input(), into);
     if (op.kind == JoinKind::Left) return leftJoin(std::move(rows), plan.inputs[1], op, into);
     if (op.kind == JoinKind::Inner) {
       List* items = pg::listOf(rows.tree);
       for (std::size_t i = 1; i < plan.inputs.size(); ++i) {
-        const From next = from(plan.inputs[i], into);
+        const From next = beside(rows, plan.inputs[i], into);
         pg::append(items, next.tree);
         rows.merge(next);
       }
@@ -224,7 +264,8 @@ class Lowering : algebra::Builder {
     Query* matches = over(plan.inputs[1], both);
     both.merge(rows, 1);
     matches->jointree->quals = both.bind(op.conditions);
-    Node* exists = makeSubLink(EXISTS_SUBLINK, matches);
+    Node* exists =
+        makeSubLink(EXISTS_SUBLINK, free_.of(plan.inputs[1]).empty() ? matches : rows.boundIn(matches));
     if (op.kind == JoinKind::Mark) {
       rows.columns[plan.columns.back()] = exists;
     } else {
@@ -237,6 +278,7 @@ class Lowering : algebra::Builder {
   // The right side is a subquery, so that the planner makes its expressions null where it must.
   From leftJoin(From rows, const PlanPtr& right_plan, const algebra::Join& op, Query* into) {
     const From right = entry(addSubquery(into, query(right_plan)), right_plan->columns);
+    makeLateral(rows, right_plan, list_length(into->rtable) - 1, into);
     rows.merge(right);
     auto* entry = KEPT_NODE(RangeTblEntry);
     entry->rtekind = RTE_JOIN;
@@ -300,12 +342,13 @@ class Lowering : algebra::Builder {
     return result;
   }
 
-  Query* sorted(const PlanPtr& input, const algebra::Keys& order) {
-    if (order.empty()) return query(input);
-    From rows;
-    Query* result = above(query(input), input->columns, input->columns, rows);
-    result->sortClause = clauses(order, input->columns, result);
-    return result;
+  // The planner must find the rows in the window's order, or its own sort would shuffle the ties. It would
+  // not if it saw that a key is constant.
+  Query* presorted(const PlanPtr& input, const algebra::Window& op) {
+    if (op.presort.empty()) return query(input);
+    const algebra::Keys order = algebra::concat(algebra::concat(op.partition, op.order), op.presort);
+    const PlanPtr fenced = algebra::makePlan(algebra::TopK{}, {input}, input->columns);
+    return query(algebra::makePlan(algebra::TopK{{}, order}, {fenced}, input->columns));
   }
 
   Query* aggregate(const algebra::Plan& plan, const algebra::Aggregate& op) {
@@ -324,7 +367,7 @@ class Lowering : algebra::Builder {
   Query* window(const algebra::Plan& plan, const algebra::Window& op) {
     const Columns& columns = plan.input()->columns;
     From rows;
-    Query* result = above(sorted(plan.input(), op.presort), columns, columns, rows);
+    Query* result = above(presorted(plan.input(), op), columns, columns, rows);
     result->windowClause = pg::as<List>(rows.bind(op.frame));
     for (auto* clause : pg::each<WindowClause>(result->windowClause)) {
       clause->partitionClause = clauses(op.partition, columns, result);
@@ -341,7 +384,7 @@ class Lowering : algebra::Builder {
       Query* result = above(query(plan.input()), plan.columns, plan.columns, rows);
       result->sortClause = clauses(op.order, plan.columns, result);
       if (op.limit) result->limitCount = nodeOf(scalars.integer(*op.limit));
-      if (op.offset > 0) result->limitOffset = nodeOf(scalars.integer(op.offset));
+      if (op.offset > 0 || !op.limit) result->limitOffset = nodeOf(scalars.integer(op.offset));
       result->limitOption = op.with_ties ? LIMIT_OPTION_WITH_TIES : LIMIT_OPTION_COUNT;
       return result;
     }
@@ -357,12 +400,13 @@ class Lowering : algebra::Builder {
     algebra::Exprs conditions{beyond(numbers[0], op.offset)};
     if (op.limit) conditions.push_back(scalars.negate(beyond(numbers[1], op.offset + *op.limit)));
     const PlanPtr numbered =
-        algebra::makePlan(numbering, plan.inputs, algebra::concat(plan.columns, numbers));
+        algebra::makePlan(numbering, {plan.input()}, algebra::concat(plan.columns, numbers));
     return query(select(algebra::filter(numbered, conditions), plan.columns));
   }
 
   Expressions& expressions_;
   const Bindings& bindings_;
+  algebra::FreeColumns free_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 extern "C" {
 #include "catalog/pg_aggregate.h"
+#include "parser/parse_coerce.h"
 }
 
 namespace kept::query {
@@ -95,6 +96,31 @@ Node* makeAggregate(Oid function, Oid result, const void* argument) {
   pg::appendOid(call->aggargtypes, typeOf(argument));
   pg::append(call->args, pg::call(makeTargetEntry, pg::as<Expr>(argument), 1, nullptr, false));
   return pg::as<Node>(call);
+}
+
+Node* makeFloatConstant(double value) {
+  return pg::as<Node>(pg::call(makeConst, FLOAT8OID, -1, InvalidOid, 8, Float8GetDatum(value), false, true));
+}
+
+Node* makeCast(const void* value, Oid type, int modifier) {
+  return pg::call(coerce_to_target_type, nullptr, pg::as<Node>(value), typeOf(value), type, modifier,
+                  COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+}
+
+Node* makeTest(const char* op, const void* left, const void* right) {
+  const Oid type = typeOf(left);
+  return pg::guard([&] {
+    List* name = list_make2(makeString(pstrdup("pg_catalog")), makeString(pstrdup(op)));
+    Expr* test = make_opclause(OpernameGetOprid(name, type, type), BOOLOID, false, pg::as<Expr>(left),
+                               pg::as<Expr>(right), InvalidOid, InvalidOid);
+    set_opfuncid(pg::as<OpExpr>(test));
+    return pg::as<Node>(test);
+  });
+}
+
+Node* withoutRelabels(const void* expression) {
+  return IsA(expression, RelabelType) ? withoutRelabels(pg::as<RelabelType>(expression)->arg)
+                                      : pg::as<Node>(expression);
 }
 
 Node* makeSubLink(int kind, Query* subquery) {

@@ -22,9 +22,14 @@ algebra::Key keyOf(const SortGroupClause* clause, algebra::ColumnId column);
 Node* makeIntegerConstant(int value);
 Node* makeCall(Oid function, Oid result, List* arguments);
 Node* makeAggregate(Oid function, Oid result, const void* argument);  // null for count(*)
+Node* makeFloatConstant(double value);
+Node* makeCast(const void* value, Oid type, int modifier = -1);
+Node* makeTest(const char* op, const void* left, const void* right);  // a built-in one, on the left's type
 Node* makeSubLink(int kind, Query* subquery);
 Node* makeAnd(List* conditions);  // null for none
 Node* makeOr(List* conditions);
+
+Node* withoutRelabels(const void* expression);  // at its top
 
 // A copy of the expression for use that many subqueries deeper, or higher if negative.
 Node* shifted(const void* expression, int levels);

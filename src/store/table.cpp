@@ -1,6 +1,8 @@
 #include "store/table.hpp"
 
+#include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
+#include "pg/process/memory_budget.hpp"
 #include "store/bulk_load.hpp"
 #include "store/written_pages.hpp"
 
@@ -18,6 +20,23 @@ ItemPointerData pointerTo(RowId id) {
   ItemPointerData pointer;
   ItemPointerSet(&pointer, id.block, id.offset);
   return pointer;
+}
+
+constexpr std::size_t kMostRowsIndexedSingly = 5000;
+
+void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
+  const auto number = static_cast<AttrNumber>(column + 1);
+  if (bound.test == Bound::Test::Null || bound.test == Bound::Test::NotNull) {
+    const int flags = SK_ISNULL | (bound.test == Bound::Test::Null ? SK_SEARCHNULL : SK_SEARCHNOTNULL);
+    return ScanKeyEntryInitialize(key, flags, number, InvalidStrategy, InvalidOid, InvalidOid, InvalidOid, 0);
+  }
+  const std::int16_t strategy = bound.test == Bound::Test::Equal  ? BTEqualStrategyNumber
+                                : bound.test == Bound::Test::Less ? BTLessStrategyNumber
+                                                                  : BTGreaterStrategyNumber;
+  const Oid type = index->rd_opcintype[column];
+  ScanKeyEntryInitialize(key, 0, number, strategy, InvalidOid, index->rd_indcollation[column],
+                         get_opcode(get_opfamily_member(index->rd_opfamily[column], type, type, strategy)),
+                         bound.value);
 }
 
 // States, which live in pg_catalog, have no targets.
@@ -124,18 +143,46 @@ void Table::insert(Row row) {
   notePage(relation_.get(), slot);
 }
 
+// An index is built faster than it is filled. That locks it, so it is done only for a state that is new.
 void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
-  BulkLoad rows(relation_.get());
-  const auto flush = [&] {
-    const Writing writing(*this);
-    rows.flush([&](TupleTableSlot* slot) {
-      if (target_->ri_NumIndices > 0) pg::call(pg::insertIndexEntries, target_, executor_, slot);
+  const bool is_new = RelationGetNamespace(relation_) == PG_CATALOG_NAMESPACE &&
+                      relation_->rd_createSubid != InvalidSubTransactionId;
+  std::size_t count = 0;
+  {
+    BulkLoad rows(relation_.get());
+    const auto flush = [&] {
+      const Writing writing(*this);
+      rows.flush([&](TupleTableSlot* slot) {
+        if (target_->ri_NumIndices > 0 && (!is_new || ++count <= kMostRowsIndexedSingly))
+          pg::call(pg::insertIndexEntries, target_, executor_, slot);
+      });
+    };
+    produce([&](Row row) {
+      if (rows.add(checked(row))) flush();
     });
-  };
-  produce([&](Row row) {
-    if (rows.add(checked(row))) flush();
+    flush();
+  }
+  if (count <= kMostRowsIndexedSingly) return;
+
+  const pg::InContext in_table(memory_);
+  pg::guard([&] {
+    endLookups();
+    ExecCloseIndices(target_);
+    InitResultRelInfo(target_, relation_.get(), 0, nullptr, 0);
   });
-  flush();
+  const pg::WithSettings bounded(
+      {{"maintenance_work_mem", std::to_string(std::max<std::size_t>(changesBudget() / 1024, 1024))},
+       {"max_parallel_maintenance_workers", "0"}});
+  pg::rebuildIndexes(RelationGetRelid(relation_.get()));
+  pg::call(ExecOpenIndices, target_, false);
+}
+
+void Table::eraseAll() {
+  scan([&](Row /*stored*/, RowId id) {
+    erase(id);
+    return true;
+  });
+  pg::seeOwnWrites();
 }
 
 void Table::update(RowId id, Row row) {
@@ -185,13 +232,7 @@ void Table::prepareLookups(Oid index, int key_columns) {
   pg::guard([&] {
     endLookups();
     Relation opened = index_open(index, AccessShareLock);
-    for (int i = 0; i < key_columns; ++i) {
-      const Oid type = opened->rd_opcintype[i];
-      const Oid equals =
-          get_opcode(get_opfamily_member(opened->rd_opfamily[i], type, type, BTEqualStrategyNumber));
-      ScanKeyEntryInitialize(keys_ + i, 0, static_cast<AttrNumber>(i + 1), BTEqualStrategyNumber, InvalidOid,
-                             opened->rd_indcollation[i], equals, 0);
-    }
+    for (int i = 0; i < key_columns; ++i) setScanKey(keys_ + i, opened, i, {Bound::Test::Equal});
     lookups_ = pg::beginIndexScan(relation_.get(), opened, GetActiveSnapshot(), key_columns);
     index_ = opened;
   });
@@ -212,6 +253,36 @@ void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
     });
   };
   for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();
+}
+
+bool Table::scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward, Visitor visit) {
+  const pg::OpenRelation opened(index, AccessShareLock);
+  const int count = static_cast<int>(bounds.size());
+  const pg::Arena memory("pg_kept scan");
+  IndexScanDesc scan = nullptr;
+  TupleTableSlot* slot = nullptr;
+  const auto next = [&] {
+    const pg::InContext in_scan(memory);
+    return pg::guard([&] {
+      if (scan == nullptr) {
+        auto* keys = static_cast<ScanKey>(palloc(sizeof(ScanKeyData) * count));
+        for (int i = 0; i < count; ++i) setScanKey(keys + i, opened.get(), i, bounds[i]);
+        slot = table_slot_create(relation_.get(), nullptr);
+        scan = pg::beginIndexScan(relation_.get(), opened.get(), GetActiveSnapshot(), count);
+        index_rescan(scan, keys, count, nullptr, 0);
+      }
+      return index_getnext_slot(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
+    });
+  };
+  const pg::Finally end([&] {
+    index_endscan(scan);
+    ExecDropSingleTupleTableSlot(slot);
+  });
+  while (next()) {
+    pg::checkForInterrupts();
+    if (!show(slot, visit)) return false;
+  }
+  return true;
 }
 
 void raiseMissingRow(Oid relation) {

@@ -22,6 +22,12 @@ enum class WalVisibility {
   Logged,  // they are logged with whole old rows
 };
 
+// What a scan asks of one column of a btree.
+struct Bound {
+  enum class Test { Equal, Less, Greater, Null, NotNull } test;
+  Datum value = 0;
+};
+
 class Table {
  public:
   using Visitor = FunctionRef<bool(Row, RowId)>;  // answers whether to go on
@@ -40,11 +46,16 @@ class Table {
   // The same for all rows that `produce` passes to its argument, but notes no written pages.
   void load(FunctionRef<void(FunctionRef<void(Row)>)> produce);
   void update(RowId id, Row row);
+  void eraseAll();
   void erase(RowId id);
 
   void scan(Visitor visit);
   // The rows whose leading columns in a btree index equal `key`. A null finds nulls.
   void lookup(Oid index, Row key, int key_columns, Visitor visit);
+
+  // The rows whose leading columns are within the bounds, in the index's order. Answers whether `visit`,
+  // which may scan in turn, saw them all.
+  bool scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward, Visitor visit);
 
  private:
   class Writing;

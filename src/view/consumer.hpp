@@ -9,6 +9,7 @@
 
 namespace kept::view {
 
+// The latest is stored by its number, so a new one goes last.
 enum class Cause {
   // The rows change by a difference.
   Batch,

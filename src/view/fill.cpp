@@ -13,9 +13,9 @@ namespace kept::view {
 namespace {
 
 std::unique_ptr<engine::Program> programToFill(Oid view, const catalog::Declaration& declaration,
-                                               const catalog::Progress& progress) {
+                                               const catalog::Progress& progress, bool afresh = false) {
   for (;;) {
-    std::unique_ptr<engine::Program> program = engine::Program::load(view, declaration);
+    std::unique_ptr<engine::Program> program = engine::Program::load(view, declaration, afresh);
     if (!modeOf(declaration).attach(*program, progress)) return program;
   }
 }
@@ -32,7 +32,8 @@ bool markPopulated(Oid view) {
 catalog::Progress fill(Oid view, const catalog::Declaration& declaration, const catalog::Progress& before,
                        Cause cause, Save save, PreparedRows* prepared) {
   Mode& mode = modeOf(declaration);
-  const std::unique_ptr<engine::Program> program = programToFill(view, declaration, before);
+  const std::unique_ptr<engine::Program> program =
+      programToFill(view, declaration, before, cause == Cause::Refresh);
   // No view that is already kept can be reading a new one.
   Writer writer(*program, before,
                 cause == Cause::Creation ? store::WalVisibility::Hidden : store::WalVisibility::Logged);

@@ -38,9 +38,10 @@ int chainLength(const std::vector<Oid>& relations, std::map<Oid, int>& known) {
 }
 
 void describe(const engine::Program& program, const std::string& name) {
-  if (!program.recomputedParts().empty()) {
+  if (program.declaration.require_incremental) engine::requireNone(program.slowParts(), name);
+  if (!program.slowParts().empty()) {
     pg::notice({.message = "materialized view \"" + name + "\" has a part that is recomputed on a change: " +
-                           pg::join(program.recomputedParts(), "; "),
+                           pg::join(program.slowParts(), "; "),
                 .hint = "See kept.explain()."});
   }
   std::vector<std::string> tables;

@@ -9,6 +9,7 @@
 #include "pg/handles.hpp"
 #include "pg/process/process.hpp"
 #include "store/view_rows.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -112,6 +113,14 @@ Lsn versionOf(Oid view, const catalog::Progress& progress) {
   Status status{.view = view, .progress = progress, .state = progress.state, .version = progress.lsn};
   followWorker(status, catalog::assignWorkers()[view], {});
   return status.version;
+}
+
+// A writer whose rules succeed saves no progress, so there only time ends the count.
+bool isIncremental(const Status& status) {
+  const catalog::Progress& progress = status.progress;
+  const bool lapsed = modeOf(status.declaration).isKeptByWriters() &&
+                      pg::clockNow() > progress.last_refreshed + 60 * pg::kSecond;
+  return progress.incremental && (progress.failed_batches < 3 || lapsed);
 }
 
 std::vector<Status> viewStatuses() {

@@ -40,6 +40,9 @@ WorkerStatus workerStatus(const std::string& name);
 // Of the views that the current user may monitor, as the active snapshot sees them.
 std::vector<Status> viewStatuses();
 
+// Whether no rule reads all of an input, and the rules do not fail again and again.
+bool isIncremental(const Status& status);
+
 // The latest position at which the rows of an 'async' view are known to be right.
 Lsn versionOf(Oid view, const catalog::Progress& progress);
 

@@ -75,9 +75,14 @@ void requireSameDefinition(const engine::Program& program) {
     pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a view's definition changed during a batch"});
 }
 
+std::string lastRecompute(const catalog::Progress& progress) {
+  const auto reason = kReasons.find(static_cast<Cause>(progress.last_cause));
+  return reason != kReasons.end() ? reason->second : "";
+}
+
 void noteProgram(const engine::Program& program, bool stateless, catalog::Progress& progress) {
   progress.stateless = stateless;
-  progress.incremental = !stateless && program.recomputedParts().empty();
+  progress.incremental = !stateless && program.slowParts().empty();
   progress.signature = program.signature().hash;
   progress.leaves = program.leaves();
   progress.whole_row_tables = program.wholeRowTables();
@@ -129,6 +134,7 @@ void Writer::advance(engine::Engine& engine, FunctionRef<void(RowBag&)> before_w
   auto change = std::static_pointer_cast<RowBag>(program_.circuit()->advance(engine));
   wrote_ = engine.closeStates() || change;
   if (engine.recomputed()) countRecompute(Cause::NoRule);
+  progress.failed_batches = 0;
   if (batch_) progress.clock = engine.now();
   if (!change) return;
   before_writing(*change);
@@ -178,6 +184,8 @@ void Writer::countRecompute(Cause cause) {
   if (!kReasons.contains(cause)) return;
   recomputed_ = true;
   ++progress.recomputes;
+  progress.last_cause = static_cast<std::uint8_t>(cause);
+  if (cause == Cause::FailedBatch && progress.failed_batches < UINT8_MAX) ++progress.failed_batches;
   pg::guard([&] {
     elog(DEBUG1, "materialized view %s is recomputed, as %s", program_.name.c_str(), kReasons.at(cause));
   });

@@ -75,6 +75,9 @@ void logFailedBatch(const engine::Program& program, const pg::Error& error);
 // Some DDL, such as ATTACH PARTITION, passes the locks of maintenance, and plans may have seen it.
 void requireSameDefinition(const engine::Program& program);
 
+// Why the view was last recomputed; empty if it never was.
+std::string lastRecompute(const catalog::Progress& progress);
+
 // Says that the rows, and unless `stateless` the states, are now this program's.
 void noteProgram(const engine::Program& program, bool stateless, catalog::Progress& progress);
 

@@ -55,6 +55,7 @@ ANY_TYPE_AGGREGATES: dict[str, list[str]] = {
 }
 # Where an aggregate picks among equal numerics, trim_scale hides whether it took 1.0 or 1.00.
 # Quarters add up exactly as floats.
+OF_PAIRS = ["corr", "covar_samp", "regr_slope", "regr_intercept", "regr_r2", "regr_sxy", "regr_avgx"]
 AGGREGATES: dict[str, list[tuple[str, str]]] = {
     "int": [
         *[("count(*)", "int")] * 3,
@@ -64,6 +65,8 @@ AGGREGATES: dict[str, list[tuple[str, str]]] = {
         ("product_mod_7({0})", "int"),
         ("percentile_disc(0.5) WITHIN GROUP (ORDER BY {0})", "int"),
         ("mode() WITHIN GROUP (ORDER BY {0})", "int"),
+        ("(percentile_disc(ARRAY[0, 0.3, 1]) WITHIN GROUP (ORDER BY {0} DESC))[2]", "int"),
+        ("regr_count({0}, {0} % 2)", "int"),
     ],
     "numeric": [
         *[(f"{name}({{0}})", kind) for name in ("sum", "sum", "avg") for kind in ("int", "numeric")],
@@ -74,12 +77,17 @@ AGGREGATES: dict[str, list[tuple[str, str]]] = {
         ("max({0})", "numeric"),
         ("sum(({0})::float8 / 4)", "int"),
         ("percentile_cont(0.5) WITHIN GROUP (ORDER BY {0})", "int"),
+        ("percentile_cont(0.9) WITHIN GROUP (ORDER BY {0} DESC)", "numeric"),
+        *[(f"{name}(({{0}})::float8 / 4)", "int") for name in ("avg", "var_pop", "stddev")],
+        *[(f"{name}(({{0}})::float8, abs(({{0}}) - 2))", "int") for name in OF_PAIRS],
     ],
     "text": [
         ("min({0})", "text"),
         ("max({0})", "text"),
         ("string_agg({0}, ',' ORDER BY {0})", "text"),
         ("string_agg(DISTINCT {0}, '/' ORDER BY {0})", "text"),
+        ("percentile_disc(0.7) WITHIN GROUP (ORDER BY {0})", "text"),
+        ("mode() WITHIN GROUP (ORDER BY {0} DESC)", "text"),
         ("bool_and({0})", "bool"),
         ("bool_or({0})", "bool"),
     ],
@@ -152,6 +160,10 @@ def where(context: Context, probability: float = 0.3) -> Fragment:
     return sql("", " WHERE {}", *tests) if tests else sql("", "")
 
 
+def with_filter(call: str, clause: str) -> str:
+    return call.replace(")[2]", clause + ")[2]") if call.endswith(")[2]") else call + clause
+
+
 def aggregate(context: Context, kind: str, over: str = "") -> Fragment:
     # An aggregate whose arguments named only outer columns would belong to the outer query.
     context = context.uncorrelated()
@@ -162,12 +174,15 @@ def aggregate(context: Context, kind: str, over: str = "") -> Fragment:
     children = [expression(context, argument, 1)] if "{0}" in call else []
     template = call
     if context.chance(0.2):
-        template += f" FILTER (WHERE {{{len(children)}}})"
+        template = with_filter(template, f" FILTER (WHERE {{{len(children)}}})")
         children.append(condition(context, 1))
     template += over
     if kind == "numeric" and call.startswith(("min", "max")):
         template = f"trim_scale({template})"
-    elif "float8" in call or "_cont" in call or (kind == "text" and not call.startswith(("m", "string"))):
+    elif "float8" in call:
+        # PostgreSQL rounds at every row, so its last digits rest on their order.
+        template = f"round(({template})::numeric + 1e-9, 6)"
+    elif "_cont" in call or (kind == "text" and not call.startswith(("m", "string"))):
         template = f"({template})::{kind}"
     return sql(kind, template, *children)
 

@@ -90,12 +90,18 @@ class Player:
             state, strategy, recomputes, error = statuses[view.name]
             if state != "ready":
                 raise Failure(f"in state {state}", str(error), view.name)
-            if strategy != "incremental":
+            if strategy != "incremental" and not self.only_reads_much(view):
                 raise Failure("not incremental", f"its strategy is {strategy}", view.name)
             self.compare(view)
             if baseline and recomputes != baseline[view.name]:
                 raise Failure("recomputed", f"from {baseline[view.name]} to {recomputes} times", view.name)
         return {view.name: statuses[view.name][2] for view in views}
+
+    def only_reads_much(self, view: View) -> bool:
+        """Some rules read all of an input, as for a join on <>, and say so. They are rules all the same."""
+        headline = self.session.value("SELECT kept.explain(%s)", view.name).splitlines()[0]
+        parts = headline.rstrip(".").partition("recomputed on a change: ")[2].split("; ")
+        return all(re.search("no index can serve|every row|stored in order|OFFSET without", part) for part in parts)
 
     def compare(self, view: View) -> None:
         with errors_are("failed read", view.name):

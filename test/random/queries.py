@@ -199,6 +199,14 @@ def set_operation(context: Context) -> Fragment:
     return with_trimmed_scale(context, combined)
 
 
+def frame(context: Context) -> str:
+    bounds = ["UNBOUNDED PRECEDING", "2 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "2 FOLLOWING"]
+    start = context.pick([0, 0, 0, 1, 2, 3, 4])
+    end = context.pick([*bounds[max(start, 1):], "CURRENT ROW" if start < 4 else "1 FOLLOWING", "UNBOUNDED FOLLOWING"])
+    excluded = context.pick(["", "", "", "", " EXCLUDE GROUP", " EXCLUDE TIES", " EXCLUDE CURRENT ROW"])
+    return f"BETWEEN {bounds[start]} AND {end}{excluded}"
+
+
 def window_functions(rows: Context, alias: str) -> list[Fragment]:
     def partition() -> str:
         return rows.pick(["", *(f"PARTITION BY {key} " for key in rows.local)])
@@ -206,15 +214,16 @@ def window_functions(rows: Context, alias: str) -> list[Fragment]:
     # One total order serves every function that tells identical rows apart: two could pair up either way.
     exact = f"{partition()}ORDER BY {total_order(rows, alias)}"
     peers = f"{partition()}ORDER BY {alias}.{rows.pick('ab')}{rows.pick(['', ' DESC'])}"
-    frame = rows.pick(["BETWEEN 1 PRECEDING AND 1 FOLLOWING", "UNBOUNDED PRECEDING", "1 PRECEDING EXCLUDE GROUP"])
-    windows = [partition(), peers, f"{peers} RANGE {frame}", f"{peers} GROUPS {frame}", f"{exact} ROWS {frame}"]
+    windows = [partition(), peers, f"{peers} RANGE {frame(rows)}", f"{peers} GROUPS {frame(rows)}"]
+    windows += [f"{exact} ROWS {frame(rows)}"] * 3
     ranks = [f"row_number() OVER ({exact})", f"ntile(2) OVER ({exact})"]
-    ranks += [f"rank() OVER ({peers})", f"dense_rank() OVER ({peers})"]
-    shift = rows.pick(["lag({})", "lead({}, 2)", "first_value({})", "nth_value({}, 2)"])
+    ranks += [f"rank() OVER ({peers})"] * 2 + [f"rank() OVER ({exact})", f"dense_rank() OVER ({peers})"]
+    shift = rows.pick(["lag({})", "lead({}, 2)", "lag({}, -1)", "first_value({})", "last_value({})", "nth_value({}, 2)"])
+    framed = rows.pick([exact, f"{exact} ROWS {frame(rows)}"])
     shifted, summed = rows.pick(TYPES), rows.pick(TYPES)
     return [
         Fragment("int", rows.pick(ranks)),
-        sql(shifted, f"{shift} OVER ({exact})", column(rows, shifted)),
+        sql(shifted, f"{shift} OVER ({framed})", column(rows, shifted)),
         aggregate(rows, summed, over=f" OVER ({rows.pick(windows)})"),
     ]
 
@@ -256,6 +265,26 @@ def cte(context: Context) -> Fragment:
     return sql("query", "WITH {} AS {}({}) SELECT * FROM ({}) {}", name, inlining, definition, body, context.alias())
 
 
+def recursion(context: Context) -> Fragment:
+    """UNION ends because it only passes values on, through any cycles. UNION ALL counts its steps in b."""
+    # One that reads the queries around it is recomputed.
+    context = replace(context.uncorrelated(), sources=tuple(name for name in context.sources if "with_" not in name))
+    (first, start), (source, joined) = context.source(), context.source()
+    name, found, every = f"with_{context.alias()}", context.alias(), context.chance(0.4)
+    both = context.reading(found, joined)
+    row = "{}::int8, {}::int8, trim_scale({}), {}"
+    seeds = [column(context.reading(start), kind) for kind in TYPES]
+    steps = [column(both, kind) for kind in TYPES]
+    test = link(context, context.reading(found).local, context.reading(joined).local, "=")
+    if every:
+        seeds[1], steps[1] = Fragment("", "0"), Fragment("", f"({found}.b + 1)")
+        test = sql("", f"{{}} AND {found}.b < 2", test)
+    template = f"""WITH RECURSIVE {name} (a, b, n, t) AS (SELECT {{}} FROM {{}}{{}} UNION {'ALL' if every else ''}
+        SELECT {{}} FROM {name} {found} JOIN {{}} ON {{}}{{}}) SELECT * FROM {name}"""
+    return sql("query", template, sql("", row, *seeds), first, where(context.reading(start)), sql("", row, *steps),
+               source, test, where(both))
+
+
 OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "filter": (filter_, 2),
     "join": (join, 4),
@@ -270,7 +299,8 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "distinct": (distinct, 2),
     "distinct_on": (distinct_on, 2),
     "set_operation": (set_operation, 4),
-    "window": (window, 3),
+    "window": (window, 5),
+    "recursion": (recursion, 2),
     "top_per_group": (top_per_group, 1),
     "limit": (limit, 3),
     "cte": (cte, 2),

@@ -16,12 +16,10 @@ class DomainPusher : Builder {
   };
 
   DomainPusher(const PlanPtr& outer, Columns parameters, Scalars& scalars, FreeColumns& free)
-      : Builder(scalars), parameters_(std::move(parameters)), free_(free) {
-    const PlanPtr values = project(outer, concat({scalars.image(parameters_)}, references(parameters_)));
-    Keys keys{scalars.imageKey(values->columns.front())};
-    for (std::size_t i = 1; i < values->columns.size(); ++i) keys.push_back({values->columns[i]});
-    domain_ = distinct(values, keys);
-  }
+      : Builder(scalars),
+        parameters_(std::move(parameters)),
+        free_(free),
+        domain_(domainOf(outer, parameters_)) {}
 
   Tagged push(const PlanPtr& plan) {
     if (auto found = done_.find(plan.get()); found != done_.end()) return found->second;

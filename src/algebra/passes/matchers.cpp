@@ -12,7 +12,7 @@ struct Matcher {
 };
 
 std::optional<Matcher> distinctValues(const PlanPtr& right, Exprs conditions, Builder& build,
-                                      IsUnique is_unique) {
+                                      Catalog& catalog) {
   Scalars& scalars = build.scalars;
   const ColumnSet columns = setOf(right->columns);
   Exprs values;
@@ -32,26 +32,26 @@ std::optional<Matcher> distinctValues(const PlanPtr& right, Exprs conditions, Bu
     condition = scalars.withOperands(condition, *sides);
   }
   const PlanPtr projected = makePlan(Project{values}, {right}, value_columns);
-  if (is_unique(projected, value_columns)) return Matcher{projected, conditions};
+  if (catalog.isUnique(projected, value_columns)) return Matcher{projected, conditions};
   Keys keys;
   for (const ColumnId column : value_columns) keys.push_back(scalars.groupingKey(column));
   return Matcher{distinct(projected, keys), conditions};
 }
 
-Matcher matcherFor(const PlanPtr& right, const Exprs& conditions, Builder& build, IsUnique is_unique) {
-  if (auto matcher = distinctValues(right, conditions, build, is_unique)) return *matcher;
+Matcher matcherFor(const PlanPtr& right, const Exprs& conditions, Builder& build, Catalog& catalog) {
+  if (auto matcher = distinctValues(right, conditions, build, catalog)) return *matcher;
   const PlanPtr copy = build.project(right, build.references(right->columns));
   return {copy, build.substitute(conditions, build.renaming(right->columns, copy->columns))};
 }
 
 }  // namespace
 
-PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, IsUnique is_unique) {
+PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
   Builder build(scalars);
   return transform(plan, [&](const PlanPtr& node) {
     const auto* op = node->as<Join>();
     if (!op || op->kind == Join::Kind::Inner) return node;
-    const Matcher matcher = matcherFor(node->inputs[1], op->conditions, build, is_unique);
+    const Matcher matcher = matcherFor(node->inputs[1], op->conditions, build, catalog);
     if (op->kind != Join::Kind::Left)
       return makePlan(Join{op->kind, matcher.conditions}, {node->input(), matcher.plan}, node->columns);
     return makePlan(Join{op->kind, op->conditions, matcher.conditions}, concat(node->inputs, {matcher.plan}),

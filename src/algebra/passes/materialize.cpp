@@ -19,8 +19,9 @@ bool defeatsProbes(const Plan& plan) {
 
 bool readsSources(const PlanPtr& plan) {
   const auto nodes = nodesOf(plan);
-  return std::any_of(nodes.begin(), nodes.end(),
-                     [](const Plan* node) { return node->as<Scan>() || node->as<Opaque>(); });
+  return std::any_of(nodes.begin(), nodes.end(), [](const Plan* node) {
+    return node->as<Scan>() || node->as<Opaque>() || node->as<WorkTable>();
+  });
 }
 
 }  // namespace

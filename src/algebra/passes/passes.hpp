@@ -6,10 +6,35 @@
 
 namespace kept::algebra {
 
-using IsUnique = FunctionRef<bool(const PlanPtr&, const Columns&)>;
+// What a rule asks of an index on a table or state. Only the searches' operands read that leaf.
+struct Lookup {
+  const Plan* leaf = nullptr;
+  Searches equal{};
+  Searches range{};  // any of which would do
+  bool needs_range = false;
+  std::vector<std::pair<Expr, Key>> order{};
+};
+
+struct PrimaryKey {
+  unsigned constraint = 0;  // none if there is no key
+  std::vector<int> attributes{};
+  Columns columns{};  // new ones, of their types
+};
+
+// What the passes ask of the database, and tell it.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+  virtual bool isUnique(const PlanPtr& plan, const Columns& columns) = 0;
+  virtual Columns keyOf(const PlanPtr& plan) = 0;  // empty if none is known
+  virtual PrimaryKey primaryKeyOf(const Scan& scan) = 0;
+  // The name of an index that serves. For a state it is made later, on the columns that are given back.
+  virtual std::string indexFor(const Lookup& lookup, std::vector<std::size_t>& state_columns) = 0;
+  virtual void noteFullRead(const char* construct) = 0;  // its rule reads all of an input for any change
+};
 
 // All of the passes below, in their order.
-PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, IsUnique is_unique);
+PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 
 // INTERSECT, EXCEPT, full joins and OFFSET, in terms of other operators.
 PlanPtr expandCompounds(const PlanPtr& plan, Scalars& scalars);
@@ -18,7 +43,7 @@ PlanPtr decorrelate(const PlanPtr& plan, Scalars& scalars);
 // Moves conditions towards the sources, and merges adjacent inner joins.
 PlanPtr pushFilters(const PlanPtr& plan, Scalars& scalars);
 // Gives each outer, semi and anti join the input that tells it which rows have a match.
-PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, IsUnique is_unique);
+PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Marks the aggregates that running totals can keep.
 PlanPtr chooseAccumulators(const PlanPtr& plan, Scalars& scalars);
 // Stores the inputs of joins that an index could not otherwise reach.
@@ -27,5 +52,11 @@ PlanPtr materializeJoinInputs(const PlanPtr& plan);
 enum class Joins { KeepColumns, Narrow };
 // Drops unused columns, so that a change to them vanishes as early as it can.
 PlanPtr pruneColumns(const PlanPtr& plan, Scalars& scalars, Joins joins);
+
+// Has rows stored in order for the operators that look for the next one.
+PlanPtr addOrders(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
+
+// Finds or makes an index for each way in which a rule looks rows up.
+PlanPtr addIndexes(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 
 }  // namespace kept::algebra

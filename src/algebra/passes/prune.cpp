@@ -74,6 +74,7 @@ class Pruner : Builder {
     const Plan& slim = slim_[&plan];
     const Columns& available = slim.inputs[index]->columns;
     if (plan.as<UnionAll>()) return needed(available, plan, needs_[&plan]);
+    if (plan.as<Recursion>()) return available;
     ColumnSet wanted = reads(slim);
     const auto* join = slim.as<Join>();
     const bool passes_on =

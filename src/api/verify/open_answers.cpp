@@ -11,7 +11,7 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
-#include "query/aggregate_calls.hpp"
+#include "query/aggregates/aggregate_calls.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -30,9 +30,12 @@ class AnswerCheck : delta::Batch {
 
   std::int64_t invalidRows(const Plan& node) {
     // What is stored above these, or the view, shows a fault.
-    if (node.as<algebra::Copy>() || node.as<algebra::OldRowMap>()) return 0;
+    if (node.as<algebra::Recursion>()) return underivedRows(node);
+    if (!node.as<algebra::Aggregate>() && !node.as<algebra::Window>() && !node.as<algebra::TopK>() &&
+        !node.as<algebra::Opaque>())
+      return 0;
     const PlanPtr stored = circuit.current(node);
-    const PlanPtr computed = circuit.computed(node);
+    const PlanPtr computed = withExactFloats(circuit.computed(node));
     if (surplus(stored, computed) + surplus(computed, stored) == 0) return 0;
     const algebra::Exprs values = determinedValues(node);
     const PlanPtr stored_part = project(stored, values);
@@ -48,14 +51,18 @@ class AnswerCheck : delta::Batch {
     if (const auto* op = node.as<algebra::Window>())
       return hasTies(node, algebra::concat(op->partition, op->order));
     const auto* op = node.as<algebra::Aggregate>();
-    if (op == nullptr) return node.as<algebra::Opaque>() != nullptr;
+
     const auto has_several_images = [&](const algebra::Key& key) {
       return !store::isExact(key, expressions_.typeOf(key.column));
     };
+    if (op == nullptr)
+      return node.as<algebra::Opaque>() ||
+             (node.as<algebra::WorkTable>() && std::ranges::any_of(groupKeys(node), has_several_images));
     for (std::size_t i = 0; i < op->calls.size(); ++i) {
       const auto accumulation = query::accumulationOf(op->calls[i]);
-      const bool picks = accumulation && accumulation->kind >= query::Accumulation::Kind::Extreme;
-      if (!accumulation ||
+      const bool picks = accumulation && accumulation->kind >= query::Accumulation::Kind::Percentile;
+      if (!accumulation || isFloatTotal(op->calls[i]) ||
+          accumulation->kind == query::Accumulation::Kind::Mode ||
           (picks && has_several_images(scalars.groupingKey(node.columns[op->keys.size() + i]))))
         return true;
     }
@@ -66,6 +73,41 @@ class AnswerCheck : delta::Batch {
   void runOnce(const PlanPtr& query, delta::Sink sink) {
     engine.run(
         {}, {}, [&] { return query; }, sink);
+  }
+
+  static bool isFloatTotal(Value call) {
+    const auto accumulation = query::accumulationOf(call);
+    return accumulation && accumulation->kind == query::Accumulation::Kind::Float && isInexact(call);
+  }
+
+  // PostgreSQL's own results are rounded at every row, and can be far off where values cancel.
+  PlanPtr withExactFloats(const PlanPtr& plan) {
+    if (!plan->as<algebra::Totals>()) return plan;
+    return std::make_shared<const Plan>(algebra::withExpressions(*plan, [&](Value value) {
+      if (!isFloatTotal(value)) return value;
+      const auto* call = pg::as<Aggref>(value.handle);
+      const Const* function =
+          pg::call(makeConst, OIDOID, -1, InvalidOid, 4, ObjectIdGetDatum(call->aggfnoid), false, true);
+      auto* exact =
+          pg::as<Aggref>(query::makeAggregate(pg::extensionFunction("exact_total"), FLOAT8OID, function));
+      for (const void* argument : {linitial(call->args), llast(call->args)}) {
+        Node* number = query::makeCast(pg::as<TargetEntry>(argument)->expr, FLOAT8OID);
+        pg::append(exact->args, pg::call(makeTargetEntry, pg::as<Expr>(number), list_length(exact->args) + 1,
+                                         nullptr, false));
+        pg::appendOid(exact->aggargtypes, FLOAT8OID);
+      }
+      return Value{query::makeCast(exact, call->aggtype)};
+    }));
+  }
+
+  // A row's depth leads back to the first term, so rows that derive only each other are found too.
+  std::int64_t underivedRows(const Plan& node) {
+    const PlanPtr stored = circuit.current(*node.inputs[1]);
+    const PlanPtr derived = rename(circuit.current(*node.input()), stored->columns);
+    if (node.as<algebra::Recursion>()->all) return surplus(stored, derived) + surplus(derived, stored);
+    const algebra::Keys keys = groupKeys(*node.inputs[1]);
+    return surplus(stored, derived) +
+           unequalRows(select(stored, columnsOf(keys)), algebra::distinct(derived, keys));
   }
 
   // The rows of `first` that `second` lacks.
@@ -102,7 +144,7 @@ class AnswerCheck : delta::Batch {
     const PlanPtr both = algebra::makePlan(algebra::UnionAll{}, {stored, computed}, node.columns);
     std::int64_t groups = 0;
     for (std::size_t i = 0; op != nullptr && i < op->calls.size(); ++i) {
-      if (!isInexact(op->calls[i])) continue;
+      if (!isInexact(op->calls[i]) || node.as<algebra::Totals>()) continue;
       const void* value = scalars.reference(node.columns[op->keys.size() + i]).handle;
       const bool single = query::typeOf(value) == FLOAT4OID;
       if (single) value = query::makeCall(F_FLOAT8_FLOAT4, FLOAT8OID, pg::listOf(value));
@@ -175,7 +217,8 @@ class AnswerCheck : delta::Batch {
     for (std::size_t i = 0; i < op.calls.size(); ++i) {
       const algebra::ColumnId result = node.columns[op.keys.size() + i];
       const auto* call = pg::as<Aggref>(op.calls[i].handle);
-      const bool determined = query::accumulationOf(op.calls[i]) ||
+      const bool determined = (query::accumulationOf(op.calls[i]) &&
+                               (node.as<algebra::Totals>() || !isFloatTotal(op.calls[i]))) ||
                               (IsA(call, Aggref) && ignoresOrder(call->aggfnoid) && !isInexact(op.calls[i]));
       values.push_back(determined ? comparable(result) : openResult(call, result));
     }
@@ -215,10 +258,9 @@ class AnswerCheck : delta::Batch {
 
 bool storesAnotherValidAnswer(engine::Program& program, engine::Engine& engine) {
   AnswerCheck check(program, engine);
-  const auto& states = program.circuit()->states();
-  return std::ranges::any_of(states, [&](const algebra::Plan* node) { return check.isOpen(*node); }) &&
-         std::ranges::all_of(states,
-                             [&](const algebra::Plan* node) { return check.invalidRows(*node) == 0; });
+  const auto nodes = algebra::nodesOf(program.circuit()->root());
+  return std::ranges::any_of(nodes, [&](const algebra::Plan* node) { return check.isOpen(*node); }) &&
+         std::ranges::all_of(nodes, [&](const algebra::Plan* node) { return check.invalidRows(*node) == 0; });
 }
 
 }  // namespace kept::api

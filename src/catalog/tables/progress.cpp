@@ -75,10 +75,15 @@ void visitAll(Visit& visit, Fields&... fields) {
 
 template <class Visit>
 void columnsOf(Progress& row, Visit& visit) {
+  // These share a column, as an update of the extension cannot add one to a materialized view.
+  int packed = (row.incremental ? 1 : 0) | row.last_cause << 8 | row.failed_batches << 16;
   visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail,
            row.error.hint, row.rows, row.batches, row.recomputes, row.last_refreshed, row.recompute_time,
-           row.incremental, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature,
-           row.leaves, row.whole_row_tables, row.hidden_write);
+           packed, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature, row.leaves,
+           row.whole_row_tables, row.hidden_write);
+  row.incremental = (packed & 1) != 0;
+  row.last_cause = static_cast<std::uint8_t>(packed >> 8);
+  row.failed_batches = static_cast<std::uint8_t>(packed >> 16);
 }
 
 template <class Visit>

@@ -22,7 +22,9 @@ struct Progress {
   Timestamp last_refreshed = 0;
   std::int64_t recompute_time = 0;  // of the last one, in microseconds
   bool incremental = true;
-  bool stateless = false;  // the states could not be computed, though the query could
+  std::uint8_t last_cause = 0;      // of a recompute, as a view::Cause
+  std::uint8_t failed_batches = 0;  // in a row
+  bool stateless = false;           // the states could not be computed, though the query could
 
   VersionPtr version{};  // none if the rows are of no known version
   Lsn lsn = 0;

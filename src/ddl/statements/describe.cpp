@@ -77,11 +77,11 @@ std::string unusualSettings(const pg::Settings& pinned, const pg::Settings& sess
   return unusual.empty() ? "" : catalog::jsonObject(unusual);
 }
 
-std::vector<std::string> keptOptionsOf(Oid view, const pg::Settings& session) {
+pg::Settings keptOptionsOf(Oid view, const pg::Settings& session) {
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
-  std::vector<std::string> options;
+  pg::Settings options;
   const auto add = [&](const std::string& name, const std::string& value) {
-    options.push_back("kept." + name + " = " + pg::quoteLiteral(value));
+    options.emplace_back("kept." + name, value);
   };
   if (declaration.declared) {
     add("schema", printSchema(schemaOf(view)));
@@ -106,7 +106,9 @@ std::string showCreate(Oid view) {
                                    {"extra_float_digits", "3"}});
   const pg::OpenRelation relation(view, NoLock);
   const FormData_pg_class* form = relation->rd_rel;
-  std::vector<std::string> options = keptOptionsOf(view, session);
+  std::vector<std::string> options;
+  for (const auto& [name, value] : keptOptionsOf(view, session))
+    options.push_back(name + " = " + pg::quoteLiteral(value));
   addStorageOptions(view, "", options);
   if (OidIsValid(form->reltoastrelid)) addStorageOptions(form->reltoastrelid, "toast.", options);
   std::string text = "CREATE MATERIALIZED VIEW " + pg::qualifiedRelationName(view);
@@ -144,6 +146,19 @@ KEPT_FUNCTION(kept_schema_of) {
 KEPT_FUNCTION(kept_infer_schema) {
   const auto own_query = kept::pg::asCaller();
   return catalog::textDatum(ddl::printSchema(ddl::schemaOfText(catalog::textOf(PG_GETARG_DATUM(0)))));
+}
+
+// Like the rest of kept.views, it waits for no lock.
+KEPT_FUNCTION(kept_options_of) {
+  const Oid view = PG_GETARG_OID(0);
+  if (!catalog::mayMonitor(view) || !pg::call(ConditionalLockRelationOid, view, AccessShareLock) ||
+      !catalog::isKept(view))
+    PG_RETURN_NULL();
+  pg::Settings members{{"kept.maintain", catalog::jsonText("async")}};  // a later one takes its place
+  for (const auto& [name, value] : ddl::keptOptionsOf(view, {}))
+    members.emplace_back(name, name == "kept.settings" ? value : catalog::jsonText(value));
+  pg::call(UnlockRelationOid, view, AccessShareLock);
+  return catalog::jsonbDatum(catalog::jsonObject(members));
 }
 
 KEPT_FUNCTION(kept_show_create) {

@@ -204,10 +204,6 @@ class InnerJoinOperator final : public Operator {
     return {"Join", "each input's change is joined to the other inputs"};
   }
 
-  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
-    return lookupsOn(plan.as<Join>()->conditions, scalars);
-  }
-
   void forgetEstimates() override { memory_.orders.clear(); }
 
  private:

@@ -158,11 +158,6 @@ class OuterJoinOperator final : public Operator {
                                             : "Subquery test";
     return {what, "changed rows are joined, and rows that gain or lose a match are corrected"};
   }
-
-  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
-    return concat(lookupsOn(plan.as<Join>()->conditions, scalars),
-                  lookupsOn(plan.as<Join>()->match_conditions, scalars));
-  }
 };
 
 }  // namespace

@@ -27,17 +27,21 @@ class ClockedOperator final : public Operator {
       };
       batch.engine.run({&plan, {now ? 1U : 0U, negated ? 1U : 0U}}, {rows}, build, *output);
     };
-    if (const ChangePtr input = batch.changeOf(*plan.input())) emit(input, false, false);
-    if (!batch.engine.clockMoved()) return output;
+    if (const ChangePtr input = batch.changeOf(*plan.input())) emit(input, !batch.clockMoved(), false);
+    if (plan.inputs.size() > 1) batch.changeOf(*plan.inputs[1]);
+    if (!batch.clockMoved()) return output;
 
-    const auto find_crossing = [&] {
-      Plans ranges;
-      for (const Expr range : batch.scalars.changedWithTime(predicate))
-        ranges.push_back(filter(batch.current(plan.input()), {range}));
-      return batch.once(ranges.size() == 1 ? ranges.front() : makePlan(UnionAll{}, ranges, columns));
-    };
+    const Columns domain = plan.inputs.size() > 1 ? plan.inputs[1]->columns : Columns();
+    const ChangePtr parameters = batch.engine.newChange(domain);
+    if (domain.empty()) {
+      parameters->add({}, 1);
+    } else {
+      batch.engine.run(
+          {&plan, {0}}, {}, [&] { return batch.once(batch.current(plan.inputs[1])); }, *parameters);
+    }
     const ChangePtr crossing = batch.engine.newChange(columns);
-    batch.engine.run({&plan, {}}, {}, find_crossing, *crossing);
+    batch.engine.run(
+        {&plan, {}}, {parameters}, [&] { return crossingRows(domain, batch); }, *crossing);
     if (crossing->size() == 0) return output;
     emit(crossing, true, false);
     emit(crossing, false, true);
@@ -45,13 +49,31 @@ class ClockedOperator final : public Operator {
   }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
-    return {"Comparison with the time", "the rows between the old and the new bound are read"};
+    return {"Comparison with the time", plan.inputs.size() > 1
+                                            ? "reads the rows between each old and new bound"
+                                            : "reads the rows between the old and the new bound"};
   }
 
-  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
-    const ColumnSet compared = scalars.columnsOf(plan.as<Clocked>()->predicate);
-    if (compared.size() != 1) return {};
-    return {{plan.input().get(), {scalars.reference(*compared.begin())}}};
+ private:
+  // The argument has a row for each bound.
+  PlanPtr crossingRows(const Columns& domain, Batch& batch) const {
+    Scalars& scalars = batch.scalars;
+    const Expr predicate = plan.as<Clocked>()->predicate;
+    const Columns& columns = plan.input()->columns;
+    Substitution values;
+    Exprs same_parameters;
+    if (!domain.empty()) {
+      const Columns parameters = scalars.timeParameters(predicate);
+      values = batch.renaming(parameters, {domain.begin() + 1, domain.end()});
+      same_parameters = {scalars.withOperands(scalars.equalAs(scalars.imageKey(domain[0]), domain[0]),
+                                              {scalars.image(parameters), scalars.reference(domain[0])})};
+    }
+    Plans ranges;
+    for (const Expr range : scalars.changedWithTime(predicate, values)) {
+      ranges.push_back(makePlan(Join{Join::Kind::Inner, concat(same_parameters, {range})},
+                                {batch.argument(0, domain).plan, batch.current(plan.input())}, columns));
+    }
+    return batch.once(ranges.size() == 1 ? ranges.front() : makePlan(UnionAll{}, ranges, columns));
   }
 };
 

@@ -16,7 +16,7 @@ class AggregateOperator final : public Operator {
   using Operator::Operator;
 
   ChangePtr change(Batch& batch) override {
-    const ChangePtr input = batch.changeOf(*plan.input());
+    const ChangePtr input = batch.claimedInput(plan);
     return input ? batch.regroup(plan, batch.touchedGroups(plan, *input)) : nullptr;
   }
 
@@ -24,8 +24,7 @@ class AggregateOperator final : public Operator {
     const Aggregate& op = *plan.as<Aggregate>();
     return {(op.calls.empty() ? "Distinct" : "Aggregate") +
                 words.keys(op.calls.empty() ? " on " : " by ", op.keys),
-            op.keys.empty() ? "its one group is computed again"
-                            : "each group that a change touches is computed again",
+            op.keys.empty() ? "reads all of its input" : "reads each group that a change touches",
             "its results"};
   }
 };

@@ -1,10 +1,10 @@
-// count, exact sums, min, max and DISTINCT keep running totals for each group, so a change costs the
-// same however large its group is:
+// Counts, exact sums, min, max, percentiles and DISTINCT keep running totals for each group, so a change
+// costs the same however large its group is:
 //
 //   totals'(k) = totals(k) + Σ weight × value, over the rows of ΔX in group k.
 //
-// Only a value that leaves can defeat them: when the last copy of a
-// group's minimum goes, the next one is unknown, and that group is read again.
+// When the last copy of a group's minimum goes, or its median moves, the next value comes from an index. Only
+// where there is none is the group read again.
 #include "delta/batch.hpp"
 
 namespace kept::delta {
@@ -12,13 +12,59 @@ namespace {
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
+class ValueReader {
+ public:
+  ValueReader(const Plan& plan, Batch& batch) : plan_(plan), op_(*plan.as<Totals>()), batch_(batch) {}
+
+  bool operator()(std::size_t call, Row key, std::optional<std::uintptr_t> from, bool backward,
+                  ValueVisitor visit) {
+    if (op_.orders[call] == 0) return false;
+    if (op_.orders[call] == Totals::kByIndex) {
+      readFirst(call, key, visit);
+      return true;
+    }
+    const std::size_t width = op_.keys.size();
+    boost::container::small_vector<std::uintptr_t, 8> values(key.values, key.values + width);
+    boost::container::small_vector<bool, 8> nulls(key.nulls, key.nulls + width);
+    values.push_back(from.value_or(0));
+    nulls.push_back(!from);
+    batch_.orderOf(*plan_.inputs[op_.orders[call]])
+        .scan({values.data(), nulls.data()}, from ? std::optional(OrderedState::kFirst) : std::nullopt,
+              backward, [&](const Entry& entry) { return visit(entry.row.values[width], entry.number); });
+    return true;
+  }
+
+ private:
+  // It counts as one copy, so the index is asked again when any of them leaves.
+  void readFirst(std::size_t call, Row key, ValueVisitor visit) {
+    const ChangePtr keys = batch_.engine.newChange(columnsOf(op_.keys));
+    keys->add(key, 1);
+    const auto first = [&](PlanPtr rows) {
+      Scalars& scalars = batch_.scalars;
+      const Accumulable how = scalars.asAccumulable(op_.calls[call]).value();
+      Key order = how.descending ? scalars.reversed(how.order) : how.order;
+      order.column = scalars.asColumn(how.arguments.front()).value();
+      rows = filter(std::move(rows), {scalars.negate(scalars.isNull(how.arguments.front()))});
+      return makePlan(TopK{{}, {order}, 1}, {batch_.select(rows, {order.column})}, {order.column});
+    };
+    batch_.readEachGroup(plan_, call, keys, first,
+                         [&](Row row, Weight /*weight*/) { visit(row.values[0], 1); });
+  }
+
+  const Plan& plan_;
+  const Totals& op_;
+  Batch& batch_;
+};
+
 class TotalsOperator final : public Operator {
  public:
   using Operator::Operator;
 
   ChangePtr change(Batch& batch) override {
-    const ChangePtr input = batch.changeOf(*plan.input());
+    const ChangePtr input = batch.claimedInput(plan);
     if (!input) return nullptr;
+    for (std::size_t i = 1; i < plan.inputs.size(); ++i) batch.changeOf(*plan.inputs[i]);
+    ValueReader values(plan, batch);
     State& state = batch.stateOf(plan);
     const ChangePtr output = batch.engine.newChange(plan.columns);
     const ChangePtr stale = batch.engine.newChange(columnsOf(groupKeys(plan)));
@@ -32,7 +78,7 @@ class TotalsOperator final : public Operator {
         if (weight > 0) sink(row, weight);
       });
     };
-    state.accumulate(in_order, output.get(), stale.get());
+    state.accumulate(in_order, values, output.get(), stale.get());
     if (stale->size() == 0) return output;
 
     state.eraseGroups(*stale, [&](Row row, Weight weight) { output->add(row, -weight); });
@@ -41,31 +87,35 @@ class TotalsOperator final : public Operator {
           batch.readGroups(
               plan, stale, [](PlanPtr rows) { return rows; }, sink);
         },
-        output.get(), nullptr);
+        values, output.get(), nullptr);
     return output;
   }
 
   [[nodiscard]] Description describe(const Wording& words) const override {
     const bool distinct = plan.as<Totals>()->calls.empty();
     return {(distinct ? "Distinct" : "Aggregate") + words.keys(distinct ? " on " : " by ", groupKeys(plan)),
-            std::string("running totals") +
-                (hasExtremes(words.scalars()) ? "; a group is read again when its min or max leaves" : ""),
+            "running totals" + nextValues(words.scalars()),
             distinct ? "a count for each row" : "the totals of each group"};
   }
 
   void rebuild(Batch& batch) override {
     State& state = batch.stateOf(plan);
     state.clear();
-    state.accumulate([&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); }, nullptr, nullptr);
-  }
-
-  [[nodiscard]] Lookups lookups(Scalars& scalars) const override {
-    return hasExtremes(scalars) ? Operator::lookups(scalars) : Lookups();
+    state.accumulate([&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); },
+                     ValueReader(plan, batch), nullptr, nullptr);
   }
 
  private:
-  [[nodiscard]] bool hasExtremes(const Scalars& scalars) const {
-    return std::ranges::any_of(plan.as<Totals>()->calls, [&](Expr call) { return scalars.isExtreme(call); });
+  [[nodiscard]] std::string nextValues(Scalars& scalars) const {
+    const Totals& op = *plan.as<Totals>();
+    std::string words;
+    for (std::size_t i = 0; i < op.calls.size(); ++i) {
+      if (op.orders[i] == Totals::kByIndex)
+        words = "; when a min or max leaves, the next comes from your index";
+      if (op.orders[i] == 0 && scalars.asAccumulable(op.calls[i]).value().kind == Accumulable::Kind::Extreme)
+        return "; reads a group whose min or max leaves";
+    }
+    return words;
   }
 };
 

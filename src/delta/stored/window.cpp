@@ -1,4 +1,5 @@
-// Any window function: for the partitions K that the change touches,
+// A window over a few rows, or in an order that no index can hold: for the partitions K that the change
+// touches,
 //
 //   ΔW = W(X' within K) − stored(K).
 //
@@ -15,15 +16,14 @@ class WindowOperator final : public Operator {
   using Operator::Operator;
 
   ChangePtr change(Batch& batch) override {
-    const ChangePtr input = batch.changeOf(*plan.input());
+    const ChangePtr input = batch.claimedInput(plan);
     return input ? batch.regroup(plan, batch.touchedGroups(plan, *input)) : nullptr;
   }
 
   [[nodiscard]] Description describe(const Wording& words) const override {
     const Keys partition = groupKeys(plan);
     return {"Window" + words.keys(" by ", partition),
-            partition.empty() ? "its one partition is computed again"
-                              : "each partition that a change touches is computed again",
+            partition.empty() ? "reads all of its input" : "reads each partition that a change touches",
             "its results"};
   }
 };

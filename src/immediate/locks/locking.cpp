@@ -67,8 +67,9 @@ Locking locksOf(engine::Program& program) {
   const std::vector<const algebra::Plan*> nodes = algebra::nodesOf(program.circuit()->root());
   const std::vector<const algebra::Plan*>& states = program.circuit()->states();
   const bool raises = std::ranges::any_of(nodes, mayRaise);
-  if (std::ranges::any_of(nodes,
-                          [](const algebra::Plan* node) { return node->as<algebra::Join>() != nullptr; }))
+  if (std::ranges::any_of(nodes, [](const algebra::Plan* node) {
+        return node->as<algebra::Join>() || node->as<algebra::Recursion>();
+      }))
     return {.whole_because = "a change is joined with rows that others may be writing",
             .may_misfire = raises};
 

@@ -7,6 +7,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "catalog/index.h"
+}
+
 namespace kept::pg {
 namespace {
 
@@ -39,6 +43,15 @@ Oid defineUnbuiltIndex(Oid relation, IndexStmt* statement) {
   call(CommandCounterIncrement);
   for (int taken = 2; taken > 0; --taken) call(UnlockRelationOid, relation, ShareLock);
   return index;
+}
+
+void rebuildIndexes(Oid relation) {
+  ReindexParams parameters{};
+#if PG_VERSION_NUM >= 170000
+  call(reindex_relation, nullptr, relation, 0, &parameters);
+#else
+  call(reindex_relation, relation, 0, &parameters);
+#endif
 }
 
 Oid lockForRefresh(const RangeVar* name, int lock_mode) {

@@ -16,6 +16,8 @@ Oid defineIndex(Oid relation, IndexStmt* statement);
 // Leaves its file empty, and keeps the relation's writers out only for the moment.
 Oid defineUnbuiltIndex(Oid relation, IndexStmt* statement);
 
+void rebuildIndexes(Oid relation);
+
 // Finds and locks a relation, after checking the right that REFRESH asks for.
 Oid lockForRefresh(const RangeVar* name, int lock_mode);
 

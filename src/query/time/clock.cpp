@@ -6,9 +6,7 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "parser/parse_coerce.h"
-}
+extern "C" {}
 
 namespace kept::query {
 namespace {
@@ -28,15 +26,10 @@ bool isClockParameter(const Node* node) {
   return IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_EXTERN;
 }
 
-Node* cast(Node* value, Oid type, int modifier) {
-  return pg::call(coerce_to_target_type, nullptr, value, typeOf(value), type, modifier, COERCION_EXPLICIT,
-                  COERCE_EXPLICIT_CAST, -1);
-}
-
 Node* timeNamed(TimeWord word, Node* now) {
   if (word == TimeWord::Now) return now;
   const int days = word == TimeWord::Tomorrow ? 1 : word == TimeWord::Yesterday ? -1 : 0;
-  return makeCall(F_DATE_PLI, DATEOID, pg::listOf(cast(now, DATEOID, -1), makeIntegerConstant(days)));
+  return makeCall(F_DATE_PLI, DATEOID, pg::listOf(makeCast(now, DATEOID), makeIntegerConstant(days)));
 }
 
 Node* withoutClockCalls(const void* tree);
@@ -44,41 +37,19 @@ Node* withoutClockCalls(const void* tree);
 Node* replaceClockCall(Node* node) {
   if (!isClockCall(node)) return nullptr;
   Node* now = clockParameter(kClockParameter);
-  if (IsA(node, SQLValueFunction)) return cast(now, typeOf(node), pg::as<SQLValueFunction>(node)->typmod);
-  if (const auto word = asTimeWordCast(node)) return cast(timeNamed(*word, now), typeOf(node), -1);
+  if (IsA(node, SQLValueFunction)) return makeCast(now, typeOf(node), pg::as<SQLValueFunction>(node)->typmod);
+  if (const auto word = asTimeWordCast(node)) return makeCast(timeNamed(*word, now), typeOf(node));
   const auto* call = pg::as<FuncExpr>(node);
   if (call->args == NIL) return now;
   // age(x) counts from today's midnight.
   const bool zoned = call->funcid == F_AGE_TIMESTAMPTZ;
-  Node* midnight = cast(cast(now, DATEOID, -1), zoned ? TIMESTAMPTZOID : TIMESTAMPOID, -1);
+  Node* midnight = makeCast(makeCast(now, DATEOID), zoned ? TIMESTAMPTZOID : TIMESTAMPOID);
   return makeCall(zoned ? F_AGE_TIMESTAMPTZ_TIMESTAMPTZ : F_AGE_TIMESTAMP_TIMESTAMP, INTERVALOID,
                   pg::listOf(midnight, withoutClockCalls(linitial(call->args))));
 }
 
 Node* withoutClockCalls(const void* tree) {
   return pg::rewrite(tree, [](Node* node, int /*depth*/) { return replaceClockCall(node); });
-}
-
-Node* differ(const void* left, const void* right) {
-  auto* test = KEPT_NODE(DistinctExpr);
-  test->opno = pg::call(lookup_type_cache, typeOf(left), TYPECACHE_EQ_OPR)->eq_opr;
-  test->opresulttype = BOOLOID;
-  test->inputcollid = pg::call(exprCollation, pg::as<Node>(left));
-  test->args = pg::listOf(left, right);
-  test->location = -1;
-  pg::call(set_opfuncid, test);
-  return pg::as<Node>(test);
-}
-
-// The side of `row value < bound` that is the bound: it reads the clock and no column.
-const Node* timeBoundOf(Handle predicate, const Expressions& expressions) {
-  if (!expressions.asComparison(predicate)) return nullptr;
-  const List* sides = pg::as<OpExpr>(predicate.handle)->args;
-  for (int i = 0; i < 2; ++i) {
-    const auto* side = pg::as<Node>(list_nth(sides, i));
-    if (expressions.columnsOf({side}).empty() && !readsClockParameter(list_nth(sides, 1 - i))) return side;
-  }
-  return nullptr;
 }
 
 // The first placeholder is the operand's. Any later one belongs to a cast or a CASE within.
@@ -143,21 +114,6 @@ Handle Expressions::atPreviousTime(Handle predicate) {
   return {pg::rewrite(predicate.handle, [](Node* node, int /*depth*/) {
     return isClockParameter(node) ? clockParameter(kPreviousClockParameter) : nullptr;
   })};
-}
-
-algebra::Exprs Expressions::changedWithTime(Handle now) {
-  const Handle before = atPreviousTime(now);
-  const Handle changed{differ(now.handle, before.handle)};
-  const Handle bound{timeBoundOf(now, *this)};
-  if (!bound) return {changed};
-
-  // The planner checks conditions on the bounds alone once, and reads no row if they fail.
-  const Handle old_bound = atPreviousTime(bound);
-  const Node* moved = differ(bound.handle, old_bound.handle);
-  const Node* unknown = makeOr(pg::listOf(isNull(bound).handle, isNull(old_bound).handle));
-  return {{makeAnd(pg::listOf(moved, now.handle, negate(before).handle))},
-          {makeAnd(pg::listOf(moved, before.handle, negate(now).handle))},
-          {makeAnd(pg::listOf(unknown, changed.handle))}};
 }
 
 }  // namespace kept::query

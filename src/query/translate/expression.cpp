@@ -61,6 +61,15 @@ std::vector<const Node*> conjunctsOf(const Node* condition) {
   return conjuncts;
 }
 
+algebra::Exprs factored(algebra::Expr condition) {
+  if (!is_orclause(condition.handle)) return {condition};
+  algebra::Exprs conjuncts;
+  for (const Node* part :
+       conjunctsOf(pg::as<Node>(pg::call(canonicalize_qual, pg::as<Expr>(condition.handle), false))))
+    conjuncts.push_back({part});
+  return conjuncts;
+}
+
 bool readsRelations(const void* tree) {
   return pg::contains(tree, [](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
@@ -103,7 +112,7 @@ Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& pl
     return nodeOf(subquery(pg::as<SubLink>(node), scope, plan));
   }
   const bool guards = purpose_ == Purpose::Maintenance && scope.computed.empty();
-  if (const Node* guarded = guards ? withGuardedSubqueries(node) : nullptr)
+  if (const Node* guarded = guards ? withGuards(node) : nullptr)
     return translateChildren(guarded, scope, plan);
   return comparisonWithTime(node, scope, plan);
 }
@@ -136,7 +145,7 @@ algebra::PlanPtr Translator::where(PlanPtr plan, const Node* condition, Scope& s
     if (needsOperators(conjunct)) {
       others.push_back(conjunct);
     } else {
-      plain.push_back(expression(conjunct, scope, plan));
+      plain = algebra::concat(plain, factored(expression(conjunct, scope, plan)));
     }
   }
   plan = algebra::filter(plan, plain);

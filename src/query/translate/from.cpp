@@ -25,50 +25,14 @@ const Var* wholeRowReference(const Query* query, int index) {
   return found;
 }
 
+}  // namespace
+
 CommonTableExpr* findCte(const Query* query, const char* name) {
   for (auto* cte : pg::each<CommonTableExpr>(query->cteList)) {
     if (std::strcmp(cte->ctename, name) == 0) return cte;
   }
   throw NoOperator("a reference to an unknown CTE");
 }
-
-void collectWithItsSiblings(const Query* query, CommonTableExpr* cte, std::vector<CommonTableExpr*>& found) {
-  if (std::count(found.begin(), found.end(), cte) > 0) return;
-  found.push_back(cte);
-  pg::walk(cte->ctequery, [&](Node* node, int depth) {
-    const auto* entry = pg::as<RangeTblEntry>(node);
-    if (IsA(node, RangeTblEntry) && entry->rtekind == RTE_CTE &&
-        entry->ctelevelsup == static_cast<Index>(depth) + 1) {
-      collectWithItsSiblings(query, findCte(query, entry->ctename), found);
-    }
-    return true;
-  });
-}
-
-// WITH RECURSIVE <the CTE and those it reads> SELECT * FROM <the CTE>
-Query* recursiveQuery(const Query* owner, const RangeTblEntry* reference) {
-  std::vector<CommonTableExpr*> needed;
-  collectWithItsSiblings(owner, findCte(owner, reference->ctename), needed);
-  Query* query = makeSelect();
-  query->hasRecursive = true;
-  for (auto* cte : pg::each<CommonTableExpr>(owner->cteList)) {
-    if (std::count(needed.begin(), needed.end(), cte) > 0) pg::append(query->cteList, pg::copy(cte));
-  }
-  RangeTblEntry* entry = pg::copy(reference);
-  entry->ctelevelsup = 0;
-  pg::append(query->rtable, entry);
-  pg::append(query->jointree->fromlist, makeEntryReference(1));
-  List* variables = NIL;
-  pg::call(pg::expandEntry, entry, 1, &variables);
-  for (auto* variable : pg::each<Var>(variables)) {
-    addOutput(query, variable);
-    pg::as<TargetEntry>(llast(query->targetList))->resname =
-        strVal(list_nth(entry->eref->colnames, variable->varattno - 1));
-  }
-  return query;
-}
-
-}  // namespace
 
 Rows Translator::fromList(const Node* item, Scope& scope) {
   const auto* list = pg::as<FromExpr>(item);
@@ -155,7 +119,8 @@ algebra::PlanPtr Translator::outerJoin(JoinKind kind, PlanPtr left, PlanPtr righ
       return makePlan(algebra::UnionAll{}, {select(matched, columns), padWithNulls(unmatched, columns)},
                       columns);
     }
-    conditions.push_back(expression(conjunct, scope, reads_left && !reads_right ? left : right));
+    conditions =
+        concat(conditions, factored(expression(conjunct, scope, reads_left && !reads_right ? left : right)));
   }
   return algebra::join(kind, {left, right}, conditions);
 }
@@ -275,15 +240,9 @@ Rows Translator::cte(const RangeTblEntry* entry, Scope& scope) {
   Scope& owner = scope.up(entry->ctelevelsup);
   if (!owner.ctes.contains(entry->ctename)) {
     const CommonTableExpr* definition = findCte(owner.query, entry->ctename);
-    if (definition->cterecursive) {
-      // A LIMIT may be all that ends the recursion.
-      const Query* alone = recursiveQuery(owner.query, entry);
-      if (!standsAlone(alone) || scope.query->limitCount != nullptr) throw NoOperator("a recursive CTE");
-      owner.ctes[entry->ctename] = opaque(alone, "the recursive CTE \"" + std::string(entry->ctename) + '"');
-    } else {
-      const Rows rows = query(pg::as<Query>(definition->ctequery), &owner);
-      owner.ctes[entry->ctename] = rows;
-    }
+    const Rows rows = definition->cterecursive ? recursion(entry, definition, scope)
+                                               : query(pg::as<Query>(definition->ctequery), &owner);
+    owner.ctes[entry->ctename] = rows;
   }
   return renamed(owner.ctes[entry->ctename]);
 }

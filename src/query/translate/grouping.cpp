@@ -1,5 +1,5 @@
 // GROUP BY, grouping sets and HAVING.
-#include "query/aggregate_calls.hpp"
+#include "query/aggregates/aggregate_calls.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/translate/translator.hpp"

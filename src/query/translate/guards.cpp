@@ -49,7 +49,12 @@ class Guard {
   [[nodiscard]] Expr* over(const void* branch) const {
     if (tests_.empty()) return pg::as<Expr>(branch);
     return pg::as<Expr>(pg::rewrite(branch, [&](Node* node, int depth) {
-      return depth > 0 && mayFail(node) ? withNulls(node, depth) : nullptr;
+      const auto fails_on_a_row = [](Node* part, int /*depth*/) {
+        return mayFail(part) && pg::call(contain_var_clause, part);
+      };
+      const bool is_timed = depth == 0 && isCondition(node) && readsClockParameter(node) &&
+                            !readsRelations(node) && pg::contains(node, fails_on_a_row);
+      return is_timed || (depth > 0 && mayFail(node)) ? withNulls(node, depth) : nullptr;
     }));
   }
 
@@ -71,9 +76,9 @@ class Guard {
 
 }  // namespace
 
-Node* withGuardedSubqueries(const Node* node) {
+Node* withGuards(const Node* node) {
   const bool is_case = IsA(node, CaseExpr) && pg::as<CaseExpr>(node)->arg == nullptr;
-  if ((!is_case && !is_orclause(node)) || !readsRelations(node) || readsClockParameter(node)) return nullptr;
+  if ((!is_case && !is_orclause(node)) || !needsOperators(node)) return nullptr;
   Node* copy = pg::copy(node);
   Guard reached;
   if (!is_case) {

@@ -116,7 +116,7 @@ algebra::Exprs Translator::singleRow(const SubLink* link, Scope& scope, PlanPtr&
   const Rows rows = query(queryOf(link), &scope);
   const Values values = references(rows.outputs);
   const bool always = algebra::alwaysOneRow(*rows.plan);
-  if (always || isUniqueOn(rows.plan, {}, expressions_)) {
+  if (always || keyWithin(rows.plan, {}, expressions_)) {
     plan = algebra::join(always ? JoinKind::Inner : JoinKind::Left, {plan, rows.plan}, {});
     return values;
   }

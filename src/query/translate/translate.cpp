@@ -221,31 +221,37 @@ Columns Translator::columnsFor(const std::vector<const Node*>& expressions, Scop
   return columns;
 }
 
-Rows Translator::setOperation(const Node* tree, Scope& scope) {
-  pg::checkStackDepth();
-  if (IsA(tree, RangeTblRef)) {
-    return query(rt_fetch(pg::as<RangeTblRef>(tree)->rtindex, scope.query->rtable)->subquery, &scope);
-  }
-  const auto* op = pg::as<SetOperationStmt>(tree);
+Columns Translator::resultColumns(const SetOperationStmt* op, Keys& keys) {
   Columns columns;
-  Keys keys;
   for (int i = 0; i < list_length(op->colTypes); ++i) {
     columns.push_back(expressions_.addColumn({list_nth_oid(op->colTypes, i), list_nth_int(op->colTypmods, i),
                                               list_nth_oid(op->colCollations, i)}));
     if (op->groupClauses != NIL)
       keys.push_back(keyOf(pg::as<SortGroupClause>(list_nth(op->groupClauses, i)), columns.back()));
   }
-  algebra::Plans inputs;
-  for (const Node* side : {op->larg, op->rarg}) {
-    const Rows rows = setOperation(side, scope);
-    Values values;
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      const ColumnType type = expressions_.typeOf(columns[i]);
-      values.push_back({coerced(nodeOf(scalars.reference(rows.outputs[i])), type.type, type.collation)});
-      if (type.name.empty()) expressions_.setName(columns[i], expressions_.typeOf(rows.outputs[i]).name);
-    }
-    inputs.push_back(project(rows.plan, values));
+  return columns;
+}
+
+algebra::PlanPtr Translator::branch(const Node* tree, const Columns& columns, Scope& scope) {
+  const Rows rows = setOperation(tree, scope);
+  Values values;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const ColumnType type = expressions_.typeOf(columns[i]);
+    values.push_back({coerced(nodeOf(scalars.reference(rows.outputs[i])), type.type, type.collation)});
+    if (type.name.empty()) expressions_.setName(columns[i], expressions_.typeOf(rows.outputs[i]).name);
   }
+  return project(rows.plan, values);
+}
+
+Rows Translator::setOperation(const Node* tree, Scope& scope) {
+  pg::checkStackDepth();
+  if (IsA(tree, RangeTblRef)) {
+    return query(rt_fetch(pg::as<RangeTblRef>(tree)->rtindex, scope.query->rtable)->subquery, &scope);
+  }
+  const auto* op = pg::as<SetOperationStmt>(tree);
+  Keys keys;
+  const Columns columns = resultColumns(op, keys);
+  const algebra::Plans inputs{branch(op->larg, columns, scope), branch(op->rarg, columns, scope)};
   if (op->op == SETOP_UNION) {
     const PlanPtr all = makePlan(algebra::UnionAll{}, inputs, columns);
     return {op->all ? all : algebra::distinct(all, keys), columns};

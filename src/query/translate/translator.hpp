@@ -9,6 +9,7 @@
 
 struct CommonTableExpr;
 struct JoinExpr;
+struct SetOperationStmt;
 struct SubLink;
 
 namespace kept::query {
@@ -56,6 +57,8 @@ class Translator : private algebra::Builder {
   // translate.cpp
   Rows block(Scope& scope);
   Rows setOperation(const Node* tree, Scope& scope);
+  algebra::Columns resultColumns(const SetOperationStmt* op, algebra::Keys& keys);
+  PlanPtr branch(const Node* tree, const algebra::Columns& columns, Scope& scope);
   algebra::Columns columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan);
   void addLimit(Scope& scope, Rows& rows);
   Rows renamed(const Rows& rows);
@@ -73,6 +76,10 @@ class Translator : private algebra::Builder {
   Rows cte(const RangeTblEntry* entry, Scope& scope);
   algebra::Columns entryColumns(int index, Scope& scope);
   void addWholeRow(int index, Scope& scope, PlanPtr& plan);
+
+  // recursion.cpp
+  Rows recursion(const RangeTblEntry* entry, const CommonTableExpr* definition, Scope& scope);
+  Rows derivations(const CommonTableExpr* definition, const Query* alone, Scope& owner);
 
   // window.cpp
   void addWindows(Scope& scope, Rows& rows);
@@ -102,6 +109,9 @@ class Translator : private algebra::Builder {
 };
 
 std::vector<const Node*> conjunctsOf(const Node* condition);
+// Its conjuncts, with those that every branch of an OR repeats among them.
+algebra::Exprs factored(algebra::Expr condition);
+CommonTableExpr* findCte(const Query* query, const char* name);
 bool readsRelations(const void* tree);
 bool needsOperators(const Node* expression);
 // Whether a query reads no column and no CTE of the queries around it.

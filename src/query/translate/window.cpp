@@ -1,5 +1,6 @@
 // Window functions. Windows with the same PARTITION BY and ORDER BY must see tied rows in one order, so
 // they become one operator with several frames.
+#include "pg/values/builtins.hpp"
 #include "query/make.hpp"
 #include "query/translate/translator.hpp"
 
@@ -32,7 +33,7 @@ std::vector<const Node*> callsOver(const WindowClause* clause, const Query* quer
   return calls;
 }
 
-WindowClause* frameOf(const WindowClause* clause, int number) {
+WindowClause* bareFrameOf(const WindowClause* clause, int number) {
   WindowClause* frame = pg::copy(clause);
   frame->partitionClause = frame->orderClause = NIL;
   frame->name = frame->refname = nullptr;
@@ -43,6 +44,33 @@ WindowClause* frameOf(const WindowClause* clause, int number) {
   if (needsOperators(pg::as<Node>(frame)) || pg::contains(frame, is_column))
     throw NoOperator("a window frame that is not constant");
   return frame;
+}
+
+// A running total can go on from an earlier row's, and an average cannot.
+bool isRunningAverage(const WindowFunc* call, const WindowClause* clause) {
+  return (clause->frameOptions & FRAMEOPTION_START_UNBOUNDED_PRECEDING) != 0 &&
+         pg::isBuiltIn(call->winfnoid) && std::strcmp(pg::call(get_func_name, call->winfnoid), "avg") == 0 &&
+         (call->wintype == NUMERICOID || call->wintype == FLOAT8OID);
+}
+
+algebra::Exprs asSumAndCount(const WindowFunc* average) {
+  WindowFunc* sum = pg::copy(average);
+  sum->winfnoid = sum->wintype == NUMERICOID ? F_SUM_NUMERIC : F_SUM_FLOAT8;
+  sum->args = pg::listOf(makeCast(linitial(sum->args), sum->wintype));
+  WindowFunc* count = pg::copy(average);
+  count->winfnoid = F_COUNT_ANY;
+  count->wintype = INT8OID;
+  return {{sum}, {count}};
+}
+
+// PostgreSQL starts an average's sum from zero, so that it is never -0.
+algebra::Expr quotientOf(algebra::Expr sum, algebra::Expr count) {
+  const Oid type = typeOf(sum.handle);
+  const void* dividend = type == FLOAT8OID
+                             ? makeCall(F_FLOAT8PL, type, pg::listOf(makeFloatConstant(0), sum.handle))
+                             : sum.handle;
+  return {makeCall(type == FLOAT8OID ? F_FLOAT8DIV : F_NUMERIC_DIV, type,
+                   pg::listOf(dividend, makeCast(count.handle, type)))};
 }
 
 }  // namespace
@@ -66,19 +94,22 @@ void Translator::addWindows(Scope& scope, Rows& rows) {
     algebra::Window window{keysFor(clauses.front()->partitionClause), keysFor(clauses.front()->orderClause),
                            rows.order};
     List* frames = NIL;
-    std::vector<const Node*> calls;
+    algebra::Columns results;
     for (const WindowClause* clause : clauses) {
-      pg::append(frames, frameOf(clause, list_length(frames) + 1));
+      pg::append(frames, bareFrameOf(clause, list_length(frames) + 1));
       for (const Node* call : callsOver(clause, query)) {
-        calls.push_back(call);
-        window.calls.push_back({translateChildren(call, scope, rows.plan)});
-        pg::as<WindowFunc>(window.calls.back().handle)->winref = list_length(frames);
+        auto* translated = pg::as<WindowFunc>(translateChildren(call, scope, rows.plan));
+        translated->winref = list_length(frames);
+        const bool splits = purpose_ == Purpose::Maintenance && isRunningAverage(translated, clause);
+        const Values calls = splits ? asSumAndCount(translated) : Values{{translated}};
+        const algebra::Columns columns = newColumns(calls);
+        const Values values = references(columns);
+        scope.computed.emplace_back(call, splits ? quotientOf(values[0], values[1]) : values[0]);
+        window.calls = algebra::concat(std::move(window.calls), calls);
+        results = algebra::concat(std::move(results), columns);
       }
     }
     window.frame = {frames};
-    const algebra::Columns results = newColumns(window.calls);
-    for (std::size_t i = 0; i < calls.size(); ++i)
-      scope.computed.emplace_back(calls[i], scalars.reference(results[i]));
     rows.plan =
         algebra::makePlan(std::move(window), {rows.plan}, algebra::concat(rows.plan->columns, results));
   }

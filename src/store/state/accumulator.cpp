@@ -1,12 +1,17 @@
 // Folds rows into an aggregate's groups. A group is read from its state when the first row touches
 // it, and written back, in place, when all are done or memory is short.
 //
+// A minimum or a percentile is looked up in an ordered input, which has had the whole change. So a group that
+// is written before all rows are in is visited again at the end.
+//
 // A group's key is one of its rows' keys. Where equal keys can differ, as 1.0 and 1.00 do, the rows
 // that have that very image are counted, and the group is stale once the last of them has left.
+#include <array>
 #include <deque>
 #include <unordered_map>
 
 #include "pg/process/memory_budget.hpp"
+#include "row/row_bag.hpp"
 #include "store/state/operator_state.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -16,8 +21,9 @@ namespace kept::store {
 
 class OperatorState::Accumulator {
  public:
-  Accumulator(OperatorState& state, delta::Change* output, delta::Change* stale)
+  Accumulator(OperatorState& state, delta::GroupValues values, delta::Change* output, delta::Change* stale)
       : state_(state),
+        values_(values),
         layout_(state.layout_),
         output_(output),
         stale_(stale),
@@ -33,16 +39,27 @@ class OperatorState::Accumulator {
     group.rows += weight;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
     for (std::size_t i = 0; i < group.totals.size(); ++i) {
-      const auto& position = layout_.argument_positions[i];
-      if (!position || !row.nulls[*position])
-        group.totals[i]->add(position ? row.values[*position] : 0, weight);
+      std::array<Datum, 2> arguments{};
+      bool any_null = false;
+      for (std::size_t j = 0; j < layout_.calls[i].arguments.size(); ++j) {
+        arguments[j] = row.values[layout_.calls[i].arguments[j]];
+        any_null = any_null || row.nulls[layout_.calls[i].arguments[j]];
+      }
+      if (!any_null) group.totals[i]->add(arguments[0], arguments[1], weight);
     }
-    if (memory_.bytes() + groups_.size() * groupOverhead() > groupsBudget()) flush();
+    if (isFull()) flush();
   }
 
   void finish() {
     const pg::InContext in_groups(memory_);
+    has_all_rows_ = true;
     if (layout_.scalar) groupOf(key_.row());
+    if (unsettled_) {
+      unsettled_->forEach([&](Row key, Weight /*weight*/) {
+        groupOf(key);
+        if (isFull()) flush();
+      });
+    }
     flush();
   }
 
@@ -56,7 +73,27 @@ class OperatorState::Accumulator {
     std::vector<std::unique_ptr<Total>> totals{};
   };
 
-  [[nodiscard]] std::size_t groupOverhead() const { return sizeof(Group) + 64 + 96 * layout_.calls.size(); }
+  [[nodiscard]] bool isFull() const {
+    std::size_t overhead = sizeof(Group) + 64;
+    for (const CallInfo& call : layout_.calls)
+      overhead += call.accumulation.kind == query::Accumulation::Kind::Float ? 640 : 96;
+    return memory_.bytes() + groups_.size() * overhead > groupsBudget();
+  }
+
+  // Answers whether the total is then current, or will be.
+  bool settle(const Group& group, std::size_t call) {
+    Total& total = *group.totals[call];
+    if (!total.stale()) return true;
+    if (!has_all_rows_) {
+      if (!unsettled_) unsettled_.emplace(std::make_shared<const RowFormat>(layout_.keys.format()));
+      unsettled_->add(keyOf(group), 1);
+      return true;
+    }
+    total.settle([&](std::optional<Datum> from, bool backward, delta::ValueVisitor visit) {
+      return values_(call, keyOf(group), from, backward, visit);
+    });
+    return !total.stale();
+  }
 
   Row keyOf(const Group& group) {
     layout_.keys.format().decode(group.key, held_key_);
@@ -120,10 +157,10 @@ class OperatorState::Accumulator {
     bool stale = !layout_.keys.exact() && group.rows_with_key <= 0;
     std::size_t column = layout_.keys.size();
     for (const auto& total : group.totals) {
+      stale = !settle(group, column - layout_.keys.size()) || stale;
       const auto result = total->result();
       row.set(column++, result.value_or(0), !result);
       total->save(writer);
-      stale = stale || total->stale();
     }
     row.set(column, Int64GetDatum(group.hash), false);
     row.set(column + 1, 0, false);
@@ -152,6 +189,7 @@ class OperatorState::Accumulator {
   }
 
   OperatorState& state_;
+  delta::GroupValues values_;
   const StateLayout& layout_;
   delta::Change* output_;
   delta::Change* stale_;
@@ -162,10 +200,13 @@ class OperatorState::Accumulator {
   RowBuffer key_;
   RowBuffer held_key_;
   std::string image_;
+  bool has_all_rows_ = false;
+  std::optional<RowBag> unsettled_;
 };
 
-void OperatorState::accumulate(delta::Producer rows, delta::Change* output, delta::Change* stale) {
-  Accumulator accumulator(*this, output, stale);
+void OperatorState::accumulate(delta::Producer rows, delta::GroupValues values, delta::Change* output,
+                               delta::Change* stale) {
+  Accumulator accumulator(*this, values, output, stale);
   rows([&](Row row, Weight weight) { accumulator.add(row, weight); });
   accumulator.finish();
 }

@@ -2,43 +2,16 @@
 
 #include <set>
 
-#include "algebra/build.hpp"
 #include "row/row_bag.hpp"
-#include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
 
 namespace kept::store {
 
-StateLayout::StateLayout(const algebra::Plan& plan, const query::Expressions& expressions)
-    : format(std::make_shared<RowFormat>(expressions.typesOf(plan.columns))),
-      keys(algebra::groupKeys(plan), expressions) {
-  for (const algebra::Key& key : algebra::groupKeys(plan))
-    key_positions.push_back(algebra::positionOf(plan.columns, key.column));
-  const auto* op = plan.as<algebra::Totals>();
-  if (op == nullptr) return;
-
-  scalar = op->scalar;
-  const algebra::Columns& input = plan.input()->columns;
-  for (const algebra::Key& key : op->keys)
-    input_key_positions.push_back(algebra::positionOf(input, key.column));
-  for (const algebra::Expr call : op->calls) {
-    const algebra::ColumnSet argument = expressions.columnsOf(call);
-    const query::Accumulation accumulation = query::accumulationOf(call).value();
-    argument_positions.push_back(
-        argument.empty() ? std::nullopt : std::optional(algebra::positionOf(input, *argument.begin())));
-    const Oid argument_type =
-        argument.empty() ? InvalidOid : pg::call(getBaseType, expressions.typeOf(*argument.begin()).type);
-    FmgrInfo* precedes =
-        OidIsValid(accumulation.order) ? functionInfo(pg::call(get_opcode, accumulation.order)) : nullptr;
-    calls.push_back({accumulation, argument_type, format->value(op->keys.size() + calls.size()), precedes});
-  }
-}
-
-OperatorState::OperatorState(const StateLayout& layout, Oid relation, Oid hash_index)
+OperatorState::OperatorState(const StateLayout& layout, const StateRelations& relations)
     : layout_(layout),
-      table_(relation, WalVisibility::Hidden, layout.format.get()),
-      hash_index_(hash_index) {}
+      table_(relations.state, WalVisibility::Hidden, layout.format.get()),
+      hash_index_(relations.by_hash) {}
 
 void OperatorState::setHashes(Row row, RowBuffer& stored) {
   RowBuffer key(layout_.keys.size());
@@ -126,12 +99,8 @@ void OperatorState::replace(delta::Producer rows, delta::Change* difference) {
 }
 
 void OperatorState::clear() {
-  table_.scan([&](Row /*stored*/, RowId id) {
-    table_.erase(id);
-    return true;
-  });
+  table_.eraseAll();
   empty_ = true;
-  pg::seeOwnWrites();
 }
 
 }  // namespace kept::store

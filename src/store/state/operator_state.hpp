@@ -3,37 +3,23 @@
 
 #include <optional>
 
-#include "store/state/group_keys.hpp"
-#include "store/state/totals.hpp"
+#include "store/state/layout.hpp"
+#include "store/state/state_relation.hpp"
 #include "store/table.hpp"
 
 namespace kept::store {
 
-// What stays the same from batch to batch. Allocates in the current memory context.
-struct StateLayout {
-  StateLayout(const algebra::Plan& plan, const query::Expressions& expressions);
-
-  std::shared_ptr<const RowFormat> format;
-  GroupKeys keys;
-  std::vector<std::size_t> key_positions;  // in the stored row
-
-  // For running totals.
-  bool scalar = false;
-  std::vector<std::size_t> input_key_positions;
-  std::vector<CallInfo> calls;
-  std::vector<std::optional<std::size_t>> argument_positions;  // none for count(*)
-};
-
 class OperatorState final : public delta::State {
  public:
-  OperatorState(const StateLayout& layout, Oid relation, Oid hash_index);
+  OperatorState(const StateLayout& layout, const StateRelations& relations);
 
   void apply(delta::Change& change) override;
   void readGroups(delta::Change& keys, Sink sink) override;
   void eraseGroups(delta::Change& keys, Sink erased) override;
   void replace(delta::Producer rows, delta::Change* difference) override;
   void clear() override;
-  void accumulate(delta::Producer rows, delta::Change* output, delta::Change* stale) override;
+  void accumulate(delta::Producer rows, delta::GroupValues values, delta::Change* output,
+                  delta::Change* stale) override;
 
  private:
   class Accumulator;

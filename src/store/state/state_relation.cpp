@@ -1,5 +1,8 @@
 #include "store/state/state_relation.hpp"
 
+#include <iterator>
+#include <sstream>
+
 #include "pg/compat/ddl.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
@@ -12,6 +15,7 @@ extern "C" {
 #include "catalog/pg_authid.h"
 #include "catalog/pg_collation.h"
 #include "catalog/toasting.h"
+#include "commands/comment.h"
 #include "commands/defrem.h"
 #include "commands/matview.h"
 #include "commands/tablecmds.h"
@@ -42,6 +46,24 @@ void giveWayToDrops(Oid state, const ColumnTypes& types) {
     }
   }
   pg::call(CommandCounterIncrement);
+}
+
+Oid buildIndex(Oid relation, const char* label, const char* method, List* elements) {
+  auto* statement = KEPT_NODE(IndexStmt);
+  const std::string name = pg::relationName(relation);
+  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label,
+                                pg::call(get_rel_namespace, relation), false);
+  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
+  statement->accessMethod = pg::copyText(method);
+  statement->indexParams = elements;
+  statement->transformed = true;
+  const Oid tablespace = pg::call(get_rel_tablespace, relation);
+  if (isState(relation))
+    statement->tableSpace =
+        pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+  const Oid index = pg::defineIndex(relation, statement);
+  pg::call(CommandCounterIncrement);
+  return index;
 }
 
 }  // namespace
@@ -85,17 +107,47 @@ Oid createState(Oid view, int number, const ColumnTypes& types) {
   });
   giveWayToDrops(state, all);
   pg::call(SetMatViewPopulatedState, pg::OpenRelation(state, NoLock).get(), true);
-  createIndex(state, "rows", "btree", {columnName(types.size()), columnName(types.size() + 1)});
   return state;
 }
 
-Oid hashIndexOf(Oid state) {
+void addStateIndex(Oid state, const char* label, const char* method,
+                   const std::vector<IndexColumn>& columns) {
+  List* elements = NIL;
+  for (const IndexColumn& column : columns) {
+    auto* element = KEPT_NODE(IndexElem);
+    element->name = pg::copyText(columnName(column.position));
+    if (column.descending) element->ordering = SORTBY_DESC;
+    if (column.nulls_first != column.descending)
+      element->nulls_ordering = column.nulls_first ? SORTBY_NULLS_FIRST : SORTBY_NULLS_LAST;
+    pg::append(elements, element);
+  }
+  buildIndex(state, label, method, elements);
+}
+
+// By their names, which REINDEX CONCURRENTLY passes on.
+StateRelations relationsOf(Oid state) {
+  StateRelations relations{state};
   const pg::OpenRelation relation(state, AccessShareLock);
   for (const Oid index : pg::validIndexesOf(relation.get())) {
-    const pg::CachedRow row(INDEXRELID, index);
-    if (row.form<FormData_pg_index>()->indkey.values[0] == relation->rd_att->natts - 2) return index;
+    const std::string name = pg::relationName(index);
+    if (name.find("_rows") != std::string::npos) relations.by_hash = index;
+    if (name.find("_order") != std::string::npos) relations.by_order = index;
   }
-  return InvalidOid;
+  return relations;
+}
+
+void noteWithStates(Oid view, int first, const std::set<std::uint64_t>& notes) {
+  std::string text;
+  for (const std::uint64_t note : notes) text += std::to_string(note) + ' ';
+  if (const Oid state = findState(view, first))
+    pg::call(CreateComments, state, RelationRelationId, 0, text.c_str());
+  pg::call(CommandCounterIncrement);
+}
+
+std::set<std::uint64_t> notesWithStates(Oid view) {
+  const char* text = pg::call(GetComment, findState(view, 0), RelationRelationId, 0);
+  std::istringstream notes(text != nullptr ? text : "");
+  return {std::istream_iterator<std::uint64_t>(notes), {}};
 }
 
 bool fitsInBtree(const ColumnType& type) {
@@ -106,42 +158,21 @@ bool fitsInBtree(const ColumnType& type) {
 
 Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
                 Node* expression) {
-  auto* statement = KEPT_NODE(IndexStmt);
-  const std::string name = pg::relationName(relation);
-  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label,
-                                pg::call(get_rel_namespace, relation), false);
-  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
-  statement->accessMethod = pg::copyText(method);
-  statement->transformed = true;
-  const Oid tablespace = pg::call(get_rel_tablespace, relation);
-  if (isState(relation))
-    statement->tableSpace =
-        pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
+  List* elements = NIL;
   for (const std::string& column : columns) {
     auto* element = KEPT_NODE(IndexElem);
     (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(column);
     element->expr = expression;
-    pg::append(statement->indexParams, element);
+    pg::append(elements, element);
   }
-  const Oid index = pg::defineIndex(relation, statement);
-  pg::call(CommandCounterIncrement);
-  return index;
+  return buildIndex(relation, label, method, elements);
 }
 
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {
   const ColumnTypes types = typesOf(pg::OpenRelation(state, AccessShareLock)->rd_att);
-  std::vector<std::string> narrow;
-  for (const std::size_t column : columns) {
-    if (fitsInBtree(types[column]) && narrow.size() < 8) narrow.push_back(columnName(column));
-  }
-  if (!narrow.empty()) {
-    createIndex(state, "probe", "btree", narrow);
-    return;
-  }
-  for (const std::size_t column : columns) {
-    if (OidIsValid(pg::call(GetDefaultOpClass, types[column].type, HASH_AM_OID)))
-      createIndex(state, "probe", "hash", {columnName(column)});
-  }
+  std::vector<IndexColumn> indexed;
+  for (const std::size_t column : columns) indexed.push_back({column});
+  addStateIndex(state, "probe", fitsInBtree(types[columns.front()]) ? "btree" : "hash", indexed);
 }
 
 void dislodgeVacuum(Oid view) {

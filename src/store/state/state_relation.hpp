@@ -1,10 +1,11 @@
 // The relations that hold operators' outputs. Each is a materialized view in pg_catalog that depends
 // internally on its view: so it is in no dump and no publication, and goes when the view goes.
 //
-// Its columns are the operator's, then the hash of the row's group, the hash of the whole row, and
-// any running totals. Its first index is on the two hashes.
+// Its columns are those of its StateLayout, then the hash of the row's group, the hash of the row, and any
+// running totals. It has a btree that starts with the first of those.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "row/row_format.hpp"
@@ -22,8 +23,26 @@ std::vector<Oid> statesOf(Oid view, int first = 0);
 bool isState(Oid relation);
 
 Oid createState(Oid view, int number, const ColumnTypes& types);
-Oid hashIndexOf(Oid state);
-// Lets joins find the state's rows by these columns.
+struct IndexColumn {
+  std::size_t position;
+  bool descending = false;
+  bool nulls_first = false;
+};
+void addStateIndex(Oid state, const char* label, const char* method, const std::vector<IndexColumn>& columns);
+
+// A state and the indexes that its rules use directly. Those that it lacks are InvalidOid.
+struct StateRelations {
+  Oid state = 0;
+  Oid by_hash = 0;  // of the group and the row
+  Oid by_order = 0;
+  [[nodiscard]] Oid byGroup() const { return by_hash != 0 ? by_hash : by_order; }
+};
+StateRelations relationsOf(Oid state);
+
+// A few numbers that stay with a view's states, for its next program.
+void noteWithStates(Oid view, int first, const std::set<std::uint64_t>& notes);
+std::set<std::uint64_t> notesWithStates(Oid view);
+// Lets joins find the state's rows by these columns, which all fit in a btree, or by one that has a hash.
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns);
 // Autovacuum gives way only after deadlock_timeout, which is better spent before other locks are taken.
 // No lock is kept, since a recompute must be able to empty the states.

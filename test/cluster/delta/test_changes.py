@@ -19,11 +19,10 @@ pytestmark = pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_view_equals_its_query_after_every_step(db, case):
     oracle = None if case["name"] == RENAMES_ITS_SOURCE else case["query"]
-    recursive = "WITH RECURSIVE" in case["query"]
     db.execute(case["setup"])
     db.keep("kept_view", case["query"])
     assert_matches_query(db, "kept_view", oracle)
-    assert db.status("kept_view", "strategy") == ("recompute" if recursive else "incremental")
+    assert db.status("kept_view", "strategy") == "incremental"
 
     for step in case["steps"]:
         print(step)
@@ -31,5 +30,5 @@ def test_view_equals_its_query_after_every_step(db, case):
         db.execute(f"BEGIN; {step}; COMMIT")
         assert_matches_query(db, "kept_view", oracle)
         assert db.status("kept_view") == "ready"
-        if not recursive and not CAUSE_TO_RECOMPUTE.search(step):
+        if not CAUSE_TO_RECOMPUTE.search(step):
             assert db.status("kept_view", "recomputes") == recomputes

@@ -23,7 +23,7 @@ def listed_queries():
 
 def fault_of(db, view, kind, query, status, recomputes):
     state, strategy, now = status
-    if (state, strategy) != ("ready", "recompute" if kind == "recompute" else "incremental"):
+    if (state, strategy) != ("ready", "recompute" if kind in ("recompute", "reads all") else "incremental"):
         return f"{state}: {db.value('SELECT kept.explain(%s)', view)}"
     if kind != "recompute" and recomputes.setdefault(view, now) != now:
         return "it was recomputed"

@@ -147,7 +147,7 @@ DAWDLE = """CREATE FUNCTION dawdle(seconds numeric) RETURNS int IMMUTABLE LANGUA
     "query, cause",
     [
         ("SELECT gate(n) FROM u", "TRUNCATE u; INSERT INTO u VALUES (2)"),
-        ("WITH RECURSIVE r AS (SELECT gate(n) FROM u UNION TABLE r) TABLE r", "UPDATE u SET n = 2"),
+        ("WITH RECURSIVE r AS (SELECT gate(n) FROM u UNION SELECT DISTINCT * FROM r) TABLE r", "UPDATE u SET n = 2"),
         ("SELECT gate(n) FROM u", "UPDATE u SET n = 2"),
         ("SELECT gate(u.n) FROM u JOIN below USING (n)", "TRUNCATE u; INSERT INTO u VALUES (2)"),
         ("SELECT gate(max(u.n)) FROM u JOIN below USING (n)", "UPDATE u SET n = 2"),

@@ -140,7 +140,7 @@ def test_changes_whose_wal_is_gone_are_found_all_the_same(server, db):
     commit_and_check(applier, db, NEW, computed=1)
 
 
-RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT -id, g, n FROM r) TABLE r"
+RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT DISTINCT -id, g, n FROM r) TABLE r"
 
 
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
@@ -149,6 +149,7 @@ RECURSIVE = f"WITH RECURSIVE r AS ({NEW} UNION SELECT -id, g, n FROM r) TABLE r"
     (RECURSIVE, "UPDATE t SET n = 0 WHERE id = 2", ["ShareLock"])])
 def test_what_has_no_change_rule_is_computed_again_before_the_exclusive_lock(server, db, maintain, query, change, held):
     db.execute(FACTORS)
+    db.execute("CREATE INDEX ON t (g)")  # or each computation would read t once more, for the view's own
     set_mode(db, maintain)
     with ThreadPoolExecutor() as pool:
         def watch_the_second_computation():

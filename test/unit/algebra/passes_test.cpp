@@ -13,7 +13,8 @@ class Passes : public InMemory {
   }
 
   PlanPtr matched(const PlanPtr& plan, bool unique) {
-    return addMatchers(plan, terms, [&](const PlanPtr& /*rows*/, const Columns& /*key*/) { return unique; });
+    catalog.unique = unique;
+    return addMatchers(plan, terms, catalog);
   }
 
   const PlanPtr r = table(1);
@@ -43,6 +44,8 @@ TEST_F(Passes, EachKeepsTheRowsAndColumnsOfRandomPlans) {
     check("chooseAccumulators", chooseAccumulators(plan, terms));
     check("materializeJoinInputs", materializeJoinInputs(plan));
     check("narrowing", pruneColumns(plan, terms, Joins::Narrow));
+    check("addOrders", addOrders(plan, terms, catalog));
+    check("addIndexes", addIndexes(plan, terms, catalog));
   }
   for (const auto& [pass, count] : rewritten) EXPECT_GT(count, 20) << pass;
 }
@@ -88,11 +91,31 @@ TEST_F(Passes, MatchedValuesAreStoredUnlessTheyAreUnique) {
   EXPECT_FALSE(has<Aggregate>(matched(plan, true)));
 }
 
-TEST_F(Passes, OneCallWithoutTotalsDecidesForAll) {
+TEST_F(Passes, TotalsStandBesideACallThatReadsOtherColumns) {
   const Expr sum = terms.sum(column(r, 1));
+  const auto beside = [&](int position) {
+    return chooseAccumulators(grouped(r, {}, {sum, terms.call(Function::Product, {column(r, position)})}),
+                              terms);
+  };
   EXPECT_TRUE(has<Totals>(chooseAccumulators(grouped(r, {}, {sum}), terms)));
-  EXPECT_FALSE(has<Totals>(
-      chooseAccumulators(grouped(r, {}, {sum, terms.call(Function::Median, {column(r, 1)})}), terms)));
+  EXPECT_TRUE(has<Totals>(beside(0)));
+  EXPECT_FALSE(has<Totals>(beside(1)));
+}
+
+TEST_F(Passes, AnIndexIsMadeOnlyWhereNoneServesAndOneIsProbed) {
+  const auto indexes = [&](const PlanPtr& plan) {
+    return std::ranges::count_if(nodesOf(addIndexes(plan, terms, catalog)),
+                                 [](const Plan* node) { return node->as<Index>(); });
+  };
+  const PlanPtr constant = makePlan(Values{{{terms.integer(1)}}}, {}, build.newColumns(Exprs(1)));
+  EXPECT_EQ(indexes(join(Kind::Inner, {r, s}, {same_first})), 2);
+  EXPECT_EQ(indexes(join(Kind::Inner, {r, constant}, {equal(column(r, 0), column(constant, 0))})), 0);
+  catalog.indexed = true;
+  EXPECT_EQ(indexes(join(Kind::Inner, {r, s}, {same_first})), 0);
+  EXPECT_EQ(catalog.full_reads, 0);
+  EXPECT_EQ(indexes(join(Kind::Inner, {r, s}, {terms.call(Function::Differ, {column(r, 0), column(s, 0)})})),
+            0);
+  EXPECT_EQ(catalog.full_reads, 1);
 }
 
 TEST_F(Passes, OnlyWhatNoIndexReachesIsCopied) {

@@ -10,12 +10,10 @@ class Rules : public InMemory {
   struct Work {
     int changes = 0;
     int recomputes = 0;
+    int probes = 0;
   };
 
-  PlanPtr prepared(const PlanPtr& plan) {
-    return prepareForMaintenance(plan, terms,
-                                 [](const PlanPtr& /*rows*/, const Columns& /*key*/) { return false; });
-  }
+  PlanPtr prepared(const PlanPtr& plan) { return prepareForMaintenance(plan, terms, catalog); }
 
   Work follow(const PlanPtr& plan, int batches) {
     delta::Circuit circuit(prepared(plan), terms);
@@ -35,14 +33,17 @@ class Rules : public InMemory {
       work.changes += change.empty() ? 0 : 1;
       engine.remember();
     }
-    for (const Plan* node : circuit.states())
+    for (const Plan* node : circuit.states()) {
+      if (has<WorkTable>(std::make_shared<Plan>(*node))) continue;  // it means nothing without its Recursion
       EXPECT_EQ(engine.stored(circuit.stateNumber(*node)), expected(std::make_shared<Plan>(*node)));
+    }
 
     database.before = database.now;
     engine.queries = 0;
     EXPECT_EQ(circuit.advance(engine), nullptr);
     EXPECT_EQ(engine.queries, 0) << "with nothing changed";
     work.recomputes = engine.recomputes;
+    work.probes = engine.probes;
     return work;
   }
 
@@ -52,6 +53,7 @@ class Rules : public InMemory {
     start(1);
     const Work work = follow(plan, 80);
     EXPECT_GT(work.changes, 5);
+    EXPECT_TRUE((work.probes > 0 || !std::is_same_v<Op, Index>));
     EXPECT_EQ(work.recomputes > 0, (std::is_same_v<Op, Opaque>));
   }
 
@@ -122,10 +124,46 @@ TEST_F(Rules, Totals) {
 
 TEST_F(Rules, Aggregate) {
   for (const Keys& keys : {Keys(), by(r, {0}), by(r, {0, 1})})
-    expectKeptBy<Aggregate>(grouped(r, keys, {terms.call(Function::Median, {column(r, 1)})}));
+    expectKeptBy<Aggregate>(grouped(r, keys, {terms.call(Function::Product, {column(r, 1)})}));
+}
+
+TEST_F(Rules, Index) {
+  for (const PlanPtr& other : {s, t}) {
+    const Expr within = greater(column(other, 1), column(r, 1));
+    for (const Kind kind : {Kind::Inner, Kind::Left, Kind::Anti}) {
+      expectKeptBy<Index>(joined(kind, r, other, {equal(column(r, 0), terms.negate(column(other, 0)))}));
+      expectKeptBy<Index>(joined(kind, r, other, {within}));
+    }
+  }
+}
+
+TEST_F(Rules, MinimumAndMedian) {
+  const Expr minimum = terms.call(Function::Min, {column(r, 1)});
+  expectKeptBy<Ordered>(grouped(r, by(r, {0}), {minimum, terms.call(Function::Median, {column(r, 1)})}));
+  catalog.indexed = true;
+  EXPECT_FALSE(has<Ordered>(prepared(grouped(r, by(r, {0}), {minimum}))));
+  expectKeptBy<Totals>(grouped(r, by(r, {0}), {minimum}));
+  catalog.indexed = terms.indexable = false;
+  expectKeptBy<Index>(grouped(r, by(r, {0}), {minimum}));
+}
+
+TEST_F(Rules, Recursion) {
+  for (const bool all : {false, true}) expectKeptBy<Recursion>(reachable(s, r, all));
+}
+
+TEST_F(Rules, OrderedWindow) {
+  for (const PlanPtr& rows : {r, table(1, {0, kKeyAttribute})}) {
+    for (const Keys& partition : {Keys(), by(rows, {0})}) {
+      expectKeptBy<OrderedWindow>(windowed(rows, partition, terms.call(Function::Rank)));
+      expectKeptBy<OrderedWindow>(windowed(rows, partition, terms.call(Function::DenseRank)));
+      for (const Frames frames : {Frames::Partition, Frames::UpToPeers, Frames::NeighbouringPeers})
+        expectKeptBy<OrderedWindow>(windowed(rows, partition, terms.sum(column(rows, 0)), frames));
+    }
+  }
 }
 
 TEST_F(Rules, Window) {
+  terms.indexable = false;
   expectKeptBy<Window>(windowed(r, by(r, {0}), terms.call(Function::Rank)));
   expectKeptBy<Window>(windowed(r, {}, terms.sum(column(r, 0))));
 }
@@ -133,8 +171,13 @@ TEST_F(Rules, Window) {
 TEST_F(Rules, TopK) {
   for (const TopK& op :
        {TopK{{}, by(r, {1, 0}), 2}, TopK{by(r, {0}), by(r, {1}), 1}, TopK{{}, by(r, {1}), 1, 0, true},
-        TopK{{}, by(r, {1, 0}), 2, 1}, TopK{{}, by(r, {1, 0}), {}, 1}})
-    expectKeptBy<TopK>(makePlan(op, {r}, r->columns));
+        TopK{{}, by(r, {1, 0}), 2, 1}, TopK{{}, by(r, {1, 0}), {}, 1}}) {
+    // From the user's index, from an ordered state, and from neither.
+    for (const int means : {0, 1, 2}) {
+      std::tie(catalog.indexed, terms.indexable) = std::pair(means == 0, means < 2);
+      expectKeptBy<TopK>(makePlan(op, {r}, r->columns));
+    }
+  }
 }
 
 TEST_F(Rules, Copy) {

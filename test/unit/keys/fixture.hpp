@@ -133,12 +133,23 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr sum(Expr) override { unused(); }
   Expr count(Expr) override { unused(); }
   std::optional<algebra::Accumulable> asAccumulable(Expr) override { unused(); }
-  [[nodiscard]] bool isExtreme(Expr) const override { unused(); }
-  Expr callOver(Expr, ColumnId) override { unused(); }
+  Expr callOver(Expr, const Columns&) override { unused(); }
+  algebra::Key reversed(const algebra::Key&) override { unused(); }
+  [[nodiscard]] bool isIndexable(const algebra::Key&, Expr) const override { unused(); }
+  algebra::Searches searchesOf(Expr, const algebra::ColumnSet&) override { unused(); }
+  Expr groupHash(const Exprs&) override { unused(); }
+  Expr inOrder(Expr, Expr) override { unused(); }
+  Expr extent(Expr, Expr, Expr) override { unused(); }
+  Expr overlap(Expr, Expr) override { unused(); }
+  Expr countRows() override { unused(); }
+  Expr anyOf(Expr) override { unused(); }
+  algebra::Frame frameOf(Expr, Expr, const algebra::Keys&) override { unused(); }
+  Expr resumed(Expr, Expr, ColumnId, ColumnId) override { unused(); }
+  Columns timeParameters(Expr) override { unused(); }
   std::optional<Expr> overNoRows(Expr) override { unused(); }
   std::optional<algebra::RankBound> rankBound(Expr, ColumnId, Expr) const override { unused(); }
   Expr atPreviousTime(Expr) override { unused(); }
-  Exprs changedWithTime(Expr) override { unused(); }
+  Exprs changedWithTime(Expr, const algebra::Substitution&) override { unused(); }
 
   Inference inference{*this, *this};
 

@@ -1,51 +1,13 @@
 #include "engine.hpp"
+#include "algebra/search.hpp"
 
 #include <set>
 #include <stdexcept>
 
 namespace kept::test {
-namespace {
-
 using delta::Row;
 using delta::Sink;
 using delta::Weight;
-
-Tuple tupleOf(Row row, std::size_t width) {
-  Tuple tuple(width);
-  for (std::size_t i = 0; i < width; ++i) {
-    if (!row.nulls[i]) tuple[i] = row.values[i];
-  }
-  return tuple;
-}
-
-void emit(const Tuple& tuple, Weight weight, Sink sink) {
-  boost::container::small_vector<std::uintptr_t, 16> values;
-  boost::container::small_vector<bool, 16> nulls;
-  for (const Value value : tuple) {
-    values.push_back(value.value_or(0));
-    nulls.push_back(!value);
-  }
-  sink({values.data(), nulls.data()}, weight);
-}
-
-struct MemoryChange final : delta::Change {
-  explicit MemoryChange(std::size_t width) : width(width) {}
-
-  void add(Row row, Weight weight) override { addTo(bag, tupleOf(row, width), weight); }
-  void forEach(Sink sink) override {
-    for (const auto& [row, weight] : bag) emit(row, weight, sink);
-  }
-  std::size_t size() override { return bag.size(); }
-
-  std::size_t width;
-  Bag bag;
-};
-
-Bag& bagIn(delta::Change& change) { return static_cast<MemoryChange&>(change).bag; }
-
-}  // namespace
-
-Bag contentOf(const delta::ChangePtr& change) { return change ? bagIn(*change) : Bag(); }
 
 class MemoryEngine::MemoryState final : public delta::State {
  public:
@@ -74,8 +36,9 @@ class MemoryEngine::MemoryState final : public delta::State {
   }
   void clear() override { rows.clear(), inputs_.clear(); }
 
-  // Like real totals, it gives up on a group whose minimum has left, and keeps that group's old result.
-  void accumulate(delta::Producer produce, delta::Change* output, delta::Change* stale) override {
+  // Like real totals, it gives up on a group whose minimum has left, unless it can read the values in order.
+  void accumulate(delta::Producer produce, delta::GroupValues values, delta::Change* output,
+                  delta::Change* stale) override {
     const Columns& columns = plan_.input()->columns;
     std::set<Tuple> touched;
     if (plan_.as<Totals>()->scalar) touched.emplace();
@@ -91,7 +54,7 @@ class MemoryEngine::MemoryState final : public delta::State {
     for (const Tuple& key : touched) {
       if (stale != nullptr && bagIn(*stale).contains(key)) continue;
       for (const auto& [row, copies] : rows) addTo(change.bag, row, keyOf(row) == key ? -copies : 0);
-      for (const Tuple& row : resultOf(key)) addTo(change.bag, row, 1);
+      for (const Tuple& row : resultOf(key)) addTo(change.bag, withOrderedValues(row, values), 1);
     }
     apply(change);
     if (output != nullptr) change.forEach(*output);
@@ -106,11 +69,29 @@ class MemoryEngine::MemoryState final : public delta::State {
     return Evaluator(engine_.database_, engine_.terms_).aggregate(plan_, rowsIn(inputs_[key]));
   }
 
+  // A minimum or a median comes from the ordered values alone, if there are any.
+  [[nodiscard]] Tuple withOrderedValues(Tuple result, delta::GroupValues values) const {
+    const Exprs& calls = plan_.as<Totals>()->calls;
+    for (std::size_t i = 0; i < calls.size(); ++i) {
+      Tuple all;
+      const bool read =
+          values(i, RowOf(result).row(), std::nullopt, false, [&](std::uintptr_t value, Weight copies) {
+            all.insert(all.end(), copies, value);
+            return true;
+          });
+      if (read)
+        result[keys_.size() + i] =
+            all.empty() ? Value() : all[termOf(calls[i]).function == Function::Min ? 0 : all.size() / 2];
+    }
+    return result;
+  }
+
   [[nodiscard]] Tuple extremesOf(const Tuple& result) const {
     const Exprs& calls = plan_.as<Totals>()->calls;
     Tuple extremes;
     for (std::size_t i = 0; i < calls.size(); ++i) {
-      if (engine_.terms_.isExtreme(calls[i])) extremes.push_back(result[keys_.size() + i]);
+      if (termOf(calls[i]).function == Function::Min && plan_.as<Totals>()->orders[i] == 0)
+        extremes.push_back(result[keys_.size() + i]);
     }
     return extremes;
   }
@@ -122,13 +103,20 @@ class MemoryEngine::MemoryState final : public delta::State {
 };
 
 MemoryEngine::MemoryEngine(const delta::Circuit& circuit, const Database& database, Terms& terms)
-    : database_(database), terms_(terms), old_(database) {
-  for (const Plan* node : circuit.states()) states_.push_back(std::make_unique<MemoryState>(*node, *this));
+    : database_(database), terms_(terms), old_(database), circuit_(circuit) {
+  for (const Plan* node : circuit.states()) {
+    if (node->as<Ordered>() || node->as<OrderedWindow>()) orders_.emplace(states_.size(), *node);
+    states_.push_back(std::make_unique<MemoryState>(*node, *this));
+  }
 }
 
 MemoryEngine::~MemoryEngine() = default;
 
-const Bag& MemoryEngine::stored(int number) const { return states_.at(number)->rows; }
+Bag MemoryEngine::stored(int number) const {
+  return orders_.contains(number) ? orders_.at(number).rows() : states_.at(number)->rows;
+}
+
+delta::OrderedState& MemoryEngine::orderedState(int number) { return orders_.at(number); }
 
 delta::ChangePtr MemoryEngine::newChange(const Columns& columns) {
   return std::make_shared<MemoryChange>(columns.size());
@@ -138,8 +126,17 @@ delta::State& MemoryEngine::state(int number) { return *states_.at(number); }
 
 Rows MemoryEngine::evaluate(const PlanPtr& plan, const delta::Changes& arguments) {
   const auto leaves = [&](const Plan& leaf) {
-    if (const auto* state = leaf.as<Stored>()) return rowsIn(stored(state->state));
     Rows rows;
+    if (const auto* state = leaf.as<Stored>()) {
+      const Plan& node = *circuit_.states().at(state->state);
+      rows = rowsIn(stored(state->state));
+      for (Tuple& row : rows) {
+        if (row.size() < leaf.columns.size())
+          row.push_back(imageOf(pick(row, node.columns, columnsOf(groupKeys(node)))));
+      }
+      probes += rows.empty() || leaf.columns.size() == node.columns.size() ? 0 : 1;
+      return rows;
+    }
     for (const auto& [row, weight] : bagIn(*arguments.at(leaf.as<Argument>()->position)))
       rows.push_back(concat(row, {weight, std::ssize(rows)}));
     if (leaf.as<Argument>()->one_row && rows.size() != 1)
@@ -153,7 +150,7 @@ void MemoryEngine::run(const delta::Step& step, const delta::Changes& arguments,
                        Sink sink) {
   ++queries;
   PlanPtr& plan = plans_[{step.node, {step.variant.begin(), step.variant.end()}}];
-  if (!plan || step.node == nullptr) plan = build();
+  if (!plan || step.node == nullptr) plan = useIndexes(build(), terms_, [](int /*state*/) { return true; });
   for (const Tuple& row : evaluate(plan, arguments)) emit(row, row.back().value(), sink);
 }
 

@@ -3,10 +3,9 @@
 
 #include "delta/circuit.hpp"
 #include "evaluator.hpp"
+#include "ordered_state.hpp"
 
 namespace kept::test {
-
-Bag contentOf(const delta::ChangePtr& change);
 
 class MemoryEngine final : public delta::Engine {
  public:
@@ -15,10 +14,11 @@ class MemoryEngine final : public delta::Engine {
 
   // The next batch is the difference between this and the database.
   void remember() { old_ = database_; }
-  [[nodiscard]] const Bag& stored(int number) const;
+  [[nodiscard]] Bag stored(int number) const;
 
   delta::ChangePtr newChange(const Columns& columns) override;
   delta::State& state(int number) override;
+  delta::OrderedState& orderedState(int number) override;
   void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
            delta::Sink sink) override;
   double estimateRows(delta::PlanBuilder build) override;
@@ -29,6 +29,7 @@ class MemoryEngine final : public delta::Engine {
 
   int recomputes = 0;
   int queries = 0;
+  int probes = 0;  // of an Index
 
  private:
   class MemoryState;
@@ -39,6 +40,8 @@ class MemoryEngine final : public delta::Engine {
   Terms& terms_;
   Database old_;
   std::vector<std::unique_ptr<MemoryState>> states_;
+  std::map<int, MemoryOrder> orders_;
+  const delta::Circuit& circuit_;
   // Used again as the real engine does, so that two queries under one name give wrong rows.
   std::map<std::pair<const Plan*, std::vector<std::uint64_t>>, PlanPtr> plans_;
 };

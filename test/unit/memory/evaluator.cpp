@@ -36,6 +36,12 @@ Bag bagOf(const Rows& rows) {
   return bag;
 }
 
+std::int64_t imageOf(const Tuple& values) {
+  std::uint64_t image = 0;
+  for (const Value value : values) image = image * 1'000'003 + value.value_or(500'000);
+  return static_cast<std::int64_t>(image);
+}
+
 Rows rowsIn(const Bag& bag) {
   Rows rows;
   for (const auto& [row, copies] : bag) {
@@ -50,6 +56,14 @@ Tuple pick(const Tuple& row, const Columns& columns, const Columns& wanted) {
   picked.reserve(wanted.size());
   for (const ColumnId column : wanted) picked.push_back(row.at(positionOf(columns, column)));
   return picked;
+}
+
+bool precedes(const Tuple& left, const Tuple& right, const Columns& columns, const Keys& order) {
+  for (const Key& key : order) {
+    const std::size_t position = positionOf(columns, key.column);
+    if (left[position] != right[position]) return (left[position] < right[position]) == (key.order == 1);
+  }
+  return false;
 }
 
 Value Evaluator::valueOf(Expr expr, const Scope* scope) const {
@@ -70,12 +84,8 @@ Value Evaluator::valueOf(Expr expr, const Scope* scope) const {
       return database_.before;
     case Function::Choose:
       return argument(argument(0) == 1 ? 1 : 2);
-    case Function::Image: {
-      std::uint64_t image = 0;
-      for (const Value value : valuesOf(term.arguments, scope))
-        image = image * 1'000'003 + value.value_or(500'000);
-      return image;
-    }
+    case Function::Image:
+      return imageOf(valuesOf(term.arguments, scope));
     default:
       return binary(term.function, argument(0), argument(1));
   }
@@ -104,6 +114,9 @@ Value Evaluator::resultOf(Expr call, const Columns& columns, const Rows& group, 
   if (term.function == Function::CountDistinct) return std::set(values.begin(), values.end()).size();
   if (values.empty()) return std::nullopt;
   if (term.function == Function::Sum) return std::reduce(values.begin(), values.end());
+  if (term.function == Function::Product)
+    return std::accumulate(values.begin(), values.end(), std::int64_t{1},
+                           [](auto left, auto right) { return left * (right + 1) % 7; });
   return *std::next(values.begin(), term.function == Function::Min ? 0 : std::ssize(values) / 2);
 }
 
@@ -116,6 +129,8 @@ Rows Evaluator::rowsOf(const PlanPtr& plan, const Scope* outer) {
     for (const PlanPtr& input : plan->inputs) rows = concat(std::move(rows), rowsOf(input, outer));
   } else if (const auto* join = plan->as<Join>()) {
     rows = join->kind == Join::Kind::Inner ? innerJoin(*plan, outer) : outerJoin(*plan, outer);
+  } else if (plan->as<Recursion>()) {
+    rows = recursion(*plan);
   } else if (plan->as<SetOperation>()) {
     rows = setOperation(*plan, outer);
   } else if (plan->as<Aggregate>()) {
@@ -139,6 +154,7 @@ Rows Evaluator::leaf(const Plan& plan) {
   };
   if (const auto* op = plan.as<Scan>()) return picked(database_.tables.at(op->relation), op->attributes);
   if (const auto* op = plan.as<Opaque>()) return picked(rowsOf(termOf(op->query).query), op->outputs);
+  if (plan.as<WorkTable>()) return work_table_;
   if (!plan.as<Values>()) return leaves_(plan);
   Rows rows;
   for (const Exprs& row : plan.as<Values>()->rows) rows.push_back(valuesOf(row, nullptr));
@@ -240,26 +256,67 @@ Rows Evaluator::aggregate(const Plan& plan, const Rows& input, const Scope* oute
   return rows;
 }
 
-// A window's frame is its whole partition.
+// Each round derives all rows again from those of the round before, until they stay the same.
+Rows Evaluator::recursion(const Plan& plan) {
+  Rows found;
+  for (;;) {
+    Evaluator round(database_, terms_, leaves_);
+    round.work_table_ = found;
+    Rows derived = round.rowsOf(plan.input());
+    std::ranges::sort(derived);
+    const auto same_but_for_depth = [](const Tuple& left, const Tuple& right) {
+      return std::equal(left.begin(), left.end() - 1, right.begin());
+    };
+    if (!plan.as<Recursion>()->all)
+      derived.erase(std::unique(derived.begin(), derived.end(), same_but_for_depth), derived.end());
+    if (derived == std::exchange(found, derived)) return found;
+  }
+}
+
+Tuple Evaluator::windowResults(const Plan& plan, const Rows& partition, std::size_t position,
+                               const Scope* outer) const {
+  const Window& op = *plan.as<Window>();
+  const Columns& columns = plan.input()->columns;
+  std::vector<std::int64_t> groups{1};
+  while (groups.size() < partition.size())
+    groups.push_back(
+        groups.back() +
+        (precedes(partition[groups.size() - 1], partition[groups.size()], columns, op.order) ? 1 : 0));
+  const auto kind = static_cast<Frames>(*termOf(op.frame).value);
+  Rows frame;
+  for (std::size_t i = 0; i < partition.size(); ++i) {
+    const std::int64_t ahead = groups[i] - groups[position];
+    if (kind == Frames::Partition || (kind == Frames::UpToPeers ? ahead <= 0 : std::abs(ahead) <= 1))
+      frame.push_back(partition[i]);
+  }
+  Tuple results;
+  for (const Expr call : op.calls) {
+    const Function function = termOf(call).function;
+    results.push_back(function == Function::Rank
+                          ? std::ranges::find(groups, groups[position]) - groups.begin() + 1
+                      : function == Function::DenseRank ? groups[position]
+                                                        : resultOf(call, columns, frame, outer));
+  }
+  return results;
+}
 Rows Evaluator::ranked(const Plan& plan, const Scope* outer) {
   const Columns& columns = plan.input()->columns;
-  const Columns order = columnsOf(propertiesOf(plan).order);
-  const auto sort_key = [&](const Tuple& row) { return pick(row, columns, order); };
+  const Keys order = propertiesOf(plan).order;
+  const auto sooner = [&](const Tuple& left, const Tuple& right) {
+    return precedes(left, right, columns, order);
+  };
   Rows rows;
   for (auto& [key, group] : groupsOf(rowsOf(plan.input(), outer), plan)) {
-    std::ranges::sort(group, {}, sort_key);
+    std::ranges::sort(group, sooner);
     std::int64_t first_peer = 0;
     for (std::int64_t i = 0; i < std::ssize(group); ++i) {
-      if (sort_key(group[i]) != sort_key(group[first_peer])) first_peer = i;
+      if (sooner(group[first_peer], group[i])) first_peer = i;
       if (const auto* top = plan.as<TopK>()) {
         const bool leads = !top->limit || (top->with_ties ? first_peer : i) < top->offset + *top->limit;
         if (i >= top->offset && leads) rows.push_back(group[i]);
         continue;
       }
-      Tuple& row = rows.emplace_back(group[i]);
-      for (const Expr call : plan.as<Window>()->calls)
-        row.push_back(termOf(call).function == Function::Rank ? first_peer + 1
-                                                              : resultOf(call, columns, group, outer));
+      rows.push_back(concat(group[i], windowResults(plan, group, i, outer)));
     }
   }
   return rows;

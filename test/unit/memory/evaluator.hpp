@@ -14,8 +14,12 @@ using Bag = std::map<Tuple, std::int64_t>;
 
 void addTo(Bag& bag, const Tuple& row, std::int64_t weight);
 Bag bagOf(const Rows& rows);
+std::int64_t imageOf(const Tuple& values);
 Rows rowsIn(const Bag& bag);
 Tuple pick(const Tuple& row, const Columns& columns, const Columns& wanted);
+
+// By the keys, in their directions, with nulls least.
+bool precedes(const Tuple& left, const Tuple& right, const Columns& columns, const Keys& order);
 
 struct Database {
   std::map<unsigned, Rows> tables{};  // attribute numbers count from 0
@@ -55,12 +59,16 @@ class Evaluator {
   Rows outerJoin(const Plan& plan, const Scope* outer);
   Rows aggregate(const Plan& plan, const Rows& input, const Scope* outer);
   Rows ranked(const Plan& plan, const Scope* outer);
+  Rows recursion(const Plan& plan);
+  Tuple windowResults(const Plan& plan, const Rows& partition, std::size_t position,
+                      const Scope* outer) const;
 
   const Database& database_;
   Terms& terms_;
   Leaves leaves_;
   FreeColumns free_;
   std::map<PlanPtr, Rows> known_;
+  Rows work_table_;
 };
 
 }  // namespace kept::test

@@ -58,8 +58,24 @@ PlanPtr InMemory::clocked(const PlanPtr& input) {
   return withColumn(Clocked{greater(column(input, 1), terms.call(Function::Now))}, input);
 }
 
-PlanPtr InMemory::windowed(const PlanPtr& input, Keys partition, Expr call) {
-  return withColumn(Window{std::move(partition), by(input, {1}), {}, terms.integer(0), {call}}, input);
+PlanPtr InMemory::windowed(const PlanPtr& input, Keys partition, Expr call, Frames frames) {
+  return withColumn(
+      Window{std::move(partition), by(input, {1}), {}, terms.integer(static_cast<int>(frames)), {call}},
+      input);
+}
+
+PlanPtr InMemory::reachable(const PlanPtr& start, const PlanPtr& edges, bool all) {
+  const Columns columns = build.newColumns(Exprs(2));
+  const PlanPtr table = makePlan(WorkTable{all ? Keys() : Keys{terms.groupingKey(columns[0])}}, {}, columns);
+  PlanPtr found = build.project(table, build.references(columns));
+  if (all) found = filter(found, {greater(terms.integer(3), column(found, 1))});
+  const PlanPtr step = build.project(
+      join(Kind::Inner, {found, edges}, {equal(column(found, 0), column(edges, 0))}),
+      {column(edges, 1), terms.call(Function::Subtract, {column(found, 1), terms.integer(-1)})});
+  const PlanPtr derived =
+      makePlan(UnionAll{}, {build.project(start, {column(start, 0), terms.integer(0)}), step},
+               build.newColumns(Exprs(2)));
+  return makePlan(Recursion{all}, {derived, table}, build.newColumns(Exprs(2)));
 }
 
 Expr InMemory::randomCondition(const Columns& own, const Columns& others) {
@@ -71,10 +87,10 @@ Expr InMemory::randomCondition(const Columns& own, const Columns& others) {
 }
 
 Expr InMemory::randomCall(const Columns& columns) {
-  constexpr Function kCalls[] = {Function::Sum, Function::Count, Function::CountDistinct, Function::Min,
-                                 Function::Median};
+  constexpr Function kCalls[] = {Function::Sum, Function::Count,  Function::CountDistinct,
+                                 Function::Min, Function::Median, Function::Product};
   if (below(6) == 0) return terms.call(Function::Count);
-  const Function function = kCalls[below(5)];
+  const Function function = kCalls[below(6)];
   return terms.call(function, {randomColumn(columns)});
 }
 
@@ -103,7 +119,8 @@ PlanPtr InMemory::randomOperator(const PlanPtr& input, int depth, const Columns&
     case 3:
       return grouped(input, keys, {randomCall(input->columns), randomCall(input->columns)});
     case 4:
-      return windowed(input, keys, below(2) == 0 ? terms.call(Function::Rank) : randomCall(input->columns));
+      return windowed(input, keys, below(2) == 0 ? terms.call(Function::Rank) : randomCall(input->columns),
+                      static_cast<Frames>(below(3)));
     case 5:
       return makePlan(TopK{keys, by(input, {1, 0}), 1 + below(2), below(2), below(2) == 0}, {input},
                       input->columns);

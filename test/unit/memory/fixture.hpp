@@ -18,6 +18,26 @@ bool has(const PlanPtr& plan) {
                              [](const Plan* node) { return std::holds_alternative<Op>(node->op); });
 }
 
+struct TestCatalog final : Catalog {
+  explicit TestCatalog(Terms& terms) : terms(terms) {}
+
+  bool isUnique(const PlanPtr& /*plan*/, const Columns& /*columns*/) override { return unique; }
+  Columns keyOf(const PlanPtr& /*plan*/) override { return {}; }
+  // Table 3 has none.
+  PrimaryKey primaryKeyOf(const Scan& scan) override {
+    return scan.relation == 3 ? PrimaryKey() : PrimaryKey{1, {2}, {terms.newColumn({})}};
+  }
+  std::string indexFor(const Lookup& /*lookup*/, std::vector<std::size_t>& /*state_columns*/) override {
+    return indexed ? "one" : "";
+  }
+  void noteFullRead(const char* /*construct*/) override { ++full_reads; }
+
+  Terms& terms;
+  bool unique = false;
+  bool indexed = false;
+  int full_reads = 0;
+};
+
 class InMemory : public testing::Test {
  protected:
   // Two values, of which there are few so that rows meet and repeat, and then the key.
@@ -39,12 +59,16 @@ class InMemory : public testing::Test {
   // These give the input's columns, and one more.
   PlanPtr unnested(const PlanPtr& input);
   PlanPtr clocked(const PlanPtr& input);
-  PlanPtr windowed(const PlanPtr& input, Keys partition, Expr call);
+  PlanPtr windowed(const PlanPtr& input, Keys partition, Expr call, Frames frames = Frames::Partition);
+  // The first values of `start`, and those that the edges lead to from them, with their depths. For UNION ALL
+  // a path has at most three edges.
+  PlanPtr reachable(const PlanPtr& start, const PlanPtr& edges, bool all);
   // Two columns, from any operators, lateral joins among them. The plan may read the `outer` columns.
   PlanPtr randomPlan(int depth, const Columns& outer = {});
 
   Terms terms;
   Builder build{terms};
+  TestCatalog catalog{terms};
   Database database;
 
  private:

@@ -26,14 +26,20 @@ enum class Function {
   Image,
   Series,
   Query,
-  // Aggregate and window calls. Running totals cannot keep Median.
+  // Aggregate and window calls. Running totals cannot keep Product.
   Sum,
   Count,
   CountDistinct,
   Min,
   Median,
+  Product,
   Rank,
+  DenseRank,
 };
+
+// The frame of a window's aggregates, as the value of its `frame`. It excludes the rows whose order among
+// their ties would matter.
+enum class Frames { Partition, UpToPeers, NeighbouringPeers };
 
 using Value = std::optional<std::int64_t>;
 
@@ -97,6 +103,31 @@ class Terms final : public Scalars {
   }
   Key imageKey(ColumnId image) override { return groupingKey(image); }
   Key groupingKey(ColumnId column) override { return {column, 1, 1}; }
+  Key reversed(const Key& key) override { return {key.column, 1, 3 - key.order}; }
+  [[nodiscard]] bool isIndexable(const Key& /*key*/, Expr /*value*/) const override { return indexable; }
+
+  // A value is its own hash and position.
+  Searches searchesOf(Expr condition, const ColumnSet& own) override {
+    const Term& term = termOf(condition);
+    if (term.function != Function::Equal && term.function != Function::Greater) return {};
+    for (const int side : {0, 1}) {
+      const Expr value = term.arguments[side];
+      const Expr other = term.arguments[1 - side];
+      if (columnsOf(value).empty() || !within(columnsOf(value), own) || intersects(columnsOf(other), own))
+        continue;
+      using enum Search::Kind;
+      return {{term.function == Function::Equal ? Equal
+               : side == 0                      ? AtLeast
+                                                : AtMost,
+               value, other, true, true, value}};
+    }
+    return {};
+  }
+
+  Expr groupHash(const Exprs& keys) override { return call(Function::Image, keys); }
+  Expr inOrder(Expr low, Expr high) override { return negate(call(Function::Greater, {low, high})); }
+  Expr extent(Expr hash, Expr /*low*/, Expr /*high*/) override { return hash; }
+  Expr overlap(Expr extent, Expr other) override { return call(Function::Equal, {extent, other}); }
 
   [[nodiscard]] std::optional<Equality> asEquality(Expr expr) const override {
     const Term& term = termOf(expr);
@@ -120,16 +151,42 @@ class Terms final : public Scalars {
 
   Expr sum(Expr integer) override { return call(Function::Sum, {integer}); }
   Expr count(Expr value) override { return call(Function::Count, {value}); }
+  Expr countRows() override { return call(Function::Count); }
+  Expr anyOf(Expr value) override { return call(Function::Sum, {value}); }  // of the one that a group has
+
   std::optional<Accumulable> asAccumulable(Expr call) override {
     const Term& term = termOf(call);
-    if (term.function == Function::Median) return std::nullopt;
+    if (term.function == Function::Product) return std::nullopt;
+    using enum Accumulable::Kind;
     return Accumulable{
-        term.arguments.empty() ? Expr() : term.arguments[0],
-        term.function == Function::CountDistinct ? std::optional(groupingKey(0)) : std::nullopt};
+        term.function == Function::Min      ? Extreme
+        : term.function == Function::Median ? Percentile
+                                            : Total,
+        term.arguments,
+        term.function == Function::CountDistinct ? std::optional(groupingKey(0)) : std::nullopt,
+        groupingKey(0)};
   }
-  [[nodiscard]] bool isExtreme(Expr call) const override { return termOf(call).function == Function::Min; }
-  Expr callOver(Expr original, ColumnId argument) override {
-    return call(counts(original) ? Function::Count : termOf(original).function, {reference(argument)});
+
+  Expr callOver(Expr original, const Columns& arguments) override {
+    return call(counts(original) ? Function::Count : termOf(original).function, {reference(arguments.at(0))});
+  }
+
+  Frame frameOf(Expr call, Expr frames, const Keys& /*order*/) override {
+    const Function function = termOf(call).function;
+    const auto kind = static_cast<Frames>(*termOf(frames).value);
+    if (function == Function::Rank) return {Frame::Resume::Rank};
+    if (function == Function::DenseRank) return {Frame::Resume::Number};
+    if (kind == Frames::NeighbouringPeers) return {Frame::Resume::No, {.groups = 1}, {.groups = 1}};
+    if (kind == Frames::UpToPeers && (function == Function::Sum || function == Function::Min))
+      return {Frame::Resume::ByArgument, {.groups = 0}, {.groups = 0}};
+    return {Frame::Resume::No, {.all = true}, {.all = true}};
+  }
+
+  Expr resumed(Expr original, Expr /*frames*/, ColumnId place, ColumnId stored) override {
+    const Expr carried =
+        choose(call(Function::Equal, {reference(place), integer(0)}), reference(stored), constant({}));
+    return call(termOf(original).function, {choose(call(Function::Greater, {reference(place), integer(0)}),
+                                                   termOf(original).arguments[0], carried)});
   }
   std::optional<Expr> overNoRows(Expr call) override { return constant(counts(call) ? Value(0) : Value()); }
   [[nodiscard]] std::optional<RankBound> rankBound(Expr call, ColumnId result,
@@ -147,9 +204,13 @@ class Terms final : public Scalars {
     if (termOf(predicate).function == Function::Now) return call(Function::Before);
     return withArguments(predicate, [&](Expr argument) { return atPreviousTime(argument); });
   }
-  Exprs changedWithTime(Expr predicate) override {
+  Columns timeParameters(Expr /*predicate*/) override { return {}; }
+
+  Exprs changedWithTime(Expr predicate, const Substitution& /*values*/) override {
     return {call(Function::Differ, {predicate, atPreviousTime(predicate)})};
   }
+
+  bool indexable = true;
 
  private:
   static bool counts(Expr call) {

@@ -3,7 +3,7 @@
 // scale are counted too: after 1.5 + 2.25 loses 2.25, it must read 1.5 and not 1.50.
 #include <boost/container/flat_map.hpp>
 
-#include "store/state/totals.hpp"
+#include "store/totals/totals.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -73,7 +73,7 @@ class NumericTotal : public Total {
         squares_(needsSquares() ? numericOf(0) : 0),
         fine_squares_(needsSquares() ? numericOf(0) : 0) {}
 
-  void add(Datum argument, Weight weight) override {
+  void add(Datum argument, Datum /*second*/, Weight weight) override {
     const Datum value = call_.argument_type == NUMERICOID
                             ? pg::guard([&] { return PointerGetDatum(PG_DETOAST_DATUM(argument)); })
                             : numericOf(integerOf(argument, call_.argument_type));
@@ -92,7 +92,7 @@ class NumericTotal : public Total {
   [[nodiscard]] std::optional<Datum> result() const override {
     std::int64_t count = 0;
     for (const auto& entry : counts_) count += entry.second;
-    if (count <= (call_.accumulation.sample ? 1 : 0)) return std::nullopt;
+    if (count <= (isSample() ? 1 : 0)) return std::nullopt;
     if (counts_.begin()->first < 0) {
       if (needsSquares() || counts_.contains(kNotANumber) ||
           counts_.contains(kInfinity) == counts_.contains(kMinusInfinity))
@@ -104,7 +104,7 @@ class NumericTotal : public Total {
     if (needsSquares()) {
       const Datum result =
           scale > kFinestSquared ? fineVariance(count) : variance(sum, rounded(squares_, 2 * scale), count);
-      return call_.accumulation.root ? rootOf(result) : result;
+      return call_.accumulation.name.starts_with("stddev") ? rootOf(result) : result;
     }
     return call_.accumulation.kind == Kind::Average ? numericQuotient(sum, count) : sum;
   }
@@ -128,6 +128,7 @@ class NumericTotal : public Total {
   }
 
  private:
+  [[nodiscard]] bool isSample() const { return needsSquares() && !call_.accumulation.name.ends_with("_pop"); }
   [[nodiscard]] bool needsSquares() const { return call_.accumulation.kind == Kind::Variance; }
 
   static Datum spreadOf(Datum sum, Datum squares, std::int64_t count) {
@@ -135,7 +136,7 @@ class NumericTotal : public Total {
   }
 
   [[nodiscard]] Datum divisorFor(std::int64_t count) const {
-    return numericOf(WideInteger{count} * (call_.accumulation.sample ? count - 1 : count));
+    return numericOf(WideInteger{count} * (isSample() ? count - 1 : count));
   }
 
   [[nodiscard]] Datum variance(Datum sum, Datum squares, std::int64_t count) const {

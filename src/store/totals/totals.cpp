@@ -1,4 +1,4 @@
-#include "store/state/totals.hpp"
+#include "store/totals/totals.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -9,7 +9,7 @@ using Kind = query::Accumulation::Kind;
 
 class Count : public Total {
  public:
-  void add(Datum /*value*/, Weight weight) override { count_ += weight; }
+  void add(Datum /*value*/, Datum /*second*/, Weight weight) override { count_ += weight; }
   [[nodiscard]] std::optional<Datum> result() const override { return Int64GetDatum(count_); }
   void save(Packer& /*writer*/) const override {}
   void load(Unpacker& /*reader*/, std::optional<Datum> result) override {
@@ -24,14 +24,17 @@ class IntegerSum : public Total {
  public:
   explicit IntegerSum(const CallInfo& call) : call_(call) {}
 
-  void add(Datum value, Weight weight) override {
+  void add(Datum value, Datum /*second*/, Weight weight) override {
     count_ += weight;
     sum_ += integerOf(value, call_.argument_type) * weight;
   }
   [[nodiscard]] std::optional<Datum> result() const override {
     if (count_ == 0) return std::nullopt;
     if (call_.accumulation.kind == Kind::Average) return numericQuotient(numericOf(sum_), count_);
-    return call_.argument_type == INT8OID ? numericOf(sum_) : Int64GetDatum(static_cast<std::int64_t>(sum_));
+    if (call_.argument_type == INT8OID) return numericOf(sum_);
+    if (sum_ != static_cast<std::int64_t>(sum_))
+      pg::raise({ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "sum out of range"});
+    return Int64GetDatum(static_cast<std::int64_t>(sum_));
   }
   void save(Packer& writer) const override { writer << count_ << sum_; }
   void load(Unpacker& reader, std::optional<Datum> /*result*/) override {
@@ -50,7 +53,7 @@ class Extreme : public Total {
  public:
   explicit Extreme(const CallInfo& call) : call_(call) {}
 
-  void add(Datum value, Weight weight) override {
+  void add(Datum value, Datum /*second*/, Weight weight) override {
     if (count_ > 0 && call_.result_format.sameImage(value, *best_)) {
       copies_ += weight;
     } else if (weight > 0 && (count_ == 0 || precedesBest(value))) {
@@ -62,6 +65,15 @@ class Extreme : public Total {
   }
   [[nodiscard]] std::optional<Datum> result() const override { return count_ > 0 ? best_ : std::nullopt; }
   [[nodiscard]] bool stale() const override { return count_ != 0 && copies_ <= 0; }
+  void settle(Values values) override {
+    if (call_.precedes == nullptr) return;
+    values(std::nullopt, call_.descending, [&](Datum value, Weight copies) {
+      best_ = call_.result_format.copy(value);
+      copies_ = copies;
+      return false;
+    });
+  }
+
   void save(Packer& writer) const override { writer << count_ << copies_; }
   void load(Unpacker& reader, std::optional<Datum> result) override {
     count_ = reader.next<std::int64_t>();
@@ -92,6 +104,9 @@ std::unique_ptr<Total> makeTotal(const CallInfo& call) {
   const Kind kind = call.accumulation.kind;
   if (kind == Kind::Count) return std::make_unique<Count>();
   if (kind == Kind::Extreme || kind == Kind::AnyValue) return std::make_unique<Extreme>(call);
+  if (kind == Kind::Float) return makeFloatTotal(call);
+  if (kind == Kind::Percentile) return makePercentile(call);
+  if (call.argument_type == INTERVALOID) return makeIntervalTotal(call);
   if (kind == Kind::Variance || call.argument_type == NUMERICOID) return makeNumericTotal(call);
   return std::make_unique<IntegerSum>(call);
 }

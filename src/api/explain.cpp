@@ -1,12 +1,13 @@
 // kept.explain.
 #include <array>
 #include <map>
+#include <ranges>
 
-#include "api/explain/index_advice.hpp"
 #include "catalog/rights.hpp"
 #include "catalog/tables/progress.hpp"
 #include "immediate/locks/locking.hpp"
 #include "pg/names.hpp"
+#include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -29,8 +30,8 @@ class Explainer final : delta::Wording {
     lines.push_back(indent + description.what + ": " + (repeated ? "the same as above" : description.how));
     if (repeated) return;
     if (!description.state.empty()) lines.push_back(indent + "  Stores " + description.state + sizeOf(node));
-    for (const algebra::PlanPtr& input : node.inputs) {
-      if (input != node.inputs.back() || !hasOwnMatcher(node) || algebra::isStateful(*input))
+    for (const algebra::PlanPtr& input : node.inputs | std::views::drop(description.hidden_inputs)) {
+      if (input != node.inputs.back() || !hasOwnMatcher(node) || isStored(*input))
         addOperator(*input, depth + 1);
     }
   }
@@ -38,6 +39,10 @@ class Explainer final : delta::Wording {
   std::vector<std::string> lines;
 
  private:
+  static bool isStored(const Plan& node) {
+    return node.as<algebra::Indexed>() ? isStored(*node.input()) : algebra::isStateful(node);
+  }
+
   static bool hasOwnMatcher(const Plan& node) {
     return node.as<algebra::Join>() && node.as<algebra::Join>()->kind == algebra::Join::Kind::Left;
   }
@@ -53,7 +58,19 @@ class Explainer final : delta::Wording {
            ')';
   }
 
-  [[nodiscard]] const algebra::Scalars& scalars() const override { return expressions_; }
+  [[nodiscard]] algebra::Scalars& scalars() const override { return expressions_; }
+
+  [[nodiscard]] std::string columnsIn(const algebra::Exprs& values) const override {
+    algebra::Keys read;
+    for (const algebra::ColumnId column : algebra::Builder(expressions_).reads(values))
+      read.push_back({column});
+    const auto is_computed = [](algebra::Expr value) {
+      const Node* node = query::nodeOf(value);
+      return IsA(node, FuncExpr) && pg::as<FuncExpr>(node)->args != NIL &&
+             !IsA(query::withoutRelabels(linitial(pg::as<FuncExpr>(node)->args)), Var);
+    };
+    return keys(std::ranges::any_of(values, is_computed) ? "an expression of " : "", read);
+  }
 
   [[nodiscard]] std::string keys(const char* prefix, const algebra::Keys& keys) const override {
     std::vector<std::string> names;
@@ -76,7 +93,7 @@ class Explainer final : delta::Wording {
   }
 
   engine::Program& program_;
-  const query::Expressions& expressions_;
+  query::Expressions& expressions_;
   std::set<const Plan*> shown_;
 };
 
@@ -84,9 +101,9 @@ std::string headline(const engine::Program& program, const catalog::Progress& pr
   const std::string subject = "Materialized view " + program.name;
   if (program.declaration.maintain == catalog::Maintain::Manual)
     return subject + " is recomputed by REFRESH and kept.refresh_stale only.";
-  if (!program.recomputedParts().empty())
-    return subject +
-           " has a part that is recomputed on a change: " + pg::join(program.recomputedParts(), "; ") + '.';
+  if (!program.slowParts().empty())
+    return subject + " has a part that is recomputed on a change: " + pg::join(program.slowParts(), "; ") +
+           '.';
   if (progress.stateless)
     return subject + " is recomputed on every change while one of its subqueries fails on some row.";
   return subject + " is kept incrementally.";
@@ -104,7 +121,7 @@ std::string explainView(Oid view) {
   if (program->declaration.maintain == catalog::Maintain::Immediate)
     lines.push_back(immediate::describeLocking(*program));
   if (program->circuit() != nullptr) explainer.addOperator(*program->circuit()->root(), 0);
-  for (const std::string& statement : missingIndexes(*program))
+  for (const std::string& statement : program->indexAdvice())
     lines.push_back("This index would help: " + statement);
   return pg::join(lines, "\n");
 }

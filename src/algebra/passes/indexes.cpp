@@ -1,0 +1,287 @@
+// Each lookup that a rule makes is followed down to the table or state that answers it. Where no index there
+// serves, an Index is added. For a table with a primary key it holds only that key beside the search key, so
+// that an update of any other column never touches it.
+#include <algorithm>
+
+#include "algebra/passes/passes.hpp"
+#include "algebra/properties.hpp"
+#include "algebra/search.hpp"
+#include "algebra/traits.hpp"
+
+namespace kept::algebra {
+namespace {
+
+class Indexer : Builder {
+  using Path = Indexed::Path;
+  using Kind = Search::Kind;
+
+ public:
+  Indexer(const PlanPtr& root, Scalars& scalars, Catalog& catalog)
+      : Builder(scalars), catalog_(catalog), traits_(traitsOf(root, scalars)) {}
+
+  void planLookups(const Plan& plan) {
+    if (const auto* op = plan.as<Join>()) {
+      const bool inner = op->kind == Join::Kind::Inner;
+      const bool pairs = inner || op->kind == Join::Kind::Left;
+      bool bounded =
+          !pairs || planJoin(inner ? plan.inputs : Plans{plan.inputs[0], plan.inputs[1]}, op->conditions);
+      if (!inner) {
+        const Exprs& conditions = pairs ? op->match_conditions : op->conditions;
+        bounded = planJoin({plan.input(), plan.inputs.back()}, conditions, true) && bounded;
+      }
+      if (!bounded) catalog_.noteFullRead("a join on a condition that no index can serve");
+    } else if (const auto* clocked = plan.as<Clocked>()) {
+      if (!planClocked(plan, clocked->predicate))
+        catalog_.noteFullRead("a comparison with the time that no index can serve");
+    } else if (const char* construct = groupReader(plan)) {
+      if (!trace(plan.input(), searchesOn(groupKeys(plan), scalars), true)) catalog_.noteFullRead(construct);
+    }
+  }
+
+  PlanPtr rewrite(const PlanPtr& old, Plans inputs) {
+    if (const auto found = domains_.find(old.get()); found != domains_.end()) {
+      const PlanPtr domain = domainOf(inputs.front(), found->second);
+      inputs.push_back(makePlan(Totals{*domain->as<Aggregate>()}, domain->inputs, domain->columns));
+    }
+    const PlanPtr plan = inputs == old->inputs ? old : makePlan(old->op, std::move(inputs), old->columns);
+    const auto found = paths_.find(old.get());
+    if (found == paths_.end()) return plan;
+    Indexed op{found->second};
+    Plans all{plan};
+    for (Path& path : op.paths) {
+      if (path.input == 0) continue;
+      path.input = static_cast<int>(all.size());
+      all.push_back(makeIndex(plan, path));
+    }
+    return makePlan(std::move(op), std::move(all), plan->columns);
+  }
+
+ private:
+  // Names an operator that reads a group's rows again.
+  const char* groupReader(const Plan& plan) {
+    if (const auto* op = plan.as<Totals>()) {
+      for (std::size_t i = 0; i < op->calls.size(); ++i) {
+        if (op->orders[i] == 0 &&
+            scalars.asAccumulable(op->calls[i]).value().kind == Accumulable::Kind::Extreme)
+          return "a min or max whose values cannot be stored in order";
+      }
+      return nullptr;
+    }
+    if (plan.as<Aggregate>()) return "an aggregate whose value is made of every row";
+    if (plan.as<Window>() && !plan.as<OrderedWindow>())
+      return "a window whose rows cannot be stored in order";
+    const auto* top = plan.as<TopK>();
+    if (top == nullptr || top->by_index || plan.inputs.size() > 1) return nullptr;
+    return top->limit ? "a limit whose rows cannot be stored in order" : "an OFFSET without a LIMIT";
+  }
+
+  bool planClocked(const Plan& plan, Expr predicate) {
+    const Columns parameters = scalars.timeParameters(predicate);
+    const Columns values = newColumns(references(parameters));
+    Exprs conditions{scalars.changedWithTime(predicate, renaming(parameters, values)).front()};
+    Searches searches = searchesOn(conditions, *plan.input(), setOf(values), scalars);
+    if (searches.empty() && parameters.empty())
+      return traits_.at(plan.input().get()).bounded || scalars.columnsOf(predicate).empty();
+    if (!parameters.empty()) {
+      domains_[&plan] = parameters;
+      const Expr image = scalars.image(parameters);
+      const ColumnId tag = scalars.newColumn(image);
+      conditions = {
+          scalars.withOperands(scalars.equalAs(scalars.imageKey(tag), tag), {image, scalars.reference(tag)})};
+      searches = concat(searches, searchesOn(conditions, *plan.input(), {tag}, scalars));
+    }
+    return trace(plan.input(), searches, true);
+  }
+
+  // Answers whether each input's change can reach the inputs that conditions tie it to. The rule of an outer
+  // join looks up the matches of the rows that it has found, whether or not their own input changes.
+  bool planJoin(const Plans& inputs, const Exprs& conditions, bool looks_back = false) {
+    std::vector<ColumnSet> columns;
+    ColumnSet all;
+    for (const PlanPtr& input : inputs) all.merge(ColumnSet(columns.emplace_back(setOf(input->columns))));
+    const auto changes = [&](const PlanPtr& input) { return traits_.at(input.get()).changes; };
+
+    std::vector<std::pair<ColumnSet, std::size_t>> steps;  // from these columns, that input can be searched
+    for (std::size_t sought = 0; sought < inputs.size(); ++sought) {
+      const bool is_sought = std::ranges::count_if(inputs, changes) > (changes(inputs[sought]) ? 1 : 0);
+      if (!is_sought && !(looks_back && sought == 1)) continue;
+      const Searches searches = searchesOn(conditions, *inputs[sought], all, scalars);
+      const std::size_t before = steps.size();
+      const auto seek_from = [&](const ColumnSet& known) {
+        Searches given;
+        ColumnSet read;
+        for (const Search& search : searches) {
+          ColumnSet needed = scalars.columnsOf(search.other);
+          if (needed.empty() || !within(needed, known)) continue;
+          given.push_back(search);
+          read.merge(needed);
+        }
+        if (!given.empty() && trace(inputs[sought], given, false)) steps.emplace_back(read, sought);
+      };
+      std::ranges::for_each(columns, seek_from);
+      if (steps.size() == before) seek_from(all);
+    }
+    std::vector<ColumnSet> links;
+    for (const Expr condition : conditions) links.push_back(scalars.columnsOf(condition));
+    for (std::size_t changed = 0; changed < inputs.size(); ++changed) {
+      if (changes(inputs[changed]) && !reachesAll(columns[changed], inputs, steps, links)) return false;
+    }
+    return true;
+  }
+
+  bool reachesAll(ColumnSet known, const Plans& inputs,
+                  const std::vector<std::pair<ColumnSet, std::size_t>>& steps,
+                  const std::vector<ColumnSet>& links) {
+    const auto is_tied = [&](const ColumnSet& columns) {
+      return std::ranges::any_of(
+          links, [&](const ColumnSet& link) { return intersects(link, known) && intersects(link, columns); });
+    };
+    for (std::size_t size = 0; std::exchange(size, known.size()) != known.size();) {
+      for (const auto& [read, input] : steps) {
+        if (within(read, known)) known.merge(setOf(inputs[input]->columns));
+      }
+      for (const PlanPtr& input : inputs) {
+        if (traits_.at(input.get()).bounded && is_tied(setOf(input->columns)))
+          known.merge(setOf(input->columns));
+      }
+    }
+    return std::ranges::none_of(inputs, [&](const PlanPtr& input) {
+      return !within(setOf(input->columns), known) && is_tied(setOf(input->columns));
+    });
+  }
+
+  // Answers whether the rows can be found without reading all. Part of a join's key will do, but part of a
+  // group's might find many other groups.
+  bool trace(const PlanPtr& plan, const Searches& searches, bool by_all) {
+    const Traits& traits = traits_.at(plan.get());
+    if (traits.bounded || searches.empty()) return traits.bounded;
+    Exprs none;
+    if (leafOf(*plan, none, scalars) != nullptr) return addPath(plan, searches);
+
+    bool found = true;
+    std::pair<bool, std::size_t> most{};
+    std::size_t best = 0;
+    for (std::size_t i = 0; i < plan->inputs.size(); ++i) {
+      const Searches below = searchesBelow(*plan, i, searches, scalars);
+      if (below.empty()) continue;
+      if (!plan->as<Join>()) {
+        found = trace(plan->inputs[i], below, by_all) && found;
+        most.first = true;
+      } else if (const std::pair merit(below.size() == searches.size() || findsOne(plan->inputs[i], below),
+                                       below.size());
+                 merit > most) {
+        std::tie(most, best) = std::pair(merit, i);
+      }
+    }
+    if (!plan->as<Join>() && (most.first || plan->as<Project>() || plan->as<UnionAll>())) return found;
+    if (most.second > 0 && (most.first || !by_all || traits.multiplies))
+      return trace(plan->inputs[best], searchesBelow(*plan, best, searches, scalars), by_all && !most.first);
+    return !traits.multiplies && addPath(plan, searches);
+  }
+
+  bool findsOne(const PlanPtr& plan, const Searches& searches) {
+    Columns columns;
+    for (const Search& search : searches) {
+      const auto column = scalars.asColumn(search.operand);
+      if (column && search.kind == Kind::Equal) columns.push_back(*column);
+    }
+    return catalog_.isUnique(plan, columns);
+  }
+
+  bool contains(const Exprs& list, Expr wanted) {
+    return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
+  }
+
+  // Beside an equality, a bound on one side is left to be filtered: it finds about half of the rows.
+  Path pathFor(const Searches& searches) {
+    Path path;
+    for (const Search& search : searches) {
+      if (search.kind == Kind::Equal && !contains(path.equal, search.own)) path.equal.push_back(search.own);
+    }
+    for (const Search& low : searches) {
+      for (const Search& high : searches) {
+        if (low.kind != Kind::AtMost || high.kind != Kind::AtLeast || path.range.size() == 1) continue;
+        if (scalars.same(low.own, high.own)) path.range = {low.own};
+        if (path.range.empty()) path.range = {low.own, high.own};
+      }
+    }
+    if (path.equal.empty() && path.range.empty() && !searches.empty())
+      path.range = {std::ranges::min(searches, {}, &Search::kind).own};
+    return path;
+  }
+
+  bool addPath(const PlanPtr& plan, Searches searches) {
+    Path path = pathFor(searches);
+    Exprs operands;
+    for (const Search& search : searches) operands.push_back(search.operand);
+    Lookup lookup{.leaf = leafOf(*plan, operands, scalars),
+                  .needs_range = path.range.size() == 1 || path.equal.empty()};
+    for (std::size_t i = 0; i < searches.size(); ++i) {
+      Search search = searches[i];
+      search.operand = operands[i];
+      if (search.kind == Kind::Equal) lookup.equal.push_back(search);
+      // A btree on one end of an extent would read half of the rows.
+      const bool is_end = path.range.size() == 2 && !isWhole(searches, i);
+      if (search.kind != Kind::Equal && contains(path.range, search.own) && !is_end)
+        lookup.range.push_back(search);
+    }
+    if (lookup.leaf != nullptr) path.index = catalog_.indexFor(lookup, path.state_columns);
+    std::erase_if(searches, [](const Search& search) { return !search.indexable; });
+    if (path.index.empty() && !searches.empty()) {
+      path = pathFor(searches);
+      path.input = 1;
+    }
+    const auto same = [&](const Exprs& left, const Exprs& right) {
+      return left.size() == right.size() &&
+             std::ranges::all_of(left, [&](Expr each) { return contains(right, each); });
+    };
+    std::vector<Path>& paths = paths_[plan.get()];
+    const auto is_known = [&](const Path& known) {
+      return same(known.equal, path.equal) && same(known.range, path.range) && known.input == path.input;
+    };
+    if (std::ranges::none_of(paths, is_known)) paths.push_back(path);
+    return path.input > 0 || !path.index.empty();
+  }
+
+  // Whether the search's operand is itself a range, and so bounded from both sides.
+  bool isWhole(const Searches& searches, std::size_t position) {
+    return std::ranges::any_of(searches, [&](const Search& other) {
+      return other.kind != searches[position].kind && scalars.same(other.operand, searches[position].operand);
+    });
+  }
+
+  PlanPtr makeIndex(const PlanPtr& plan, Path& path) {
+    const Plan* leaf = plan.get();
+    while (leaf->as<Project>() || leaf->as<Filter>() || leaf->as<Indexed>()) leaf = leaf->input().get();
+    PrimaryKey key = leaf->as<Scan>() ? catalog_.primaryKeyOf(*leaf->as<Scan>()) : PrimaryKey();
+    const bool narrow = key.constraint != 0;
+    path.primary_key = key.attributes;
+
+    Index op{static_cast<Index::Range>(path.range.size()), {}, key.constraint};
+    Exprs values = path.equal;
+    if (op.range == Index::Range::Position) values.push_back(path.range[0]);
+    if (op.range == Index::Range::Extent)
+      values.push_back(scalars.extent(scalars.groupHash(path.equal), path.range[0], path.range[1]));
+    PlanPtr rows = narrow ? withAttributes(plan, key.attributes, key.columns, scalars) : plan;
+    rows = project(rows, concat(values, references(narrow ? key.columns : plan->columns)));
+    if (narrow) rows = pruneColumns(rows, scalars, Joins::Narrow);
+    for (std::size_t i = 0; i < path.equal.size(); ++i) op.keys.push_back({rows->columns[i]});
+    return makePlan(std::move(op), {rows}, rows->columns);
+  }
+
+  Catalog& catalog_;
+  std::unordered_map<const Plan*, Traits> traits_;
+  std::unordered_map<const Plan*, std::vector<Path>> paths_;
+  std::unordered_map<const Plan*, Columns> domains_;
+};
+
+}  // namespace
+
+PlanPtr addIndexes(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
+  Indexer indexer(plan, scalars, catalog);
+  for (const Plan* node : nodesOf(plan)) indexer.planLookups(*node);
+  return rebuild(plan,
+                 [&](const PlanPtr& node, Plans inputs) { return indexer.rewrite(node, std::move(inputs)); });
+}
+
+}  // namespace kept::algebra

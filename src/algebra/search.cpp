@@ -1,0 +1,91 @@
+#include "algebra/search.hpp"
+
+#include <algorithm>
+
+#include "algebra/properties.hpp"
+
+namespace kept::algebra {
+namespace {
+
+Substitution definitionsOf(const Plan& plan, std::size_t input, Scalars& scalars) {
+  if (plan.as<UnionAll>() || plan.as<Recursion>())
+    return Builder(scalars).renaming(plan.columns, plan.inputs[input]->columns);
+  Substitution values;
+  for (std::size_t i = 0; plan.as<Project>() && i < plan.columns.size(); ++i)
+    values[plan.columns[i]] = plan.as<Project>()->values[i];
+  return values;
+}
+
+}  // namespace
+
+Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars) {
+  const ColumnSet own = setOf(input.columns);
+  Searches searches;
+  for (const Expr condition : conditions) {
+    if (!intersects(scalars.columnsOf(condition), own)) continue;
+    for (const Search& search : scalars.searchesOf(condition, own)) {
+      if (within(scalars.columnsOf(search.other), known)) searches.push_back(search);
+    }
+  }
+  return searches;
+}
+
+Searches searchesOn(const Keys& keys, Scalars& scalars) {
+  Searches searches;
+  for (const Key& key : keys) {
+    if (key.equality == 0) continue;
+    const ColumnId wanted = scalars.newColumn(scalars.reference(key.column));
+    searches = concat(std::move(searches), scalars.searchesOf(scalars.equalAs(key, wanted), {key.column}));
+  }
+  for (Search& search : searches) search.strict = false;  // nulls are a group too
+  return searches;
+}
+
+Searches searchesBelow(const Plan& plan, std::size_t input, const Searches& searches, Scalars& scalars) {
+  if (searches.empty()) return {};
+  const Substitution values = definitionsOf(plan, input, scalars);
+  const ColumnSet columns = setOf(plan.inputs[input]->columns);
+  const bool padded = input > 0 && plan.as<Join>() && plan.as<Join>()->kind != Join::Kind::Inner;
+  Searches below;
+  for (Search search : searches) {
+    search.own = scalars.substitute(search.own, values);
+    search.operand = scalars.substitute(search.operand, values);
+    const ColumnSet read = scalars.columnsOf(search.own);
+    if (read.empty() || !within(read, columns)) continue;
+    if (!padded || (search.strict && scalars.rejectsNulls(search.own, columns))) below.push_back(search);
+  }
+  return below;
+}
+
+const Plan* leafOf(const Plan& plan, Exprs& values, Scalars& scalars) {
+  const bool passes = plan.as<Project>() || plan.as<Filter>() || plan.as<Indexed>() || plan.as<OldRowMap>();
+  if (!passes && !plan.as<Recursion>()) return plan.as<Scan>() || isStateful(plan) ? &plan : nullptr;
+  const std::size_t input = passes ? 0 : 1;
+  if (!values.empty()) values = Builder(scalars).substitute(values, definitionsOf(plan, input, scalars));
+  return leafOf(*plan.inputs[input], values, scalars);
+}
+
+PlanPtr withAttributes(const PlanPtr& plan, const std::vector<int>& attributes, Columns& columns,
+                       Scalars& scalars) {
+  if (const auto* op = plan->as<Scan>()) {
+    Scan scan = *op;
+    Columns all = plan->columns;
+    for (std::size_t i = 0; i < attributes.size(); ++i) {
+      if (std::ranges::count(scan.attributes, attributes[i]) == 0) {
+        scan.attributes.push_back(attributes[i]);
+        all.push_back(columns[i]);
+      }
+      columns[i] = all[positionOf(scan.attributes, attributes[i])];
+    }
+    return makePlan(std::move(scan), {}, std::move(all));
+  }
+  const PlanPtr input = withAttributes(plan->input(), attributes, columns, scalars);
+  const auto* op = plan->as<Project>();
+  if (op == nullptr) return plan->as<Indexed>() ? input : withInputs(*plan, {input});
+  Builder build(scalars);
+  const Exprs values = build.references(columns);
+  columns = build.newColumns(values);
+  return makePlan(Project{concat(op->values, values)}, {input}, concat(plan->columns, columns));
+}
+
+}  // namespace kept::algebra

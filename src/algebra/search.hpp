@@ -1,0 +1,28 @@
+// Following a search down a plan. The pass that makes indexes and the queries that use them both do, and so
+// arrive at the same place with the same expressions.
+#pragma once
+
+#include "algebra/build.hpp"
+
+namespace kept::algebra {
+
+// Those that the conditions make of the input, given the `known` columns.
+Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
+// Those that find a group's rows by its keys.
+Searches searchesOn(const Keys& keys, Scalars& scalars);
+// Those of the searches on a plan's rows that hold of one of its inputs, in that input's terms.
+Searches searchesBelow(const Plan& plan, std::size_t input, const Searches& searches, Scalars& scalars);
+
+// The table or state that the plan only filters and projects, if that is all it does. `values` are then
+// rewritten to read that.
+const Plan* leafOf(const Plan& plan, Exprs& values, Scalars& scalars);
+
+// A plan that only filters and projects a table, with these attributes passed up in `columns`, which come in
+// as new columns of their types.
+PlanPtr withAttributes(const PlanPtr& plan, const std::vector<int>& attributes, Columns& columns,
+                       Scalars& scalars);
+
+// Makes a rule's query look rows up in the Index nodes that are `worthwhile`, going out from its changes.
+PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile);
+
+}  // namespace kept::algebra

@@ -1,0 +1,193 @@
+// An Index is of use in one direction of a join only, and the planner does not know that it stands for its
+// table. So the query is walked outwards from its change, and an input that is reached through an Index
+// becomes a lateral subquery: the Index's matches, and then the table's rows by their primary key. All
+// conditions stay where they were, so the Index need only find no fewer rows than match.
+#include <algorithm>
+
+#include "algebra/properties.hpp"
+#include "algebra/search.hpp"
+
+namespace kept::algebra {
+namespace {
+
+bool hasArgument(const Plan& plan) {
+  return plan.as<Argument>() ||
+         std::ranges::any_of(plan.inputs, [](const PlanPtr& input) { return hasArgument(*input); });
+}
+
+PlanPtr fenced(PlanPtr rows, Exprs conditions) {
+  Columns columns = rows->columns;
+  return makePlan(TopK{}, {filter(std::move(rows), std::move(conditions))}, std::move(columns));
+}
+
+class Router : Builder {
+ public:
+  Router(Scalars& scalars, FunctionRef<bool(int)> worthwhile) : Builder(scalars), worthwhile_(worthwhile) {}
+
+  // At least those of the plan's rows that the searches find.
+  PlanPtr route(const PlanPtr& plan, const Searches& searches) {
+    if (plan->as<Indexed>()) {
+      const Indexed::Path* path = pathFor(*plan, searches);
+      if (path != nullptr && path->input > 0) return probe(*plan, *path, searches);
+      return route(plan->input(), path != nullptr ? Searches() : searches);
+    }
+    if (plan->as<Join>()) return joined(*plan, searches);
+    Plans inputs;
+    for (std::size_t i = 0; i < plan->inputs.size(); ++i)
+      inputs.push_back(route(plan->inputs[i], below(*plan, i, searches)));
+    return inputs.empty() ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
+  }
+
+ private:
+  // The planner is free to order what the user's indexes serve, so those come first.
+  enum class Access { None, Own, Native };
+
+  Searches below(const Plan& plan, std::size_t input, const Searches& searches) {
+    return isStateful(plan) ? Searches() : searchesBelow(plan, input, searches, scalars);
+  }
+
+  const Search* find(const Searches& searches, Expr own, Search::Kind kind) {
+    const auto found = std::ranges::find_if(
+        searches, [&](const Search& search) { return search.kind == kind && scalars.same(search.own, own); });
+    return found != searches.end() ? &*found : nullptr;
+  }
+
+  bool serves(const Indexed::Path& path, const Searches& searches) {
+    using enum Search::Kind;
+    if (!std::ranges::all_of(path.equal, [&](Expr own) { return find(searches, own, Equal) != nullptr; }))
+      return false;
+    if (path.range.size() == 2)
+      return find(searches, path.range[0], AtMost) && find(searches, path.range[1], AtLeast);
+    return path.range.empty() || std::ranges::any_of(searches, [&](const Search& each) {
+             return scalars.same(each.own, path.range[0]);
+           });
+  }
+
+  const Indexed::Path* pathFor(const Plan& plan, const Searches& searches) {
+    const auto merit = [](const Indexed::Path& path) {
+      return std::pair(path.equal.size() + path.range.size(), path.input == 0);
+    };
+    const Indexed::Path* best = nullptr;
+    for (const Indexed::Path& path : plan.as<Indexed>()->paths) {
+      const bool exists =
+          path.input > 0 ? worthwhile_(plan.inputs[path.input]->as<Stored>()->state) : !path.index.empty();
+      if (exists && serves(path, searches) && (best == nullptr || merit(path) > merit(*best))) best = &path;
+    }
+    return best;
+  }
+
+  Access accessTo(const Plan& plan, const Searches& searches) {
+    if (searches.empty()) return Access::None;
+    if (const Indexed::Path* path = plan.as<Indexed>() ? pathFor(plan, searches) : nullptr)
+      return path->input > 0 ? Access::Own : Access::Native;
+    Access best = Access::None;
+    for (std::size_t i = 0; i < (plan.as<Indexed>() ? 1 : plan.inputs.size()); ++i)
+      best = std::max(best, accessTo(*plan.inputs[i], below(plan, i, searches)));
+    return best;
+  }
+
+  Expr equal(ColumnId column, Expr value) {
+    return scalars.withOperands(scalars.equalAs(scalars.groupingKey(column), column),
+                                {scalars.reference(column), value});
+  }
+
+  // An Index may have no statistics yet. Saying a condition twice keeps the planner from expecting so many
+  // rows of it that it would scan the tables that follow.
+  Exprs conditionsOn(const Columns& index, const Indexed::Path& path, const Searches& searches) {
+    using enum Search::Kind;
+    Exprs hashes;
+    Exprs conditions;
+    for (const Expr own : path.equal) {
+      const Search* search = find(searches, own, Equal);
+      if (search->strict) conditions.push_back(equal(index[hashes.size()], search->other));
+      hashes.push_back(search->other);
+    }
+    const Expr hash = scalars.groupHash(hashes);
+    const Expr key = scalars.reference(index[hashes.size()]);
+    if (path.range.size() == 2) {
+      const Expr overlap =
+          scalars.overlap(key, scalars.extent(hash, find(searches, path.range[1], AtLeast)->other,
+                                              find(searches, path.range[0], AtMost)->other));
+      return concat(conditions, {overlap, overlap});
+    }
+    conditions.push_back(equal(index.back(), hash));
+    for (const Search& search : searches) {
+      if (path.range.empty() || !scalars.same(search.own, path.range[0])) continue;
+      if (search.kind == AtLeast) conditions.push_back(scalars.inOrder(search.other, key));
+      if (search.kind == AtMost) conditions.push_back(scalars.inOrder(key, search.other));
+    }
+    return conditions;
+  }
+
+  PlanPtr probe(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
+    const Plan& stored = *plan.inputs[path.input];
+    const Columns columns = newColumns(concat(references(stored.columns), {scalars.integer(0)}));
+    const Columns payload(columns.begin() + std::ssize(path.equal) + (path.range.empty() ? 0 : 1),
+                          columns.end() - 1);
+    const PlanPtr found = fenced(makePlan(stored.op, {}, columns), conditionsOn(columns, path, searches));
+    if (path.primary_key.empty()) return rename(select(found, payload), plan.columns);
+
+    Columns key = newColumns(references(payload));
+    const PlanPtr table = withAttributes(plan.input(), path.primary_key, key, scalars);
+    Exprs same_key;
+    for (std::size_t i = 0; i < key.size(); ++i)
+      same_key.push_back(scalars.equalAs(scalars.groupingKey(key[i]), payload[i]));
+    return makePlan(Join{}, {found, fenced(table, same_key)}, plan.columns);
+  }
+
+  // Of the inputs, the one that is best reached. Their number if none is.
+  std::size_t bestOf(const Plans& inputs, FunctionRef<Searches(std::size_t)> searches) {
+    std::size_t best = inputs.size();
+    Access most = Access::None;
+    for (std::size_t i = 0; i < inputs.size() && most != Access::Native; ++i) {
+      const Access access = accessTo(*inputs[i], searches(i));
+      if (access > most) std::tie(most, best) = std::pair(access, i);
+    }
+    return best;
+  }
+
+  PlanPtr joined(const Plan& plan, const Searches& searches) {
+    Join op = *plan.as<Join>();
+    Plans waiting = plan.inputs;
+    if (op.kind != Join::Kind::Inner) waiting.resize(2);
+    Plans inputs;
+    ColumnSet known;
+    const auto take = [&](std::size_t next, const Searches& by) {
+      inputs.push_back(route(waiting[next], by));
+      known.merge(setOf(waiting[next]->columns));
+      waiting.erase(waiting.begin() + static_cast<std::ptrdiff_t>(next));
+    };
+
+    for (std::size_t i = 0; i < waiting.size();) {
+      const bool drives = hasArgument(*waiting[i]) && (i == 0 || op.kind == Join::Kind::Inner);
+      drives ? take(i, {}) : void(++i);
+    }
+    if (inputs.empty()) {
+      const auto from_above = [&](std::size_t input) { return below(plan, input, searches); };
+      const std::size_t first = bestOf(waiting, from_above);
+      if (first == waiting.size()) return std::make_shared<const Plan>(plan);
+      if (first > 0) op = {Join::Kind::Inner, op.conditions};  // the searches reject a row that has no match
+      take(first, from_above(first));
+    }
+    const auto from_known = [&](std::size_t input) {
+      return searchesOn(op.conditions, *waiting[input], known, scalars);
+    };
+    while (!waiting.empty()) {
+      const std::size_t next = bestOf(waiting, from_known) % waiting.size();
+      take(next, from_known(next));
+    }
+    return makePlan(std::move(op), std::move(inputs), plan.columns);
+  }
+
+  FunctionRef<bool(int)> worthwhile_;
+};
+
+}  // namespace
+
+PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile) {
+  const auto has_index = [](const Plan* node) { return node->as<Indexed>() && node->inputs.size() > 1; };
+  return std::ranges::any_of(nodesOf(query), has_index) ? Router(scalars, worthwhile).route(query, {})
+                                                        : query;
+}
+
+}  // namespace kept::algebra

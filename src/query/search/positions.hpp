@@ -1,0 +1,22 @@
+// A value's position is a float8 that never falls as the value rises, so that numbers and times of any size
+// can share one kind of index. Times are in microseconds.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "pg/fwd.hpp"
+
+namespace kept::query {
+
+bool hasPositions(Oid type);
+double positionOf(Datum value, Oid base_type);
+
+// Of a range, that of one of its ends.
+Node* makePosition(const void* value, bool upper = false);
+// Those of a comparison's two sides, on one scale.
+std::optional<std::pair<Node*, Node*>> positionsOfSides(const void* left, const void* right);
+// Whether a position lies between two others, in either order, or this share of their size beyond them.
+Node* makeBetween(Node* position, Node* bound, Node* other_bound, double slack = 0);
+
+}  // namespace kept::query

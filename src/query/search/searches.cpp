@@ -1,0 +1,170 @@
+// Which conditions an index can serve, and by what key.
+#include "algebra/build.hpp"
+#include "pg/names.hpp"
+#include "pg/values/builtins.hpp"
+#include "query/expressions.hpp"
+#include "query/make.hpp"
+#include "query/search/positions.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+}
+
+namespace kept::query {
+namespace {
+
+using algebra::Search;
+using algebra::Searches;
+
+// Deterministic collations all hash alike.
+algebra::Expr makeHash(Oid function, const void* value, Oid collation) {
+  Node* call = makeCall(function, INT4OID, pg::listOf(withoutRelabels(value)));
+  const bool plain = OidIsValid(collation) && pg::call(get_collation_isdeterministic, collation);
+  pg::as<FuncExpr>(call)->inputcollid = plain ? C_COLLATION_OID : collation;
+  return {call};
+}
+
+// `own op other`, where the operator is strict.
+struct Comparand {
+  Node* own;
+  Node* other;
+  Oid op;
+  Oid collation;
+
+  [[nodiscard]] Search search(Search::Kind kind, const void* key, const void* bound) const {
+    return {kind, {key}, {bound}, true, true, {withoutRelabels(own)}, op, collation};
+  }
+
+  [[nodiscard]] std::optional<Search> byHash() const {
+    RegProcedure own_hash = InvalidOid;
+    RegProcedure other_hash = InvalidOid;
+    if (!pg::call(op_hashjoinable, op, typeOf(own)) ||
+        !pg::call(get_op_hash_functions, op, &own_hash, &other_hash))
+      return std::nullopt;
+    return search(Search::Kind::Equal, makeHash(own_hash, own, collation).handle,
+                  makeHash(other_hash, other, collation).handle);
+  }
+
+  [[nodiscard]] Searches byOverlap() const {
+    const bool overlaps =
+        op == OID_RANGE_OVERLAP_OP || op == OID_RANGE_CONTAINS_ELEM_OP || op == OID_RANGE_ELEM_CONTAINED_OP;
+    const auto is_range = [](const Node* side) { return pg::call(type_is_range, typeOf(side)); };
+    if (!overlaps || !pg::isBuiltIn(typeOf(is_range(own) ? own : other))) return {};
+    return {search(Search::Kind::AtMost, makePosition(own), makePosition(other, is_range(other))),
+            search(Search::Kind::AtLeast, makePosition(own, is_range(own)), makePosition(other))};
+  }
+
+  [[nodiscard]] Searches searches() const {
+    using enum Search::Kind;
+    if (const auto hashed = byHash()) return {*hashed};
+    if (Searches ends = byOverlap(); !ends.empty()) return ends;
+    const std::string name = pg::isBuiltIn(op) ? pg::call(get_opname, op) : "";
+    const Search::Kind kind = name == "="                   ? Equal
+                              : name == "<" || name == "<=" ? AtMost
+                              : name == ">" || name == ">=" ? AtLeast
+                                                            : Other;
+    if (const auto sides = kind != Other ? positionsOfSides(own, other) : std::nullopt) {
+      if (kind != Equal) return {search(kind, sides->first, sides->second)};
+      return {search(AtMost, sides->first, sides->second), search(AtLeast, sides->first, sides->second)};
+    }
+    Search as_written = search(kind, withoutRelabels(own), other);
+    as_written.indexable = false;
+    return {as_written};
+  }
+};
+
+// An index of ours finds nulls as it does any other value.
+Searches withNulls(std::optional<Search> search) {
+  if (!search) return {};
+  search->strict = false;
+  search->op = InvalidOid;
+  return {*search};
+}
+
+}  // namespace
+
+Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnSet& own) {
+  const Node* node = nodeOf(condition);
+  const auto is_own = [&](const void* side) {
+    const algebra::ColumnSet columns = columnsOf({side});
+    return !columns.empty() && algebra::within(columns, own) &&
+           !pg::contains(side,
+                         [](Node* part, int /*depth*/) { return IsA(part, Param) || IsA(part, SubLink); });
+  };
+  const auto comparand = [&](Oid op, const List* sides, Oid collation) -> std::optional<Comparand> {
+    if (list_length(sides) != 2 || !pg::call(op_strict, op)) return std::nullopt;
+    const int first = is_own(linitial(sides)) ? 0 : 1;
+    const Comparand found{pg::as<Node>(list_nth(sides, first)), pg::as<Node>(list_nth(sides, 1 - first)),
+                          first == 0 ? op : pg::call(get_commutator, op), collation};
+    const bool apart = is_own(found.own) && !algebra::intersects(columnsOf({found.other}), own);
+    return apart && OidIsValid(found.op) ? std::optional(found) : std::nullopt;
+  };
+
+  Searches searches;
+  if (is_andclause(node)) {
+    for (const auto* part : pg::each<Node>(pg::as<BoolExpr>(node)->args))
+      searches = algebra::concat(std::move(searches), searchesOf({part}, own));
+  } else if (const auto* op = pg::as<OpExpr>(node); IsA(node, OpExpr)) {
+    if (const auto sides = comparand(op->opno, op->args, op->inputcollid)) searches = sides->searches();
+  } else if (is_notclause(node) && IsA(get_notclausearg(node), DistinctExpr)) {
+    op = pg::as<OpExpr>(get_notclausearg(node));
+    if (const auto sides = comparand(op->opno, op->args, op->inputcollid))
+      searches = withNulls(sides->byHash());
+  } else if (const auto* test = pg::as<NullTest>(node); IsA(node, NullTest)) {
+    if (test->nulltesttype != IS_NULL || test->argisrow || !is_own(test->arg)) return {};
+    const ColumnId like = newColumn({test->arg});
+    const Comparand sides{pg::as<Node>(test->arg), nodeOf(nullLike(like)), groupingKey(like).equality,
+                          typeOf(like).collation};
+    if (OidIsValid(sides.op)) searches = withNulls(sides.byHash());
+  } else if (const auto* any = pg::as<ScalarArrayOpExpr>(node); IsA(node, ScalarArrayOpExpr) && any->useOr) {
+    const auto sides =
+        is_own(linitial(any->args)) ? comparand(any->opno, any->args, any->inputcollid) : std::nullopt;
+    if (sides)
+      searches.emplace_back(sides->search(Search::Kind::Other, sides->own, sides->other)).indexable = false;
+  }
+  return searches;
+}
+
+algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
+  List* arguments = NIL;
+  for (const algebra::Expr key : keys) pg::append(arguments, key.handle);
+  return keys.empty() ? integer(0)
+                      : algebra::Expr{makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments)};
+}
+
+algebra::Expr Expressions::inOrder(algebra::Expr low, algebra::Expr high) {
+  return {makeTest("<=", low.handle, high.handle)};
+}
+
+algebra::Expr Expressions::extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) {
+  return {
+      makeCall(pg::extensionFunction("extent"), BOXOID, pg::listOf(hash.handle, low.handle, high.handle))};
+}
+
+algebra::Expr Expressions::overlap(algebra::Expr extent, algebra::Expr other) {
+  return {makeTest("&&", extent.handle, other.handle)};
+}
+
+// An equality needs no shortcut: only the rows at either bound match.
+std::optional<algebra::Expr> Expressions::betweenBounds(algebra::Expr comparison, ColumnId bound,
+                                                        ColumnId old_bound) {
+  auto sides = asComparison(comparison);
+  if (sides && asColumn(sides->left) == bound) std::swap(sides->left, sides->right);
+  if (!sides || asColumn(sides->right) != bound || columnsOf(sides->left).contains(bound) ||
+      asEquality(comparison))
+    return std::nullopt;
+  const algebra::Substitution earlier{{bound, reference(old_bound)}};
+  const algebra::Expr before = substitute(comparison, earlier);
+  List* conditions =
+      pg::listOf(makeOr(pg::listOf(makeAnd(pg::listOf(comparison.handle, negate(before).handle)),
+                                   makeAnd(pg::listOf(before.handle, negate(comparison).handle)))));
+  if (const auto positions = positionsOfSides(sides->left.handle, sides->right.handle))
+    pg::append(conditions, makeBetween(positions->first, positions->second,
+                                       nodeOf(substitute({positions->second}, earlier))));
+  return algebra::Expr{makeAnd(conditions)};
+}
+
+}  // namespace kept::query

@@ -1,0 +1,87 @@
+#include "store/state/layout.hpp"
+
+#include "algebra/build.hpp"
+#include "algebra/properties.hpp"
+#include "store/state/state_relation.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/sortsupport.h"
+}
+
+namespace kept::store {
+
+StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressions)
+    : plan(plan),
+      format(std::make_shared<RowFormat>(expressions.typesOf(plan.columns))),
+      stored(format->types()),
+      keys(algebra::groupKeys(plan), expressions),
+      hashed(format->allColumns()) {
+  for (const algebra::Key& key : algebra::groupKeys(plan))
+    key_positions.push_back(algebra::positionOf(plan.columns, key.column));
+  if (const auto* op = plan.as<algebra::Totals>()) addTotals(*op, expressions);
+  if (isOrdered()) addOrder();
+}
+
+void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expressions) {
+  scalar = op.scalar;
+  const algebra::Columns& input = plan.input()->columns;
+  for (const algebra::Key& key : op.keys)
+    input_key_positions.push_back(algebra::positionOf(input, key.column));
+  for (const algebra::Expr expr : op.calls) {
+    const algebra::Accumulable how = expressions.asAccumulable(expr).value();
+    CallInfo call{query::accumulationOf(expr).value(), format->value(op.keys.size() + calls.size())};
+    for (const algebra::Expr argument : how.arguments) {
+      const algebra::ColumnId column = expressions.asColumn(argument).value();
+      call.arguments.push_back(algebra::positionOf(input, column));
+      call.argument_type = pg::call(getBaseType, expressions.typeOf(column).type);
+    }
+    call.descending = how.descending;
+    call.element_type = pg::call(get_element_type, format->types()[op.keys.size() + calls.size()].type);
+    const Oid order =
+        how.kind == algebra::Accumulable::Kind::Percentile ? how.order.order : call.accumulation.order;
+    if (OidIsValid(order)) call.precedes = functionInfo(pg::call(get_opcode, order));
+    calls.push_back(std::move(call));
+  }
+}
+
+void StateLayout::addOrder() {
+  const algebra::Keys sort_keys = algebra::propertiesOf(plan).order;
+  peer_keys = isWindow() ? plan.as<algebra::Window>()->order.size() : sort_keys.size();
+  if (isWindow()) hashed.resize(plan.input()->columns.size());  // so that new results need no index entry
+  stored.push_back({INT8OID});
+  for (const algebra::Key& key : sort_keys) {
+    const std::size_t position = algebra::positionOf(plan.columns, key.column);
+    auto* support = pg::allocate<SortSupportData>();
+    support->ssup_cxt = CurrentMemoryContext;
+    support->ssup_collation = format->types()[position].collation;
+    support->ssup_nulls_first = key.nulls_first;
+    pg::call(PrepareSortSupportFromOrderingOp, key.order, support);
+    order.push_back({position, position, support->ssup_reverse, key.nulls_first, support});
+    if (pg::call(get_typlen, format->types()[position].type) > 0) continue;
+    if (!std::exchange(has_long_keys, true)) stored.push_back({BOOLOID});
+    order.back().indexed = stored.size();
+    stored.push_back(format->types()[position]);
+  }
+}
+
+void StateLayout::create(Oid view, int number) const {
+  const Oid state = createState(view, number, stored);
+  const IndexColumn group_hash{stored.size()};
+  const IndexColumn row_hash{stored.size() + 1};
+  if (!plan.as<algebra::Ordered>()) addStateIndex(state, "rows", "btree", {group_hash, row_hash});
+  if (isOrdered()) {
+    std::vector<IndexColumn> columns{group_hash};
+    if (has_long_keys) columns.push_back({format->width() + 1});
+    for (const SortKey& key : order) columns.push_back({key.indexed, key.descending, key.nulls_first});
+    columns.push_back(isWindow() ? IndexColumn{format->width()} : row_hash);
+    addStateIndex(state, "order", "btree", columns);
+  }
+  using Range = algebra::Index::Range;
+  const Range range = plan.as<algebra::Index>() ? plan.as<algebra::Index>()->range : Range::None;
+  if (range == Range::Position) addStateIndex(state, "range", "btree", {group_hash, {keys.size()}});
+  if (range == Range::Extent) addStateIndex(state, "range", "gist", {{keys.size()}});
+}
+
+}  // namespace kept::store

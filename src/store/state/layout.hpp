@@ -1,0 +1,52 @@
+// How an operator's state is stored, which stays the same from batch to batch.
+#pragma once
+
+#include "algebra/plan.hpp"
+#include "store/state/group_keys.hpp"
+#include "store/totals/totals.hpp"
+
+struct SortSupportData;
+
+namespace kept::store {
+
+// Allocates in the current memory context.
+struct StateLayout {
+  StateLayout(const algebra::Plan& plan, query::Expressions& expressions);
+
+  // Makes the state's relation and its indexes.
+  void create(Oid view, int number) const;
+
+  const algebra::Plan& plan;
+  std::shared_ptr<const RowFormat> format;  // of the operator's columns
+  ColumnTypes stored;                       // those, and any that an ordered state adds
+  GroupKeys keys;
+  std::vector<std::size_t> key_positions;  // in the stored row
+
+  // For running totals.
+  bool scalar = false;
+  std::vector<std::size_t> input_key_positions;
+  std::vector<CallInfo> calls;
+
+  // For an ordered state. After the operator's columns it stores each row's number. If a sort key can be too
+  // long for a btree, there follow a mark for the rows where it is, and for the others a copy of the key.
+  struct SortKey {
+    std::size_t position;
+    std::size_t indexed;  // the position of its copy, or its own
+    bool descending;
+    bool nulls_first;
+    SortSupportData* support;
+  };
+  std::vector<SortKey> order;
+  std::size_t peer_keys = 0;
+  bool has_long_keys = false;
+  std::vector<std::size_t> hashed;  // the columns that the row's hash is of
+
+  [[nodiscard]] bool isOrdered() const { return plan.as<algebra::Ordered>() || isWindow(); }
+  [[nodiscard]] bool isWindow() const { return plan.as<algebra::OrderedWindow>() != nullptr; }
+
+ private:
+  void addTotals(const algebra::Totals& op, query::Expressions& expressions);
+  void addOrder();
+};
+
+}  // namespace kept::store

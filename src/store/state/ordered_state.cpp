@@ -1,0 +1,337 @@
+// The btree is on the group's hash, the sort keys and a tie-breaker. A row whose keys are too long for it is
+// indexed with a mark and without them. A scan sorts its group's marked rows, a few at a time, and merges
+// them in.
+#include "store/state/ordered_state.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "query/search/positions.hpp"
+#include "row/row_bag.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "access/detoast.h"
+#include "utils/sortsupport.h"
+}
+
+namespace kept::store {
+namespace {
+
+constexpr std::size_t kLongestKeys = BLCKSZ / 8;  // together; the others, of up to 64 bytes, must fit too
+constexpr std::size_t kLongEntriesAtOnce = 256;
+
+struct OwnedEntry : delta::Entry {
+  OwnedEntry(const RowFormat& format, const delta::Entry& entry)
+      : delta::Entry(entry), values(format.width()) {
+    image.reserve(64);  // on the heap, where it is aligned
+    format.encode(entry.row, image);
+    format.decode(image.data(), values);
+    row = values.row();
+  }
+
+  std::string image;
+  RowBuffer values;
+};
+
+Bound equalTo(Row row, std::size_t position) {
+  return {row.nulls[position] ? Bound::Test::Null : Bound::Test::Equal, row.values[position]};
+}
+
+}  // namespace
+
+// The marked rows of a group that lie beyond a place, in order.
+class OrderedState::LongEntries {
+ public:
+  LongEntries(OrderedState& state, Row row, std::optional<std::int64_t> number, bool backward)
+      : state_(state), group_(row), backward_(backward), more_(state.layout_.has_long_keys) {
+    if (number) passed_ = {{row, *number}};
+    if (more_) fetch();
+  }
+
+  [[nodiscard]] bool any() const { return !next_.empty() || more_; }
+
+  // Visits those that come before the entry, or with none the rest. Answers whether to go on.
+  bool visitBefore(const Entry* entry, Visitor visit) {
+    for (;; next_.pop_back()) {
+      if (next_.empty() && more_) fetch();
+      if (next_.empty() || (entry != nullptr && !isNearer(placeOf(*next_.back()), placeOf(*entry))))
+        return true;
+      held_ = next_.back();
+      passed_ = placeOf(*held_);
+      if (!visit(*held_)) return false;
+    }
+  }
+
+ private:
+  [[nodiscard]] Entry placeOf(const Entry& entry) const { return {entry.row, state_.tieOf(entry)}; }
+
+  bool isNearer(const Entry& left, const Entry& right) {
+    return backward_ ? state_.precedes(right, left) : state_.precedes(left, right);
+  }
+
+  // Leaves the nearest last.
+  void keepNearest() {
+    std::ranges::sort(next_, [&](const auto& left, const auto& right) {
+      return isNearer(placeOf(*right), placeOf(*left));
+    });
+    if (next_.size() <= kLongEntriesAtOnce) return;
+    next_.erase(next_.begin(), next_.end() - kLongEntriesAtOnce);
+    more_ = true;
+  }
+
+  void fetch() {
+    more_ = false;
+    const std::vector<Bound> marked{{Bound::Test::Equal, Int64GetDatum(state_.groupHashOf(group_))},
+                                    {Bound::Test::Equal, BoolGetDatum(true)}};
+    state_.table_.scanIndex(state_.relations_.by_order, marked, false, [&](Row stored, RowId /*id*/) {
+      const Entry entry = state_.entryOf(stored);
+      if (state_.sameGroup(stored, group_) && (!passed_ || isNearer(*passed_, placeOf(entry))))
+        next_.push_back(state_.hold(entry));
+      if (next_.size() == 2 * kLongEntriesAtOnce) keepNearest();
+      return true;
+    });
+    keepNearest();
+  }
+
+  OrderedState& state_;
+  Row group_;
+  bool backward_;
+  bool more_;
+  std::optional<Entry> passed_;
+  delta::HeldEntry held_;  // its values
+  std::vector<delta::HeldEntry> next_;
+};
+
+OrderedState::OrderedState(const StateLayout& layout, const StateRelations& relations)
+    : layout_(layout),
+      relations_(relations),
+      table_(relations.state, WalVisibility::Hidden, layout.format.get()) {}
+
+delta::Entry OrderedState::entryOf(Row stored) const {
+  return {stored, DatumGetInt64(stored.values[layout_.format->width()])};
+}
+
+std::int64_t OrderedState::groupHashOf(Row row) const {
+  RowBuffer key(layout_.keys.size());
+  key.pick(row, layout_.key_positions);
+  return layout_.keys.hash(key.row());
+}
+
+// Halved, so that it lies between kFirst and kLast.
+std::int64_t OrderedState::tieOf(const Entry& entry) const {
+  return layout_.isWindow() ? entry.number
+                            : static_cast<std::int64_t>(layout_.format->hash(entry.row, layout_.hashed)) / 2;
+}
+
+RowBuffer OrderedState::storedForm(const Entry& entry) const {
+  const RowFormat& format = *layout_.format;
+  const std::size_t hidden = layout_.stored.size();
+  RowBuffer stored(hidden + kHiddenColumns);
+  stored.pick(entry.row, format.allColumns());
+  stored.set(format.width(), Int64GetDatum(entry.number), false);
+  std::size_t bytes = 0;
+  for (const StateLayout::SortKey& key : layout_.order) {
+    if (key.indexed != key.position && !entry.row.nulls[key.position])
+      bytes += pg::call(toast_raw_datum_size, entry.row.values[key.position]);
+  }
+  if (layout_.has_long_keys) stored.set(format.width() + 1, BoolGetDatum(bytes > kLongestKeys), false);
+  for (const StateLayout::SortKey& key : layout_.order) {
+    if (key.indexed != key.position)
+      stored.set(key.indexed, entry.row.values[key.position],
+                 entry.row.nulls[key.position] || bytes > kLongestKeys);
+  }
+  stored.set(hidden, Int64GetDatum(groupHashOf(entry.row)), false);
+  stored.set(hidden + 1, Int64GetDatum(static_cast<std::int64_t>(format.hash(entry.row, layout_.hashed)) / 2),
+             false);
+  stored.set(hidden + 2, 0, true);
+  return stored;
+}
+
+bool OrderedState::sameGroup(Row left, Row right) const {
+  RowBuffer left_key(layout_.keys.size());
+  RowBuffer right_key(layout_.keys.size());
+  left_key.pick(left, layout_.key_positions);
+  right_key.pick(right, layout_.key_positions);
+  return layout_.keys.equal(left_key.row(), right_key.row());
+}
+
+std::pair<int, std::size_t> OrderedState::compare(Row left, Row right) {
+  std::size_t agreed = 0;
+  scratch_.reset();
+  const pg::InContext in_scratch(scratch_);
+  const int order = pg::guard([&] {
+    for (const StateLayout::SortKey& key : layout_.order) {
+      const std::size_t at = key.position;
+      if (const int sign = ApplySortComparator(left.values[at], left.nulls[at], right.values[at],
+                                               right.nulls[at], key.support))
+        return sign;
+      ++agreed;
+    }
+    return 0;
+  });
+  return {order, agreed};
+}
+
+OrderedState::Agreement OrderedState::agreement(Row left, Row right) {
+  if (!sameGroup(left, right)) return Agreement::None;
+  const auto [order, agreed] = compare(left, right);
+  return order == 0 ? Agreement::Ties : agreed >= layout_.peer_keys ? Agreement::Peers : Agreement::Group;
+}
+
+bool OrderedState::precedes(const Entry& left, const Entry& right) {
+  const int order = compare(left.row, right.row).first;
+  return order != 0 ? order < 0 : left.number < right.number;
+}
+
+// Less what the positions may have lost in rounding.
+double OrderedState::distance(Row left, Row right) {
+  const std::size_t key = layout_.order.front().position;
+  if (left.nulls[key] || right.nulls[key]) return HUGE_VAL;
+  scratch_.reset();
+  const pg::InContext in_scratch(scratch_);
+  const Oid type = pg::call(getBaseType, layout_.format->types()[key].type);
+  const double from = query::positionOf(left.values[key], type);
+  const double to = query::positionOf(right.values[key], type);
+  return std::abs(to - from) - 1e-12 * (std::abs(from) + std::abs(to)) - 1e-99;
+}
+
+bool OrderedState::same(Row left, Row right, const std::vector<std::size_t>& columns) {
+  return layout_.format->same(left, right, columns);
+}
+
+delta::HeldEntry OrderedState::hold(const Entry& entry) {
+  return std::make_shared<const OwnedEntry>(*layout_.format, entry);
+}
+
+// A btree compares whole rows only if they have no null and one direction. So the rows that differ only in
+// the tie-breaker are read first, then those that differ in the last key, and so on.
+bool OrderedState::scanIndexed(Row row, std::optional<std::int64_t> number, bool backward,
+                               Table::Visitor visit) {
+  using enum Bound::Test;
+  std::vector<Bound> bounds{{Equal, Int64GetDatum(groupHashOf(row))}};
+  if (layout_.has_long_keys) bounds.push_back({Equal, BoolGetDatum(false)});
+  if (!number) return table_.scanIndex(relations_.by_order, bounds, backward, visit);
+
+  const auto scan_beyond = [&](Bound bound) {
+    bounds.push_back(bound);
+    const bool go_on = table_.scanIndex(relations_.by_order, bounds, backward, visit);
+    bounds.pop_back();
+    return go_on;
+  };
+  for (const StateLayout::SortKey& key : layout_.order) bounds.push_back(equalTo(row, key.position));
+  if (*number != (backward ? kFirst : kLast) &&
+      !scan_beyond({backward ? Less : Greater, Int64GetDatum(*number)}))
+    return false;
+  for (auto key = layout_.order.rbegin(); key != layout_.order.rend(); ++key) {
+    bounds.pop_back();
+    const bool nulls_ahead = key->nulls_first == backward;
+    if (row.nulls[key->position]) {
+      if (!nulls_ahead && !scan_beyond({NotNull})) return false;
+    } else if (!scan_beyond({key->descending != backward ? Less : Greater, row.values[key->position]}) ||
+               (nulls_ahead && !scan_beyond({Null}))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool OrderedState::scan(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit) {
+  LongEntries long_entries(*this, row, number, backward);
+
+  return scanIndexed(row, number, backward,
+                     [&](Row stored, RowId /*id*/) {
+                       if (!sameGroup(stored, row)) return true;
+                       // Looking for more marked rows may overwrite this one's unpacked values.
+                       const delta::HeldEntry held = long_entries.any() ? hold(entryOf(stored)) : nullptr;
+                       return held ? long_entries.visitBefore(held.get(), visit) && visit(*held)
+                                   : visit(entryOf(stored));
+                     }) &&
+         long_entries.visitBefore(nullptr, visit);
+}
+
+// Where the entry is stored, and its number.
+std::optional<std::pair<RowId, std::int64_t>> OrderedState::locate(const Entry& entry, Row stored) {
+  const std::size_t width = layout_.format->width();
+  std::vector<std::size_t> positions{layout_.stored.size()};
+  if (layout_.has_long_keys) positions.push_back(width + 1);
+  for (const StateLayout::SortKey& key : layout_.order) positions.push_back(key.indexed);
+  positions.push_back(layout_.isWindow() ? width : layout_.stored.size() + 1);
+  RowBuffer key(positions.size());
+  key.pick(stored, positions);
+  std::optional<std::pair<RowId, std::int64_t>> found;
+  table_.lookup(relations_.by_order, key.row(), static_cast<int>(positions.size()), [&](Row other, RowId id) {
+    if (layout_.isWindow() ? agreement(other, entry.row) == Agreement::Ties
+                           : same(other, entry.row, layout_.hashed))
+      found = {id, entryOf(other).number};
+    return !found;
+  });
+  return found;
+}
+
+RowId OrderedState::placeOf(const Entry& entry, Row stored) {
+  const auto found = locate(entry, stored);
+  if (!found) raiseMissingRow(relations_.state);
+  return found->first;
+}
+
+void OrderedState::apply(delta::Change& change) {
+  change.forEach([&](Row row, Weight weight) {
+    RowBuffer stored = storedForm({row, weight});
+    const auto found = locate({row, 0}, stored.row());
+    const Weight count = weight + (found ? found->second : 0);
+    if (count < 0) raiseMissingRow(relations_.state);
+    if (!found) return table_.insert(stored.row());
+    stored.set(layout_.format->width(), Int64GetDatum(count), false);
+    count == 0 ? table_.erase(found->first) : table_.update(found->first, stored.row());
+  });
+  flush();
+}
+
+void OrderedState::replace(delta::Producer entries) {
+  const auto load = [&](delta::Producer rows) {
+    table_.load([&](FunctionRef<void(Row)> store) {
+      rows([&](Row row, Weight number) { store(storedForm({row, number}).row()); });
+    });
+    flush();
+  };
+  if (layout_.isWindow()) {
+    table_.eraseAll();
+    return load(entries);
+  }
+  RowBag counted(layout_.format);
+  entries(counted);
+  if (table_.neverWritten()) return load([&](Sink sink) { counted.forEach(sink); });
+  table_.scan([&](Row stored, RowId /*id*/) {
+    counted.add(stored, -entryOf(stored).number);
+    return true;
+  });
+  apply(counted);
+}
+
+delta::HeldEntry OrderedState::find(Row row) {
+  const RowBuffer stored = storedForm({row, 0});
+  const std::size_t hashes = layout_.stored.size();
+  delta::HeldEntry found;
+  table_.lookup(relations_.by_hash, {&stored.values[hashes], &stored.nulls[hashes]}, 2,
+                [&](Row other, RowId /*id*/) {
+                  if (same(other, row, layout_.hashed)) found = hold(entryOf(other));
+                  return !found;
+                });
+  if (!found) raiseMissingRow(relations_.state);
+  return found;
+}
+
+void OrderedState::insert(const Entry& entry) { table_.insert(storedForm(entry).row()); }
+
+void OrderedState::update(const Entry& entry) {
+  const RowBuffer stored = storedForm(entry);
+  table_.update(placeOf(entry, stored.row()), stored.row());
+}
+
+void OrderedState::erase(const Entry& entry) { table_.erase(placeOf(entry, storedForm(entry).row())); }
+
+void OrderedState::flush() { pg::seeOwnWrites(); }
+
+}  // namespace kept::store

@@ -1,0 +1,71 @@
+"""A change reads as many rows at ten times the size, with no index but the primary key."""
+
+import pytest
+
+from harness import Server, difference
+from harness.shapes import SHAPES
+
+SIZES = (1500, 15000)
+MODES = ("async", "immediate")
+CASES = [(mode, name) for mode in MODES for name, shape in SHAPES.items() if mode == "async" or not shape.reads_the_time]
+
+# Rows from tables and entries from indexes, for each schema: its own, and those of its view's states.
+ROWS_READ = r"""
+SELECT coalesce(v.relnamespace, t.relnamespace)::regnamespace::text, sum(pg_stat_get_tuples_returned(c.oid))::int8
+FROM pg_class c
+JOIN pg_class t ON t.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = c.oid), c.oid)
+LEFT JOIN pg_class v ON v.oid = substring(t.relname FROM '^kept_state_(\d+)')::oid
+GROUP BY 1"""
+
+
+def rows_read(db):
+    """A process hands in its counts as it ends."""
+    db.sync()
+    db.execute("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_kept worker';
+                  SELECT pg_stat_force_next_flush()""")
+    db.sync()
+    return dict(db.execute(ROWS_READ))
+
+
+def measure(db, mode):
+    schemas = {(name, size): f"s{number}_{size}" for number, (own, name) in enumerate(CASES) if own == mode for size in SIZES}
+    for (name, size), schema in schemas.items():
+        db.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {SHAPES[name].setup(size)}")
+        db.keep("v", SHAPES[name].query, f"kept.maintain = '{mode}', kept.require_incremental")
+    db.execute("RESET search_path")
+    db.sync()
+    recomputes = dict(db.execute("SELECT split_part(matview::text, '.', 1), recomputes FROM kept.views"))
+    before = rows_read(db)
+    for _ in range(3):
+        for (name, _size), schema in schemas.items():
+            db.execute(f"SET search_path = {schema}; {SHAPES[name].change}")
+        db.sync()
+    after = rows_read(db)
+    return {case: (schema, after[schema] - before[schema], recomputes[schema]) for case, schema in schemas.items()}
+
+
+@pytest.fixture(scope="module")
+def measured():
+    """Gives a session and the figures for a mode, which are taken once."""
+    known = {}
+    with Server({"autovacuum": "off", "client_min_messages": "warning", "max_locks_per_transaction": 256}) as server:
+        db = server.start().connect()
+        db.execute("CREATE EXTENSION pg_kept")
+        yield lambda mode: (db, known.get(mode) or known.setdefault(mode, measure(db, mode)))
+        assert server.crashes() == []
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_ten_times_the_rows_cost_no_more(measured, mode):
+    db, figures = measured(mode)
+    faults = []
+    for name in (name for own, name in CASES if own == mode):
+        (_, few, _), (schema, many, recomputes) = (figures[name, size] for size in SIZES)
+        view = f"{schema}.v"
+        if not 0 < many <= few * 1.5 + 30:
+            faults.append(f"{name} read {few} and then {many} rows:\n{db.value('SELECT kept.explain(%s)', view)}")
+        if db.status(view, "(strategy, recomputes)::text") != f"(incremental,{recomputes})":
+            faults.append(f"{name} was recomputed")
+        if db.value("SELECT kept.verify(%s)", view) or (SHAPES[name].exact and difference(db, view)):
+            faults.append(f"{name} differs from its query")
+    assert not faults, "\n".join(faults)

@@ -1,0 +1,242 @@
+"""Operators that step through an index, on more rows and odder values than the random test has."""
+
+import random
+import threading
+from fractions import Fraction
+
+import psycopg2
+import pytest
+
+from harness import assert_matches_query, difference, wait_until
+
+MODES = pytest.mark.parametrize("maintain", ["async", "immediate"])
+
+# `body` and `amount` are now and then too long for a btree.
+TABLE = """
+CREATE FUNCTION noise(seed int, n int) RETURNS text IMMUTABLE
+RETURN (SELECT string_agg(md5((seed * i)::text), '') FROM generate_series(1, n) i);
+CREATE FUNCTION row_for(id int, OUT g int, OUT k int, OUT at timestamptz, OUT body text, OUT amount numeric, OUT x float8)
+RETURN (nullif((random() * 3)::int, 3), nullif((random() * 40)::int, 7),
+        timestamptz '2020-01-25' + (random() * 2400)::int * interval '1 hour',
+        nullif(chr(97 + (random() * 5)::int), 'c') || noise(id, CASE WHEN random() < 0.2 THEN 200 ELSE 1 END),
+        (random() * 90)::int + CASE WHEN random() < 0.1 THEN ('0.' || translate(noise(id, 250), 'abcdef', '123456'))::numeric ELSE 0 END,
+        nullif((random() * 1000)::int, 500) / 7::float8);
+CREATE TABLE t (id serial PRIMARY KEY, g int, k int, at timestamptz, body text, amount numeric, x float8);
+CREATE PROCEDURE stir(writes int) BEGIN ATOMIC
+    DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT writes);
+    UPDATE t SET (k, body, x) = (SELECT k, body, x FROM row_for(id)) WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT writes);
+    INSERT INTO t (g, k, at, body, amount, x) SELECT r.* FROM generate_series(1, writes) i, row_for(i) r;
+END;
+SELECT setseed(0.5);
+CALL stir(400)"""
+
+WINDOWS = [
+    "rank() OVER (ORDER BY k DESC), dense_rank() OVER (ORDER BY k DESC), count(x) OVER (ORDER BY k DESC)",
+    "row_number() OVER (PARTITION BY g ORDER BY body NULLS FIRST, id), rank() OVER (ORDER BY amount DESC NULLS LAST)",
+    "sum(x) OVER w, avg(x) OVER w, avg(k) OVER w, min(body) OVER w FROM t WINDOW w AS (PARTITION BY g ORDER BY at, id)",
+    "sum(k) OVER (ORDER BY at DESC, id ROWS BETWEEN UNBOUNDED PRECEDING AND 3 PRECEDING)",
+    "count(*) FILTER (WHERE k > 9) OVER (ORDER BY k, id ROWS BETWEEN UNBOUNDED PRECEDING AND 2 FOLLOWING)",
+    "sum(k) OVER (ORDER BY at RANGE BETWEEN '1 month' PRECEDING AND '1 day' FOLLOWING)",
+    "sum(k) OVER (PARTITION BY g ORDER BY at DESC RANGE BETWEEN '1 day' FOLLOWING AND '1 month' FOLLOWING)",
+    "max(x) OVER (ORDER BY amount RANGE BETWEEN 2.5 PRECEDING AND 0.5 PRECEDING)",
+    "sum(k) OVER (ORDER BY k GROUPS BETWEEN 2 PRECEDING AND 1 FOLLOWING EXCLUDE GROUP)",
+    "lag(x, 3) OVER w, lead(k, 2, -1) OVER w, nth_value(x, 5) OVER w FROM t WINDOW w AS (ORDER BY body DESC, id)",
+    """last_value(x) OVER (w ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING), lead(k) OVER w, sum(k) OVER w
+       FROM t WINDOW w AS (PARTITION BY g ORDER BY x, id)""",
+    "ntile(4) OVER (PARTITION BY g ORDER BY x, id), max(x) OVER (PARTITION BY g)",
+]
+QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for calls in WINDOWS] + [
+    "SELECT g, min(body), max(body), min(amount), max(at) FROM t GROUP BY g",
+    """SELECT g, percentile_disc(ARRAY[0, 0.25, NULL, 1]) WITHIN GROUP (ORDER BY body DESC),
+       percentile_cont(ARRAY[[0.1], [0.5]]) WITHIN GROUP (ORDER BY x), mode() WITHIN GROUP (ORDER BY k) FROM t GROUP BY g""",
+    "SELECT percentile_cont(0.37) WITHIN GROUP (ORDER BY at - '2020-01-01'), avg(at - '2020-01-01'), sum(k::money) FROM t",
+    "SELECT id FROM t ORDER BY body DESC, amount, id LIMIT 70",
+    "SELECT id FROM t ORDER BY k NULLS FIRST FETCH FIRST 20 ROWS WITH TIES",
+    "SELECT DISTINCT ON (body) id FROM t ORDER BY body, amount DESC, id",
+    "SELECT a.id, b.id AS b FROM t a JOIN t b ON a.body = b.body AND a.amount = b.k::int8",
+    "SELECT a.id, b.id AS b FROM t a LEFT JOIN t b ON b.amount BETWEEN a.x AND a.x + 0.1 AND a.g IS NOT DISTINCT FROM b.g",
+    "SELECT a.id, b.id AS b FROM t a JOIN t b ON a.at::date = b.at AND a.k < 5",
+    "SELECT a.id, count(*) FROM t a JOIN t b ON int4range(a.k, a.k + a.g) && int4range(b.k, b.k + 1) AND b.id % 50 = 0 GROUP BY 1",
+    """WITH RECURSIVE r AS (SELECT 0 AS k UNION SELECT t.id % 41 FROM r JOIN t ON t.k = r.k AND t.id % 7 = 0) TABLE r""",
+]
+
+
+def keep_all(db, queries, maintain):
+    for number, query in enumerate(queries):
+        names = ", ".join(f"c{i}" for i in range(len(db.execute(query)[0])))
+        db.keep(f"v{number} ({names})", query, f"kept.maintain = '{maintain}'")
+    db.sync()
+    return db.value("SELECT sum(recomputes) FROM kept.views")
+
+
+def assert_all_follow(db, queries, recomputes):
+    db.sync()
+    for number, query in enumerate(queries):
+        assert not difference(db, f"v{number}", query), query
+    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
+
+
+@MODES
+@pytest.mark.settings({"timezone": "America/New_York", "kept.recompute_when_cheaper": "off", "kept.memory_limit": "4MB"})
+def test_views_follow_small_and_large_changes(db, maintain):
+    db.execute(TABLE)
+    recomputes = keep_all(db, QUERIES, maintain)
+    for writes in (1, 1, 2, 5, 30, 1, 300):
+        db.execute("CALL stir(%s)", writes)
+        assert_all_follow(db, QUERIES, recomputes)
+    assert set(db.column("SELECT kept.verify(matview) FROM kept.views")) == {0}
+
+
+@pytest.mark.settings({"kept.memory_limit": "4MB", "kept.recompute_when_cheaper": "off"})
+def test_more_groups_than_fit_in_memory(db):
+    queries = ["SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY x), sum(x) FROM t GROUP BY g"]
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, g int, x float8);
+                  INSERT INTO t SELECT i, i % 3000, i * 37 % 101 FROM generate_series(1, 12000) i""")
+    recomputes = keep_all(db, queries, "async")
+    db.execute("UPDATE t SET x = 100 - x WHERE id % 7 < 3")
+    assert_all_follow(db, queries, recomputes)
+
+
+def test_writers_share_ordered_state(server, db):
+    queries = [QUERIES[2], "SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY k) FROM t GROUP BY g",
+               "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t GROUP BY k"]
+    db.execute(TABLE)
+    recomputes = keep_all(db, queries, "immediate")
+
+    def write(seed):
+        dice = random.Random(seed)
+        with server.connect() as session:
+            for _ in range(40):
+                try:
+                    session.execute("UPDATE t SET x = %s, k = %s WHERE id = %s", *(dice.randrange(n) for n in (99, 9, 400)))
+                except psycopg2.Error as error:
+                    errors.append(error)
+
+    errors = []
+    writers = [threading.Thread(target=write, args=(seed,)) for seed in range(4)]
+    for writer in writers:
+        writer.start()
+    for writer in writers:
+        writer.join()
+    assert errors == []
+    assert_all_follow(db, queries, recomputes)
+
+
+@MODES
+def test_row_numbers_stay_with_their_rows(db, maintain):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, i FROM generate_series(1, 50) i")
+    db.keep("v", "SELECT row_number() OVER () AS number, id % 25 AS g, sum(n) FROM t GROUP BY 2", f"kept.maintain = '{maintain}'")
+
+    def numbers():
+        db.sync()
+        return dict(db.execute("SELECT g, number FROM v"))
+
+    first = numbers()
+    db.execute("UPDATE t SET n = -n WHERE id % 3 = 0; INSERT INTO t VALUES (-1, 0)")
+    assert numbers() == first | {-1: 26}
+    db.execute("DELETE FROM t WHERE id % 25 = 4")
+    assert numbers() == {g: number for g, number in first.items() if g != 4} | {-1: first[4]}
+
+
+@MODES
+def test_floats_are_rounded_once(db, maintain):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, x float8, y float8); SET extra_float_digits = 3")
+    db.keep("v", "SELECT sum(x), avg(x), var_samp(x), covar_pop(y, x), regr_slope(y, x) FROM t", f"kept.maintain = '{maintain}'")
+    dice, rows = random.Random(1), {}
+    for step in range(60):
+        if step % 3 == 2 and len(rows) > 3:
+            gone = dice.choice(list(rows))
+            del rows[gone]
+            db.execute("DELETE FROM t WHERE id = %s", gone)
+        else:
+            rows[step] = [dice.uniform(-1, 1) * 10.0 ** dice.choice([-120, -3, 0, 0, 17, 100]) for _ in "xy"]
+            db.execute("INSERT INTO t VALUES (%s, %s, %s)", step, *map(repr, rows[step]))
+        if len(rows) < 2:
+            continue
+        xs, ys = ([Fraction(row[i]) for row in rows.values()] for i in (0, 1))
+        n, mean = len(xs), sum(xs) / len(xs)
+        xx, xy = (sum((x - mean) * other for x, other in zip(xs, others)) for others in (xs, ys))
+        db.sync()
+        assert db.execute("TABLE v") == [tuple(map(float, (sum(xs), mean, xx / (n - 1), xy / n, xy / xx)))]
+    assert db.value("SELECT kept.verify('v')") == 0
+
+
+FLOAT_CALLS = [f"{name}({x})" for name in ("sum", "avg", "var_pop", "stddev") for x in ("x", "x::float4")] + [
+    f"{name}(y, x)" for name in """corr covar_pop covar_samp regr_avgx regr_avgy regr_count regr_intercept regr_r2
+                                  regr_slope regr_sxx regr_sxy regr_syy""".split()]
+
+
+def test_floats_that_are_special_or_few(db):
+    """On two such rows, PostgreSQL's own results are right to a float4's digits."""
+    values = ["NULL", "'NaN'", "'inf'", "'-inf'", "'-0'", "1", "3"]
+    pairs = [f"{x}::float8, {y}::float8" for x in values for y in values[:3] + values[-2:]]
+    db.execute(f"""CREATE TABLE pairs AS SELECT row_number() OVER () AS n, * FROM (VALUES ({'), ('.join(pairs)})) p (x, y);
+                   CREATE TABLE t (g int8, x float8, y float8, extra bool)""")
+    # Adding zero hides the sign of a zero, which for all but a sum rests on the formula.
+    calls = [call if call.startswith("sum") else f"({call} + 0)::float4" for call in FLOAT_CALLS]
+    query = f"SELECT g, ROW({', '.join(calls)})::text FROM t GROUP BY g"
+    db.keep("v", query, "kept.maintain = 'immediate', kept.require_incremental")
+    db.execute("""INSERT INTO t SELECT a.n * 100 + b.n, r.* FROM pairs a, pairs b,
+                  LATERAL (VALUES (a.x, a.y, false), (b.x, b.y, true)) r""")
+    assert not difference(db, "v", query)
+    db.execute("DELETE FROM t WHERE extra")
+    assert not difference(db, "v", query)
+
+
+@MODES
+def test_a_recursion_loses_a_cycle_that_loses_its_way_in(db, maintain):
+    queries = [f"WITH RECURSIVE r AS (SELECT id FROM t WHERE parent IS NULL {union} SELECT t.id FROM r JOIN t ON parent = r.id) TABLE r"
+               for union in ("UNION", "UNION ALL")]
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t SELECT i, nullif(i - 1, 0) FROM generate_series(1, 9) i")
+    recomputes = keep_all(db, queries, maintain)
+    for parent in (7, 1, 3, 2):
+        db.execute("UPDATE t SET parent = %s WHERE id = 3", parent)
+        assert_all_follow(db, queries, recomputes)
+
+
+@pytest.mark.settings({"temp_file_limit": "8MB"})
+def test_an_endless_recursion_stops_where_its_query_would(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, next int); INSERT INTO t VALUES (1, 2), (2, 3)")
+    db.keep("v", "WITH RECURSIVE r AS (SELECT 1 AS id UNION ALL SELECT next FROM r JOIN t USING (id)) TABLE r", "kept.maintain = 'immediate'")
+    with pytest.raises(psycopg2.errors.ConfigurationLimitExceeded):
+        db.execute("UPDATE t SET next = 1 WHERE id = 2")
+    assert_matches_query(db, "v")
+
+
+@MODES
+def test_own_indexes_follow_the_users(db, maintain):
+    db.execute("""CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p SELECT i, i FROM generate_series(1, 20) i;
+                  CREATE TABLE c (id int PRIMARY KEY, p int); INSERT INTO c SELECT i, i % 20 FROM generate_series(1, 99) i""")
+    db.keep("v", "SELECT name, p FROM c JOIN p ON p.id = c.p", f"kept.maintain = '{maintain}'")
+
+    def after(statement):
+        db.execute(statement)
+        db.execute("UPDATE p SET name = name || '.' WHERE id = 3; UPDATE c SET p = p + 1 WHERE id % 10 = 2")
+        assert_matches_query(db, "v")
+        return db.status("v", "(state_bytes > 0, strategy)::text"), db.status("v", "recomputes")
+
+    _, recomputes = after("SELECT")
+    assert after("CREATE INDEX CONCURRENTLY by_p ON c (p)") == ("(t,incremental)", recomputes)
+    assert after("REFRESH MATERIALIZED VIEW v")[0] == "(f,incremental)"
+    assert after("DROP INDEX by_p")[0] == "(t,incremental)"
+    for change in ("ALTER id TYPE int USING id + 1000", "DROP CONSTRAINT c_pkey", "ADD PRIMARY KEY (id)"):
+        assert after(f"ALTER TABLE c {change}")[0] == "(t,incremental)"
+
+
+CLOCKS = ["now() - at < '2 s'", "extract(epoch FROM now() - at) / 60 < 2 / 60.0", "at + '2 s' > now()",
+          "(at AT TIME ZONE 'UTC') + wait > now() AT TIME ZONE zone", "at > now() - wait",
+          "CASE WHEN id > 0 THEN at + interval '2 s' / id > now() ELSE false END"]
+
+
+def test_rows_leave_as_time_passes(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamptz, zone text, wait interval)")
+    queries = [f"SELECT id FROM t WHERE {condition}" for condition in CLOCKS]
+    for number, query in enumerate(queries):
+        db.keep(f"v{number}", query, "kept.require_incremental")
+    db.sync()
+    recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
+    db.execute("""INSERT INTO t VALUES (0, now(), 'UTC', '1 s'), (1, now(), 'UTC', '2 s'), (2, now() + '1 day', 'Asia/Tokyo', '3 s'),
+                  (3, NULL, NULL, NULL), (4, now(), 'America/Lima', '1 day')""")
+    wait_until(lambda: db.value("SELECT now() > at + '2.1 s' FROM t WHERE id = 1"), "the rows to be too old")
+    wait_until(lambda: not any(difference(db, f"v{n}", query) for n, query in enumerate(queries)), "the rows to leave")
+    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes

@@ -1,0 +1,124 @@
+"""Everyday views over tables that have only a primary key, each with a change that alters few of its rows."""
+
+import re
+from dataclasses import dataclass
+
+# Each has {rows} rows, or a twentieth of that.
+TABLES = {
+    "events": """CREATE TABLE events AS
+        SELECT id, id / 20 AS device, id % 10 AS kind, timestamptz '2020-01-01' + id * interval '1 min' AS at,
+               (id * 7919::int8 % {rows})::int AS score, sin(id) AS x, cos(id * 3) AS y, md5(id::text) AS label,
+               'd' || id / 20 AS code, (id / 7.0)::numeric AS price, '' AS note
+        FROM generate_series(1, {rows}) id""",
+    "devices": """CREATE TABLE devices AS
+        SELECT id, 'D' || id AS code, 'name' AS name, (ARRAY['UTC', 'Asia/Tokyo', 'America/Lima'])[id % 3 + 1] AS zone
+        FROM generate_series(0, {rows} / 20) id""",
+    "shifts": """CREATE TABLE shifts AS
+        SELECT id, starts, starts + interval '19 min' AS ends, tstzrange(starts, starts + interval '20 min') AS during,
+               'name' AS name
+        FROM generate_series(0, {rows} / 20) id, LATERAL (SELECT timestamptz '2020-01-01' + id * interval '20 min') s (starts)""",
+    "nodes": """CREATE TABLE nodes AS
+        SELECT id, nullif(id / 4, 0) AS parent FROM generate_series(1, {rows}) id""",
+}
+
+APPEND = """INSERT INTO events SELECT id + 1, device, kind, at + interval '1 min', -id, x / 2, y, label, code, price, note
+            FROM events ORDER BY id DESC LIMIT 1"""
+DELETE_OLDEST = "DELETE FROM events WHERE id = (SELECT min(id) FROM events)"
+DELETE_NEWEST = "DELETE FROM events WHERE id = (SELECT max(id) FROM events)"
+CORRECT = "UPDATE events SET x = x + 0.25, score = score + 1 WHERE id = 500"
+MOVE_BELOW_THE_MEDIAN = "UPDATE events SET x = -x WHERE id = 500"
+ANNOTATE = "UPDATE events SET note = note || '.' WHERE id = 500"
+RENAME_DEVICE = "UPDATE devices SET name = name || '.' WHERE id = 25"
+RENAME_SHIFT = "UPDATE shifts SET name = name || '.' WHERE id = 25"
+MOVE_LEAF = "UPDATE nodes SET parent = parent - 1 WHERE id = (SELECT max(id) FROM nodes)"
+JOINED = "devices d JOIN events e ON e.device = d.id"
+
+
+@dataclass(frozen=True)
+class Shape:
+    query: str
+    change: str  # can be repeated
+    key: str  # what a stock view would be indexed on
+    exact: bool = True  # PostgreSQL's own answer has the same digits
+
+    @property
+    def reads_the_time(self) -> bool:
+        return bool(re.search(r"now\(\)|current_date", self.query))
+
+    def setup(self, rows: int) -> str:
+        used = [name for name in TABLES if re.search(rf"\b{name}\b", self.query)]
+        keyed = "{}; ALTER TABLE {name} ADD PRIMARY KEY (id); ANALYZE {name}"
+        return ";".join(keyed.format(TABLES[name].format(rows=rows), name=name) for name in used)
+
+
+def window(call: str, change: str) -> Shape:
+    return Shape(f"SELECT id, note, {call} AS result FROM events", change, "id")
+
+
+def recursion(union: str, output: str, step: str) -> Shape:
+    return Shape(f"""WITH RECURSIVE below AS (SELECT id, {output} FROM nodes WHERE parent IS NULL {union}
+                     SELECT n.id, {step} FROM below b JOIN nodes n ON n.parent = b.id) TABLE below""", MOVE_LEAF, "id")
+
+
+def timed(condition: str, source: str = "events e") -> Shape:
+    return Shape(f"SELECT e.id FROM {source} WHERE {condition}", APPEND, "id")
+
+
+SHAPES = {
+    "integer sum": Shape("SELECT kind, sum(score) FROM events GROUP BY 1", CORRECT, "kind"),
+    "float sum and avg": Shape("SELECT kind, sum(x), avg(x) FROM events GROUP BY 1", CORRECT, "kind", exact=False),
+    "stddev and corr": Shape("SELECT kind, stddev(x), corr(x, y) FROM events GROUP BY 1", CORRECT, "kind", exact=False),
+    "sum of intervals": Shape("SELECT kind, sum(score * interval '1 s') FROM events GROUP BY 1", CORRECT, "kind"),
+    "median": Shape("SELECT kind, percentile_cont(0.5) WITHIN GROUP (ORDER BY x) FROM events GROUP BY 1",
+                    MOVE_BELOW_THE_MEDIAN, "kind"),
+    "p95 by hour": Shape("""SELECT date_trunc('hour', at) AS hour, percentile_disc(0.95) WITHIN GROUP (ORDER BY x)
+                            FROM events GROUP BY 1""", CORRECT, "hour"),
+    "mode": Shape("SELECT kind, mode() WITHIN GROUP (ORDER BY device) FROM events GROUP BY 1", DELETE_OLDEST, "kind"),
+    "min": Shape("SELECT kind, min(at), max(label) FROM events GROUP BY 1", DELETE_OLDEST, "kind"),
+    "min by the primary key": Shape("SELECT min(id) FROM events", DELETE_OLDEST, "min"),
+    "array_agg by hour": Shape("""SELECT date_trunc('hour', at) AS hour, array_agg(score ORDER BY id) FROM events
+                                  GROUP BY 1""", CORRECT, "hour"),
+    "sum beside string_agg": Shape("""SELECT kind, sum(score), string_agg(DISTINCT note, '') FROM events GROUP BY 1""",
+                                   CORRECT, "kind"),
+    "join": Shape(f"SELECT e.id, e.score, d.name FROM {JOINED}", RENAME_DEVICE, "id"),
+    "join on an expression": Shape("SELECT e.id, d.name FROM devices d JOIN events e ON upper(e.code) = d.code",
+                                   RENAME_DEVICE, "id"),
+    "chain of left joins": Shape("""SELECT e.id, s.name FROM events e LEFT JOIN devices d ON d.id = e.device
+                                    LEFT JOIN shifts s ON 'D' || s.id = d.code""", RENAME_SHIFT, "id"),
+    "join on a range": Shape("SELECT e.id, s.name FROM shifts s JOIN events e ON e.at BETWEEN s.starts AND s.ends",
+                             f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "join on a range type": Shape("SELECT e.id, s.name FROM events e LEFT JOIN shifts s ON s.during @> e.at",
+                                  f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device AND length(name) % 2 = 0)",
+                    RENAME_DEVICE, "id"),
+    "above the average": Shape("SELECT id FROM events WHERE price > (SELECT avg(price) FROM events)", DELETE_OLDEST, "id"),
+    "jsonb_agg for each parent": Shape(f"SELECT d.id, d.name, jsonb_agg(e.score ORDER BY e.id) FROM {JOINED} GROUP BY d.id",
+                                       CORRECT, "id"),
+    "latest by DISTINCT ON": Shape("SELECT DISTINCT ON (device) device, id, x FROM events ORDER BY device, at DESC",
+                                   DELETE_NEWEST, "device"),
+    "latest by LATERAL": Shape("""SELECT d.id, e.x FROM devices d,
+                                  LATERAL (SELECT x FROM events WHERE device = d.id ORDER BY at DESC LIMIT 1) e""",
+                               DELETE_NEWEST, "id"),
+    "top 100": Shape("SELECT id, label FROM events ORDER BY at DESC LIMIT 100", DELETE_NEWEST, "id"),
+    "top 3 by row_number": Shape("""SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY kind ORDER BY at) AS place
+                                    FROM events) e WHERE place <= 3""", DELETE_OLDEST, "id"),
+    "running total": window("sum(score) OVER (ORDER BY at)", APPEND),
+    "running average": window("avg(x) OVER (PARTITION BY kind ORDER BY at)", APPEND),
+    "running maximum": window("max(x) OVER (ORDER BY at)", "UPDATE events SET x = -abs(x) / 2 WHERE id = 500"),
+    "lag": window("lag(x) OVER (ORDER BY at)", CORRECT),
+    "first_value": window("first_value(x) OVER (PARTITION BY kind ORDER BY at)", CORRECT),
+    "last_value": window("last_value(x) OVER (ORDER BY at ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)", CORRECT),
+    "7-row average": window("avg(x) OVER (ORDER BY at ROWS 6 PRECEDING)", CORRECT),
+    "sum over an hour": window("sum(score) OVER (ORDER BY at RANGE '1 hour' PRECEDING)", CORRECT),
+    "rank, with a new last place": window("rank() OVER (ORDER BY score DESC)", APPEND),
+    "rank, with another column changed": window("rank() OVER (ORDER BY kind)", ANNOTATE),
+    "row_number() OVER ()": Shape("SELECT row_number() OVER () AS n, id FROM events", f"{DELETE_OLDEST}; {APPEND}", "n",
+                                  exact=False),
+    "recursive tree": recursion("UNION ALL", "ARRAY[id] AS path", "path || n.id"),
+    "reachability": recursion("UNION", "id AS root", "root"),
+    "last 30 days": timed("at > now() - interval '30 days'"),
+    "age under 30 days": timed("now() - at < interval '30 days'"),
+    "age in seconds": timed("extract(epoch FROM now() - at) / 60 < score"),
+    "today in each zone": timed("e.at >= date_trunc('day', now(), d.zone)", JOINED),
+    "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
+}
