@@ -8,6 +8,7 @@ import accounts
 import hooks
 import immediate
 import replacements
+import shapes
 import tpch
 from timing import server_with
 
@@ -20,6 +21,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--seconds", type=int, default=5, help="of each throughput run (default 5)")
     add("--tpch", type=Path, help="a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
     add("--queries", type=int, nargs="+", default=list(range(1, 23)), help="the TPC-H queries to run")
+    add("--rows", type=int, default=50000, help="of the smaller table in `shapes` (default 50000)")
+    add("--mode", default="async", help="of the views in `shapes`")
+    add("--shapes", nargs="+", default=[], help="the shapes to measure, by name")
     return parser.parse_args()
 
 
@@ -49,6 +53,8 @@ def main() -> None:
         "large-update": ("time until visible over the update; at most 1.5", lambda: accounts.large_update(runs)),
         "backlog": ("speed over bare decoding; at least 0.6", lambda: accounts.backlog(runs)),
         "tpch": ("REFRESH over the wait; mean at least 10, none under 2", lambda: measure_tpch(arguments)),
+        "shapes": ("one change until visible, at 10 times the rows; at most 2",
+                   lambda: shapes.measure(arguments.rows, runs, arguments.mode, arguments.shapes)),
         "more-data": ("one-row change at 10 times the data; at most 1.3", lambda: accounts.more_data(runs)),
         "creation": ("over a stock view and its index; at most 1.5", lambda: accounts.creation(runs)),
         "many-views": ("100 views over one; at most 3", lambda: accounts.many_views(runs)),

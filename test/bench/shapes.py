@@ -1,0 +1,58 @@
+"""The cost of one change to each everyday shape, at two sizes."""
+
+from functools import partial
+
+import psycopg2
+from harness import Server, Session, difference
+from harness.shapes import SHAPES, Shape
+from timing import medians, seconds, server_with
+
+GROWTH = 10
+PATIENCE = 10  # seconds; with no index, some stock views take time that grows as the square of their rows
+
+
+def create(session: Session, shape: Shape, schema: str, rows: int, mode: str) -> tuple[float, float]:
+    """Returns the times that the kept view and a stock one with its index took."""
+    session.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {shape.setup(rows)}")
+    session.execute("VACUUM FREEZE " + ", ".join(session.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", schema)))
+    session.sync()
+    try:
+        stock = seconds(session, f"""SET LOCAL statement_timeout = '{PATIENCE} s';
+                        CREATE MATERIALIZED VIEW stock AS {shape.query}; CREATE INDEX ON stock ({shape.key})""")
+    except psycopg2.errors.QueryCanceled:
+        stock = PATIENCE
+    kept = seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}", "CALL kept.sync()")
+    return kept, stock
+
+
+def change(session: Session, shape: Shape, schema: str) -> float:
+    session.execute(f"SET search_path = {schema}")
+    return seconds(session, shape.change, "CALL kept.sync('v')")
+
+
+def measure_shape(server: Server, shape: Shape, rows: int, runs: int, mode: str) -> str:
+    with server.connect() as session:
+        create(session, shape, "few", rows, mode)
+        kept, stock = create(session, shape, "many", rows * GROWTH, mode)
+        changes = {schema: partial(change, session, shape, schema) for schema in ("few", "many")}
+        medians(changes, 1)
+        recomputes = session.status("many.v", "recomputes")
+        start = session.value("SELECT pg_current_wal_insert_lsn()")
+        times = medians(changes, runs)
+        wal = session.value("SELECT pg_current_wal_insert_lsn() - %s", start) / (2 * runs)
+        assert session.status("many.v", "(strategy, recomputes)::text") == f"(incremental,{recomputes})"
+        assert session.value("SELECT kept.verify('few.v')") == 0 and not (shape.exact and difference(session, "few.v"))
+        state = session.status("many.v", "state_bytes")
+        session.execute("DROP SCHEMA few, many CASCADE")
+    return (f"{times['few'] * 1000:.1f} | {times['many'] * 1000:.1f} | {times['many'] / times['few']:.2f} | "
+            f"{state / 2**20:.1f} | {wal / 1024:.1f} | {kept / stock:.1f}")
+
+
+def measure(rows: int, runs: int, mode: str, only: list[str]) -> dict[str, float]:
+    print(f"  | Shape | ms at {rows:,} | ms at {rows * GROWTH:,} | Ratio | State, MB | WAL, kB | Creation over stock |")
+    with server_with("pg_kept") as server:
+        server.execute("CREATE MATERIALIZED VIEW keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
+        for name, shape in SHAPES.items():
+            if (not only or name in only) and (mode == "async" or not shape.reads_the_time):
+                print(f"  | {name} | {measure_shape(server, shape, rows, 3 * runs, mode)} |", flush=True)
+    return {"times the rows": GROWTH}
