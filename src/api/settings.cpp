@@ -2,12 +2,12 @@
 
 #include <climits>
 
+#include "engine/turnover.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "planner/target_scan.hpp"
 #include "sinks/origin.hpp"
-#include "worker/batch/batch.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -24,7 +24,7 @@ void defineSettings() {
                           nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("kept.recompute_when_cheaper",
                            "Recomputes a view when a batch changes most of its sources.", nullptr,
-                           &worker::recompute_when_cheaper, true, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+                           &engine::recompute_when_cheaper, true, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable(
       "kept.enable_skipping", "Lets a query skip the targets of a kept view that its filters rule out.",
       nullptr, &planner::skipping_enabled, true, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);

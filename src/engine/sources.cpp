@@ -13,6 +13,7 @@ extern "C" {
 #include "catalog/partition.h"
 #include "catalog/pg_publication.h"
 #include "catalog/pg_publication_rel.h"
+#include "optimizer/plancat.h"
 }
 
 namespace kept::engine {
@@ -103,6 +104,13 @@ std::vector<int> Leaf::numbersOf(const std::vector<int>& source_attributes) cons
   return numbers;
 }
 
+Leaf Source::leafFor(Oid table) const {
+  Leaf leaf{table};
+  for (const int attribute : attributes)
+    leaf.attributes[attribute] = sameAttribute(relation, attribute, table);
+  return leaf;
+}
+
 std::vector<Oid> relationsOfScan(Oid relation, bool with_children) {
   return with_children ? catalog::familyOf(relation, AccessShareLock) : std::vector{relation};
 }
@@ -112,6 +120,19 @@ std::vector<Oid> leavesOf(Oid relation, bool with_children) {
   std::erase_if(leaves,
                 [](Oid member) { return pg::call(get_rel_relkind, member) == RELKIND_PARTITIONED_TABLE; });
   return leaves;
+}
+
+double estimatedRows(const std::vector<Oid>& leaves) {
+  double total = 0;
+  for (const Oid leaf : leaves) {
+    if (!pg::CachedRow(RELOID, leaf)) continue;
+    BlockNumber pages = 0;
+    double rows = 0;
+    double visible = 0;
+    pg::call(estimate_rel_size, pg::OpenRelation(leaf, NoLock).get(), nullptr, &pages, &rows, &visible);
+    total += rows;
+  }
+  return total;
 }
 
 std::string obstacleToWholeRows(Oid leaf) {
@@ -154,11 +175,8 @@ std::vector<Source> sourcesOf(const PlanPtr& plan) {
   for (Source& source : sources) {
     for (const int attribute : source.attributes)
       source.types.push_back(pg::call(get_atttype, source.relation, static_cast<AttrNumber>(attribute)));
-    for (const Oid relation : leavesOf(source.relation, source.with_children)) {
-      Leaf& leaf = source.leaves.emplace_back(Leaf{relation});
-      for (const int attribute : source.attributes)
-        leaf.attributes[attribute] = sameAttribute(source.relation, attribute, relation);
-    }
+    for (const Oid relation : leavesOf(source.relation, source.with_children))
+      source.leaves.push_back(source.leafFor(relation));
   }
   return sources;
 }

@@ -27,11 +27,17 @@ struct Source {
   std::vector<int> attributes{};  // that come from the feed
   std::vector<Oid> types{};
   std::vector<Leaf> leaves{};
+
+  // Matches the table's columns by name. One that it lacks has the number 0.
+  [[nodiscard]] Leaf leafFor(Oid table) const;
 };
 
 // A relation, and with children all of its descendants. Locks them.
 std::vector<Oid> relationsOfScan(Oid relation, bool with_children);
 std::vector<Oid> leavesOf(Oid relation, bool with_children);
+
+// As the planner would. The leaves must be locked, and may have been dropped before that.
+double estimatedRows(const std::vector<Oid>& leaves);
 
 // Puts a stored map above each scan whose old rows should not, or cannot, come from the WAL.
 // Runs as the view's owner.

@@ -2,6 +2,7 @@
 #include "immediate/capture/captured.hpp"
 #include "immediate/locks/claims.hpp"
 #include "immediate/locks/locking.hpp"
+#include "immediate/members.hpp"
 #include "immediate/mode.hpp"
 #include "immediate/review.hpp"
 #include "immediate/settle.hpp"
@@ -45,6 +46,8 @@ void aroundStatement(pg::Utility& utility) {
   pg::entry([&] {
     const pg::Locks ahead = lockAheadOf(statement);
     noteConcurrentDetach(statement);
+    const SetAsideScope dropped_rows;
+    if (!ahead.empty()) readAheadOfDrop(statement);
     {
       const auto theirs = pg::asCaller();
       pg::guard(runCounted);

@@ -9,6 +9,7 @@
 #include "immediate/capture/captured.hpp"
 #include "immediate/capture/triggers.hpp"
 #include "immediate/limits.hpp"
+#include "immediate/members.hpp"
 #include "immediate/settle.hpp"
 #include "pg/hooks/objects.hpp"
 #include "pg/hooks/writes.hpp"
@@ -141,32 +142,8 @@ bool mayTakeRights(const Node* statement) {
          IsA(statement, ReassignOwnedStmt);
 }
 
-// A new partition is usually empty, and then is no reason to read all the others.
-bool adoptEmptyLeaves(engine::Program& program, catalog::Progress& progress) {
-  if (progress.state != catalog::State::Ready || program.circuit() == nullptr ||
-      progress.leaves == program.leaves() || anyCaptured() || pg::isWriting())
-    return false;
-  std::vector<engine::Source> before = program.sources();
-  for (engine::Source& source : before) {
-    std::erase_if(source.leaves, [&](const engine::Leaf& leaf) {
-      return std::ranges::count(progress.leaves, leaf.relation) == 0 &&
-             pg::call(RelationGetNumberOfBlocksInFork, pg::OpenRelation(leaf.relation, AccessShareLock).get(),
-                      MAIN_FORKNUM) == 0;
-    });
-  }
-  const pg::AsRole owner(program.owner, program.declaration.settings);
-  if (engine::signatureOf(program.circuit()->root(), before, program.expressions(),
-                          pg::call(get_rel_tablespace, program.view))
-          .hash != progress.signature)
-    return false;
-  progress.signature = program.signature().hash;
-  progress.leaves = program.leaves();
-  catalog::announceProgress(program.view, progress);
-  return true;
-}
-
 // After pg_upgrade the first writer finds the states missing, and recomputes the view.
-void review(Oid view, OnFailure on_failure) {
+void review(Oid view, OnFailure on_failure, bool amid_write) {
   if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
   SessionViewPtr session_view = enter(view);
   if (!session_view) return;
@@ -178,8 +155,8 @@ void review(Oid view, OnFailure on_failure) {
     const pg::AsRole owner(session_view->program->owner, session_view->program->declaration.settings);
     stats::rebuildOutdatedStatistics(view);
   }
-  if (session_view->outdated &&
-      !(session_view->program && adoptEmptyLeaves(*session_view->program, progress)))
+  if (!session_view->outdated) return noteMembersFiles(*session_view);
+  if (amid_write || on_failure == OnFailure::MarkView || !followTurnover(*session_view, progress))
     recomputeLater(view, on_failure);
 }
 
@@ -305,8 +282,10 @@ void reviewSince(std::size_t first) {
   const bool any_view =
       has(taken, Note::Kind::Surroundings) && !IsBinaryUpgrade && !catalog::versionMismatch();
   addOtherViews(taken, any_view, views);
+  const bool amid_write = anyCaptured() || pg::isWriting();
   for (const Oid view : views) {
-    if (isMaintained(view)) review(view, any_view ? OnFailure::MarkView : OnFailure::FailStatement);
+    if (isMaintained(view))
+      review(view, any_view ? OnFailure::MarkView : OnFailure::FailStatement, amid_write);
   }
 }
 

@@ -51,8 +51,7 @@ bool isLoadingDump(const SessionView& session_view) {
 void rebuild(const SessionView& session_view, bool marks_view, view::Cause cause) {
   catalog::Progress progress = catalog::progressOf(session_view.view);
   if (session_view.failure) return putInError(session_view, progress, *session_view.failure);
-  requireSeen(session_view.view, progress);
-  if (IsolationUsesXactSnapshot()) requireUnchangedRows(session_view.view);
+  requireCurrentSnapshot(session_view.view, progress);
   const auto refill = [&] {
     view::fill(session_view.view, session_view.program->declaration, progress, cause,
                session_view.outdated ? view::Save::Announce : view::Save::Quietly);
@@ -183,6 +182,11 @@ void settle() {
     pg::call(CommandCounterIncrement);
     runRedacted(*captured->session_view, [&] { maintainView(*captured); });
   }
+}
+
+void requireCurrentSnapshot(Oid view, const catalog::Progress& latest) {
+  requireSeen(view, latest);
+  if (IsolationUsesXactSnapshot()) requireUnchangedRows(view);
 }
 
 void recomputeLater(Oid view, OnFailure on_failure) {

@@ -5,12 +5,16 @@
 // another trigger may be halfway through a second table. So all waits for the outermost one to end.
 #pragma once
 
+#include "catalog/tables/progress.hpp"
 #include "row/row_bag.hpp"
 
 namespace kept::immediate {
 
 // Does nothing while a statement is writing.
 void settle();
+
+// For one who may write over any of the view's rows. Raises 40001 if this transaction's snapshot is too old.
+void requireCurrentSnapshot(Oid view, const catalog::Progress& latest);
 
 // Whether a recompute that fails also fails the statement, or else puts the view in error.
 enum class OnFailure { FailStatement, MarkView };

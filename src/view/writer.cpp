@@ -85,12 +85,13 @@ void noteProgram(const engine::Program& program, bool stateless, catalog::Progre
   progress.incremental = !stateless && program.slowParts().empty();
   progress.signature = program.signature().hash;
   progress.leaves = program.leaves();
+  progress.members = program.signature().members;
   progress.whole_row_tables = program.wholeRowTables();
 }
 
-bool canAdvance(engine::Program& program, const catalog::Progress& progress) {
+bool canAdvance(engine::Program& program, const catalog::Progress& progress, bool has_turnover) {
   return program.circuit() != nullptr && !progress.stateless &&
-         progress.signature == program.signature().hash &&
+         (has_turnover || progress.signature == program.signature().hash) &&
          program.storage.states().size() == program.storage.stateCount();
 }
 

@@ -81,7 +81,8 @@ std::string lastRecompute(const catalog::Progress& progress);
 // Says that the rows, and unless `stateless` the states, are now this program's.
 void noteProgram(const engine::Program& program, bool stateless, catalog::Progress& progress);
 
-// Whether the stored states are those that the program's rules expect.
-bool canAdvance(engine::Program& program, const catalog::Progress& progress);
+// Whether the stored states are those that the program's rules expect. With a turnover, they may be of other
+// leaves.
+bool canAdvance(engine::Program& program, const catalog::Progress& progress, bool has_turnover = false);
 
 }  // namespace kept::view

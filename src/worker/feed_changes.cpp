@@ -45,9 +45,9 @@ void FeedChanges::read(const engine::Source& source, const std::vector<int>& att
   }
 }
 
-bool FeedChanges::describe(const engine::Program& program) const {
+bool FeedChanges::describe(const std::vector<engine::Source>& sources) const {
   bool described = true;
-  for (const engine::Source& source : program.sources()) {
+  for (const engine::Source& source : sources) {
     for (const engine::Leaf& leaf : source.leaves) {
       if (source.need == engine::Source::Need::Occurrence) continue;
       std::optional<std::vector<int>> numbers;
@@ -60,9 +60,9 @@ bool FeedChanges::describe(const engine::Program& program) const {
   return described;
 }
 
-std::size_t FeedChanges::rows(const engine::Program& program) const {
+std::size_t FeedChanges::rows(const std::vector<Oid>& leaves) const {
   std::size_t count = 0;
-  for (const Oid leaf : program.leaves())
+  for (const Oid leaf : leaves)
     forEachPiece(leaf, [&](const Piece& piece) { count += piece.part->rows.rows(); });
   return count;
 }

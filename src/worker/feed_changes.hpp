@@ -14,8 +14,8 @@ class FeedChanges final : public engine::SourceChanges {
   void read(const engine::Source& source, const std::vector<int>& attributes, delta::Sink sink) override;
 
   // False after a TRUNCATE, a change with no old row, or one that was decoded before any view wanted it.
-  [[nodiscard]] bool describe(const engine::Program& program) const;
-  [[nodiscard]] std::size_t rows(const engine::Program& program) const;
+  [[nodiscard]] bool describe(const std::vector<engine::Source>& sources) const;
+  [[nodiscard]] std::size_t rows(const std::vector<Oid>& leaves) const;
 
   void forEachPiece(Oid relation, FunctionRef<void(const feed::Span::Piece&)> visit) const;
   void forEachRow(const feed::Span::Piece& piece, FunctionRef<void(const feed::LoggedRow&)> visit) const;

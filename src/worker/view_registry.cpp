@@ -24,7 +24,21 @@ bool restsOn(const WorkerView& view, const std::set<Oid>& relations) {
   // It could be any relation that is in the way, or that a function's body names.
   if (!view.program) return view.failed();
   if (view.failed() && view.program->signature().has_cached_plans) return true;
-  return std::ranges::any_of(relations, [&](Oid relation) { return view.program->restsOn(relation); });
+  return std::ranges::any_of(relations, [&](Oid relation) {
+    return view.program->restsOn(relation) || std::ranges::binary_search(view.turnover_leaves, relation);
+  });
+}
+
+void addToWatch(const std::vector<engine::Source>& sources, feed::Watch& watch) {
+  for (const engine::Source& source : sources) {
+    if (source.need == engine::Source::Need::Occurrence) continue;
+    for (const engine::Leaf& leaf : source.leaves) {
+      std::set<int> attributes;
+      if (const auto& known = watch[leaf.relation]) attributes.insert(known->begin(), known->end());
+      for (const auto& attribute : leaf.attributes) attributes.insert(attribute.second);
+      watch[leaf.relation].emplace(attributes.begin(), attributes.end());
+    }
+  }
 }
 
 // The default worker starts the named ones, and clears up after those that are gone.
@@ -156,6 +170,7 @@ void ViewRegistry::adopt(WorkerView& view, const catalog::Progress& progress) {
 
 void ViewRegistry::load(WorkerView& view) {
   std::unique_ptr<engine::Program> program;
+  std::optional<engine::Turnover> turnover;
   bool has_states = false;
   const auto error = pg::tryTransact([&] {
     if (!view.tryLock(AccessShareLock)) return;
@@ -163,18 +178,22 @@ void ViewRegistry::load(WorkerView& view) {
     if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
     program = engine::Program::load(view.oid, *declaration);
     has_states = program->storage.bind();
+    if (!view.failed() && !view.mustRecompute() && program->signature().members != view.progress.members)
+      turnover = engine::turnoverSince(*program, view.progress);
   });
   if (error && !error->transient()) {
     view.program = nullptr;
+    view.setTurnover(std::nullopt);
     view.stale = !view.fail(*error);
   }
   if (error || !program) return;
   // A view in error tries again only if the program is another than the one that failed.
   const std::uint64_t hash = program->signature().hash;
   const bool differs = view.failed() ? !view.program || hash != view.program->signature().hash
-                                     : !has_states || hash != view.progress.signature;
+                                     : !has_states || (!turnover && hash != view.progress.signature);
   if (differs) view.requireRecompute(view::Cause::Redefinition);
   view.program = std::move(program);
+  view.setTurnover(std::move(turnover));
   view.stale = false;
   view.keys = view.declaration.keys.empty() ? view::KeyReview::Settled : view::KeyReview::HoldWrites;
 }
@@ -208,15 +227,8 @@ feed::Watch ViewRegistry::watch() const {
   feed::Watch watch;
   for (const WorkerView* view : order_) {
     if (view->resting() || !view->program) continue;
-    for (const engine::Source& source : view->program->sources()) {
-      for (const engine::Leaf& leaf : source.leaves) {
-        if (source.need == engine::Source::Need::Occurrence) continue;
-        std::set<int> attributes;
-        if (const auto& known = watch[leaf.relation]) attributes.insert(known->begin(), known->end());
-        for (const auto& attribute : leaf.attributes) attributes.insert(attribute.second);
-        watch[leaf.relation].emplace(attributes.begin(), attributes.end());
-      }
-    }
+    addToWatch(view->program->sources(), watch);
+    if (view->turnover) addToWatch(view->turnover->before, watch);
   }
   for (const WorkerView* view : order_) {
     if (!view->stale || view->resting()) continue;
@@ -240,6 +252,9 @@ std::optional<std::set<Oid>> ViewRegistry::wholeRowTables() const {
     const auto& own =
         view->program && !view->stale ? view->program->wholeRowTables() : view->progress.whole_row_tables;
     tables->insert(own.begin(), own.end());
+    // A leaf that has left must log old rows until its own have been taken out.
+    if (view->turnover)
+      tables->insert(view->progress.whole_row_tables.begin(), view->progress.whole_row_tables.end());
   }
   tables->insert(filled_from_.begin(), filled_from_.end());
   return tables;

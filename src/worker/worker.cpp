@@ -88,7 +88,7 @@ class Worker {
     if (!stream_ && !openStream())
       return pg::clockNow() + (worker_slot_.phase == feed::Phase::MakingSlot ? 0 : kTick);
     urge();
-    markRecomputes();
+    markUnannouncedWork();
     const bool reads_ahead = worker_slot_.read_ahead.exchange(false);
     if (reads_ahead) feed::flushAll();
 
@@ -193,10 +193,11 @@ class Worker {
   }
 
   // No commit has marked what DDL or a lost slot leaves to do, and sessions must not take it for done.
-  void markRecomputes() {
+  void markUnannouncedWork() {
     for (const WorkerView* view : registry_.views()) {
       std::atomic<Timestamp>& taken = worker_slot_.taken[feed::bucketOf(view->oid)];
-      if (view->mustRecompute() && view->action() != Action::Park && taken == 0) taken = pg::clockNow();
+      if ((view->mustRecompute() || view->turnover) && view->action() != Action::Park && taken == 0)
+        taken = pg::clockNow();
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include "pg/names.hpp"
 #include "view/failures.hpp"
+#include "view/writer.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -33,6 +34,15 @@ Facts WorkerView::facts(Timestamp now) const {
   return known;
 }
 
+bool WorkerView::canAdvance() const { return view::canAdvance(*program, progress, turnover.has_value()); }
+
+void WorkerView::setTurnover(std::optional<engine::Turnover> found) {
+  turnover = std::move(found);
+  turnover_leaves.clear();
+  if (turnover)
+    std::ranges::set_union(program->leaves(), progress.leaves, std::back_inserter(turnover_leaves));
+}
+
 bool WorkerView::tryLock(int view_mode) {
   const auto lock = [&](Oid relation, int mode) {
     if (pg::call(ConditionalLockRelationOid, relation, mode)) return true;
@@ -42,8 +52,9 @@ bool WorkerView::tryLock(int view_mode) {
   };
   blocked_on = InvalidOid;
   if (!lock(oid, view_mode)) return false;
-  if (!std::ranges::all_of(program ? program->relations() : progress.leaves,
-                           [&](Oid relation) { return lock(relation, AccessShareLock); }))
+  const auto share = [&](Oid relation) { return lock(relation, AccessShareLock); };
+  if (!std::ranges::all_of(program ? program->relations() : progress.leaves, share) ||
+      !std::ranges::all_of(turnover_leaves, share))
     return false;
   return !program ||
          std::ranges::all_of(program->storage.states(), [&](Oid state) { return lock(state, view_mode); });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "catalog/tables/progress.hpp"
-#include "engine/program.hpp"
+#include "engine/turnover.hpp"
 #include "feed/sync/worker_slot.hpp"
 #include "pg/process/process.hpp"
 #include "view/consumer.hpp"
@@ -36,6 +36,8 @@ struct WorkerView {
   catalog::Progress progress;                // as last saved
   std::unique_ptr<engine::Program> program;  // null until it is loaded, and while it cannot be
   bool stale = true;                         // the program must be loaded anew
+  std::optional<engine::Turnover> turnover;  // from the saved members to the program's, if they differ
+  std::vector<Oid> turnover_leaves;          // of both, ascending
   std::vector<WorkerView*> upstream;         // the worker's views that it reads
   std::vector<WorkerView*> dependents;
   feed::Buckets buckets;
@@ -68,8 +70,14 @@ struct WorkerView {
   feed::SyncRequest task_sync_request = 0;
 
   [[nodiscard]] const std::vector<Oid>& leaves() const {
+    if (turnover) return turnover_leaves;
     return program ? program->leaves() : progress.leaves;
   }
+  // Those whose writes make up its change. These two need the program.
+  [[nodiscard]] const std::vector<engine::Source>& followedSources() const {
+    return turnover ? turnover->before : program->sources();
+  }
+  [[nodiscard]] bool canAdvance() const;
   [[nodiscard]] bool resting() const {
     return progress.state == catalog::State::Paused || progress.state == catalog::State::Unpopulated;
   }
@@ -86,6 +94,9 @@ struct WorkerView {
   void requireRecompute(view::Cause why) {
     if (std::exchange(catchup, Catchup::ByRecompute) != Catchup::ByRecompute) cause = why;
   }
+
+  // Needs the program and the progress that it is between.
+  void setTurnover(std::optional<engine::Turnover> found);
 
   // Locks the view and all that it reads, or notes what is in the way. It never waits.
   bool tryLock(int view_mode);

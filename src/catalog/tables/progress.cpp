@@ -12,6 +12,13 @@ namespace {
 constexpr const char* kViews = "view_ledger";
 constexpr const char* kWorkers = "worker_ledger";
 
+// One column holds both. A leaf is its OID, and a member is three numbers, the first of which has two OIDs.
+struct LeavesColumn {
+  std::vector<Oid>& leaves;
+  std::vector<Member>& members;
+};
+constexpr unsigned kOidBits = 32;
+
 // ColumnWriter and ColumnReader go through a row's columns in order. Each number is an int8, and each list an
 // int8[].
 class ColumnWriter {
@@ -26,6 +33,13 @@ class ColumnWriter {
     row.push_back(text.empty() ? std::nullopt : std::optional(textDatum(text)));
   }
   void operator()(const std::vector<Oid>& list) { numbers({list.begin(), list.end()}); }
+  void operator()(const LeavesColumn& column) {
+    std::vector<std::uint64_t> list(column.leaves.begin(), column.leaves.end());
+    for (const Member& member : column.members)
+      list.insert(list.end(),
+                  {std::uint64_t{member.source} << kOidBits | member.leaf, member.mark, member.file});
+    numbers({list.begin(), list.end()});
+  }
   void operator()(const VersionPtr& version) {
     numbers(version ? version->numbers() : std::vector<std::int64_t>());
   }
@@ -52,6 +66,19 @@ class ColumnReader {
   void operator()(std::vector<Oid>& list) {
     for (const std::int64_t number : numbers()) list.push_back(static_cast<Oid>(number));
   }
+  void operator()(LeavesColumn& column) {
+    const std::vector<std::int64_t> list = numbers();
+    std::size_t read = 0;
+    const auto take = [&] { return static_cast<std::uint64_t>(list.at(read++)); };
+    while (read < list.size()) {
+      const std::uint64_t oids = take();
+      if (const auto source = static_cast<Oid>(oids >> kOidBits)) {
+        column.members.push_back({source, static_cast<Oid>(oids), take(), take()});
+      } else {
+        column.leaves.push_back(static_cast<Oid>(oids));
+      }
+    }
+  }
   void operator()(VersionPtr& version) {
     if (const auto list = numbers(); !list.empty()) version = std::make_shared<Version>(Version::from(list));
   }
@@ -75,11 +102,12 @@ void visitAll(Visit& visit, Fields&... fields) {
 
 template <class Visit>
 void columnsOf(Progress& row, Visit& visit) {
+  LeavesColumn leaves{row.leaves, row.members};
   // These share a column, as an update of the extension cannot add one to a materialized view.
   int packed = (row.incremental ? 1 : 0) | row.last_cause << 8 | row.failed_batches << 16;
   visitAll(visit, row.saved_by, row.state, row.error.code, row.error.message, row.error.detail,
            row.error.hint, row.rows, row.batches, row.recomputes, row.last_refreshed, row.recompute_time,
-           packed, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature, row.leaves,
+           packed, row.stateless, row.version, row.lsn, row.clock, row.epoch, row.signature, leaves,
            row.whole_row_tables, row.hidden_write);
   row.incremental = (packed & 1) != 0;
   row.last_cause = static_cast<std::uint8_t>(packed >> 8);

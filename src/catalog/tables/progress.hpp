@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "catalog/families.hpp"
 #include "pg/error.hpp"
 #include "row/version.hpp"
 
@@ -32,6 +33,7 @@ struct Progress {
   std::int64_t epoch = 0;  // of the worker that wrote this; 0 for any other writer
   std::uint64_t signature = 0;
   std::vector<Oid> leaves{};
+  std::vector<Member> members{};
   std::vector<Oid> whole_row_tables{};
   FullXid hidden_write = 0;  // the last transaction that wrote rows unseen by decoding
   FullXid saved_by = 0;

@@ -31,6 +31,49 @@ Query* withoutViewsOwnEntries(const void* stored) {
   return query;
 }
 
+// The query need not read a map's key, and then a rewrite may change it. That makes the key's index and
+// constraint anew. The constraint is the better sign, as it outlasts REINDEX CONCURRENTLY.
+void signMapKey(Relation leaf, Signature& signature) {
+  const Oid identity = pg::call(RelationGetReplicaIndex, leaf);
+  const Oid index = OidIsValid(identity) ? identity : leaf->rd_pkindex;
+  const Oid constraint = OidIsValid(index) ? pg::call(get_index_constraint, index) : InvalidOid;
+  signature.add(OidIsValid(constraint) ? constraint : index);
+}
+
+// PostgreSQL lets a rewrite change the columns that a query reads only as part of a whole row.
+void signLeaf(const Source& source, Oid leaf, bool whole_rows, Signature& signature) {
+  const pg::OpenRelation relation(leaf, AccessShareLock);
+  signature.add(leaf);
+  if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW)
+    signature.add(relation->rd_rel->relfilenode);
+  if (!relation->rd_rel->relispopulated) signature.add("unpopulated");  // a first fill may write no row
+  if (whole_rows) signature.add(relation->rd_att->natts);
+  if (source.need == Source::Need::Keys) signMapKey(relation.get(), signature);
+  const TupleConstr* constraints = relation->rd_att->constr;
+  for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
+    // SET EXPRESSION rewrites the column unlogged, also with the same text, and makes this row anew.
+    const AttrNumber number = constraints->defval[i].adnum;
+    if (TupleDescAttr(relation->rd_att, number - 1)->attgenerated != '\0')
+      signature.add(pg::call(GetAttrDefaultOid, leaf, number));
+  }
+}
+
+// Anything can have been done to a table that was detached and attached again.
+void signLinks(Oid child, Oid top, Signature& signature) {
+  pg::checkStackDepth();
+  if (child == top) return;
+  const pg::OpenRelation links(InheritsRelationId, AccessShareLock);
+  ScanKeyData key;
+  pg::call(ScanKeyInit, &key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, child);
+  SysScanDesc scan =
+      pg::call(systable_beginscan, links.get(), InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
+  const pg::Finally end([&] { systable_endscan(scan); });
+  while (HeapTuple link = pg::call(systable_getnext, scan)) {
+    signature.add(HeapTupleHeaderGetRawXmin(link->t_data));
+    signLinks(pg::as<FormData_pg_inherits>(GETSTRUCT(link))->inhparent, top, signature);
+  }
+}
+
 class Signer {
  public:
   Signer(const query::Expressions& expressions, Oid tablespace) : expressions_(expressions) {
@@ -51,64 +94,38 @@ class Signer {
       keys(own.groups);
       keys(own.order);
       for (const std::int64_t parameter : own.parameters) add(parameter);
+      if (const auto* scan = node->as<algebra::Scan>(); scan != nullptr && !scan->with_children) add("only");
       if (const auto* opaque = node->as<algebra::Opaque>()) wholeQuery(*opaque);
     }
     definitions_.finish();
   }
 
   void source(const Source& source) {
-    std::set<Oid> leaves;
-    for (const Leaf& leaf : source.leaves) leaves.insert(leaf.relation);
-    // PostgreSQL lets a rewrite change the columns that a query reads only as part of a whole row.
     const bool whole_rows = signature_.relations.contains(source.relation);
-    for (const Oid leaf : leaves) {
-      const pg::OpenRelation relation(leaf, AccessShareLock);
-      add(leaf);
-      membership(leaf, source.relation);
-      if (whole_rows || relation->rd_rel->relkind == RELKIND_MATVIEW) add(relation->rd_rel->relfilenode);
-      if (!relation->rd_rel->relispopulated) add("unpopulated");  // a first fill may write no row
-      if (whole_rows) add(relation->rd_att->natts);
-      if (source.need == Source::Need::Keys) mapKey(relation.get());
-      const TupleConstr* constraints = relation->rd_att->constr;
-      for (int i = 0; constraints != nullptr && i < constraints->num_defval; ++i) {
-        // SET EXPRESSION rewrites the column unlogged, also with the same text, and makes this row anew.
-        const AttrNumber number = constraints->defval[i].adnum;
-        if (TupleDescAttr(relation->rd_att, number - 1)->attgenerated != '\0')
-          add(pg::call(GetAttrDefaultOid, leaf, number));
+    for (const Leaf& leaf : source.leaves) {
+      if (leaf.relation == source.relation) {
+        signLeaf(source, leaf.relation, whole_rows, signature_);
+        continue;
       }
+      Signature mark;
+      signLeaf(source, leaf.relation, whole_rows, mark);
+      signLinks(leaf.relation, source.relation, mark);
+      signature_.members.push_back(
+          {source.relation, leaf.relation, mark.hash, signature_.fileOf(source, leaf)});
     }
   }
 
-  [[nodiscard]] const Signature& signature() const { return signature_; }
+  Signature finish() {
+    std::ranges::sort(signature_.members, {},
+                      [](const catalog::Member& member) { return std::pair(member.source, member.leaf); });
+    signature_.without_members = signature_.hash;
+    signature_.hash = signature_.hashWith(signature_.members);
+    return signature_;
+  }
 
  private:
   void add(std::uint64_t number) { signature_.add(number); }
   void add(const char* text) { signature_.add(text); }
-
-  // The query need not read a map's key, and then a rewrite may change it. That makes the key's index and
-  // constraint anew. The constraint is the better sign, as it outlasts REINDEX CONCURRENTLY.
-  void mapKey(Relation leaf) {
-    const Oid identity = pg::call(RelationGetReplicaIndex, leaf);
-    const Oid index = OidIsValid(identity) ? identity : leaf->rd_pkindex;
-    const Oid constraint = OidIsValid(index) ? pg::call(get_index_constraint, index) : InvalidOid;
-    add(OidIsValid(constraint) ? constraint : index);
-  }
-
-  // Anything can have been done to a table that was detached and attached again.
-  void membership(Oid child, Oid top) {
-    pg::checkStackDepth();
-    if (child == top) return;
-    const pg::OpenRelation links(InheritsRelationId, AccessShareLock);
-    ScanKeyData key;
-    pg::call(ScanKeyInit, &key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ, child);
-    SysScanDesc scan =
-        pg::call(systable_beginscan, links.get(), InheritsRelidSeqnoIndexId, true, nullptr, 1, &key);
-    const pg::Finally end([&] { systable_endscan(scan); });
-    while (HeapTuple link = pg::call(systable_getnext, scan)) {
-      add(HeapTupleHeaderGetRawXmin(link->t_data));
-      membership(pg::as<FormData_pg_inherits>(GETSTRUCT(link))->inhparent, top);
-    }
-  }
 
   // algebra::Columns are numbered as they appear, since their ids shift when a source gains a column.
   int numberOf(algebra::ColumnId id) {
@@ -159,12 +176,31 @@ void Signature::add(std::uint64_t number) { hash = combineHashes(hash, number); 
 
 void Signature::add(std::string_view text) { add(hashOf(text)); }
 
+std::uint64_t Signature::hashWith(const std::vector<catalog::Member>& others) const {
+  std::uint64_t whole = without_members;
+  for (const catalog::Member& member : others)
+    whole = combineHashes(combineHashes(whole, member.source), member.mark);
+  return whole;
+}
+
+// Outside its parent, nothing keeps a table's columns from being rewritten, dropped or renamed.
+std::uint64_t Signature::fileOf(const Source& source, const Leaf& leaf) const {
+  Signature file;
+  signLeaf(source, leaf.relation, relations.contains(source.relation), file);
+  file.add(pg::OpenRelation(leaf.relation, AccessShareLock)->rd_rel->relfilenode);
+  for (const int number : leaf.numbersOf(source.attributes)) {
+    file.add(number);
+    file.add(pg::call(get_atttype, leaf.relation, static_cast<AttrNumber>(number)));
+  }
+  return file.hash;
+}
+
 Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
                       const query::Expressions& expressions, Oid tablespace) {
   Signer signer(expressions, tablespace);
   signer.plan(plan);
   for (const Source& source : sources) signer.source(source);
-  return signer.signature();
+  return signer.finish();
 }
 
 }  // namespace kept::engine

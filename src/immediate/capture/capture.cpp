@@ -2,7 +2,7 @@
 #include <set>
 
 #include "immediate/capture/captured.hpp"
-#include "immediate/settle.hpp"
+#include "immediate/members.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -77,7 +77,7 @@ KEPT_FUNCTION(kept_capture) {
   if (TRIGGER_FIRED_FOR_ROW(event->tg_event)) {
     captureRow(*event);
   } else if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event)) {
-    recomputeLater(viewOf(*event->tg_trigger));
+    followTruncate(viewOf(*event->tg_trigger), RelationGetRelid(event->tg_relation));
   } else {
     lockWholeViews(*event);
   }

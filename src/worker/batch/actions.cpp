@@ -6,13 +6,7 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "optimizer/plancat.h"
-}
-
 namespace kept::worker {
-
-bool recompute_when_cheaper = true;
 
 namespace {
 
@@ -20,20 +14,7 @@ namespace {
 constexpr Timestamp kGrace = 200 * pg::kMillisecond;
 constexpr Timestamp kDependentsPatience = 30 * pg::kSecond;
 constexpr std::size_t kMostPrefilteredRows = 256;  // beyond it, the rules' own overhead is small
-constexpr std::size_t kSmallestRecomputedChange = 100000;
 constexpr int kMostRecomputeTaskSetbacks = 3;
-
-double estimatedSourceRows(const engine::Program& program) {
-  double total = 0;
-  for (const Oid leaf : program.leaves()) {
-    BlockNumber pages = 0;
-    double rows = 0;
-    double visible = 0;
-    pg::call(estimate_rel_size, pg::OpenRelation(leaf, NoLock).get(), nullptr, &pages, &rows, &visible);
-    total += rows;
-  }
-  return total;
-}
 
 }  // namespace
 
@@ -97,7 +78,7 @@ Timestamp Batch::findChanges(WorkerView& view) {
   if (view.failedByChance() && at_.now >= view.not_before) view.requireRecompute(view::Cause::Retry);
   if (view.behind_since != 0) return view.behind_since;
   const bool due_anyway =
-      view.mustRecompute() || (tick_ && view.program->readsClock()) ||
+      view.mustRecompute() || view.turnover || (tick_ && view.program->readsClock()) ||
       (view.progress.state == catalog::State::Hydrating && view.prepared()) ||
       (view.progress.state == catalog::State::Ready && view.progress.epoch != stream_.epoch()) ||
       std::ranges::count(view.upstream, Action::Apply, &WorkerView::action) > 0;
@@ -116,10 +97,10 @@ Timestamp Batch::findChanges(WorkerView& view) {
 bool Batch::isFilteredOut(WorkerView& view) {
   engine::Program& program = *view.program;
   FeedChanges changes(spanOf(view), at_.own);
-  const std::size_t rows = changes.rows(program);
+  const std::size_t rows = changes.rows(program.leaves());
   if (rows == 0) return false;
   view.filtered_out = rows <= kMostPrefilteredRows && view.progress.state == catalog::State::Ready &&
-                      view::canAdvance(program, view.progress) && changes.describe(program) &&
+                      view.canAdvance() && changes.describe(program.sources()) &&
                       !program.mayConcern(changes);
   view.unsaved = view.unsaved || view.filtered_out;
   return view.filtered_out;
@@ -147,25 +128,29 @@ const feed::Span& Batch::spanOf(const WorkerView& view) {
   return at_.spans.emplace(view.version.get(), stream_.backlog.span(view.version, at_.version)).first->second;
 }
 
+// With no catalog, and so also outside a transaction.
 std::optional<view::Cause> Batch::needsRecompute(WorkerView& view) {
   if (view.mustRecompute()) return view.cause;
   if (view.failed()) return view::Cause::Retry;
-  engine::Program& program = *view.program;
-  FeedChanges changes(spanOf(view), at_.own);
-  const bool changed = std::ranges::any_of(
-      program.sources(), [&](const engine::Source& source) { return changes.changed(source); });
-  if (!view::canAdvance(program, view.progress))
-    return changed || program.readsClock() ? std::optional(view::Cause::NoRule) : std::nullopt;
-  return changes.describe(program) ? std::nullopt : std::optional(view::Cause::UnknownChanges);
+  const bool known =
+      !view.canAdvance() || FeedChanges(spanOf(view), at_.own).describe(view.followedSources());
+  return known ? std::nullopt : std::optional(view::Cause::UnknownChanges);
 }
 
 // Needs the locks.
 std::optional<view::Cause> Batch::prefersRecompute(WorkerView& view) {
   if (const auto cause = needsRecompute(view)) return cause;
-  const std::size_t rows = FeedChanges(spanOf(view), at_.own).rows(*view.program);
-  const bool cheaper = recompute_when_cheaper && rows >= kSmallestRecomputedChange &&
-                       static_cast<double>(rows) > estimatedSourceRows(*view.program);
-  return cheaper ? std::optional(view::Cause::LargeBatch) : std::nullopt;
+  const engine::Program& program = *view.program;
+  FeedChanges writes(spanOf(view), at_.own);
+  if (!view.canAdvance()) {
+    engine::TurnoverChanges changes(view.turnover, writes);
+    const bool changed = std::ranges::any_of(
+        program.sources(), [&](const engine::Source& source) { return changes.changed(source); });
+    return changed || program.readsClock() ? std::optional(view::Cause::NoRule) : std::nullopt;
+  }
+  const double rows = static_cast<double>(writes.rows(view.progress.leaves)) +
+                      (view.turnover ? engine::estimatedRows(view.turnover->movedLeaves()) : 0);
+  return engine::outweighsSources(program, rows) ? std::optional(view::Cause::LargeBatch) : std::nullopt;
 }
 
 // A view that always needs a recompute task would never let its dependents move while its sources are busy,

@@ -112,11 +112,16 @@ void Batch::apply(WorkerView& view, Unfinished& with_sinks) {
   if (recompute) {
     view.stale = true;  // its states may be new, and a rollback would take them away
     writer.recompute(*recompute, at_.now);
-  } else if (view::canAdvance(program, view.progress)) {
-    FeedChanges changes(spanOf(view), at_.own);
-    program.plans.noteChangedRows(changes.rows(program));
+  } else if (view.canAdvance()) {
+    FeedChanges writes(spanOf(view), at_.own);
+    engine::TurnoverChanges changes(view.turnover, writes);
+    program.plans.noteChangedRows(writes.rows(program.leaves()));
     engine::Engine engine(program, &changes, {at_.now, view.clock});
     writer.advance(engine);
+  }
+  if (view.turnover) {
+    view.stale = true;  // loading it again ends the turnover, if this commits
+    view::noteProgram(program, writer.progress.stateless, writer.progress);
   }
   if (RowBag* change = writer.change()) {
     at_.own.xids = {currentXid()};
@@ -132,7 +137,7 @@ void Batch::finish(WorkerView& view, view::Writer& writer) {
   });
   // A checkpoint speaks only for the views whose progress this worker wrote last.
   const bool saves = writer.wrote() || upstream_wrote || writer.nextState() != view.progress.state ||
-                     view.declaration.max_lag > 0 || view.progress.epoch != stream_.epoch();
+                     view.turnover || view.declaration.max_lag > 0 || view.progress.epoch != stream_.epoch();
   writer.progress.epoch = stream_.epoch();
   at_.wrote_tables |= writer.finish(saves ? view::Save::Quietly : view::Save::No);
   at_.outcomes.push_back(
@@ -204,10 +209,10 @@ void Batch::handOff(WorkerView& view) {
     return at_.written[feed::bucketOf(leaf)] &&
            std::ranges::count(view.upstream, leaf, &WorkerView::oid) == 0;
   });
-  const bool can_advance = view::canAdvance(*view.program, view.progress);
-  handoff.cause = reads_sink
-                      ? view::Cause::UnknownChanges
-                      : needsRecompute(view).value_or(can_advance ? view::Cause::Batch : view::Cause::NoRule);
+
+  handoff.cause = reads_sink ? view::Cause::UnknownChanges
+                             : needsRecompute(view).value_or(view.canAdvance() ? view::Cause::Batch
+                                                                               : view::Cause::NoRule);
   handoff.has_dependents = !view.dependents.empty();
   if (handoff.cause != view::Cause::Batch) return handOffTo(view, handoff, nullptr);
   const FeedChanges changes(spanOf(view), at_.own);

@@ -7,8 +7,6 @@
 
 namespace kept::worker {
 
-extern bool recompute_when_cheaper;
-
 class Batch {
  public:
   // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.

@@ -68,14 +68,14 @@ void readChanges(BufFile* file, feed::Transaction& changes) {
 
 }  // namespace
 
-void writeHandoff(const engine::Program& program, const Handoff& handoff, const FeedChanges* changes) {
-  FileSet files = filesOf(MyProcPid, program.view);
+void writeHandoff(const WorkerView& view, const Handoff& handoff, const FeedChanges* changes) {
+  FileSet files = filesOf(MyProcPid, view.oid);
   BufFile* file = pg::call(BufFileCreateFileSet, &files, kFileName);
   Packer head;
   writeFrame(file, head << handoff.saved_by << handoff.signature << *handoff.version << handoff.lsn
                         << handoff.clock.now << handoff.clock.before << handoff.cause
                         << handoff.has_dependents);
-  for (const Oid leaf : changes != nullptr ? program.leaves() : std::vector<Oid>()) {
+  for (const Oid leaf : changes != nullptr ? view.progress.leaves : std::vector<Oid>()) {
     changes->forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
       writeFrame(file, frameOf(*piece.part));
       changes->forEachRow(piece, [&](const feed::LoggedRow& row) {

@@ -64,7 +64,7 @@ bool followRecomputeTasks(const std::vector<WorkerView*>& views) {
 
 void handOffTo(WorkerView& view, const Handoff& handoff, const FeedChanges* changes) {
   if (!view.recompute_task) return;
-  if (const auto error = pg::tryTransact([&] { writeHandoff(*view.program, handoff, changes); })) {
+  if (const auto error = pg::tryTransact([&] { writeHandoff(view, handoff, changes); })) {
     pg::warn(error->report());
     return callOffRecomputeTask(view);
   }

@@ -45,7 +45,7 @@ void callOffStrayRecomputeTasks(feed::WorkerSlot& worker_slot, const std::vector
 void stopRecomputeTasks(feed::WorkerSlot& worker_slot);
 
 // handoff_file.cpp. The first two need a transaction. `changes` is null for a recompute.
-void writeHandoff(const engine::Program& program, const Handoff& handoff, const FeedChanges* changes);
+void writeHandoff(const WorkerView& view, const Handoff& handoff, const FeedChanges* changes);
 Handoff readHandoff(int worker_pid, Oid view, feed::Transaction& changes);
 void eraseHandoff(Oid view);
 

@@ -25,10 +25,12 @@ bool awaitHandoff(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   return task_slot.stage == feed::TaskSlot::Stage::HandedOff && for_this_process();
 }
 
-void doHandedWork(engine::Program& program, catalog::Progress before) {
+void doHandedWork(engine::Program& program, catalog::Progress before,
+                  const std::optional<engine::Turnover>& turnover) {
   feed::Transaction rows;
   const Handoff handoff = readHandoff(MyBgworkerEntry->bgw_notify_pid, program.view, rows);
   if (handoff.saved_by != before.saved_by || handoff.signature != program.signature().hash) return;
+  if (handoff.cause == view::Cause::Batch && !turnover) return;
   const pg::UseSnapshot snapshot(handoff.version->snapshot());
   pg::seeOwnWrites();
   const auto write = [&](view::Cause cause) {
@@ -38,9 +40,11 @@ void doHandedWork(engine::Program& program, catalog::Progress before) {
     writer.setBatch(std::make_shared<Version>(*handoff.version), handoff.lsn, handoff.clock.now);
     const pg::AsRole owner(program.owner, program.declaration.settings);
     const feed::Span nothing(nullptr, nullptr);
-    FeedChanges changes(nothing, rows);
+    FeedChanges writes(nothing, rows);
+    engine::TurnoverChanges changes(turnover, writes);
     engine::Engine engine(program, &changes, handoff.clock);
     cause == view::Cause::Batch ? writer.advance(engine) : writer.recompute(cause, handoff.clock.now);
+    view::noteProgram(program, writer.progress.stateless, writer.progress);
     writer.finish(view::Save::Announce);
   };
   const auto attempt = [&](view::Cause cause) {
@@ -73,7 +77,9 @@ void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   const std::unique_ptr<engine::Program> program = engine::Program::load(view, *declaration);
   program->storage.bind();
   feed::registerFill(program->leaves());
-  if (awaitHandoff(worker_slot, task_slot)) doHandedWork(*program, catalog::progressOf(view));
+  const catalog::Progress progress = catalog::progressOf(view);
+  const auto turnover = engine::turnoverSince(*program, progress);
+  if (awaitHandoff(worker_slot, task_slot)) doHandedWork(*program, progress, turnover);
 }
 
 void runRecomputeTask(Datum number) {
