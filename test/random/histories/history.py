@@ -142,7 +142,8 @@ class History:
                                    ORDER BY regexp_replace(relname, '[0-9]', '', 'g'), oid""")
         relation = self.random.choice([name, "docs", "dated_low", stored[int(self.random.random() * len(stored))]])
         pending = self.db.column("SELECT inhdetachpending FROM pg_inherits WHERE inhrelid = 'dated_high'::regclass")
-        detach = "DETACH PARTITION dated_high" + (" FINALIZE" if pending == [True] else " CONCURRENTLY")
+        how = " FINALIZE" if pending == [True] else self.random.choice(["", " CONCURRENTLY"])
+        detach = f"DETACH PARTITION dated_high{how}"
         attach = "ATTACH PARTITION dated_high FOR VALUES FROM (10) TO (20)"
         mode = self.random.choice(MODES)
         return self.random.choice([
@@ -154,7 +155,10 @@ class History:
             f"TRUNCATE {self.random.choice(['dated_low', 'kinds'])}",
             f"ALTER TABLE {self.random.choice(['docs', 'kinds'])} ADD IF NOT EXISTS more float8 DEFAULT random()",
             "ALTER TABLE docs DROP IF EXISTS more",
-            *[f"ALTER TABLE dated {detach if pending else attach}"] * 2,
+            *[f"ALTER TABLE dated {detach if pending else attach}"] * 3,
+            "CREATE TABLE IF NOT EXISTS dated_new PARTITION OF dated FOR VALUES FROM (20) TO (30)",
+            """DROP TABLE IF EXISTS dated_new; CREATE TABLE dated_new PARTITION OF dated FOR VALUES FROM (20) TO (30);
+               INSERT INTO dated VALUES (20, 0), (21, 1)""",
             f"REFRESH MATERIALIZED VIEW {name}",
             f"ALTER MATERIALIZED VIEW {name} SET ({mode})",
             f"ALTER MATERIALIZED VIEW {name} SET (kept.worker = '{self.random.choice('xy')}')",
