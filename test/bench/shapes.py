@@ -14,14 +14,16 @@ PATIENCE = 10  # seconds; with no index, some stock views take time that grows a
 def create(session: Session, shape: Shape, schema: str, rows: int, mode: str) -> tuple[float, float]:
     """Returns the times that the kept view and a stock one with its index took."""
     session.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {shape.setup(rows)}")
-    session.execute("VACUUM FREEZE " + ", ".join(session.column("SELECT tablename FROM pg_tables WHERE schemaname = %s", schema)))
+    session.execute("VACUUM FREEZE " + ", ".join(session.column("SELECT tablename FROM pg_tables "
+                                                                "WHERE schemaname = %s", schema)))
     session.sync()
     try:
         stock = seconds(session, f"""SET LOCAL statement_timeout = '{PATIENCE} s';
                         CREATE MATERIALIZED VIEW stock AS {shape.query}; CREATE INDEX ON stock ({shape.key})""")
     except psycopg2.errors.QueryCanceled:
         stock = PATIENCE
-    kept = seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}", "CALL kept.sync()")
+    kept = seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}",
+                   "CALL kept.sync()")
     return kept, stock
 
 

@@ -16,12 +16,14 @@ TABLES = {
     "shifts": """CREATE TABLE shifts AS
         SELECT id, starts, starts + interval '19 min' AS ends, tstzrange(starts, starts + interval '20 min') AS during,
                'name' AS name
-        FROM generate_series(0, {rows} / 20) id, LATERAL (SELECT timestamptz '2020-01-01' + id * interval '20 min') s (starts)""",
+        FROM generate_series(0, {rows} / 20) id,
+        LATERAL (SELECT timestamptz '2020-01-01' + id * interval '20 min') s (starts)""",
     "nodes": """CREATE TABLE nodes AS
         SELECT id, nullif(id / 4, 0) AS parent FROM generate_series(1, {rows}) id""",
 }
 
-APPEND = """INSERT INTO events SELECT id + 1, device, kind, at + interval '1 min', -id, x / 2, y, label, code, price, note
+APPEND = """INSERT INTO events SELECT id + 1, device, kind, at + interval '1 min', -id, x / 2, y, label, code,
+            price, note
             FROM events ORDER BY id DESC LIMIT 1"""
 DELETE_OLDEST = "DELETE FROM events WHERE id = (SELECT min(id) FROM events)"
 DELETE_NEWEST = "DELETE FROM events WHERE id = (SELECT max(id) FROM events)"
@@ -89,10 +91,13 @@ SHAPES = {
                              f"{RENAME_SHIFT}; {APPEND}", "id"),
     "join on a range type": Shape("SELECT e.id, s.name FROM events e LEFT JOIN shifts s ON s.during @> e.at",
                                   f"{RENAME_SHIFT}; {APPEND}", "id"),
-    "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device AND length(name) % 2 = 0)",
+    "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device "
+                    "AND length(name) % 2 = 0)",
                     RENAME_DEVICE, "id"),
-    "above the average": Shape("SELECT id FROM events WHERE price > (SELECT avg(price) FROM events)", DELETE_OLDEST, "id"),
-    "jsonb_agg for each parent": Shape(f"SELECT d.id, d.name, jsonb_agg(e.score ORDER BY e.id) FROM {JOINED} GROUP BY d.id",
+    "above the average": Shape("SELECT id FROM events WHERE price > (SELECT avg(price) FROM events)", DELETE_OLDEST,
+                               "id"),
+    "jsonb_agg for each parent": Shape(f"SELECT d.id, d.name, jsonb_agg(e.score ORDER BY e.id) FROM {JOINED} "
+                                       "GROUP BY d.id",
                                        CORRECT, "id"),
     "latest by DISTINCT ON": Shape("SELECT DISTINCT ON (device) device, id, x FROM events ORDER BY device, at DESC",
                                    DELETE_NEWEST, "device"),

@@ -218,7 +218,8 @@ def window_functions(rows: Context, alias: str) -> list[Fragment]:
     windows += [f"{exact} ROWS {frame(rows)}"] * 3
     ranks = [f"row_number() OVER ({exact})", f"ntile(2) OVER ({exact})"]
     ranks += [f"rank() OVER ({peers})"] * 2 + [f"rank() OVER ({exact})", f"dense_rank() OVER ({peers})"]
-    shift = rows.pick(["lag({})", "lead({}, 2)", "lag({}, -1)", "first_value({})", "last_value({})", "nth_value({}, 2)"])
+    shift = rows.pick(["lag({})", "lead({}, 2)", "lag({}, -1)", "first_value({})", "last_value({})",
+                       "nth_value({}, 2)"])
     framed = rows.pick([exact, f"{exact} ROWS {frame(rows)}"])
     shifted, summed = rows.pick(TYPES), rows.pick(TYPES)
     return [

@@ -7,7 +7,8 @@ from harness.shapes import SHAPES
 
 SIZES = (1500, 15000)
 MODES = ("async", "immediate")
-CASES = [(mode, name) for mode in MODES for name, shape in SHAPES.items() if mode == "async" or not shape.reads_the_time]
+CASES = [(mode, name) for mode in MODES for name, shape in SHAPES.items()
+         if mode == "async" or not shape.reads_the_time]
 
 # Rows from tables and entries from indexes, for each schema: its own, and those of its view's states.
 ROWS_READ = r"""
@@ -28,7 +29,8 @@ def rows_read(db):
 
 
 def measure(db, mode):
-    schemas = {(name, size): f"s{number}_{size}" for number, (own, name) in enumerate(CASES) if own == mode for size in SIZES}
+    schemas = {(name, size): f"s{number}_{size}" for number, (own, name) in enumerate(CASES) if own == mode
+               for size in SIZES}
     for (name, size), schema in schemas.items():
         db.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {SHAPES[name].setup(size)}")
         db.keep("v", SHAPES[name].query, f"kept.maintain = '{mode}', kept.require_incremental")

@@ -15,16 +15,19 @@ MODES = pytest.mark.parametrize("maintain", ["async", "immediate"])
 TABLE = """
 CREATE FUNCTION noise(seed int, n int) RETURNS text IMMUTABLE
 RETURN (SELECT string_agg(md5((seed * i)::text), '') FROM generate_series(1, n) i);
-CREATE FUNCTION row_for(id int, OUT g int, OUT k int, OUT at timestamptz, OUT body text, OUT amount numeric, OUT x float8)
+CREATE FUNCTION row_for(
+    id int, OUT g int, OUT k int, OUT at timestamptz, OUT body text, OUT amount numeric, OUT x float8)
 RETURN (nullif((random() * 3)::int, 3), nullif((random() * 40)::int, 7),
         timestamptz '2020-01-25' + (random() * 2400)::int * interval '1 hour',
         nullif(chr(97 + (random() * 5)::int), 'c') || noise(id, CASE WHEN random() < 0.2 THEN 200 ELSE 1 END),
-        (random() * 90)::int + CASE WHEN random() < 0.1 THEN ('0.' || translate(noise(id, 250), 'abcdef', '123456'))::numeric ELSE 0 END,
+        (random() * 90)::int +
+            CASE WHEN random() < 0.1 THEN ('0.' || translate(noise(id, 250), 'abcdef', '123456'))::numeric ELSE 0 END,
         nullif((random() * 1000)::int, 500) / 7::float8);
 CREATE TABLE t (id serial PRIMARY KEY, g int, k int, at timestamptz, body text, amount numeric, x float8);
 CREATE PROCEDURE stir(writes int) BEGIN ATOMIC
     DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT writes);
-    UPDATE t SET (k, body, x) = (SELECT k, body, x FROM row_for(id)) WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT writes);
+    UPDATE t SET (k, body, x) = (SELECT k, body, x FROM row_for(id))
+    WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT writes);
     INSERT INTO t (g, k, at, body, amount, x) SELECT r.* FROM generate_series(1, writes) i, row_for(i) r;
 END;
 SELECT setseed(0.5);
@@ -48,16 +51,21 @@ WINDOWS = [
 QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for calls in WINDOWS] + [
     "SELECT g, min(body), max(body), min(amount), max(at) FROM t GROUP BY g",
     """SELECT g, percentile_disc(ARRAY[0, 0.25, NULL, 1]) WITHIN GROUP (ORDER BY body DESC),
-       percentile_cont(ARRAY[[0.1], [0.5]]) WITHIN GROUP (ORDER BY x), mode() WITHIN GROUP (ORDER BY k) FROM t GROUP BY g""",
-    "SELECT percentile_cont(0.37) WITHIN GROUP (ORDER BY at - '2020-01-01'), avg(at - '2020-01-01'), sum(k::money) FROM t",
+       percentile_cont(ARRAY[[0.1], [0.5]]) WITHIN GROUP (ORDER BY x), mode() WITHIN GROUP (ORDER BY k) FROM t
+       GROUP BY g""",
+    "SELECT percentile_cont(0.37) WITHIN GROUP (ORDER BY at - '2020-01-01'), avg(at - '2020-01-01'), sum(k::money) "
+    "FROM t",
     "SELECT id FROM t ORDER BY body DESC, amount, id LIMIT 70",
     "SELECT id FROM t ORDER BY k NULLS FIRST FETCH FIRST 20 ROWS WITH TIES",
     "SELECT DISTINCT ON (body) id FROM t ORDER BY body, amount DESC, id",
     "SELECT a.id, b.id AS b FROM t a JOIN t b ON a.body = b.body AND a.amount = b.k::int8",
-    "SELECT a.id, b.id AS b FROM t a LEFT JOIN t b ON b.amount BETWEEN a.x AND a.x + 0.1 AND a.g IS NOT DISTINCT FROM b.g",
+    "SELECT a.id, b.id AS b FROM t a LEFT JOIN t b ON b.amount BETWEEN a.x AND a.x + 0.1 AND a.g IS NOT DISTINCT "
+    "FROM b.g",
     "SELECT a.id, b.id AS b FROM t a JOIN t b ON a.at::date = b.at AND a.k < 5",
-    "SELECT a.id, count(*) FROM t a JOIN t b ON int4range(a.k, a.k + a.g) && int4range(b.k, b.k + 1) AND b.id % 50 = 0 GROUP BY 1",
-    """WITH RECURSIVE r AS (SELECT 0 AS k UNION SELECT t.id % 41 FROM r JOIN t ON t.k = r.k AND t.id % 7 = 0) TABLE r""",
+    "SELECT a.id, count(*) FROM t a JOIN t b ON int4range(a.k, a.k + a.g) && int4range(b.k, b.k + 1) "
+    "AND b.id % 50 = 0 GROUP BY 1",
+    """WITH RECURSIVE r AS (SELECT 0 AS k UNION SELECT t.id % 41 FROM r JOIN t ON t.k = r.k
+       AND t.id % 7 = 0) TABLE r""",
 ]
 
 
@@ -77,7 +85,8 @@ def assert_all_follow(db, queries, recomputes):
 
 
 @MODES
-@pytest.mark.settings({"timezone": "America/New_York", "kept.recompute_when_cheaper": "off", "kept.memory_limit": "4MB"})
+@pytest.mark.settings({"timezone": "America/New_York", "kept.recompute_when_cheaper": "off",
+                       "kept.memory_limit": "4MB"})
 def test_views_follow_small_and_large_changes(db, maintain):
     db.execute(TABLE)
     recomputes = keep_all(db, QUERIES, maintain)
@@ -99,7 +108,8 @@ def test_more_groups_than_fit_in_memory(db):
 
 def test_writers_share_ordered_state(server, db):
     queries = [QUERIES[2], "SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY k) FROM t GROUP BY g",
-               "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t GROUP BY k"]
+               "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t "
+               "GROUP BY k"]
     db.execute(TABLE)
     recomputes = keep_all(db, queries, "immediate")
 
@@ -108,7 +118,8 @@ def test_writers_share_ordered_state(server, db):
         with server.connect() as session:
             for _ in range(40):
                 try:
-                    session.execute("UPDATE t SET x = %s, k = %s WHERE id = %s", *(dice.randrange(n) for n in (99, 9, 400)))
+                    session.execute("UPDATE t SET x = %s, k = %s WHERE id = %s", *(dice.randrange(n) for n in (99, 9,
+                                                                                                               400)))
                 except psycopg2.Error as error:
                     errors.append(error)
 
@@ -125,7 +136,8 @@ def test_writers_share_ordered_state(server, db):
 @MODES
 def test_row_numbers_stay_with_their_rows(db, maintain):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, i FROM generate_series(1, 50) i")
-    db.keep("v", "SELECT row_number() OVER () AS number, id % 25 AS g, sum(n) FROM t GROUP BY 2", f"kept.maintain = '{maintain}'")
+    query = "SELECT row_number() OVER () AS number, id % 25 AS g, sum(n) FROM t GROUP BY 2"
+    db.keep("v", query, f"kept.maintain = '{maintain}'")
 
     def numbers():
         db.sync()
@@ -141,7 +153,8 @@ def test_row_numbers_stay_with_their_rows(db, maintain):
 @MODES
 def test_floats_are_rounded_once(db, maintain):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, x float8, y float8); SET extra_float_digits = 3")
-    db.keep("v", "SELECT sum(x), avg(x), var_samp(x), covar_pop(y, x), regr_slope(y, x) FROM t", f"kept.maintain = '{maintain}'")
+    db.keep("v", "SELECT sum(x), avg(x), var_samp(x), covar_pop(y, x), regr_slope(y, x) FROM t",
+            f"kept.maintain = '{maintain}'")
     dice, rows = random.Random(1), {}
     for step in range(60):
         if step % 3 == 2 and len(rows) > 3:
@@ -170,7 +183,8 @@ def test_floats_that_are_special_or_few(db):
     """On two such rows, PostgreSQL's own results are right to a float4's digits."""
     values = ["NULL", "'NaN'", "'inf'", "'-inf'", "'-0'", "1", "3"]
     pairs = [f"{x}::float8, {y}::float8" for x in values for y in values[:3] + values[-2:]]
-    db.execute(f"""CREATE TABLE pairs AS SELECT row_number() OVER () AS n, * FROM (VALUES ({'), ('.join(pairs)})) p (x, y);
+    db.execute(f"""CREATE TABLE pairs AS SELECT row_number() OVER () AS n, *
+                   FROM (VALUES ({'), ('.join(pairs)})) p (x, y);
                    CREATE TABLE t (g int8, x float8, y float8, extra bool)""")
     # Adding zero hides the sign of a zero, which for all but a sum rests on the formula.
     calls = [call if call.startswith("sum") else f"({call} + 0)::float4" for call in FLOAT_CALLS]
@@ -185,9 +199,11 @@ def test_floats_that_are_special_or_few(db):
 
 @MODES
 def test_a_recursion_loses_a_cycle_that_loses_its_way_in(db, maintain):
-    queries = [f"WITH RECURSIVE r AS (SELECT id FROM t WHERE parent IS NULL {union} SELECT t.id FROM r JOIN t ON parent = r.id) TABLE r"
+    queries = [f"WITH RECURSIVE r AS (SELECT id FROM t WHERE parent IS NULL {union} SELECT t.id FROM r JOIN t "
+               "ON parent = r.id) TABLE r"
                for union in ("UNION", "UNION ALL")]
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t SELECT i, nullif(i - 1, 0) FROM generate_series(1, 9) i")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, parent int); INSERT INTO t SELECT i, nullif(i - 1, 0) "
+               "FROM generate_series(1, 9) i")
     recomputes = keep_all(db, queries, maintain)
     for parent in (7, 1, 3, 2):
         db.execute("UPDATE t SET parent = %s WHERE id = 3", parent)
@@ -197,7 +213,8 @@ def test_a_recursion_loses_a_cycle_that_loses_its_way_in(db, maintain):
 @pytest.mark.settings({"temp_file_limit": "8MB"})
 def test_an_endless_recursion_stops_where_its_query_would(db):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, next int); INSERT INTO t VALUES (1, 2), (2, 3)")
-    db.keep("v", "WITH RECURSIVE r AS (SELECT 1 AS id UNION ALL SELECT next FROM r JOIN t USING (id)) TABLE r", "kept.maintain = 'immediate'")
+    db.keep("v", "WITH RECURSIVE r AS (SELECT 1 AS id UNION ALL SELECT next FROM r JOIN t USING (id)) TABLE r",
+            "kept.maintain = 'immediate'")
     with pytest.raises(psycopg2.errors.ConfigurationLimitExceeded):
         db.execute("UPDATE t SET next = 1 WHERE id = 2")
     assert_matches_query(db, "v")
@@ -205,8 +222,10 @@ def test_an_endless_recursion_stops_where_its_query_would(db):
 
 @MODES
 def test_own_indexes_follow_the_users(db, maintain):
-    db.execute("""CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p SELECT i, i FROM generate_series(1, 20) i;
-                  CREATE TABLE c (id int PRIMARY KEY, p int); INSERT INTO c SELECT i, i % 20 FROM generate_series(1, 99) i""")
+    db.execute("""CREATE TABLE p (id int PRIMARY KEY, name text); INSERT INTO p SELECT i, i FROM generate_series(1,
+                  20) i;
+                  CREATE TABLE c (id int PRIMARY KEY, p int); INSERT INTO c SELECT i, i % 20 FROM generate_series(1,
+                  99) i""")
     db.keep("v", "SELECT name, p FROM c JOIN p ON p.id = c.p", f"kept.maintain = '{maintain}'")
 
     def after(statement):
@@ -235,7 +254,8 @@ def test_rows_leave_as_time_passes(db):
         db.keep(f"v{number}", query, "kept.require_incremental")
     db.sync()
     recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
-    db.execute("""INSERT INTO t VALUES (0, now(), 'UTC', '1 s'), (1, now(), 'UTC', '2 s'), (2, now() + '1 day', 'Asia/Tokyo', '3 s'),
+    db.execute("""INSERT INTO t VALUES (0, now(), 'UTC', '1 s'), (1, now(), 'UTC', '2 s'), (2, now() + '1 day',
+                  'Asia/Tokyo', '3 s'),
                   (3, NULL, NULL, NULL), (4, now(), 'America/Lima', '1 day')""")
     wait_until(lambda: db.value("SELECT now() > at + '2.1 s' FROM t WHERE id = 1"), "the rows to be too old")
     wait_until(lambda: not any(difference(db, f"v{n}", query) for n, query in enumerate(queries)), "the rows to leave")

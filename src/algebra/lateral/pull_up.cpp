@@ -1,7 +1,7 @@
 // Lifts a lateral subplan's correlated conditions above its operators. Any condition passes a filter,
 // a projection or a join. Only `inner value = outer value` passes an operator that works on groups,
 // which then groups by the inner value too.
-#include "algebra/passes/lateral.hpp"
+#include "algebra/lateral/lateral.hpp"
 
 namespace kept::algebra {
 namespace {

@@ -2,7 +2,7 @@
 // the leaves evaluates the subplan for all of them at once, each row tagged with its value's image.
 // Images, because the values may be null, lack an equality, or be equal and yet give different
 // results, as 1.0 and 1.00 do.
-#include "algebra/passes/lateral.hpp"
+#include "algebra/lateral/lateral.hpp"
 
 namespace kept::algebra {
 namespace {

@@ -1,6 +1,6 @@
 // A change rule needs to know which outer rows a change inside a subquery concerns. An ordinary
 // join says that in its conditions, so every lateral join is turned into ordinary ones.
-#include "algebra/passes/lateral.hpp"
+#include "algebra/lateral/lateral.hpp"
 #include "algebra/passes/passes.hpp"
 
 namespace kept::algebra {
