@@ -207,20 +207,20 @@ class Doctor {
     const char* ailing =
         "SELECT name, matview::text, coalesce(target::text, 'its target'), error, state FROM kept.sinks "
         "WHERE state IN ('error', 'paused')";
-    for (const std::vector<std::string>& row : query::selectTexts(ailing, 5)) {
-      const auto& [name, view, target, error, state] = std::tie(row[0], row[1], row[2], row[3], row[4]);
-      const std::string sink = "the sink from " + view + " to " + target;
-      if (state == "paused") {
-        add("sink", name,
-            sink +
-                " is paused, as its view was restored without data, or it writes to another server and this "
-                "database is a copy",
-            "CALL kept.repair_sink(" + pg::quoteLiteral(name) + "); -- deletes the rows that the view lacks");
-      } else {
-        add("sink", name, sink + " is in error: " + error,
-            "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
-      }
+    for (const std::vector<std::string>& row : query::selectTexts(ailing, 5))
+      reportSink(row[0], "the sink from " + row[1] + " to " + row[2], row[3], row[4] == "paused");
+  }
+
+  void reportSink(const std::string& name, const std::string& sink, const std::string& error, bool paused) {
+    if (!paused) {
+      return add("sink", name, sink + " is in error: " + error,
+                 "SELECT * FROM kept.sinks; -- it tries again by itself, so correcting the cause is enough");
     }
+    add("sink", name,
+        sink +
+            " is paused, as its view was restored without data, or it writes to another server and this "
+            "database is a copy",
+        "CALL kept.repair_sink(" + pg::quoteLiteral(name) + "); -- deletes the rows that the view lacks");
   }
 
   pg::ResultSet result_;
