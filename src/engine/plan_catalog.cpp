@@ -56,7 +56,9 @@ class IndexMatch {
     if (partial_ || method == BRIN_AM_OID || (method != BTREE_AM_OID && !lookup_.order.empty())) return false;
     int column = 0;
     while (column < width && hasAny(lookup_.equal, column)) ++column;
-    if (column == width && index_->rd_index->indisunique) return true;
+    if (column == width &&
+        (std::ranges::all_of(lookup_.equal, &Search::strict) ? index_->rd_index->indisunique : hasNoTies()))
+      return true;
     const auto is_matched = [&](const Search& search) {
       return std::ranges::any_of(std::views::iota(0, column),
                                  [&](int earlier) { return has(search, earlier); });
@@ -67,6 +69,18 @@ class IndexMatch {
   }
 
  private:
+  // In a unique index, nulls still tie.
+  bool hasNoTies() {
+    const FormData_pg_index* form = index_->rd_index;
+    const pg::OpenRelation table(form->indrelid, AccessShareLock);
+    const auto is_not_null = [&](AttrNumber number) {
+      return number > 0 && TupleDescAttr(table->rd_att, number - 1)->attnotnull;
+    };
+    return form->indisunique &&
+           (form->indnullsnotdistinct ||
+            std::all_of(form->indkey.values, form->indkey.values + form->indnkeyatts, is_not_null));
+  }
+
   bool holds(algebra::Expr value, Oid op, int column) {
     const Node* wanted = overTable(value, *lookup_.leaf, index_->rd_index->indrelid, expressions_);
     const AttrNumber* attributes = index_->rd_index->indkey.values;
@@ -89,11 +103,11 @@ class IndexMatch {
     return std::ranges::any_of(searches, [&](const Search& search) { return has(search, column); });
   }
 
-  // Read in either direction. A unique index leaves no tie for further keys to break.
+  // Read in either direction.
   bool hasOrderFrom(int column) {
     std::optional<bool> backward;
     for (const auto& [value, key] : lookup_.order) {
-      if (column == index_->rd_index->indnkeyatts) return index_->rd_index->indisunique;
+      if (column == index_->rd_index->indnkeyatts) return hasNoTies();
       if (!holds(value, key.order, column) ||
           index_->rd_indcollation[column] != expressions_.typeOf(key.column).collation)
         return false;

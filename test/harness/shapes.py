@@ -94,7 +94,8 @@ SHAPES = {
     "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device "
                     "AND length(name) % 2 = 0)",
                     RENAME_DEVICE, "id"),
-    "above the average": Shape("SELECT id FROM events WHERE price > (SELECT avg(price) FROM events)", DELETE_OLDEST,
+    "above the average": Shape("SELECT id FROM events WHERE price > 1.5 * (SELECT avg(price) FROM events)",
+                               DELETE_OLDEST,
                                "id"),
     "jsonb_agg for each parent": Shape(f"SELECT d.id, d.name, jsonb_agg(e.score ORDER BY e.id) FROM {JOINED} "
                                        "GROUP BY d.id",
@@ -107,6 +108,11 @@ SHAPES = {
     "top 100": Shape("SELECT id, label FROM events ORDER BY at DESC LIMIT 100", DELETE_NEWEST, "id"),
     "top 3 by row_number": Shape("""SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY kind ORDER BY at) AS place
                                     FROM events) e WHERE place <= 3""", DELETE_OLDEST, "id"),
+    "top 10 with its rank": Shape("SELECT id, rank() OVER (ORDER BY at DESC) FROM events ORDER BY at DESC LIMIT 10",
+                                  APPEND, "id"),
+    "latest with the one before": Shape("""SELECT * FROM (SELECT id, row_number() OVER w AS place, lead(x) OVER w
+                                           FROM events WINDOW w AS (PARTITION BY kind ORDER BY at DESC)) e
+                                           WHERE place = 1""", APPEND, "id"),
     "running total": window("sum(score) OVER (ORDER BY at)", APPEND),
     "running average": window("avg(x) OVER (PARTITION BY kind ORDER BY at)", APPEND),
     "running maximum": window("max(x) OVER (ORDER BY at)", "UPDATE events SET x = -abs(x) / 2 WHERE id = 500"),

@@ -11,6 +11,8 @@
 namespace kept::algebra {
 namespace {
 
+constexpr std::size_t kMostKeys = 16;  // any further equalities are only tested
+
 class Indexer : Builder {
   using Path = Indexed::Path;
   using Kind = Search::Kind;
@@ -196,7 +198,8 @@ class Indexer : Builder {
   Path pathFor(const Searches& searches) {
     Path path;
     for (const Search& search : searches) {
-      if (search.kind == Kind::Equal && !contains(path.equal, search.own)) path.equal.push_back(search.own);
+      if (search.kind == Kind::Equal && path.equal.size() < kMostKeys && !contains(path.equal, search.own))
+        path.equal.push_back(search.own);
     }
     for (const Search& low : searches) {
       for (const Search& high : searches) {

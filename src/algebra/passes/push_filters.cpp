@@ -62,21 +62,65 @@ class Pusher : Builder {
     }
     for (const PlanPtr& input : plan->inputs)
       inputs.push_back(push(input, isStateful(*plan) ? Exprs{} : take(conditions, input)));
-    if (const auto* op = plan->as<Window>())
-      inputs.front() = leadingRows(*plan, *op, inputs.front(), conditions);
+    if (plan->as<Window>()) inputs.front() = underRankBound(*plan, inputs.front(), conditions);
+    if (const auto* op = plan->as<TopK>();
+        op && op->limit && op->partition.empty() && !isShared(plan->input()))
+      inputs.front() = underLimit(*op, inputs.front());
     return filter(withInputs(*plan, std::move(inputs)), std::move(conditions));
   }
 
-  // Under `row_number() <= k` the window need see only each partition's first k rows.
-  PlanPtr leadingRows(const Plan& plan, const Window& op, const PlanPtr& input, const Exprs& conditions) {
-    if (op.calls.size() != 1 || op.order.empty()) return input;
+  bool isShared(const PlanPtr& plan) {
+    return shared(plan) || (plan->as<Project>() && isShared(plan->input()));
+  }
+
+  // The rows of a window's input that the results of each partition's first rows rest on.
+  PlanPtr leadingRows(const Window& op, const PlanPtr& input, RankBound bound) {
+    std::int64_t margin = 0;
+    for (const Expr call : op.calls) {
+      const Reach after = scalars.frameOf(call, op.frame, op.order).after;
+      if (after.all || after.last_row || after.groups > 0 || after.distance >= 0) return input;
+      bound.with_ties = bound.with_ties || after.groups == 0;
+      margin = std::max(margin, after.rows);
+    }
+    if (op.order.empty() || (bound.with_ties && margin > 0)) return input;
+    const Keys order = bound.with_ties ? op.order : concat(op.order, op.presort);
+    return makePlan(
+        TopK{op.partition, order, std::min(bound.limit, INT64_MAX / 2) + margin, 0, bound.with_ties}, {input},
+        input->columns);
+  }
+
+  // As under `row_number() <= k`.
+  PlanPtr underRankBound(const Plan& plan, const PlanPtr& input, const Exprs& conditions) {
+    const Window& op = *plan.as<Window>();
     for (const Expr condition : conditions) {
-      const auto bound = scalars.rankBound(op.calls.front(), plan.columns.back(), condition);
-      if (!bound) continue;
-      const Keys order = bound->with_ties ? op.order : concat(op.order, op.presort);
-      return makePlan(TopK{op.partition, order, bound->limit, 0, bound->with_ties}, {input}, input->columns);
+      for (std::size_t i = 0; i < op.calls.size(); ++i) {
+        if (const auto bound = scalars.rankBound(op.calls[i], addedColumns(plan)[i], condition))
+          return leadingRows(op, input, *bound);
+      }
     }
     return input;
+  }
+
+  // As in a leader board, whose limit takes rows in its window's order.
+  PlanPtr underLimit(const TopK& limit, const PlanPtr& plan) {
+    const auto* op = plan->as<Window>();
+    if (const auto* project = plan->as<Project>()) {
+      TopK below = limit;
+      for (Key& key : below.order)
+        key.column = scalars.asColumn(project->values[positionOf(plan->columns, key.column)]).value_or(0);
+      const auto computed = std::ranges::find(below.order, 0, &Key::column);
+      below.order.erase(computed, below.order.end());
+      return withInputs(*plan, {underLimit(below, plan->input())});
+    }
+    const auto same = [](const Key& left, const Key& right) {
+      return left.column == right.column && left.order == right.order &&
+             left.nulls_first == right.nulls_first;
+    };
+    if (op == nullptr || !op->partition.empty() ||
+        std::ranges::mismatch(op->order, limit.order, same).in1 != op->order.end())
+      return plan;
+    return withInputs(*plan,
+                      {leadingRows(*op, plan->input(), {limit.limit.value_or(0) + limit.offset, true})});
   }
 
   void gather(const PlanPtr& plan, bool top, Plans& inputs, Exprs& conditions) {

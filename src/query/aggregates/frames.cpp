@@ -85,7 +85,7 @@ struct WindowCall {
       frame.before.distance = std::max(frame.before.distance, slack);
     }
     reach.distance = std::max(reach.distance, distance);
-    return true;
+    return distance < kHighestPosition;
   }
 
   [[nodiscard]] Frame fromStart(Frame frame) const {

@@ -18,10 +18,6 @@ extern "C" {
 namespace kept::query {
 namespace {
 
-// The area of a box, which its index computes, must neither overflow nor underflow.
-constexpr double kHighestPosition = 1e200;
-constexpr double kLeastPosition = 1e-100;
-
 double numberOf(Datum value, Oid type) {
   switch (type) {
     case INT2OID:

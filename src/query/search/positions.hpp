@@ -9,6 +9,10 @@
 
 namespace kept::query {
 
+// The area of a box, which its index computes, must neither overflow nor underflow.
+inline constexpr double kHighestPosition = 1e200;
+inline constexpr double kLeastPosition = 1e-100;
+
 bool hasPositions(Oid type);
 double positionOf(Datum value, Oid base_type);
 

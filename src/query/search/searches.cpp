@@ -84,6 +84,24 @@ Searches withNulls(std::optional<Search> search) {
   return {*search};
 }
 
+// Whether it is only arithmetic on that column, and so is null only if the column is.
+bool isArithmeticOn(algebra::Expr value, ColumnId column, const Expressions& expressions) {
+  const auto is_other = [](Node* node, int /*depth*/) {
+    if (IsA(node, Const)) return pg::as<Const>(node)->constisnull;
+    if (IsA(node, FuncExpr))
+      return pg::as<FuncExpr>(node)->funcformat == COERCE_EXPLICIT_CALL ||
+             pg::as<FuncExpr>(node)->funcformat == COERCE_SQL_SYNTAX ||
+             !pg::isBuiltIn(pg::as<FuncExpr>(node)->funcid) ||
+             !hasPositions(typeOf(linitial(pg::as<FuncExpr>(node)->args)));
+    if (!IsA(node, OpExpr)) return !IsA(node, Var) && !IsA(node, List);
+    const Oid op = pg::as<OpExpr>(node)->opno;
+    const std::string name = pg::call(get_opname, op);
+    return !pg::isBuiltIn(op) || !hasPositions(typeOf(node)) ||
+           (name != "+" && name != "-" && name != "*" && name != "/");
+  };
+  return expressions.columnsOf(value) == algebra::ColumnSet{column} && !pg::contains(value.handle, is_other);
+}
+
 }  // namespace
 
 Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnSet& own) {
@@ -152,8 +170,8 @@ algebra::Expr Expressions::overlap(algebra::Expr extent, algebra::Expr other) {
 std::optional<algebra::Expr> Expressions::betweenBounds(algebra::Expr comparison, ColumnId bound,
                                                         ColumnId old_bound) {
   auto sides = asComparison(comparison);
-  if (sides && asColumn(sides->left) == bound) std::swap(sides->left, sides->right);
-  if (!sides || asColumn(sides->right) != bound || columnsOf(sides->left).contains(bound) ||
+  if (sides && columnsOf(sides->left).contains(bound)) std::swap(sides->left, sides->right);
+  if (!sides || !isArithmeticOn(sides->right, bound, *this) || columnsOf(sides->left).contains(bound) ||
       asEquality(comparison))
     return std::nullopt;
   const algebra::Substitution earlier{{bound, reference(old_bound)}};

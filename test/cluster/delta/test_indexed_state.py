@@ -57,6 +57,12 @@ QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for
     "FROM t",
     "SELECT id FROM t ORDER BY body DESC, amount, id LIMIT 70",
     "SELECT id FROM t ORDER BY k NULLS FIRST FETCH FIRST 20 ROWS WITH TIES",
+    "SELECT id, rank() OVER w, sum(x::int) OVER w FROM t WINDOW w AS (ORDER BY k DESC) ORDER BY k DESC, id LIMIT 9",
+    """SELECT * FROM (SELECT id, lead(x, 2) OVER w, row_number() OVER w AS place FROM t
+       WINDOW w AS (PARTITION BY g ORDER BY x, id)) t WHERE place < 4""",
+    """SELECT id, count(*) OVER (ORDER BY CASE WHEN k < 20 THEN k ELSE (k - 30.5) * 'inf'::float8 END
+       RANGE 'inf' PRECEDING) FROM t""",
+    "SELECT id FROM t WHERE 50 - (SELECT avg(k) FROM t) * 1.5 <= k",
     "SELECT DISTINCT ON (body) id FROM t ORDER BY body, amount DESC, id",
     "SELECT a.id, b.id AS b FROM t a JOIN t b ON a.body = b.body AND a.amount = b.k::int8",
     "SELECT a.id, b.id AS b FROM t a LEFT JOIN t b ON b.amount BETWEEN a.x AND a.x + 0.1 AND a.g IS NOT DISTINCT "
