@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "engine/turnover.hpp"
+#include "engine/recompute_cost.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"

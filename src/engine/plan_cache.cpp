@@ -8,10 +8,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "optimizer/plancat.h"
-}
-
 namespace kept::engine {
 namespace {
 
@@ -21,12 +17,9 @@ std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 
 // For a change that concerns much of a table, reading that whole is faster than looking each row up.
 bool isWorthProbing(Oid state, const std::vector<std::size_t>& argument_rows) {
   const std::size_t changed = argument_rows.empty() ? 0 : std::ranges::max(argument_rows);
-  BlockNumber pages = 0;
-  double rows = 0;
-  double visible = 0;
-  pg::call(estimate_rel_size, pg::OpenRelation(state, AccessShareLock).get(), nullptr, &pages, &rows,
-           &visible);
-  return changed < 1000 || 50.0 * static_cast<double>(changed) < rows;
+  if (changed < 1000) return true;
+  pg::call(LockRelationOid, state, AccessShareLock);
+  return 50.0 * static_cast<double>(changed) < estimatedRows({state});
 }
 
 }  // namespace

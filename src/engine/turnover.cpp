@@ -4,10 +4,7 @@
 
 namespace kept::engine {
 
-bool recompute_when_cheaper = true;
 namespace {
-
-constexpr double kSmallestRecomputedChange = 100000;
 
 using Members = std::map<Oid, catalog::Member>;  // by leaf
 
@@ -71,11 +68,6 @@ std::optional<Turnover> turnoverSince(const Program& program, const catalog::Pro
   // A name in a function's body may have come to mean another table.
   if (placed != progress.members.size()) return std::nullopt;
   return turnover;
-}
-
-bool outweighsSources(const Program& program, double changed_rows, double about_to_go) {
-  return recompute_when_cheaper && changed_rows >= kSmallestRecomputedChange &&
-         changed_rows > estimatedRows(program.leaves()) - about_to_go;
 }
 
 bool isEmptyLeaf(Oid leaf) {

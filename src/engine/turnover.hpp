@@ -34,10 +34,6 @@ struct Turnover {
 std::optional<Turnover> turnoverSince(const Program& program, const catalog::Progress& progress,
                                       const std::set<Oid>& dropped = {});
 
-extern bool recompute_when_cheaper;
-// Whether a recompute is to be preferred to a change of so many rows. It would not read `about_to_go`.
-bool outweighsSources(const Program& program, double changed_rows, double about_to_go = 0);
-
 // True only if no snapshot sees a row. The leaf must be locked. False if it was dropped before that.
 bool isEmptyLeaf(Oid leaf);
 // Under the active snapshot. The attributes are its source's.

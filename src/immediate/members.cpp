@@ -2,6 +2,7 @@
 
 #include "catalog/families.hpp"
 #include "catalog/readers.hpp"
+#include "engine/recompute_cost.hpp"
 #include "engine/turnover.hpp"
 #include "immediate/capture/captured.hpp"
 #include "immediate/review.hpp"

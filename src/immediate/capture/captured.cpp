@@ -1,5 +1,6 @@
 #include "immediate/capture/captured.hpp"
 
+#include "engine/recompute_cost.hpp"
 #include "engine/turnover.hpp"
 
 #include "pg/postgres.hpp"

@@ -1,5 +1,6 @@
 // Finds the facts that the scheduler asks for, and carries out its decisions.
 #include "catalog/declaration/bindings.hpp"
+#include "engine/recompute_cost.hpp"
 #include "worker/batch/batch.hpp"
 #include "worker/feed_changes.hpp"
 #include "worker/recompute/recompute_task.hpp"
