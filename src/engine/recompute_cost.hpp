@@ -1,4 +1,5 @@
-// Whether a change is so large that a recompute is cheaper, in any mode.
+// Whether a change is so large that a recompute is cheaper. An immediate view asks only for whole tables and
+// partitions.
 #pragma once
 
 #include "engine/program.hpp"
