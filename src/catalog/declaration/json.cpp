@@ -71,10 +71,12 @@ std::vector<std::pair<std::string, Json>> Json::members() const {
 }
 
 void Json::read(const std::string& what, Readers readers) const {
+  const auto refuse = [&](const std::string& name) {
+    pg::raise({ERRCODE_INVALID_TABLE_DEFINITION, what + " has no member \"" + name + '"'});
+  };
   for (const auto& [name, value] : members()) {
     const auto* reader = std::ranges::find(readers, name, &Readers::value_type::first);
-    if (reader == readers.end())
-      pg::raise({ERRCODE_INVALID_TABLE_DEFINITION, what + " has no member \"" + name + '"'});
+    if (reader == readers.end()) return refuse(name);
     reader->second(value);
   }
 }

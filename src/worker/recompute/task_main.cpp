@@ -25,7 +25,7 @@ bool awaitHandoff(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   return task_slot.stage == feed::TaskSlot::Stage::HandedOff && for_this_process();
 }
 
-void doHandedWork(engine::Program& program, catalog::Progress before,
+void doHandedWork(engine::Program& program, const catalog::Progress& before,
                   const std::optional<engine::Turnover>& turnover) {
   feed::Transaction rows;
   const Handoff handoff = readHandoff(MyBgworkerEntry->bgw_notify_pid, program.view, rows);
@@ -60,9 +60,10 @@ void doHandedWork(engine::Program& program, catalog::Progress before,
     error = attempt(view::Cause::FailedBatch);
   }
   if (!error) return;
-  before.recompute_time = pg::clockNow() - start;
-  before.version = handoff.version;  // so that only later changes make it try again
-  view::saveFailure(program.view, before, error->report());
+  catalog::Progress failed = before;
+  failed.recompute_time = pg::clockNow() - start;
+  failed.version = handoff.version;  // so that only later changes make it try again
+  view::saveFailure(program.view, failed, error->report());
 }
 
 // It waits for the view's lock while it holds no other, and for no lock after that.
