@@ -55,7 +55,9 @@ def write(random: Random, large: bool) -> str:
         f"DELETE FROM kinds WHERE g = {group}",
         f"INSERT INTO dated VALUES ({first % 10}, {group}) ON CONFLICT (id) DO UPDATE SET g = {group}",
         f"UPDATE dated SET g = {group} WHERE id % 7 = {first % 7}",
-        f"INSERT INTO dated_high VALUES ({10 + first % 10}, {group}) ON CONFLICT (id) DO UPDATE SET g = {group}",
+        # PostgreSQL itself locks the parent after the partition, and so would deadlock with DETACH.
+        f"WITH parent AS (SELECT FROM ONLY dated) INSERT INTO dated_high VALUES ({10 + first % 10}, {group}) "
+        f"ON CONFLICT (id) DO UPDATE SET g = {group}",
         tables.insert(random, random.choice(SMALL_TABLES)),
         tables.update(random, random.choice(SMALL_TABLES)),
         tables.delete(random, random.choice(SMALL_TABLES)),
