@@ -40,6 +40,7 @@ struct Fields {
 
 enum class Maintain { Async, Immediate, Manual };
 enum class OldRows { Automatic, Wal, Map };
+enum class OnError { Raise, Keep };
 
 struct DeclaredKey {
   std::vector<int> columns{};  // attribute numbers of the view
@@ -66,8 +67,13 @@ struct Declaration {
   bool enforce_keys = false;
   bool require_incremental = false;
   bool security_invoker = false;
-  std::int64_t max_lag = 0;  // microseconds
-  std::string worker{};      // empty for the database's default worker
+  OnError on_error = OnError::Raise;
+  // In microseconds, and 0 where not given.
+  std::int64_t max_lag = 0;
+  std::int64_t tick = 0;
+  std::int64_t refresh_every = 0;
+  std::int64_t history = 0;
+  std::string worker{};  // empty for the database's default worker
   OldRows old_rows = OldRows::Automatic;
   std::string notify{};
   pg::Settings settings{};      // pinned at creation
