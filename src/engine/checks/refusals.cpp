@@ -2,6 +2,7 @@
 
 #include "catalog/families.hpp"
 #include "engine/checks/call_inspection.hpp"
+#include "engine/checks/places.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
@@ -32,34 +33,57 @@ void checkFeed(Oid relation, const std::string& view_name) {
     refuse(view_name, kind + pg::quotedRelationName(relation), kNoFeed);
 }
 
-void checkLevel(Query* query, int& relations, const std::string& view_name) {
-  if (query->rowMarks != NIL) refuse(view_name, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows.");
+void checkSource(Query* query, RangeTblEntry* entry, const std::string& view_name) {
+  if (entry->tablesample != nullptr) refuse(view_name, "TABLESAMPLE", kNoFeed);
+  if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
+      RLS_ENABLED) {
+    refuse(view_name, "row-level security on table " + pg::quotedRelationName(entry->relid),
+           "The table's policies apply to the view's owner, and the feed carries every row.");
+  }
+  checkFeed(entry->relid, view_name);
+  if (!entry->inh) return;
+  for (const Oid child : catalog::familyOf(entry->relid, AccessShareLock)) checkFeed(child, view_name);
+}
+
+void checkLevel(const Query* expanded, Query* query, int& relations, const std::string& view_name) {
+  if (query->rowMarks != NIL)
+    refuseAt(expanded, query, refusalOf(view_name, "FOR UPDATE or FOR SHARE", "Maintenance locks no rows."));
   checkJoinWidth(widthOf(query->jointree), view_name);
   for (auto* entry : pg::each<RangeTblEntry>(query->rtable)) {
     if (!query::isSource(entry)) continue;
     countRelation(relations, view_name);
-    if (entry->tablesample != nullptr) refuse(view_name, "TABLESAMPLE", kNoFeed);
-    if (pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, query, entry), true) ==
-        RLS_ENABLED) {
-      refuse(view_name, "row-level security on table " + pg::quotedRelationName(entry->relid),
-             "The table's policies apply to the view's owner, and the feed carries every row.");
-    }
-    checkFeed(entry->relid, view_name);
-    if (!entry->inh) continue;
-    for (const Oid child : catalog::familyOf(entry->relid, AccessShareLock)) checkFeed(child, view_name);
+    checkAt(expanded, entry, [&] { checkSource(query, entry, view_name); });
   }
 }
 
 }  // namespace
 
-pg::Report refusalOf(const std::string& view_name, const std::string& construct, const std::string& why) {
+pg::Report refusalOf(const std::string& view_name, const std::string& construct, const std::string& why,
+                     const std::string& cure) {
   return {ERRCODE_FEATURE_NOT_SUPPORTED,
           "materialized view \"" + view_name + "\" cannot be kept current with " + construct, why,
-          "Set kept.maintain = 'manual' to refresh the view yourself."};
+          (cure.empty() ? "Set" : cure + " Or set") +
+              " kept.maintain = 'manual', and refresh the view yourself or by kept.refresh_every."};
 }
 
-void refuse(const std::string& view_name, const std::string& construct, const std::string& why) {
-  pg::raise(refusalOf(view_name, construct, why));
+void refuse(const std::string& view_name, const std::string& construct, const std::string& why,
+            const std::string& cure) {
+  pg::raise(refusalOf(view_name, construct, why, cure));
+}
+
+void refuseAt(const Query* expanded, const void* node, pg::Report refusal) {
+  const std::string place = placeOf(expanded, node);
+  refusal.detail += (refusal.detail.empty() || place.empty() ? "" : " ") + place;
+  pg::raise(refusal);
+}
+
+void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check) {
+  try {
+    check();
+  } catch (const pg::Error& error) {
+    if (error.code() != ERRCODE_FEATURE_NOT_SUPPORTED) throw;
+    refuseAt(expanded, node, error.report());
+  }
 }
 
 const char* kindWithNoFeed(Oid relation) {
@@ -81,12 +105,12 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
   pg::walk(expanded, [&](Node* node, int depth) {
     if (depth > kDeepestNesting)
       refuseAsTooLarge(view_name, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
-    if (IsA(node, Query)) checkLevel(pg::as<Query>(node), relations, view_name);
+    if (IsA(node, Query)) checkLevel(expanded, pg::as<Query>(node), relations, view_name);
     if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0) {
       const std::string name = NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname);
-      refuse(view_name, "system column " + name, kNoFeed);
+      refuseAt(expanded, node, refusalOf(view_name, "system column " + name, kNoFeed));
     }
-    calls.expression(node);
+    checkAt(expanded, node, [&] { calls.expression(node); });
     return true;
   });
   FunctionUse use = calls.finish();

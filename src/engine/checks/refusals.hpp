@@ -21,8 +21,17 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
 // The words that go before the name of a relation whose changes are not logged; null for any other.
 const char* kindWithNoFeed(Oid relation);
 
-pg::Report refusalOf(const std::string& view_name, const std::string& construct, const std::string& why);
-[[noreturn]] void refuse(const std::string& view_name, const std::string& construct, const std::string& why);
+// `cure` is a sentence for the hint, which goes on to offer 'manual'.
+pg::Report refusalOf(const std::string& view_name, const std::string& construct, const std::string& why,
+                     const std::string& cure = "");
+[[noreturn]] void refuse(const std::string& view_name, const std::string& construct, const std::string& why,
+                         const std::string& cure = "");
+
+// Raises it, with the column and the inner views and functions where that node of the query stands.
+[[noreturn]] void refuseAt(const Query* expanded, const void* node, pg::Report refusal);
+
+// Runs a check of one node, and adds that node's place to any refusal.
+void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check);
 
 // Raises unless the current user may read all that the query reads, and call all that it calls.
 void checkRights(const Query* expanded);
