@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from random import Random
 from threading import Event
 from typing import Any, Callable, Iterator
@@ -185,7 +185,8 @@ class History:
 
     def maintenance(self) -> None:
         command = self.command()
-        with self.under_load():
+        # FINALIZE locks the partition and then waits for older snapshots: PostgreSQL's own deadlock with any writer.
+        with nullcontext() if command.endswith("FINALIZE") else self.under_load():
             self.run(command)
 
     def cancelled_maintenance(self) -> None:
