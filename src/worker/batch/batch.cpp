@@ -8,7 +8,7 @@
 
 #include "feed/sync/commit.hpp"
 #include "pg/compat/replication.hpp"
-#include "worker/batch/time_limit.hpp"
+#include "pg/process/time_limit.hpp"
 #include "worker/feed_changes.hpp"
 #include "worker/recompute/recompute_task.hpp"
 
@@ -106,7 +106,7 @@ void Batch::apply(WorkerView& view, Unfinished& with_sinks) {
     return waiters.due || isAnyWanted(waiters.idle, worker_slot_) ||
            (whole && pg::clockNow() > at_.now + kLongestRecompute);
   };
-  std::optional<TimeLimit> limit;
+  std::optional<pg::TimeLimit> limit;
   if (limited) limit.emplace(any_timed_out_ ? kLongWork / 8 : kLongWork, should_stop);
 
   if (recompute) {
@@ -173,7 +173,7 @@ void Batch::handleError(const pg::Error& error) {
   WorkerView& view = *at_.current;
   at_.version->writer = at_.version->split = 0;  // whatever it signed is rolled back
   did_work_ = true;
-  if (TimeLimit::rang()) {
+  if (pg::TimeLimit::rang()) {
     view.timed_out = any_timed_out_ = true;
   } else if (error.transient() && !keepsRecurring(view, error)) {
     refused_.insert(&view);

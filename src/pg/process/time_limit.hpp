@@ -1,9 +1,9 @@
-// Cuts a view's work short when it has taken long, and others have to wait for it.
+// Cuts work short when it has taken too long. One limit may be set within another.
 #pragma once
 
 #include "pg/process/process.hpp"
 
-namespace kept::worker {
+namespace kept::pg {
 
 class TimeLimit : boost::noncopyable {
  public:
@@ -17,8 +17,10 @@ class TimeLimit : boost::noncopyable {
  private:
   static void check();
 
+  TimeLimit* outer_;
+  Timestamp start_;
   FunctionRef<bool()> should_stop_;
-  pg::Unwinding unwinding_;
+  Unwinding unwinding_;
 };
 
-}  // namespace kept::worker
+}  // namespace kept::pg
