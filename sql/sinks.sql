@@ -61,7 +61,7 @@ CREATE TABLE dates (id int, g text, n date);
 CREATE TABLE floats (id float4, g text, n int);
 CREATE TABLE checked (LIKE t, CHECK (n < 20));
 CALL kept.create_sink('s', 'v', 'copy', ARRAY['g']);
-CALL kept.create_sink('s', 'sums', 'out');
+CALL kept.create_sink('s', 'sums', 'out', key => '{}');
 CALL kept.create_sink('s', 'v', 'copy', ARRAY['nope']);
 CALL kept.create_sink('s', 'v', 'copy', ARRAY['id', NULL]);
 CALL kept.create_sink('', 'v', 'copy');

@@ -19,9 +19,10 @@ COMMENT ON MATERIALIZED VIEW kept.sink_origins IS 'internal: the database in whi
 COMMENT ON INDEX kept.sink_origins_matview IS 'internal: finds the origins of a view''s sinks';
 
 CREATE PROCEDURE kept.create_sink(name text, matview regclass, target regclass, key text[] DEFAULT NULL,
-                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false)
+                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false,
+                                  final text DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_create_sink';
-COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean) IS
+COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean, text) IS
 'keeps an ordinary or foreign table equal to a kept view, by upserts and deletes on a key';
 
 CREATE PROCEDURE kept.drop_sink(name text) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_drop_sink';
@@ -37,6 +38,10 @@ RETURNS TABLE (name text, matview regclass, target regclass, key_columns text[],
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_sink_states';
 COMMENT ON FUNCTION kept.sink_states() IS 'internal: the rows of kept.sinks';
 
-CREATE VIEW kept.sinks AS SELECT * FROM kept.sink_states();
+CREATE FUNCTION kept.final_of(regclass, sink text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_final_of';
+COMMENT ON FUNCTION kept.final_of IS 'internal: kept.sinks.final';
+
+CREATE VIEW kept.sinks AS SELECT *, kept.final_of(matview, name) AS final FROM kept.sink_states();
 COMMENT ON VIEW kept.sinks IS 'the sinks of the kept views that you own or may read';
 GRANT SELECT ON kept.sinks TO PUBLIC;

@@ -10,9 +10,11 @@
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/values/result_set.hpp"
+#include "query/analysis.hpp"
 #include "query/expand.hpp"
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
+#include "sinks/final_rows.hpp"
 #include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
@@ -69,16 +71,29 @@ void requireNoLoop(Oid view, Oid target) {
                                                     ", so a sink cannot write to it"});
 }
 
-// With no key given, the view's first declared key, which is the primary one if there is one.
-std::vector<int> keyOf(const std::optional<std::vector<std::string>>& names, const Declaration& declaration,
-                       const ColumnTypes& columns) {
-  if (!names && !declaration.keys.empty()) {
+// The view's primary key, or its first declared one, or else the first that can be inferred.
+std::vector<int> defaultKey(Oid view, const Declaration& declaration) {
+  if (!declaration.keys.empty()) {
     const auto primary = std::ranges::find(declaration.keys, true, &catalog::DeclaredKey::primary);
     return (primary != declaration.keys.end() ? *primary : declaration.keys.front()).columns;
   }
+  if (!declaration.declared) {
+    for (const query::ProvedKey& key : query::analyzeView(view).keys) {
+      if (key.columns.size() <= INDEX_MAX_KEYS && !key.columns.empty()) return key.columns;
+    }
+  }
+  pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
+             "materialized view " + pg::quotedRelationName(view) + " has no declared key for a sink to use",
+             declaration.declared ? "" : "No columns of its query can be proved to be a key.",
+             declaration.declared
+                 ? "Add a key to kept.schema, or name columns as in key => ARRAY['id'], enforced => false."
+                 : "Name columns as in key => ARRAY['id']. Unless the view has only one row, add enforced => "
+                   "false."});
+}
+
+std::vector<int> keyOf(const std::vector<std::string>& names, const ColumnTypes& columns) {
   std::vector<int> key;
-  for (const std::string& name : names.value_or(std::vector<std::string>{}))
-    key.push_back(catalog::columnNumber(columns, name));
+  for (const std::string& name : names) key.push_back(catalog::columnNumber(columns, name));
   if (!key.empty() && key.size() <= INDEX_MAX_KEYS && catalog::asSet(key).size() == key.size()) return key;
   pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
              "a sink's key must have 1 to " + std::to_string(INDEX_MAX_KEYS) + " different columns", "",
@@ -122,7 +137,8 @@ void start(Oid view, const Declaration& before, const Declaration& after, const 
 }
 
 void createSink(const std::string& name, Oid view, Oid target,
-                const std::optional<std::vector<std::string>>& key, bool enforced, bool overwrite) {
+                const std::optional<std::vector<std::string>>& key, bool enforced, bool overwrite,
+                const std::optional<std::string>& final) {
   if (name.empty() || name.size() >= NAMEDATALEN)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "a sink needs a name of 1 to 63 bytes"});
   const Declaration before = lockedDeclaration(view, "kept.create_sink");
@@ -132,7 +148,8 @@ void createSink(const std::string& name, Oid view, Oid target,
   requireWritable(target, pg::relationOwner(view));
   const ColumnTypes columns = catalog::columnsOf(view);
   DeclaredSink sink{name, catalog::bind(target), catalog::mapped(columns, &ColumnType::name),
-                    keyOf(key, before, columns), enforced};
+                    key ? keyOf(*key, columns) : defaultKey(view, before), enforced};
+  if (final) sink.final = sinks::storedCondition(*final, target);
   requireNoClash(name, target);
   requireNoLoop(view, target);
   if (enforced) requireTrustedKey(view, sink);
@@ -228,10 +245,11 @@ using namespace kept;
 KEPT_FUNCTION(kept_create_sink) {
   catalog::requireMatchingVersion();  // another has other arguments
   const auto key = PG_ARGISNULL(3) ? std::nullopt : std::optional(api::textsOf(PG_GETARG_DATUM(3)));
+  const auto final = PG_ARGISNULL(6) ? std::nullopt : std::optional(catalog::textOf(PG_GETARG_DATUM(6)));
   api::createSink(api::nameArgument(fcinfo), DatumGetObjectId(api::required(fcinfo, 1, "matview")),
                   DatumGetObjectId(api::required(fcinfo, 2, "target")), key,
                   DatumGetBool(api::required(fcinfo, 4, "enforced")),
-                  DatumGetBool(api::required(fcinfo, 5, "overwrite")));
+                  DatumGetBool(api::required(fcinfo, 5, "overwrite")), final);
   PG_RETURN_VOID();
 }
 
@@ -243,6 +261,17 @@ KEPT_FUNCTION(kept_drop_sink) {
 KEPT_FUNCTION(kept_repair_sink) {
   api::repairSink(api::nameArgument(fcinfo));
   PG_RETURN_VOID();
+}
+
+KEPT_FUNCTION(kept_final_of) {
+  const Oid view = PG_GETARG_OID(0);
+  if (!catalog::maySee(view)) PG_RETURN_NULL();
+  for (const catalog::DeclaredSink& sink :
+       catalog::readDeclaration(view).value_or(catalog::Declaration{}).sinks) {
+    if (sink.name == catalog::textOf(PG_GETARG_DATUM(1)) && !sink.final.empty())
+      return catalog::textDatum(sink.final);
+  }
+  PG_RETURN_NULL();
 }
 
 KEPT_FUNCTION(kept_sink_states) {

@@ -9,6 +9,7 @@
 #include "manual/dependencies/registration.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
+#include "sinks/final_rows.hpp"
 #include "stats/fields/fields.hpp"
 
 #include "pg/postgres.hpp"
@@ -114,8 +115,8 @@ void followRenames(pg::Utility& utility) {
     utility.proceed();
     pg::call(CommandCounterIncrement);
   };
-  manual::keepRegistrations(
-      [&] { stats::keepFieldNames([&] { mayRenameBound(*kind) ? keepBindings(proceed) : proceed(); }); });
+  const auto bound = [&] { mayRenameBound(*kind) ? keepBindings(proceed) : proceed(); };
+  manual::keepRegistrations([&] { stats::keepFieldNames([&] { sinks::keepFinalNames(bound); }); });
 }
 
 }  // namespace kept::ddl

@@ -5,6 +5,7 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/expand.hpp"
+#include "sinks/final_rows.hpp"
 #include "view/keys/key_state.hpp"
 
 #include "pg/postgres.hpp"
@@ -104,6 +105,10 @@ Sink openSink(Oid view, const catalog::Declaration& declaration, const catalog::
     if (!column->attisdropped && column->attgenerated == 0 &&
         std::ranges::count(declared.columns, NameStr(column->attname)) == 0)
       sink.others.emplace_back(NameStr(column->attname));
+  }
+  if (!declared.final.empty()) {
+    const pg::AsRole owner(sink.owner);
+    sink.final = conditionOnTarget(declared.final, sink.target);
   }
   return sink;
 }

@@ -21,6 +21,7 @@ struct Sink {
   std::vector<std::size_t> key{};      // positions in those
   std::vector<std::size_t> updated{};  // those that an UPDATE sets; none only in a local table
   std::vector<std::string> others{};   // the target's further columns that can be written
+  std::string final{};  // SQL: whether the target's row t is to be left as it is; empty if none ever is
 };
 
 // Locks the target, and raises if it is missing or cannot hold the rows.

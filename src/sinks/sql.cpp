@@ -3,6 +3,7 @@
 #include <set>
 
 #include "catalog/columns.hpp"
+#include "catalog/declaration/expression_text.hpp"
 #include "pg/names.hpp"
 #include "query/lower.hpp"
 #include "store/locator.hpp"
@@ -67,6 +68,7 @@ Sql::Sql(const Sink& sink, const RowFormat& format)
     : view(pg::qualifiedRelationName(sink.view) + " v"),
       target(pg::qualifiedRelationName(sink.target) + " AS t"),
       weight("r.c" + std::to_string(format.width() + 1)),
+      is_final(sink.final.empty() ? "false" : sink.final),
       sink_(sink),
       types_(format.types()) {
   for (std::size_t i = 0; i < format.width(); ++i) {
@@ -113,15 +115,21 @@ std::string Sql::keyAlone(Terms terms) const {
   return pg::join(terms);
 }
 
+std::string Sql::mayChange(Pattern pattern) const { return matchesTarget(pattern) + " AND NOT " + is_final; }
+
+std::string Sql::find(Pattern pattern) const {
+  return "SELECT FROM " + target + " WHERE " + matchesTarget(pattern);
+}
+
 std::string Sql::erase(Pattern pattern, const char* weights) const {
   return "DELETE FROM " + target + (sink_.foreign ? "" : " USING " + rowsWith(pattern, weights)) + " WHERE " +
-         matchesTarget(pattern);
+         mayChange(pattern);
 }
 
 std::string Sql::update(Pattern pattern) const {
   const auto assignment = [&](std::size_t column) { return names_[column] + " = " + given_[column]; };
   return "UPDATE " + target + " SET " + pg::join(catalog::mapped(sink_.updated, assignment)) +
-         (sink_.foreign ? "" : " FROM " + rowsWith(pattern, " > 0")) + " WHERE " + matchesTarget(pattern);
+         (sink_.foreign ? "" : " FROM " + rowsWith(pattern, " > 0")) + " WHERE " + mayChange(pattern);
 }
 
 std::string Sql::insertFrom(const std::string& rows) const {
@@ -142,8 +150,7 @@ std::string Sql::reinsert(Pattern pattern) const {
 }
 
 std::string Sql::insertMissing(Pattern pattern) const {
-  return insertFrom(rowsWith(pattern, " > 0")) + " WHERE NOT EXISTS (SELECT FROM " + target + " WHERE " +
-         matchesTarget(pattern) + ')';
+  return insertFrom(rowsWith(pattern, " > 0")) + " WHERE NOT EXISTS (" + find(pattern) + ')';
 }
 
 // A view with no declared key may have an index only on a hash of stored values. That finds a key
@@ -164,7 +171,8 @@ Statement::Statement(const Sink& sink, const std::string& sql, RowBag* rows, con
     : query::Statement({.text = sql,
                         .arguments = rows != nullptr ? std::vector{rows} : std::vector<RowBag*>(),
                         .parameters = catalog::mapped(parameters, &ColumnType::type),
-                        .workload = query::Workload::Change},
+                        .workload = query::Workload::Change,
+                        .settings = sink.final.empty() ? pg::Settings() : catalog::portableSettings()},
                        [&](Query* analyzed) { return rewriteFor(sink, analyzed); }) {}
 
 }  // namespace kept::sinks

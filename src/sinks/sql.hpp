@@ -26,7 +26,8 @@ class Sql {
   [[nodiscard]] std::string matchesTarget(Pattern pattern) const;
   [[nodiscard]] std::string keyAlone(Terms terms) const;  // a select list, with nulls in the other columns
 
-  // For a foreign target, the first two take one row as parameters.
+  // For a foreign target, the first three take one row as parameters. None changes a final row.
+  [[nodiscard]] std::string find(Pattern pattern) const;
   [[nodiscard]] std::string erase(Pattern pattern, const char* weights) const;
   [[nodiscard]] std::string update(Pattern pattern) const;
   [[nodiscard]] std::string insertFrom(const std::string& rows) const;
@@ -34,12 +35,14 @@ class Sql {
   [[nodiscard]] std::string insertMissing(Pattern pattern) const;
 
   std::string view, target, weight;
+  std::string is_final;  // of the target's row
   Terms of_view, of_target, of_row;
 
  private:
   [[nodiscard]] std::string matches(Pattern pattern, const ColumnTypes& types, const Terms& stored,
                                     const Terms& given) const;
   [[nodiscard]] std::string hashCondition() const;
+  [[nodiscard]] std::string mayChange(Pattern pattern) const;
 
   const Sink& sink_;
   const ColumnTypes& types_;

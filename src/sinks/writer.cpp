@@ -16,6 +16,8 @@ namespace kept::sinks {
 namespace {
 
 constexpr std::size_t kRowsPerRemoteInsert = 1000;
+// In a difference, a final row of the target has this weight, and so outweighs the other rows of its key.
+constexpr Weight kFinalWeight = Weight{1} << 32U;
 
 Pattern patternOf(const Sink& sink, Row row) {
   Pattern pattern = 0;
@@ -38,15 +40,17 @@ ColumnTypes yielding(ColumnTypes types) {
   return types;
 }
 
-// `source` gives columns c1, c2, ... and a weight. Of each key, keeps the row of the highest weight.
+// `source` gives columns c1, c2, ... and a weight. Of each key, keeps the row of the highest weight, unless
+// that is a final one.
 void addOnePerKey(const Sink& sink, const Rows& given, const std::string& source, Rows& into) {
   const Sql sql(sink, *given.format);
   const std::size_t width = sink.from.size();
   const std::string key = listOf(sink.key, sql.of_row);
   const std::string text = "SELECT DISTINCT ON (" + key + ") " + pg::join(sql.of_row) + ", " + sql.weight +
-                           " > 0 FROM " + source + " ORDER BY " + key + ", " + sql.weight + " DESC";
+                           "::int8 FROM " + source + " ORDER BY " + key + ", " + sql.weight + " DESC";
   Statement(sink, text, given.bag.get()).select([&](Row row) {
-    into.bag->add(row, DatumGetBool(row.values[width]) ? 1 : -1);
+    const Weight weight = DatumGetInt64(row.values[width]);
+    if (weight < kFinalWeight) into.bag->add(row, weight > 0 ? 1 : -1);
   });
 }
 
@@ -80,12 +84,11 @@ class TargetWriter {
     if (!failure) return;
     if (failure->code() != ERRCODE_UNIQUE_VIOLATION || deletesReachOtherTables(sink_.target))
       throw pg::Error(*failure);
-    if (sink_.foreign || sink_.others.empty()) {
-      erase(1);
-      return insert(wanted_);
-    }
+    const bool keeps_others = !sink_.foreign && !sink_.others.empty();
+    if (!keeps_others) erase(1);
+    if (sink_.foreign) return insertAbsent(wanted_);
     for (const Pattern pattern : patternsOf(sink_, *wanted_.bag, 1)) {
-      Statement(sink_, sql_.reinsert(pattern), wanted_.bag.get()).modify();
+      if (keeps_others) Statement(sink_, sql_.reinsert(pattern), wanted_.bag.get()).modify();
       Statement(sink_, sql_.insertMissing(pattern), wanted_.bag.get()).modify();
     }
   }
@@ -109,11 +112,12 @@ class TargetWriter {
 
  private:
   // Runs a statement for each row with that sign, and calls `missed` if it met no row of the target.
-  void runEach(int sign, FunctionRef<std::string(Pattern)> text, FunctionRef<void(Row)> missed) {
+  void runEach(const Rows& rows, int sign, FunctionRef<std::string(Pattern)> text,
+               FunctionRef<void(Row)> missed) {
     std::map<Pattern, Statement> statements;
-    for (const Pattern pattern : patternsOf(sink_, *wanted_.bag, sign))
-      statements.try_emplace(pattern, sink_, text(pattern), nullptr, wanted_.format->types());
-    wanted_.bag->forEach([&](Row row, Weight weight) {
+    for (const Pattern pattern : patternsOf(sink_, *rows.bag, sign))
+      statements.try_emplace(pattern, sink_, text(pattern), nullptr, rows.format->types());
+    rows.bag->forEach([&](Row row, Weight weight) {
       if (weight * sign > 0 && statements.at(patternOf(sink_, row)).modify(row) == 0) missed(row);
       progress_();
     });
@@ -121,7 +125,7 @@ class TargetWriter {
 
   void erase(int sign) {
     const auto text = [&](Pattern pattern) { return sql_.erase(pattern, sign < 0 ? " < 0" : " > 0"); };
-    if (sink_.foreign) return runEach(sign, text, [](Row /*row*/) {});
+    if (sink_.foreign) return runEach(wanted_, sign, text, [](Row /*row*/) {});
     for (const Pattern pattern : patternsOf(sink_, *wanted_.bag, sign))
       Statement(sink_, text(pattern), wanted_.bag.get()).modify();
   }
@@ -136,8 +140,19 @@ class TargetWriter {
   void upsertEach() {
     const Rows missing(wanted_.format->types());
     runEach(
-        1, [&](Pattern pattern) { return sql_.update(pattern); }, [&](Row row) { missing.bag->add(row, 1); });
-    insert(missing);
+        wanted_, 1, [&](Pattern pattern) { return sql_.update(pattern); },
+        [&](Row row) { missing.bag->add(row, 1); });
+    insertAbsent(missing);
+  }
+
+  // For rows at whose keys a foreign target holds nothing, or a final row.
+  void insertAbsent(const Rows& rows) {
+    if (sink_.final.empty()) return insert(rows);
+    const Rows absent(rows.format->types());
+    runEach(
+        rows, 1, [&](Pattern pattern) { return sql_.find(pattern); },
+        [&](Row row) { absent.bag->add(row, 1); });
+    insert(absent);
   }
 
   const Sink& sink_;
@@ -211,11 +226,12 @@ void makeEqual(const Sink& sink, Rows all, Progress progress) {
   eraseRepeatedKeys(sink, progress);
   const Sql sql(sink, *all.format);
   bool empty = true;
-  selectLatest(sink, "SELECT " + pg::join(sql.of_target) + " FROM " + sql.target, [&](Row row) {
-    all.bag->add(row, -1);
-    empty = false;
-    progress();
-  });
+  selectLatest(sink, "SELECT " + pg::join(sql.of_target) + ", " + sql.is_final + " FROM " + sql.target,
+               [&](Row row) {
+                 all.bag->add(row, DatumGetBool(row.values[sink.to.size()]) ? kFinalWeight : -1);
+                 empty = false;
+                 progress();
+               });
   if (empty) return TargetWriter(sink, all, progress).insert(all);
   writeDifference(sink, all, progress);
 }
@@ -271,12 +287,14 @@ std::int64_t countSurplusRows(const Sink& sink) {
     }
     return listOf(sink.key, terms);
   };
-  std::string rows = "SELECT " + keyOf(sql.of_target) + ", 1 AS held FROM " + sql.target;
-  if (pg::isPopulated(sink.view)) rows += " UNION ALL SELECT " + keyOf(sql.of_view) + ", 0 FROM " + sql.view;
+  std::string rows =
+      "SELECT " + keyOf(sql.of_target) + ", 1 AS held, " + sql.is_final + " AS stays FROM " + sql.target;
+  if (pg::isPopulated(sink.view))
+    rows += " UNION ALL SELECT " + keyOf(sql.of_view) + ", 0, true FROM " + sql.view;
   std::int64_t count = 0;
   selectLatest(sink,
-               "SELECT sum(held) FROM (" + rows + ") r GROUP BY " + listOf(sink.key, sql.of_row) +
-                   " HAVING sum(held) > 1 OR min(held) = 1",
+               "SELECT count(*) FILTER (WHERE NOT stays) FROM (" + rows + ") r GROUP BY " +
+                   listOf(sink.key, sql.of_row) + " HAVING sum(held) > 1 OR min(held) = 1",
                [&](Row row) { count += DatumGetInt64(row.values[0]); });
   return count;
 }

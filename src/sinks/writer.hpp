@@ -25,7 +25,8 @@ Rows allRows(const Sink& sink);
 
 using Progress = FunctionRef<void()>;  // called as the target answers
 
-// Upserts and deletes, so that to do it twice is to do it once.
+// Upserts and deletes, so that to do it twice is to do it once. Like all that follow, it leaves final rows
+// alone.
 void writeRows(
     const Sink& sink, const Rows& wanted, Progress progress = [] {});
 
@@ -40,7 +41,8 @@ void makeEqualAt(const Sink& sink, const Rows& keys);
 void addKeysWithValues(const Sink& sink, const std::vector<std::string>& of_target,
                        const std::vector<std::string>& of_view, Rows& keys);
 
-// The rows of the target that `makeEqual` would delete. All of them, while the view is unpopulated.
+// The rows of the target that `makeEqual` would delete. While the view is unpopulated, all but the final
+// ones.
 std::int64_t countSurplusRows(const Sink& sink);
 
 // Raises if the target cannot be read.

@@ -56,6 +56,7 @@ struct DeclaredSink {
   std::vector<std::string> columns{};  // the target's, for the view's first columns in order
   std::vector<int> key{};              // attribute numbers of the view
   bool enforced = true;
+  std::string final{};  // a condition on the target's columns, if any; see sinks/final_rows.hpp
 
   bool operator==(const DeclaredSink&) const = default;
 };

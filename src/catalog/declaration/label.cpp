@@ -36,11 +36,13 @@ std::string encodeKey(const DeclaredKey& key, const ColumnTypes& columns) {
 }
 
 std::string encodeSink(const DeclaredSink& sink, const ColumnTypes& columns) {
-  return jsonObject({{"name", jsonText(sink.name)},
-                     {"target", jsonText(sink.target)},
-                     {"columns", jsonTexts(sink.columns)},
-                     {"key", jsonTexts(columnNames(columns, sink.key))},
-                     {"enforced", sink.enforced ? "true" : "false"}});
+  Members members{{"name", jsonText(sink.name)},
+                  {"target", jsonText(sink.target)},
+                  {"columns", jsonTexts(sink.columns)},
+                  {"key", jsonTexts(columnNames(columns, sink.key))},
+                  {"enforced", sink.enforced ? "true" : "false"}};
+  if (!sink.final.empty()) members.emplace_back("final", jsonText(sink.final));
+  return jsonObject(members);
 }
 
 std::string encodeField(const Field& field) {
@@ -104,7 +106,8 @@ DeclaredSink decodeSink(const Json& object, const ColumnTypes& columns) {
                {"target", [&](const Json& value) { sink.target = value.text(); }},
                {"columns", [&](const Json& names) { sink.columns = mapped(names.items(), &Json::text); }},
                {"key", [&](const Json& names) { sink.key = decodeColumns(names, columns); }},
-               {"enforced", [&](const Json& value) { sink.enforced = value.boolean(); }}});
+               {"enforced", [&](const Json& value) { sink.enforced = value.boolean(); }},
+               {"final", [&](const Json& value) { sink.final = value.text(); }}});
   if (sink.name.empty() || sink.name.size() >= NAMEDATALEN) refuse("a sink needs a name of 1 to 63 bytes");
   if (!isRelationName(sink.target)) refuse("a sink needs a table's name as its target");
   if (sink.key.empty() || sink.key.size() > INDEX_MAX_KEYS || asSet(sink.key).size() != sink.key.size())

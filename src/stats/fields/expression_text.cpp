@@ -2,7 +2,6 @@
 
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
-#include "pg/values/sql_text.hpp"
 #include "query/calls.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
@@ -10,41 +9,8 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {
-#include "parser/parse_collate.h"
-#include "parser/parse_expr.h"
-}
-
 namespace kept::stats {
 namespace {
-
-constexpr std::string_view kPrefix = "SELECT ROW(";
-
-const ColumnTypes& columnsIn(const ParseState* state) {
-  return *static_cast<const ColumnTypes*>(state->p_ref_hook_state);
-}
-
-Node* columnAt(const ColumnTypes& columns, std::size_t position) {
-  const ColumnType& column = columns[position];
-  const Oid collation = OidIsValid(column.collation) ? column.collation : get_typcollation(column.type);
-  return pg::as<Node>(
-      makeVar(1, static_cast<AttrNumber>(position + 1), column.type, column.modifier, collation, 0));
-}
-
-// The parser calls these two, and itself reports a reference that they leave unresolved.
-Node* columnByName(ParseState* state, ColumnRef* reference) {
-  if (list_length(reference->fields) != 1 || !IsA(linitial(reference->fields), String)) return nullptr;
-  for (std::size_t i = 0; i < columnsIn(state).size(); ++i) {
-    if (columnsIn(state)[i].name == strVal(linitial(reference->fields))) return columnAt(columnsIn(state), i);
-  }
-  return nullptr;
-}
-
-Node* columnByNumber(ParseState* state, ParamRef* reference) {
-  const bool exists =
-      reference->number >= 1 && std::cmp_less_equal(reference->number, columnsIn(state).size());
-  return exists ? columnAt(columnsIn(state), reference->number - 1) : nullptr;
-}
 
 bool isDateOrTime(Oid type) {
   return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID || type == INTERVALOID;
@@ -62,95 +28,12 @@ bool readsMoreThanArguments(Oid function) {
          (!isDateOrTime(result) && std::none_of(arguments, arguments + count, isDateOrTime));
 }
 
-std::vector<Node*> parse(const std::string& text, const ColumnTypes& columns, bool numbered) {
-  // With balanced parentheses, the text cannot reach outside the row constructor.
-  if (pg::tokenize(text).empty()) pg::syntaxError(text, text.size(), "Write an expression.");
-  const List* statements = pg::parseEdited(text, text, std::string(kPrefix), "\n)");
-  const auto* select = pg::as<SelectStmt>(pg::as<RawStmt>(linitial(statements))->stmt);
-  ParseState* state = pg::call(make_parsestate, nullptr);
-  state->p_sourcetext = pg::copyText(std::string(kPrefix) + text);
-  state->p_ref_hook_state = const_cast<ColumnTypes*>(&columns);
-  if (numbered) {
-    state->p_paramref_hook = columnByNumber;
-  } else {
-    state->p_pre_columnref_hook = columnByName;
-  }
-  std::vector<Node*> expressions;
-  const auto analyze = [&] {
-    for (Node* raw :
-         pg::each<Node>(pg::as<RowExpr>(pg::as<ResTarget>(linitial(select->targetList))->val)->args)) {
-      Node* expression = pg::call(transformExpr, state, raw, EXPR_KIND_STATS_EXPRESSION);
-      pg::call(assign_expr_collations, state, expression);
-      requireFunctionOfRow(expression);
-      expressions.push_back(expression);
-    }
-  };
-  pg::pointingInto(text, analyze, kPrefix.size());
-  return expressions;
-}
-
-// Replaces each $n that stands outside quotes.
-std::string withPlaceholders(const std::string& text, FunctionRef<std::string(std::size_t)> name) {
-  std::string result;
-  char quote = 0;
-  for (std::size_t i = 0; i < text.size();) {
-    const std::size_t end = std::min(text.find_first_not_of("0123456789", i + 1), text.size());
-    if (quote == 0 && text[i] == '$' && end > i + 1) {
-      result += name(std::strtoul(text.c_str() + i + 1, nullptr, 10));
-      i = end;
-      continue;
-    }
-    if (quote == 0 ? text[i] == '\'' || text[i] == '"' : text[i] == quote)
-      quote = quote == 0 ? text[i] : '\0';
-    result += text[i++];
-  }
-  return result;
-}
-
-Node* withPlaceholdersFor(const Node* expression, std::vector<const Var*>& variables) {
-  return pg::rewrite(expression, [&](Node* node, int /*depth*/) -> Node* {
-    // A relabeling that sets a collation would be printed as a cast, which does not.
-    if (auto* relabel = pg::as<RelabelType>(node);
-        IsA(node, RelabelType) && OidIsValid(relabel->resultcollid) &&
-        relabel->resultcollid != pg::call(exprCollation, pg::as<Node>(relabel->arg)) &&
-        relabel->resulttype == query::typeOf(relabel->arg)) {
-      auto* collated = KEPT_NODE(CollateExpr);
-      collated->arg = pg::as<Expr>(withPlaceholdersFor(pg::as<Node>(relabel->arg), variables));
-      collated->collOid = relabel->resultcollid;
-      return pg::as<Node>(collated);
-    }
-    if (!IsA(node, Var)) return nullptr;
-    const Var* variable = variables.emplace_back(pg::as<Var>(node));
-    auto* placeholder = KEPT_NODE(Param);
-    placeholder->paramkind = PARAM_EXTERN;
-    placeholder->paramid = static_cast<int>(variables.size());
-    placeholder->paramtype = variable->vartype;
-    placeholder->paramtypmod = variable->vartypmod;
-    placeholder->paramcollid = variable->varcollid;
-    return pg::as<Node>(placeholder);
-  });
-}
-
-std::string print(const Node* expression, FunctionRef<std::string(const Var*)> name, bool implicit_casts) {
-  std::vector<const Var*> variables;
-  const char* text =
-      pg::call(deparse_expression, withPlaceholdersFor(expression, variables), NIL, false, implicit_casts);
-  return withPlaceholders(text, [&](std::size_t number) { return name(variables.at(number - 1)); });
+std::vector<Node*> parse(const std::string& text, const ColumnTypes& columns, catalog::Naming naming) {
+  return catalog::parseExpressions(text, columns, naming, EXPR_KIND_STATS_EXPRESSION,
+                                   [](Node* expression) { requireFunctionOfRow(expression); });
 }
 
 }  // namespace
-
-pg::Settings portableSettings() {
-  return {{"search_path", "pg_catalog"},
-          {"DateStyle", "ISO, MDY"},
-          {"IntervalStyle", "postgres"},
-          {"TimeZone", "UTC"},
-          {"extra_float_digits", "3"},
-          {"bytea_output", "hex"},
-          {"quote_all_identifiers", "off"},
-          {"standard_conforming_strings", "on"},
-          {"array_nulls", "on"}};
-}
 
 void requireFunctionOfRow(Node* expression) {
   const auto refuse = [](const std::string& what) {
@@ -173,12 +56,12 @@ void requireFunctionOfRow(Node* expression) {
 }
 
 std::vector<Node*> parseExpressions(const std::string& text, const ColumnTypes& columns) {
-  return parse(text, columns, false);
+  return parse(text, columns, catalog::Naming::Names);
 }
 
 std::string storedText(const Node* expression) {
   const pg::WithSettings portable(portableSettings());
-  return print(
+  return catalog::printExpression(
       expression, [](const Var* column) { return '$' + std::to_string(column->varattno); }, false);
 }
 
@@ -186,19 +69,19 @@ Node* parseStored(const catalog::Field& field, const ColumnTypes& columns) {
   const std::string text =
       field.collation.empty() ? field.expression : '(' + field.expression + ") COLLATE " + field.collation;
   const pg::WithSettings portable(portableSettings());
-  const std::vector<Node*> expressions = parse(text, columns, true);
+  const std::vector<Node*> expressions = parse(text, columns, catalog::Naming::Numbers);
   if (expressions.size() != 1) pg::raise({ERRCODE_SYNTAX_ERROR, "a field has one expression"});
   return expressions.front();
 }
 
 std::string withColumnNames(const std::string& stored, const ColumnTypes& columns) {
-  return withPlaceholders(stored, [&](std::size_t number) {
+  return catalog::withPlaceholders(stored, [&](std::size_t number) {
     return number >= 1 && number <= columns.size() ? pg::quoteIdentifier(columns[number - 1].name) : "?";
   });
 }
 
 std::string printExpression(const Node* expression, FunctionRef<std::string(const Var*)> name) {
-  return print(expression, name, true);
+  return catalog::printExpression(expression, name, true);
 }
 
 }  // namespace kept::stats

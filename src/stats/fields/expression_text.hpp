@@ -1,10 +1,11 @@
-// Expressions over a view's columns, to and from text. In the trees, column n is the Var (1, n).
+// Fields' expressions, to and from text. In the trees, column n is the Var (1, n).
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "catalog/declaration/declaration.hpp"
+#include "catalog/declaration/expression_text.hpp"
 #include "row/column_type.hpp"
 
 namespace kept::stats {
@@ -22,7 +23,6 @@ std::string withColumnNames(const std::string& stored, const ColumnTypes& column
 // SQL for an expression whose Vars are written as `name` says, under the session's settings.
 std::string printExpression(const Node* expression, FunctionRef<std::string(const Var*)> name);
 
-// The settings under which constants are printed and read without loss.
-pg::Settings portableSettings();
+using catalog::portableSettings;
 
 }  // namespace kept::stats
