@@ -24,9 +24,10 @@ COMMENT ON INDEX kept.sink_origins_matview IS 'internal: finds the origins of a 
 -- The new procedure takes the old one's owner and rights.
 ALTER PROCEDURE kept.create_sink RENAME TO former_create_sink;
 CREATE PROCEDURE kept.create_sink(name text, matview regclass, target regclass, key text[] DEFAULT NULL,
-                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false)
+                                  enforced boolean DEFAULT true, overwrite boolean DEFAULT false,
+                                  final text DEFAULT NULL)
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_create_sink';
-COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean) IS
+COMMENT ON PROCEDURE kept.create_sink(text, regclass, regclass, text[], boolean, boolean, text) IS
 'keeps an ordinary or foreign table equal to a kept view, by upserts and deletes on a key';
 DO $$
 DECLARE
@@ -43,6 +44,26 @@ BEGIN
     END LOOP;
 END $$;
 DROP PROCEDURE kept.former_create_sink;
+
+CREATE FUNCTION kept.final_of(regclass, sink text) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_final_of';
+COMMENT ON FUNCTION kept.final_of IS 'internal: kept.sinks.final';
+
+CREATE OR REPLACE VIEW kept.sinks AS SELECT *, kept.final_of(matview, name) AS final FROM kept.sink_states();
+
+CREATE MATERIALIZED VIEW kept.history_log AS
+SELECT NULL::oid AS matview, NULL::int8 AS xid, NULL::int8 AS position, NULL::timestamptz AS written,
+       NULL::"char" AS kind, NULL::int4 AS width, NULL::int8 AS types, NULL::bytea AS snapshot, NULL::bytea AS rows
+WHERE false;
+CREATE INDEX history_log_order ON kept.history_log (matview, xid, position);
+COMMENT ON MATERIALIZED VIEW kept.history_log IS 'internal: the changes of the views that have kept.history';
+COMMENT ON INDEX kept.history_log_order IS 'internal: finds the changes that a transaction made to a view';
+
+CREATE FUNCTION kept.changes(matview anyelement, after text DEFAULT NULL)
+RETURNS TABLE (cursor text, weight int8, data anyelement)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'kept_changes';
+COMMENT ON FUNCTION kept.changes IS
+'the net change of a view with kept.history since a cursor, or all of its rows; name the view as in NULL::spending';
 
 CREATE FUNCTION kept.sort_position(anyelement, upper boolean) RETURNS float8
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_position';

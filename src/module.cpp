@@ -3,6 +3,7 @@
 #include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/sync/worker_slot.hpp"
+#include "history/history.hpp"
 #include "immediate/mode.hpp"
 #include "manual/mode.hpp"
 #include "pg/process/tasks.hpp"
@@ -36,6 +37,7 @@ void setUpServer() {
 void addModesAndConsumers() {
   stats::addConsumer();
   sinks::addConsumer();
+  history::addConsumer();
   sinks::addNotifier();
   immediate::addMode();
   worker::addMode();

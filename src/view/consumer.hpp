@@ -54,6 +54,10 @@ class Consumer {
   virtual bool arrange(Oid /*view*/, delta::Producer /*rows*/, Sink /*sink*/) { return false; }
   // What it knows of the rows no longer holds: they are about to be computed anew, or are gone.
   virtual void forget(Oid /*view*/) {}
+  // Its declaration may be another now, with the same rows.
+  virtual void redeclared(Oid /*view*/) {}
+  // It is emptied WITH NO DATA, dropped, or no longer kept.
+  virtual void end(Oid /*view*/) {}
   // The view comes from a dump, and its sources may have no data yet.
   virtual void restored(Oid /*view*/) {}
   // An earlier release may have passed it wrong rows.

@@ -96,6 +96,7 @@ void dependOnExtension(Oid view, bool depends) {
 
 void handOver(Oid view, catalog::Progress& progress) {
   if (progress.saved_by == 0) dependOnExtension(view, true);
+  for (const auto& consumer : consumers) consumer->redeclared(view);
   catalog::announceProgress(view, progress);
   feed::notifyWorkerAtCommit();
 }
@@ -108,7 +109,10 @@ void leaveOtherModes(Oid view, const catalog::Progress& progress, const Mode* ta
 
 void forgetRows(Oid view) {
   for (const auto& mode : modes) mode->forget(view);
-  for (const auto& consumer : consumers) consumer->forget(view);
+  for (const auto& consumer : consumers) {
+    consumer->forget(view);
+    consumer->end(view);
+  }
 }
 
 void noteRestored(Oid view) {

@@ -4,6 +4,7 @@
 
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
+#include "history/history.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
@@ -83,6 +84,7 @@ class Worker {
     if (std::ranges::none_of(registry_.views(), awaitsLoading))
       worker_slot_.catalog_commits_followed = stream_ ? catalog_commits_seen_ : catalog_commits;
     sinks::superviseSinkTask();
+    history::trimQuietViews();
     restores_.step(worker_slot_);
     if (!staleness_.needsFeed() && !registry_.anyPopulated()) return windDown();
     if (!stream_ && !openStream())
@@ -268,7 +270,7 @@ class Worker {
     for (WorkerView* view : registry_.views()) view->decision = Decision::Suspend;
     publish();
     bool supervises = false;  // nobody else would start a sink task that has failed to, or has ended
-    pg::transact([&] { supervises = sinks::sinkTaskIsNeeded(); });
+    pg::transact([&] { supervises = sinks::sinkTaskIsNeeded() || history::awaitsTrimming(); });
     if (supervises) return pg::clockNow() + pg::kSecond;
     const feed::SharedLock lock;
     if (settled() && worker_slot_.notices == notices_) {

@@ -108,6 +108,7 @@ constexpr std::array kOptions{
     Option{"settings", nullptr},
     Option{"partition_by", nullptr},
     Option{"notify", [](Declaration& view, Value& value) { view.notify = value.name(); }},
+    Option{"history", [](Declaration& view, Value& value) { view.history = value.microseconds(); }},
     Option{"replaces", [](Declaration& view, Value& value) { view.replaces = value.relationName(); }},
     Option{"add_columns", [](Declaration& view, Value& value) { view.add_columns = value.boolean(); }},
 };
