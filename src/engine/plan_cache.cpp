@@ -32,6 +32,7 @@ const std::shared_ptr<const RowFormat>& PlanCache::formatOf(const algebra::Colum
 
 PlannedStmt* PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
                                  query::Workload workload) {
+  const pg::Scoped planning(planning_, true);
   const std::size_t columns = program_.expressions().columnCount();
   algebra::PlanPtr plan = build();
   if (workload == query::Workload::Change) {
@@ -77,12 +78,18 @@ const RowwiseQuery* PlanCache::rowwiseQueryOf(const delta::Step& step, delta::Pl
   return known->second ? &*known->second : nullptr;
 }
 
+double PlanCache::sourceRows() {
+  if (!source_rows_) source_rows_ = estimatedRows(program_.leaves());
+  return *source_rows_;
+}
+
 void PlanCache::noteChangedRows(std::size_t rows) {
   changed_rows_ += rows;
   if (changed_rows_ <= 2 * changed_rows_at_planning_ + 500) return;
   changed_rows_at_planning_ = changed_rows_;
   plans_.clear();
   plan_memory_.reset();
+  source_rows_.reset();
   if (program_.circuit() != nullptr) program_.circuit()->forgetEstimates();
 }
 

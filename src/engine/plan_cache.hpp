@@ -26,6 +26,8 @@ class PlanCache {
   // Plans are made anew as changes add up, since the sources may have outgrown them.
   void noteChangedRows(std::size_t rows);
   void clear() { plans_.clear(); }
+  [[nodiscard]] bool isPlanning() const { return planning_; }
+  double sourceRows();  // an estimate that is as old as the plans
 
  private:
   Program& program_;
@@ -35,6 +37,8 @@ class PlanCache {
   std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, PlannedStmt*>
       plans_;
   std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries_;
+  bool planning_ = false;
+  std::optional<double> source_rows_;
   std::size_t changed_rows_ = 0;
   std::size_t changed_rows_at_planning_ = 0;
 };

@@ -1,7 +1,7 @@
-// Whether a change is so large that a recompute is cheaper. An immediate view asks only for whole tables and
-// partitions.
+// When a recompute is cheaper than the rules. An immediate view asks only for whole tables and partitions.
 #pragma once
 
+#include "catalog/tables/progress.hpp"
 #include "engine/program.hpp"
 
 namespace kept::engine {
@@ -9,10 +9,10 @@ namespace kept::engine {
 inline bool recompute_when_cheaper = true;
 
 // The recompute would not read the rows that are `about_to_go`.
-inline bool outweighsSources(const Program& program, double changed_rows, double about_to_go = 0) {
-  constexpr double kSmallestRecomputedChange = 100000;
-  return recompute_when_cheaper && changed_rows >= kSmallestRecomputedChange &&
-         changed_rows > estimatedRows(program.leaves()) - about_to_go;
-}
+bool outweighsSources(const Program& program, double changed_rows, double about_to_go = 0);
+
+// The net under every plan: runs the rules, and raises once they have taken what a recompute is known to
+// take.
+void runWhileCheaper(Program& program, const catalog::Progress& progress, FunctionRef<void()> rules);
 
 }  // namespace kept::engine

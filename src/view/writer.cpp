@@ -1,5 +1,6 @@
 #include "view/writer.hpp"
 
+#include "engine/recompute_cost.hpp"
 #include "feed/wal/decoder.hpp"
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"
@@ -20,7 +21,7 @@ const std::map<Cause, const char*> kReasons{
     {Cause::Redefinition, "something that its query rests on has changed"},
     {Cause::UnknownChanges, "the changes to its sources are not known"},
     {Cause::NoRule, "a part of its query has no rule"},
-    {Cause::FailedBatch, "a batch has failed"},
+    {Cause::FailedBatch, "a batch has failed, or taken longer than a recompute"},
     {Cause::LargeBatch, "a batch changes most of its sources"},
     {Cause::Retry, "it was in error"}};
 
@@ -132,7 +133,9 @@ void Writer::setBatch(std::shared_ptr<Version> version, Lsn lsn, Timestamp now) 
 }
 
 void Writer::advance(engine::Engine& engine, FunctionRef<void(RowBag&)> before_writing) {
-  auto change = std::static_pointer_cast<RowBag>(program_.circuit()->advance(engine));
+  std::shared_ptr<RowBag> change;
+  const auto rules = [&] { change = std::static_pointer_cast<RowBag>(program_.circuit()->advance(engine)); };
+  batch_ ? engine::runWhileCheaper(program_, progress, rules) : rules();
   wrote_ = engine.closeStates() || change;
   if (engine.recomputed()) countRecompute(Cause::NoRule);
   progress.failed_batches = 0;

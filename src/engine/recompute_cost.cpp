@@ -1,0 +1,53 @@
+#include "engine/recompute_cost.hpp"
+
+#include <ctime>
+
+#include "pg/process/time_limit.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::engine {
+namespace {
+
+// It leaves out waiting, for a lock or for a busy machine, which a recompute would have to do too.
+Timestamp processorTime() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * pg::kSecond + time.tv_nsec / 1000;
+}
+
+}  // namespace
+
+bool outweighsSources(const Program& program, double changed_rows, double about_to_go) {
+  constexpr double kSmallestRecomputedChange = 100000;
+  return recompute_when_cheaper && changed_rows >= kSmallestRecomputedChange &&
+         changed_rows > estimatedRows(program.leaves()) - about_to_go;
+}
+
+void runWhileCheaper(Program& program, const catalog::Progress& progress, FunctionRef<void()> rules) {
+  constexpr Timestamp kLeastTime = 300 * pg::kMillisecond;
+  if (!recompute_when_cheaper || !program.recomputedParts().empty()) return rules();
+  // The sources may have grown since the last recompute, and none is faster than these rates.
+  const auto by_size = static_cast<Timestamp>(0.2 * program.plans.sourceRows()) + progress.rows;
+  const Timestamp cost = std::max(progress.recompute_time, by_size);
+  // After one batch has given way, the next is likely to.
+  const Timestamp limit = std::max(kLeastTime, progress.failed_batches > 0 ? cost * 3 / 10 : cost);
+
+  // Planning does not count: it is done once, and a recompute would only throw it away.
+  Timestamp last = 0;
+  Timestamp spent = 0;
+  const auto is_over = [&] {
+    const Timestamp before = std::exchange(last, processorTime());
+    if (before != 0 && !program.plans.isPlanning()) spent += last - before;
+    return spent > limit;
+  };
+  try {
+    const pg::TimeLimit alarm(50 * pg::kMillisecond, is_over);
+    rules();
+  } catch (const pg::Error& error) {
+    if (spent <= limit || error.code() != ERRCODE_QUERY_CANCELED || !pg::TimeLimit::rang()) throw;
+    pg::raise({ERRCODE_PROGRAM_LIMIT_EXCEEDED, "its rules take longer than a recompute"});
+  }
+}
+
+}  // namespace kept::engine
