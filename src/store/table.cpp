@@ -238,6 +238,8 @@ void Table::prepareLookups(Oid index, int key_columns) {
   });
 }
 
+// Backward, since equal keys are in the order of their rows' places. The present version of a row then comes
+// before those that cannot be pruned yet, as when one transaction has written thousands.
 void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
   prepareLookups(index, key_columns);
   for (int i = 0; i < key_columns; ++i) {
@@ -249,7 +251,7 @@ void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
     const pg::InContext in_table(memory_);  // the scan allocates as it goes
     return pg::guard([&] {
       if (first) index_rescan(lookups_, keys_, key_columns, nullptr, 0);
-      return index_getnext_slot(lookups_, ForwardScanDirection, found_);
+      return index_getnext_slot(lookups_, BackwardScanDirection, found_);
     });
   };
   for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();

@@ -101,7 +101,9 @@ class Claimant {
       index_rescan(scan_, &key, 1, nullptr, 0);
     });
     Writers writers;
-    while (pg::call(index_getnext_slot, scan_, ForwardScanDirection, slot_)) writers.note(slot_);
+    // A version of its own shows that the transaction has the claim already. The newest come last.
+    while (!writers.self && pg::call(index_getnext_slot, scan_, BackwardScanDirection, slot_))
+      writers.note(slot_);
     pg::call(ExecClearTuple, slot_);
     return writers;
   }

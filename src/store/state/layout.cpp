@@ -22,6 +22,9 @@ StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressi
     key_positions.push_back(algebra::positionOf(plan.columns, key.column));
   if (const auto* op = plan.as<algebra::Totals>()) addTotals(*op, expressions);
   if (isOrdered()) addOrder();
+  const auto* top = plan.as<algebra::TopK>();
+  one_row_in_group = plan.as<algebra::Aggregate>() || (top && top->limit == 1 && !top->with_ties);
+  if (one_row_in_group) hashed.clear();
 }
 
 void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expressions) {

@@ -22,6 +22,9 @@ struct StateLayout {
   GroupKeys keys;
   std::vector<std::size_t> key_positions;  // in the stored row
 
+  // The hash of such a row is left out, so that a group's versions are indexed in the order of their places.
+  bool one_row_in_group = false;
+
   // For running totals.
   bool scalar = false;
   std::vector<std::size_t> input_key_positions;

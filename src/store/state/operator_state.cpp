@@ -19,7 +19,7 @@ void OperatorState::setHashes(Row row, RowBuffer& stored) {
   const RowFormat& format = *layout_.format;
   stored.pick(row, format.allColumns());
   stored.set(format.width(), Int64GetDatum(layout_.keys.hash(key.row())), false);
-  stored.set(format.width() + 1, UInt64GetDatum(format.hash(row, format.allColumns())), false);
+  stored.set(format.width() + 1, UInt64GetDatum(format.hash(row, layout_.hashed)), false);
   stored.set(format.width() + 2, 0, true);
 }
 
@@ -64,7 +64,7 @@ void OperatorState::visitGroups(delta::Change& keys, FunctionRef<void(Row, RowId
     findGroup(key, layout_.keys.hash(key), [&](Row stored, RowId id) {
       if (std::exchange(first, false) && !visited.emplace(id.block, id.offset).second) return false;
       visit(stored, id);
-      return true;
+      return !layout_.one_row_in_group;
     });
   });
 }
