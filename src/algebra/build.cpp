@@ -170,16 +170,16 @@ Exprs Builder::substitute(const Exprs& exprs, const Substitution& replacements) 
 }
 
 ColumnSet Builder::reads(const Exprs& exprs) const {
-  ColumnSet columns;
-  for (const Expr expr : exprs) columns.merge(scalars.columnsOf(expr));
-  return columns;
+  Columns columns;
+  for (const Expr expr : exprs) columns = concat(std::move(columns), scalars.referencesIn(expr));
+  return setOf(columns);
 }
 
 ColumnSet Builder::reads(const Plan& plan) const {
   const Properties own = propertiesOf(plan);
-  ColumnSet columns = setOf(columnsOf(concat(own.groups, own.order)));
-  for (const Expr* expr : own.expressions) columns.merge(scalars.columnsOf(*expr));
-  return columns;
+  Columns columns = columnsOf(concat(own.groups, own.order));
+  for (const Expr* expr : own.expressions) columns = concat(std::move(columns), scalars.referencesIn(*expr));
+  return setOf(columns);
 }
 
 PlanPtr Builder::select(PlanPtr input, const Columns& columns) {

@@ -89,7 +89,11 @@ class Scalars {
   virtual ~Scalars() = default;
 
   virtual ColumnId newColumn(Expr like) = 0;
-  [[nodiscard]] virtual ColumnSet columnsOf(Expr expr) const = 0;
+  [[nodiscard]] virtual Columns referencesIn(Expr expr) const = 0;  // a column as often as it is named
+  [[nodiscard]] ColumnSet columnsOf(Expr expr) const {
+    const Columns all = referencesIn(expr);
+    return {all.begin(), all.end()};
+  }
   [[nodiscard]] virtual std::optional<ColumnId> asColumn(Expr expr) const = 0;
   [[nodiscard]] virtual bool same(Expr left, Expr right) const = 0;
   virtual Expr substitute(Expr expr, const Substitution& replacements) = 0;

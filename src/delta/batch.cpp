@@ -65,7 +65,12 @@ ChangePtr Batch::regroup(const Plan& plan, const ChangePtr& keys) {
   return replaceGroups(plan, *keys, [&](Sink sink) { readGroups(plan, keys, over, sink); });
 }
 
+// The planner's time for a union grows as the square of its branches.
 void Batch::readAll(const PlanPtr& rows, Sink sink) {
+  if (rows->as<UnionAll>()) {
+    for (const PlanPtr& branch : rows->inputs) readAll(branch, sink);
+    return;
+  }
   engine.run(
       {}, {}, [&] { return once(rows); }, sink);
 }

@@ -30,6 +30,8 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
                  delta::Sink sink) {
   if (const RowwiseQuery* rowwise = program_.plans.rowwiseQueryOf(step, build))
     return rowwise->run(*arguments.front(), sink);
+  const pg::Arena scratch("pg_kept step");  // for a plan that is used once
+  const pg::InContext in_scratch(scratch);
   query::Inputs inputs{{}, clock_.now, clock_.before};
   std::vector<std::size_t> sizes;
   for (const delta::ChangePtr& argument : arguments) {

@@ -6,8 +6,9 @@
 #include "algebra/properties.hpp"
 #include "engine/sources.hpp"
 #include "pg/names.hpp"
+#include "pg/scoped.hpp"
 #include "pg/values/sql_text.hpp"
-#include "query/analysis.hpp"
+#include "query/keys/subplan_keys.hpp"
 #include "query/make.hpp"
 #include "row/packer.hpp"
 #include "store/state/state_relation.hpp"
@@ -189,12 +190,18 @@ std::string adviceFor(const Lookup& lookup, query::Expressions& expressions) {
 
 }  // namespace
 
+algebra::PlanPtr PlanCatalog::prepareForMaintenance(const algebra::PlanPtr& plan) {
+  query::SubplanKeys keys(expressions_);
+  const pg::Scoped in_use(keys_, &keys);
+  return algebra::prepareForMaintenance(plan, expressions_, *this);
+}
+
 bool PlanCatalog::isUnique(const algebra::PlanPtr& plan, const algebra::Columns& columns) {
-  return query::keyWithin(plan, columns, expressions_).has_value();
+  return keys_->within(plan, columns).has_value();
 }
 
 algebra::Columns PlanCatalog::keyOf(const algebra::PlanPtr& plan) {
-  return query::keyWithin(plan, plan->columns, expressions_).value_or(algebra::Columns());
+  return keys_->within(plan, plan->columns).value_or(algebra::Columns());
 }
 
 // The key of a table with inheritance children holds in that table alone.

@@ -6,6 +6,10 @@
 #include "algebra/passes/passes.hpp"
 #include "query/expressions.hpp"
 
+namespace kept::query {
+class SubplanKeys;
+}
+
 namespace kept::engine {
 
 class PlanCatalog final : public algebra::Catalog {
@@ -13,6 +17,8 @@ class PlanCatalog final : public algebra::Catalog {
   // A view goes on with the indexes of its own that it `has`, so that CREATE INDEX does not recompute it.
   PlanCatalog(query::Expressions& expressions, std::set<std::uint64_t> has)
       : expressions_(expressions), has_(std::move(has)) {}
+
+  algebra::PlanPtr prepareForMaintenance(const algebra::PlanPtr& plan);
 
   bool isUnique(const algebra::PlanPtr& plan, const algebra::Columns& columns) override;
   algebra::Columns keyOf(const algebra::PlanPtr& plan) override;
@@ -29,6 +35,7 @@ class PlanCatalog final : public algebra::Catalog {
 
   query::Expressions& expressions_;
   std::set<std::uint64_t> has_;
+  query::SubplanKeys* keys_ = nullptr;  // while a plan is prepared
 };
 
 }  // namespace kept::engine

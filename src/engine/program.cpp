@@ -148,7 +148,7 @@ PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
     checkSize(plan, name);
     if (declaration.maintain == Maintain::Async)
       plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
-    plan = algebra::prepareForMaintenance(plan, expressions_, catalog_);
+    plan = catalog_.prepareForMaintenance(plan);
     checkSize(plan, name);
     requireStorable(plan, expressions_);
     return plan;

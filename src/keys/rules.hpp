@@ -65,6 +65,8 @@ struct Extent {
   std::size_t non_nulls = 0;
 };
 Extent extentOf(const Knowledge& known);
+// Drops the guards that hold in every row, from the dependencies since the `first`. It comes before `pad`.
+void dischargeGuards(Knowledge& known, std::size_t first);
 // Allows for rows in which all that was added since `start`, with the identity `row`, is absent and
 // null. Rows that agree on `presence` are both with it or both without.
 void pad(Knowledge& known, const Extent& start, Variable row, Variable presence);

@@ -51,13 +51,16 @@ Node* rewriteNode(Node* node, void* context) {
 
 }  // namespace
 
+// Every pass over a query comes through these two, and so hears a cancel.
 void walk(const void* tree, FunctionRef<bool(Node*, int)> visit) {
+  checkForInterrupts();
   Traversal<bool> traversal{visit, tree};
   call(walkNode, as<Node>(tree), &traversal);
   if (traversal.failure) std::rethrow_exception(traversal.failure);
 }
 
 Node* rewrite(const void* tree, FunctionRef<Node*(Node*, int)> replace) {
+  checkForInterrupts();
   Traversal<Node*> traversal{replace, tree};
   Node* result = call(rewriteNode, as<Node>(tree), &traversal);
   if (traversal.failure) std::rethrow_exception(traversal.failure);

@@ -123,12 +123,4 @@ std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& 
   return Analyzer(query, offered).confirm(columns);
 }
 
-std::optional<algebra::Columns> keyWithin(const algebra::PlanPtr& plan, const algebra::Columns& columns,
-                                          Expressions& expressions) {
-  OfferedKeys offered;
-  CatalogFacts facts(expressions, offered, CatalogFacts::InferredKeys::Ignore);
-  const auto key = keys::Inference(expressions, facts).keyWithin(plan, columns);
-  return key ? std::optional(key->columns) : std::nullopt;
-}
-
 }  // namespace kept::query

@@ -41,8 +41,4 @@ std::optional<ProvedKey> confirmKey(const Query* query, const std::vector<int>& 
 // Whether a proof could still rest on the premise with this identity.
 bool stillHolds(const std::string& premise);
 
-// Those of the columns on which no two rows of a subplan are equal, for given values of its free columns.
-std::optional<algebra::Columns> keyWithin(const algebra::PlanPtr& plan, const algebra::Columns& columns,
-                                          Expressions& expressions);
-
 }  // namespace kept::query

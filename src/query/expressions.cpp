@@ -73,10 +73,10 @@ ColumnId Expressions::newColumn(Handle like) {
                     column ? typeOf(*column).name : ""});
 }
 
-algebra::ColumnSet Expressions::columnsOf(Handle expr) const {
-  algebra::ColumnSet columns;
+algebra::Columns Expressions::referencesIn(Handle expr) const {
+  algebra::Columns columns;
   pg::walk(expr.handle, [&](Node* node, int depth) {
-    if (const auto column = columnAt(node, depth)) columns.insert(*column);
+    if (const auto column = columnAt(node, depth)) columns.push_back(*column);
     return true;
   });
   return columns;

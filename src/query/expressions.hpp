@@ -39,7 +39,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::optional<algebra::Equality> asComparison(algebra::Expr expr) const;
 
   ColumnId newColumn(algebra::Expr like) override;
-  [[nodiscard]] algebra::ColumnSet columnsOf(algebra::Expr expr) const override;
+  [[nodiscard]] algebra::Columns referencesIn(algebra::Expr expr) const override;
   [[nodiscard]] std::optional<ColumnId> asColumn(algebra::Expr expr) const override;
   [[nodiscard]] bool same(algebra::Expr left, algebra::Expr right) const override;
   algebra::Expr substitute(algebra::Expr expr, const algebra::Substitution& replacements) override;

@@ -48,10 +48,11 @@ class TotalsMaker : Builder {
     }
     if (!whole.calls.empty())
       addBranch(makePlan(whole, {input_}, concat(keys_, whole_results)), whole_results);
-    if (!mixed_) return makePlan(Totals{op_}, {input_}, columns);
+    const PlanPtr rows = extend(input_, computed_, definitions_);
+    if (!mixed_) return makePlan(Totals{op_}, {rows}, columns);
 
     if (!plain_.empty() || !has_all_groups_)
-      branches_.insert(branches_.begin(), select(input_, concat(keys_, plain_)));
+      branches_.insert(branches_.begin(), select(rows, concat(keys_, plain_)));
     const Columns all = concat(concat(keys_, plain_), extra_);
     for (PlanPtr& branch : branches_) branch = padWithNulls(branch, all);
     return makePlan(Totals{op_},
@@ -61,15 +62,14 @@ class TotalsMaker : Builder {
 
  private:
   void addBranch(PlanPtr rows, const Columns& added, bool has_all_groups = true) {
+    if (branches_.size() == kMostStates) throw NoOperator(kTooManyStates);
     branches_.push_back(select(std::move(rows), concat(keys_, added)));
     extra_ = concat(std::move(extra_), added);
     has_all_groups_ = has_all_groups_ || has_all_groups;
   }
 
-  ColumnId ownColumn(Expr value) {
-    const ColumnId column = scalars.newColumn(value);
-    input_ = extend(input_, {column}, {value});
-    return column;
+  PlanPtr keysWith(ColumnId column, Expr value) {
+    return makePlan(Project{concat(references(keys_), {value})}, {input_}, concat(keys_, {column}));
   }
 
   // Keys are not null in the extra rows, so there an argument needs a column of its own.
@@ -77,7 +77,10 @@ class TotalsMaker : Builder {
     const auto known = std::ranges::find_if(values_, [&](Expr other) { return scalars.same(value, other); });
     if (known != values_.end()) return plain_[known - values_.begin()];
     values_.push_back(value);
-    return plain_.emplace_back(mixed_ ? ownColumn(value) : columnFor(input_, value));
+    const auto column = scalars.asColumn(value);
+    if (column && !mixed_) return plain_.emplace_back(*column);
+    definitions_.push_back(value);
+    return plain_.emplace_back(computed_.emplace_back(scalars.newColumn(value)));
   }
 
   Expr accumulated(Expr call, const Accumulable& how) {
@@ -86,9 +89,10 @@ class TotalsMaker : Builder {
     if (how.kind == Kind::Mode) return mode(how);
     if (how.distinct) {
       Key value = *how.distinct;
-      value.column = ownColumn(how.arguments.front());
+      value.column = scalars.newColumn(how.arguments.front());
+      const PlanPtr rows = keysWith(value.column, how.arguments.front());
       const Totals values{{concat(op_.keys, {value})}};
-      addBranch(makePlan(values, {input_}, columnsOf(values.keys)), {value.column});
+      addBranch(makePlan(values, {rows}, columnsOf(values.keys)), {value.column});
       return scalars.callOver(call, {value.column});
     }
     Columns arguments;
@@ -99,12 +103,13 @@ class TotalsMaker : Builder {
   // The first of the values, by their counts and then in their own order.
   Expr mode(const Accumulable& how) {
     Key value = how.order;
-    value.column = ownColumn(how.arguments.front());
+    value.column = scalars.newColumn(how.arguments.front());
+    const PlanPtr rows = keysWith(value.column, how.arguments.front());
     const Expr result = scalars.reference(value.column);
     const Totals counting{{concat(op_.keys, {value}), {scalars.countRows()}}};
     const Columns columns = concat(columnsOf(counting.keys), newColumns(counting.calls));
     const PlanPtr counts =
-        makePlan(counting, {filter(input_, {scalars.negate(scalars.isNull(result))})}, columns);
+        makePlan(counting, {filter(rows, {scalars.negate(scalars.isNull(result))})}, columns);
     const TopK first{op_.keys, {scalars.reversed(scalars.groupingKey(columns.back())), value}, 1};
     addBranch(makePlan(first, {counts}, columns), {value.column}, false);
     return scalars.anyOf(result);
@@ -116,7 +121,9 @@ class TotalsMaker : Builder {
   std::vector<std::optional<Accumulable>> calls_;
   bool mixed_ = false;
   Exprs values_;
-  Columns plain_;  // one for each of values_
+  Columns plain_;     // one for each of values_
+  Columns computed_;  // those of them that the input lacks
+  Exprs definitions_;
   Columns extra_;
   Plans branches_;
   bool has_all_groups_ = false;

@@ -82,6 +82,7 @@ class Orderer : Builder {
       } else if (how.kind == Kind::Extreme && hasIndex(input, op.keys, {key})) {
         order = Totals::kByIndex;
       } else if (how.kind == Kind::Percentile || isWorthStoring(input, {key})) {
+        if (inputs.size() > kMostStates) throw NoOperator(kTooManyStates);
         order = static_cast<int>(inputs.size());
         stored.push_back(key);
         inputs.push_back(orderedValues(inputs.front(), op.keys, key));
@@ -91,7 +92,8 @@ class Orderer : Builder {
 
   PlanPtr orderedValues(const PlanPtr& input, Keys groups, Key value) {
     const Exprs values = references(concat(columnsOf(groups), {value.column}));
-    const PlanPtr rows = project(filter(input, {scalars.negate(scalars.isNull(values.back()))}), values);
+    PlanPtr rows = project(input, values);
+    rows = filter(rows, {scalars.negate(scalars.isNull(scalars.reference(rows->columns.back())))});
     for (std::size_t i = 0; i < groups.size(); ++i) groups[i].column = rows->columns[i];
     value.column = rows->columns.back();
     return makePlan(Ordered{groups, {value}}, {rows}, rows->columns);

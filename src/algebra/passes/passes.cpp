@@ -1,18 +1,31 @@
 #include "algebra/passes/passes.hpp"
 
+#include <utility>
+
 namespace kept::algebra {
+namespace {
+
+PlanPtr withFewStates(const PlanPtr& plan) {
+  const auto states =
+      std::ranges::count_if(nodesOf(plan), [](const Plan* node) { return isStateful(*node); });
+  if (std::cmp_greater(states, kMostStates)) throw NoOperator(kTooManyStates);
+  return plan;
+}
+
+}  // namespace
 
 PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
   PlanPtr result = expandCompounds(plan, scalars);
   result = pruneColumns(result, scalars, Joins::KeepColumns);
+  result = limitExpressions(result, scalars);
   result = decorrelate(result, scalars);
   result = pushFilters(result, scalars);
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);
   result = materializeJoinInputs(result);
   result = pruneColumns(result, scalars, Joins::Narrow);
-  result = addOrders(result, scalars, catalog);
-  return addIndexes(result, scalars, catalog);
+  result = withFewStates(addOrders(withFewStates(result), scalars, catalog));
+  return withFewStates(addIndexes(result, scalars, catalog));
 }
 
 }  // namespace kept::algebra

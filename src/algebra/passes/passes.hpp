@@ -38,6 +38,8 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
 
 // INTERSECT, EXCEPT, full joins and OFFSET, in terms of other operators.
 PlanPtr expandCompounds(const PlanPtr& plan, Scalars& scalars);
+// Stores the columns that would make an expression large if they were written out in it.
+PlanPtr limitExpressions(const PlanPtr& plan, Scalars& scalars);
 // Removes lateral joins.
 PlanPtr decorrelate(const PlanPtr& plan, Scalars& scalars);
 // Moves conditions towards the sources, and merges adjacent inner joins.

@@ -2,6 +2,7 @@
 
 #include "algebra/build.hpp"
 #include "engine/signature/definitions.hpp"
+#include "pg/memory.hpp"
 #include "query/expand.hpp"
 #include "row/packer.hpp"
 #include "row/row_format.hpp"
@@ -158,9 +159,13 @@ class Signer {
   }
 
   void expression(const void* tree) {
-    add(pg::call(nodeToString, query::replaceColumns(tree, [&](algebra::ColumnId id) {
-                   return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0));
-                 })));
+    {
+      const pg::Arena scratch("pg_kept signing");
+      const pg::InContext in_scratch(scratch);
+      add(pg::call(nodeToString, query::replaceColumns(tree, [&](algebra::ColumnId id) {
+                     return pg::as<Node>(pg::call(makeVar, numberOf(id), 1, InvalidOid, -1, InvalidOid, 0));
+                   })));
+    }
     definitions_.contents(tree);
   }
 

@@ -17,23 +17,25 @@ Variables rejectedNulls(const Context& context, Knowledge& known, Expr condition
   if (shape.kind != ShapeKind::And && shape.kind != ShapeKind::Or)
     return {evaluate(context, known, condition)};
 
-  std::vector<Variables> arms;
-  for (const Expr arm : shape.arguments) arms.push_back(rejectedNulls(context, known, arm));
   Variables rejected;
   if (shape.kind == ShapeKind::And) {
-    for (const Variables& arm : arms) rejected.insert(rejected.end(), arm.begin(), arm.end());
+    for (const Expr arm : shape.arguments) {
+      const Variables more = rejectedNulls(context, known, arm);
+      rejected.insert(rejected.end(), more.begin(), more.end());
+    }
     return rejected;
   }
-  for (const auto& [column, variable] : known.columns) rejected.push_back(variable);
-  Closure non_null = Closure::ofNonNulls(known);
-  const auto keep = [&](bool contained) {
-    const auto fails = [&](Variable variable) { return non_null.contains(variable) != contained; };
+  const Closure anyway = Closure::ofNonNulls(known);  // those keep their own proofs
+  for (const auto& [column, variable] : known.columns) {
+    if (!anyway.contains(variable)) rejected.push_back(variable);
+  }
+  for (const Expr arm : shape.arguments) {
+    if (rejected.empty()) break;
+    Knowledge with_arm = known;  // so that no arm pays for the rules of the others
+    with_arm.inferNotNull({}, rejectedNulls(context, with_arm, arm));
+    const Closure non_null = Closure::ofNonNulls(with_arm);
+    const auto fails = [&](Variable variable) { return !non_null.contains(variable); };
     rejected.erase(std::remove_if(rejected.begin(), rejected.end(), fails), rejected.end());
-  };
-  keep(false);  // what holds without the condition keeps its own proof
-  for (const Variables& arm : arms) {
-    non_null.deriveFrom(arm);
-    keep(true);
   }
   return rejected;
 }
@@ -99,8 +101,9 @@ Exprs conjunctsOf(const Context& context, const Exprs& conditions) {
 void assume(const Context& context, Knowledge& known, const Exprs& conditions) {
   const Exprs conjuncts = conjunctsOf(context, conditions);
   for (const Expr condition : conjuncts) {
+    const Variables rejected = rejectedNulls(context, known, condition);
     addConditionDependencies(context, known, condition);
-    known.inferNotNull({}, rejectedNulls(context, known, condition));
+    known.inferNotNull({}, rejected);
   }
   establishPredicates(context, known, conjuncts);
 }

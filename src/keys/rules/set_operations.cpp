@@ -40,8 +40,11 @@ Knowledge unionAll(const Context& context, const Plan& plan, const Inputs& input
   Variables rows{branch};
   Alternatives literals(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Knowledge input = *inputs[i];
+    dischargeGuards(input, 0);
+    input.terms.clear();  // no expression above can name a branch's own columns
     const Extent start = extentOf(known);
-    const std::vector<Variable> numbers = known.absorb(*inputs[i]);
+    const std::vector<Variable> numbers = known.absorb(input);
     for (std::size_t j = 0; j < outputs.size(); ++j) {
       const Variable source = variableAt(plan, inputs, i, j);
       literals[i].push_back(inputs[i]->variables[source].literals);

@@ -80,6 +80,84 @@ List* groupingSetsOf(const Query* query) {
   return pg::listOf(all);
 }
 
+// Each plan that it makes has the keys, the calls' results, and the values of GROUPING().
+class GroupingSets : algebra::Builder {
+ public:
+  GroupingSets(const Query* query, algebra::PlanPtr input, Columns keys, algebra::Exprs calls,
+               Nodes groupings, algebra::Scalars& scalars)
+      : Builder(scalars),
+        clauses_(query->groupClause),
+        input_(std::move(input)),
+        keys_(std::move(keys)),
+        calls_(std::move(calls)),
+        groupings_(std::move(groupings)) {}
+
+  algebra::PlanPtr one(const List* set) {
+    algebra::Keys keys;
+    algebra::Exprs values;
+    for (auto* clause : pg::each<SortGroupClause>(clauses_)) {
+      const ColumnId column = keys_[values.size()];
+      values.push_back(isIn(set, clause) ? scalars.reference(column) : scalars.nullLike(column));
+      if (isIn(set, clause) && std::ranges::count(keys, column, &algebra::Key::column) == 0)
+        keys.push_back(keyOf(clause, column));
+    }
+    return aggregated(input_, {keys, calls_, set == NIL}, values, groupingsIn(set));
+  }
+
+  // One aggregate for all of these sets, none of them empty. It sees each row once for each set, with nulls
+  // for the other keys.
+  algebra::PlanPtr together(const std::vector<const List*>& sets) {
+    algebra::Values table;
+    for (const List* set : sets) {
+      algebra::Exprs row = algebra::concat(groupingsIn(set), {scalars.integer(std::ssize(table.rows))});
+      for (auto* clause : pg::each<SortGroupClause>(clauses_))
+        row.push_back(scalars.boolean(isIn(set, clause)));
+      table.rows.push_back(std::move(row));
+    }
+    const Columns columns = newColumns(table.rows.front());
+    const auto flags = columns.end() - std::ssize(keys_);
+    algebra::Keys keys;
+    for (auto column = columns.begin(); column != flags; ++column)
+      keys.push_back(scalars.groupingKey(*column));
+    algebra::Exprs values;
+    Columns masked;
+    for (auto* clause : pg::each<SortGroupClause>(clauses_)) {
+      const ColumnId key = keys_[values.size()];
+      values.push_back(scalars.choose(scalars.reference(flags[std::ssize(values)]), scalars.reference(key),
+                                      scalars.nullLike(key)));
+      keys.push_back(keyOf(clause, masked.emplace_back(scalars.newColumn(values.back()))));
+    }
+    const algebra::PlanPtr pairs =
+        algebra::join(algebra::Join::Kind::Inner, {input_, makePlan(std::move(table), {}, columns)}, {});
+    return aggregated(extend(pairs, masked, values), {keys, calls_}, references(masked),
+                      references({columns.begin(), flags - 1}));
+  }
+
+ private:
+  static bool isIn(const List* set, const SortGroupClause* clause) {
+    return list_member_int(set, static_cast<int>(clause->tleSortGroupRef));
+  }
+
+  algebra::Exprs groupingsIn(const List* set) {
+    algebra::Exprs values;
+    for (const Node* call : groupings_) values.push_back({groupingValue(call, set)});
+    return values;
+  }
+
+  algebra::PlanPtr aggregated(const algebra::PlanPtr& rows, const algebra::Aggregate& op,
+                              const algebra::Exprs& keys, const algebra::Exprs& groupings) {
+    const Columns results = newColumns(calls_);
+    return project(makePlan(op, {rows}, algebra::concat(algebra::columnsOf(op.keys), results)),
+                   algebra::concat(algebra::concat(keys, references(results)), groupings));
+  }
+
+  const List* clauses_;
+  algebra::PlanPtr input_;
+  Columns keys_;
+  algebra::Exprs calls_;
+  Nodes groupings_;
+};
+
 }  // namespace
 
 Node* inInputOrder(Node* call, const algebra::Keys& order, Expressions& expressions) {
@@ -131,23 +209,15 @@ void Translator::addGrouping(Scope& scope, Rows& rows) {
   for (const Node* column : uses.dependents)
     calls.push_back(expressions_.anyOf(expression(column, scope, rows.plan)));
 
+  // Sets that stand apart can be searched by their own keys, and key inference tells up to 500 apart.
+  const List* sets = groupingSetsOf(query);
+  const bool apart = list_length(sets) <= (purpose_ == Purpose::Maintenance ? 64 : 500);
+  GroupingSets grouping(query, rows.plan, key_columns, calls, uses.groupings, scalars);
   algebra::Plans branches;
-  for (auto* set : pg::each<List>(groupingSetsOf(query))) {
-    algebra::Aggregate aggregate{.calls = calls, .scalar = set == NIL};
-    Values values;
-    for (auto* clause : pg::each<SortGroupClause>(query->groupClause)) {
-      const ColumnId column = key_columns[values.size()];
-      const bool in_set = list_member_int(set, static_cast<int>(clause->tleSortGroupRef));
-      values.push_back(in_set ? scalars.reference(column) : scalars.nullLike(column));
-      if (in_set && !algebra::setOf(algebra::columnsOf(aggregate.keys)).contains(column))
-        aggregate.keys.push_back(keyOf(clause, column));
-    }
-    const Columns results = newColumns(calls);
-    values = algebra::concat(values, references(results));
-    for (const Node* grouping : uses.groupings) values.push_back({groupingValue(grouping, set)});
-    const Columns columns = algebra::concat(algebra::columnsOf(aggregate.keys), results);
-    branches.push_back(project(makePlan(std::move(aggregate), {rows.plan}, columns), values));
-  }
+  std::vector<const List*> others;
+  for (const auto* set : pg::each<List>(sets))
+    apart || set == NIL ? branches.push_back(grouping.one(set)) : others.push_back(set);
+  if (!others.empty()) branches.push_back(grouping.together(others));
   rows = {branches.size() == 1
               ? branches.front()
               : makePlan(algebra::UnionAll{}, branches, newColumns(references(branches.front()->columns)))};

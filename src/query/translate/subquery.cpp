@@ -1,5 +1,5 @@
 // Subqueries in expressions become lateral joins.
-#include "query/analysis.hpp"
+#include "query/keys/subplan_keys.hpp"
 #include "query/make.hpp"
 #include "query/translate/translator.hpp"
 
@@ -116,7 +116,7 @@ algebra::Exprs Translator::singleRow(const SubLink* link, Scope& scope, PlanPtr&
   const Rows rows = query(queryOf(link), &scope);
   const Values values = references(rows.outputs);
   const bool always = algebra::alwaysOneRow(*rows.plan);
-  if (always || keyWithin(rows.plan, {}, expressions_)) {
+  if (always || SubplanKeys(expressions_).within(rows.plan, {})) {
     plan = algebra::join(always ? JoinKind::Inner : JoinKind::Left, {plan, rows.plan}, {});
     return values;
   }

@@ -51,6 +51,25 @@ Node* coerced(Node* value, Oid type, Oid collation) {
   });
 }
 
+// A chain of unions is one operator, unless a step casts its columns or removes duplicates that the whole
+// keeps.
+std::vector<const Node*> branchesOf(const SetOperationStmt* whole) {
+  std::vector<const Node*> branches;
+  for (std::vector<const Node*> open{whole->rarg, whole->larg}; !open.empty();) {
+    const Node* next = open.back();
+    open.pop_back();
+    const auto* part = pg::as<SetOperationStmt>(next);
+    if (IsA(next, SetOperationStmt) && whole->op == SETOP_UNION && part->op == SETOP_UNION &&
+        (part->all || !whole->all) && pg::call(equal, part->colTypes, whole->colTypes) &&
+        pg::call(equal, part->colCollations, whole->colCollations)) {
+      open.insert(open.end(), {part->rarg, part->larg});
+    } else {
+      branches.push_back(next);
+    }
+  }
+  return branches;
+}
+
 struct Bound {
   bool constant = true;
   std::optional<std::int64_t> value{};
@@ -251,7 +270,8 @@ Rows Translator::setOperation(const Node* tree, Scope& scope) {
   const auto* op = pg::as<SetOperationStmt>(tree);
   Keys keys;
   const Columns columns = resultColumns(op, keys);
-  const algebra::Plans inputs{branch(op->larg, columns, scope), branch(op->rarg, columns, scope)};
+  algebra::Plans inputs;
+  for (const Node* part : branchesOf(op)) inputs.push_back(branch(part, columns, scope));
   if (op->op == SETOP_UNION) {
     const PlanPtr all = makePlan(algebra::UnionAll{}, inputs, columns);
     return {op->all ? all : algebra::distinct(all, keys), columns};

@@ -92,11 +92,11 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   }
   std::string describe(Expr expr) override { return "c" + std::to_string(nodeOf(expr).column); }
 
-  algebra::ColumnSet columnsOf(Expr expr) const override {
+  algebra::Columns referencesIn(Expr expr) const override {
     if (const auto column = asColumn(expr)) return {*column};
-    algebra::ColumnSet columns;
+    algebra::Columns columns;
     for (const Expr argument : expr ? nodeOf(expr).shape.arguments : Exprs{})
-      columns.merge(columnsOf(argument));
+      columns = algebra::concat(columns, referencesIn(argument));
     return columns;
   }
   std::optional<ColumnId> asColumn(Expr expr) const override {

@@ -59,10 +59,10 @@ class Terms final : public Scalars {
   Expr constant(Value value) { return make({Function::Constant, {}, value}); }
 
   ColumnId newColumn(Expr /*like*/) override { return ++columns_; }
-  [[nodiscard]] ColumnSet columnsOf(Expr expr) const override {
+  [[nodiscard]] Columns referencesIn(Expr expr) const override {
     if (const auto column = asColumn(expr)) return {*column};
-    ColumnSet columns;
-    for (const Expr argument : termOf(expr).arguments) columns.merge(columnsOf(argument));
+    Columns columns;
+    for (const Expr argument : termOf(expr).arguments) columns = concat(columns, referencesIn(argument));
     return columns;
   }
   [[nodiscard]] std::optional<ColumnId> asColumn(Expr expr) const override {

@@ -1,0 +1,107 @@
+"""What must grow no faster than the job: the memory that compiles a large query, the versions that one transaction
+reads, and the time that a batch may take."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from faults import raises
+from harness import assert_matches_query
+
+pytestmark = pytest.mark.once
+
+TABLE = "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT i, i FROM generate_series(1, 20) i"
+WRITE = "UPDATE t SET v = v + 7 WHERE id < 5; DELETE FROM t WHERE id = 9; INSERT INTO t VALUES (21, NULL)"
+
+
+def each(count, text, separator=", "):
+    return separator.join(text.format(i=i, next=i + 1, odd=2 * i + 3) for i in range(count))
+
+
+def nested(levels, source="t"):
+    return ("SELECT id, CASE WHEN v > 0 THEN v + 1 ELSE 0 END AS v FROM (" * levels + f"SELECT id, v FROM {source}"
+            + " OFFSET 0) s" * levels)
+
+
+LARGE = {
+    "nested CTEs": "WITH c0 AS (TABLE t), " + each(
+        40, "c{next} AS MATERIALIZED (SELECT id, CASE WHEN v > {i} THEN v ELSE 1 END AS v FROM c{i})") + " TABLE c40",
+    "nested subqueries in a join": f"SELECT a.id, t.id AS other FROM ({nested(24)}) a JOIN t ON t.v + 20 = a.v",
+    "nested subqueries under LATERAL": f"SELECT o.id, a.v FROM t o, LATERAL ({nested(24, 't WHERE id = o.v')}) a",
+    "UNION ALL": each(200, "SELECT id, v + {i} AS v, {i} AS branch FROM t WHERE v > {i} % 9", " UNION ALL "),
+    "UNION": each(200, "SELECT id, v + {i} % 50 AS v FROM t WHERE v > {i} % 9", " UNION "),
+    "count(DISTINCT)": "SELECT v % 3 AS g, " + each(150, "count(DISTINCT id % {odd}) AS c{i}") + " FROM t GROUP BY 1",
+    "FILTER": "SELECT " + each(600, "sum(v) FILTER (WHERE id % {odd} = 0) AS c{i}") + " FROM t",
+    "CUBE": "SELECT " + each(10, "v % {odd} AS c{i}") + ", grouping(v % 3, v % 5), count(*), max(id) FROM t "
+            "GROUP BY CUBE (" + each(10, "v % {odd}") + ")",
+    "OR": "SELECT id, v FROM t WHERE " + each(1000, "(v = {i} AND id >= {i})", " OR "),
+}
+
+
+def peak_mb(db):
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{db.pid}/status").read_text())[0]) / 1024
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_query_is_kept_in_little_memory(shared_db, name):
+    db = shared_db
+    db.execute(TABLE)
+    before = peak_mb(db)
+    db.keep("v", LARGE[name], "kept.maintain = 'immediate', kept.require_incremental")
+    db.execute(WRITE)
+    assert os.environ.get("SANITIZE") or peak_mb(db) - before < 100
+    assert db.status("v", "recomputes") == 0
+    assert_matches_query(db, "v")
+
+
+def test_more_stored_operators_than_the_limit_are_recomputed(shared_db):
+    db = shared_db
+    db.execute(TABLE)
+    query = "SELECT " + each(600, "count(DISTINCT id % {odd}) AS c{i}") + " FROM t"
+    with raises("0A000", "more than 512 stored operators"):
+        db.keep("v", query, "kept.require_incremental")
+    db.keep("v", query, "kept.maintain = 'immediate'")
+    db.execute(WRITE)
+    assert db.status("v", "strategy") == "recompute"
+    assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize("query", [
+    "SELECT v, count(*), max(id) FROM t GROUP BY v",
+    "SELECT DISTINCT ON (v) v, id FROM t ORDER BY v, id DESC",
+])
+def test_statements_on_one_group_do_not_read_each_others_versions(shared_db, query):
+    db = shared_db
+    db.execute(TABLE)
+    db.keep("v", query, "kept.maintain = 'immediate'")
+
+    def pages_read_by_inserts(first):
+        pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid))::int8 FROM pg_class WHERE relkind = 'm'"
+        before = db.value(pages)
+        db.execute(f"DO $$ BEGIN FOR i IN {first}..{first + 999} LOOP INSERT INTO t VALUES (i, 1); END LOOP; END $$")
+        return db.value(pages) - before
+
+    db.execute("BEGIN")
+    first, *_, last = [pages_read_by_inserts(1000 * thousand) for thousand in range(1, 5)]
+    db.execute("COMMIT")
+    assert 0 < last < 1.5 * first
+    assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize("neighbours", [0, 1], ids=["in the worker", "beside another view"])
+def test_a_batch_that_outlasts_a_recompute_gives_way(shared_db, neighbours):
+    """The rules pair a's new rows with b's old ones, 400 million times, and then take all of that back."""
+    db = shared_db
+    db.execute("""CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 20000) i;
+                  CREATE TABLE b AS SELECT id, 0 AS x FROM a""")
+    db.keep("v", "SELECT sum(a.id - b.id) FROM a JOIN b USING (x)")
+    for _ in range(neighbours):
+        db.keep("other", "SELECT count(*) FROM a")
+    db.sync()
+    before = db.status("v", "recomputes")
+    db.execute("UPDATE a SET x = 0; UPDATE b SET x = 1 - id")
+    assert_matches_query(db, "v")
+    assert db.status("v", "recomputes") == before + 1
+    assert "longer than a recompute" in db.status("v", "last_recompute")
