@@ -17,12 +17,12 @@ FOLDER = TemporaryDirectory(prefix="pg_kept-inject-")
 
 
 @cache
-def library() -> Path:
+def library(name: str = "inject") -> Path:
     pg_config = os.environ.get("PG_CONFIG") or "pg_config"
     headers = subprocess.check_output([pg_config, "--includedir-server"], text=True).strip()
-    built = Path(FOLDER.name) / "inject.so"
+    built = Path(FOLDER.name) / f"{name}.so"
     built.parent.chmod(0o755)
-    source = TEST_FOLDER / "faults" / "inject.cpp"
+    source = TEST_FOLDER / "faults" / f"{name}.cpp"
     includes = ["-isystem", headers, "-idirafter", str(TEST_FOLDER.parent / "control" / "compat")]
     subprocess.check_call(["c++", "-std=c++20", "-O1", "-shared", "-fPIC", *includes, "-o", built, source])
     built.chmod(0o755)
