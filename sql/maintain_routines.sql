@@ -73,10 +73,10 @@ DECLARE
   query text;
 BEGIN
   FOREACH query IN ARRAY ARRAY[
-    'SELECT random() FROM games', 'SELECT id, now() - played FROM games', 'SELECT * FROM (SELECT current_date) x',
+    'SELECT random() FROM games', 'SELECT id, now() - played FROM games', 'SELECT * FROM (SELECT localtimestamp) x',
     'SELECT id FROM games WHERE played < clock_timestamp()', 'SELECT might_read()',
     'SELECT id FROM games TABLESAMPLE system (50)', 'SELECT xmin AS writer FROM games', 'TABLE scratch',
-    'SELECT ''now''::text::date', 'SELECT id FROM games WHERE played < ''Today 10:00''::text::timestamp',
+    'SELECT ''now''::text::time', 'SELECT id FROM games WHERE played < ''Today 10:00''::text::timestamp',
     'SELECT id FROM games WHERE played < coalesce(nullif(id, 1)::text, ''now'')::date',
     'SELECT id FROM games WHERE played = ANY (''{today}''::text[]::date[])',
     'SELECT id FROM games WHERE played <@ ''[yesterday,)''::text::daterange',

@@ -73,7 +73,7 @@ PlanPtr distinct(PlanPtr input, Keys keys) {
 }
 
 bool alwaysOneRow(const Plan& plan) {
-  if (plan.as<Project>()) return alwaysOneRow(*plan.input());
+  if (plan.as<Project>() || plan.as<Clocked>()) return alwaysOneRow(*plan.input());
   return plan.as<Aggregate>() && plan.as<Aggregate>()->scalar;
 }
 

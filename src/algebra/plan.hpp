@@ -43,7 +43,7 @@ struct Unnest {
   bool ordinality = false;
 };
 
-// columns: the input's, then the value of a predicate that compares with the current time.
+// columns: the input's, then a comparison with the current time, or a value that the time moves in steps.
 // If the predicate has parameters, maintenance adds a second input: their image and they, once each.
 struct Clocked {
   Expr predicate{};

@@ -150,13 +150,17 @@ class Scalars {
   // before the rows that are wanted, and hold in `stored` the result of the row at 0.
   virtual Expr resumed(Expr call, Expr frames, ColumnId place, ColumnId stored) = 0;
 
+  // The rest are for what a Clocked computes, which is a condition or else a value that moves in steps.
+  [[nodiscard]] virtual bool isCondition(Expr predicate) const = 0;
+  // Whether it can change only at steps of the time that all rows share.
+  [[nodiscard]] virtual bool movesInSteps(Expr predicate) const = 0;
   // The predicate as it stood at the previous batch's time.
   virtual Expr atPreviousTime(Expr predicate) = 0;
   // The columns, such as a time zone, that the predicate computes its bound from.
   virtual Columns timeParameters(Expr predicate) = 0;
   // Conditions that exclude each other, and select the rows for which the predicate's value has changed since
-  // then. Where possible the first are ranges that an index can serve, whose bounds read the parameters from
-  // `values`.
+  // then. If there are several, all but the last are ranges that an index can serve, whose bounds read the
+  // parameters from `values`, and the last seldom needs any row to be read.
   virtual Exprs changedWithTime(Expr predicate, const Substitution& values) = 0;
 };
 

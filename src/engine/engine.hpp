@@ -34,7 +34,7 @@ class Engine : public delta::Engine {
   double estimateRows(delta::PlanBuilder build) override;
   bool sourceChanged(const algebra::Scan& scan) override;
   void readSourceChange(const algebra::Scan& scan, delta::Sink sink) override;
-  bool clockMoved() override { return clock_.now != clock_.before; }
+  bool clockMoved() override { return program_.schedule().movesBetween(clock_.before, clock_.now); }
   void noteRecompute() override { recomputed_ = true; }
 
   [[nodiscard]] bool recomputed() const { return recomputed_; }

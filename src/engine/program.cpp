@@ -5,12 +5,14 @@
 #include "engine/checks/refusals.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/checks/stored_time_words.hpp"
+#include "engine/checks/time_outputs.hpp"
 #include "engine/signature/definitions.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
 #include "query/expand.hpp"
 #include "query/function_reads.hpp"
 #include "query/time/clock.hpp"
+#include "query/time/time_flow.hpp"
 #include "query/translate/translate.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -70,9 +72,10 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
   const pg::InContext in_program(memory_);
   Query* expanded = query::expandViews(analyzed);
   const std::string whole_because = inspect(expanded, bare_name);
-  whole_query_ = query::withClockParameter(expanded);
+  const bool ticks = this->declaration.maintain == Maintain::Async;
+  whole_query_ = query::withTicks(expanded, ticks ? this->declaration.tick : 0);
   reads_clock_ = query::readsClockParameter(whole_query_);
-  watchFunctions([&] { compile(expanded, bare_name, whole_because); });
+  watchFunctions([&] { compile(whole_query_, bare_name, whole_because); });
   listRelations(expanded);
   if (this->declaration.maintain == Maintain::Async) planOldRows();
   if (this->declaration.require_incremental) requireNone(recomputed_parts_, bare_name);
@@ -101,6 +104,7 @@ std::vector<std::string> Program::slowParts() const {
 std::string Program::inspect(Query* expanded, const std::string& name) {
   if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
   const FunctionUse use = refuseUnkeepable(expanded, name);
+  if (declaration.maintain == Maintain::Async && declaration.tick == 0) refuseTimeOutputs(expanded, name);
   checkRights(expanded);
   checkStoredTimeWords(expanded, use.time_parsers);
   if (use.tables.empty()) return "";
@@ -129,6 +133,7 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
                                                                         function_sources_);
   format_ = plans.formatOf(root->columns);
   sources_ = sourcesOf(root);
+  if (!manual) schedule_ = query::Schedule(root, declaration.settings);
   signature_ =
       signatureOf(root, sources_, expressions_, manual ? InvalidOid : pg::call(get_rel_tablespace, view));
   if (!manual && signature_.has_cached_plans) forgetCachedPlans();

@@ -10,6 +10,7 @@
 #include "engine/signature/signature.hpp"
 #include "engine/storage.hpp"
 #include "query/run.hpp"
+#include "query/time/schedule.hpp"
 
 namespace kept::engine {
 
@@ -45,6 +46,7 @@ class Program {
   [[nodiscard]] const Signature& signature() const { return signature_; }
   [[nodiscard]] bool restsOn(Oid relation) const noexcept;  // so that DDL on it ends the program
   [[nodiscard]] bool readsClock() const { return reads_clock_; }
+  [[nodiscard]] const query::Schedule& schedule() const { return schedule_; }
   // The parts that have no change rule, in words. Empty for an incremental view.
   [[nodiscard]] const std::vector<std::string>& recomputedParts() const { return recomputed_parts_; }
   // Those, and the parts whose rules read all of an input.
@@ -86,6 +88,7 @@ class Program {
   std::vector<Oid> function_sources_;
   Signature signature_;
   bool reads_clock_ = false;
+  query::Schedule schedule_;
   std::vector<std::string> recomputed_parts_;
   std::vector<Oid> whole_row_tables_;
   std::vector<Oid> unprepared_tables_;

@@ -77,6 +77,8 @@ class Expressions final : public algebra::Scalars {
   std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
   algebra::Expr callOver(algebra::Expr call, const algebra::Columns& arguments) override;
   std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;
+  [[nodiscard]] bool isCondition(algebra::Expr predicate) const override;
+  [[nodiscard]] bool movesInSteps(algebra::Expr predicate) const override;
   algebra::Expr atPreviousTime(algebra::Expr predicate) override;
   algebra::Columns timeParameters(algebra::Expr predicate) override;
   algebra::Exprs changedWithTime(algebra::Expr predicate, const algebra::Substitution& values) override;

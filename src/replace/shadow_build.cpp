@@ -100,11 +100,13 @@ bool ShadowBuild::catchUp(RowBag& rows) {
 bool ShadowBuild::advance(RowBag& rows) {
   WatchedChanges changes(watch_);
   const auto changed = [&](const engine::Source& source) { return changes.changed(source); };
-  if (!program_.readsClock() && std::ranges::none_of(program_.sources(), changed)) return true;
+  const Timestamp now = GetCurrentTimestamp();
+  if (!program_.schedule().movesBetween(progress_.clock, now) &&
+      std::ranges::none_of(program_.sources(), changed))
+    return true;
   if (!view::canAdvance(program_, progress_)) return false;
 
   const pg::AsRole owner(program_.owner, program_.declaration.settings);
-  const Timestamp now = GetCurrentTimestamp();
   engine::Engine engine(program_, &changes, {now, std::exchange(progress_.clock, now)});
   if (const delta::ChangePtr change = program_.circuit()->advance(engine))
     change->forEach([&](delta::Row row, delta::Weight weight) { add(row, weight, rows); });

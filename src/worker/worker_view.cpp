@@ -34,6 +34,11 @@ Facts WorkerView::facts(Timestamp now) const {
   return known;
 }
 
+Timestamp WorkerView::clockDueAt() const {
+  if (!program || resting() || decision == Decision::Suspend) return DT_NOEND;
+  return followsEveryTick() ? clock + kClockPeriod : program->schedule().nextMove(clock);
+}
+
 bool WorkerView::canAdvance() const { return view::canAdvance(*program, progress, turnover.has_value()); }
 
 void WorkerView::setTurnover(std::optional<engine::Turnover> found) {

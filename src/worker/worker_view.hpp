@@ -11,6 +11,8 @@
 
 namespace kept::worker {
 
+// How often comparisons with the time are brought up to date.
+inline constexpr Timestamp kClockPeriod = pg::kSecond;
 // After which a view's work may be moved to a recompute task.
 inline constexpr Timestamp kLongWork = 400 * pg::kMillisecond;
 
@@ -87,6 +89,11 @@ struct WorkerView {
   [[nodiscard]] bool mustRecompute() const { return catchup == Catchup::ByRecompute; }
   [[nodiscard]] bool keysHoldWrites() const { return keys == view::KeyReview::HoldWrites; }
   [[nodiscard]] bool prepared() const { return program && program->unpreparedTables().empty(); }
+
+  // Whether the time can change its rows at any instant, so that every tick concerns it.
+  [[nodiscard]] bool followsEveryTick() const { return program && program->schedule().isContinuous(); }
+  // When the time alone next makes a batch due for it, which may be in the past. DT_NOEND for never.
+  [[nodiscard]] Timestamp clockDueAt() const;
 
   // Those that cost nothing to find.
   [[nodiscard]] Facts facts(Timestamp now) const;

@@ -33,7 +33,7 @@ class Indexer : Builder {
       }
       if (!bounded) catalog_.noteFullRead("a join on a condition that no index can serve");
     } else if (const auto* clocked = plan.as<Clocked>()) {
-      if (!planClocked(plan, clocked->predicate))
+      if (!planClocked(plan, clocked->predicate) && !scalars.movesInSteps(clocked->predicate))
         catalog_.noteFullRead("a comparison with the time that no index can serve");
     } else if (const char* construct = groupReader(plan)) {
       if (!trace(plan.input(), searchesOn(groupKeys(plan), scalars), true)) catalog_.noteFullRead(construct);
@@ -80,19 +80,24 @@ class Indexer : Builder {
   bool planClocked(const Plan& plan, Expr predicate) {
     const Columns parameters = scalars.timeParameters(predicate);
     const Columns values = newColumns(references(parameters));
-    Exprs conditions{scalars.changedWithTime(predicate, renaming(parameters, values)).front()};
-    Searches searches = searchesOn(conditions, *plan.input(), setOf(values), scalars);
-    if (searches.empty() && parameters.empty())
-      return traits_.at(plan.input().get()).bounded || scalars.columnsOf(predicate).empty();
+    Exprs ranges = scalars.changedWithTime(predicate, renaming(parameters, values));
+    if (ranges.size() > 1) ranges.pop_back();
+    Searches by_parameters;
     if (!parameters.empty()) {
       domains_[&plan] = parameters;
       const Expr image = scalars.image(parameters);
       const ColumnId tag = scalars.newColumn(image);
-      conditions = {
-          scalars.withOperands(scalars.equalAs(scalars.imageKey(tag), tag), {image, scalars.reference(tag)})};
-      searches = concat(searches, searchesOn(conditions, *plan.input(), {tag}, scalars));
+      const Expr same =
+          scalars.withOperands(scalars.equalAs(scalars.imageKey(tag), tag), {image, scalars.reference(tag)});
+      by_parameters = searchesOn({same}, *plan.input(), {tag}, scalars);
     }
-    return trace(plan.input(), searches, true);
+    bool served = true;
+    for (const Expr range : ranges) {
+      const Searches searches =
+          concat(searchesOn({range}, *plan.input(), setOf(values), scalars), by_parameters);
+      served = trace(plan.input(), searches, true) && served;
+    }
+    return served || scalars.columnsOf(predicate).empty();
   }
 
   // Answers whether each input's change can reach the inputs that conditions tie it to. The rule of an outer

@@ -1,4 +1,4 @@
-// With C(X, t) for the rows X beside a predicate's value at time t,
+// With C(X, t) for the rows X beside an expression's value at time t,
 //
 //   ΔC = C(ΔX, t) + (C(X', t') − C(X', t)),
 //
@@ -48,10 +48,22 @@ class ClockedOperator final : public Operator {
     return output;
   }
 
-  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
-    return {"Comparison with the time", plan.inputs.size() > 1
-                                            ? "reads the rows between each old and new bound"
-                                            : "reads the rows between the old and the new bound"};
+  [[nodiscard]] Description describe(const Wording& words) const override {
+    Scalars& scalars = words.scalars();
+    const Expr predicate = plan.as<Clocked>()->predicate;
+    const bool has_parameters = plan.inputs.size() > 1;
+    if (!scalars.isCondition(predicate)) {
+      return {"Value of the time", has_parameters
+                                       ? "a step reads the rows that it concerns"
+                                       : "a step reads all of its input, and nothing is read between steps"};
+    }
+    const char* how = has_parameters ? "reads the rows between each old and new bound"
+                      : scalars.changedWithTime(predicate, {}).size() > 1
+                          ? "reads the rows between the old and the new bound"
+                      : scalars.movesInSteps(predicate)
+                          ? "a step reads all of its input, and nothing is read between steps"
+                          : "reads all of its input every second";
+    return {"Comparison with the time", how};
   }
 
  private:

@@ -9,7 +9,6 @@
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
-#include "query/time/time_flow.hpp"
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
@@ -113,13 +112,7 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
     checkAt(expanded, node, [&] { calls.expression(node); });
     return true;
   });
-  FunctionUse use = calls.finish();
-  if (query::outputsTheTime(expanded)) {
-    refuse(
-        view_name, "the current time as an output",
-        "No write announces that such a value has changed. A comparison with now() or current_date is fine.");
-  }
-  return use;
+  return calls.finish();
 }
 
 void checkRights(const Query* expanded) {

@@ -6,8 +6,6 @@
 
 #include "pg/postgres.hpp"
 
-extern "C" {}
-
 namespace kept::query {
 namespace {
 
@@ -20,10 +18,6 @@ Node* clockParameter(int number) {
   parameter->paramtype = TIMESTAMPTZOID;
   parameter->paramtypmod = parameter->location = -1;
   return pg::as<Node>(parameter);
-}
-
-bool isClockParameter(const Node* node) {
-  return IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_EXTERN;
 }
 
 Node* timeNamed(TimeWord word, Node* now) {
@@ -91,6 +85,10 @@ bool isCondition(const Node* node) {
 }
 
 Query* withClockParameter(const Query* query) { return pg::as<Query>(withoutClockCalls(query)); }
+
+bool isClockParameter(const Node* node) {
+  return IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_EXTERN;
+}
 
 bool readsClockParameter(const void* tree) {
   return pg::contains(tree, [](Node* node, int /*depth*/) { return isClockParameter(node); });

@@ -8,6 +8,7 @@ namespace kept::query {
 bool isClockCall(const Node* node);  // now(), current_date and their like
 bool isCondition(const Node* node);  // an operator or function that gives a boolean
 Query* withClockParameter(const Query* query);
+bool isClockParameter(const Node* node);
 bool readsClockParameter(const void* tree);
 
 // Makes CASE x WHEN y into CASE WHEN x = y where it reads the clock parameter, in place.

@@ -34,19 +34,6 @@ std::optional<Index> groupLevelOf(const Node* node) {
   return std::nullopt;
 }
 
-// A placeholder has a value only inside the CASE or the ANY that it belongs to.
-bool hasLoosePlaceholder(const Node* tree) {
-  bool found = false;
-  pg::walk(tree, [&](Node* node, int /*depth*/) {
-    found = found || IsA(node, CaseTestExpr) ||
-            (IsA(node, Param) && pg::as<Param>(node)->paramkind == PARAM_SUBLINK);
-    const bool binds = IsA(node, SubLink) || IsA(node, ArrayCoerceExpr) ||
-                       (IsA(node, CaseExpr) && pg::as<CaseExpr>(node)->arg != nullptr);
-    return !binds;
-  });
-  return found;
-}
-
 void collectConjuncts(const Node* condition, std::vector<const Node*>& conjuncts) {
   if (condition == nullptr) return;
   if (!is_andclause(condition)) return conjuncts.push_back(condition);
@@ -84,8 +71,7 @@ bool needsOperators(const Node* expression) {
 algebra::Expr Translator::expression(const Node* tree, Scope& scope, PlanPtr& plan) {
   const Node* result =
       pg::rewrite(tree, [&](Node* node, int depth) { return translateNode(node, depth, scope, plan); });
-  if (readsClockParameter(result)) throw NoOperator("this use of the current time");
-  return {result};
+  return {withStepsAsColumns(result, plan)};
 }
 
 Node* Translator::translateChildren(const Node* parent, Scope& scope, PlanPtr& plan) {
@@ -115,16 +101,6 @@ Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& pl
   if (const Node* guarded = guards ? withGuards(node) : nullptr)
     return translateChildren(guarded, scope, plan);
   return comparisonWithTime(node, scope, plan);
-}
-
-// The smallest condition around the clock becomes a column, whose changes a rule can find.
-Node* Translator::comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan) {
-  if (!isCondition(node) || !readsClockParameter(node) || hasLoosePlaceholder(node)) return nullptr;
-  Node* predicate = translateChildren(node, scope, plan);
-  if (!readsClockParameter(predicate) || pg::call(expression_returns_set, predicate)) return predicate;
-  const ColumnId column = scalars.newColumn({predicate});
-  plan = algebra::makePlan(algebra::Clocked{{predicate}}, {plan}, algebra::concat(plan->columns, {column}));
-  return nodeOf(scalars.reference(column));
 }
 
 algebra::Expr Translator::variable(const Var* var, Scope& scope, PlanPtr& plan) {

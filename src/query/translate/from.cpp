@@ -112,6 +112,11 @@ algebra::PlanPtr Translator::outerJoin(JoinKind kind, PlanPtr left, PlanPtr righ
       reads_right = reads_right || algebra::intersects(columns, algebra::setOf(right->columns));
       return true;
     });
+    const bool is_between = reads_left && reads_right && kind != JoinKind::Full;
+    if (const Node* joining = is_between ? outerJoinThroughSteps(conjunct, scope, left, right) : nullptr) {
+      conditions.push_back({joining});
+      continue;
+    }
     if (kind == JoinKind::Full && reads_left && reads_right && needsOperators(conjunct)) {
       const Columns columns = concat(plain_left->columns, plain_right->columns);
       const PlanPtr matched = outerJoin(JoinKind::Left, plain_left, plain_right, condition, scope);

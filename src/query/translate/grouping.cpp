@@ -182,7 +182,9 @@ Node* inInputOrder(Node* call, const algebra::Keys& order, Expressions& expressi
 
 algebra::Expr Translator::aggregateCall(const Node* call, Scope& scope, Rows& rows) {
   Node* translated = translateChildren(call, scope, rows.plan);
-  if (readsClockParameter(translated)) throw NoOperator("this use of the current time");
+  if (readsClockParameter(pg::as<Aggref>(translated)->aggdirectargs))
+    throw NoOperator("an ordered-set aggregate whose direct argument reads the time");
+  translated = withStepsAsColumns(translated, rows.plan);
   if (scope.query->groupingSets != NIL && !scalars.overNoRows({translated})) {
     throw NoOperator("an ordered-set aggregate that reads a grouping set's columns");
   }

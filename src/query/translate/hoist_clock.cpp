@@ -6,6 +6,7 @@
 #include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
+#include "query/time/time_units.hpp"
 #include "query/translate/translator.hpp"
 
 #include "pg/postgres.hpp"
@@ -58,10 +59,28 @@ Node* lifted(TargetEntry* target, RangeTblEntry* entry, int index) {
   target->expr = pg::as<Expr>(
       pg::call(makeNullConst, typeOf(value), pg::call(exprTypmod, value), pg::call(exprCollation, value)));
   return pg::rewrite(value, [&](Node* node, int /*depth*/) -> Node* {
-    const bool stays = IsA(node, List) || IsA(node, Const) || IsA(node, NamedArgExpr) ||
+    const bool stays = IsA(node, List) || isFixed(node) || IsA(node, NamedArgExpr) ||
                        (readsClockParameter(node) && !isCondition(node));
     return stays ? nullptr : exposed(node, entry, index);
   });
+}
+
+// Under grouping sets, a key that is written out elsewhere too would become null there as well.
+bool isKeyOfSets(const Query* query, int index) {
+  if (query->groupingSets == NIL) return false;
+  Query* plain = pg::copy(query);
+  pg::call(pg::expandGroupReferences, plain);
+  const List* outputs = rt_fetch(index, query->rtable)->subquery->targetList;
+  bool found = false;
+  for (auto* clause : pg::each<SortGroupClause>(plain->groupClause)) {
+    pg::walk(pg::call(get_sortgroupclause_expr, clause, plain->targetList), [&](Node* node, int depth) {
+      const Var* var = referenceTo(index, node, depth);
+      found = found ||
+              (var != nullptr && isValueOfTime(pg::as<TargetEntry>(list_nth(outputs, var->varattno - 1))));
+      return !isCondition(node);
+    });
+  }
+  return found;
 }
 
 Query* hoistFrom(Query* query, int index) {
@@ -70,7 +89,7 @@ Query* hoistFrom(Query* query, int index) {
     return referenceTo(index, node, depth) != nullptr && pg::as<Var>(node)->varattno <= 0;
   };
   if (entry->rtekind != RTE_SUBQUERY || query->setOperations != nullptr || !offersTime(entry->subquery) ||
-      !isUnpadded(query->jointree, index) || pg::contains(query, whole_row)) {
+      !isUnpadded(query->jointree, index) || pg::contains(query, whole_row) || isKeyOfSets(query, index)) {
     return nullptr;
   }
   std::map<int, Node*> values;

@@ -82,7 +82,8 @@ Rows Translator::recursion(const RangeTblEntry* entry, const CommonTableExpr* de
   // A LIMIT may be all that ends the recursion.
   if (!standsAlone(alone) || scope.query->limitCount != nullptr) throw NoOperator("a recursive CTE");
   const Rows whole = opaque(alone, "the recursive CTE \"" + std::string(entry->ctename) + '"');
-  if (purpose_ != Purpose::Maintenance || whole.plan->as<algebra::Opaque>()->sources.empty()) return whole;
+  const algebra::Opaque& op = *whole.plan->as<algebra::Opaque>();
+  if (purpose_ != Purpose::Maintenance || (op.sources.empty() && !op.reads_clock)) return whole;
   try {
     return derivations(definition, alone, owner);
   } catch (const NoOperator&) {

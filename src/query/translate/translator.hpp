@@ -88,13 +88,20 @@ class Translator : private algebra::Builder {
   void addGrouping(Scope& scope, Rows& rows);
   Value aggregateCall(const Node* call, Scope& scope, Rows& rows);
 
-  // expression.cpp. Subqueries and comparisons with the time become operators on `plan`.
+  // expression.cpp. Subqueries and uses of the time become operators on `plan`.
   Value expression(const Node* tree, Scope& scope, PlanPtr& plan);
   Value variable(const Var* var, Scope& scope, PlanPtr& plan);
-  Node* comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan);
+
   Node* translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan);
   Node* translateChildren(const Node* parent, Scope& scope, PlanPtr& plan);
   PlanPtr where(PlanPtr plan, const Node* condition, Scope& scope);
+
+  // time_values.cpp. Those that take a scope answer null for a node that is not theirs.
+  Node* comparisonWithTime(const Node* node, Scope& scope, PlanPtr& plan);
+  Node* outerJoinThroughSteps(const Node* conjunct, Scope& scope, PlanPtr& left, PlanPtr& right);
+  Node* withStepsAsColumns(const Node* tree, PlanPtr& plan);
+  Node* asJoinCondition(const Node* comparison, PlanPtr& plan);
+  ColumnId clockedColumn(const Node* value, PlanPtr& plan);
 
   // subquery.cpp
   Value subquery(const SubLink* link, Scope& scope, PlanPtr& plan);

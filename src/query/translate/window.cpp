@@ -98,7 +98,8 @@ void Translator::addWindows(Scope& scope, Rows& rows) {
     for (const WindowClause* clause : clauses) {
       pg::append(frames, bareFrameOf(clause, list_length(frames) + 1));
       for (const Node* call : callsOver(clause, query)) {
-        auto* translated = pg::as<WindowFunc>(translateChildren(call, scope, rows.plan));
+        auto* translated =
+            pg::as<WindowFunc>(withStepsAsColumns(translateChildren(call, scope, rows.plan), rows.plan));
         translated->winref = list_length(frames);
         const bool splits = purpose_ == Purpose::Maintenance && isRunningAverage(translated, clause);
         const Values calls = splits ? asSumAndCount(translated) : Values{{translated}};

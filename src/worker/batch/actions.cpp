@@ -27,15 +27,23 @@ bool Batch::decideActions() {
   };
   decide_all();
   const auto applies = [](const WorkerView* view) { return view->action() == Action::Apply; };
-  const auto reads_clock = [](const WorkerView* view) {
-    return view->action() == Action::Idle && view->program->readsClock();
-  };
-  if (!tick_ && std::ranges::any_of(registry_.views(), applies) &&
-      std::ranges::any_of(registry_.views(), reads_clock)) {
+
+  if (!tick_ && std::ranges::any_of(registry_.views(), applies) && leavesClockBehind()) {
     tick_ = true;
     decide_all();
   }
   return at_.locked.size() > locked;
+}
+
+bool Batch::leavesClockBehind() const {
+  return std::ranges::any_of(registry_.views(), [](const WorkerView* view) {
+    return view->action() == Action::Idle && view->followsEveryTick();
+  });
+}
+
+// A step is taken by the first batch after it, so that all views take it together.
+bool Batch::clockConcerns(const WorkerView& view) const {
+  return view.followsEveryTick() ? tick_ : view.program->schedule().movesBetween(view.clock, at_.now);
 }
 
 Decision Batch::decideFor(WorkerView& view) {
@@ -79,7 +87,7 @@ Timestamp Batch::findChanges(WorkerView& view) {
   if (view.failedByChance() && at_.now >= view.not_before) view.requireRecompute(view::Cause::Retry);
   if (view.behind_since != 0) return view.behind_since;
   const bool due_anyway =
-      view.mustRecompute() || view.turnover || (tick_ && view.program->readsClock()) ||
+      clockConcerns(view) || view.mustRecompute() || view.turnover ||
       (view.progress.state == catalog::State::Hydrating && view.prepared()) ||
       (view.progress.state == catalog::State::Ready && view.progress.epoch != stream_.epoch()) ||
       std::ranges::count(view.upstream, Action::Apply, &WorkerView::action) > 0;
@@ -147,7 +155,9 @@ std::optional<view::Cause> Batch::prefersRecompute(WorkerView& view) {
     engine::TurnoverChanges changes(view.turnover, writes);
     const bool changed = std::ranges::any_of(
         program.sources(), [&](const engine::Source& source) { return changes.changed(source); });
-    return changed || program.readsClock() ? std::optional(view::Cause::NoRule) : std::nullopt;
+    return changed || program.schedule().movesBetween(view.clock, at_.now)
+               ? std::optional(view::Cause::NoRule)
+               : std::nullopt;
   }
   const double rows = static_cast<double>(writes.rows(view.progress.leaves)) +
                       (view.turnover ? engine::estimatedRows(view.turnover->movedLeaves()) : 0);

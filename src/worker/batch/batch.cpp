@@ -186,6 +186,7 @@ void Batch::handleError(const pg::Error& error) {
     view.catchup = Catchup::FromBacklog;
     view.behind_since = 0;
     view.version = at_.version;
+    view.clock = at_.now;
     view.putOffRetry(pg::clockNow() - at_.now);
     view.urged = false;
   } else {
@@ -272,7 +273,11 @@ void Batch::conclude() {
   if (behind.empty() || gives_up || stream_.checkpointDue()) stream_.backlog.trim(needed);
   stream_.version = at_.version;
   stream_.lsn = at_.lsn;
-  if (!at_.outcomes.empty()) stream_.clock = at_.now;
+  if (leavesClockBehind()) return;
+  stream_.clock = at_.now;
+  for (WorkerView* view : registry_.views()) {
+    if (view->action() == Action::Idle) view->clock = at_.now;  // no step lies between
+  }
 }
 
 }  // namespace kept::worker

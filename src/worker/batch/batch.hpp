@@ -52,6 +52,8 @@ class Batch {
 
   // actions.cpp
   bool decideActions();
+  [[nodiscard]] bool leavesClockBehind() const;
+  [[nodiscard]] bool clockConcerns(const WorkerView& view) const;
   Decision decideFor(WorkerView& view);
   void carryOut(Decision decision, WorkerView& view);
   Timestamp findChanges(WorkerView& view);

@@ -145,6 +145,8 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr anyOf(Expr) override { unused(); }
   algebra::Frame frameOf(Expr, Expr, const algebra::Keys&) override { unused(); }
   Expr resumed(Expr, Expr, ColumnId, ColumnId) override { unused(); }
+  bool isCondition(Expr) const override { unused(); }
+  bool movesInSteps(Expr) const override { unused(); }
   Columns timeParameters(Expr) override { unused(); }
   std::optional<Expr> overNoRows(Expr) override { unused(); }
   std::optional<algebra::RankBound> rankBound(Expr, ColumnId, Expr) const override { unused(); }

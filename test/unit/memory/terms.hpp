@@ -204,6 +204,8 @@ class Terms final : public Scalars {
     if (termOf(predicate).function == Function::Now) return call(Function::Before);
     return withArguments(predicate, [&](Expr argument) { return atPreviousTime(argument); });
   }
+  [[nodiscard]] bool isCondition(Expr /*predicate*/) const override { return true; }
+  [[nodiscard]] bool movesInSteps(Expr /*predicate*/) const override { return false; }
   Columns timeParameters(Expr /*predicate*/) override { return {}; }
 
   Exprs changedWithTime(Expr predicate, const Substitution& /*values*/) override {
