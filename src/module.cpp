@@ -3,6 +3,7 @@
 #include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/sync/worker_slot.hpp"
+#include "feed/wal/early_fills.hpp"
 #include "history/history.hpp"
 #include "immediate/mode.hpp"
 #include "manual/mode.hpp"
@@ -28,6 +29,7 @@ void setUpServer() {
   engine::readTimeZoneData();
   pg::reserveTaskPool();
   feed::requestSharedMemory();
+  feed::reserveEarlyFills();
   pg::startWithServer(worker::kLauncherTask);
   feed::installCommitHooks();
   feed::installReadAhead();

@@ -26,6 +26,7 @@ namespace kept::api {
 namespace {
 
 constexpr Timestamp kWorryingLag = 60 * pg::kSecond;
+constexpr Timestamp kWorryingQueue = 5 * pg::kSecond;
 constexpr Lsn kWorryingWal = Lsn{1} << 30U;
 constexpr const char* kThenRestart = " -- then restart the server";
 constexpr const char* kShowWorkers =
@@ -38,6 +39,14 @@ constexpr const char* kShowWriters =
 std::string raiseSetting(const std::string& name, int present) {
   return "ALTER SYSTEM SET " + name + " = " + std::to_string(present + std::max(present / 2, 4)) + ';' +
          kThenRestart;
+}
+
+// The pool can grow at once, as far as the server has processes to spare.
+std::string raiseMaxWorkers() {
+  return pg::max_workers < pg::defaultMaxWorkers()
+             ? "ALTER SYSTEM SET kept.max_workers = " + std::to_string(pg::defaultMaxWorkers()) +
+                   "; SELECT pg_reload_conf();"
+             : raiseSetting("max_worker_processes", max_worker_processes);
 }
 
 std::string callOn(const std::string& routine, Oid view) {
@@ -67,8 +76,7 @@ std::pair<std::string, std::string> whyUnpopulated(const view::Status& status) {
             refresh};
   if (!view::awaitsFill(status.view) || !feed::isPreloaded() || RecoveryInProgress()) return {"", refresh};
   const feed::WorkerSlot* worker_slot = feed::findWorkerSlot(MyDatabaseId, "");
-  if (view::workerStatus("").phase == feed::Phase::NoProcess ||
-      (worker_slot != nullptr && worker_slot->lacks_restore_task))
+  if (view::workerStatus("").phase == feed::Phase::NoProcess)
     return {", as no background worker is free to fill it",
             raiseSetting("max_worker_processes", max_worker_processes)};
   if (const int session = worker_slot != nullptr ? worker_slot->awaited_restore.load() : 0; session != 0)
@@ -152,6 +160,10 @@ class Doctor {
           raiseSetting("max_replication_slots", max_replication_slots));
     } else if (worker.phase == feed::Phase::MakingSlot) {
       report("its new replication slot is waiting for open transactions to end", kShowWriters);
+    } else if (worker.queued_since != 0 && pg::clockNow() > worker.queued_since + kWorryingQueue) {
+      report("it has waited " + std::to_string((pg::clockNow() - worker.queued_since) / pg::kSecond) +
+                 " s for a process, as all of kept.max_workers are busy",
+             raiseMaxWorkers());
     } else if (!worker.error.empty()) {
       // The text may quote any view's data.
       report("it failed" + (superuser() ? " with: " + worker.error : ", as the server's log tells"),
@@ -167,6 +179,10 @@ class Doctor {
     if (status.state == catalog::State::Unpopulated) {
       const auto [reason, command] = whyUnpopulated(status);
       report("the view is unpopulated" + reason, command);
+    } else if (status.failure && status.failure->view == status.view &&
+               status.declaration.refresh_every != 0) {
+      report("the view's scheduled refresh failed: " + view::reportFor(*status.failure, status.view).message,
+             callOn("refresh_stale", status.view) + " -- tries again now; correcting the cause is enough");
     } else if (status.failure) {
       report("the view is in error: " + view::reportFor(*status.failure, status.view).message,
              callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");

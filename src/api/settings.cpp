@@ -6,6 +6,7 @@
 #include "feed/sync/commit.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"
+#include "pg/process/tasks.hpp"
 #include "planner/target_scan.hpp"
 #include "sinks/origin.hpp"
 
@@ -17,6 +18,11 @@ void defineSettings() {
   DefineCustomIntVariable("kept.memory_limit", "Memory that a process may use to maintain kept views.",
                           "Beyond it, changes go to temporary files.", &memory_limit_kb, 256 * 1024, 8 * 1024,
                           MAX_KILOBYTES, PGC_SIGHUP, GUC_UNIT_KB, nullptr, nullptr, nullptr);
+  pg::max_workers = pg::defaultMaxWorkers();
+  DefineCustomIntVariable("kept.max_workers", "Background processes that pg_kept may use in all.",
+                          "By default a third of max_worker_processes is left to the server.",
+                          &pg::max_workers, pg::max_workers, pg::kFewestProcesses, INT_MAX, PGC_SIGHUP, 0,
+                          nullptr, nullptr, nullptr);
   DefineCustomIntVariable("kept.max_retained_wal", "WAL that a worker's replication slot may retain.",
                           "Beyond it, or before the disk is nine tenths full, the slot is given up and its "
                           "views are recomputed. -1 means no limit.",

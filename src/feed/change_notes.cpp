@@ -94,6 +94,7 @@ NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
     }
     const Phase phase = worker_slot->phase;
     if (phase == Phase::NoProcess || phase == Phase::NoSlot) return NotesAre::Unavailable;
+    if (pg::isTask() && worker_slot->pid == 0 && pg::mainTasksAreShutOut()) return NotesAre::Unavailable;
     if (worker_slot->waitsForCaller()) return NotesAre::BlockedByCaller;
     if (pg::clockNow() - start >= (phase == Phase::MakingSlot ? slot_timeout : timeout))
       return NotesAre::Late;

@@ -1,5 +1,6 @@
 #include "manual/mode.hpp"
 
+#include "manual/schedule.hpp"
 #include "manual/survey.hpp"
 
 namespace kept::manual {
@@ -16,6 +17,8 @@ class ManualMode final : public view::Mode {
   void leave(Oid view, const catalog::Progress& /*progress*/) override { forget(view); }
 
   void forget(Oid view) override { eraseBaseline(view); }
+
+  void callTasks() override { callRefreshTask(); }
 
   std::map<Oid, bool> tablesToTrack(Oid view) override { return tablesFollowedFor(view); }
 };

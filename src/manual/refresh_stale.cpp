@@ -58,7 +58,10 @@ class StaleRefresh {
   void run() {
     Version version = Version::of(GetActiveSnapshot());
     stats::rebuildOutdatedStatistics(view_);
-    if (!survey_->anyChange()) return pg::notice({.message = name_ + " has no stale target"});
+    if (!survey_->anyChange()) {
+      forgetScheduledFailure();
+      return pg::notice({.message = name_ + " has no stale target"});
+    }
     version.writer = currentXid();
     version.split = feed::insertPosition();
 
@@ -80,6 +83,11 @@ class StaleRefresh {
   }
 
  private:
+  void forgetScheduledFailure() const {
+    catalog::Progress progress = catalog::progressOf(view_);
+    if (std::exchange(progress.error, {}).code != 0) catalog::saveProgress(view_, progress);
+  }
+
   // Finds the stale targets, and returns the relations to read.
   std::set<Oid> chooseWork() {
     if (survey_->allStale()) {

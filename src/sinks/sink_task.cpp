@@ -3,7 +3,7 @@
 // id, so however long the other server takes, it holds back neither the view nor the WAL.
 //
 // What was taken from the queue is lost if the second fails. So a delivery after an error, and the
-// first of each sink task, compares the whole target. That also mends a target that is ahead of the
+// first after a restart, compares the whole target. That also mends a target that is ahead of the
 // view after a crash or a failover, and keeps the queue short while the other server is down.
 #include "sinks/sink_task.hpp"
 
@@ -15,6 +15,7 @@
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
+#include "row/packer.hpp"
 #include "sinks/backlog.hpp"
 #include "sinks/origin.hpp"
 
@@ -30,6 +31,7 @@ namespace {
 constexpr int kSilenceMilliseconds = 30'000;  // after which a target is given up for this attempt
 constexpr Timestamp kBusyPause = 100 * pg::kMillisecond;
 constexpr Timestamp kIdlePause = pg::kSecond;
+constexpr Timestamp kLongestSleep = 60 * pg::kSecond;
 constexpr Timestamp kFirstRetry = 100 * pg::kMillisecond;
 constexpr Timestamp kLongestRetry = 5 * pg::kSecond;
 constexpr int kRestPerFailure = 10;  // times what a failed attempt took, of the view's time
@@ -243,9 +245,35 @@ std::vector<SinkState*> findDue(std::list<SinkState>& states) {
   return due;
 }
 
-void runSinkTask(Datum /*argument*/) {
+// A sink task that gives its process up tells the next which targets are equal, so that they are not compared
+// again. Those are the foreign ones with no mark, unless anything has changed.
+Datum hashOfSinks(const std::list<SinkState>& states, FunctionRef<bool(const SinkState&)> counts) {
+  Packer sinks;
+  for (const SinkState& state : states) {
+    if (counts(state)) sinks << state.view << state.declared.name << state.declared.target;
+  }
+  return hashOf(sinks.bytes()) | 1U;
+}
+
+void takeUpEqualSinks(std::list<SinkState>& states, Datum equal_sinks) {
+  const auto unmarked = [](const SinkState& state) {
+    return state.foreign && !markOf(state.view, state.declared);
+  };
+  findDue(states);
+  if (hashOfSinks(states, unmarked) != equal_sinks) return;
+  for (SinkState& state : states) state.equal = unmarked(state);
+}
+
+void runSinkTask(Datum equal_sinks);
+
+constexpr pg::TaskKind kSinkTask{"pg_kept courier", runSinkTask, 1, true};
+
+void runSinkTask(Datum equal_sinks) {
   pg::connectTask();
-  for (std::list<SinkState> states;;) {
+  std::list<SinkState> states;
+  if (equal_sinks != 0) pg::transact([&] { takeUpEqualSinks(states, equal_sinks); });
+  for (;;) {
+    pg::takeCalls();
     std::vector<SinkState*> due;
     bool unsettled = false;
     pg::transact([&] {
@@ -255,14 +283,20 @@ void runSinkTask(Datum /*argument*/) {
     for (SinkState* state : due) serve(*state);
     for (SinkState& state : states) report(state);
     if (!unsettled && states.empty()) return;
-    const bool busy = !due.empty() || !std::ranges::all_of(states, &SinkState::equal);
+    const bool all_equal = std::ranges::all_of(states, &SinkState::equal);
     pg::reportActivity("");
-    pg::sleepUntil(GetCurrentTimestamp() + (busy ? kBusyPause : kIdlePause));
+    pg::offerProcess(!due.empty());
+    if (pg::mustLeave(!due.empty())) {
+      const bool done = all_equal && !unsettled && std::ranges::none_of(states, [](const SinkState& state) {
+                          return state.error.has_value();
+                        });
+      const Timestamp pause = !due.empty() ? kBusyPause : done ? kLongestSleep : kIdlePause;
+      return pg::callTask(kSinkTask, GetCurrentTimestamp() + pause,
+                          hashOfSinks(states, [](const SinkState& state) { return state.equal; }));
+    }
+    pg::sleepUntil(GetCurrentTimestamp() + (!due.empty() || !all_equal ? kBusyPause : kIdlePause));
   }
 }
-
-constexpr pg::TaskKind kSinkTask{"pg_kept courier", runSinkTask, true};
-constexpr Timestamp kBetweenStarts = 100 * pg::kMillisecond;
 constexpr Timestamp kBetweenLooks = 2 * pg::kSecond;
 
 // Answers whether the last time is long enough ago, and if so makes this the last time.
@@ -273,17 +307,17 @@ bool takeTurn(Timestamp& last, Timestamp interval) {
   return true;
 }
 
-// Runs after a commit, and so must not raise. If no process can be had, a later call tries again.
-void wakeOrStart() {
-  static Timestamp last_start = 0;
-  if (!pg::wakeTask(kSinkTask) && takeTurn(last_start, kBetweenStarts)) pg::startTask(kSinkTask);
+bool sinkTaskIsNeeded() {
+  return std::ranges::any_of(liveSinks(), [](const auto& live) {
+    return !isSettled(live.first, live.second) || isPending(live.first, live.second);
+  });
 }
 
 bool wanted_at_commit = false;
 
 void onTransactionEnd(XactEvent event, void* /*argument*/) noexcept {
   const bool ended = event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT;
-  if (ended && std::exchange(wanted_at_commit, false) && event != XACT_EVENT_ABORT) wakeOrStart();
+  if (ended && std::exchange(wanted_at_commit, false) && event != XACT_EVENT_ABORT) pg::callTask(kSinkTask);
 }
 
 }  // namespace
@@ -295,15 +329,13 @@ void callSinkTaskAtCommit() {
   wanted_at_commit = !IsBinaryUpgrade;
 }
 
-bool sinkTaskIsNeeded() {
-  return std::ranges::any_of(liveSinks(), [](const auto& live) {
-    return !isSettled(live.first, live.second) || isPending(live.first, live.second);
-  });
+void callAnySinkTask() {
+  if (pg::hasTask(kSinkTask)) pg::callTask(kSinkTask);
 }
 
 void superviseSinkTask() {
   static Timestamp last_look = 0;
-  if (!takeTurn(last_look, kBetweenLooks) || pg::wakeTask(kSinkTask)) return;
+  if (!takeTurn(last_look, kBetweenLooks) || pg::hasTask(kSinkTask)) return;
   pg::transact([] {
     if (sinkTaskIsNeeded()) callSinkTaskAtCommit();
   });

@@ -153,6 +153,12 @@ int chainLength(const std::vector<Oid>& relations) {
 void checkKeepable(const Query* query, const catalog::Declaration& declaration, const std::string& view_name,
                    Oid owner, bool announce) {
   Mode& mode = modeOf(declaration);
+  if (mode.followsChanges() && declaration.refresh_every != 0) {
+    pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
+               "materialized view \"" + view_name + "\" cannot have kept.refresh_every",
+               "Only a 'manual' view is refreshed on a schedule. Others follow each change.",
+               "Set kept.maintain = 'manual', or do without kept.refresh_every."});
+  }
   if (mode.followsChanges()) engine::refuseTooManyRelations(query, view_name);
   const pg::AsRole as_owner(owner, declaration.settings);
   std::optional<engine::Program> program;
@@ -258,6 +264,8 @@ void checkFirstFill(Oid view) {
 
 std::uint64_t refreshRows(Oid view) {
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), "REFRESH MATERIALIZED VIEW");
+  const catalog::Declaration declaration = catalog::requireDeclaration(view);
+  if (!pg::isPopulated(view)) modeOf(declaration).beforeFill(declaration);
   distrustUnconfirmedKeys(view);
   return refresh(view, Cause::Refresh);
 }

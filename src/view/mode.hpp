@@ -23,6 +23,8 @@ class Mode {
   // Before a view takes this mode. `check` raises unless it can be kept so.
   virtual void check(const engine::Program& /*program*/, const std::string& /*name*/) {}
   virtual void warn(const catalog::Declaration& /*declaration*/, const std::string& /*name*/) {}
+  // Before a statement that will fill a view has written anything of its own.
+  virtual void beforeFill(const catalog::Declaration& /*declaration*/) {}
   virtual pg::Locks locksToAttach(Oid /*view*/, const Query* /*query*/) { return {}; }
 
   // The steps of a refresh, from the outside in. `attach` starts to follow the sources, before the snapshot
@@ -42,6 +44,7 @@ class Mode {
   virtual std::map<Oid, bool> tablesToTrack(Oid /*view*/) { return {}; }
   virtual bool needsReview() { return false; }
   virtual void reviewAtCommit() {}
+  virtual void callTasks() {}  // those that the mode's views need, now or later
 };
 
 inline std::array<std::unique_ptr<Mode>, 3> modes;

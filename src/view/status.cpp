@@ -6,6 +6,7 @@
 #include "catalog/assignment.hpp"
 #include "catalog/rights.hpp"
 #include "feed/wal/decoder.hpp"
+#include "feed/wal/slot.hpp"
 #include "pg/handles.hpp"
 #include "pg/process/process.hpp"
 #include "store/view_rows.hpp"
@@ -23,7 +24,8 @@ namespace {
 constexpr Timestamp kLongestSilence = 20 * pg::kSecond;
 
 void noteBehind(Status& status, Timestamp since) {
-  if (since != 0 && (status.behind_since == 0 || since < status.behind_since)) status.behind_since = since;
+  if (since == 0 || (status.behind_since != 0 && since >= status.behind_since)) return;
+  if (since <= pg::clockNow()) status.behind_since = since;
 }
 
 void addSources(Oid view, const std::map<Oid, catalog::Progress>& all, std::set<Oid>& sources) {
@@ -41,6 +43,11 @@ bool askWorker(Status& status, const feed::WorkerSlot& worker_slot, const std::s
     noteBehind(status, worker_slot.taken[feed::bucketOf(source)]);
     noteBehind(status, worker_slot.pending[feed::bucketOf(source)]);
   }
+  // DDL marks no bucket, and it takes the worker to tell which views it has changed.
+  if (const Timestamp queued = worker_slot.queued_since;
+      worker_slot.catalog_commits != worker_slot.catalog_commits_followed &&
+      pg::clockNow() > queued + pg::kSecond)
+    noteBehind(status, queued);
   const feed::SharedLock lock;
   const auto lagging_view =
       std::ranges::find(worker_slot.lagging_views(), status.view, &feed::LaggingView::view);
@@ -90,7 +97,27 @@ void followWorker(Status& status, const std::string& worker, const std::map<Oid,
     noteBehind(status, current_at);
 }
 
+void followSchedule(Status& status) {
+  const std::optional<Timestamp> due = nextRefresh(status.declaration, status.progress);
+  if (!due || status.state == catalog::State::Unpopulated) return;
+  noteBehind(status, *due);
+  if (status.progress.error.code == 0 || status.failure) return;
+  status.state = catalog::State::Error;
+  status.failure = Failure{status.view, status.progress.error};
+  noteBehind(status, status.progress.last_refreshed + status.declaration.refresh_every);
+}
+
 }  // namespace
+
+std::optional<Timestamp> nextRefresh(const catalog::Declaration& declaration,
+                                     const catalog::Progress& progress) {
+  constexpr Timestamp kSoonestRetry = 60 * pg::kSecond;
+  if (declaration.refresh_every == 0 || modeOf(declaration).followsChanges()) return std::nullopt;
+  const Timestamp retry = std::max(kSoonestRetry, declaration.refresh_every / 10);
+  const Timestamp last = std::max(progress.clock, progress.last_refreshed);
+  return last +
+         (progress.error.code != 0 ? std::min(retry, declaration.refresh_every) : declaration.refresh_every);
+}
 
 bool WorkerStatus::stalled() const {
   return !error.empty() ||
@@ -100,8 +127,11 @@ bool WorkerStatus::stalled() const {
 WorkerStatus workerStatus(const std::string& name) {
   if (const feed::WorkerSlot* worker_slot = feed::findWorkerSlot(MyDatabaseId, name)) {
     const feed::SharedLock lock;
-    return {worker_slot->phase, worker_slot->pid, worker_slot->error.data()};
+    return {worker_slot->phase, worker_slot->pid, worker_slot->error.data(), worker_slot->queued_since};
   }
+  if (feed::isPreloaded() && feed::server().left_out && feed::freeSlots() <= feed::slotsToLeave(name) &&
+      !feed::findSlot(feed::slotName(MyDatabaseId, name)))
+    return {feed::Phase::NoSlot};
   // The launcher asks for no more workers while it has no process for those before them.
   const bool starved = std::ranges::any_of(feed::workerSlots(), [](const feed::WorkerSlot& worker_slot) {
     return worker_slot.database != InvalidOid && worker_slot.phase == feed::Phase::NoProcess;
@@ -139,6 +169,7 @@ std::vector<Status> viewStatuses() {
       status.failure = Failure{view, status.progress.error};
     if (!relation.form<FormData_pg_class>()->relispopulated) status.state = catalog::State::Unpopulated;
     status.version = status.progress.lsn;
+    followSchedule(status);
     if (!workers.contains(view)) continue;
     status.worker = workers.at(view);
     followWorker(status, workers.at(view), all);

@@ -31,6 +31,8 @@ struct WorkerStatus {
   int pid = 0;
   std::string error{};  // that ended its last process, unless it has got over it
 
+  Timestamp queued_since = 0;  // for one of the pool's processes
+
   // Whether it lacks something that it needs to keep any view.
   [[nodiscard]] bool stalled() const;
 };
@@ -39,6 +41,11 @@ WorkerStatus workerStatus(const std::string& name);
 
 // Of the views that the current user may monitor, as the active snapshot sees them.
 std::vector<Status> viewStatuses();
+
+// When a view with kept.refresh_every is due. Its progress has the start of the last attempt as its clock,
+// and that attempt's error. Readers do not get that error, as the rows are those of the last refresh.
+std::optional<Timestamp> nextRefresh(const catalog::Declaration& declaration,
+                                     const catalog::Progress& progress);
 
 // Whether no rule reads all of an input, and the rules do not fail again and again.
 bool isIncremental(const Status& status);

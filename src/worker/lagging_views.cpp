@@ -2,14 +2,11 @@
 #include "worker/stream.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "pg/postgres.hpp"
 
 namespace kept::worker {
 namespace {
-
-constexpr feed::SyncRequest kAlwaysServed = std::numeric_limits<feed::SyncRequest>::max();
 
 bool missesChanges(const WorkerView& view, const Stream& stream) {
   const auto misses = [](const WorkerView* upstream) { return upstream->missed_since != 0; };
@@ -49,8 +46,7 @@ feed::LaggingView describeAwaited(const WorkerView& view, const feed::LaggingVie
 }  // namespace
 
 std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& views, const Stream* stream,
-                                                feed::SyncRequest sync_request) {
-  static bool first_batch = true;
+                                                feed::SyncRequest sync_request, bool first_batch) {
   std::vector<feed::LaggingView> awaited;  // behind, but on their way
   std::vector<feed::LaggingView> parked;
   for (WorkerView* view : views) {
@@ -68,7 +64,7 @@ std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& 
     if (is_parked)
       parked.push_back({view->oid, {}, kAlwaysServed, view->lsn, view->missed_since, InvalidOid, 0});
   }
-  first_batch = false;
+
   for (const feed::LaggingView& view : parked) {
     if (awaited.size() < feed::WorkerSlot::kMostLaggingViews) awaited.push_back(view);
   }

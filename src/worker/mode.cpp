@@ -3,7 +3,9 @@
 
 #include "catalog/assignment.hpp"
 #include "catalog/former_identity.hpp"
+#include "feed/sync/waiting.hpp"
 #include "feed/sync/worker_slot.hpp"
+#include "feed/wal/early_fills.hpp"
 #include "feed/wal/slot.hpp"
 #include "pg/names.hpp"
 #include "view/mode.hpp"
@@ -85,8 +87,13 @@ class AsyncMode final : public view::Mode {
     warnWithoutSlot(declaration, name);
   }
 
+  void beforeFill(const catalog::Declaration& declaration) override {
+    feed::awaitSlotForFill(declaration.worker);
+  }
+
   bool attach(const engine::Program& program, const catalog::Progress& /*progress*/) override {
     feed::registerFill(program.leaves());
+    feed::noteEarlyFill(program.view, program.leaves());
     return false;
   }
 };

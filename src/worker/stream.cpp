@@ -3,12 +3,18 @@
 // never past a commit that is in the backlog.
 #include "worker/stream.hpp"
 
+#include "feed/sync/commit.hpp"
+#include "feed/wal/early_fills.hpp"
 #include "feed/wal/slot.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/compat/replication.hpp"
 #include "pg/locks.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "replication/slot.h"
+}
 
 namespace kept::worker {
 namespace {
@@ -29,7 +35,10 @@ bool continues(const catalog::Checkpoint& checkpoint, const std::optional<feed::
 
 void saveDurably(catalog::Checkpoint& checkpoint) {
   checkpoint.saved_at = pg::clockNow();
-  pg::transact([&] { catalog::saveCheckpoint(checkpoint); });
+  pg::transact([&] {
+    catalog::saveCheckpoint(checkpoint);
+    feed::keepCommitQuiet();
+  });
   pg::call(XLogFlush, XactLastCommitEnd);
 }
 
@@ -61,12 +70,33 @@ void resume(WorkerView& view, const catalog::Checkpoint& checkpoint, const ViewR
     view.version = checkpoint.version;
     view.lsn = checkpoint.lsn;
     view.clock = checkpoint.clock;
+    view.unsaved = true;
   } else if (view.progress.epoch != checkpoint.epoch ||
              std::ranges::count(checkpoint.covered, view.oid) == 0) {
     return;
   }
   if (!view.mustRecompute() && view.version && registry.seesHiddenWrites(*view.version, view.leaves()))
     view.catchup = Catchup::FromBacklog;
+}
+
+// Of a view that is held, the checkpoint can vouch only for the version in its own row.
+void saveHeldVersion(WorkerView& view) {
+  if (!view.unsaved || view.action() != Action::Hold || view.catchup != Catchup::FromBacklog ||
+      view.failed() || !view.version || view.recompute_task)
+    return;
+  catalog::Progress progress = view.progress;
+  progress.version = view.version;
+  progress.lsn = view.lsn;
+  progress.clock = view.clock;
+  bool saved = false;
+  const auto error = pg::tryTransact([&] {
+    saved = pg::call(ConditionalLockRelationOid, view.oid, RowShareLock);
+    if (saved) catalog::saveProgress(view.oid, progress);
+    feed::keepCommitQuiet();
+  });
+  if (!pg::tolerateTransient(error) || !saved) return;
+  view.progress = std::move(progress);
+  view.unsaved = false;
 }
 
 }  // namespace
@@ -79,6 +109,7 @@ std::unique_ptr<Stream> Stream::open(feed::WorkerSlot& worker_slot, ViewRegistry
     return nullptr;
   }
   std::optional<catalog::Checkpoint> checkpoint;
+  Lsn made_at = 0;
   pg::transact([&] { checkpoint = catalog::readCheckpoint(worker); });
   if (!checkpoint || !continues(*checkpoint, feed::findSlot(slot))) {
     feed::dropSlot(slot);
@@ -88,6 +119,7 @@ std::unique_ptr<Stream> Stream::open(feed::WorkerSlot& worker_slot, ViewRegistry
     pg::reportActivity("making a replication slot: waiting for open transactions");
     if (!outwaitOldTransactions()) return nullptr;
     checkpoint = startAnew(worker, slot);
+    made_at = feed::flushAll();
     // Several workers can have counted the same free slots.
     if (feed::freeSlots() < feed::slotsToLeave(worker)) {
       feed::dropSlot(slot);
@@ -101,7 +133,23 @@ std::unique_ptr<Stream> Stream::open(feed::WorkerSlot& worker_slot, ViewRegistry
     error->transient() ? feed::releaseSlot() : feed::dropSlot(slot);
     throw pg::Error(*error);
   }
+  stream->made_at_ = made_at;
   return stream;
+}
+
+void Stream::admitEarlyFills(const ViewRegistry& registry) const {
+  std::map<Oid, feed::FilledView> views;
+  for (const WorkerView* view : registry.views()) {
+    if (view->catchup == Catchup::Unchecked && view->version && !view->resting() && !view->failed() &&
+        checkpoint_.version->sees(view->version->writer))
+      views[view->oid] = {view->version, view->progress.leaves};
+  }
+  if (made_at_ == 0 || views.empty()) return;
+  std::set<Oid> unchanged;
+  if (pg::tryTransact([&] { unchanged = feed::unchangedSinceFill(views, made_at_); })) return;
+  for (WorkerView* view : registry.views()) {
+    if (unchanged.contains(view->oid)) view->version = checkpoint_.version;
+  }
 }
 
 Stream::Stream(catalog::Checkpoint checkpoint, const std::string& slot)
@@ -110,7 +158,9 @@ Stream::Stream(catalog::Checkpoint checkpoint, const std::string& slot)
 void Stream::decodeFlushed() {
   const auto patient = pg::lockTimeout(0);  // it locks only catalogs, and cannot go on after an error
   broken_ = true;
+  const Timestamp start = first_decoding_time_ == 0 ? pg::clockNow() : 0;
   decoder_.decodeTo(feed::flushedPosition());
+  if (start != 0) first_decoding_time_ = pg::clockNow() - start;
   broken_ = false;
 }
 
@@ -153,11 +203,11 @@ void Stream::checkpoint(const ViewRegistry& registry) {
       next.confirmed, std::min(decoder_.position(), backlog.oldestCommit().value_or(decoder_.position())));
   next.in_step.clear();
   next.covered.clear();
-  for (const WorkerView* view : registry.views()) {
-    if (view->catchup != Catchup::FromBacklog || view->action() == Action::Park || view->failed() ||
-        !view->program)
-      continue;
-    const bool in_step = view->version == version && (!view->program->readsClock() || view->clock == clock);
+  for (WorkerView* view : registry.views()) {
+    if (view->catchup != Catchup::FromBacklog || view->action() == Action::Park || view->failed()) continue;
+    const bool in_step =
+        view->program && view->version == version && (!view->program->readsClock() || view->clock == clock);
+    if (!in_step) saveHeldVersion(*view);
     if (in_step) next.in_step.push_back(view->oid);
     if (!in_step && !view->unsaved) next.covered.push_back(view->oid);
   }
@@ -168,6 +218,18 @@ void Stream::checkpoint(const ViewRegistry& registry) {
   checkpoint_time_ = pg::clockNow();
   decoder_.confirm(next.confirmed);
 }
+
+// PostgreSQL notes one restart point at a time, and the next only once that is confirmed.
+void Stream::lastCheckpoint(const ViewRegistry& registry) {
+  checkpoint(registry);
+  if (retainedWal() < kCheckpointDistance / 4) return;
+  feed::markRestartPoint();
+  feed::flushAll();
+  pg::transact([&] { decodeFlushed(); });
+  checkpoint(registry);
+}
+
+Lsn Stream::retainedWal() const { return feed::insertPosition() - MyReplicationSlot->data.restart_lsn; }
 
 // Half of the launcher's limit, so that views which are behind give way before the slot has to.
 bool Stream::retainsTooMuch() const {

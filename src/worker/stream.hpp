@@ -1,6 +1,8 @@
 // A worker's slot, decoder and backlog, and the checkpoints that let it go on after a restart.
 #pragma once
 
+#include <limits>
+
 #include "feed/wal/decoder.hpp"
 #include "worker/view_registry.hpp"
 
@@ -12,6 +14,8 @@ class Stream {
   // yet, and the worker slot's phase says why.
   static std::unique_ptr<Stream> open(feed::WorkerSlot& worker_slot, ViewRegistry& registry);
   Stream(catalog::Checkpoint checkpoint, const std::string& slot);
+  // Before the first batch with a new slot: spares a recompute to the views that it has missed nothing of.
+  void admitEarlyFills(const ViewRegistry& registry) const;
 
   // Decodes at least every transaction that a snapshot taken before the call sees, and waits until
   // their DDL has been announced.
@@ -25,7 +29,13 @@ class Stream {
   [[nodiscard]] std::int64_t epoch() const { return checkpoint_.epoch; }
   [[nodiscard]] bool checkpointDue() const;
   void checkpoint(const ViewRegistry& registry);
+  // Of this process. It moves the slot as far as it can go.
+  void lastCheckpoint(const ViewRegistry& registry);
+  [[nodiscard]] const VersionPtr& checkpointVersion() const { return checkpoint_.version; }
+  [[nodiscard]] Timestamp checkpointTime() const { return checkpoint_.saved_at; }
   [[nodiscard]] bool retainsTooMuch() const;
+  [[nodiscard]] Lsn retainedWal() const;
+  [[nodiscard]] Timestamp firstDecodingTime() const { return first_decoding_time_; }
 
   feed::Backlog backlog;
   feed::Collector collector{backlog};
@@ -40,13 +50,17 @@ class Stream {
   Timestamp checkpoint_time_ = pg::clockNow();
   bool marked_restart_point_ = false;  // at the last checkpoint; the next one lets the slot move there
   std::optional<std::uint64_t> flushed_commits_;
+  Timestamp first_decoding_time_ = 0;
+  Lsn made_at_ = 0;  // if this process made the slot: all that its start sees is logged before
   bool broken_ = false;
 };
 
 // lagging_views.cpp
+inline constexpr feed::SyncRequest kAlwaysServed =
+    std::numeric_limits<feed::SyncRequest>::max();  // if parked
 // After a batch that serves `sync_request`. Parked views come last, where there is room, and keep no one
 // waiting. There is no stream if there is nothing to keep.
 std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& views, const Stream* stream,
-                                                feed::SyncRequest sync_request);
+                                                feed::SyncRequest sync_request, bool first_batch);
 
 }  // namespace kept::worker

@@ -42,11 +42,21 @@ void addToWatch(const std::vector<engine::Source>& sources, feed::Watch& watch) 
 }
 
 // The default worker starts the named ones, and clears up after those that are gone.
+// Of those that lack a slot it starts no more than could get one.
 void superviseWorkers(const std::map<Oid, std::string>& assignment) {
   std::set<std::string> slots{feed::slotName(MyDatabaseId, "")};
+  int free_slots = feed::freeSlots();
   for (const auto& [oid, worker] : assignment) {
-    if (slots.insert(feed::slotName(MyDatabaseId, worker)).second)
+    const std::string slot = feed::slotName(MyDatabaseId, worker);
+    if (!slots.insert(slot).second) continue;
+    if (feed::findSlot(slot) || free_slots-- > 0) {
       feed::notifyWorker(MyDatabaseId, worker.c_str());
+    } else {
+      feed::server().left_out = true;
+    }
+  }
+  for (const feed::WorkerSlot* worker_slot : feed::workerSlotsOf(MyDatabaseId)) {
+    if (worker_slot->expected_views > 0) slots.insert(feed::slotName(MyDatabaseId, worker_slot->name.data()));
   }
   for (const feed::SlotState& slot : feed::ourSlots()) {
     if (slot.database != MyDatabaseId || slot.holder != 0 || slots.contains(slot.name)) continue;

@@ -26,6 +26,7 @@ class ViewRegistry {
   [[nodiscard]] bool knowsAllFills() const { return fill_generation_ == feed::server().fill_generation; }
 
   [[nodiscard]] feed::Watch watch() const;
+  [[nodiscard]] bool awaitsFill() const { return !filled_from_.empty(); }
   [[nodiscard]] bool isFilledFrom(Oid relation) const { return filled_from_.contains(relation); }
   // Whether the version has all writes to these relations that no feed of this process carries.
   [[nodiscard]] bool seesHiddenWrites(const Version& version, const std::vector<Oid>& relations) const;

@@ -1,5 +1,6 @@
 // A worker's life: it follows the catalog, runs a batch whenever a commit concerns one of its views,
-// tells the sessions how far it has come, and leaves when there is nothing to keep.
+// tells the sessions how far it has come, sleeps when the pool needs its process, and leaves when there is
+// nothing to keep.
 #include <boost/range/adaptor/reversed.hpp>
 
 #include "feed/sync/spin_wait.hpp"
@@ -8,10 +9,12 @@
 #include "sinks/sink_task.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 #include "worker/batch/batch.hpp"
 #include "worker/recompute/recompute_task.hpp"
 #include "worker/replica_identity.hpp"
 #include "worker/restore/restore_watch.hpp"
+#include "worker/sleep.hpp"
 #include "worker/stream.hpp"
 #include "worker/worker.hpp"
 
@@ -29,6 +32,7 @@ constexpr Timestamp kTick = pg::kSecond;
 // under load it leaves the processors to the writers.
 constexpr Timestamp kRestFactor = 12;
 constexpr Timestamp kLongestRest = 30 * pg::kMillisecond;
+constexpr Timestamp kBetweenTrims = 60 * pg::kSecond;  // of a history, while it sleeps
 constexpr Lsn kWorthDecoding = Lsn{1} << 20U;
 
 void reviewKeysOf(WorkerView& view, bool caught_up) {
@@ -44,10 +48,12 @@ bool awaitsLoading(const WorkerView* view) { return view->stale && !view->restin
 
 class Worker {
  public:
-  explicit Worker(feed::WorkerSlot& worker_slot)
+  Worker(feed::WorkerSlot& worker_slot, bool has_slept)
       : worker_slot_(worker_slot),
         registry_(worker_slot.name.data()),
-        staleness_(worker_slot.name.front() == '\0') {}
+        staleness_(worker_slot.name.front() == '\0'),
+        catalog_commits_before_(worker_slot.catalog_commits_followed),
+        has_slept_(has_slept) {}
 
   void run() {
     while (!finished_) {
@@ -61,6 +67,7 @@ class Worker {
         if (broken || !error.transient()) throw;
       }
       pg::reportActivity("");
+      if (!finished_ && givesProcessUp()) return fallAsleep();
       if (!finished_) wait(next, busy_ ? std::min(kRestFactor * (pg::clockNow() - start), kLongestRest) : 0);
     }
   }
@@ -74,7 +81,9 @@ class Worker {
 
   // Returns when the next one is due, if no commit comes first.
   Timestamp step() {
-    busy_ = false;
+    busy_ = may_sleep_ = false;
+    const bool expects_view =
+        worker_slot_.expected_views > 0;  // if not, the catalog shows what has come of it
     const std::uint64_t catalog_commits = worker_slot_.catalog_commits;
     takeRequests();
     if (followRecomputeTasks(registry_.views())) registry_.lookAgain();
@@ -86,9 +95,12 @@ class Worker {
     sinks::superviseSinkTask();
     history::trimQuietViews();
     restores_.step(worker_slot_);
-    if (!staleness_.needsFeed() && !registry_.anyPopulated()) return windDown();
-    if (!stream_ && !openStream())
+    callModesTasks();
+    if (!staleness_.needsFeed() && !registry_.anyPopulated() && !expects_view) return windDown();
+    if (!stream_ && !openStream()) {
+      may_sleep_ = true;
       return pg::clockNow() + (worker_slot_.phase == feed::Phase::MakingSlot ? 0 : kTick);
+    }
     urge();
     markUnannouncedWork();
     const bool reads_ahead = worker_slot_.read_ahead.exchange(false);
@@ -105,6 +117,7 @@ class Worker {
     takeLateRequests(batch);
     // One who has waited for this batch is likely to write and wait again.
     busy_ = (batch.didWork() || written_.any() || reads_ahead) && sync_request_ == worker_slot_.served;
+    has_worked_ = busy_ || sync_request_ != worker_slot_.served || registry_.awaitsFill();
     written_.reset();
     startRecomputeTasks(worker_slot_, registry_.views(), sync_request_);
     trustKeys();
@@ -119,15 +132,22 @@ class Worker {
     sync_request_ = worker_slot_.requested;
     if (const std::uint64_t notices = worker_slot_.notices; std::exchange(notices_, notices) != notices) {
       registry_.lookAgain();
-      if (worker_slot_.name.front() == '\0') restores_.lookAgain();
+      tasks_to_call_ = worker_slot_.name.front() == '\0';
+      if (tasks_to_call_) restores_.lookAgain();
     }
     for (const std::size_t bucket : watched_) {
       const Timestamp since = worker_slot_.pending[bucket].load(std::memory_order_relaxed);
       if (since == 0) continue;
-      if (worker_slot_.taken[bucket] == 0) worker_slot_.taken[bucket] = since;
+      if (const Timestamp taken = worker_slot_.taken[bucket]; taken == 0 || since < taken)
+        worker_slot_.taken[bucket] = since;
       worker_slot_.pending[bucket] = 0;
       written_.set(bucket);
     }
+  }
+
+  void callModesTasks() {
+    if (tasks_to_call_) pg::transact([] { std::ranges::for_each(view::modes, &view::Mode::callTasks); });
+    tasks_to_call_ = false;
   }
 
   // A session that commits and then waits makes its sync request during the batch for that commit.
@@ -165,13 +185,18 @@ class Worker {
     worker_slot_.announce();
     stream_ = Stream::open(worker_slot_, registry_);
     registry_.lookAgain();
-    if (stream_) followCatalog();
-    return stream_ != nullptr;
+    if (!stream_) return false;
+    followCatalog();
+    stream_->admitEarlyFills(registry_);
+    if (has_slept_ && worker_slot_.phase == feed::Phase::Running)
+      takeUpAfterSleep(worker_slot_, registry_, *stream_,
+                       worker_slot_.catalog_commits == catalog_commits_before_);
+    return true;
   }
 
   void urge() {
     feed::Buckets urged;
-    if (sync_request_ > worker_slot_.served) {
+    if (sync_request_ > worker_slot_.served || !has_published_) {
       const feed::SharedLock lock;
       urged = std::exchange(worker_slot_.urged, {});
     }
@@ -205,7 +230,8 @@ class Worker {
 
   void publish() {
     const std::vector<feed::LaggingView> lagging_views =
-        findLaggingViews(registry_.views(), stream_.get(), sync_request_);
+        findLaggingViews(registry_.views(), stream_.get(), sync_request_, !has_published_ && !has_slept_);
+    has_published_ = may_sleep_ = true;
     {
       const feed::SharedLock lock;
       worker_slot_.lagging_view_count = lagging_views.size();
@@ -233,20 +259,49 @@ class Worker {
     return next;
   }
 
+  [[nodiscard]] bool isAsked() const {
+    return worker_slot_.requested > sync_request_ || worker_slot_.notices != notices_;
+  }
+
+  [[nodiscard]] bool hasWork() const {
+    const auto is_pending = [&](std::size_t bucket) { return worker_slot_.pending[bucket] != 0; };
+    return isAsked() || (stream_ && (worker_slot_.read_ahead || std::ranges::any_of(watched_, is_pending)));
+  }
+
+  // With no slot to be had, it has no use for one.
+  bool givesProcessUp() {
+    if (!may_sleep_) return false;
+    const feed::Phase phase = worker_slot_.phase;
+    pg::offerProcess(std::exchange(has_worked_, false));
+    return ((phase == feed::Phase::NoSlot || phase == feed::Phase::NotLogical) && settled()) ||
+           pg::mustLeave(hasWork() || phase == feed::Phase::MakingSlot);
+  }
+
+  // Whoever finds no latch calls it. What came just before that is looked for afterwards.
+  void fallAsleep() {
+    const Timestamp now = pg::clockNow();
+    Timestamp due = restores_.saveForSleep(worker_slot_);
+    if (!identities_.settled() || worker_slot_.phase == feed::Phase::MakingSlot)
+      due = std::min(due, now + kTick);
+    pg::transact([&] {
+      if (!stream_ && history::awaitsTrimming()) due = std::min(due, now + kBetweenTrims);
+    });
+    if (stream_) staleness_.save();
+    saveForSleep(worker_slot_, registry_, stream_.get(), due);
+    worker_slot_.asleep = true;
+    worker_slot_.latch = nullptr;
+    worker_slot_.listening = stream_ != nullptr;
+    const bool has_ddl = worker_slot_.catalog_commits != worker_slot_.catalog_commits_followed &&
+                         std::ranges::none_of(registry_.views(), awaitsLoading);
+    if (hasWork() || has_ddl) worker_slot_.called = true;
+  }
+
   void wait(Timestamp deadline, Timestamp rest) {
-    const auto asked = [&] {
-      return worker_slot_.requested > sync_request_ || worker_slot_.notices != notices_;
-    };
-    if (rest >= pg::kMillisecond && !asked()) pg::sleepUntil(std::min(deadline, pg::clockNow() + rest));
+    if (rest >= pg::kMillisecond && !isAsked()) pg::sleepUntil(std::min(deadline, pg::clockNow() + rest));
     worker_slot_.listening = true;
-    const auto has_work = [&] {
-      return asked() || (stream_ && worker_slot_.read_ahead) ||
-             std::ranges::any_of(watched_,
-                                 [&](std::size_t bucket) { return worker_slot_.pending[bucket] != 0; });
-    };
-    watchWalUntil(has_work() ? 0 : deadline);
+    watchWalUntil(hasWork() ? 0 : deadline);
     worker_slot_.listening = false;
-    feed::yieldWhileForewarned(worker_slot_, has_work);
+    feed::yieldWhileForewarned(worker_slot_, [&] { return hasWork(); });
   }
 
   // A large transaction is best decoded while it is still being written, and no commit announces it.
@@ -269,11 +324,11 @@ class Worker {
     }
     for (WorkerView* view : registry_.views()) view->decision = Decision::Suspend;
     publish();
-    bool supervises = false;  // nobody else would start a sink task that has failed to, or has ended
-    pg::transact([&] { supervises = sinks::sinkTaskIsNeeded() || history::awaitsTrimming(); });
-    if (supervises) return pg::clockNow() + pg::kSecond;
+    bool trims = false;
+    pg::transact([&] { trims = history::awaitsTrimming(); });
+    if (trims) return pg::clockNow() + pg::kSecond;
     const feed::SharedLock lock;
-    if (settled() && worker_slot_.notices == notices_) {
+    if (settled() && worker_slot_.notices == notices_ && worker_slot_.expected_views == 0) {
       worker_slot_.latch = nullptr;
       worker_slot_.pid = 0;
       worker_slot_.database = InvalidOid;
@@ -293,8 +348,14 @@ class Worker {
   feed::SyncRequest sync_request_ = 0;
   std::uint64_t notices_ = 0;
   std::uint64_t edition_ = 0;
-  std::uint64_t catalog_commits_seen_ = 0;  // by a batch, which waits for their invalidations
+  std::uint64_t catalog_commits_seen_ = 0;      // by a batch, which waits for their invalidations
+  const std::uint64_t catalog_commits_before_;  // followed by its last process
+  const bool has_slept_;
   Timestamp last_tick_ = 0;
+  bool tasks_to_call_ = false;
+  bool has_published_ = false;
+  bool may_sleep_ = false;  // its last step left nothing half done
+  bool has_worked_ = false;
   bool busy_ = false;
   bool wal_grows_ = false;
   bool finished_ = false;
@@ -308,16 +369,15 @@ void noteError(feed::WorkerSlot& worker_slot, const char* message) {
 }
 
 // It removes temporary files, which must come before the statistics are shut down.
-void leaveTaskSlots(int /*code*/, Datum index) {
-  stopRecomputeTasks(feed::workerSlots()[index]);
-  stopRestoreTask();
-}
+void leaveTaskSlots(int /*code*/, Datum index) { stopRecomputeTasks(feed::workerSlots()[index]); }
 
 void leaveWorkerSlot(int code, Datum index) {
   feed::WorkerSlot& worker_slot = feed::workerSlots()[index];
   if (const feed::SharedLock lock; worker_slot.pid == MyProcPid) {
-    worker_slot.phase =
-        code == 0 || feed::isSuspended(worker_slot.database) ? feed::Phase::Starting : feed::Phase::Stopped;
+    if (!worker_slot.asleep) {
+      worker_slot.phase =
+          code == 0 || feed::isSuspended(worker_slot.database) ? feed::Phase::Starting : feed::Phase::Stopped;
+    }
     worker_slot.latch = nullptr;
     worker_slot.pid = 0;
   }
@@ -330,19 +390,24 @@ bool enterWorkerSlot(feed::WorkerSlot& worker_slot, Oid database) {
   if (worker_slot.database != database || worker_slot.pid != 0 || feed::isSuspended(database)) return false;
   worker_slot.pid = MyProcPid;
   worker_slot.latch = MyLatch;
-  worker_slot.phase = feed::Phase::Starting;
+  worker_slot.called = worker_slot.listening = false;
+  worker_slot.queued_since = 0;
+  if (!worker_slot.asleep || worker_slot.phase == feed::Phase::NoProcess)
+    worker_slot.phase = feed::Phase::Starting;
   return true;
 }
 
 void runWorker(Datum number) {
   feed::WorkerSlot& worker_slot = feed::workerSlots()[number];
   if (!enterWorkerSlot(worker_slot, pg::taskDatabase())) return;
+  const bool has_slept = worker_slot.asleep.exchange(false);
   pg::call(on_shmem_exit, leaveWorkerSlot, number);
   pg::connectTask();
   pg::call(before_shmem_exit, leaveTaskSlots, number);
   view::readFailedViews();
+  if (has_slept) keepDecodingOutOfLog();
   try {
-    Worker(worker_slot).run();
+    Worker(worker_slot, has_slept).run();
   } catch (const std::exception& error) {
     noteError(worker_slot, error.what());
     throw;

@@ -98,6 +98,12 @@ constexpr std::array kOptions{
     Option{"require_incremental",
            [](Declaration& view, Value& value) { view.require_incremental = value.boolean(); }},
     Option{"max_lag", [](Declaration& view, Value& value) { view.max_lag = value.microseconds(); }},
+    Option{"refresh_every",
+           [](Declaration& view, Value& value) {
+             const Value given = value;
+             view.refresh_every = value.microseconds();
+             if (view.refresh_every == 0) given.refuse("intervals above 0, such as '5 min'");
+           }},
     Option{"worker", [](Declaration& view, Value& value) { view.worker = value.name(); }},
     Option{"old_rows",
            [](Declaration& view, Value& value) {

@@ -10,6 +10,7 @@
 #include "pg/handles.hpp"
 #include "pg/hooks/utility.hpp"
 #include "pg/process/process.hpp"
+#include "sinks/sink_task.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -76,6 +77,7 @@ bool commitsPrepared(const Node* statement) {
 void commitPrepared(pg::Utility& utility) {
   utility.proceed();
   feed::noteUnknownWrites();
+  sinks::callAnySinkTask();
   if (!feed::workerSlotsOf(MyDatabaseId).empty()) return;
   pg::call(AcceptInvalidationMessages);
   if (!catalog::assignWorkers().empty()) feed::notifyWorkerAtCommit();

@@ -10,6 +10,7 @@
 #include "pg/postgres.hpp"
 #include "pg/user_code.hpp"
 #include "view/lifecycle.hpp"
+#include "view/mode.hpp"
 
 extern "C" {
 #include "tcop/cmdtag.h"
@@ -100,7 +101,10 @@ void createView(pg::Utility& utility) {
   if (nameIsTaken(statement)) return utility.proceed();
   const catalog::Declaration declaration = defineView(statement);
   const bool fill = !std::exchange(statement->into->skipData, true);
-  const Oid view = createChecked(statement, declaration, [&] { utility.proceed(); });
+  const Oid view = createChecked(statement, declaration, [&] {
+    if (fill) view::modeOf(declaration).beforeFill(declaration);
+    utility.proceed();
+  });
   if (!fill) return redeclare(view, declaration);
   catalog::writeDeclaration(view, declaration);
   catalog::bindReplacement(view);

@@ -56,8 +56,7 @@ void tell(WorkerSlot& worker_slot) {
 
 void afterCommit() {
   if (ending.notices) notifyWorker(MyDatabaseId, "", ending.restores ? Notice::Restore : Notice::Views);
-  if (ending.visits) server().visit_again = true;
-  if (ending.looks_for_databases) server().look_for_databases = true;
+
   if (ending.looks_for_databases) wakeLauncher();
   if (ending.quiet || (GetTopTransactionIdIfAny() == InvalidTransactionId && !ending.unknown_writes)) return;
   noteCommitted();
@@ -71,6 +70,9 @@ void onTransactionEvent(XactEvent event, void* /*unused*/) {
   if (event == XACT_EVENT_PRE_COMMIT) return beforeCommit();
   if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_ABORT && event != XACT_EVENT_PREPARE) return;
   if (ending.unflushed) ++server().unflushed_finished;
+  if (ending.visits && event == XACT_EVENT_COMMIT) server().visit_again = true;
+  if (ending.looks_for_databases)
+    server().look_for_databases = true;  // before tasks may start in a dropped one
   endFillsAndSuspensions();
   if (event == XACT_EVENT_COMMIT) afterCommit();
   if (ending.catalog) written.set();
@@ -84,6 +86,7 @@ void onResourcesReleased(ResourceReleasePhase phase, bool /*commit*/, bool top_l
       CurrentResourceOwner != TopTransactionResourceOwner || IsTransactionState())
     return;
   if (std::exchange(ending.notifies_again, false)) notifyWorker(MyDatabaseId, "");
+  endExpectations();
   if (std::exchange(ending.awaited, false))
     pg::entry([] { awaitCommit(written, synchronous_commit_timeout_ms); });
 }

@@ -5,6 +5,7 @@
 #include "catalog/assignment.hpp"
 #include "catalog/tables/progress.hpp"
 #include "feed/sync/spin_wait.hpp"
+#include "feed/wal/slot.hpp"
 #include "pg/handles.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/locks.hpp"
@@ -22,6 +23,8 @@ namespace {
 
 constexpr long kPollMilliseconds = 50;
 constexpr Timestamp kLongestWaitBehindDdl = 200 * pg::kMillisecond;
+constexpr Timestamp kLongestWaitForWorker = 3 * pg::kSecond;
+constexpr Timestamp kLongestWaitForWriters = pg::kSecond;
 constexpr const char* kSeeDoctor = "See kept.views and kept.doctor().";
 
 using Matters = FunctionRef<bool(const LaggingView&)>;
@@ -101,6 +104,8 @@ std::string obstacleOf(const Request& request) {
     default:
       break;
   }
+  if (request.worker_slot->queued_since != 0 && !request.heldUpByLock())
+    return "The worker is waiting for its turn among kept.max_workers processes.";
   return request.heldUpByLock() ? "The worker is waiting for a lock." : "The worker is still at work.";
 }
 
@@ -126,7 +131,7 @@ std::vector<Request> requestsFor(std::optional<Oid> view, bool checkpointed) {
     WorkerSlot* worker_slot = findOrStartWorker(worker);
     if (worker_slot == nullptr)
       pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "no worker can keep the views of this database",
-                 "", kSeeDoctor});
+                 isPreloaded() ? "There are far more workers than replication slots." : "", kSeeDoctor});
     wanted.insert(worker_slot);
   }
   // One that is clearing up after its last view is waited for too.
@@ -237,6 +242,29 @@ bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed) {
     caught_up = !await(view, checkpointed, {timeout, lock_timeout, kLongestWaitBehindDdl});
   });
   return caught_up;
+}
+
+void awaitSlotForFill(const std::string& worker) {
+  const std::string name = slotName(MyDatabaseId, worker);
+  if (!isPreloaded() || IsBinaryUpgrade || wal_level < WAL_LEVEL_LOGICAL) return;
+  const bool has_slot = findSlot(name).has_value();
+  if (!has_slot &&
+      (GetTopTransactionIdIfAny() != InvalidTransactionId || freeSlots() <= slotsToLeave(worker)))
+    return;
+  WorkerSlot* worker_slot = expectView(worker);  // also if it is about to drop the one of its last view
+  if (worker_slot == nullptr || has_slot) return;
+  worker_slot->wake();
+  wakeLauncher();
+  const pg::Finally stop([] { stopAwaiting(); });
+  Timestamp deadline = pg::clockNow() + (worker_slot->phase == Phase::MakingSlot ? 0 : kLongestWaitForWorker);
+  for (; pg::clockNow() < deadline; worker_slot->await(kPollMilliseconds)) {
+    const bool made = findSlot(name).has_value();
+    const Phase phase = worker_slot->phase;
+    if (made && phase == Phase::Running) return;
+    if (phase == Phase::NoProcess || phase == Phase::Stopped) break;
+    if (phase == Phase::MakingSlot) deadline = std::min(deadline, pg::clockNow() + kLongestWaitForWriters);
+  }
+  endExpectations();  // or its slot would wait for this transaction
 }
 
 void awaitCommit(const Buckets& written, int timeout_ms) {

@@ -15,6 +15,10 @@ void awaitViews(std::optional<Oid> view, std::int64_t timeout, bool checkpointed
 // locked out, and hardly at all if that is by DDL that waits for this transaction.
 bool viewCatchesUp(Oid view, std::int64_t timeout, bool checkpointed);
 
+// Before a view is filled. A slot that is made afterwards lacks the changes in between, so the worker is
+// given a moment to make its own now. It cannot if this transaction has written.
+void awaitSlotForFill(const std::string& worker);
+
 // After a commit that wrote these relations. It only ever warns.
 void awaitCommit(const Buckets& written, int timeout_ms);
 

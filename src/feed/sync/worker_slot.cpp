@@ -7,6 +7,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "replication/slot.h"
 #include "storage/condition_variable.h"
 }
 
@@ -48,8 +49,11 @@ ConditionVariable* announcements = nullptr;  // one for each worker slot
 bool has_fills = false;
 bool has_suspensions = false;
 
-// More than can run, so that a worker with no process still has a place to say so.
-std::size_t workerSlotCount() { return static_cast<std::size_t>(max_worker_processes) + 16; }
+std::vector<WorkerSlot*> expecting;
+
+// A worker that stays has a replication slot, or waits for one. Named ones cannot take all places.
+std::size_t mostNamedWorkers() { return static_cast<std::size_t>(max_replication_slots) + 16; }
+std::size_t workerSlotCount() { return 2 * mostNamedWorkers() + 16; }
 
 std::size_t sharedBytes() {
   return sizeof(Shared) + workerSlotCount() * (sizeof(WorkerSlot) + sizeof(ConditionVariable));
@@ -62,10 +66,7 @@ void attachSpace(void* space, bool is_new) {
   if (!is_new) return;
   new (shared) Shared{};
   shared->lock = &GetNamedLWLockTranche(kSharedName)->lock;
-  for (std::size_t i = 0; i < workerSlotCount(); ++i) {
-    new (all_worker_slots + i) WorkerSlot{};
-    ConditionVariableInit(announcements + i);
-  }
+  for (std::size_t i = 0; i < workerSlotCount(); ++i) ConditionVariableInit(announcements + i);
 }
 
 WorkerSlot* workerSlotNamed(Oid database, const char* name) {
@@ -76,16 +77,41 @@ WorkerSlot* workerSlotNamed(Oid database, const char* name) {
   return nullptr;
 }
 
+// If all are taken, one that only waits for a replication slot is left out until some slot is freed.
+WorkerSlot* findFreePlace(bool named) {
+  const std::span<WorkerSlot> used = workerSlots();
+  const auto is_named = [](const WorkerSlot& place) {
+    return place.database != InvalidOid && place.name.front() != '\0';
+  };
+  const bool too_many =
+      named && std::cmp_greater_equal(std::ranges::count_if(used, is_named), mostNamedWorkers());
+  for (WorkerSlot& place : used) {
+    if (!too_many && place.database == InvalidOid) return &place;
+  }
+  if (!too_many && used.size() < workerSlotCount()) {
+    auto* place = new (all_worker_slots + used.size()) WorkerSlot{};  // its memory is touched only now
+    ++shared->worker_slots_used;
+    return place;
+  }
+  shared->left_out = true;
+  for (WorkerSlot& place : used) {
+    const bool idle = place.asleep && place.pid == 0 && place.queued_since == 0 && place.expected_views == 0;
+    if (!idle || place.phase != Phase::NoSlot || (too_many && !is_named(place))) continue;
+    ++shared->handovers;  // whoever waits for it must ask again
+    return &place;
+  }
+  return nullptr;
+}
+
 // Sync requests go on from where they were, so that none is ever served twice.
 WorkerSlot* openWorkerSlot(Oid database, const char* name) {
-  WorkerSlot* worker_slot =
-      std::find_if(all_worker_slots, all_worker_slots + workerSlotCount(),
-                   [](const WorkerSlot& place) { return place.database == InvalidOid; });
-  if (worker_slot == all_worker_slots + workerSlotCount()) return nullptr;
+  WorkerSlot* worker_slot = findFreePlace(name[0] != '\0');
+  if (worker_slot == nullptr) return nullptr;
   strlcpy(worker_slot->name.data(), name, worker_slot->name.size());
   worker_slot->phase = Phase::Starting;
   worker_slot->restoring = worker_slot->awaited_restore = 0;
-  worker_slot->lacks_restore_task = worker_slot->review_due = false;
+  worker_slot->asleep = worker_slot->review_due = false;
+  worker_slot->queued_since = 0;
   worker_slot->lagging_view_count = worker_slot->version = 0;
   worker_slot->error.front() = '\0';
   for (std::size_t bucket = 0; bucket < kBuckets; ++bucket) {
@@ -93,8 +119,7 @@ WorkerSlot* openWorkerSlot(Oid database, const char* name) {
     worker_slot->pending[bucket] = worker_slot->taken[bucket] = 0;
   }
   worker_slot->database = database;
-  shared->worker_slots_used =
-      std::max<std::size_t>(shared->worker_slots_used, worker_slot - all_worker_slots + 1);
+
   return worker_slot;
 }
 
@@ -107,8 +132,9 @@ bool WorkerSlot::waitsForCaller() const {
   return pg::call(LockHasWaiters, &tag, ExclusiveLock, false);
 }
 
-void WorkerSlot::wake() const noexcept {
-  if (Latch* target = latch) SetLatch(target);
+void WorkerSlot::wake() noexcept {
+  if (Latch* target = latch) return SetLatch(target);
+  if (!called.exchange(true)) wakeLauncher();
 }
 
 void WorkerSlot::announce() { ConditionVariableBroadcast(announcements + (this - all_worker_slots)); }
@@ -155,17 +181,42 @@ WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason) noexcept
   const SharedLock lock;
   WorkerSlot* worker_slot = workerSlotNamed(database, name);
   if (worker_slot == nullptr) worker_slot = openWorkerSlot(database, name);
-  if (worker_slot == nullptr) return nullptr;
+  if (worker_slot == nullptr) {
+    // The launcher goes on asking until there is room.
+    if (name[0] == '\0' && reason != Notice::Visit) shared->visit_again = shared->look_for_databases = true;
+    return nullptr;
+  }
+  worker_slot->restore_seen_at = GetCurrentTimestamp();
   if (reason == Notice::Restore) worker_slot->restoring = MyProcPid;
   if (reason == Notice::Visit) worker_slot->review_due = true;
   ++worker_slot->notices;
-  worker_slot->pid != 0 ? worker_slot->wake() : wakeLauncher();
+  worker_slot->wake();
+  if (worker_slot->pid == 0) wakeLauncher();
   return worker_slot;
 }
 
 WorkerSlot* findOrStartWorker(const std::string& name) {
   WorkerSlot* worker_slot = findWorkerSlot(MyDatabaseId, name);
   return worker_slot != nullptr ? worker_slot : notifyWorker(MyDatabaseId, name.c_str());
+}
+
+WorkerSlot* expectView(const std::string& name) {
+  expecting.reserve(expecting.size() + 1);
+  const SharedLock lock;
+  WorkerSlot* worker_slot = workerSlotNamed(MyDatabaseId, name.c_str());
+  if (worker_slot == nullptr) worker_slot = openWorkerSlot(MyDatabaseId, name.c_str());
+  if (worker_slot == nullptr) return nullptr;
+  ++worker_slot->expected_views;
+  expecting.push_back(worker_slot);
+  return worker_slot;
+}
+
+void endExpectations() noexcept {
+  for (WorkerSlot* worker_slot : expecting) {
+    --worker_slot->expected_views;
+    worker_slot->wake();
+  }
+  expecting.clear();
 }
 
 Server& server() noexcept { return *shared; }

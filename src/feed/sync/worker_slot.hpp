@@ -53,7 +53,8 @@ struct TaskSlot {
   std::atomic<Stage> stage;
 };
 
-// A worker's place. It outlives the worker's process, until there is nothing left to keep.
+// A worker's place. It outlives the worker's process, until there is nothing left to keep. A worker that has
+// given its process up is *asleep*. Commits go on marking their buckets, so all that is here still holds.
 struct WorkerSlot {
   static constexpr std::size_t kMostLaggingViews = 512;
   static constexpr std::size_t kMostTaskSlots = 2;
@@ -69,10 +70,18 @@ struct WorkerSlot {
   std::atomic<Timestamp> forewarned_until;  // of a commit that will be waited for
   std::atomic<int> restoring;               // the session that last restored a part of a view
   std::atomic<int> awaited_restore;         // the session for whose end the restored views wait
-  std::atomic<bool> lacks_restore_task;     // as no process is free
+  std::atomic<Timestamp> restore_seen_at;   // when one may last have been at work
+  std::atomic<int> expected_views;          // transactions that are about to fill one
   std::atomic<bool> review_due;             // of the database's immediate views
   std::atomic<SyncRequest> requested;
   std::atomic<SyncRequest> checkpoint_for;  // a sync request that is served only with a checkpoint
+
+  std::atomic<bool> asleep;
+  std::atomic<bool> called;             // since it last had a process
+  std::atomic<Timestamp> work_due_at;   // with no commit to say so
+  std::atomic<Timestamp> slot_due_at;   // by then its replication slot should move on,
+  std::atomic<Lsn> slot_due_position;   // or when the WAL gets there
+  std::atomic<Timestamp> queued_since;  // for a process
 
   std::array<TaskSlot, kMostTaskSlots> task_slots;
 
@@ -81,7 +90,7 @@ struct WorkerSlot {
   std::atomic<std::uint64_t> catalog_commits_followed;
 
   // For each bucket: whether a view reads it, and when it was first written since the present batch
-  // began, or before that.
+  // began, or before that. A time that is still to come is that of a view's next step of the clock.
   std::array<std::atomic<bool>, kBuckets> watched;
   std::array<std::atomic<Timestamp>, kBuckets> pending;
   std::array<std::atomic<Timestamp>, kBuckets> taken;
@@ -99,7 +108,7 @@ struct WorkerSlot {
     return {lagging_view_list.data(), std::min(lagging_view_count, kMostLaggingViews)};
   }
   [[nodiscard]] bool waitsForCaller() const;  // to end, before it can make its replication slot
-  void wake() const noexcept;
+  void wake() noexcept;
   void announce();                // to those who wait
   void await(long milliseconds);  // returns at an announcement, or at once the first time
 };
@@ -109,6 +118,7 @@ struct Server {
   std::atomic<Latch*> launcher;
   std::atomic<bool> look_for_databases;  // these two ask the launcher
   std::atomic<bool> visit_again;         // every database, as after a start
+  std::atomic<bool> left_out;            // some worker that lacks a replication slot has no place either
   std::atomic<std::uint64_t> fill_generation;
   // Counts the views that a worker has left to another. Its answer then says nothing of them.
   std::atomic<std::uint64_t> handovers;
@@ -138,6 +148,9 @@ enum class Notice {
 // Has the launcher start the worker, or the running one look for views. Null if there is no room.
 WorkerSlot* notifyWorker(Oid database, const char* name, Notice reason = Notice::Views) noexcept;
 WorkerSlot* findOrStartWorker(const std::string& name);  // in this database
+// Has the worker keep a replication slot, views or not, until `endExpectations`. Null if there is no room.
+WorkerSlot* expectView(const std::string& name);
+void endExpectations() noexcept;
 void stopAwaiting();
 void wakeLauncher() noexcept;
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <span>
 
 #include "pg/handles.hpp"
 
@@ -33,9 +34,17 @@ bool writesHeapRows(const XLogReaderState* reader) {
           (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) == XLOG_HEAP2_MULTI_INSERT);
 }
 
-}  // namespace
+std::span<const Oid> truncatedBy(const XLogReaderState* reader) {
+  if (XLogRecGetRmid(reader) != RM_HEAP_ID ||
+      (XLogRecGetInfo(reader) & XLOG_HEAP_OPMASK) != XLOG_HEAP_TRUNCATE)
+    return {};
+  const auto* record = as<xl_heap_truncate>(XLogRecGetData(reader));
+  return record->dbId == MyDatabaseId ? std::span(record->relids, record->nrelids) : std::span<const Oid>();
+}
 
-PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
+// A TRUNCATE has no page.
+void forEachWrite(const std::vector<Oid>& relations, Lsn from, Lsn to,
+                  FunctionRef<void(Oid, BlockNumber, Lsn)> visit) {
   std::map<FileId, Oid> files;
   for (const Oid relation : relations) files[idOf(fileOf(OpenRelation(relation, NoLock).get()))] = relation;
 
@@ -43,20 +52,39 @@ PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from,
   const std::unique_ptr<XLogReaderState, void (*)(XLogReaderState*)> reader(
       call(XLogReaderAllocate, wal_segment_size, nullptr, &routine, nullptr), XLogReaderFree);
   if (!reader) throw std::bad_alloc();
-  PagesByRelation pages;
+
   for (call(XLogBeginRead, reader.get(), from); reader->EndRecPtr < to;) {
     checkForInterrupts();
     char* problem = nullptr;
     if (call(XLogReadRecord, reader.get(), &problem) == nullptr)
       raise({ERRCODE_DATA_CORRUPTED, "could not read the WAL", problem != nullptr ? problem : ""});
+    for (const Oid relation : truncatedBy(reader.get()))
+      visit(relation, InvalidBlockNumber, reader->EndRecPtr);
     for (int block = 0; writesHeapRows(reader.get()) && block <= XLogRecMaxBlockId(reader); ++block) {
       RelationFile file{};
       BlockNumber page = 0;
       if (!XLogRecGetBlockTagExtended(reader.get(), block, &file, nullptr, &page, nullptr)) continue;
-      if (const auto found = files.find(idOf(file)); found != files.end()) pages[found->second].insert(page);
+      if (const auto found = files.find(idOf(file)); found != files.end())
+        visit(found->second, page, reader->EndRecPtr);
     }
   }
+}
+
+}  // namespace
+
+PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
+  PagesByRelation pages;
+  forEachWrite(relations, from, to, [&](Oid relation, BlockNumber page, Lsn /*end*/) {
+    if (page != InvalidBlockNumber) pages[relation].insert(page);
+  });
   return pages;
+}
+
+std::map<Oid, Lsn> lastWritesBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
+  std::map<Oid, Lsn> last;
+  forEachWrite(relations, from, to,
+               [&](Oid relation, BlockNumber /*page*/, Lsn end) { last[relation] = end; });
+  return last;
 }
 
 }  // namespace kept::pg

@@ -15,4 +15,7 @@ using PagesByRelation = std::map<Oid, std::set<std::uint32_t>>;
 // records. `to` must be flushed. Raises if that WAL is gone.
 PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to);
 
+// The same, but for each relation that was written or truncated, the end of the last such record.
+std::map<Oid, Lsn> lastWritesBetween(const std::vector<Oid>& relations, Lsn from, Lsn to);
+
 }  // namespace kept::pg

@@ -1,34 +1,45 @@
 #include "pg/process/tasks.hpp"
 
-#include <atomic>
 #include <csignal>
-#include <span>
 
+#include "pg/process/process.hpp"
 #include "pg/process/shared_memory.hpp"
+#include "pg/process/task_table.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "replication/slot.h"
+
 PGDLLEXPORT void kept_task_main(Datum argument);
 }
 
 namespace kept::pg {
 namespace {
 
-// The postmaster loaded the library, so a kind has the same address in every process.
+constexpr const char* kPoolName = "pg_kept tasks";
+constexpr Timestamp kLinger = 10 * kMillisecond;  // in which one who has waited for it may write again
+// A turn is some multiple of what it took to start.
+constexpr Timestamp kTurnFactor = 4;
+constexpr Timestamp kShortestTurn = 200 * kMillisecond;
+constexpr Timestamp kLongestTurn = 3 * kSecond;
+
+// What a new process is told. The launcher has no id.
 struct Assignment {
   const TaskKind* kind;
   Oid database;
+  std::size_t place;
+  std::uint64_t id;
 };
 
-struct RunningTask {
-  std::atomic<int> pid;  // none while the place is free
-  std::atomic<Latch*> latch;
-  std::atomic<const TaskKind*> kind;
-  std::atomic<Oid> database;  // set last
-};
+TaskTable* task_table = nullptr;
+TaskEntry* own_entry = nullptr;
+Timestamp turn_ends = 0;
 
-std::span<RunningTask> pool;
+// For every worker, and for the calls of some thousands of databases.
+std::size_t taskCapacity() { return 2 * static_cast<std::size_t>(max_replication_slots) + 4096; }
+
+TaskEntry* firstEntry() { return reinterpret_cast<TaskEntry*>(task_table + 1); }
 
 Assignment ownAssignment() {
   Assignment own{};
@@ -49,94 +60,219 @@ BackgroundWorker describeTask(const Assignment& assignment) {
   return worker;
 }
 
-RunningTask* findOther(const Assignment& wanted) {
-  for (RunningTask& task : pool) {
-    if (task.database == wanted.database && task.kind == wanted.kind && task.pid != MyProcPid) return &task;
-  }
-  return nullptr;
+void wakeDispatcher() {
+  if (Latch* launcher = task_table->launcher) SetLatch(launcher);
 }
 
-void leavePool(int /*code*/, Datum place) {
-  pool[place].database = InvalidOid;
-  pool[place].pid = 0;
+void stopProcess(TaskEntry& entry) {
+  entry.stopped = true;
+  if (entry.stage == TaskEntry::Stage::Running) kill(entry.pid, SIGTERM);
 }
 
-// Two that start at once may each see the other, and both leave. Whoever needs one starts it again.
+void leavePool(int /*code*/, Datum /*unused*/) {
+  const TaskLock lock;
+  own_entry->stage = TaskEntry::Stage::Exiting;
+  wakeDispatcher();
+}
+
 bool enterPool(const Assignment& own) {
-  for (RunningTask& task : pool) {
-    if (int free = 0; !task.pid.compare_exchange_strong(free, MyProcPid)) continue;
-    call(on_shmem_exit, leavePool, &task - pool.data());
-    task.latch = &MyProc->procLatch;
-    task.kind = own.kind;
-    task.database = own.database;
-    return !own.kind->one_per_database || findOther(own) == nullptr;
-  }
-  return false;
+  const TaskLock lock;
+  TaskEntry& entry = firstEntry()[own.place];
+  if (entry.id != own.id || entry.stopped) return false;
+  call(on_shmem_exit, leavePool, Datum{0});
+  own_entry = &entry;
+  entry.stage = TaskEntry::Stage::Running;
+  entry.pid = MyProcPid;
+  entry.latch = &MyProc->procLatch;
+  return true;
+}
+
+void runTask(Datum argument) {
+  const Assignment own = ownAssignment();
+  if (own.id != 0 && !enterPool(own)) return;
+  own.kind->run(argument);
+  const TaskLock lock;
+  if (own_entry != nullptr) own_entry->finished = true;
 }
 
 }  // namespace
 
-void reserveTaskPool() {
-  reserveSharedMemory(
-      {"pg_kept tasks", [] { return max_worker_processes * sizeof(RunningTask); },
-       [](void* space, bool is_new) {
-         pool = {static_cast<RunningTask*>(space), static_cast<std::size_t>(max_worker_processes)};
-         if (is_new) std::uninitialized_value_construct(pool.begin(), pool.end());
-       }});
+TaskTable& taskTable() { return *task_table; }
+
+TaskLock::TaskLock() { LWLockAcquire(task_table->lock, LW_EXCLUSIVE); }
+
+// An error has reset the count of held interrupts, which releasing a lock lowers.
+TaskLock::~TaskLock() {
+  if (InterruptHoldoffCount == 0) HOLD_INTERRUPTS();
+  cleanUp([] { LWLockRelease(task_table->lock); });
 }
 
-Task::Task(BackgroundWorkerHandle* handle) : handle_(handle, pfree) {}
+std::span<TaskEntry> TaskTable::entries() { return {firstEntry(), used}; }
 
-std::optional<Task> Task::start(const TaskKind& kind, Oid database, Datum argument, const std::string& name) {
-  BackgroundWorker worker = describeTask({&kind, database});
-  if (!name.empty()) strlcat(worker.bgw_name, (' ' + name).c_str(), sizeof(worker.bgw_name));
+TaskEntry* TaskTable::add(const TaskKind& kind, Oid database, Datum argument, Timestamp due) {
+  const std::size_t place = std::ranges::find(entries(), 0U, &TaskEntry::id) - entries().begin();
+  if (place == taskCapacity()) return nullptr;
+  used = std::max(used, place + 1);
+  return new (firstEntry() + place) TaskEntry{++last_id, &kind, database, argument, due, clockNow()};
+}
+
+void TaskTable::call(const TaskKind& kind, Oid database, Timestamp when, std::optional<Datum> argument) {
+  const Timestamp due = std::max(when, clockNow());
+  for (TaskEntry& entry : entries()) {
+    if (!entry.is(&kind, database) || !entry.isWaiting()) continue;
+    entry.due = std::min(entry.due, due);
+    entry.argument = argument.value_or(entry.argument);
+    return;
+  }
+  add(kind, database, argument.value_or(0), due);
+}
+
+bool TaskTable::hasChild(const TaskEntry& entry) {
+  return std::ranges::any_of(
+      entries(), [&](const TaskEntry& other) { return other.id != 0 && other.parent == entry.id; });
+}
+
+int TaskTable::heldByOthers() {
+  return static_cast<int>(std::ranges::count_if(entries(), [&](const TaskEntry& entry) {
+    return entry.hasProcess() ? entry.rank != Rank::Main || hasChild(entry)
+                              : entry.id != 0 && entry.parent != 0;
+  }));
+}
+
+int TaskTable::mostForOthers() { return std::max(max_workers - 2, 1); }
+
+BackgroundWorkerHandle* registerProcess(const TaskEntry& entry) {
+  BackgroundWorker worker =
+      describeTask({entry.kind, entry.database, static_cast<std::size_t>(&entry - firstEntry()), entry.id});
+  if (entry.name.front() != '\0') {
+    strlcat(worker.bgw_name, " ", sizeof(worker.bgw_name));
+    strlcat(worker.bgw_name, entry.name.data(), sizeof(worker.bgw_name));
+  }
   // Databases of other encodings show it too.
   std::ranges::replace_if(
       worker.bgw_name, [](char letter) { return IS_HIGHBIT_SET(letter); }, '?');
-  worker.bgw_main_arg = argument;
+  worker.bgw_main_arg = entry.argument;
   worker.bgw_notify_pid = MyProcPid;
   BackgroundWorkerHandle* handle = nullptr;
   const InContext lasting(TopMemoryContext);
-  return call(RegisterDynamicBackgroundWorker, &worker, &handle) ? std::optional(Task(handle)) : std::nullopt;
+  return call(RegisterDynamicBackgroundWorker, &worker, &handle) ? handle : nullptr;
 }
 
-bool Task::running() const {
-  pid_t pid = 0;
-  return call(GetBackgroundWorkerPid, handle_.get(), &pid) != BGWH_STOPPED;
+int defaultMaxWorkers() { return std::max(2 * max_worker_processes / 3, kFewestProcesses); }
+
+void reserveTaskPool() {
+  reserveSharedMemory({kPoolName, [] { return sizeof(TaskTable) + taskCapacity() * sizeof(TaskEntry); },
+                       [](void* space, bool is_new) {
+                         task_table = static_cast<TaskTable*>(space);
+                         if (is_new) new (space) TaskTable{&GetNamedLWLockTranche(kPoolName)->lock};
+                       }});
 }
 
-void Task::stop() const { TerminateBackgroundWorker(handle_.get()); }
-
-void startWithServer(const TaskKind& kind) {
-  BackgroundWorker worker = describeTask({&kind, InvalidOid});
+void startWithServer(const TaskKind& launcher) {
+  BackgroundWorker worker = describeTask({&launcher, InvalidOid, 0, 0});
   worker.bgw_restart_time = 1;
   if (!IsBinaryUpgrade) call(RegisterBackgroundWorker, &worker);
 }
 
-bool wakeTask(const TaskKind& kind) noexcept {
-  const RunningTask* task = findOther({&kind, MyDatabaseId});
-  if (task != nullptr) SetLatch(task->latch);
-  return task != nullptr;
+std::optional<Task> Task::start(const TaskKind& kind, Oid database, Datum argument, const std::string& name,
+                                Rank rank) {
+  const TaskLock lock;
+  TaskEntry* entry = task_table->add(kind, database, argument, clockNow());
+  if (entry == nullptr) return std::nullopt;
+  entry->rank = rank;
+  strlcpy(entry->name.data(), name.c_str(), entry->name.size());
+  entry->starter = MyProcPid;
+  entry->starter_latch = own_entry != nullptr ? MyLatch : nullptr;  // the launcher knows anyway
+  entry->parent = own_entry != nullptr ? own_entry->id : 0;
+  if (entry->parent != 0 &&
+      (task_table->heldByOthers() > TaskTable::mostForOthers() || task_table->longest_wait > kSecond)) {
+    entry->id = 0;
+    return std::nullopt;
+  }
+  wakeDispatcher();
+  return Task(entry - firstEntry(), entry->id);
 }
 
-void startTask(const TaskKind& kind) noexcept {
-  BackgroundWorker worker = describeTask({&kind, MyDatabaseId});
-  if (!pool.empty()) RegisterDynamicBackgroundWorker(&worker, nullptr);
+bool Task::running() const {
+  const TaskLock lock;
+  return firstEntry()[place_].id == id_;
+}
+
+bool Task::waiting() const {
+  const TaskLock lock;
+  return firstEntry()[place_].id == id_ && firstEntry()[place_].isWaiting();
+}
+
+void Task::stop() const {
+  const TaskLock lock;
+  TaskEntry& entry = firstEntry()[place_];
+  if (entry.id != id_) return;
+  stopProcess(entry);
+  if (entry.isWaiting()) entry.id = 0;
+}
+
+void callTask(const TaskKind& kind, Timestamp when, std::optional<Datum> argument) noexcept {
+  if (task_table == nullptr) return;
+  const TaskLock lock;
+  task_table->call(kind, MyDatabaseId, when, argument);
+  int running = 0;
+  for (const TaskEntry& entry : task_table->entries()) {
+    if (!entry.is(&kind, MyDatabaseId) || entry.stage != TaskEntry::Stage::Running) continue;
+    ++running;
+    if (&entry != own_entry) SetLatch(entry.latch);
+  }
+  if (running < kind.most_per_database) wakeDispatcher();
+}
+
+bool hasTask(const TaskKind& kind) noexcept {
+  if (task_table == nullptr) return false;
+  const TaskLock lock;
+  return std::ranges::any_of(task_table->entries(),
+                             [&](const TaskEntry& entry) { return entry.is(&kind, MyDatabaseId); });
 }
 
 void stopTasks(Oid database) {
-  for (const RunningTask& task : pool) {
-    if (const int pid = task.pid; pid != 0 && task.database == database) kill(pid, SIGTERM);
+  const TaskLock lock;
+  for (TaskEntry& entry : task_table->entries()) {
+    if (entry.hasProcess() && entry.database == database) stopProcess(entry);
   }
 }
 
+bool mainTasksAreShutOut() { return task_table->shuts_out_main_tasks; }
+
+bool isTask() { return own_entry != nullptr; }
+
 Oid taskDatabase() { return ownAssignment().database; }
+
+int taskStarter() { return own_entry->starter; }
+
+void takeCalls() {
+  const TaskLock lock;
+  for (TaskEntry& entry : task_table->entries()) {
+    if (entry.is(own_entry->kind, own_entry->database) && entry.isWaiting()) entry.id = 0;
+  }
+}
+
+void offerProcess(bool has_worked) {
+  const Timestamp now = clockNow();
+  if (has_worked) own_entry->last_work = now;
+  if (turn_ends != 0) return;
+  turn_ends = now + std::clamp(kTurnFactor * (now - MyStartTimestamp), kShortestTurn, kLongestTurn);
+  own_entry->offered = true;
+  wakeDispatcher();
+}
+
+bool mustLeave(bool has_work) {
+  if (own_entry->asked_at == 0) return false;
+  const Timestamp now = clockNow();
+  if (now < turn_ends && (has_work || now < own_entry->last_work + kLinger)) return false;
+  const TaskLock lock;
+  own_entry->leaving = own_entry->asked_at != 0 && !task_table->hasChild(*own_entry);
+  return own_entry->leaving;
+}
 
 }  // namespace kept::pg
 
 void kept_task_main(Datum argument) {
-  using namespace kept::pg;  // NOLINT(google-build-using-namespace)
-  entry([&] {
-    if (const Assignment own = ownAssignment(); enterPool(own)) own.kind->run(argument);
-  });
+  kept::pg::entry([&] { kept::pg::runTask(argument); });
 }

@@ -6,12 +6,21 @@
 namespace kept::worker {
 namespace {
 
+constexpr Timestamp kLongestWaitForProcess = 2 * pg::kSecond;
+
 Timestamp recompute_tasks_unavailable_until = 0;
+Timestamp last_recompute_task_asked_at = 0;
 
 // By task slot. One stays after its view is dropped, until its process has ended.
 std::array<std::optional<pg::Task>, feed::WorkerSlot::kMostTaskSlots> recompute_task_processes;
 
 bool isAtWork(const std::optional<pg::Task>& process) { return process && process->running(); }
+
+// The worker then does the work itself.
+void doWithoutRecomputeTasks() {
+  if (std::ranges::none_of(recompute_task_processes, isAtWork))
+    recompute_tasks_unavailable_until = pg::clockNow() + 5 * pg::kSecond;
+}
 
 void startRecomputeTask(feed::WorkerSlot& worker_slot, std::size_t number, WorkerView& view,
                         feed::SyncRequest sync_request) {
@@ -21,11 +30,8 @@ void startRecomputeTask(feed::WorkerSlot& worker_slot, std::size_t number, Worke
   const std::optional<pg::Task>& process = recompute_task_processes.at(number) = pg::Task::start(
       kRecomputeTask, MyDatabaseId,
       (&worker_slot - feed::workerSlots().data()) * feed::WorkerSlot::kMostTaskSlots + number);
-  if (!process) {
-    if (std::ranges::none_of(recompute_task_processes, isAtWork))
-      recompute_tasks_unavailable_until = pg::clockNow() + 5 * pg::kSecond;
-    return;
-  }
+  if (!process) return doWithoutRecomputeTasks();
+  last_recompute_task_asked_at = pg::clockNow();
   view.recompute_task = RecomputeTask{*process, &task_slot};
   view.task_sync_request = sync_request;
   ++view.setbacks;  // until it is seen to have written
@@ -52,6 +58,11 @@ bool followRecomputeTasks(const std::vector<WorkerView*>& views) {
     RecomputeTask& recompute_task = *view->recompute_task;
     recompute_task.ready = recompute_task.task_slot->stage == feed::TaskSlot::Stage::Ready;
     view->urged = view->urged || recompute_task.ready;  // so that the views which it reads are in step
+    if (pg::clockNow() > last_recompute_task_asked_at + kLongestWaitForProcess &&
+        recompute_task.process.waiting()) {
+      recompute_task.process.stop();
+      doWithoutRecomputeTasks();
+    }
     if (recompute_task.process.running()) continue;
     if (recompute_task.recomputes_since != 0)
       view->task_took = pg::clockNow() - recompute_task.recomputes_since;

@@ -14,7 +14,7 @@ constexpr Timestamp kLongestWaitForHandoff = 30 * pg::kSecond;
 
 bool awaitHandoff(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
   const Timestamp deadline = pg::clockNow() + kLongestWaitForHandoff;
-  const auto for_this_process = [&] { return worker_slot.pid == MyBgworkerEntry->bgw_notify_pid; };
+  const auto for_this_process = [&] { return worker_slot.pid == pg::taskStarter(); };
   const pg::Finally stop([] { feed::stopAwaiting(); });
   feed::TaskSlot::Stage before = feed::TaskSlot::Stage::Starting;
   if (!for_this_process() || !task_slot.stage.compare_exchange_strong(before, feed::TaskSlot::Stage::Ready))
@@ -28,7 +28,7 @@ bool awaitHandoff(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
 void doHandedWork(engine::Program& program, const catalog::Progress& before,
                   const std::optional<engine::Turnover>& turnover) {
   feed::Transaction rows;
-  const Handoff handoff = readHandoff(MyBgworkerEntry->bgw_notify_pid, program.view, rows);
+  const Handoff handoff = readHandoff(pg::taskStarter(), program.view, rows);
   if (handoff.saved_by != before.saved_by || handoff.signature != program.signature().hash) return;
   if (handoff.cause == view::Cause::Batch && !turnover) return;
   const pg::UseSnapshot snapshot(handoff.version->snapshot());

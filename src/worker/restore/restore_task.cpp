@@ -62,6 +62,6 @@ void runRestoreTask(Datum reviews) {
 
 }  // namespace
 
-const pg::TaskKind kRestoreTask{"pg_kept restorer", runRestoreTask};
+const pg::TaskKind kRestoreTask{"pg_kept restorer", runRestoreTask, 1};
 
 }  // namespace kept::worker

@@ -14,8 +14,6 @@ constexpr Timestamp kQuiet = pg::kSecond;
 constexpr Timestamp kShortestRestorePause = 100 * pg::kMillisecond;
 constexpr Timestamp kLongestRestorePause = 10 * pg::kSecond;
 
-std::optional<pg::Task> restore_task;
-
 // A script's session counts only while it writes, as it may stay on in an application's pool.
 int findRestoringSession(int session) {
   const std::string sessions =
@@ -26,23 +24,22 @@ int findRestoringSession(int session) {
   return found.empty() ? 0 : std::stoi(found.front().front());
 }
 
+bool restoreIsOver(feed::WorkerSlot& worker_slot) {
+  const int session = worker_slot.restoring;
+  worker_slot.awaited_restore = findRestoringSession(session);
+  const bool at_work = worker_slot.awaited_restore != 0;
+  if (at_work) worker_slot.restore_seen_at = pg::clockNow();
+  return !at_work && (session == 0 || pg::clockNow() >= worker_slot.restore_seen_at + kQuiet);
+}
+
 }  // namespace
 
 void RestoreWatch::lookAgain() {
   if (std::exchange(settled_, false)) pause_ = not_before_ = 0;
-  last_seen_at_work_ = pg::clockNow();
-}
-
-bool RestoreWatch::restoreIsOver(feed::WorkerSlot& worker_slot) {
-  const int session = worker_slot.restoring;
-  worker_slot.awaited_restore = findRestoringSession(session);
-  const bool at_work = worker_slot.awaited_restore != 0;
-  if (at_work) last_seen_at_work_ = pg::clockNow();
-  return !at_work && (session == 0 || pg::clockNow() >= last_seen_at_work_ + kQuiet);
 }
 
 void RestoreWatch::step(feed::WorkerSlot& worker_slot) {
-  if (settled_ || (restore_task && restore_task->running()) || pg::clockNow() < not_before_) return;
+  if (settled_ || pg::hasTask(kRestoreTask) || pg::clockNow() < not_before_) return;
   bool due = false;
   const auto error = pg::tryTransact([&] {
     if (worker_slot.review_due.exchange(false)) reviewing_ = true;
@@ -54,14 +51,14 @@ void RestoreWatch::step(feed::WorkerSlot& worker_slot) {
   });
   if (!due && !error) return;
   if (error && !error->transient()) pg::warn(error->report());
-  if (due) restore_task = pg::Task::start(kRestoreTask, MyDatabaseId, BoolGetDatum(reviewing_));
-  worker_slot.lacks_restore_task = due && !restore_task;
+  if (due) pg::callTask(kRestoreTask, 0, BoolGetDatum(reviewing_));
   pause_ = std::clamp(2 * pause_, kShortestRestorePause, kLongestRestorePause);
   not_before_ = pg::clockNow() + pause_;
 }
 
-void stopRestoreTask() {
-  if (restore_task) restore_task->stop();
+Timestamp RestoreWatch::saveForSleep(feed::WorkerSlot& worker_slot) const {
+  if (reviewing_) worker_slot.review_due = true;
+  return settled_ ? DT_NOEND : std::max(not_before_, pg::clockNow() + kQuiet);
 }
 
 }  // namespace kept::worker

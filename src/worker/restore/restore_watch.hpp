@@ -17,18 +17,15 @@ class RestoreWatch {
   [[nodiscard]] bool settled() const { return settled_; }
   // For the default worker, outside a transaction.
   void step(feed::WorkerSlot& worker_slot);
+  // Answers when the worker's next process should look again.
+  [[nodiscard]] Timestamp saveForSleep(feed::WorkerSlot& worker_slot) const;
 
  private:
-  [[nodiscard]] bool restoreIsOver(feed::WorkerSlot& worker_slot);
-
   bool settled_ = true;
   bool reviewing_ = false;
-  Timestamp last_seen_at_work_ = 0;
+
   Timestamp not_before_ = 0;
   Timestamp pause_ = 0;  // grows while attempts leave something to do
 };
-
-// It must not outlive its worker: it would keep DROP DATABASE waiting.
-void stopRestoreTask();
 
 }  // namespace kept::worker
