@@ -97,6 +97,26 @@ CREATE FUNCTION kept.options_of(regclass) RETURNS jsonb
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_options_of';
 COMMENT ON FUNCTION kept.options_of IS 'internal: kept.views.options';
 
+CREATE MATERIALIZED VIEW kept.error_rows AS
+SELECT NULL::oid AS matview, NULL::boolean AS named, NULL::boolean AS conclusive, NULL::int8 AS scan,
+       NULL::oid AS source, NULL::text[] AS key_columns, NULL::text[] AS key_values
+WHERE false;
+CREATE INDEX error_rows_matview ON kept.error_rows (matview);
+COMMENT ON MATERIALIZED VIEW kept.error_rows IS 'internal: the source rows on which a view''s query failed';
+COMMENT ON INDEX kept.error_rows_matview IS 'internal: finds the rows on which a view failed';
+
+CREATE FUNCTION kept.exact_rows(internal, anyelement) RETURNS SETOF anyelement
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'kept_exact_rows';
+COMMENT ON FUNCTION kept.exact_rows IS 'internal: what a kept view gives under kept.exact_reads';
+
+CREATE PROCEDURE kept.release(matview regclass) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_release';
+COMMENT ON PROCEDURE kept.release(regclass) IS 'makes a kept view an ordinary materialized view, with the rows that it has';
+
+CREATE FUNCTION kept.error_row(regclass) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_error_row';
+COMMENT ON FUNCTION kept.error_row IS 'internal: kept.views.error_row';
+
 CREATE OR REPLACE VIEW kept.views AS
-SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options
+SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options,
+       kept.error_row(matview)
 FROM kept.view_states();

@@ -23,6 +23,14 @@ CREATE INDEX worker_ledger_key ON kept.worker_ledger (key);
 COMMENT ON MATERIALIZED VIEW kept.worker_ledger IS 'internal: where each worker goes on after a restart';
 COMMENT ON INDEX kept.worker_ledger_key IS 'internal: finds a worker''s checkpoint';
 
+CREATE MATERIALIZED VIEW kept.error_rows AS
+SELECT NULL::oid AS matview, NULL::boolean AS named, NULL::boolean AS conclusive, NULL::int8 AS scan,
+       NULL::oid AS source, NULL::text[] AS key_columns, NULL::text[] AS key_values
+WHERE false;
+CREATE INDEX error_rows_matview ON kept.error_rows (matview);
+COMMENT ON MATERIALIZED VIEW kept.error_rows IS 'internal: the source rows on which a view''s query failed';
+COMMENT ON INDEX kept.error_rows_matview IS 'internal: finds the rows on which a view failed';
+
 CREATE FUNCTION kept.view_states()
 RETURNS TABLE (matview regclass, maintain text, declared boolean, state text, strategy text, version pg_lsn,
                lag interval, lag_bytes int8, rows int8, last_refreshed timestamptz, batches int8,
@@ -43,8 +51,13 @@ CREATE FUNCTION kept.options_of(regclass) RETURNS jsonb
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_options_of';
 COMMENT ON FUNCTION kept.options_of IS 'internal: kept.views.options';
 
+CREATE FUNCTION kept.error_row(regclass) RETURNS text
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'kept_error_row';
+COMMENT ON FUNCTION kept.error_row IS 'internal: kept.views.error_row';
+
 CREATE VIEW kept.views AS
-SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options
+SELECT *, kept.state_bytes(matview), kept.last_recompute(matview), kept.options_of(matview) AS options,
+       kept.error_row(matview)
 FROM kept.view_states();
 COMMENT ON VIEW kept.views IS 'the state and lag of the kept views that you own or may read';
 GRANT SELECT ON kept.views TO PUBLIC;
@@ -53,6 +66,11 @@ CREATE PROCEDURE kept.sync(matview regclass DEFAULT NULL, timeout interval DEFAU
 LANGUAGE c AS 'MODULE_PATHNAME', 'kept_sync';
 COMMENT ON PROCEDURE kept.sync(regclass, interval) IS
 'waits until one view, or every view, reflects all that was committed before the call';
+
+-- The first argument keeps SQL from calling it, past the reader's rights.
+CREATE FUNCTION kept.exact_rows(internal, anyelement) RETURNS SETOF anyelement
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'kept_exact_rows';
+COMMENT ON FUNCTION kept.exact_rows IS 'internal: what a kept view gives under kept.exact_reads';
 
 CREATE FUNCTION kept.verify(matview regclass) RETURNS int8
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'kept_verify';
@@ -64,6 +82,9 @@ COMMENT ON PROCEDURE kept.pause(regclass) IS 'stops maintaining a view, which st
 
 CREATE PROCEDURE kept.resume(matview regclass) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_resume';
 COMMENT ON PROCEDURE kept.resume(regclass) IS 'has a paused view catch up, or one in error try again';
+
+CREATE PROCEDURE kept.release(matview regclass) LANGUAGE c AS 'MODULE_PATHNAME', 'kept_release';
+COMMENT ON PROCEDURE kept.release(regclass) IS 'makes a kept view an ordinary materialized view, with the rows that it has';
 
 CREATE FUNCTION kept.explain(matview regclass) RETURNS text
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'kept_explain';

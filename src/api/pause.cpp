@@ -26,7 +26,7 @@ void changeState(Oid view, catalog::Progress& progress, catalog::State state) {
   // The rows of a view in error are of no version that its worker could go on from.
   if (progress.state == catalog::State::Error) progress.version = nullptr;
   progress.state = state;
-  progress.error = {};
+  if (state != catalog::State::Paused) progress.error = {};
   catalog::announceProgress(view, progress);
   feed::notifyWorkerAtCommit();
 }

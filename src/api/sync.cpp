@@ -8,10 +8,12 @@
 #include "feed/sync/waiting.hpp"
 #include "immediate/review.hpp"
 #include "manual/baseline.hpp"
+#include "pg/compat/replication.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
 #include "pg/values/interval.hpp"
+#include "planner/exact_reads.hpp"
 #include "view/lifecycle.hpp"
 #include "view/mode.hpp"
 #include "view/restored.hpp"
@@ -74,11 +76,41 @@ void awaitStaleness(std::optional<Oid> view, std::int64_t timeout) {
   }
 }
 
+// The tables whose writes reach these views only after a commit.
+std::set<Oid> sourcesThatLag(std::vector<Oid> views) {
+  std::set<Oid> sources;
+  std::set<Oid> seen(views.begin(), views.end());
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    const auto declaration = catalog::readDeclaration(views[i]);
+    if (!declaration || !view::modeOf(*declaration).hasWorker()) continue;
+    for (const Oid leaf : catalog::progressOf(views[i]).leaves) {
+      sources.insert(leaf);
+      if (seen.insert(leaf).second) views.push_back(leaf);
+    }
+  }
+  return sources;
+}
+
+void warnOfOwnWrites(std::optional<Oid> view) {
+  if (planner::exact_reads || GetTopTransactionIdIfAny() == InvalidTransactionId) return;
+  Oid written = InvalidOid;
+  const std::set<Oid> sources = sourcesThatLag(view ? std::vector{*view} : catalog::keptViews());
+  if (!pg::visitWrittenRelations([&](Oid table) { written = sources.contains(table) ? table : written; })) {
+    for (const Oid table : sources) written = pg::holdsLock(table, RowExclusiveLock) ? table : written;
+  }
+  if (!OidIsValid(written)) return;
+  pg::warn({ERRCODE_ACTIVE_SQL_TRANSACTION,
+            "kept views show this transaction's writes only after its commit, or under kept.exact_reads",
+            "It has written " + pg::quotedRelationName(written) + ", which an 'async' view reads.",
+            "Commit before kept.sync, or SET kept.exact_reads = on."});
+}
+
 void syncViews(std::optional<Oid> view, std::int64_t timeout) {
   if (view) {
     catalog::requireVisible(*view);
     catalog::requireDeclaration(*view);
   }
+  warnOfOwnWrites(view);
   view::awaitFills(view, timeout);
   reviewImmediateViews();
   feed::awaitViews(view, timeout);

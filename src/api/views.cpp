@@ -99,6 +99,14 @@ KEPT_FUNCTION(kept_last_recompute) {
   return catalog::textDatum(cause);
 }
 
+KEPT_FUNCTION(kept_error_row) {
+  const Oid view = PG_GETARG_OID(0);
+  const auto failure = catalog::mayMonitor(view) ? view::lastFailureOf(view) : std::nullopt;
+  const std::string row = failure ? view::errorRowOf(*failure) : "";
+  if (row.empty()) PG_RETURN_NULL();
+  return catalog::textDatum(row);
+}
+
 KEPT_FUNCTION(kept_fills) {
   constexpr std::array kPhases{"building state", "computing rows", "reading stored rows", "writing changes"};
   catalog::requireMatchingVersion();

@@ -12,6 +12,8 @@ void handle(void (*handler)(pg::Utility&)) {
 
 }  // namespace
 
+void installLockingHandlers() { handle<T_AlterTableStmt>(lockForRetyping); }
+
 // Outermost first.
 void installHandlers() {
   handle<T_AlterTableStmt, T_CreateStmt, T_CreateForeignTableStmt, T_DropStmt, T_DropOwnedStmt, T_IndexStmt,
@@ -19,6 +21,7 @@ void installHandlers() {
   handle<T_CreateTableAsStmt>(createView);
   handle<T_ExplainStmt>(explain);
   handle<T_AlterTableStmt>(alterView);
+  handle<T_AlterTableStmt>(retypeSourceColumns);
   handle<T_RefreshMatViewStmt>(refreshView);
   handle<T_IndexStmt>(indexView);
   handle<T_SecLabelStmt>(labelObject);

@@ -12,6 +12,8 @@ namespace kept::ddl {
 void createView(pg::Utility& utility);
 void explain(pg::Utility& utility);
 void alterView(pg::Utility& utility);
+void lockForRetyping(pg::Utility& utility);
+void retypeSourceColumns(pg::Utility& utility);
 void refreshView(pg::Utility& utility);
 void indexView(pg::Utility& utility);
 void labelObject(pg::Utility& utility);
@@ -27,6 +29,7 @@ void checkStoredNameCasts(Oid view);
 void installLabelProvider();
 void installObjectHook();
 
+void installLockingHandlers();  // which must come before any other that takes a lock
 void installHandlers();
 void installDdlGuard();
 void installServerDdlHook();

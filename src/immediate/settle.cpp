@@ -6,6 +6,7 @@
 #include "immediate/session_view.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
+#include "view/errors/row_search.hpp"
 #include "view/failures.hpp"
 #include "view/fill.hpp"
 #include "view/keys/key_trust.hpp"
@@ -30,7 +31,7 @@ void requireSeen(Oid view, const catalog::Progress& latest) {
 }
 
 void putInError(const SessionView& session_view, catalog::Progress& progress, const pg::Report& error) {
-  if (session_view.failed && progress.error.message == error.message) return;
+  if (session_view.failed && progress.error.message == error.message && !view::mayComeFromRow(error)) return;
   view::saveFailure(session_view.view, progress, error);
   if (session_view.failed) return;
   pg::warn(
@@ -51,6 +52,9 @@ bool isLoadingDump(const SessionView& session_view) {
 void rebuild(const SessionView& session_view, bool marks_view, view::Cause cause) {
   catalog::Progress progress = catalog::progressOf(session_view.view);
   if (session_view.failure) return putInError(session_view, progress, *session_view.failure);
+  if (session_view.failed &&
+      view::checkErrorRows(session_view.view, progress.error) == view::Verdict::StillFails)
+    return;
   requireCurrentSnapshot(session_view.view, progress);
   const auto refill = [&] {
     view::fill(session_view.view, session_view.program->declaration, progress, cause,

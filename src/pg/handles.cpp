@@ -132,6 +132,7 @@ AsRole::AsRole(Oid role, const Settings& settings, Names names)
     : previous_(switchToRestricted(role), [](auto was) { SetUserIdAndSecContext(was.first, was.second); }),
       settings_(settings) {
   setForScope("gin_fuzzy_search_limit", "0");  // it makes a scan leave rows out
+  setForScope("kept.exact_reads", "off");      // maintenance goes by the rows that a view has
   if (names == Names::None) return;
   setForScope("search_path", "pg_catalog, pg_temp");
   // These change how a function's body is read.

@@ -39,6 +39,8 @@ void installUserCodeCheck() { onFunctionUse(checkUserCode); }
 
 Scoped<bool> inExtensionCode() noexcept { return {role_is_unstated, true}; }
 
+bool isExtensionsWork() noexcept { return role_is_unstated; }
+
 Scoped<bool> asCaller() noexcept { return {role_is_unstated, false}; }
 
 }  // namespace kept::pg

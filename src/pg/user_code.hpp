@@ -15,6 +15,9 @@ void installUserCodeCheck();
 // pg::entry sets this.
 [[nodiscard]] Scoped<bool> inExtensionCode() noexcept;
 
+// Whether the present work is pg_kept's own, and not that of a statement which it passes on.
+bool isExtensionsWork() noexcept;
+
 // For a statement or an expression that the current user gave, and so has chosen to run.
 [[nodiscard]] Scoped<bool> asCaller() noexcept;
 

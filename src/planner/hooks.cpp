@@ -6,6 +6,8 @@
 #include "manual/refresh_stale.hpp"
 #include "pg/hooks/reads.hpp"
 #include "pg/hooks/utility.hpp"
+#include "pg/user_code.hpp"
+#include "planner/exact_reads.hpp"
 #include "planner/reader_rights.hpp"
 #include "planner/rewrites.hpp"
 #include "planner/target_scan.hpp"
@@ -46,6 +48,7 @@ bool readsMaterializedView(Node* node, void* context) {
 }
 
 void rewrite(Query* statement) {
+  if (exact_reads) readQueriesInstead(statement);
   std::vector<Query*> levels;
   std::vector<Query*> ordered{statement};  // those whose rows' order the reader can see
   for (Node* node : pg::nodesIn(statement)) {
@@ -113,12 +116,13 @@ void copyInViewOrder(pg::Utility& utility) {
   utility.proceed();
 }
 
-void beforeReading(Oid view) {
+void beforeReading(Oid view, bool for_maintenance) {
   if (IsParallelWorker()) return;  // its leader has checked
   const auto declaration = catalog::readDeclaration(view);
   if (!declaration) return;
   if (declaration->security_invoker) requireSourceRights(view);
-  view::raiseIfFailed(view);
+  if (exact_reads) return;
+  for_maintenance ? view::raiseIfFailed(view) : view::tellReaderIfFailed(view);
 }
 
 }  // namespace
@@ -129,10 +133,12 @@ void installHooks() {
   next_relation_hook = std::exchange(get_relation_info_hook, describeRelation);
   next_paths_hook = std::exchange(set_rel_pathlist_hook, addPaths);
   pg::onRead([](Oid relation, char kind) {
-    if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation); });
+    const bool for_maintenance = InSecurityRestrictedOperation() && pg::isExtensionsWork();
+    if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation, for_maintenance); });
     if (view::hasOverwritten(relation)) pg::entry([&] { view::refuseMixedRead(relation); });
   });
   installTargetScan();
+  installExactReads();
 }
 
 }  // namespace kept::planner

@@ -4,6 +4,7 @@
 #include "pg/process/activity.hpp"
 #include "query/function_reads.hpp"
 #include "query/lower.hpp"
+#include "query/scan_positions.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -86,11 +87,16 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   QueryEnvironment* environment = environmentOf(inputs);
   ParamListInfo clock = clockOf(inputs);
   pg::ActivityReport::expect(estimatedRows(statement));
+  QueryDesc* query = pg::call(CreateQueryDesc, statement, "", GetActiveSnapshot(), InvalidSnapshot,
+                              &receiver.callbacks, clock, environment, 0);
+  pg::call(standard_ExecutorStart, query, EXEC_FLAG_SKIP_TRIGGERS);
+  try {
+    pg::call(pg::runToCompletion, query);
+  } catch (const pg::Error& error) {
+    if (!error.transient()) noteScanPositions(query->planstate);
+    throw;
+  }
   pg::guard([&] {
-    QueryDesc* query = CreateQueryDesc(statement, "", GetActiveSnapshot(), InvalidSnapshot,
-                                       &receiver.callbacks, clock, environment, 0);
-    standard_ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
-    pg::runToCompletion(query);
     standard_ExecutorFinish(query);
     standard_ExecutorEnd(query);
     FreeQueryDesc(query);

@@ -79,6 +79,25 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
   }
 }
 
+void warnOfIgnoredOptions(const catalog::Declaration& before, const catalog::Declaration& after) {
+  static const std::map<std::string, std::string> kOnlyInMode{{"max_lag", "async"},
+                                                              {"old_rows", "async"},
+                                                              {"tick", "async"},
+                                                              {"worker", "async"},
+                                                              {"refresh_every", "manual"}};
+  const std::string mode = after.options.contains("maintain") ? after.options.at("maintain") : "async";
+  for (const auto& [name, value] : after.options) {
+    const auto needed = kOnlyInMode.find(name);
+    if (needed == kOnlyInMode.end() || needed->second == mode) continue;
+    if (before.maintain == after.maintain && before.options.contains(name) &&
+        before.options.at(name) == value)
+      continue;
+    pg::warn({ERRCODE_WARNING,
+              "option \"kept." + name + "\" is ignored while kept.maintain is '" + mode + '\'', "",
+              "It has an effect only with kept.maintain = '" + needed->second + "'."});
+  }
+}
+
 std::optional<Schema> statedSchema(const Options& options) {
   const auto text = options.find("schema");
   return text != options.end() ? std::optional(parseSchema(text->second)) : std::nullopt;

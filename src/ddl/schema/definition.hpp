@@ -20,6 +20,9 @@ Options takeKeptOptions(List*& options);
 // Sets the stored options, and raises if the others contradict each other or the declaration.
 void applyOptions(const Options& options, catalog::Declaration& declaration);
 
+// For the options that have no effect in the view's mode, unless that was so before.
+void warnOfIgnoredOptions(const catalog::Declaration& before, const catalog::Declaration& after);
+
 // What the options say about columns.
 std::optional<Schema> statedSchema(const Options& options);
 bool asksToFreeze(const Options& options);

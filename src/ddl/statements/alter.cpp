@@ -1,6 +1,7 @@
 // ALTER MATERIALIZED VIEW ... SET and RESET of kept.* options. The first option adopts an ordinary
 // view, and resetting the last one gives it back.
 #include "catalog/declaration/options.hpp"
+#include "catalog/rights.hpp"
 #include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/statements/redeclare.hpp"
@@ -125,6 +126,7 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
   if (!gives_back) {
     if (!present) stats::addIndexFields(after.fields, view);
     confirmNewKeys(view, before, after);
+    warnOfIgnoredOptions(before, after);
     view::checkViewKeepable(view, after, !present || before.maintain != after.maintain);
   }
   // PostgreSQL's own part of the statement will lock out readers.
@@ -161,3 +163,16 @@ void alterView(pg::Utility& utility) {
 }
 
 }  // namespace kept::ddl
+
+KEPT_FUNCTION(kept_release) {
+  using namespace kept;  // NOLINT(google-build-using-namespace)
+  if (PG_ARGISNULL(0)) pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "kept.release needs a materialized view"});
+  const Oid view = PG_GETARG_OID(0);
+  catalog::lockOwned(view, "kept.release", ShareUpdateExclusiveLock);
+  const catalog::Declaration before = catalog::requireDeclaration(view);
+  pg::changeAndLockOut({view}, ddl::readersOf(before, before),
+                       [&](const pg::Attempt& /*attempt*/) { ddl::giveBack(view); });
+  for (const catalog::DeclaredSink& sink : before.sinks)
+    pg::notice({.message = "sink \"" + sink.name + "\" ends, and its target keeps its rows"});
+  PG_RETURN_VOID();
+}

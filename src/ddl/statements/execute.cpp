@@ -1,4 +1,5 @@
 // kept.execute: runs each statement as its native spelling would run.
+#include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
@@ -31,6 +32,16 @@ void create(RawStmt* statement, const char* text) {
            nullptr, nullptr, None_Receiver, nullptr);
 }
 
+// One statement serves for a new database and for one that has the view with fewer columns.
+void dropAddColumns(List*& options) {
+  List* others = options;
+  Options kept = takeKeptOptions(others);
+  if (!kept.contains("add_columns") || kept.contains("replaces")) return;
+  catalog::booleanOption("add_columns", kept.extract("add_columns").mapped());
+  options = others;
+  for (const auto& [name, value] : kept) pg::append(options, keptOption(name.c_str(), value));
+}
+
 void createOrReplace(const CreateCommand& command, const char* text) {
   const auto* statement = pg::as<CreateTableAsStmt>(command.statement->stmt);
   const RangeVar* name = statement->into->rel;
@@ -39,7 +50,10 @@ void createOrReplace(const CreateCommand& command, const char* text) {
   const Oid existing = command.or_replace ? pg::call(get_relname_relid, name->relname,
                                                      pg::call(RangeVarGetCreationNamespace, name))
                                           : InvalidOid;
-  if (!OidIsValid(existing)) return create(command.statement, text);
+  if (!OidIsValid(existing)) {
+    if (command.or_replace) dropAddColumns(statement->into->options);
+    return create(command.statement, text);
+  }
   if (List* options = statement->into->options; takeKeptOptions(options).contains("replaces")) {
     abandonReplacement(existing);
     return create(command.statement, text);

@@ -98,8 +98,11 @@ bool upgradeCarriesSlots() { return PG_VERSION_NUM >= 170000; }
 
 bool visitWrittenRelations(FunctionRef<void(Oid)> visit) noexcept {
   if (!pgstat_track_counts) return false;
-  for (const auto* table = pgstat_get_xact_stack_level(1)->first; table != nullptr; table = table->next)
-    visit(relationOf(table->parent));
+  for (const auto* level = pgstat_get_xact_stack_level(GetCurrentTransactionNestLevel()); level != nullptr;
+       level = level->prev) {
+    for (const auto* table = level->first; table != nullptr; table = table->next)
+      visit(relationOf(table->parent));
+  }
   return true;
 }
 
