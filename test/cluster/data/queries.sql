@@ -121,6 +121,10 @@ SELECT id FROM (SELECT id, now() AS seen FROM orders) x
 SELECT id, CASE due WHEN current_date THEN 'today' WHEN current_date - 2 THEN 'lately' END FROM orders
 SELECT id FROM orders WHERE paid = CASE sign(extract(year FROM now())) WHEN 0 THEN false WHEN 1 THEN CASE customer % 2 WHEN 0 THEN true END END
 SELECT id FROM (SELECT id, current_date - due AS late FROM orders) x WHERE CASE late WHEN 2 THEN true WHEN 5 THEN true END
+SELECT id FROM orders WHERE is_due(due)
+SELECT id FROM orders WHERE date_trunc('year', placed) < date_trunc('year', now()) AND age(due) < '1 week'
+SELECT c.id, o.id AS order_id FROM customers c LEFT JOIN orders o ON o.customer = c.id AND o.due >= current_date - c.id
+WITH a AS (SELECT current_date AS today), b AS (SELECT today - 7 AS since, 3 AS n FROM a) SELECT id FROM orders WHERE due > (SELECT n FROM b) + date '2020-01-01' AND EXISTS (SELECT FROM b WHERE due > since)
 SELECT DISTINCT ON ((paid, customer % 3)) id FROM orders ORDER BY (paid, customer % 3), id
 SELECT id, rank() OVER (PARTITION BY (paid, due) ORDER BY (customer, ROW(id))) FROM orders
 SELECT count(*) FROM customers GROUP BY ROW(region, tier, nick)
@@ -144,16 +148,13 @@ SELECT id, (SELECT (SELECT max(quantity) FROM lines WHERE order_id = min(o.id) A
 SELECT id FROM customers c WHERE id = ANY (ARRAY(SELECT quantity FROM lines))
 SELECT c.id FROM customers c JOIN orders o ON o.customer = c.id WHERE o.id <> (SELECT count(*) FROM lines)
 SELECT customer FROM orders GROUP BY 1 HAVING sum(total) > (SELECT avg(total) FROM orders x WHERE x.customer <> orders.customer)
-SELECT id FROM orders WHERE is_due(due)
+SELECT id FROM orders WHERE extract(minute FROM now() - placed) < 60
 SELECT unnest(array_agg(DISTINCT region)) FROM customers
 SELECT region, tier, grouping(region, tier), count(*), string_agg(name, '' ORDER BY id) FROM customers GROUP BY CUBE (region, tier)
 SELECT id, count(*) OVER (ORDER BY placed RANGE BETWEEN '9 days' PRECEDING AND CURRENT ROW EXCLUDE TIES), sum(id) FILTER (WHERE paid) OVER () FROM orders
 SELECT customer, sum(count(*)) OVER (ORDER BY customer), cume_dist() OVER (ORDER BY count(*)) FROM orders GROUP BY 1
 SELECT id FROM orders ORDER BY id OFFSET 25
 SELECT id FROM orders ORDER BY id LIMIT (SELECT count(*) / 3 FROM customers)
-SELECT id FROM orders WHERE date_trunc('year', placed) < date_trunc('year', now()) AND age(due) < '1 week'
-SELECT c.id, o.id AS order_id FROM customers c LEFT JOIN orders o ON o.customer = c.id AND o.due >= current_date - c.id
-WITH a AS (SELECT current_date AS today), b AS (SELECT today - 7 AS since, 3 AS n FROM a) SELECT id FROM orders WHERE due > (SELECT n FROM b) + date '2020-01-01' AND EXISTS (SELECT FROM b WHERE due > since)
 SELECT id FROM orders ORDER BY (paid, customer, id) DESC LIMIT 4
 SELECT x.paid, (SELECT count(*) FROM lines WHERE (order_id, quantity) = ANY (x.pairs)) FROM (SELECT paid, array_agg((id, customer) ORDER BY id) AS pairs FROM orders GROUP BY 1) x
 SELECT e::text FROM (SELECT id, jsonb_each(profile) AS e FROM customers ORDER BY 1, 2 LIMIT 9) x
