@@ -16,6 +16,7 @@
 # make random-keys [T='--seed 7']      looks for rows that refute an inferred key
 # make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
 # make random-histories [T='--seed 7']   savepoints, cancelled DDL, crashes and injected errors, at random
+# make dbt       [T='-k contract']     contrib/dbt under dbt, which it installs from PyPI; no part of make test
 # make bench     [T='writers']         the benchmark; T=--help lists its options
 # make bench-stale FLIGHTS_DATA=folder  kept.refresh_stale against a stock REFRESH
 # make stage                           build for `test/server start|psql|log|stop`

@@ -33,6 +33,11 @@ isolation: stage
 cluster: stage
 	@cd test/cluster && $(PYTHON3) -m pytest $(subst test/cluster/,,$(T))
 
+# dbt is in no Debian package, so this suite is no part of `make test`.
+dbt: stage
+	@test/setup dbt
+	@cd test/dbt && ../../build/dbt/bin/python -m pytest $(subst test/dbt/,,$(T))
+
 random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)
 
@@ -111,5 +116,5 @@ lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
 	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src/* test/unit test/faults)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: bench bench-stale stage regress isolation cluster random random-keys random-partitions random-histories unit unit-build demo test test-versions
+.PHONY: bench bench-stale stage regress isolation cluster dbt random random-keys random-partitions random-histories unit unit-build demo test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy
