@@ -45,11 +45,6 @@ Timestamp nextWorkOf(const WorkerView& view, Timestamp now) {
   return DT_NOEND;
 }
 
-Timestamp nextClockStepOf(const WorkerView& view, Timestamp now) {
-  const bool follows = view.program && !view.resting() && view.decision != Decision::Suspend;
-  return follows && view.program->readsClock() ? now + pg::kSecond : DT_NOEND;
-}
-
 // An open transaction keeps the slot back, and each start must read all that again. So it then starts more
 // rarely, the more there is.
 void scheduleSlot(feed::WorkerSlot& worker_slot, const Stream& stream) {
@@ -93,7 +88,7 @@ void saveForSleep(feed::WorkerSlot& worker_slot, const ViewRegistry& registry, S
   for (const WorkerView* view : registry.views()) {
     const std::size_t bucket = feed::bucketOf(view->oid);
     if (view->urged && view->action() == Action::Hold) worker_slot.urged.set(bucket);
-    const Timestamp step = nextClockStepOf(*view, now);
+    const Timestamp step = view->clockDueAt(now);
     if (step != DT_NOEND && (worker_slot.taken[bucket] == 0 || step < worker_slot.taken[bucket]))
       worker_slot.taken[bucket] = step;
     work_due_at = std::min({work_due_at, step, std::max(nextWorkOf(*view, now), now + kShortestSleep)});

@@ -251,6 +251,7 @@ class Worker {
     const Timestamp now = pg::clockNow();
     Timestamp next = std::min(last_tick_ + kTick, now + (settled() ? kTick : 100 * pg::kMillisecond));
     for (const WorkerView* view : registry_.views()) {
+      next = std::min(next, view->clockDueAt(now));
       if (view->action() != Action::Hold || view->recompute_task) continue;
       Facts facts = view->facts(now);
       facts.behind_since = view->behind_since;

@@ -34,9 +34,10 @@ Facts WorkerView::facts(Timestamp now) const {
   return known;
 }
 
-Timestamp WorkerView::clockDueAt() const {
+Timestamp WorkerView::clockDueAt(Timestamp now) const {
   if (!program || resting() || decision == Decision::Suspend) return DT_NOEND;
-  return followsEveryTick() ? clock + kClockPeriod : program->schedule().nextMove(clock);
+  const Timestamp move = program->schedule().nextMove(clock);
+  return move > now ? move : now + pg::kSecond;
 }
 
 bool WorkerView::canAdvance() const { return view::canAdvance(*program, progress, turnover.has_value()); }

@@ -11,8 +11,6 @@
 
 namespace kept::worker {
 
-// How often comparisons with the time are brought up to date.
-inline constexpr Timestamp kClockPeriod = pg::kSecond;
 // After which a view's work may be moved to a recompute task.
 inline constexpr Timestamp kLongWork = 400 * pg::kMillisecond;
 
@@ -92,8 +90,8 @@ struct WorkerView {
 
   // Whether the time can change its rows at any instant, so that every tick concerns it.
   [[nodiscard]] bool followsEveryTick() const { return program && program->schedule().isContinuous(); }
-  // When the time alone next makes a batch due for it, which may be in the past. DT_NOEND for never.
-  [[nodiscard]] Timestamp clockDueAt() const;
+  // When the time alone next makes a batch due for it, after `now`. DT_NOEND for never.
+  [[nodiscard]] Timestamp clockDueAt(Timestamp now) const;
 
   // Those that cost nothing to find.
   [[nodiscard]] Facts facts(Timestamp now) const;

@@ -12,6 +12,8 @@
 namespace kept::catalog {
 namespace {
 
+constexpr double kLongestInterval = 366.0 * USECS_PER_DAY;
+
 // A value as the user gave it. Each reading puts its usual spelling in `text`.
 struct Value {
   const std::string& option;
@@ -53,9 +55,8 @@ struct Value {
   }
 
   std::int64_t microseconds() {
-    constexpr double kLongest = 366.0 * USECS_PER_DAY;
     const double length = intervalLength();
-    if (length < 0 || length > kLongest) refuse("intervals from 0 to 1 year, such as '5 s'");
+    if (length < 0 || length > kLongestInterval) refuse("intervals from 0 to 1 year, such as '5 s'");
     const auto value = static_cast<std::int64_t>(length);
     if (value % USECS_PER_SEC == 0) {
       text = std::to_string(value / USECS_PER_SEC) + " s";
@@ -103,6 +104,13 @@ constexpr std::array kOptions{
              const Value given = value;
              view.refresh_every = value.microseconds();
              if (view.refresh_every == 0) given.refuse("intervals above 0, such as '5 min'");
+           }},
+    Option{"tick",
+           [](Declaration& view, Value& value) {
+             const double length = value.intervalLength();
+             if (length < USECS_PER_SEC || length > kLongestInterval)
+               value.refuse("intervals from 1 second to 1 year, such as '1 min'");
+             view.tick = value.microseconds();
            }},
     Option{"worker", [](Declaration& view, Value& value) { view.worker = value.name(); }},
     Option{"old_rows",

@@ -121,6 +121,50 @@ bool inlineCte(RangeTblEntry* entry, const std::vector<Query*>& levels) {
   return false;
 }
 
+// The parts of a value of the time that come from a row. Nothing unless the value is null whenever they are.
+std::optional<std::vector<Node*>> strictArgumentsOf(const void* value) {
+  std::vector<Node*> parts;
+  bool strict = true;
+  pg::walk(value, [&](Node* node, int /*depth*/) {
+    if (IsA(node, List)) return true;
+    if (isClockParameter(node) || isFixed(node)) return false;
+    if (!readsClockParameter(node)) {
+      parts.push_back(node);
+      return false;
+    }
+    const Oid function = callIn(node).first;
+    strict = strict && OidIsValid(function) && pg::call(func_strict, function);
+    return strict;
+  });
+  return strict ? std::optional(parts) : std::nullopt;
+}
+
+// (SELECT f(now, a) FROM ...) becomes f(now, (SELECT a FROM ...)), which is null as well if there is no row.
+Node* outOfScalarSubquery(const Node* node) {
+  if (!IsA(node, SubLink) || pg::as<SubLink>(node)->subLinkType != EXPR_SUBLINK) return nullptr;
+  const auto* subquery = pg::as<Query>(pg::as<SubLink>(node)->subselect);
+  const auto* output = pg::as<TargetEntry>(linitial(subquery->targetList));
+  const auto parts =
+      offersTime(subquery) && isValueOfTime(output) ? strictArgumentsOf(output->expr) : std::nullopt;
+  if (!parts || parts->size() != 1) return nullptr;
+  auto* link = pg::as<SubLink>(pg::copy(node));
+  pg::as<TargetEntry>(linitial(pg::as<Query>(link->subselect)->targetList))->expr =
+      pg::as<Expr>(parts->front());
+  return pg::rewrite(output->expr, [&](Node* part, int /*depth*/) {
+    return part == parts->front() ? pg::as<Node>(link) : nullptr;
+  });
+}
+
+bool hoistFromScalarSubqueries(Query* root) {
+  bool done = false;
+  *root = *pg::as<Query>(pg::rewrite(root, [&](Node* node, int /*depth*/) {
+    Node* hoisted = outOfScalarSubquery(node);
+    done = done || hoisted != nullptr;
+    return hoisted;
+  }));
+  return done;
+}
+
 // One step, somewhere in the tree. Answers whether there was one to take.
 bool hoistOnce(Query* root) {
   std::vector<Query*> levels;
@@ -144,7 +188,8 @@ bool hoistOnce(Query* root) {
 
 Query* withClockHoisted(const Query* query) {
   Query* copy = pg::copy(query);
-  for (bool more = readsClockParameter(copy); more; more = hoistOnce(copy)) pg::checkForInterrupts();
+  for (bool more = readsClockParameter(copy); more; more = hoistOnce(copy) || hoistFromScalarSubqueries(copy))
+    pg::checkForInterrupts();
   return copy;
 }
 

@@ -9,7 +9,8 @@ namespace kept::worker {
 
 class Batch {
  public:
-  // `written` are the buckets that sessions said they wrote. With `tick` the clock moves in any case.
+  // `written` are the buckets that sessions said they wrote. With `tick`, comparisons with the time move in
+  // any case.
   Batch(const feed::WorkerSlot& worker_slot, ViewRegistry& registry, Stream& stream, StalenessTracker& notes,
         const feed::Buckets& written, bool tick)
       : worker_slot_(worker_slot),

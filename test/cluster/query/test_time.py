@@ -1,0 +1,350 @@
+"""The time as a value and in comparisons. The server's clock is set, so no test waits for a step."""
+
+import re
+
+import pytest
+
+from faults import raises
+from harness import Server, assert_matches_query, difference, row_texts, wait_until
+from harness.clock import Clock
+
+TICK = "kept.tick = '1 min'"
+TABLES = """
+CREATE TABLE loaf (id int PRIMARY KEY, oven int, baked timestamptz, score int, remark text);
+INSERT INTO loaf VALUES (1, 1, now() - interval '2 days', 5, NULL), (2, 2, now(), 7, NULL), (3, 3, now(), 7, NULL);
+CREATE VIEW oven_idle AS SELECT oven, extract(epoch FROM now() - max(baked)) AS idle FROM loaf GROUP BY oven;
+CREATE TABLE ferry (id int PRIMARY KEY, sailed date);
+INSERT INTO ferry VALUES (1, current_date), (2, current_date - 2);
+CREATE TABLE person (id int PRIMARY KEY, born date, zone text);
+INSERT INTO person VALUES (1, '2000-03-10', 'Asia/Kathmandu'), (2, '1996-02-29', 'Pacific/Apia'), (3, NULL, NULL);
+CREATE TABLE permit (id int PRIMARY KEY, opens timestamptz, closes timestamptz);
+INSERT INTO permit VALUES (1, now() - interval '1 day', now() - interval '1 hour'), (2, 'infinity', now()),
+                          (3, '294276-12-30', NULL), (4, '-infinity', '-infinity')"""
+WRITES = """INSERT INTO loaf SELECT max(id) + 1, 0, now(), 6 FROM loaf;
+            INSERT INTO ferry SELECT max(id) + 1, current_date - 1 FROM ferry;
+            INSERT INTO permit SELECT max(id) + 1, now(), now() + interval '90 min' FROM permit;
+            UPDATE person SET born = born + 1 WHERE id = 2"""
+
+VALUES = [
+    "current_date", "now()::date", "localtimestamp::date", "'today'::text::date", "date_trunc('minute', now())",
+    "date_trunc('HOURS', localtimestamp)", "date_trunc('day', now(), 'Asia/Tokyo')", "extract(year FROM now())",
+    "date_part('dow', now() + 2 * interval '1 day')", "extract(hour FROM localtime)", "to_char(now(), 'YYYY-MM')",
+    """to_char(now(), '"Passes at" HH24:MI')""", "(now() AT TIME ZONE 'Asia/Kolkata')::date",
+    "(now() - interval '1 second')::date", "(now() - interval '1 month')::date", "current_timestamp(0)::date",
+    "date_bin('15 min', now(), '2001-01-01')", "date_bin('7 hours', now(), current_date::timestamptz)",
+    "to_timestamp(floor(extract(epoch FROM now()) / 300) * 300)", "extract(epoch FROM now())::int8 / 86400",
+    "(SELECT current_date + 1)", "age(born)", "extract(year FROM age(born))", "current_date - born",
+    "(now() AT TIME ZONE zone)::date", "date_trunc('day', now(), zone)",
+    "CASE WHEN born < current_date THEN 100 / (current_date - born) END", "to_char(born, 'MM') = to_char(now(), 'MM')",
+]
+PLACES = [
+    """SELECT d::date AS day, count(f.id) AS trips
+       FROM generate_series(current_date - 6, current_date, interval '1 day') d
+       LEFT JOIN ferry f ON f.sailed = d::date GROUP BY 1""",
+    "SELECT id, date_trunc('week', now())::date AS since, current_date AS until FROM loaf",
+    """SELECT id FROM permit WHERE CASE WHEN opens < '2200-01-01' THEN now() <= opens + interval '1 month'
+       ELSE false END AND closes <= now()""",
+    "SELECT n, count(id) FROM generate_series(0, 6) n LEFT JOIN ferry ON sailed = current_date - n GROUP BY n",
+    """SELECT day, id FROM (SELECT current_date - n AS day FROM generate_series(0, 6) n) days
+       JOIN loaf ON baked >= day AND baked < day + 1""",
+    """WITH RECURSIVE days AS (SELECT current_date - 3 AS day UNION ALL SELECT day + 1 FROM days
+       WHERE day < current_date) SELECT day, (SELECT count(*) FROM ferry WHERE sailed = day) FROM days""",
+    "SELECT id, generate_series(greatest(sailed, current_date - 2), current_date, '1 day') FROM ferry",
+    "SELECT current_date - sailed AS days, count(*), array_agg(id ORDER BY id) FROM ferry GROUP BY 1",
+    "SELECT current_date AS day, sum(current_date - sailed), max(age(sailed)) FROM ferry",
+    "SELECT id, 1000 / (current_date - sailed) AS rate FROM ferry WHERE sailed < current_date",
+    """SELECT id, sum(current_date - sailed) OVER (ORDER BY id), rank() OVER (ORDER BY (current_date - sailed) % 3)
+       FROM ferry""",
+    "SELECT id FROM ferry ORDER BY (current_date - sailed) % 3, id LIMIT 2",
+    "SELECT id FROM loaf ORDER BY id LIMIT extract(dow FROM now())",
+    "SELECT l.id, f.day FROM loaf l FULL JOIN (SELECT id, current_date AS day FROM ferry) f ON f.id = l.id + 1",
+    "SELECT id, current_date - (SELECT max(sailed) FROM ferry WHERE ferry.id <= loaf.id) AS days FROM loaf",
+    "SELECT id FROM loaf WHERE current_date - 1 IN (SELECT sailed FROM ferry)",
+    "WITH run AS (SELECT now() AS at) SELECT id, at::date, date_trunc('hour', at) FROM run, ferry",
+    "SELECT day, current_date AS today, count(*) FROM (SELECT current_date AS day FROM ferry) s GROUP BY ROLLUP (day)",
+    "SELECT sailed FROM ferry UNION SELECT current_date",
+]
+# Over a minute, an hour, midnight, the hour that is skipped, a month's end, the hour that is repeated, and a year's end.
+TIMES = ["2031-03-08 22:51-05:00", "2031-03-08 23:17-05:00", "2031-03-09 00:01-05:00", "2031-03-09 03:01-04:00",
+         "2031-03-10 09:03-04:00", "2031-04-01 00:01-04:00", "2031-11-02 01:31-04:00", "2031-11-02 01:02-05:00",
+         "2032-01-01 00:01-05:00"]
+
+
+@pytest.fixture
+def server():
+    with Server({"TimeZone": "America/New_York", "autovacuum": "off"}) as server:
+        yield server
+        print(*server.log().splitlines()[-40:], sep="\n")
+        assert server.crashes() == []
+
+
+@pytest.fixture
+def clock(server):
+    clock = Clock(server)
+    clock.set("2031-03-08 22:50-05:00")
+    return clock
+
+
+@pytest.fixture
+def db(server, clock):
+    session = server.start().connect()
+    session.execute(f"CREATE EXTENSION pg_kept; {TABLES}")
+    return session
+
+
+def keep_all(db, queries, options="kept.require_incremental"):
+    views = {f"v{number}": query for number, query in enumerate(queries)}
+    for view, query in views.items():
+        db.keep(view, query, options)
+    db.sync()
+    return views
+
+
+def faults_of(db, views):
+    db.sync()
+    return [f"{query}: {found}" for view, query in views.items() if (found := difference(db, view, query))]
+
+
+def counts(db, column):
+    db.sync()
+    return dict(db.execute(f"SELECT matview::text, {column} FROM kept.views"))
+
+
+def test_steps_are_kept_anywhere_by_the_rules(clock, db):
+    views = keep_all(db, [f"SELECT id, {value} AS value FROM person" for value in VALUES] + PLACES)
+    before = counts(db, "(state, strategy, recomputes)::text")
+    assert {status.rpartition(",")[0] for status in before.values()} == {"(ready,incremental"}
+    for number, time in enumerate(TIMES):
+        clock.set(time)
+        if number % 3 == 1:
+            db.sync()
+        if number % 3 != 0:
+            db.execute(WRITES)
+        assert faults_of(db, views) == [], time
+    assert counts(db, "(state, strategy, recomputes)::text") == before
+    assert db.value("SELECT sum(kept.verify(matview)) FROM kept.views") == 0
+
+
+def test_what_moves_at_every_instant_needs_a_tick(db):
+    for value in ["now()", "now() - baked", "extract(day FROM now() - baked)", "date_trunc('second', now())",
+                  "to_char(now(), 'HH24:MI:SS')", "date_bin('59 s', now(), '2001-01-01')", "extract(epoch FROM now())",
+                  "extract(julian FROM now())", "date_trunc(remark, now())", "date_bin('1 h', now(), baked)",
+                  "extract(epoch FROM now())::int8 / 30", "localtime", "now()::text"]:
+        with raises("0A000") as refusal:
+            db.keep("v", f"SELECT id, {value} AS moving FROM loaf")
+        assert 'column "moving"' in refusal.value.diag.message_detail, value
+        assert "kept.tick" in refusal.value.diag.message_hint
+    with raises("0A000") as refusal:
+        db.keep("v", "SELECT oven, current_date, idle AS rest FROM oven_idle")
+    assert re.search('"idle" of view "oven_idle".*"rest"', refusal.value.diag.message_detail)
+    for tick in ("0", "999 ms", "-1 min", "often", "2 years"):
+        with raises("22023"):
+            db.keep("v", "SELECT now()", f"kept.tick = '{tick}'")
+    with raises("0A000") as refusal:
+        db.keep("v", "SELECT now() FROM loaf", "kept.maintain = 'immediate'")
+    assert "kept.tick" not in refusal.value.diag.message_hint
+
+
+TICKED = [
+    "SELECT {now} AS as_of, id FROM loaf",
+    "SELECT oven, extract(epoch FROM {now} - max(baked)) AS idle FROM loaf GROUP BY oven",
+    "SELECT id, {now} - baked AS age, current_date FROM loaf WHERE baked > now() - interval '1 day'",
+    "SELECT * FROM (SELECT id, {now} - baked AS age FROM loaf) s WHERE age > '1 min'",
+    "SELECT {now} - baked AS age, {now} - baked > '5 min' AS old, count(*) FROM loaf GROUP BY {now} - baked",
+    "SELECT id FROM loaf ORDER BY score / (extract(epoch FROM {now} - baked) + 3600) DESC, id LIMIT 2",
+    "SELECT oven FROM loaf GROUP BY oven HAVING min({now} - baked) < '1 day'",
+    "SELECT id, (SELECT {now} - baked FROM loaf WHERE oven = ferry.id + 2) AS age FROM ferry",
+    "SELECT id FROM ferry WHERE sailed < (SELECT min({now} - score * interval '1 h') FROM loaf)",
+    "SELECT at, count(id) FROM generate_series({now} - interval '1 h', {now}, '20 min') at"
+    " LEFT JOIN loaf ON baked <= at GROUP BY at",
+]
+
+
+def test_a_tick_moves_the_other_uses(clock, db):
+    keep_all(db, [query.format(now="now()") for query in TICKED], "kept.tick = '10 min', kept.require_incremental")
+    db.keep("idle", "SELECT * FROM oven_idle", "kept.tick = '10 min'")
+    rounded = "date_bin('10 min', now(), '2001-01-01')"
+    views = {f"v{number}": query.format(now=rounded) for number, query in enumerate(TICKED)}
+    views["idle"] = views["v1"]
+    before = counts(db, "(strategy, recomputes)::text")
+    for time in TIMES[:5]:
+        clock.set(time)
+        db.execute(WRITES)
+        assert faults_of(db, views) == [], time
+    assert counts(db, "(strategy, recomputes)::text") == before
+    assert db.value("SELECT sum(kept.verify(matview)) FROM kept.views") == 0
+
+    db.execute("ALTER MATERIALIZED VIEW v0 SET (kept.tick = '1 h')")
+    assert_matches_query(db, "v0", TICKED[0].format(now="date_trunc('hour', now())"))
+    with raises("0A000"):
+        db.execute("ALTER MATERIALIZED VIEW v0 RESET (kept.tick)")
+
+
+def test_a_comparison_stays_exact_beside_a_tick(clock, db):
+    db.keep("v", "SELECT id, now() AS as_of FROM loaf WHERE baked > now() - interval '3 min'", "kept.tick = '1 h'")
+    assert db.value("SELECT count(*) FROM v") == 2
+    clock.advance(minutes=4)
+    db.sync()
+    assert db.value("SELECT count(*) FROM v") == 0
+
+
+def test_a_step_comes_by_itself_in_the_pinned_zone(clock, db):
+    db.execute("SET TimeZone = 'Asia/Kathmandu'")
+    db.keep("v", "SELECT current_date::text AS day")
+    db.keep("ticking", "SELECT now() AS as_of", "kept.tick = '1 s'")
+    db.execute("RESET TimeZone")
+    clock.set("2031-03-09 23:50:00+05:45")
+    db.sync()
+    assert db.value("TABLE v") == "2031-03-09"
+    clock.set("2031-03-09 23:59:59+05:45")
+    db.sync()
+    tick = db.value("TABLE ticking")
+    wait_until(lambda: db.value("TABLE v") == "2031-03-10" and db.value("TABLE ticking") > tick, "the step")
+
+
+def rows_read(db):
+    """A process hands in its counts as it ends."""
+    db.sync()
+    db.execute("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_kept worker';
+                  SELECT pg_stat_force_next_flush()""")
+    db.sync()
+    return db.value(r"""SELECT sum(pg_stat_get_tuples_returned(oid))::int8 FROM pg_class
+                        WHERE relname LIKE 'big%' OR relname LIKE 'kept\_state%'""")
+
+
+def test_nothing_is_done_between_steps_and_a_step_writes_what_it_changes(clock, db):
+    db.execute("""CREATE TABLE big (id int PRIMARY KEY, born date);
+                  INSERT INTO big SELECT n, date '2001-01-01' + n FROM generate_series(0, 364) n""")
+    query = "SELECT id, extract(year FROM age(born)) AS years FROM big"
+    db.keep("v", query)
+    db.keep("whole", "SELECT sum(id) OVER (ROWS extract(day FROM now())::int PRECEDING) FROM big")
+    db.sync()
+    read, before = rows_read(db), counts(db, "(batches, recomputes)::text")
+    for _ in range(3):
+        clock.advance(minutes=20)
+        db.execute(WRITES)
+        db.sync()
+    assert (rows_read(db), counts(db, "(batches, recomputes)::text")) == (read, before)
+    assert db.value("SELECT kept.verify('v')") == 0
+
+    versions = "SELECT id, xmin::text FROM v"
+    stored = set(db.execute(versions))
+    clock.advance(minutes=20)
+    assert_matches_query(db, "v")
+    assert_matches_query(db, "whole")
+    assert [id for id, _ in set(db.execute(versions)) - stored] == [67]
+    assert "Value of the time: a step reads all of its input" in db.value("SELECT kept.explain('v')")
+    assert db.status("whole", "strategy") == "recompute"
+
+
+@pytest.mark.parametrize("stop", ["fast", "immediate"])
+def test_steps_that_pass_while_the_server_is_down(clock, server, db, stop):
+    views = keep_all(db, [PLACES[0], "SELECT day, current_date - day AS ago, trips FROM v0", TICKED[0].format(
+        now="date_trunc('hour', now())")])
+    before = counts(db, "recomputes")
+    for time in (TIMES[1], TIMES[4], TIMES[2]):  # at last the clock is set back
+        db.execute(WRITES)
+        server.stop(stop)
+        clock.set(time)
+        db = server.start().connect()
+        assert faults_of(db, views) == [], time
+    assert counts(db, "recomputes") == before
+
+
+def test_views_on_views_step_together(clock, db):
+    db.keep("below", "SELECT id, current_date AS day FROM ferry")
+    db.keep("above", "SELECT id, current_date - day AS apart FROM below", "kept.notify = 'above'")
+    db.sync()
+    versions = "SELECT id, xmin::text, apart FROM above ORDER BY id"
+    stored = db.execute(versions)
+    clock.advance(days=1)
+    assert_matches_query(db, "below")
+    assert db.execute(versions) == stored
+
+    db.execute("CALL kept.pause('below')")
+    clock.advance(days=1)
+    assert db.value("SELECT kept.verify('below') + kept.verify('above')") == 0
+    db.execute("CALL kept.resume('below')")
+    assert_matches_query(db, "below")
+    assert_matches_query(db, "above")
+
+
+def test_a_step_can_fail_and_the_next_can_mend_it(clock, db):
+    db.keep("v", "SELECT id, 1 / (date '2031-03-09' - current_date) AS n FROM ferry")
+    db.sync()
+    clock.advance(days=1)
+    wait_until(lambda: db.status("v") == "error", "the error")
+    clock.advance(days=1)
+    wait_until(lambda: db.status("v") == "ready", "the next day's step")
+    assert_matches_query(db, "v")
+
+
+def test_keys_sinks_replacements_and_dumps(clock, server, db):
+    db.keep("v", PLACES[0], "kept.schema = 'day date, trips int8 NOT NULL, UNIQUE NULLS NOT DISTINCT (day)'")
+    db.keep("stamped", "SELECT id, now() AS as_of FROM loaf",
+            f"{TICK}, kept.schema = 'id int PRIMARY KEY, as_of timestamptz NOT NULL'")
+    db.execute("CREATE TABLE target (id int PRIMARY KEY, as_of timestamptz)")
+    db.execute("CALL kept.create_sink('out', 'stamped', 'target', key => '{id}')")
+    clock.advance(days=1)
+    db.execute("CALL kept.execute(%s)", f"CREATE OR REPLACE MATERIALIZED VIEW v AS {PLACES[0].replace('6', '3')}")
+    db.execute("CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW stamped AS SELECT -id, now() FROM loaf')")
+    clock.advance(days=1)
+    assert_matches_query(db, "v")
+    stamped = "SELECT -id, date_trunc('minute', now()) FROM loaf"
+    assert_matches_query(db, "stamped", stamped)
+    assert row_texts(db, "TABLE target") == row_texts(db, stamped)
+
+    dump = server.run("pg_dump")
+    clock.advance(days=1)
+    db.execute("CREATE DATABASE copy")
+    server.psql(dump, dbname="copy")
+    copy = server.connect("copy")
+    assert_matches_query(copy, "v")
+    clock.advance(days=1)
+    assert_matches_query(copy, "stamped", stamped)
+    assert_matches_query(copy, "v")
+
+
+COMPARISONS = [
+    "valid @> now()", "now() <@ tstzrange(at, ends, '(]')", "valid && tstzrange(now(), now() + '3 h')",
+    "tstzrange(now() - interval '1 day', NULL) @> at", "valid << tstzrange(now(), now(), '[]')",
+    "daterange(at::date, ends::date) @> current_date", "(at, ends) OVERLAPS (now(), interval '2 h')",
+    "age(now(), at) < '30 days'", "age(now(), at) >= '1 month 1 day 5 hours'", "'-1 day' < age(at, now())",
+    "age(localtimestamp, at::timestamp) < id * interval '1 h'", "extract(year FROM age(now(), at)) >= 1",
+    "age(at) > '2 months'", "extract(day FROM now() - at) < 3", "extract(day FROM now() - at) <= -1.5",
+    "id % 40 = date_part('days', now() - at)::int", "0 <> extract(day FROM at - now())",
+    "floor(extract(epoch FROM now() - at) / 3600) > 30", "ceil(extract(epoch FROM now() - at) / 86400) >= id % 9",
+    "(extract(epoch FROM now() - at) / 86400)::int < 2", "abs(extract(epoch FROM now() - at)) < 7200",
+    "coalesce(ends, now()) - at > '1 day'", "coalesce(ends, now()) >= now()", "least(ends, now()) - at > '20 h'",
+    "at > (SELECT now() - max(score) * interval '1 day' FROM loaf)",
+    "age(coalesce(ends, now()), at) > '1 month'", "CASE WHEN id % 2 = 0 THEN now() ELSE ends END > at",
+]
+
+
+def test_comparisons_read_only_the_rows_that_cross(clock, db):
+    """A row lies every 7 hours, for over a year before and two months after. All lie at 20 past the hour."""
+    db.execute("""CREATE TABLE big (id int PRIMARY KEY, at timestamptz, ends timestamptz, valid tstzrange);
+                  INSERT INTO big SELECT n, at, ends, CASE WHEN n % 11 > 0 THEN tstzrange(at, ends) ELSE 'empty' END
+                  FROM generate_series(0, 1500) n,
+                       LATERAL (SELECT timestamptz '2030-02-20 00:20' + n * interval '7 h' AS at) a,
+                       LATERAL (SELECT CASE WHEN n % 3 > 0 THEN at + n % 50 * interval '1 h' END AS ends) e;
+                  INSERT INTO big VALUES (-1, NULL, NULL, NULL); ANALYZE big""")
+    views = keep_all(db, [f"SELECT id FROM big WHERE {condition}" for condition in COMPARISONS])
+    before = counts(db, "(strategy, recomputes)::text")
+    read = rows_read(db)
+    for _ in range(5):
+        clock.advance(seconds=1)
+        db.sync()
+    assert rows_read(db) - read < 1000, "one view that read the table would have read more"
+
+    for hours in [1] * 5 + [7, 19, 24 * 20, 11] + [5] * 8 + [24 * 29, 13, 13, 13]:
+        clock.advance(hours=hours)
+        db.execute("UPDATE big SET at = at - interval '3 h' WHERE id %% 97 = %s", hours % 97)
+        assert faults_of(db, views) == [], db.value("SELECT now()")
+    assert counts(db, "(strategy, recomputes)::text") == before
+
+
+def test_a_comparison_that_no_index_serves_says_so(db):
+    db.keep("v", "SELECT id FROM loaf WHERE extract(hour FROM now() - baked) < 3")
+    assert db.status("v", "strategy") == "recompute"
+    assert "reads all of its input every second" in db.value("SELECT kept.explain('v')")
