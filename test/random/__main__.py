@@ -6,9 +6,10 @@ import time
 from itertools import count
 
 from harness import Server
+from harness.clock import Clock
 
 from play import GeneratorCheck, Player, Replacer
-from scenario import FEATURES, random_scenario
+from scenario import FEATURES, START, ZONE, random_scenario
 from shrink import Shrinker
 
 
@@ -41,7 +42,8 @@ def parse_arguments() -> argparse.Namespace:
 
 def view_options(arguments: argparse.Namespace) -> dict[str, str]:
     given = (option.partition("=") for option in arguments.option)
-    return {"kept.maintain": "async"} | {name.strip(): value.strip(" '") for name, _, value in given}
+    defaults = {"kept.maintain": "async", "kept.tick": "1 hour"}
+    return defaults | {name.strip(): value.strip(" '") for name, _, value in given}
 
 
 def usable_features(arguments: argparse.Namespace) -> frozenset[str]:
@@ -80,14 +82,14 @@ def main() -> int:
     arguments = parse_arguments()
     options = ", ".join(f"{name} = '{value}'" for name, value in view_options(arguments).items())
     settings: dict[str, object] = {"kept.recompute_when_cheaper": "off", "client_min_messages": "warning"}
-    if arguments.check_generator:
-        settings["shared_preload_libraries"] = ""
-    with Server(settings) as server:
+    with Server(settings | {"TimeZone": ZONE}) as server:
+        clock = Clock(server, beside="" if arguments.check_generator else "pg_kept")
+        clock.set(START)
         server.start()
         if not arguments.check_generator:
             server.execute("CREATE EXTENSION pg_kept")
         kind = GeneratorCheck if arguments.check_generator else Replacer if arguments.replace else Player
-        player = kind(server, options)
+        player = kind(server, clock, options)
         player.prepare()
         return 1 if run_rounds(player, arguments) else 0
 

@@ -48,6 +48,35 @@ FUNCTIONS: dict[str, list[tuple[str, ...]]] = {
     ],
 }
 
+# A round starts on this day at 12:05, the day before clocks change, and its clock then jumps by whole hours. These
+# all change on the hour, so a view and its query agree although they read the clock at other instants, or by ticks.
+TODAY = "date '2031-03-08'"
+START = "timestamptz '2031-03-08 12:00-05'"
+AT = f"({START} + ({{0}} % 5) * interval '11 hours')"
+OF_THE_TIME = {
+    "int": [
+        f"((current_date - {TODAY}) % 4)",
+        f"((now()::date - {TODAY} + {{0}}) % 3)",
+        "(extract(hour FROM now())::int % 3)",
+        f"(extract(day FROM age({TODAY} - {{0}} % 5))::int % 4)",
+        "(extract(day FROM date_bin('7 hours', now(), '2031-01-01'))::int % 3)",
+        f"((now() AT TIME ZONE CASE WHEN {{0}} > 1 THEN 'Asia/Tokyo' ELSE 'UTC' END)::date - {TODAY})",
+        f"(extract(day FROM now() + '3 days' - {AT})::int % 4)",
+    ],
+    "numeric": ["extract(dow FROM date_trunc('day', now()))"],
+    "text": ["to_char(now(), 'am')", "left(to_char(current_date + {0} % 5, 'dy'), 1)"],
+    "bool": [
+        f"({AT} < now())",
+        f"({AT} < current_date)",
+        f"({TODAY} + {{0}} % 5 = current_date)",
+        f"(now() - {AT} < '7 hours')",
+        f"(tstzrange({AT}, {AT} + '1 day') @> now())",
+        f"(age(now(), {AT}) < '1 day')",
+        f"(extract(day FROM now() - {AT}) = 1)",
+        f"(coalesce({AT}, now()) > now() - interval '5 hours')",
+    ],
+}
+
 ANY_TYPE_AGGREGATES: dict[str, list[str]] = {
     "int": ["count({0})", "count(DISTINCT {0})"],
     "numeric": [],
@@ -104,11 +133,22 @@ def literal(context: Context, kind: str) -> Fragment:
     return Fragment(kind, f"({context.pick([*LITERALS[kind], 'NULL'])})::{kind}")
 
 
+def wants_time(context: Context, probability: float) -> bool:
+    return "clock" in context.features and context.chance(probability)
+
+
+def of_the_time(context: Context, kind: str) -> Fragment:
+    template = context.pick(OF_THE_TIME[kind])
+    return sql(kind, template, *([column(context, "int")] if "{0}" in template else []))
+
+
 def expression(context: Context, kind: str, depth: int = 2) -> Fragment:
     if kind == "bool":
         return condition(context, depth)
     if depth > 0 and wants_subquery(context, 0.04):
         return scalar_subquery(context, kind)
+    if wants_time(context, 0.04):
+        return of_the_time(context, kind)
     if depth <= 0 or context.chance(0.65):
         return column(context, kind)
     if context.chance(0.2):
@@ -129,10 +169,8 @@ def condition(context: Context, depth: int = 2) -> Fragment:
         return subquery_test(context)
     if depth > 0 and context.chance(0.3):
         return function_call(context, "bool", depth)
-    if "clock" in context.features and context.chance(0.02):
-        # Years away on either side, so that no row crosses the bound during a run.
-        bound = "(date '1990-01-01' + least(greatest({}, 0), 4)::int * 40000 < {})"
-        return sql("bool", bound, column(context, "int"), context.pick(["now()", "current_date"]))
+    if wants_time(context, 0.06):
+        return of_the_time(context, "bool")
     kind = context.pick(TYPES)
     left = expression(context, kind, depth - 1)
     if context.chance(0.15):

@@ -7,8 +7,9 @@ from typing import ContextManager, Iterator
 
 import psycopg2
 from harness import Server, Session, about_to_lock, difference, wait_until
+from harness.clock import Clock
 
-from scenario import Scenario, View
+from scenario import START, Scenario, View
 
 
 class Failure(Exception):
@@ -30,8 +31,8 @@ def errors_are(kind: str, view: str | None = None) -> Iterator[None]:
 
 
 class Player:
-    def __init__(self, server: Server, options: str) -> None:
-        self.server, self.options = server, options
+    def __init__(self, server: Server, clock: Clock, options: str) -> None:
+        self.server, self.clock, self.options = server, clock, options
         self.session = server.connect()
 
     def prepare(self) -> None:
@@ -47,7 +48,12 @@ class Player:
         except Failure as found:
             failure = found
         self.session.close()
-        self.session = wait_until(self._connect, "the server to accept connections")
+        wait_until(self._connect, "the server to accept connections").close()
+        if any(scenario.hours):
+            self.server.stop()
+            self.clock.set(START)
+            self.server.start()
+        self.session = self.server.connect()
         reports = self.server.crashes()[crashes:]
         return Failure("crash", "\n".join(reports)) if reports else failure
 
@@ -67,7 +73,8 @@ class Player:
                 self.session.execute(self.create_statement(view))
         kept = [view for view in scenario.views if view.kind == "kept"]
         baseline = self.check(kept, None)
-        for batch in scenario.batches():
+        for batch, hours in zip(scenario.batches(), scenario.hours):
+            self.clock.advance(hours=hours)
             with self.during_batch(scenario, baseline):
                 for transaction in batch:
                     with errors_are("failed write"):

@@ -13,6 +13,8 @@ from queries import OPERATORS, projected, random_query
 
 FEATURES = frozenset([*OPERATORS, *tables.OPTIONAL, "clock", "plain_view", "ordinary_matview", "kept_source"])
 RESET = "DROP SCHEMA IF EXISTS scratch CASCADE; CREATE SCHEMA scratch; SET search_path = scratch"
+START = "2031-03-08 12:05:00-05:00"
+ZONE = "America/New_York"
 MOST_ROWS = 300
 MOST_SOURCE_ROWS = 12
 
@@ -43,6 +45,7 @@ class Scenario:
     rows: list[str]
     views: list[View]
     writes: list[Write]
+    hours: list[int]  # by which the clock jumps before each batch
 
     def setup(self) -> list[str]:
         text = " ".join([*self.rows, *(str(v.query) for v in self.views), *(w.statement for w in self.writes)])
@@ -59,11 +62,11 @@ class Scenario:
     def script(self, options: str) -> str:
         """The scenario for psql, ending with the last view's rows and its query's."""
         statements = [*self.setup(), *(view.create(options) for view in self.views), "CALL kept.sync()"]
-        for batch in self.batches():
-            statements += [*batch, "CALL kept.sync()"]
+        for batch, hours in zip(self.batches(), self.hours):
+            statements += [f"-- The clock jumps by {hours} h"] * (hours > 0) + [*batch, "CALL kept.sync()"]
         statements.append("SELECT matview, state, strategy, recomputes, error FROM kept.views")
         statements += [f"TABLE {view.name};\n{view.query}" for view in self.views[-1:]]
-        return "".join(f"{statement};\n" for statement in statements)
+        return "".join(f"{statement};\n" for statement in [f"-- It is {START} in {ZONE}", *statements])
 
 
 def row_count(session: Session, query: Fragment) -> int | None:
@@ -117,4 +120,5 @@ def random_scenario(
         for statement in tables.transaction(random, targets)
     ]
     session.execute(";".join([RESET, *tables.DEFINITIONS.values(), *rows]))
-    return Scenario(rows, random_views(session, random, features, views, size), writes)
+    hours = [random.choice([0, 0, 1, 5, 13, 24, 31]) if "clock" in features else 0 for _ in range(batches)]
+    return Scenario(rows, random_views(session, random, features, views, size), writes, hours)
