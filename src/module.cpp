@@ -50,6 +50,7 @@ void addModesAndConsumers() {
 void installHooks(bool preloaded) {
   pg::installUserCodeCheck();
   query::installFunctionReadCheck();
+  ddl::installLockingHandlers();
   immediate::installHooks();
   planner::installHooks();
   ddl::installHandlers();

@@ -184,7 +184,11 @@ class Doctor {
       report("the view's scheduled refresh failed: " + view::reportFor(*status.failure, status.view).message,
              callOn("refresh_stale", status.view) + " -- tries again now; correcting the cause is enough");
     } else if (status.failure) {
-      report("the view is in error: " + view::reportFor(*status.failure, status.view).message,
+      const std::string row = view::errorRowOf(*status.failure);
+      report(std::string("the view is ") +
+                 (status.state == catalog::State::Paused ? "paused, and was " : "") +
+                 "in error: " + view::reportFor(*status.failure, status.view).message +
+                 (row.empty() ? "" : ", on row " + row),
              callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");
     } else if (status.state == catalog::State::Paused) {
       report("the view is paused", callOn("resume", status.view));

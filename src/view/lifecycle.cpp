@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "catalog/tables/error_rows.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/program.hpp"
@@ -108,6 +109,7 @@ void leaveOtherModes(Oid view, const catalog::Progress& progress, const Mode* ta
 }
 
 void forgetRows(Oid view) {
+  catalog::saveErrorRows(view, {});
   for (const auto& mode : modes) mode->forget(view);
   for (const auto& consumer : consumers) {
     consumer->forget(view);

@@ -167,6 +167,7 @@ std::vector<Status> viewStatuses() {
     status.state = status.failure ? catalog::State::Error : status.progress.state;
     if (status.state == catalog::State::Error && !status.failure)
       status.failure = Failure{view, status.progress.error};
+    if (status.state == catalog::State::Paused) status.failure = lastFailureOf(view);
     if (!relation.form<FormData_pg_class>()->relispopulated) status.state = catalog::State::Unpopulated;
     status.version = status.progress.lsn;
     followSchedule(status);

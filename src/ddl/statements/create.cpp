@@ -63,6 +63,8 @@ catalog::Declaration defineView(CreateTableAsStmt* statement) {
   const Oid target = replacedView(options);
   if (OidIsValid(target)) inheritOptions(target, options, declaration);
   applyOptions(options, declaration);
+  warnOfIgnoredOptions(OidIsValid(target) ? catalog::requireDeclaration(target) : catalog::Declaration{},
+                       declaration);
   std::optional<Schema> schema = statedSchema(options);
   if (OidIsValid(target) && !schema) schema = inheritedSchema(target, statement);
   if (schema) imposeSchema(statement, *schema);

@@ -1,10 +1,12 @@
 """ALTER TABLE ... ALTER COLUMN ... TYPE under kept views."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg2
 import pytest
 
 from faults import raises
-from harness import assert_matches_query, row_texts
+from harness import assert_matches_query, row_texts, wait_until
 
 MODES = ["async", "immediate", "manual"]
 COLUMNS = "id int PRIMARY KEY, name varchar(20), n int, m bigint"
@@ -185,6 +187,21 @@ def test_another_roles_view_gets_none_of_the_table_owners_code(db):
     db.execute("RESET ROLE")
     assert types(db, "v") == ["bigint"]
     assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize("mode", ["async", "immediate"])
+def test_a_reader_that_goes_on_to_write_is_in_no_deadlock(module_server, db, mode):
+    db.keep("v", TOTALS, f"kept.maintain = '{mode}'")
+    db.sync()
+    application = module_server.connect()
+    application.execute("BEGIN; TABLE v")
+    with ThreadPoolExecutor() as pool:
+        migration = pool.submit(db.execute, "ALTER TABLE t ALTER n TYPE bigint")
+        waits = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'v'::regclass"
+        wait_until(lambda: module_server.value(waits), "the migration to wait")
+        application.execute("UPDATE t SET n = 77 WHERE id = 1; COMMIT")
+        migration.result()
+    assert_matches_query(db, "v", TOTALS)
 
 
 def test_a_restored_view_sheds_its_casts_too(module_server, db):
