@@ -287,10 +287,11 @@ def test_keys_sinks_replacements_and_dumps(clock, server, db):
     db.execute("CALL kept.create_sink('out', 'stamped', 'target', key => '{id}')")
     clock.advance(days=1)
     db.execute("CALL kept.execute(%s)", f"CREATE OR REPLACE MATERIALIZED VIEW v AS {PLACES[0].replace('6', '3')}")
-    db.execute("CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW stamped AS SELECT -id, now() FROM loaf')")
+    db.execute("CALL kept.execute(%s)",
+               "CREATE OR REPLACE MATERIALIZED VIEW stamped AS SELECT id, now() FROM loaf WHERE id > 1")
     clock.advance(days=1)
     assert_matches_query(db, "v")
-    stamped = "SELECT -id, date_trunc('minute', now()) FROM loaf"
+    stamped = "SELECT id, date_trunc('minute', now()) FROM loaf WHERE id > 1"
     assert_matches_query(db, "stamped", stamped)
     assert row_texts(db, "TABLE target") == row_texts(db, stamped)
 
