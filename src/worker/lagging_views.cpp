@@ -8,6 +8,11 @@
 namespace kept::worker {
 namespace {
 
+bool isPassedOver(const WorkerView& view) {
+  return view.action() == Action::Park ||
+         (view.failed() && view.action() == Action::Hold && !view.retry.isAwaited());
+}
+
 bool missesChanges(const WorkerView& view, const Stream& stream) {
   const auto misses = [](const WorkerView* upstream) { return upstream->missed_since != 0; };
   if (view.failed() || !view.version || std::ranges::any_of(view.upstream, misses) ||
@@ -20,7 +25,7 @@ bool missesChanges(const WorkerView& view, const Stream& stream) {
 // In its first batch, a worker cannot tell when a view began to fall behind.
 void noteMissedChanges(WorkerView& view, const Stream& stream, bool first_batch) {
   if (view.inStep()) view.missed_since = 0;
-  if (view.action() != Action::Park || view.missed_since != 0 || !missesChanges(view, stream)) return;
+  if (!isPassedOver(view) || view.missed_since != 0 || !missesChanges(view, stream)) return;
   view.missed_since =
       first_batch && view.progress.last_refreshed != 0 ? view.progress.last_refreshed : pg::clockNow();
 }
@@ -29,6 +34,8 @@ feed::LaggingView describeAwaited(const WorkerView& view, const feed::LaggingVie
   feed::LaggingView lagging_view{view.oid,          view.buckets,    view.served,   view.lsn,
                                  view.behind_since, view.blocked_on, view.lock_mode};
   if (view.stale) lagging_view.buckets.set();  // it may have sources that are not known yet
+  // No commit waits for a view in error, or for those on it.
+  if (view.failed() || (upstream != nullptr && upstream->buckets.none())) lagging_view.buckets.reset();
   if (view.missed_since != 0) lagging_view.since = view.missed_since;
   if (lagging_view.since == 0) lagging_view.since = view.blocked_since;
   if (view.progress.state == catalog::State::Hydrating) lagging_view.served = 0;
@@ -54,7 +61,7 @@ std::vector<feed::LaggingView> findLaggingViews(const std::vector<WorkerView*>& 
     const auto first =
         std::ranges::find_first_of(awaited, view->upstream, {}, &feed::LaggingView::view, &WorkerView::oid);
     const feed::LaggingView* upstream = first != awaited.end() ? &*first : nullptr;
-    const bool is_parked = view->action() == Action::Park;
+    const bool is_parked = isPassedOver(*view);
     if (is_parked ? !view->resting() && upstream != nullptr
                   : !view->inStep() || view->progress.state == catalog::State::Hydrating) {
       awaited.push_back(describeAwaited(*view, upstream));

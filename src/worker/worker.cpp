@@ -200,10 +200,7 @@ class Worker {
       const feed::SharedLock lock;
       urged = std::exchange(worker_slot_.urged, {});
     }
-    for (WorkerView* view : boost::adaptors::reverse(registry_.views())) {
-      view->urged = view->urged || (urged.any() && (view->buckets & urged).any());
-      for (WorkerView* upstream : view->upstream) upstream->urged = upstream->urged || view->urged;
-    }
+    for (WorkerView* view : boost::adaptors::reverse(registry_.views())) view->takeRequest(urged);
   }
 
   // A key that is trusted again may confirm those of the views that read it.

@@ -1,6 +1,7 @@
 #include "worker/worker_view.hpp"
 
 #include "pg/names.hpp"
+#include "view/errors/row_search.hpp"
 #include "view/failures.hpp"
 #include "view/writer.hpp"
 
@@ -30,6 +31,11 @@ Upstream asUpstream(const WorkerView& view) {
 Facts WorkerView::facts(Timestamp now) const {
   Facts known{statusOf(*this), Upstream::InStep, now, declaration.max_lag, not_before,
               urged,           keysHoldWrites()};
+  if (failed()) {
+    known.urged = retry.isAwaited();
+    known.max_lag = 0;
+    if (!retry.allowed) known.not_before = retry.next_check;
+  }
   for (const WorkerView* read : upstream) known.upstream = std::max(known.upstream, asUpstream(*read));
   return known;
 }
@@ -67,16 +73,38 @@ bool WorkerView::tryLock(int view_mode) {
 }
 
 bool WorkerView::fail(const pg::Error& error) {
-  if (failed() && error.code() == progress.error.code && error.what() == progress.error.message) return true;
+  const bool known =
+      failed() && error.code() == progress.error.code && error.what() == progress.error.message;
+  if (known && !view::mayComeFromRow(progress.error)) return true;
   catalog::Progress failure = progress;
   failure.version = nullptr;
   const auto problem = pg::tryTransact([&] {
     pg::call(LockRelationOid, oid, RowExclusiveLock);
     view::saveFailure(oid, failure, error.report());
-    pg::log("materialized view " + pg::quotedRelationName(oid) + " is in error: " + error.what());
+    if (!known) pg::log("materialized view " + pg::quotedRelationName(oid) + " is in error: " + error.what());
   });
   if (!problem) progress = failure;
   return !problem;
+}
+
+void WorkerView::awaitCure(VersionPtr failing) {
+  decision = Decision::AwaitCure;
+  version = std::move(failing);
+  catchup = Catchup::FromBacklog;
+  behind_since = 0;
+  urged = false;
+  retry.awaited = Retry::Awaited::No;
+}
+
+void WorkerView::takeRequest(const feed::Buckets& wanted) {
+  urged = urged || (buckets & wanted).any();
+  if (!failed()) retry = {.awaited = retry.awaited};
+  if (wanted[feed::bucketOf(oid)])
+    retry.awaited = std::max(retry.awaited, wanted.all() ? Retry::Awaited::WithAll : Retry::Awaited::ByName);
+  for (WorkerView* read : upstream) {
+    read->urged = read->urged || urged;
+    read->retry.awaited = std::max(read->retry.awaited, retry.awaited);
+  }
 }
 
 bool WorkerView::failedByChance() const {
@@ -86,8 +114,11 @@ bool WorkerView::failedByChance() const {
 }
 
 void WorkerView::putOffRetry(Timestamp took) {
-  not_before =
-      pg::clockNow() + std::max(3 * took, failedByChance() ? 10 * pg::kSecond : 100 * pg::kMillisecond);
+  const Timestamp rest = std::max(3 * took, std::min(10 * took, 5 * pg::kSecond));
+  not_before = pg::clockNow() + std::max(rest, failedByChance() ? 10 * pg::kSecond : 100 * pg::kMillisecond);
+  retry = {.awaited = retry.awaited,
+           .failures = retry.failures + 1,
+           .anyway_at = pg::clockNow() + std::max(100 * took, 60 * pg::kSecond)};
 }
 
 }  // namespace kept::worker

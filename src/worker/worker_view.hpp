@@ -28,6 +28,26 @@ enum class Catchup {
   ByRecompute,
 };
 
+// How far a view in error is from being recomputed.
+struct Retry {
+  enum class Awaited { No, WithAll, ByName };  // by kept.sync
+
+  Awaited awaited = Awaited::No;
+  int failures = 0;      // in a row
+  bool allowed = false;  // the rows that it failed on are mended, or not known
+  bool large = false;
+  bool costly = false;       // and unlikely to help
+  Timestamp next_check = 0;  // of those rows
+  // A query's plan decides what it evaluates, so those rows can mislead. Changes are not passed over for
+  // ever.
+  bool passed_over = false;
+  Timestamp anyway_at = 0;
+
+  [[nodiscard]] bool isAwaited() const {
+    return awaited == Awaited::ByName || (awaited == Awaited::WithAll && !costly);
+  }
+};
+
 struct WorkerView {
   explicit WorkerView(Oid oid) : oid(oid) {}
 
@@ -62,6 +82,7 @@ struct WorkerView {
   bool urged = false;
   feed::SyncRequest served = 0;
 
+  Retry retry;
   view::KeyReview keys = view::KeyReview::Settled;
 
   Timestamp task_took = 0;  // for its last recompute
@@ -107,6 +128,10 @@ struct WorkerView {
   bool tryLock(int view_mode);
   // Saves the error as the view's, in a transaction of its own. Answers whether it could.
   bool fail(const pg::Error& error);
+  // It is known to fail at that version.
+  void awaitCure(VersionPtr failing);
+  // Of the buckets that sessions wait for. Its dependents must have taken them.
+  void takeRequest(const feed::Buckets& wanted);
   // Whether its error can pass with no change of the data, as a full disk can.
   [[nodiscard]] bool failedByChance() const;
   // After a recompute that failed, and took this long.

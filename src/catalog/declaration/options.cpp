@@ -119,6 +119,10 @@ constexpr std::array kOptions{
            }},
     Option{"security_invoker",
            [](Declaration& view, Value& value) { view.security_invoker = value.boolean(); }},
+    Option{"on_error",
+           [](Declaration& view, Value& value) {
+             view.on_error = value.oneOf<OnError>({{"raise", OnError::Raise}, {"keep", OnError::Keep}});
+           }},
     Option{"settings", nullptr},
     Option{"partition_by", nullptr},
     Option{"notify", [](Declaration& view, Value& value) { view.notify = value.name(); }},

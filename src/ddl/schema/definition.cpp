@@ -1,5 +1,7 @@
 #include "ddl/schema/definition.hpp"
 
+#include <array>
+
 #include "catalog/declaration/json.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/extension_version.hpp"
@@ -80,21 +82,17 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
 }
 
 void warnOfIgnoredOptions(const catalog::Declaration& before, const catalog::Declaration& after) {
-  static const std::map<std::string, std::string> kOnlyInMode{{"max_lag", "async"},
-                                                              {"old_rows", "async"},
-                                                              {"tick", "async"},
-                                                              {"worker", "async"},
-                                                              {"refresh_every", "manual"}};
-  const std::string mode = after.options.contains("maintain") ? after.options.at("maintain") : "async";
+  constexpr std::array kOnlyAsync{"max_lag", "old_rows", "tick", "worker"};
+  if (after.maintain == catalog::Maintain::Async) return;
+  const std::string& mode = after.options.at("maintain");
   for (const auto& [name, value] : after.options) {
-    const auto needed = kOnlyInMode.find(name);
-    if (needed == kOnlyInMode.end() || needed->second == mode) continue;
+    if (std::ranges::count(kOnlyAsync, name) == 0) continue;
     if (before.maintain == after.maintain && before.options.contains(name) &&
         before.options.at(name) == value)
       continue;
     pg::warn({ERRCODE_WARNING,
               "option \"kept." + name + "\" is ignored while kept.maintain is '" + mode + '\'', "",
-              "It has an effect only with kept.maintain = '" + needed->second + "'."});
+              "It has an effect only with kept.maintain = 'async'."});
   }
 }
 

@@ -54,11 +54,12 @@ Decision Batch::decideFor(WorkerView& view) {
     if (decision == Decision::FindChanges) {
       facts.behind_since = findChanges(view);
     } else if (decision == Decision::TakeLocks) {
+      if (view.failed() && !view.retry.allowed) return Decision::Gather;
       facts.locked = lock(view);
     } else if (decision == Decision::EstimateCost) {
-      const bool slow =
-          view.timed_out || (view.task_took > kLongWork &&
-                             (prefersRecompute(view) || !view.program->recomputedParts().empty()));
+      const bool slow = view.timed_out || (view.failed() && view.retry.large) ||
+                        (view.task_took > kLongWork &&
+                         (prefersRecompute(view) || !view.program->recomputedParts().empty()));
       facts.for_task = slow && mayUseRecomputeTask(view);
     } else {
       return decision;
@@ -85,6 +86,10 @@ Timestamp Batch::findChanges(WorkerView& view) {
     if (!covered) view.requireRecompute(view::Cause::UnknownChanges);
   }
   if (view.failedByChance() && at_.now >= view.not_before) view.requireRecompute(view::Cause::Retry);
+  if (view.failed() && view.retry.passed_over && at_.now >= view.retry.anyway_at) {
+    view.retry.allowed = true;
+    view.requireRecompute(view::Cause::Retry);
+  }
   if (view.behind_since != 0) return view.behind_since;
   const bool due_anyway =
       clockConcerns(view) || view.mustRecompute() || view.turnover ||

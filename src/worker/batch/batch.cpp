@@ -2,8 +2,8 @@
 // snapshot S, and decodes past it. A view's change is then what S sees and its own version does not,
 // and under S its sources are exactly "its version plus that change".
 //
-// All views go in one transaction with no savepoints. If one of them fails, that is noted, and the
-// batch starts over.
+// All views go in one transaction with no savepoints. If one of them fails, the batch starts over, and then
+// gives each view a savepoint.
 #include "worker/batch/batch.hpp"
 
 #include "feed/sync/commit.hpp"
@@ -49,11 +49,14 @@ bool Batch::run() {
   for (;;) {
     at_ = {};
     const auto error = pg::tryTransaction([&] { attempt(); });
-    if (!error) break;
-    handleError(*error);
+    if (error) {
+      handleError(*error);
+      continue;
+    }
+    if (at_.put_off) return false;
+    conclude();
+    if (!followFailures()) return true;
   }
-  if (!at_.put_off) conclude();
-  return !at_.put_off;
 }
 
 void Batch::attempt() {
@@ -71,7 +74,10 @@ void Batch::attempt() {
   const pg::UseSnapshot snapshot(at_.snapshot);
   Unfinished with_sinks;
   for (WorkerView* view : registry_.views()) {
-    if (view->action() == Action::Apply) apply(*view, with_sinks);
+    if (view->inStep() && !std::ranges::all_of(view->upstream, &WorkerView::inStep))
+      view->decision = Decision::AwaitUpstream;  // which has just failed
+    if (view->action() != Action::Apply) continue;
+    any_failed_ || view->failed() ? applyApart(*view, with_sinks) : apply(*view, with_sinks);
   }
   finishAll(with_sinks);
 }
@@ -182,15 +188,10 @@ void Batch::handleError(const pg::Error& error) {
   } else if (!at_.recomputing && !view.mustRecompute()) {
     view::logFailedBatch(*view.program, error);
     view.requireRecompute(view::Cause::FailedBatch);
-  } else if (view.fail(error)) {
-    view.catchup = Catchup::FromBacklog;
-    view.behind_since = 0;
-    view.version = at_.version;
-    view.clock = at_.now;
-    view.putOffRetry(pg::clockNow() - at_.now);
-    view.urged = false;
+    any_failed_ = true;
   } else {
-    refused_.insert(&view);
+    putInError({&view, error, pg::clockNow() - at_.now});
+    any_failed_ = true;
   }
   registry_.refresh();
   stream_.collector.watch(registry_.watch());
@@ -254,6 +255,7 @@ void Batch::conclude() {
       view->lsn = view->failed() ? view->lsn : at_.lsn;
       view->behind_since = view->blocked_since = 0;
       view->urged = false;
+      view->retry.awaited = Retry::Awaited::No;
     }
   }
   const auto needed = [&](const feed::Transaction& transaction, const feed::Part& part) {

@@ -39,6 +39,11 @@ class Batch {
     std::optional<catalog::Progress> saved;
     bool recomputed;
   };
+  struct Failure {
+    WorkerView* view;
+    pg::Error error;
+    Timestamp took;
+  };
   using Unfinished = std::vector<std::pair<WorkerView*, view::Writer>>;
 
   // batch.cpp
@@ -50,6 +55,12 @@ class Batch {
   void handleError(const pg::Error& error);
   void handOff(WorkerView& view);
   void conclude();
+
+  // failed_views.cpp
+  void applyApart(WorkerView& view, Unfinished& with_sinks);
+  void putInError(const Failure& failure);
+  bool reviewError(WorkerView& view);
+  bool followFailures();
 
   // actions.cpp
   bool decideActions();
@@ -75,6 +86,7 @@ class Batch {
   bool tick_;
   bool did_work_ = false;
   bool any_timed_out_ = false;
+  bool any_failed_ = false;
   std::set<const WorkerView*> refused_;  // for this batch, after an error that was not their own
 
   // Of the present attempt.
@@ -90,6 +102,7 @@ class Batch {
     bool wrote_tables = false;  // by a sink
     feed::Buckets written{};    // known only then
     std::vector<Outcome> outcomes{};
+    std::vector<Failure> failures{};
     bool put_off = false;
     WorkerView* current = nullptr;
     bool recomputing = false;
