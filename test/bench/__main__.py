@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Callable
 
 import accounts
+import growth
 import hooks
 import immediate
+import plot
 import replacements
 import shapes
 import tpch
@@ -19,7 +21,8 @@ def parse_arguments() -> argparse.Namespace:
     add("measures", nargs="*", help="the measures to take (default: all); an unknown name lists them")
     add("--runs", type=int, default=5, help="of each contender (default 5)")
     add("--seconds", type=int, default=5, help="of each throughput run (default 5)")
-    add("--tpch", type=Path, help="a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
+    add("--plot", type=Path, help="an SVG file for the measure `plot`, which needs gnuplot")
+    add("--tpch", type=Path, nargs="+", default=[], help="for each scale, a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
     add("--queries", type=int, nargs="+", default=list(range(1, 23)), help="the TPC-H queries to run")
     add("--rows", type=int, default=50000, help="of the smaller table in `shapes` (default 50000)")
     add("--mode", default="async", help="of the views in `shapes`")
@@ -28,14 +31,15 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure_tpch(arguments: argparse.Namespace) -> accounts.Figures:
-    if not arguments.tpch:
-        return {}
-    with server_with("pg_kept") as server:
-        figures = tpch.measure(server, arguments.tpch, arguments.queries, arguments.runs)
-        peer = accounts.has_pg_ivm(server)
+    figures, peer = {}, False
+    for folder in arguments.tpch:
+        with server_with("pg_kept") as server:
+            ratios = tpch.measure(server, folder, arguments.queries, arguments.runs)
+            figures |= {f"{folder.name}: {label}": ratio for label, ratio in ratios.items()}
+            peer = accounts.has_pg_ivm(server)
     if peer:
         with server_with("pg_ivm") as server:
-            figures["accepted by pg_ivm"] = tpch.accepted_by_pg_ivm(server, arguments.tpch, arguments.queries)
+            figures["accepted by pg_ivm"] = tpch.accepted_by_pg_ivm(server, arguments.tpch[0], arguments.queries)
     return figures
 
 
@@ -48,17 +52,21 @@ def main() -> None:
     arguments = parse_arguments()
     runs, duration = arguments.runs, arguments.seconds
     measures: dict[str, tuple[str, Callable[[], accounts.Figures]]] = {
-        "writers": ("throughput over no view; at least 0.85", lambda: accounts.writers(runs, duration)),
-        "one-row": ("time until visible over the update; at most 2", lambda: accounts.one_row(runs)),
+        "writers": ("throughput over no view; at least 0.9", lambda: accounts.writers(runs, duration)),
+        "one-row": ("time until visible over the update; at most 1.5", lambda: accounts.one_row(runs)),
         "large-update": ("time until visible over the update; at most 1.5", lambda: accounts.large_update(runs)),
-        "backlog": ("speed over bare decoding; at least 0.6", lambda: accounts.backlog(runs)),
-        "tpch": ("REFRESH over the wait; mean at least 10, none under 2", lambda: measure_tpch(arguments)),
+        "fan-out": ("one row that changes 400,000, over their update; at most 1.3", lambda: accounts.fan_out(runs)),
+        "backlog": ("speed over bare decoding; at least 0.75", lambda: accounts.backlog(runs)),
+        "tpch": ("REFRESH over the wait; mean at least 16, none under 4", lambda: measure_tpch(arguments)),
         "shapes": ("one change until visible, at 10 times the rows; at most 2",
                    lambda: shapes.measure(arguments.rows, runs, arguments.mode, arguments.shapes)),
+        "plot": ("one change against the table's size", lambda: plot.measure(runs, arguments.plot)),
+        "growth": ("large queries and long transactions, at 10 times the size", lambda: growth.measure(runs)),
         "more-data": ("one-row change at 10 times the data; at most 1.3", lambda: accounts.more_data(runs)),
         "creation": ("over a stock view and its index; at most 1.5", lambda: accounts.creation(runs)),
         "many-views": ("100 views over one; at most 3", lambda: accounts.many_views(runs)),
         "any-size": ("a batch over a recompute; at most 1.3", lambda: accounts.any_size(runs)),
+        "overrun": ("a batch whose rules explode, over a recompute; at most 1.3", lambda: growth.overrun(runs)),
         "unrelated": ("over no extension; reads 0.98, writes 0.95", lambda: accounts.unrelated_work(runs, duration)),
         "hooks": ("a statement that reads no kept view, over no extension", hooks.measure),
         "immediate": ("throughput over no view; at least 0.6", lambda: measure_immediate(arguments)),

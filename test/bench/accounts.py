@@ -177,6 +177,24 @@ def large_update(runs: int) -> Figures:
             return over_bare(medians(timers, runs)) | {"worker's peak private MB": max(memory)}
 
 
+def fan_out(runs: int) -> Figures:
+    """The plain table has the view's rows and its index."""
+
+    def timed(server: Server, *statements: str) -> float:
+        settle(server)
+        with server.connect() as session:
+            return seconds(session, *statements)
+
+    with bank("pg_kept", [], 4) as server:
+        server.execute("UPDATE pgbench_accounts SET bid = 1")
+        server.execute("VACUUM FULL pgbench_accounts")
+        server.connect().keep("joined", QUERIES["joined"], "kept.require_incremental")
+        server.execute("CREATE TABLE plain AS TABLE joined; CREATE INDEX ON plain (aid)")
+        update = "UPDATE {} SET bbalance = bbalance + 1 WHERE bid = 1"
+        kept = checked(server, partial(timed, server, update.format("pgbench_branches"), SYNC))
+        return over_bare(medians({"bare": partial(timed, server, update.format("plain")), "kept": kept}, runs))
+
+
 @contextmanager
 def worker_stopped(server: Server) -> Iterator[None]:
     server.execute(SYNC)
@@ -218,7 +236,7 @@ def more_data(runs: int) -> Figures:
 
 
 def creation(runs: int) -> Figures:
-    """In a database that has a kept view already. A worker's first one is computed twice."""
+    """In a database whose worker is running."""
 
     def create(session: Session, view: str, options: str, *then: str) -> float:
         took = seconds(session, f"CREATE MATERIALIZED VIEW made WITH ({options}) AS {QUERIES[view]}", *then)

@@ -1,0 +1,68 @@
+"""What must grow no faster than the job, at ten times the size."""
+
+from functools import partial
+
+from harness import Server, assert_matches_query
+from harness.large_queries import LARGE_QUERIES, TABLE, peak_mb
+
+from timing import medians, seconds, server_with
+
+IMMEDIATE = "kept.maintain = 'immediate', kept.require_incremental"
+
+
+def create(server: Server, query: str, memory: dict[str, float]) -> float:
+    with server.connect() as session:
+        before = peak_mb(session)
+        took = seconds(session, f"CREATE MATERIALIZED VIEW v WITH ({IMMEDIATE}) AS {query}")
+        memory[query] = peak_mb(session) - before
+        assert_matches_query(session, "v")
+        session.execute("DROP MATERIALIZED VIEW v")
+    return took
+
+
+def write_one_group(server: Server, statements: int) -> float:
+    with server.connect() as session:
+        session.execute("CREATE TABLE one (id int PRIMARY KEY, g int)")
+        session.keep("v", "SELECT g, count(*), sum(id) FROM one GROUP BY g", IMMEDIATE)
+        took = seconds(session, f"""DO $$ BEGIN FOR i IN 1..{statements} LOOP
+                                    INSERT INTO one VALUES (i, 1); END LOOP; END $$""")
+        assert_matches_query(session, "v")
+        session.execute("DROP TABLE one CASCADE")
+    return took
+
+
+def measure(runs: int) -> dict[str, float]:
+    print("  | Of | Number | ms at a tenth | ms | MB at a tenth | MB |")
+    with server_with("pg_kept") as server:
+        server.execute(TABLE)
+        for name, (query, size) in LARGE_QUERIES.items():
+            memory: dict[str, float] = {}
+            few, many = query(size // 10), query(size)
+            times = medians({text: partial(create, server, text, memory) for text in (few, many)}, runs)
+            print(f"  | {name} | {size} | {times[few] * 1000:.0f} | {times[many] * 1000:.0f} | "
+                  f"{memory[few]:.0f} | {memory[many]:.0f} |", flush=True)
+        return medians({f"seconds for {count:,} statements on one group": partial(write_one_group, server, count)
+                        for count in (2000, 20000)}, runs)
+
+
+def overrun(runs: int) -> dict[str, float]:
+    """The rules pair each of a's new rows with each of b's old ones, and then take all of that back."""
+
+    def after_change(server: Server, *then: str) -> float:
+        with server.connect() as session, server.connect() as holder:
+            session.execute("""DROP TABLE IF EXISTS a, b CASCADE;
+                               CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 1000000) i;
+                               CREATE TABLE b AS SELECT id, CASE WHEN id > 20000 THEN id ELSE 0 END AS x FROM a""")
+            session.keep("v", "SELECT sum(a.id - b.id) FROM a JOIN b USING (x)")
+            session.sync()
+            holder.execute("BEGIN; REFRESH MATERIALIZED VIEW v")  # its lock holds the worker back
+            session.execute("UPDATE a SET x = 0 WHERE id <= 20000; UPDATE b SET x = 1 - id WHERE id <= 20000")
+            took = seconds(holder, *then, "COMMIT", "CALL kept.sync()")
+            assert_matches_query(session, "v")
+        return took
+
+    with server_with("pg_kept") as server:
+        server.connect().keep("keeps_the_worker", "SELECT 1 AS one")
+        times = medians({"refresh": partial(after_change, server, "REFRESH MATERIALIZED VIEW v"),
+                         "batch": partial(after_change, server)}, runs)
+    return {"kept": times["batch"] / times["refresh"]}

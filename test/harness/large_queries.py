@@ -1,0 +1,46 @@
+"""Queries that have many parts of one kind, by their number."""
+
+import math
+import re
+from pathlib import Path
+from typing import Callable
+
+from .session import Session
+
+TABLE = "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT i, i FROM generate_series(1, 20) i"
+
+
+def each(count: int, text: str, separator: str = ", ") -> str:
+    return separator.join(text.format(i=i, next=i + 1, odd=2 * i + 3) for i in range(count))
+
+
+def nested_ctes(levels: int) -> str:
+    step = "c{next} AS MATERIALIZED (SELECT id, CASE WHEN v > {i} THEN v ELSE 1 END AS v FROM c{i})"
+    return f"WITH c0 AS (TABLE t), {each(levels, step)} TABLE c{levels}"
+
+
+def cube(sets: int) -> str:
+    columns = round(math.log2(sets))
+    return (f"SELECT {each(columns, 'v % {odd} AS c{i}')}, grouping(v % 3, v % 5), count(*), max(id) FROM t "
+            f"GROUP BY CUBE ({each(columns, 'v % {odd}')})")
+
+
+def union(operator: str, count: int) -> str:
+    return each(count, "SELECT id, v + {i} % 50 AS v, {i} AS branch FROM t WHERE v > {i} % 9", f" {operator} ")
+
+
+# Each with a size near the largest that is kept.
+LARGE_QUERIES: dict[str, tuple[Callable[[int], str], int]] = {
+    "nested CTEs": (nested_ctes, 60),
+    "UNION ALL branches": (lambda n: union("UNION ALL", n), 250),
+    "UNION branches": (lambda n: union("UNION", n), 250),
+    "count(DISTINCT) calls": (
+        lambda n: f"SELECT v % 3 AS g, {each(n, 'count(DISTINCT id % {odd}) AS c{i}')} FROM t GROUP BY 1", 200),
+    "FILTER calls": (lambda n: f"SELECT {each(n, 'sum(v) FILTER (WHERE id % {odd} = 0) AS c{i}')} FROM t", 600),
+    "CUBE sets": (cube, 1280),
+    "OR branches": (lambda n: "SELECT id, v FROM t WHERE " + each(n, "(v = {i} AND id >= {i})", " OR "), 1000),
+}
+
+
+def peak_mb(session: Session) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{session.pid}/status").read_text())[0]) / 1024
