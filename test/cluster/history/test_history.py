@@ -94,6 +94,35 @@ def test_appended_columns_are_null_in_earlier_rows(shared_db):
     assert client.poll(db) == [(-1, "(1,1,)"), (1, "(1,5,1)")]
 
 
+@pytest.mark.parametrize("mode", MODES)
+def test_a_source_column_changes_its_type(shared_db, mode):
+    db = shared_db
+    client = keep(db, mode)
+    write(db, "ALTER TABLE t ALTER id TYPE int8")
+    write(db)
+    assert client.poll(db)
+    write(db, "ALTER TABLE t ALTER n TYPE numeric")  # and so do the view's
+    assert_refused(db, client.cursor)
+    client = Client(db)
+    write(db)
+    assert client.poll(db)
+    db.execute("CALL kept.release('v')")
+    assert db.value("SELECT count(*) FROM kept.history_log") == 0
+
+
+def test_it_gives_the_stored_rows_where_a_read_would_not_fail(shared_db):
+    db = shared_db
+    client = keep(db, "async", query="SELECT id, 10 / n AS tenth FROM t WHERE id = 1")
+    db.execute("ALTER MATERIALIZED VIEW v SET (kept.on_error = 'keep')")
+    write(db, "UPDATE t SET n = 2")
+    write(db, "UPDATE t SET n = 0")
+    assert client.poll(db) == [(-1, "(1,10)"), (1, "(1,5)")]
+    db.execute("BEGIN; SET LOCAL kept.exact_reads = on; UPDATE t SET n = 5")
+    assert db.execute("SELECT cursor, (data).tenth FROM kept.changes(NULL::v)") == [(client.cursor, 5)]
+    write(db, "COMMIT")
+    assert client.poll(db) == [(-1, "(1,5)"), (1, "(1,2)")]
+
+
 def test_copies_wide_values_and_large_changes(shared_db):
     db = shared_db
     db.execute("CREATE TYPE pair AS (a int, b text)")

@@ -1,0 +1,1 @@
+"""Orders, and the kept views over them."""

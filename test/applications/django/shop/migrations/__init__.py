@@ -1,0 +1,1 @@
+"""The shop's schema, through the changes that applications usually make."""
