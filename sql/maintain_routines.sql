@@ -67,7 +67,7 @@ TABLE verified;
 
 -- What no feed describes is refused by name.
 CREATE UNLOGGED TABLE scratch (n int);
-CREATE FUNCTION might_read() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
+CREATE FUNCTION might_read() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN 1; END';
 DO $$
 DECLARE
   query text;

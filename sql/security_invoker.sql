@@ -104,8 +104,8 @@ GRANT EXECUTE ON FUNCTION bonus TO PUBLIC;
 CREATE OR REPLACE FUNCTION bonus() RETURNS int STABLE RETURN (SELECT count(*) FROM called);
 :as_reader
 
--- A body in text could read anything.
-CREATE OR REPLACE FUNCTION bonus() RETURNS int STABLE LANGUAGE sql AS 'SELECT amount FROM invoker.bonus';
+-- What several statements in text read is not worked out.
+CREATE OR REPLACE FUNCTION bonus() RETURNS int STABLE LANGUAGE sql AS 'SELECT 0; SELECT amount FROM invoker.bonus';
 :as_reader
 TABLE called;
 ALTER FUNCTION bonus SECURITY DEFINER;

@@ -51,7 +51,24 @@ double Engine::estimateRows(delta::PlanBuilder build) {
 bool Engine::sourceChanged(const algebra::Scan& scan) { return changes_->changed(program_.sourceOf(scan)); }
 
 void Engine::readSourceChange(const algebra::Scan& scan, delta::Sink sink) {
-  changes_->read(program_.sourceOf(scan), scan.attributes, sink);
+  const Source& source = program_.sourceOf(scan);
+  std::vector<int> attributes = scan.attributes;
+  if (std::erase(attributes, TableOidAttributeNumber) == 0) return changes_->read(source, attributes, sink);
+  // No feed has tableoid, but each change is of one leaf.
+  RowBuffer whole(scan.attributes.size());
+  Source part = source;
+  for (const Leaf& leaf : source.leaves) {
+    part.leaves = {leaf};
+    changes_->read(part, attributes, [&](delta::Row row, delta::Weight weight) {
+      for (std::size_t i = 0, given = 0; i < scan.attributes.size(); ++i) {
+        const bool is_oid = scan.attributes[i] == TableOidAttributeNumber;
+        whole.set(i, is_oid ? ObjectIdGetDatum(leaf.relation) : row.values[given],
+                  !is_oid && row.nulls[given]);
+        given += is_oid ? 0 : 1;
+      }
+      sink(whole.row(), weight);
+    });
+  }
 }
 
 }  // namespace kept::engine

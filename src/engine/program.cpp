@@ -34,7 +34,8 @@ void addRelationsBehind(Oid source, std::set<Oid>& relations) {
   pg::checkStackDepth();
   const auto declaration = catalog::readDeclaration(source);
   if (!declaration || !declaration->security_invoker) return;
-  pg::walk(query::expandViews(query::storedQuery(source)), [&](Node* node, int /*depth*/) {
+  pg::walk(query::writeOut(query::storedQuery(source), pg::relationOwner(source)).query, [&](Node* node,
+                                                                                             int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (IsA(node, RangeTblEntry) && OidIsValid(entry->relid) && relations.insert(entry->relid).second)
       addRelationsBehind(entry->relid, relations);
@@ -70,8 +71,14 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
       declaration(std::move(declaration)),
       catalog_(expressions_, afresh ? std::set<std::uint64_t>() : store::notesWithStates(view)) {
   const pg::InContext in_program(memory_);
-  Query* expanded = query::expandViews(analyzed);
-  const std::string whole_because = inspect(expanded, bare_name);
+  const query::WrittenOut written = this->declaration.maintain == Maintain::Manual
+                                        ? query::WrittenOut{query::expandViews(analyzed)}
+                                        : query::writeOut(analyzed);
+  Query* expanded = written.query;
+  named_in_bodies_ = written.named;
+  path_hints_ = PathHints(expanded);
+  std::string whole_because;
+  path_hints_.around([&] { whole_because = inspect(written, bare_name); });
   const bool ticks = this->declaration.maintain == Maintain::Async;
   whole_query_ = query::withTicks(expanded, ticks ? this->declaration.tick : 0);
   reads_clock_ = query::readsClockParameter(whole_query_);
@@ -101,29 +108,42 @@ std::vector<std::string> Program::slowParts() const {
 }
 
 // Answers why no rule can serve, if that is plain already.
-std::string Program::inspect(Query* expanded, const std::string& name) {
+std::string Program::inspect(const query::WrittenOut& written, const std::string& name) {
   if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
+  if (written.failure) pg::raise(*written.failure);
+  if (written.named.relations.contains(view)) refuse(name, "a function that reads the view itself", "");
+  Query* expanded = written.query;
   const FunctionUse use = refuseUnkeepable(expanded, name);
   if (declaration.maintain == Maintain::Async && declaration.tick == 0) refuseTimeOutputs(expanded, name);
+  checkRightsToCall(written.calls);
   checkRights(expanded);
   checkStoredTimeWords(expanded, use.time_parsers);
+  for (const Oid table : use.reference_tables) addOnce(read_by_functions_, table);
   if (use.tables.empty()) return "";
-  const auto& [first, function] = *use.tables.begin();
-  if (declaration.maintain == Maintain::Immediate) {
-    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED,
-               "materialized view \"" + name + "\" cannot be kept current with " + function,
-               "It reads " + pg::quotedRelationName(first) + ".",
-               "Join the table in the query, or set kept.maintain = 'async' or 'manual'."});
-  }
+  if (declaration.maintain == Maintain::Immediate) refuseFunctionSources(use, expanded, name);
+  const auto& [first, read] = *use.tables.begin();
   for (const auto& entry : use.tables) {
     function_sources_.push_back(entry.first);
     for (const Oid member : relationsOfScan(entry.first, true)) addOnce(read_by_functions_, member);
   }
-  return function + ", which reads " + pg::quotedRelationName(first);
+  return read.function + ", which reads " + pg::quotedRelationName(first);
+}
+
+// Triggers are made from what SQL queries name.
+void Program::refuseFunctionSources(const FunctionUse& use, const Query* expanded,
+                                    const std::string& name) const {
+  for (const auto& [table, read] : use.tables) {
+    if (read.by_queries && named_in_bodies_.relations.contains(table)) continue;
+    refuseAt(expanded, read.call,
+             refusalOf(name, read.function, "It reads " + pg::quotedRelationName(table) + ".",
+                       "Write the function as one query in LANGUAGE sql, or set kept.maintain = 'async'."));
+  }
 }
 
 void Program::watchFunctions(FunctionRef<void()> work) const {
-  declaration.maintain == Maintain::Manual ? work() : query::allowFunctionReads(read_by_functions_, work);
+  path_hints_.around([&] {
+    declaration.maintain == Maintain::Manual ? work() : query::allowFunctionReads(read_by_functions_, work);
+  });
 }
 
 void Program::compile(const Query* expanded, const std::string& name, const std::string& whole_because) {
@@ -134,8 +154,8 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
   format_ = plans.formatOf(root->columns);
   sources_ = sourcesOf(root);
   if (!manual) schedule_ = query::Schedule(root, declaration.settings);
-  signature_ =
-      signatureOf(root, sources_, expressions_, manual ? InvalidOid : pg::call(get_rel_tablespace, view));
+  signature_ = signatureOf(root, sources_, expressions_,
+                           manual ? InvalidOid : pg::call(get_rel_tablespace, view), named_in_bodies_);
   if (!manual && signature_.has_cached_plans) forgetCachedPlans();
   for (const algebra::Plan* node : algebra::nodesOf(root)) {
     const auto* opaque = node->as<algebra::Opaque>();
@@ -204,6 +224,7 @@ void Program::makePrefilters(const PlanPtr& root) {
     return node->as<algebra::Opaque>() || node->as<algebra::OldRowMap>();
   };
   if (std::ranges::any_of(algebra::nodesOf(root), needs_every_change)) return;
+  if (std::ranges::any_of(sources_, &Source::tells_leaves)) return;
   for (const Source& source : sources_) prefilters_.emplace_back(root, source, expressions_);
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "delta/circuit.hpp"
+#include "engine/checks/body_paths.hpp"
 #include "engine/plan_cache.hpp"
 #include "engine/plan_catalog.hpp"
 #include "engine/prefilter.hpp"
@@ -13,6 +14,8 @@
 #include "query/time/schedule.hpp"
 
 namespace kept::engine {
+
+struct FunctionUse;
 
 class Program {
  public:
@@ -43,6 +46,7 @@ class Program {
   [[nodiscard]] const std::vector<Oid>& leaves() const { return leaves_; }
   // All that must be locked before the query runs: leaves, their parents, and plain views.
   [[nodiscard]] const std::vector<Oid>& relations() const { return relations_; }
+  [[nodiscard]] const query::BodyUse& namedInBodies() const { return named_in_bodies_; }
   [[nodiscard]] const Signature& signature() const { return signature_; }
   [[nodiscard]] bool restsOn(Oid relation) const noexcept;  // so that DDL on it ends the program
   [[nodiscard]] bool readsClock() const { return reads_clock_; }
@@ -67,7 +71,8 @@ class Program {
   void watchFunctions(FunctionRef<void()> work) const;
 
  private:
-  std::string inspect(Query* expanded, const std::string& name);
+  std::string inspect(const query::WrittenOut& written, const std::string& name);
+  void refuseFunctionSources(const FunctionUse& use, const Query* expanded, const std::string& name) const;
   void compile(const Query* expanded, const std::string& name, const std::string& whole_because);
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
   void listRelations(const Query* expanded);
@@ -86,6 +91,8 @@ class Program {
   std::vector<Oid> relations_;
   std::vector<Oid> read_by_functions_;  // with their partitions and children
   std::vector<Oid> function_sources_;
+  query::BodyUse named_in_bodies_;
+  PathHints path_hints_;
   Signature signature_;
   bool reads_clock_ = false;
   query::Schedule schedule_;

@@ -92,7 +92,11 @@ void addNeed(std::vector<Source>& sources, const algebra::Scan& scan, Source::Ne
   if (source == sources.end()) source = sources.insert(source, {scan.relation, scan.with_children});
   source->need = std::max(source->need, need);
   for (const int attribute : attributes) {
-    if (std::ranges::count(source->attributes, attribute) == 0) source->attributes.push_back(attribute);
+    if (attribute == TableOidAttributeNumber) {
+      source->tells_leaves = true;
+    } else if (std::ranges::count(source->attributes, attribute) == 0) {
+      source->attributes.push_back(attribute);
+    }
   }
 }
 

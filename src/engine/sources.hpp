@@ -27,6 +27,7 @@ struct Source {
   std::vector<int> attributes{};  // that come from the feed
   std::vector<Oid> types{};
   std::vector<Leaf> leaves{};
+  bool tells_leaves = false;  // the query reads tableoid, which is not among the attributes
 
   // Matches the table's columns by name. One that it lacks has the number 0.
   [[nodiscard]] Leaf leafFor(Oid table) const;

@@ -120,6 +120,7 @@ void noteObjectChange(const pg::ObjectChange& change) {
   // A function's body may use these by name.
   const bool named = catalog == NamespaceRelationId || (catalog == TypeRelationId && !holdsRows(object));
   if (named && kind == Kind::Altered) notes.push_back({Note::Kind::Type});
+  if (catalog == CollationRelationId && kind == Kind::Altered) notes.push_back({Note::Kind::Surroundings});
   if (catalog == InheritsRelationId) noteRelation(parent);
   if (catalog == CastRelationId) notes.push_back({Note::Kind::Surroundings});
   if (catalog != TriggerRelationId) return;

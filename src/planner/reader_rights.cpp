@@ -6,10 +6,14 @@
 #include "catalog/extension_version.hpp"
 #include "catalog/rights.hpp"
 #include "engine/checks/call_walk.hpp"
+#include "engine/checks/refusals.hpp"
+#include "pg/compat/plpgsql.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
+#include "query/functions/body.hpp"
+#include "query/functions/write_out.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
@@ -30,6 +34,13 @@ class RightsCheck final : public engine::CallWalk, boost::noncopyable {
  public:
   explicit RightsCheck(Oid view) : view_(view) { views_in_check.insert(view); }
   ~RightsCheck() override { views_in_check.erase(view_); }
+
+  // The names in bodies are those that the view's owner sees.
+  void check(const Query* stored) {
+    const query::WrittenOut written = query::writeOut(stored, pg::relationOwner(view_));
+    engine::checkRightsToCall(written.calls);
+    parsedBody(pg::as<Node>(written.query));
+  }
 
  private:
   void judge(Node* node) override {
@@ -69,7 +80,9 @@ class RightsCheck final : public engine::CallWalk, boost::noncopyable {
     const pg::CachedRow row(PROCOID, oid);
     const auto* form = row.form<FormData_pg_proc>();
     if (form->prosecdef || !visited_.emplace(oid, search_path_).second) return;
-    const bool vouched = OidIsValid(text_function_) || form->provolatile == PROVOLATILE_IMMUTABLE;
+    const bool vouched = OidIsValid(text_function_) || form->provolatile == PROVOLATILE_IMMUTABLE ||
+                         query::isOneQuery(oid) ||
+                         (form->provolatile == PROVOLATILE_STABLE && pg::isPlpgsql(oid));
     const pg::Scoped inside(text_function_, query::hasTextBody(oid) ? oid : InvalidOid);
     pg::walk(query::parsedBodyOf(oid), [&](Node* node, int /*depth*/) {
       if (!IsA(node, Query)) return true;
@@ -122,7 +135,7 @@ void requireSourceRights(Oid view) {
   // Its own tables are then the reader's concern, and those of a plain view in it that view's.
   Query* stored = query::storedQuery(view);
   pg::call(setRuleCheckAsUser, pg::as<Node>(stored), InvalidOid);
-  RightsCheck(view).parsedBody(pg::as<Node>(query::expandViews(stored)));
+  RightsCheck(view).check(stored);
 }
 
 bool hasSourceRights(Oid view) {

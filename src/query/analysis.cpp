@@ -7,6 +7,7 @@
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
+#include "query/functions/write_out.hpp"
 #include "query/keys/facts.hpp"
 #include "query/keys/types.hpp"
 #include "query/translate/translate.hpp"
@@ -19,7 +20,7 @@ class Analyzer {
   Analyzer(const Query* query, OfferedKeys& offered)
       : facts_(expressions_, offered, CatalogFacts::InferredKeys::Use),
         inference_(expressions_, facts_),
-        plan_(translate(expandViews(query), expressions_, Purpose::Analysis)) {}
+        plan_(translate(writeOut(query).query, expressions_, Purpose::Analysis)) {}
 
   // Only over columns that an index can hold.
   std::vector<ProvedKey> keys() {

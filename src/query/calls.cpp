@@ -12,6 +12,16 @@ extern "C" {
 }
 
 namespace kept::query {
+namespace {
+
+// Runs under a guard.
+bool listRawNodes(Node* node, void* list) {
+  if (node == nullptr) return false;
+  *static_cast<List**>(list) = lappend(*static_cast<List**>(list), node);
+  return raw_expression_tree_walker(node, KEPT_WALKER(listRawNodes), list);
+}
+
+}  // namespace
 
 std::vector<Oid> functionsOf(Node* node) {
   List* called = NIL;
@@ -52,6 +62,21 @@ bool hasTextBody(Oid function) {
   const pg::CachedRow row(PROCOID, function);
   const Oid language = row.form<FormData_pg_proc>()->prolang;
   return language != ClanguageId && language != INTERNALlanguageId && !row.attribute(Anum_pg_proc_prosqlbody);
+}
+
+std::vector<Node*> rawNodesIn(Node* statement) {
+  List* listed = NIL;
+  pg::call(listRawNodes, statement, &listed);
+  std::vector<Node*> nodes;
+  for (Node* node : pg::each<Node>(listed)) nodes.push_back(node);
+  return nodes;
+}
+
+const char* stringIn(const void* raw_node) {
+  const auto* literal = pg::as<A_Const>(raw_node);
+  return raw_node != nullptr && IsA(raw_node, A_Const) && !literal->isnull && IsA(&literal->val, String)
+             ? literal->val.sval.sval
+             : nullptr;
 }
 
 }  // namespace kept::query

@@ -19,4 +19,8 @@ Node* parsedBodyOf(Oid function);
 // False for a function in C, or with a parsed body.
 bool hasTextBody(Oid function);
 
+// The nodes of a statement that is parsed but not analyzed, parents first.
+std::vector<Node*> rawNodesIn(Node* statement);
+const char* stringIn(const void* raw_node);  // null unless it is a string literal
+
 }  // namespace kept::query

@@ -1,5 +1,7 @@
 #include "query/function_reads.hpp"
 
+#include <span>
+
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -9,6 +11,7 @@ namespace {
 
 struct ReadCheck {
   const std::vector<Oid>& allowed;
+  Snapshot snapshot;
   Oid refused = InvalidOid;
 };
 
@@ -23,6 +26,19 @@ ExecutorStart_hook_type next_start_hook = nullptr;
        "Join the table in the view's query, or set kept.maintain = 'manual'."});
 }
 
+bool seeAlike(const SnapshotData& first, const SnapshotData& second) {
+  return first.xmin == second.xmin && first.xmax == second.xmax &&
+         std::ranges::equal(std::span(first.xip, first.xcnt), std::span(second.xip, second.xcnt));
+}
+
+// The function has pushed the active snapshot for this one query, and will pop it.
+void replaceSnapshot(QueryDesc* query, Snapshot snapshot) {
+  UnregisterSnapshot(query->snapshot);
+  PopActiveSnapshot();
+  PushCopiedSnapshot(snapshot);
+  query->snapshot = RegisterSnapshot(GetActiveSnapshot());
+}
+
 // The view's own queries do not pass through the hook.
 void checkReads(QueryDesc* query, int flags) {
   for (const auto* entry :
@@ -31,6 +47,9 @@ void checkReads(QueryDesc* query, int flags) {
       continue;
     pg::entry([&] { refuseRead(read_check->refused = entry->relid); });
   }
+  if (read_check != nullptr && read_check->snapshot != nullptr &&
+      !seeAlike(*query->snapshot, *read_check->snapshot))
+    replaceSnapshot(query, read_check->snapshot);
   (next_start_hook != nullptr ? next_start_hook : standard_ExecutorStart)(query, flags);
 }
 
@@ -39,7 +58,7 @@ void checkReads(QueryDesc* query, int flags) {
 void installFunctionReadCheck() { next_start_hook = std::exchange(ExecutorStart_hook, checkReads); }
 
 void allowFunctionReads(const std::vector<Oid>& relations, FunctionRef<void()> work) {
-  ReadCheck check{relations};
+  ReadCheck check{relations, !relations.empty() && ActiveSnapshotSet() ? GetActiveSnapshot() : nullptr};
   const pg::Scoped checking(read_check, &check);
   work();
   if (OidIsValid(check.refused)) refuseRead(check.refused);

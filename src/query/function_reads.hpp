@@ -12,7 +12,8 @@ namespace kept::query {
 void installFunctionReadCheck();
 
 // Raises if a function under `work` reads a relation that is not among these, which are ascending.
-// It does so too where the function has caught that error.
+// It does so too where the function has caught that error. All read under the active snapshot, also a
+// VOLATILE one, which would take its own.
 void allowFunctionReads(const std::vector<Oid>& relations, FunctionRef<void()> work);
 
 // For what is done with the query's rows, such as writing them to a view that has the user's indexes.

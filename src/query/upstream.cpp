@@ -3,6 +3,7 @@
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/families.hpp"
 #include "query/expand.hpp"
+#include "query/functions/write_out.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -20,8 +21,10 @@ class Upstream {
   }
 
   void addQuery(const Query* query) {
-    for (const RangeTblEntry* source : sourcesIn(query)) {
-      for (const Oid relation : catalog::familyOf(source->relid, NoLock)) addRelation(relation);
+    std::set<Oid> sources = hasSqlCall(query) ? writeOut(query).named.relations : std::set<Oid>();
+    for (const RangeTblEntry* source : sourcesIn(query)) sources.insert(source->relid);
+    for (const Oid source : sources) {
+      for (const Oid relation : catalog::familyOf(source, NoLock)) addRelation(relation);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "view/fill.hpp"
 
 #include "feed/wal/decoder.hpp"
+#include "view/body_dependencies.hpp"
 #include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
@@ -34,6 +35,7 @@ catalog::Progress fill(Oid view, const catalog::Declaration& declaration, const 
   Mode& mode = modeOf(declaration);
   const std::unique_ptr<engine::Program> program =
       programToFill(view, declaration, before, cause == Cause::Refresh);
+  dependOnBodies(view, program->namedInBodies());
   // No view that is already kept can be reading a new one.
   Writer writer(*program, before,
                 cause == Cause::Creation ? store::WalVisibility::Hidden : store::WalVisibility::Logged);

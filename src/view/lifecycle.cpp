@@ -4,6 +4,7 @@
 
 #include "catalog/tables/error_rows.hpp"
 #include "catalog/tables/system_table.hpp"
+#include "engine/checks/body_paths.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/program.hpp"
 #include "feed/setup.hpp"
@@ -12,6 +13,7 @@
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "store/state/state_relation.hpp"
+#include "view/body_dependencies.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/mixed_reads.hpp"
 #include "view/mode.hpp"
@@ -56,7 +58,7 @@ void describe(const engine::Program& program, const std::string& name) {
 // A policy is no part of the rows, which are the owner's.
 void describeRowSecurity(const Query* query, const std::string& name) {
   std::set<std::string> tables;
-  pg::walk(query::expandViews(query), [&](Node* node, int /*depth*/) {
+  pg::walk(query::writeOut(query).query, [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (IsA(node, RangeTblEntry) && query::isSource(entry) &&
         pg::CachedRow(RELOID, entry->relid).form<FormData_pg_class>()->relrowsecurity)
@@ -162,6 +164,8 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
                "Set kept.maintain = 'manual', or do without kept.refresh_every."});
   }
   if (mode.followsChanges()) engine::refuseTooManyRelations(query, view_name);
+  // Not for a view that is there already, whose rows may never come to such a name.
+  if (announce) engine::requireFoundNames(query, owner, declaration.settings);
   const pg::AsRole as_owner(owner, declaration.settings);
   std::optional<engine::Program> program;
   if (mode.followsChanges() || declaration.require_incremental) {
@@ -222,7 +226,11 @@ void declarationChanged(Oid view) {
   handOver(view, progress);
 }
 
-void markUpgraded(Oid view) { dependOnExtension(view, true); }
+void markUpgraded(Oid view) {
+  dependOnExtension(view, true);
+  if (modeOf(catalog::requireDeclaration(view)).followsChanges())
+    dependOnBodies(view, query::writeOut(query::storedQuery(view)).named);
+}
 
 void redoAfterUpdate(Oid view) {
   pg::call(LockRelationOid, view, ExclusiveLock);
@@ -242,6 +250,7 @@ void release(Oid view) {
   leaveOtherModes(view, catalog::progressOf(view), nullptr);
   store::dropStates(view);
   store::dropNeedlessLocator(view, nullptr);
+  dependOnBodies(view, {});
   dependOnExtension(view, false);
   forget(view);
 }

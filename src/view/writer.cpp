@@ -6,6 +6,7 @@
 #include "pg/process/activity.hpp"
 #include "query/analysis.hpp"
 #include "store/view_rows.hpp"
+#include "view/body_dependencies.hpp"
 #include "view/failures.hpp"
 #include "view/mode.hpp"
 
@@ -159,6 +160,7 @@ void Writer::recompute(Cause cause, Timestamp now, Rows rows) {
   from_empty_ = rows == Rows::Absent;
   if (!from_empty_) program_.storage.ensureLocator();  // a new one must outlast the subtransaction
   const bool redefined = progress.signature != program_.signature().hash;
+  if (redefined) dependOnBodies(program_.view, program_.namedInBodies());
   if (!from_empty_ && redefined) program_.storage.renewLocator();
   if (!program_.storage.bind() || redefined) program_.storage.recreate();
 

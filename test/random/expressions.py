@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import functions
 from context import Context
 from fragment import COLUMNS, SIMPLEST, Fragment, sql
 
@@ -149,6 +150,9 @@ def expression(context: Context, kind: str, depth: int = 2) -> Fragment:
         return scalar_subquery(context, kind)
     if wants_time(context, 0.04):
         return of_the_time(context, kind)
+    if depth > 0 and "sql_function" in context.features and context.chance(0.04) and context.spend():
+        arguments = [expression(context, each, depth - 1) for each in functions.PARAMETERS]
+        return functions.call(context, kind, lambda inside: function_body(inside, kind), arguments)
     if depth <= 0 or context.chance(0.65):
         return column(context, kind)
     if context.chance(0.2):
@@ -157,6 +161,18 @@ def expression(context: Context, kind: str, depth: int = 2) -> Fragment:
     if context.chance(0.2):
         return sql(kind, "coalesce({}, {})", expression(context, kind, depth - 1), literal(context, kind))
     return function_call(context, kind, depth)
+
+
+def function_body(context: Context, kind: str) -> Fragment:
+    """One expression, an aggregate, or rows of which only the first counts."""
+    if context.chance(0.3):
+        return sql("", "SELECT {}", expression(replace(context, local=context.outer, outer=()), kind))
+    source, alias = context.source()
+    rows = context.reading(alias)
+    if context.chance(0.4):
+        return sql("", "SELECT {} FROM {}{}", aggregate(rows, kind), source, where(rows))
+    return sql("", "SELECT {} FROM {}{} ORDER BY {}", expression(rows, kind), source, where(rows),
+               total_order(rows, alias))
 
 
 def function_call(context: Context, kind: str, depth: int) -> Fragment:

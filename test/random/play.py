@@ -68,7 +68,7 @@ class Player:
             self.session.execute(";".join(scenario.setup()))
         for view in scenario.views:
             with errors_are("invalid", view.name):
-                self.session.execute(str(view.query))
+                self.session.execute(view.text())
             with errors_are("refused", view.name):
                 self.session.execute(self.create_statement(view))
         kept = [view for view in scenario.views if view.kind == "kept"]
@@ -125,7 +125,7 @@ class Replacer(Player):
         super()._play(scenario)
 
     def during_batch(self, scenario: Scenario, baseline: dict[str, int]) -> ContextManager[None]:
-        read = " ".join(str(view.query) for view in scenario.views)
+        read = " ".join(view.text() for view in scenario.views)
         unread = [view for view in scenario.views if view.kind == "kept" and not re.search(rf"\b{view.name}\b", read)]
         is_due = next(self.turns)
         return self.replacing(unread, baseline) if is_due and unread else nullcontext()

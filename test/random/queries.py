@@ -8,6 +8,7 @@ from dataclasses import replace
 from random import Random
 from typing import Callable
 
+import functions
 from context import Budget, Context
 from expressions import (
     COMPARISONS,
@@ -125,6 +126,16 @@ def set_function(context: Context) -> Fragment:
     made = (Fragment(kind, f"{alias}.value"), Fragment("int", f"{alias}.place"))
     joined = f"{{}} {context.pick(['INNER', 'LEFT'])} JOIN {{}} WITH ORDINALITY {alias} (value, place) ON true"
     return select(replace(row, local=row.local + made * 2), sql("", joined, source, call))
+
+
+def sql_function(context: Context) -> Fragment:
+    source, outer = context.source()
+    row, alias = context.reading(outer), context.alias()
+    rows = functions.call(context, "", query, [expression(row, kind, 1) for kind in functions.PARAMETERS])
+    if context.chance(0.2):
+        return sql("query", "SELECT ({}).* FROM {}{}", rows, source, where(row))
+    joined = sql("", "{} {} JOIN {} {} ON true", source, context.pick(["INNER", "LEFT"]), rows, alias)
+    return select(context.reading(outer, alias), joined)
 
 
 def values(context: Context) -> Fragment:
@@ -294,6 +305,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "subquery": (subquery, 7),
     "lateral": (lateral, 3),
     "set_function": (set_function, 2),
+    "sql_function": (sql_function, 3),
     "values": (values, 1),
     "group": (group, 7),
     "grouping_sets": (grouping_sets, 2),

@@ -9,6 +9,7 @@ from harness import Session
 
 import tables
 from fragment import Fragment
+from functions import definitions
 from queries import OPERATORS, projected, random_query
 
 FEATURES = frozenset([*OPERATORS, *tables.OPTIONAL, "clock", "plain_view", "ordinary_matview", "kept_source"])
@@ -24,6 +25,10 @@ class View:
     name: str
     query: Fragment
     kind: str  # "kept", or as a source for those "VIEW" or "MATERIALIZED VIEW"
+
+    def text(self) -> str:
+        """The query, after the functions that it calls."""
+        return ";\n".join([*definitions(self.query), str(self.query)])
 
     def create(self, options: str) -> str:
         if self.kind == "kept":
@@ -48,7 +53,7 @@ class Scenario:
     hours: list[int]  # by which the clock jumps before each batch
 
     def setup(self) -> list[str]:
-        text = " ".join([*self.rows, *(str(v.query) for v in self.views), *(w.statement for w in self.writes)])
+        text = " ".join([*self.rows, *(v.text() for v in self.views), *(w.statement for w in self.writes)])
         used = [create for name, create in tables.DEFINITIONS.items() if re.search(rf"\b{name}", text)]
         return [RESET, *used, *self.rows]
 
@@ -61,7 +66,8 @@ class Scenario:
 
     def script(self, options: str) -> str:
         """The scenario for psql, ending with the last view's rows and its query's."""
-        statements = [*self.setup(), *(view.create(options) for view in self.views), "CALL kept.sync()"]
+        views = [each for view in self.views for each in (*definitions(view.query), view.create(options))]
+        statements = [*self.setup(), *views, "CALL kept.sync()"]
         for batch, hours in zip(self.batches(), self.hours):
             statements += [f"-- The clock jumps by {hours} h"] * (hours > 0) + [*batch, "CALL kept.sync()"]
         statements.append("SELECT matview, state, strategy, recomputes, error FROM kept.views")
@@ -72,7 +78,8 @@ class Scenario:
 def row_count(session: Session, query: Fragment) -> int | None:
     """None for the rare query that PostgreSQL itself cannot plan."""
     try:
-        return int(session.value(f"SELECT count(ROW(counted.*)) FROM ({query}) counted"))
+        count = f"SELECT count(ROW(counted.*)) FROM ({query}) counted"
+        return int(session.value(";".join([*definitions(query), count])))
     except psycopg2.errors.FeatureNotSupported:
         return None
     except psycopg2.Error as error:

@@ -13,7 +13,7 @@ def with_sources(views: list[View], name: str) -> list[View]:
     needed, kept = {name}, list[View]()
     for view in reversed(views):
         if view.name in needed:
-            needed.update(re.findall(r"\bv\d+\b", str(view.query)))
+            needed.update(re.findall(r"\bv\d+\b", view.text()))
             kept.insert(0, view)
     return kept
 

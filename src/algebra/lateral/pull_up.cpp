@@ -13,7 +13,8 @@ class Puller : Builder {
 
   std::optional<Pulled> pull(const PlanPtr& plan) {
     if (!intersects(free_.of(plan), outer_)) return Pulled{plan};
-    if (plan->as<UnionAll>() || alwaysOneRowAggregate(*plan)) return std::nullopt;
+    // A copy is a barrier, and the rows that a lifted condition removes must stay behind it.
+    if (plan->as<UnionAll>() || plan->as<Copy>() || alwaysOneRowAggregate(*plan)) return std::nullopt;
     auto below = pull(plan->input());
     if (!below) return std::nullopt;
     if (const auto* op = plan->as<Filter>()) return filtered(std::move(*below), op->conditions);

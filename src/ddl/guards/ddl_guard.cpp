@@ -12,11 +12,13 @@
 #include "catalog/readers.hpp"
 #include "ddl/handlers.hpp"
 #include "engine/checks/refusals.hpp"
+#include "engine/signature/reach.hpp"
 #include "pg/hooks/objects.hpp"
 #include "pg/hooks/utility.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
+#include "view/body_dependencies.hpp"
 #include "view/lifecycle.hpp"
 #include "view/mode.hpp"
 #include "worker/replica_identity.hpp"
@@ -41,12 +43,14 @@ struct Altered {
   std::set<Oid> rules{};
   std::set<Oid> children{};              // that gained or lost a parent
   std::map<Oid, std::string> indexes{};  // with their former names
+  std::set<Oid> relations{};
 };
 
 Altered* altered = nullptr;  // by the innermost statement that is being guarded
 void noteAltered(const pg::ObjectChange& change) {
   if (altered == nullptr || change.kind == pg::ObjectChange::Kind::Dropped) return;
   if (change.catalog == ProcedureRelationId) altered->functions.insert(change.object);
+  if (change.catalog == RelationRelationId) altered->relations.insert(change.object);
   if (change.catalog == RewriteRelationId) altered->rules.insert(change.object);
   if (change.catalog == InheritsRelationId) altered->children.insert(change.object);
   if (change.catalog == RelationRelationId && change.kind == pg::ObjectChange::Kind::Altered &&
@@ -161,8 +165,35 @@ std::set<Oid> viewsConcernedByChild(Oid child) {
   return views;
 }
 
+// Those in whose functions a name may have lost its meaning, or gained one.
+std::set<Oid> viewsConcernedByNames(const Node* statement, const Altered& changes) {
+  if (!IsA(statement, RenameStmt) && !IsA(statement, AlterObjectSchemaStmt)) return {};
+  std::set<std::string> names;
+  for (const Oid function : changes.functions) names.insert(pg::call(get_func_name, function));
+  for (const Oid relation : changes.relations) names.insert(pg::relationName(relation));
+  std::set<Oid> views = keptAtOrAbove(changes.relations);
+  for (const Oid view : catalog::keptViews()) {
+    const std::set<std::string> used = engine::reachOf(view).names;
+    if (names.empty() || std::ranges::find_first_of(names, used) != names.end()) views.insert(view);
+  }
+  return views;
+}
+
+void followBodies(const Node* statement, const Altered& changes, const std::set<Oid>& with_rules) {
+  std::set<Oid> views = viewsConcernedByNames(statement, changes);
+  views.merge(keptAtOrAbove(with_rules));
+  std::set<Oid> with_sources;
+  for (const Oid view : views) {
+    const std::set<Oid> named = view::reviewBodyDependencies(view);
+    if (named.contains(view)) refuseStatement(view, "It would read itself.", "");
+    if (!named.empty()) with_sources.insert(view);
+  }
+  std::ranges::for_each(with_sources, requireNoCycle);
+}
+
 void checkViews(const Node* statement, const Altered& changes) {
   std::set<Oid> relations = relationsWithRules(changes);
+  followBodies(statement, changes, relations);
   catalog::addWithAncestors(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod, AT_EnableRowSecurity,
                                                   AT_ForceRowSecurity, AT_ChangeOwner, AT_ReplicaIdentity}),
                             relations);
@@ -216,6 +247,11 @@ void guardStatement(pg::Utility& utility) {
   checkIdentities(statement);
 }
 
+bool isNamedInBodies(ObjectType kind) {
+  return kind == OBJECT_TABLE || kind == OBJECT_VIEW || kind == OBJECT_MATVIEW || kind == OBJECT_FUNCTION ||
+         kind == OBJECT_ROUTINE || kind == OBJECT_SCHEMA;
+}
+
 bool needsGuard(const Node* statement) {
   if (IsBinaryUpgrade) return false;
   switch (nodeTag(statement)) {
@@ -230,8 +266,10 @@ bool needsGuard(const Node* statement) {
       return pg::as<ViewStmt>(statement)->replace;
     case T_RenameStmt: {
       const ObjectType kind = pg::as<RenameStmt>(statement)->renameType;
-      return kind == OBJECT_INDEX || kind == OBJECT_TABLE || kind == OBJECT_TABCONSTRAINT;
+      return kind == OBJECT_INDEX || kind == OBJECT_TABCONSTRAINT || isNamedInBodies(kind);
     }
+    case T_AlterObjectSchemaStmt:
+      return isNamedInBodies(pg::as<AlterObjectSchemaStmt>(statement)->objectType);
     case T_AlterTableStmt:
     case T_AlterFunctionStmt:
     case T_RuleStmt:

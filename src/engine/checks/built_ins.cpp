@@ -71,8 +71,9 @@ const FunctionNames kOfDefaultConfiguration{
     "get_current_ts_config", "json_to_tsvector", "jsonb_to_tsvector",   "phraseto_tsquery",
     "plainto_tsquery",       "to_tsquery",       "to_tsvector",         "ts_headline",
     "ts_match_tq",           "ts_match_tt",      "websearch_to_tsquery"};
-const FunctionNames kOfSignedNames{"current_user",    "getpgusername",    "regconfigin", "regconfigout",
-                                   "regdictionaryin", "regdictionaryout", "ts_parse",    "ts_token_type"};
+const FunctionNames kOfSignedNames{"current_user",     "getpgusername", "pg_collation_for",
+                                   "regconfigin",      "regconfigout",  "regdictionaryin",
+                                   "regdictionaryout", "ts_parse",      "ts_token_type"};
 
 // PostgreSQL calls these IMMUTABLE, but they read the catalog, the timeline or a library's version.
 const FunctionNames kOnlyCalledImmutable{"icu_unicode_version",    "pg_indexam_progress_phasename",

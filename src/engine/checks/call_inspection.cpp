@@ -5,16 +5,23 @@
 #include "catalog/declaration/options.hpp"
 #include "catalog/families.hpp"
 #include "engine/checks/built_ins.hpp"
+#include "engine/checks/extensions.hpp"
+#include "pg/compat/plpgsql.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
 #include "query/calls.hpp"
+#include "query/functions/body.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/time_words.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_language.h"
+}
 
 namespace kept::engine {
 namespace {
@@ -23,6 +30,11 @@ constexpr const char* kUnannounced =
     "It reads the catalog, the session or the clock, which no change feed describes.";
 constexpr const char* kPrintsName =
     "Its text has the name of an object, and no change feed describes a rename.";
+
+constexpr const char* kVaries = "Its result can change while its arguments stay the same.";
+constexpr const char* kPassTheTime =
+    "Pass it the time as an argument, or make it one SQL query that neither sets the time zone nor calls "
+    "itself.";
 
 std::string nameOfFunction(Oid function) {
   return "function " + std::string(pg::call(format_procedure, function));
@@ -70,22 +82,34 @@ bool hasValue(const Node* node) {
 
 }  // namespace
 
-void CallInspection::refuseCall(const std::string& construct, const std::string& why) const {
-  if (caller_.name.empty()) refuse(view_, construct, why);
-  refuseCaller("It uses " + construct + ". " + why);
+void CallInspection::refuseCall(const std::string& construct, const std::string& why,
+                                const std::string& cure) const {
+  if (caller_.name.empty()) refuse(view_, construct, why, cure);
+  refuseCaller("It uses " + construct + ". " + why, cure);
 }
 
-void CallInspection::refuseCaller(const std::string& why) const { refuse(view_, caller_.name, why); }
+void CallInspection::refuseCaller(const std::string& why, const std::string& cure) const {
+  refuse(view_, caller_.name, why, cure);
+}
 
 void CallInspection::judge(Node* node) {
   if (!caller_.name.empty() && IsA(node, Query) && pg::as<Query>(node)->commandType != CMD_SELECT)
     refuseCaller("It runs a statement that is no query.");
+  if (!caller_.name.empty() && IsA(node, Query) && pg::as<Query>(node)->rowMarks != NIL)
+    refuseCaller("It locks rows.");
+  if (const auto* entry = pg::as<RangeTblEntry>(node);
+      !caller_.name.empty() && IsA(node, RangeTblEntry) && entry->tablesample != nullptr)
+    refuseCall("TABLESAMPLE", "No change feed describes it.");
+  if (const auto* column = pg::as<Var>(node); !caller_.name.empty() && IsA(node, Var) &&
+                                              column->varattno < 0 &&
+                                              column->varattno != TableOidAttributeNumber)
+    refuseCall("a system column", "No change feed describes it.");
   if (const auto* entry = pg::as<RangeTblEntry>(node);
       !caller_.name.empty() && IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION)
     judgeNamedRelation(entry->relid);
   if (query::isClockCall(node)) {
     if (caller_.name.empty()) return;
-    refuseCaller("It reads the current time.");
+    refuseCaller("It reads the current time.", kPassTheTime);
   }
   if (query::castsTimeWord(node)) {
     refuseCall(
@@ -106,9 +130,7 @@ void CallInspection::judge(Node* node) {
 void CallInspection::judgeBuiltIn(Oid function, Node* node) {
   const char volatility = pg::call(func_volatile, function);
   if (query::isClockCall(node) || (caller_.vouched && isHarmlessInBody(function, literalAt(node, 0)))) return;
-  if (volatility == PROVOLATILE_VOLATILE)
-    refuseCall("volatile " + nameOfFunction(function),
-               "Its result can change while its arguments stay the same.");
+  if (volatility == PROVOLATILE_VOLATILE) refuseCall("volatile " + nameOfFunction(function), kVaries);
   // Only for a cast is the text checked that an input function gets.
   const bool reads_input = IsA(node, FuncExpr) && volatility == PROVOLATILE_STABLE &&
                            std::string_view(pg::call(get_func_name, function)).ends_with("_in");
@@ -122,27 +144,52 @@ void CallInspection::judgePrinted(Oid type) {
   prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
 }
 
-// A text body often calls helpers that are VOLATILE only because that is the default. They are read too.
+// A mark counts only as far as the body cannot be judged. A text body often calls helpers that are VOLATILE
+// only because that is the default, and they are read too.
+void CallInspection::judgeMark(Oid function, bool readable, bool one_query) const {
+  const char mark = pg::call(func_volatile, function);
+  if (one_query || mark == PROVOLATILE_IMMUTABLE || isRepeatableInExtension(function)) return;
+  const bool has_body = readable || query::hasTextBody(function);
+  if (mark == PROVOLATILE_STABLE ? readable || caller_.vouched
+                                 : caller_.in_text && caller_.vouched && has_body)
+    return;
+  const std::string name = nameOfFunction(function);
+  const std::string construct = mark == PROVOLATILE_VOLATILE ? "volatile " + name : name;
+  if (const auto known = obstacleInExtension(function)) refuseCall(construct, known->why, known->cure);
+  const std::string alter =
+      "run ALTER FUNCTION " + std::string(pg::call(format_procedure_qualified, function));
+  if (readable) {
+    refuseCall(
+        construct, "It is marked VOLATILE, which is the default, and is not one query in SQL.",
+        "If it only reads, " + alter + " STABLE; you then vouch that its body shows all that it reads.");
+  }
+  const std::string why = mark == PROVOLATILE_VOLATILE
+                              ? kVaries
+                              : "It is not IMMUTABLE and its body cannot be read, so it "
+                                "might read tables or settings.";
+  // An extension's marks are its makers' word, and a dump does not keep a change to one.
+  if (OidIsValid(pg::call(getExtensionOfObject, ProcedureRelationId, function))) refuseCall(construct, why);
+  refuseCall(construct, why,
+             "If its result rests on its arguments alone, " + alter + " IMMUTABLE; you then vouch for that.");
+}
+
 void CallInspection::usersFunction(Oid function) {
   pg::checkStackDepth();
   const pg::CachedRow row(PROCOID, function);
   const auto* form = row.form<FormData_pg_proc>();
-  const std::string name = nameOfFunction(function);
   const Node* parsed = query::parsedBodyOf(function);
-  const bool readable = parsed != nullptr || query::hasTextBody(function);
-  const bool is_volatile = form->provolatile == PROVOLATILE_VOLATILE;
-  const bool vouched = caller_.vouched || form->provolatile == PROVOLATILE_IMMUTABLE;
-  if (is_volatile && !(caller_.in_text && readable))
-    refuseCall("volatile " + name, "Its result can change while its arguments stay the same.");
-  if (!vouched && parsed == nullptr) refuseCall(name, "It is not IMMUTABLE, so it might read tables.");
-  if (!readable) return;
+  const bool one_query = query::isOneQuery(function);
+  judgeMark(function, form->prolang == SQLlanguageId || pg::isPlpgsql(function), one_query);
+  if (const Oid table = referenceTableOf(function)) use_.reference_tables.insert(table);
+  if (parsed == nullptr && !query::hasTextBody(function)) return;
 
-  const Caller callee{name, vouched, caller_.sees_latest || is_volatile, parsed == nullptr};
+  const bool vouched = caller_.vouched || form->provolatile == PROVOLATILE_IMMUTABLE;
+  const Caller callee{nameOfFunction(function), vouched, caller_.queries && one_query, parsed == nullptr};
   const Oid role = form->prosecdef ? form->proowner : GetUserId();
   const pg::WithSettings its_own(settingsOf(function));
-  const auto [known, first] = visited_.try_emplace(pg::join(
-      {std::to_string(function), std::to_string(role), vouched ? "v" : "", callee.sees_latest ? "l" : "",
-       namespace_search_path, pg_get_timezone_name(session_timezone)}));
+  const auto [known, first] = visited_.try_emplace(
+      pg::join({std::to_string(function), std::to_string(role), vouched ? "v" : "", callee.queries ? "q" : "",
+                namespace_search_path, pg_get_timezone_name(session_timezone)}));
   if (first) {
     const pg::Scoped inside(caller_, callee);
     const std::string path = namespace_search_path;
@@ -159,7 +206,7 @@ void CallInspection::judgeText(const TextBody& body) {
   if (body.runs_computed_sql)
     refuseCaller("It runs a computed statement with EXECUTE, so what it reads cannot be known.");
   if (body.runs_commands) refuseCaller("It runs a statement that is no query.");
-  if (body.names_the_time) refuseCaller("It reads the current time.");
+  if (body.names_the_time) refuseCaller("It reads the current time.", kPassTheTime);
   textBody(body);
   for (const Oid type : body.types) {
     // The signature has the names of the types that pg_typeof can give.
@@ -178,7 +225,7 @@ void CallInspection::judgeNamedCall(const TextBody::Call& call, const TextBody& 
     if (!pg::isBuiltIn(function)) {
       any_will_do = true;
     } else if (call.for_effect || isRepeatable(function, call.literal) ||
-               isHarmlessInBody(function, call.literal)) {
+               (caller_.vouched && isHarmlessInBody(function, call.literal))) {
       caller_.parses_times = caller_.parses_times || readsRecordsFromJson(function);
       any_will_do = true;
     } else {
@@ -187,17 +234,17 @@ void CallInspection::judgeNamedCall(const TextBody::Call& call, const TextBody& 
         refuseCall(nameOfFunction(function), kUnannounced);
     }
   }
-  if (refused && !any_will_do)
-    refuseCall(nameOfFunction(*refused), "Its result can change while its arguments stay the same.");
+  if (refused && !any_will_do) refuseCall(nameOfFunction(*refused), kVaries);
 }
 
 void CallInspection::judgeNamedRelation(Oid relation) {
   const std::string reads = "It reads " + pg::quotedRelationName(relation);
-  if (!caller_.vouched) refuseCaller(reads + ".");
-  if (caller_.sees_latest) refuseCaller(reads + ", and is VOLATILE or is called by a function that is.");
+
   pg::call(LockRelationOid, relation, AccessShareLock);
   const char kind = pg::call(get_rel_relkind, relation);
-  if (kind == RELKIND_VIEW || kind == RELKIND_MATVIEW) refuseCaller(reads + ", which is a view.");
+  if (kind == RELKIND_VIEW || kind == RELKIND_MATVIEW)
+    refuseCaller(reads + ", which is a view.",
+                 "Read that view's tables, or make it one SQL query that does not call itself.");
   for (const Oid member : catalog::familyOf(relation, AccessShareLock)) {
     if (const char* what = kindWithNoFeed(member))
       refuseCaller("It reads " + (what + pg::quotedRelationName(member)) + '.');
@@ -207,7 +254,9 @@ void CallInspection::judgeNamedRelation(Oid relation) {
   if (pg::call(pg_class_aclcheck, relation, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
       pg::call(pg_attribute_aclcheck_all, relation, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
     pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_TABLE, pg::copyText(pg::relationName(relation)));
-  use_.tables.emplace(relation, caller_.name);
+  const FunctionUse::Read read{caller_.name, inspected_, caller_.queries};
+  if (const auto [known, first] = use_.tables.emplace(relation, read); !first && !read.by_queries)
+    known->second = read;
 }
 
 // The fields of an anonymous row are not known where it is printed.

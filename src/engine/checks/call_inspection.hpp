@@ -14,14 +14,15 @@ class CallInspection final : public CallWalk {
  public:
   explicit CallInspection(const std::string& view_name) : view_(view_name) {}
 
+  void inspect(Node* node) { expression(inspected_ = node); }  // of the view's query, without its children
   FunctionUse finish();
 
  private:
   // Whose body is being read.
   struct Caller {
     std::string name{};
-    bool vouched = false;      // it, or one that calls it, is IMMUTABLE
-    bool sees_latest = false;  // it, or one that calls it, is VOLATILE, and so takes snapshots of its own
+    bool vouched = false;  // it, or one that calls it, is IMMUTABLE
+    bool queries = true;   // it, and each one that calls it, is one query in SQL
     bool in_text = false;
     bool parses_times = false;
   };
@@ -33,10 +34,13 @@ class CallInspection final : public CallWalk {
   void judgeBuiltIn(Oid function, Node* node) override;
   void judgePrinted(Oid type) override;
   void judgeText(const TextBody& body);
-  [[noreturn]] void refuseCall(const std::string& construct, const std::string& why) const;
-  [[noreturn]] void refuseCaller(const std::string& why) const;
+  void judgeMark(Oid function, bool readable, bool one_query) const;
+  [[noreturn]] void refuseCall(const std::string& construct, const std::string& why,
+                               const std::string& cure = "") const;
+  [[noreturn]] void refuseCaller(const std::string& why, const std::string& cure = "") const;
 
   const std::string& view_;
+  Node* inspected_ = nullptr;
   Caller caller_;
   FunctionUse use_;
   std::map<std::string, bool> visited_;  // by the function and how it is called: whether it parses times

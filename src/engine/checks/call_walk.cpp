@@ -22,7 +22,9 @@ void CallWalk::expression(Node* node) {
       continue;
     }
     judgeBuiltIn(called, node);
-    if (pg::call(func_volatile, called) == PROVOLATILE_STABLE && called != F_PG_TYPEOF) printedTypes(node);
+    if (pg::call(func_volatile, called) == PROVOLATILE_STABLE && called != F_PG_TYPEOF &&
+        called != F_PG_COLLATION_FOR)
+      printedTypes(node);
   }
   if (IsA(node, XmlExpr) || pg::call(pg::isJsonExpression, node)) printedTypes(node);
 }

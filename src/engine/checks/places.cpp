@@ -4,6 +4,7 @@
 
 #include "pg/compat/functions.hpp"
 #include "pg/names.hpp"
+#include "query/functions/origin.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -28,6 +29,14 @@ bool hasNode(const void* tree, const void* wanted) {
 Place columnAt(const TargetEntry* target) {
   const std::string name = target->resname != nullptr ? target->resname : "?column?";
   return {"column \"" + name + '"', target->resno};
+}
+
+// On the way out of a node into the query around it, which may be another function's body or none.
+void noteFunctionLeft(const void* node, const Query* around, std::vector<std::string>& inner) {
+  const Oid function = query::originOf(node);
+  if (!OidIsValid(function) || function == query::originOf(around)) return;
+  const std::string name = "function " + std::string(pg::call(format_procedure, function));
+  if (inner.empty() || inner.back() != name) inner.push_back(name);
 }
 
 // The first output or clause that has such a node.
@@ -71,18 +80,21 @@ Place through(const Query* query, int index, Place below) {
   const RangeTblEntry* entry = rt_fetch(index, query->rtable);
   const Oid view = pg::viewBehind(entry);
   if (OidIsValid(view)) below.inner.push_back(below.part + " of view " + pg::quotedRelationName(view));
+  if (entry->rtekind == RTE_SUBQUERY) noteFunctionLeft(entry->subquery, query, below.inner);
   Place place = below.column > 0 ? userOf(query, index, below.column)
-                                 : Place{OidIsValid(view) ? "the FROM clause" : below.part};
+                                 : Place{below.inner.empty() ? below.part : "the FROM clause"};
   place.inner = std::move(below.inner);
   return place;
 }
 
 // Of the subqueries among the expressions, that which has the node.
-std::vector<std::string> innerPlaces(const void* expressions, const void* wanted) {
+std::vector<std::string> innerPlaces(const Query* query, const void* expressions, const void* wanted) {
   std::vector<std::string> inner;
   pg::walk(expressions, [&](Node* node, int /*depth*/) {
-    if (!IsA(node, Query)) return true;
-    if (hasNode(node, wanted)) inner = placeIn(pg::as<Query>(node), wanted).inner;
+    if (node != wanted && !IsA(node, Query)) return true;
+    if (!hasNode(node, wanted)) return false;
+    if (IsA(node, Query)) inner = placeIn(pg::as<Query>(node), wanted).inner;
+    noteFunctionLeft(node, query, inner);
     return false;
   });
   return inner;
@@ -90,7 +102,10 @@ std::vector<std::string> innerPlaces(const void* expressions, const void* wanted
 
 std::optional<Place> placeInEntry(const Query* query, int index, const void* wanted) {
   const RangeTblEntry* entry = rt_fetch(index, query->rtable);
-  if (entry == wanted) return Place{"the FROM clause"};
+  if (entry == wanted) {
+    // A function's table is better found by the column that it is read for.
+    return OidIsValid(query::originOf(query)) ? Place{"the FROM clause", 1} : Place{"the FROM clause"};
+  }
   if (entry->rtekind == RTE_SUBQUERY && hasNode(entry->subquery, wanted))
     return through(query, index, placeIn(entry->subquery, wanted));
   const List* behind = pg::expressionsBehind(entry);
@@ -100,7 +115,7 @@ std::optional<Place> placeInEntry(const Query* query, int index, const void* wan
     column = hasNode(list_nth(behind, i), wanted) ? i + 1 : column;
   if (column == 0 && !hasNode(others, wanted)) return std::nullopt;
   Place place = userOf(query, index, column);
-  place.inner = innerPlaces(column > 0 ? behind : others, wanted);
+  place.inner = innerPlaces(query, column > 0 ? behind : others, wanted);
   return place;
 }
 
@@ -128,7 +143,8 @@ Place placeIn(const Query* query, const void* wanted) {
   }
   Place place =
       partWith(query, [&](Node* node, int /*depth*/) { return node == wanted; }).value_or(Place{"the query"});
-  place.inner = innerPlaces(pg::listOf(query->targetList, query->jointree, query->havingQual,
+  place.inner = innerPlaces(query,
+                            pg::listOf(query->targetList, query->jointree, query->havingQual,
                                        query->limitCount, query->limitOffset),
                             wanted);
   return place;

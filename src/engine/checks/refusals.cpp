@@ -4,6 +4,7 @@
 #include "engine/checks/call_inspection.hpp"
 #include "engine/checks/places.hpp"
 #include "engine/checks/size_limits.hpp"
+#include "pg/compat/replication.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
@@ -105,14 +106,23 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
     if (depth > kDeepestNesting)
       refuseAsTooLarge(view_name, "Queries may be nested " + std::to_string(kDeepestNesting) + " deep.");
     if (IsA(node, Query)) checkLevel(expanded, pg::as<Query>(node), relations, view_name);
-    if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0) {
+    if (IsA(node, Var) && pg::as<Var>(node)->varattno < 0 &&
+        pg::as<Var>(node)->varattno != TableOidAttributeNumber) {
       const std::string name = NameStr(SystemAttributeDefinition(pg::as<Var>(node)->varattno)->attname);
       refuseAt(expanded, node, refusalOf(view_name, "system column " + name, kNoFeed));
     }
-    checkAt(expanded, node, [&] { calls.expression(node); });
+    checkAt(expanded, node, [&] { calls.inspect(node); });
     return true;
   });
   return calls.finish();
+}
+
+void checkRightsToCall(const std::set<std::pair<Oid, Oid>>& calls) {
+  for (const auto& [function, role] : calls) {
+    const pg::AsRole caller(OidIsValid(role) ? role : GetUserId(), {}, pg::AsRole::Names::None);
+    if (!pg::mayExecute(function))
+      pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_FUNCTION, pg::call(get_func_name, function));
+  }
 }
 
 void checkRights(const Query* expanded) {

@@ -11,8 +11,15 @@ namespace kept::engine {
 
 // What the users' functions in a query do.
 struct FunctionUse {
-  std::map<Oid, std::string> tables{};  // that they read, each with such a function's name
-  std::set<Oid> time_parsers{};         // those that may read a string as a date or a time
+  struct Read {
+    std::string function;  // its name
+    const Node* call;      // in the query, that leads to it
+    bool by_queries;       // all functions on the way are SQL queries
+  };
+
+  std::map<Oid, Read> tables{};      // that they read
+  std::set<Oid> reference_tables{};  // see engine/checks/extensions.hpp
+  std::set<Oid> time_parsers{};      // those that may read a string as a date or a time
 };
 
 // Takes a query whose plain views are expanded, and runs as the view's owner.
@@ -35,5 +42,8 @@ void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check)
 
 // Raises unless the current user may read all that the query reads, and call all that it calls.
 void checkRights(const Query* expanded);
+
+// The same for the calls that were written out, each with its role if that is another.
+void checkRightsToCall(const std::set<std::pair<Oid, Oid>>& calls);
 
 }  // namespace kept::engine

@@ -1,9 +1,12 @@
 #include "engine/checks/text_body.hpp"
 
+#include <set>
+
 #include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "pg/compat/plpgsql.hpp"
 #include "pg/values/builtins.hpp"
+#include "query/calls.hpp"
 #include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/time_words.hpp"
@@ -22,6 +25,7 @@ extern "C" {
 namespace kept::engine {
 namespace {
 
+using query::stringIn;
 using Use = pg::EmbeddedSql::Use;
 using Variables = std::multimap<std::string, Oid>;  // the type of each name, and of each $n
 
@@ -55,7 +59,8 @@ Node* resolveName(ParseState* state, ColumnRef* reference, Node* /*column*/) {
 
 // Parse analysis of one statement, without running the function. Null where that takes what only a call can
 // tell, such as a polymorphic argument's type or a record's fields, and for a statement that is in error.
-Query* analyzeInBody(const Node* select, const std::string& text, const Variables& variables) {
+Query* analyzeInBody(const Node* select, const std::string& text, const Variables& variables,
+                     TextBody& body) {
   Query* analyzed = nullptr;
   const auto error = pg::attempt([&] {
     ParseState* state = pg::call(make_parsestate, nullptr);
@@ -66,21 +71,8 @@ Query* analyzeInBody(const Node* select, const std::string& text, const Variable
     analyzed = pg::call(transformStmt, state, pg::copy(select));
     query::spellOutDefaults(analyzed);
   });
+  if (error && isMissingName(error->code())) body.missing.emplace(error->what(), error->code());
   return error ? nullptr : analyzed;
-}
-
-const char* stringIn(const void* node) {
-  const auto* literal = pg::as<A_Const>(node);
-  return node != nullptr && IsA(node, A_Const) && !literal->isnull && IsA(&literal->val, String)
-             ? literal->val.sval.sval
-             : nullptr;
-}
-
-// Runs under a guard.
-bool listRawNodes(Node* node, void* list) {
-  if (node == nullptr) return false;
-  *static_cast<List**>(list) = lappend(*static_cast<List**>(list), node);
-  return raw_expression_tree_walker(node, KEPT_WALKER(listRawNodes), list);
 }
 
 bool givesString(const TargetEntry* output) {
@@ -118,22 +110,24 @@ class BodyReader {
  private:
   // An assignment or a RETURN casts through text by itself.
   void statement(Node* select, const pg::EmbeddedSql& sql) {
-    List* nodes = NIL;
-    pg::call(listRawNodes, select, &nodes);
+    const std::vector<Node*> nodes = query::rawNodesIn(select);
     const bool for_effect = sql.use == Use::Effect;
     const bool to_time =
         !for_effect &&
         (sql.target == RECORDOID ? has_times_ : OidIsValid(sql.target) && query::holdsTimes(sql.target));
-    Query* analyzed = for_effect ? nullptr : analyzeInBody(select, sql.text, variables_);
+    Query* analyzed = for_effect ? nullptr : analyzeInBody(select, sql.text, variables_, body);
     if (analyzed == nullptr) {
       body.parses_times = body.parses_times || to_time;
-      for (Node* node : pg::each<Node>(nodes)) note(node, for_effect);
+      for (const Node* node : nodes) {
+        if (IsA(node, CommonTableExpr)) ctes_.insert(pg::as<CommonTableExpr>(node)->ctename);
+      }
+      for (Node* node : nodes) note(node, for_effect);
       return;
     }
     body.analyzed.push_back(analyzed);
     const bool gives_string = pg::each<TargetEntry>(analyzed->targetList).any(givesString);
     body.parses_times = body.parses_times || (to_time && gives_string);
-    for (const Node* node : pg::each<Node>(nodes)) {
+    for (const Node* node : nodes) {
       if (isTimeWord(node) &&
           ((to_time && gives_string) || becameTime(analyzed, pg::as<A_Const>(node)->location)))
         body.names_the_time = true;
@@ -166,8 +160,16 @@ class BodyReader {
     if (IsA(node, RangeVar)) {
       const Oid relation = pg::call(RangeVarGetRelidExtended, pg::as<RangeVar>(node), AccessShareLock,
                                     RVR_MISSING_OK, nullptr, nullptr);
-      if (OidIsValid(relation)) body.relations.push_back(relation);
+      const char* name = pg::as<RangeVar>(node)->relname;
+      if (OidIsValid(relation)) {
+        body.relations.push_back(relation);
+      } else if (!ctes_.contains(name)) {
+        body.missing.emplace("relation \"" + std::string(name) + "\" does not exist",
+                             ERRCODE_UNDEFINED_TABLE);
+      }
     }
+    if (IsA(node, InsertStmt) || IsA(node, UpdateStmt) || IsA(node, DeleteStmt) || IsA(node, MergeStmt))
+      body.runs_commands = true;
     if (IsA(node, FuncCall)) function(pg::as<FuncCall>(node), for_effect);
     if (IsA(node, A_Expr)) operation(pg::as<A_Expr>(node), for_effect);
     if (IsA(node, A_Indirection)) field(llast(pg::as<A_Indirection>(node)->indirection), for_effect);
@@ -201,6 +203,11 @@ class BodyReader {
          found != nullptr; found = found->next) {
       if (OidIsValid(found->oid)) noted.candidates.push_back(found->oid);
     }
+    if (noted.candidates.empty()) noteMissing("function", call->funcname, ERRCODE_UNDEFINED_FUNCTION);
+  }
+
+  void noteMissing(const std::string& kind, List* name, int code) {
+    body.missing.emplace(kind + ' ' + pg::call(NameListToString, name) + " does not exist", code);
   }
 
   void operation(const A_Expr* operation, bool for_effect) {
@@ -210,11 +217,12 @@ class BodyReader {
          found != nullptr; found = found->next) {
       if (const Oid code = pg::call(get_opcode, found->oid)) noted.candidates.push_back(code);
     }
+    if (noted.candidates.empty()) noteMissing("operator", operation->name, ERRCODE_UNDEFINED_FUNCTION);
   }
 
   void cast(const TypeCast* cast) {
     const Oid type = pg::call(LookupTypeNameOid, nullptr, cast->typeName, true);
-    if (!OidIsValid(type)) return;
+    if (!OidIsValid(type)) return noteMissing("type", cast->typeName->names, ERRCODE_UNDEFINED_OBJECT);
     body.types.push_back(type);
     if (!query::holdsTimes(type)) return;
     const Node* value = cast->arg;
@@ -224,6 +232,7 @@ class BodyReader {
   }
 
   Variables variables_;
+  std::set<std::string> ctes_;
   bool has_times_;
 };
 
@@ -242,6 +251,11 @@ Variables argumentsOf(const pg::CachedRow& function) {
 }
 
 }  // namespace
+
+bool isMissingName(int error_code) {
+  return error_code == ERRCODE_UNDEFINED_FUNCTION || error_code == ERRCODE_UNDEFINED_TABLE ||
+         error_code == ERRCODE_UNDEFINED_OBJECT;
+}
 
 TextBody textBodyOf(Oid function) {
   const pg::CachedRow row(PROCOID, function);

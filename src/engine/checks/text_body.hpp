@@ -3,6 +3,7 @@
 // then stands for all of its overloads.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct TextBody {
 
   std::vector<Query*> analyzed{};
 
+  std::map<std::string, int> missing{};  // the errors for names that are not found, with their codes
+
   // Of the other statements.
   std::vector<Oid> relations{};
   std::vector<Call> calls{};
@@ -29,6 +32,8 @@ struct TextBody {
   bool runs_computed_sql = false;  // with EXECUTE
   bool runs_commands = false;      // other than queries
 };
+
+bool isMissingName(int error_code);
 
 // Empty for a function in another language.
 TextBody textBodyOf(Oid function);

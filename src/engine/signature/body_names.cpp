@@ -11,6 +11,8 @@ extern "C" {
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
+#include "catalog/pg_ts_config.h"
+#include "catalog/pg_ts_dict.h"
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 }
@@ -111,6 +113,30 @@ BodyNames namesInBodyOf(Oid function) {
     });
   }
   return found;
+}
+
+std::set<Oid> schemasWith(const Names& names) {
+  std::set<Oid> schemas;
+  for (const std::string& name : names) {
+    forEachUserObject<FormData_pg_proc>(
+        PROCNAMEARGSNSP, name, [&](const FormData_pg_proc& named) { schemas.insert(named.pronamespace); });
+    forEachUserObject<FormData_pg_operator>(
+        OPERNAMENSP, name, [&](const FormData_pg_operator& named) { schemas.insert(named.oprnamespace); });
+    forEachUserObject<FormData_pg_type>(
+        TYPENAMENSP, name, [&](const FormData_pg_type& named) { schemas.insert(named.typnamespace); });
+    forEachUserObject<FormData_pg_collation>(COLLNAMEENCNSP, name, [&](const FormData_pg_collation& named) {
+      schemas.insert(named.collnamespace);
+    });
+    forEachUserObject<FormData_pg_ts_config>(TSCONFIGNAMENSP, name, [&](const FormData_pg_ts_config& named) {
+      schemas.insert(named.cfgnamespace);
+    });
+    forEachUserObject<FormData_pg_ts_dict>(
+        TSDICTNAMENSP, name, [&](const FormData_pg_ts_dict& named) { schemas.insert(named.dictnamespace); });
+  }
+  std::erase_if(schemas, [](Oid schema) {
+    return schema == PG_CATALOG_NAMESPACE || pg::call(isAnyTempNamespace, schema);
+  });
+  return schemas;
 }
 
 std::vector<UserCast> userCasts() {

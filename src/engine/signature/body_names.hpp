@@ -29,6 +29,9 @@ struct BodyNames {
 
 BodyNames namesInBodyOf(Oid function);  // which must have a body in text
 
+// The schemas, other than temporary ones, that have a user's object of one of those names.
+std::set<Oid> schemasWith(const std::set<std::string>& names);
+
 struct UserCast {
   Oid oid;
   Oid source;

@@ -2,6 +2,8 @@
 
 #include "catalog/readers.hpp"
 #include "catalog/tables/system_table.hpp"
+#include "engine/checks/extensions.hpp"
+#include "engine/checks/text_body.hpp"
 #include "engine/signature/body_names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
@@ -22,6 +24,19 @@ std::set<std::uint32_t> watched_rows;
 
 void watchRow(int cache, Oid object) {
   watched_rows.insert(pg::guard([&] { return GetSysCacheHashValue1(cache, ObjectIdGetDatum(object)); }));
+}
+
+// A new table or type hides one of its name that comes later on the function's search_path.
+void watchNamesakes(Oid function, const BodyNames& named) {
+  const pg::Settings own = settingsOf(function);
+  if (own.empty()) return;
+  const pg::WithSettings with_path(own);
+  for (const Oid schema : pg::each<Oid>(pg::call(fetch_search_path, false))) {
+    for (const NamedObject& object : named.objects) {
+      watched_rows.insert(pg::guard(
+          [&] { return GetSysCacheHashValue2(TYPENAMENSP, CStringGetDatum(object.name.c_str()), schema); }));
+    }
+  }
 }
 
 }  // namespace
@@ -45,7 +60,9 @@ void Definitions::function(Oid oid) {
   const pg::CachedRow row(PROCOID, oid);
   const auto* form = row.form<FormData_pg_proc>();
   prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || !pg::isBuiltIn(oid);
+  names_collations_ = names_collations_ || oid == F_PG_COLLATION_FOR;
   if (pg::isBuiltIn(oid)) return environment_.builtIn(oid);
+  if (const Oid dictionary = defaultDictionaryOf(oid)) environment_.dictionary(dictionary);
   if (form->prosecdef) environment_.role(form->proowner);
   signature_.add(form->prosecdef ? form->proowner : InvalidOid);
   signature_.has_user_functions = true;
@@ -79,7 +96,10 @@ void Definitions::textBody(Oid oid) {
   }
   const BodyNames named = namesInBodyOf(oid);
   environment_.textBody(named.names);
+  watchNamesakes(oid, named);
   names_types_ = names_types_ || named.names.contains("pg_typeof");
+  names_collations_ =
+      names_collations_ || named.names.contains("collation") || named.names.contains("pg_collation_for");
   std::ranges::for_each(named.collations, [&](Oid used) { collation(used); });
   for (const NamedObject& object : named.objects) {
     watchRow(NAMESPACEOID, object.schema);
@@ -114,6 +134,12 @@ void Definitions::finish() {
   for (const Oid used : names_types_ ? types_ : std::set<Oid>()) {
     watchRow(TYPEOID, used);
     signature_.add(pg::call(format_type_be, used));
+  }
+  for (const Oid used : names_collations_ ? environment_.collations() : std::set<Oid>()) {
+    const pg::CachedRow row(COLLOID, used);
+    if (!row) continue;
+    watchRow(NAMESPACEOID, row.form<FormData_pg_collation>()->collnamespace);
+    signature_.add(pg::call(generate_collation_name, used));
   }
   environment_.sign(signature_, prints_);
 }
@@ -183,11 +209,13 @@ void watchDefinitions(void (*on_change)() noexcept) {
   watchers.push_back(on_change);
   if (watchers.size() > 1) return;
   const auto notify = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
-    if ((cache == TYPEOID || cache == NAMESPACEOID) && row != 0 && !watched_rows.contains(row)) return;
+    const bool by_row = cache == TYPEOID || cache == TYPENAMENSP || cache == NAMESPACEOID;
+    if (by_row && row != 0 && !watched_rows.contains(row)) return;
     for (const auto watcher : watchers) watcher();
   };
-  for (const int cache : {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
-                          DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
+  for (const int cache :
+       {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
+        DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
     pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
 }
 

@@ -13,13 +13,13 @@ class Definitions {
   explicit Definitions(Signature& into) : signature_(into) {}
 
   void contents(const void* tree);
+  void function(Oid oid);
   void type(Oid type) { waiting_types_.insert(type); }
   void collation(Oid collation) { environment_.collation(collation); }
   // What matters about a type depends on the functions, so the types come last.
   void finish();
 
  private:
-  void function(Oid oid);
   void textBody(Oid oid);
   void constraints(Oid domain);
   void aggregate(Oid oid);
@@ -35,6 +35,7 @@ class Definitions {
   bool prints_ = false;  // whether anything could turn an enum value into text, or back
   bool has_text_bodies_ = false;
   bool names_types_ = false;
+  bool names_collations_ = false;
 };
 
 // PostgreSQL keeps a body's plans past a change to a cast or a type, and a domain's past one to a function.

@@ -15,10 +15,12 @@ class Environment {
   void node(Node* node);  // without its children
   void builtIn(Oid function);
   void collation(Oid collation) { collations_.insert(collation); }
+  void dictionary(Oid dictionary) { dictionaries_.insert(dictionary); }
   void type(Oid type);
   void textBody(const std::set<std::string>& names);
   void role(Oid role) { roles_.insert(role); }
 
+  [[nodiscard]] const std::set<Oid>& collations() const { return collations_; }
   // `prints` says whether any function may turn a value into text, or back.
   void sign(Signature& signature, bool prints);
 

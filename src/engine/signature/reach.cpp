@@ -34,7 +34,8 @@ class Explorer {
   void visit(Oid catalog, Oid object) {
     pg::checkStackDepth();
     if (!seen_.emplace(catalog, object).second) return;
-    if (catalog == TypeRelationId || catalog == ProcedureRelationId) reach_.user_types = true;
+    if (catalog == TypeRelationId || catalog == ProcedureRelationId || catalog == CollationRelationId)
+      reach_.user_types = true;
     if (catalog == RelationRelationId) relation(object);
     if (catalog == ProcedureRelationId) function(object);
     if (catalog == TypeRelationId) {
@@ -55,7 +56,8 @@ class Explorer {
   void relation(Oid oid) {
     catalog::scanCatalog(AttributeRelationId, AttributeRelidNumIndexId, {{Anum_pg_attribute_attrelid, oid}},
                          [&](const void* row) {
-                           if (!pg::isBuiltIn(pg::as<FormData_pg_attribute>(row)->atttypid))
+                           const auto* column = pg::as<FormData_pg_attribute>(row);
+                           if (!pg::isBuiltIn(column->atttypid) || !pg::isBuiltIn(column->attcollation))
                              reach_.user_types = true;
                          });
     if (pg::call(get_rel_relkind, oid) == RELKIND_VIEW) rulesOf(oid);

@@ -83,6 +83,12 @@ class Signer {
     add(GetUserId());
   }
 
+  // Nothing keeps a rewrite from changing a column that only a body in text reads.
+  void bodies(const query::BodyUse& named) {
+    for (const Oid function : named.functions) definitions_.function(function);
+    for (const Oid relation : named.relations) definitions_.type(pg::call(get_rel_type_id, relation));
+  }
+
   void plan(const algebra::PlanPtr& root) {
     std::map<const algebra::Plan*, std::size_t> numbers;
     for (const algebra::Plan* node : nodesOf(root)) {
@@ -111,6 +117,7 @@ class Signer {
       Signature mark;
       signLeaf(source, leaf.relation, whole_rows, mark);
       signLinks(leaf.relation, source.relation, mark);
+      if (source.tells_leaves) add(mark.hash);  // its rows cannot be moved without their table's OID
       signature_.members.push_back(
           {source.relation, leaf.relation, mark.hash, signature_.fileOf(source, leaf)});
     }
@@ -201,8 +208,9 @@ std::uint64_t Signature::fileOf(const Source& source, const Leaf& leaf) const {
 }
 
 Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
-                      const query::Expressions& expressions, Oid tablespace) {
+                      const query::Expressions& expressions, Oid tablespace, const query::BodyUse& named) {
   Signer signer(expressions, tablespace);
+  signer.bodies(named);
   signer.plan(plan);
   for (const Source& source : sources) signer.source(source);
   return signer.finish();

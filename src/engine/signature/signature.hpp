@@ -10,6 +10,7 @@
 
 #include "catalog/families.hpp"
 #include "engine/sources.hpp"
+#include "query/functions/write_out.hpp"
 
 namespace kept::engine {
 
@@ -29,8 +30,9 @@ struct Signature {
   [[nodiscard]] std::uint64_t fileOf(const Source& source, const Leaf& leaf) const;
 };
 
-// `tablespace` is where the states belong.
+// `tablespace` is where the states belong, and `named` is what bodies gave to the plan.
 Signature signatureOf(const algebra::PlanPtr& plan, const std::vector<Source>& sources,
-                      const query::Expressions& expressions, Oid tablespace = 0);
+                      const query::Expressions& expressions, Oid tablespace = 0,
+                      const query::BodyUse& named = {});
 
 }  // namespace kept::engine

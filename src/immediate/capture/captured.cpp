@@ -42,6 +42,7 @@ void Captured::add(Oid leaf, delta::Row row, delta::Weight weight) {
 
 void Captured::addMoved(const engine::Source& source, const engine::Leaf& leaf, delta::Weight weight) {
   if (given_up_ || engine::isEmptyLeaf(leaf.relation)) return;
+  if (source.tells_leaves) return giveUp();
   ColumnTypes types;
   for (const Oid type : source.types) types.push_back({type});
   RowBag& bag = moved_.try_emplace(source.relation, std::make_shared<const RowFormat>(types)).first->second;

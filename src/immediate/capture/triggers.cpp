@@ -11,6 +11,7 @@
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/expand.hpp"
+#include "query/functions/write_out.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -103,9 +104,15 @@ void enable(const Found& found) {
 }
 
 // From the stored query alone, since pg_upgrade has no rights or files yet that a program would need.
-std::set<Oid> relationsReadBy(const Query* stored) {
+std::set<Oid> relationsReadBy(const Query* stored, Oid view) {
+  const pg::AsRole owner(OidIsValid(view) && !IsBinaryUpgrade ? pg::relationOwner(view) : GetUserId());
+  const query::WrittenOut written = query::writeOut(stored);
   std::set<Oid> relations;
-  pg::walk(query::expandViews(stored), [&](Node* node, int /*depth*/) {
+  for (const Oid named : written.named.relations) {
+    if (pg::isBuiltIn(named)) continue;
+    for (const Oid member : engine::relationsOfScan(named, true)) relations.insert(member);
+  }
+  pg::walk(written.query, [&](Node* node, int /*depth*/) {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (IsA(node, RangeTblEntry) && query::isSource(entry) && !pg::isBuiltIn(entry->relid)) {
       for (const Oid member : engine::relationsOfScan(entry->relid, entry->inh)) relations.insert(member);
@@ -121,7 +128,7 @@ bool attach(Oid view, const catalog::Progress& progress) {
   std::set<Place> missing;
   std::set<Oid> to_lock;
   std::vector<Oid> new_upstream;
-  for (const Oid relation : relationsReadBy(query::storedQuery(view))) {
+  for (const Oid relation : relationsReadBy(query::storedQuery(view), view)) {
     const char kind = pg::call(get_rel_relkind, relation);
     if (kind == RELKIND_RELATION) missing.emplace(relation, true);
     if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) missing.emplace(relation, false);
@@ -149,9 +156,9 @@ bool attach(Oid view, const catalog::Progress& progress) {
 
 pg::Locks locksToAttach(Oid view, const Query* query) {
   const std::set<Oid> attached =
-      isMaintained(view) ? relationsReadBy(query::storedQuery(view)) : std::set<Oid>();
+      isMaintained(view) ? relationsReadBy(query::storedQuery(view), view) : std::set<Oid>();
   std::vector<Oid> sources;
-  std::ranges::set_difference(relationsReadBy(query), attached, std::back_inserter(sources));
+  std::ranges::set_difference(relationsReadBy(query, view), attached, std::back_inserter(sources));
   return pg::locksOn(sources, kLockAgainstWriters);
 }
 

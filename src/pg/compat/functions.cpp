@@ -2,6 +2,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "executor/functions.h"
+}
+
 namespace kept::pg {
 
 Oid viewBehind(const RangeTblEntry* entry) {
@@ -20,6 +24,32 @@ List* expressionsBehind(const RangeTblEntry* entry) {
   if (entry->rtekind == RTE_GROUP) return entry->groupexprs;
 #endif
   return entry->joinaliasvars;
+}
+
+bool castToResult(Query*& body, Oid type, TupleDesc fields) {
+  List* statement = listOf(body);
+#if PG_VERSION_NUM >= 180000
+  const bool as_fields = call(check_sql_fn_retval, listOf(statement), type, fields, PROKIND_FUNCTION, true);
+#elif PG_VERSION_NUM >= 170000
+  const bool as_fields =
+      call(check_sql_fn_retval, listOf(statement), type, fields, PROKIND_FUNCTION, true, nullptr);
+#else
+  const bool as_fields = call(check_sql_fn_retval, listOf(statement), type, fields, true, nullptr);
+#endif
+  body = as<Query>(linitial(statement));
+  return as_fields;
+}
+
+void readAs(Query* query, Oid role) {
+#if PG_VERSION_NUM >= 160000
+  for (auto* rights : each<RTEPermissionInfo>(query->rteperminfos)) {
+    if (!OidIsValid(rights->checkAsUser)) rights->checkAsUser = role;
+  }
+#else
+  for (auto* entry : each<RangeTblEntry>(query->rtable)) {
+    if (entry->rtekind == RTE_RELATION && !OidIsValid(entry->checkAsUser)) entry->checkAsUser = role;
+  }
+#endif
 }
 
 }  // namespace kept::pg

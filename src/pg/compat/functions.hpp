@@ -11,4 +11,11 @@ Oid viewBehind(const RangeTblEntry* entry);
 // The expressions that the columns of a join's or a grouping step's entry stand for.
 List* expressionsBehind(const RangeTblEntry* entry);
 
+// Casts the body's outputs to the function's result as a call would, which may put another query in its
+// place. Answers whether the outputs are the fields of that result, dropped ones included.
+bool castToResult(Query*& body, Oid type, TupleDescData* fields);
+
+// Has this one query level read as the role, where no view's owner reads instead.
+void readAs(Query* query, Oid role);
+
 }  // namespace kept::pg

@@ -160,14 +160,14 @@ Node* roundedDown(Node* clock, Timestamp tick) {
 
 }  // namespace
 
-std::optional<TimeOutput> findTimeOutput(const Query* expanded) {
-  Query* query = withNumberedClocks(expanded);
-  if (!readsClockParameter(query)) return std::nullopt;
+const Node* findTimeOutput(const Query* expanded) {
+  const Query* query = withNumberedClocks(expanded);
+  if (!readsClockParameter(query)) return nullptr;
   const std::set<int> found = TimeFlow(query).found;
-  for (const Node* clock : clocksIn(withGroupsSpelledOut(query))) {
-    if (found.contains(numberOf(clock))) return TimeOutput{query, clock};
-  }
-  return std::nullopt;
+  // Each call has become one parameter.
+  std::vector<Node*> calls = pg::nodesIn(expanded);
+  std::erase_if(calls, [](const Node* node) { return !isClockCall(node); });
+  return found.empty() ? nullptr : calls.at(*found.begin());
 }
 
 Query* withTicks(const Query* expanded, Timestamp tick) {

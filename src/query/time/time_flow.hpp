@@ -1,19 +1,12 @@
 // Follows the time through a query, to the uses that are neither compared nor made into steps.
 #pragma once
 
-#include <optional>
-
 #include "pg/fwd.hpp"
 
 namespace kept::query {
 
-struct TimeOutput {
-  const Query* query;  // a copy of the one that was given
-  const Node* clock;   // where in it the time is read
-};
-
-// Such a use that reaches an output, if there is one.
-std::optional<TimeOutput> findTimeOutput(const Query* expanded);
+// Where the time is read for such a use that reaches an output. Null if there is none.
+const Node* findTimeOutput(const Query* expanded);
 
 // The query with its clock as a parameter. Such uses get it rounded down to a multiple of `tick`
 // microseconds, unless that is zero.

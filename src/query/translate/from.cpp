@@ -13,11 +13,11 @@ using algebra::concat;
 using algebra::makePlan;
 using JoinKind = algebra::Join::Kind;
 
-const Var* wholeRowReference(const Query* query, int index) {
+const Var* referenceTo(const Query* query, int index, int attribute) {
   const Var* found = nullptr;
   pg::walk(query, [&](Node* node, int depth) {
     const auto* var = pg::as<Var>(node);
-    if (IsA(node, Var) && var->varattno == 0 && var->varno == index &&
+    if (IsA(node, Var) && var->varattno == attribute && var->varno == index &&
         var->varlevelsup == static_cast<Index>(depth))
       found = var;
     return found == nullptr;
@@ -66,7 +66,7 @@ Rows Translator::fromItem(const Node* item, Scope& scope) {
 
 // The row is built here, below any outer join, which then makes it null as a whole.
 void Translator::addWholeRow(int index, Scope& scope, PlanPtr& plan) {
-  const Var* reference = wholeRowReference(scope.query, index);
+  const Var* reference = referenceTo(scope.query, index, 0);
   if (reference == nullptr) return;
   RangeTblEntry* entry = rt_fetch(index, scope.query->rtable);
   List* variables = NIL;
@@ -174,6 +174,12 @@ Rows Translator::table(int index, Scope& scope) {
     scan.attributes.push_back(number);
     rows.outputs.back() = columns.emplace_back(expressions_.addColumn(
         {attribute->atttypid, attribute->atttypmod, attribute->attcollation, NameStr(attribute->attname)}));
+  }
+  if (purpose_ == Purpose::Maintenance &&
+      referenceTo(scope.query, index, TableOidAttributeNumber) != nullptr) {
+    scan.attributes.push_back(TableOidAttributeNumber);
+    columns.push_back(expressions_.addColumn({OIDOID, -1, InvalidOid, "tableoid"}));
+    scope.variables[{index, TableOidAttributeNumber}] = scalars.reference(columns.back());
   }
   rows.plan = makePlan(std::move(scan), {}, columns);
   for (const auto& [number, formula] : generated) {

@@ -255,8 +255,9 @@ void replanReadersOf(const std::vector<Oid>& relations) {
   replanImpatiently(catalog::materializedReaders(relations), kPatience);
 }
 
-void replanAll() {
-  const std::vector<Oid> views = catalog::keptViews();
+void replanAll() { replanWithReaders(catalog::keptViews()); }
+
+void replanWithReaders(const std::vector<Oid>& views) {
   replanImpatiently(views, kPatience);
   replanReadersOf(views);
 }

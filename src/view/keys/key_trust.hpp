@@ -36,6 +36,7 @@ void replanKeys(Oid view);
 // briefly, and passes over a view that it cannot lock, whose next writer will review it.
 void replanReadersOf(const std::vector<Oid>& relations);
 void replanAll();
+void replanWithReaders(const std::vector<Oid>& views);
 
 // After an index of the view was dropped: makes another for each key that has none left.
 void replaceDroppedIndexes(Oid view);

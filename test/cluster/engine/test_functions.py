@@ -25,9 +25,11 @@ READERS = {
     "a handler": plpgsql(f"RETURN 1 / (x - x); EXCEPTION WHEN OTHERS THEN RETURN x * {READ}", "n int"),
     "found": plpgsql("PERFORM FROM public.rate WHERE r = 2; RETURN FOUND::int", "n int"),
     "a literal statement": plpgsql("EXECUTE 'TABLE public.rate' INTO n; RETURN x * n", "n int"),
-    "a search path": f"{HEAD} LANGUAGE sql SET search_path = public AS 'SELECT x * r FROM rate'",
-    "a parsed body": f"{HEAD} RETURN x * {READ}",
-    "the caller's search path": f"""CREATE FUNCTION g() RETURNS int STABLE LANGUAGE sql AS 'TABLE rate';
+    "two statements": f"{HEAD} LANGUAGE sql SET search_path = public AS 'SELECT 1; SELECT x * r FROM rate'",
+    "a stable mark": plpgsql(f"RETURN x * {READ}", "unused int").replace("IMMUTABLE", "STABLE"),
+    "a volatile helper": "CREATE FUNCTION g() RETURNS int LANGUAGE sql AS 'TABLE public.rate';"
+    + plpgsql("RETURN x * public.g()"),
+    "the caller's search path": f"""CREATE FUNCTION g() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1; TABLE rate';
                                     {HEAD} LANGUAGE sql SET search_path = public AS 'SELECT x * g()'""",
     "an operator": f"""CREATE FUNCTION g(x int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT x * {READ}';
                        CREATE OPERATOR ## (RIGHTARG = int, FUNCTION = g); {plpgsql("RETURN OPERATOR(public.##) x")}""",
@@ -45,6 +47,7 @@ REFUSED = {
     "a default argument": (CLOCK, """CREATE FUNCTION g(at timestamptz DEFAULT now()) RETURNS int IMMUTABLE
                            RETURN extract(second FROM at AT TIME ZONE 'UTC');""" + plpgsql("RETURN public.g()")),
     "random": ("function random", f"{HEAD} LANGUAGE sql AS 'SELECT (random() * x)::int'"),
+    "a sample": ("TABLESAMPLE", plpgsql("RETURN count(*) FROM public.rate TABLESAMPLE system (50)")),
     "an aggregate": ("function random", """CREATE FUNCTION g(int, int) RETURNS int LANGUAGE sql AS 'SELECT random()';
                      CREATE AGGREGATE a(int) (SFUNC = g, STYPE = int);""" + plpgsql("RETURN public.a(x)")),
     "a setting": ("function current_setting", plpgsql("RETURN current_setting('app.rate')")),
@@ -53,8 +56,7 @@ REFUSED = {
     "the catalog": ('system table "pg_class"', plpgsql("RETURN count(*) FROM pg_class")),
     "a view": ("which is a view", "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)")),
     "no feed": ('unlogged table "rate"', "ALTER TABLE rate SET UNLOGGED;" + plpgsql("RETURN (TABLE public.rate)")),
-    "the latest rows": ("is VOLATILE", "CREATE FUNCTION g() RETURNS int LANGUAGE sql AS 'TABLE public.rate';"
-                        + plpgsql("RETURN public.g()")),
+    "a write": ("is no query", plpgsql("WITH gone AS (DELETE FROM public.rate) SELECT u.y INTO u; RETURN 1", "u record")),
 }
 
 

@@ -125,7 +125,7 @@ class History:
         self.made += 1
         query = self.random.choice(database.QUERIES)
         if self.random.random() < 0.4:
-            features = FEATURES - {"clock", "plain_view", "ordinary_matview", "kept_source"}
+            features = FEATURES - {"clock", "plain_view", "ordinary_matview", "kept_source", "sql_function"}
             query = str(random_views(self.db, self.random, features, 1, 3)[0].query)
         options = self.random.choice([*MODES, *MODES, "kept.worker = 'x'", "kept.worker = 'y'"])
         self.keep(f"v{self.made}", query, options)

@@ -1,0 +1,94 @@
+"""Functions of PostgreSQL and of well-known extensions are kept, or are refused for a true reason."""
+
+import pytest
+
+from faults import both_modes, raises
+from harness import assert_matches_query
+
+pytestmark = pytest.mark.usefixtures("only_rules")
+
+TABLE = "CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'Élan'), (2, 'straße')"
+KEPT = {
+    "citext": "SELECT s::citext = 'élan' AS same, strpos(s::citext, 'A'), citextsend(s::citext) FROM t",
+    "cube": "SELECT cube(id) <-> cube(3) AS far FROM t",
+    "fuzzystrmatch": "SELECT soundex(s), levenshtein(s, 'plan') FROM t",
+    "hstore": "SELECT hstore(t) -> 's' AS s, e.* FROM t, each(hstore(s, s)) e",
+    "intarray": "SELECT sort(ARRAY[id, 2]) & ARRAY[2] AS both FROM t",
+    "pg_trgm": "SELECT similarity(s, 'strasse'), s <-> 'plan' AS far FROM t",
+    "pgcrypto": "SELECT digest(s, 'sha256') FROM t",
+    "unaccent": "SELECT unaccent(s), unaccent('unaccent', s) AS named FROM t",
+    "uuid-ossp": "SELECT uuid_generate_v5(uuid_ns_url(), s) FROM t",
+    "postgis": """SELECT ST_AsText(ST_Transform(p, 3857)), ST_AsGeoJSON(t.*, 'p'), ST_Distance(p::geography, 'POINT(0 0)')
+                  FROM (SELECT id, ST_SetSRID(ST_MakePoint(id, 50), 4326) AS p FROM t) t""",
+    "vector": "SELECT id FROM t ORDER BY ARRAY[id, 1]::vector <-> '[3, 1]', id LIMIT 2",
+}
+REFUSED = {
+    "pg_trgm": ("SELECT s % 'plan' FROM t", "thresholds.*Compare similarity"),
+    "pgcrypto": ("SELECT gen_salt('md5') FROM t", "can change while its arguments stay the same"),
+    "tablefunc": ("SELECT * FROM crosstab('SELECT s, s, s FROM t') AS (a text, b text)", "given as text.*FILTER"),
+}
+
+
+def install(db, extension):
+    if not db.value("SELECT count(*) FROM pg_available_extensions WHERE name = %s", extension):
+        pytest.skip(f"{extension} is not installed")
+    db.execute(f'{TABLE}; CREATE EXTENSION "{extension}"')
+
+
+@pytest.mark.parametrize("extension", KEPT)
+def test_kept(shared_db, extension):
+    install(shared_db, extension)
+    for mode in ("async", "immediate"):
+        shared_db.keep(f"by_{mode}", KEPT[extension], f"kept.maintain = '{mode}', kept.require_incremental")
+    shared_db.execute("INSERT INTO t VALUES (3, 'naïve'); DELETE FROM t WHERE id = 1")
+    for mode in ("async", "immediate"):
+        assert_matches_query(shared_db, f"by_{mode}", KEPT[extension])
+        assert shared_db.status(f"by_{mode}", "recomputes") == 0
+
+
+@pytest.mark.parametrize("extension", REFUSED)
+def test_refused(shared_db, extension):
+    install(shared_db, extension)
+    query, reason = REFUSED[extension]
+    with raises("0A000", f"(?s){reason}"):
+        shared_db.keep("v", query)
+
+
+def test_the_dictionary_of_unaccent_is_followed(shared_db):
+    install(shared_db, "unaccent")
+    shared_db.keep("v", "SELECT unaccent(s) FROM t")
+    shared_db.execute("""ALTER TEXT SEARCH DICTIONARY unaccent RENAME TO former;
+                         CREATE TEXT SEARCH DICTIONARY unaccent (TEMPLATE = simple)""")
+    assert_matches_query(shared_db, "v")
+    assert "straße" in shared_db.column("TABLE v")
+
+
+@both_modes
+def test_the_name_of_a_collation_is_followed(shared_db, mode):
+    shared_db.execute('''CREATE COLLATION plain FROM "C"; CREATE TABLE t (s text COLLATE plain); INSERT INTO t VALUES ('')''')
+    shared_db.keep("v", "SELECT COLLATION FOR (s) FROM t", mode)
+    shared_db.execute("ALTER COLLATION plain RENAME TO bytes")
+    shared_db.sync()
+    assert shared_db.column("TABLE v") == ["public.bytes"]
+
+
+@both_modes
+def test_tableoid_tells_the_partitions_apart(shared_db, mode):
+    db = shared_db
+    db.execute("""CREATE TABLE bin (id int PRIMARY KEY, kg int) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF bin FOR VALUES FROM (0) TO (10); CREATE TABLE spare (kg int, id int PRIMARY KEY);
+        CREATE TABLE high PARTITION OF bin FOR VALUES FROM (10) TO (20); CREATE TABLE label (part oid, name text);
+        INSERT INTO bin VALUES (1, 4), (2, 5), (11, 6); INSERT INTO spare VALUES (7, 21);
+        INSERT INTO label VALUES ('low'::regclass, 'l')""")
+    db.keep("v", """SELECT b.tableoid::regclass AS part, name, l.tableoid AS own, max(kg) FROM bin b
+                    LEFT JOIN label l ON part = b.tableoid WHERE b.tableoid <> 0 GROUP BY 1, 2, 3""", mode)
+    db.sync()
+    for step in ("UPDATE bin SET id = 12 WHERE id = 2", "INSERT INTO label VALUES ('high'::regclass, 'h')",
+                 "DELETE FROM bin WHERE id = 11; INSERT INTO low VALUES (3, 9)"):
+        db.execute(step)
+        assert_matches_query(db, "v")
+    assert db.status("v", "(strategy, recomputes)::text") == "(incremental,0)"
+    for step in ("ALTER TABLE bin ATTACH PARTITION spare FOR VALUES FROM (20) TO (30)", "UPDATE bin SET kg = 1",
+                 "TRUNCATE high", "ALTER TABLE bin DETACH PARTITION low", "DROP TABLE spare"):
+        db.execute(step)
+        assert_matches_query(db, "v")
