@@ -1,6 +1,6 @@
 // One scan after another is narrowed to a single row on which the query still fails. The row at which the
 // scan stood when it failed is tried first, and then the search reads next to nothing. Otherwise it halves
-// the table by its pages, which adds up to reading it once.
+// the table by its pages, which adds up to reading it once. After a failed batch it halves the batch's rows.
 //
 // Fewer rows can also make a query fail: the inner side of a left join with none gives nulls, and a group of
 // one row has another sum. So a scan is left whole if the query fails with none of its rows. And a row is
@@ -8,11 +8,13 @@
 #include "view/errors/row_search.hpp"
 
 #include <array>
+#include <span>
 
 #include "catalog/columns.hpp"
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/families.hpp"
 #include "engine/sources.hpp"
+#include "pg/compat/wal_pages.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
 #include "query/analysis.hpp"
@@ -28,6 +30,8 @@ extern "C" {
 
 namespace kept::view {
 namespace {
+
+constexpr Timestamp kPatienceForProof = 2 * pg::kSecond;
 
 // The places of a table's rows are numbered through its pages.
 using Place = std::uint64_t;
@@ -45,6 +49,13 @@ Restriction only(std::size_t scan, Oid leaf, Place place) {
   return {scan, {{"ctid", "=", tidText(place)}, {"tableoid", "=", std::to_string(leaf)}}};
 }
 
+Restriction among(std::size_t scan, Oid leaf, std::span<const Place> places) {
+  const auto quoted = [](Place place) { return '"' + tidText(place) + '"'; };
+  return {scan,
+          {{"ctid", "=", '{' + pg::join(catalog::mapped(places, quoted)) + '}', true},
+           {"tableoid", "=", std::to_string(leaf)}}};
+}
+
 Restrictions restrictionsTo(const std::vector<catalog::SourceRow>& rows) {
   return catalog::mapped(rows, [](const catalog::SourceRow& row) {
     Restriction restriction{row.scan};
@@ -56,6 +67,11 @@ Restrictions restrictionsTo(const std::vector<catalog::SourceRow>& rows) {
 
 bool isSameError(const std::optional<pg::Report>& found, const pg::Report& error) {
   return found && found->code == error.code && found->message == error.message;
+}
+
+TransactionId writerOf(TupleTableSlot* row) {
+  bool null = false;
+  return DatumGetTransactionId(pg::call(slot_getsysattr, row, MinTransactionIdAttributeNumber, &null));
 }
 
 // The primary key first. Their columns are numbered from 1.
@@ -77,6 +93,27 @@ std::vector<std::vector<int>> keysOfSource(Oid table) {
   return keys;
 }
 
+// The rows on a leaf's pages that may be of the batch.
+std::vector<Place> placesWritten(Oid leaf, const std::set<std::uint32_t>& pages, FullXid oldest_writer) {
+  const pg::OpenRelation relation(leaf, AccessShareLock);
+  const pg::Held slot(pg::call(table_slot_create, relation.get(), nullptr), ExecDropSingleTupleTableSlot);
+  std::vector<Place> places;
+  for (const BlockNumber page : pages) {
+    ItemPointerData first;
+    ItemPointerData last;
+    ItemPointerSet(&first, page, FirstOffsetNumber);
+    ItemPointerSet(&last, page, MaxOffsetNumber);
+    const pg::Held scan(
+        pg::call(table_beginscan_tidrange, relation.get(), GetActiveSnapshot(), &first, &last),
+        table_endscan);
+    while (pg::call(table_scan_getnextslot_tidrange, scan.get(), ForwardScanDirection, slot.get())) {
+      if (TransactionIdFollowsOrEquals(writerOf(slot.get()), static_cast<TransactionId>(oldest_writer)))
+        places.push_back(page * kPlacesInPage + ItemPointerGetOffsetNumber(&slot->tts_tid));
+    }
+  }
+  return places;
+}
+
 struct Suspect {
   Restriction place;
   catalog::SourceRow row;
@@ -94,9 +131,8 @@ std::optional<Suspect> suspectAt(std::size_t scan, Oid table, Oid leaf, Place pl
   if (!pg::call(table_tuple_fetch_row_version, relation.get(), &tid, GetActiveSnapshot(), slot.get()))
     return std::nullopt;
   bool null = false;
-  const Datum writer = pg::call(slot_getsysattr, slot.get(), MinTransactionIdAttributeNumber, &null);
-  Suspect suspect{
-      only(scan, leaf, place), {scan, table, {"ctid"}, {tidText(place)}}, DatumGetTransactionId(writer)};
+
+  Suspect suspect{only(scan, leaf, place), {scan, table, {"ctid"}, {tidText(place)}}, writerOf(slot.get())};
   if (leaf != table)
     suspect.row = {scan, table, {"tableoid", "ctid"}, {std::to_string(leaf), tidText(place)}};
   for (const std::vector<int>& key : keysOfSource(table)) {
@@ -118,6 +154,14 @@ std::optional<Suspect> suspectAt(std::size_t scan, Oid table, Oid leaf, Place pl
   return suspect;
 }
 
+bool stillFail(const Trial& trial, const catalog::ErrorRows& found, const pg::Report& error) {
+  const auto is_scanned = [&](const catalog::SourceRow& row) {
+    return row.scan < trial.scans().size() && trial.scans()[row.scan] == row.table;
+  };
+  return std::ranges::all_of(found.rows, is_scanned) &&
+         isSameError(trial.lastingErrorOn(restrictionsTo(found.rows)), error);
+}
+
 class RowSearch {
  public:
   RowSearch(Oid view, const pg::Report& error, Timestamp patience)
@@ -125,9 +169,8 @@ class RowSearch {
 
   // Of rows that fail together, the one that was written last is named, unless it was another before.
   catalog::ErrorRows find(const catalog::ErrorRows& before) {
-    for (const std::size_t scan : scansInOrder()) {
-      if (auto suspect = narrow(scan)) suspects_.push_back(*std::move(suspect));
-    }
+    if (before.conclusive && stillFail(trial_, before, error_)) return before;
+    narrowOtherScans();
     if (suspects_.empty()) return {};
     const auto was_named = [&](const Suspect& suspect) {
       return !before.rows.empty() && before.rows.front().table == suspect.row.table &&
@@ -146,7 +189,40 @@ class RowSearch {
     return pg::clockNow() < deadline_ && !trial_.errorOn({without}) ? found : catalog::ErrorRows{};
   }
 
+  catalog::ErrorRows prove(const Writes& writes) {
+    for (const auto& [leaf, pages] : pg::pagesWrittenBetween(writes.tables, writes.first, writes.last + 1)) {
+      if (!suspects_.empty()) break;
+      narrowAmong(leaf, placesWritten(leaf, pages, writes.oldest_writer));
+    }
+    if (suspects_.empty()) return {};
+    narrowOtherScans();
+    const catalog::ErrorRows found{catalog::mapped(suspects_, &Suspect::row), true};
+    return trial_.reachOutputs(restrictionsTo(found.rows)) && stillFail(trial_, found, error_)
+               ? found
+               : catalog::ErrorRows{};
+  }
+
  private:
+  void narrowOtherScans() {
+    for (const std::size_t scan : scansInOrder()) {
+      if (std::ranges::any_of(suspects_, [&](const Suspect& suspect) { return suspect.row.scan == scan; }))
+        continue;
+      if (auto suspect = narrow(scan)) suspects_.push_back(*std::move(suspect));
+    }
+  }
+
+  void narrowAmong(Oid leaf, const std::vector<Place>& written) {
+    for (std::size_t scan = 0; scan < trial_.scans().size() && !written.empty(); ++scan) {
+      if (std::ranges::count(leavesOf(scan), leaf) == 0 || failsOn(between(scan, 0, 0))) continue;
+      std::span<const Place> places(written);
+      while (places.size() > 1) {
+        const std::span<const Place> half = places.first(places.size() / 2);
+        places = failsOn(among(scan, leaf, half)) ? half : places.subspan(half.size());
+      }
+      if (auto suspect = tryRow(scan, leaf, places.front())) return suspects_.push_back(*std::move(suspect));
+    }
+  }
+
   [[nodiscard]] std::vector<Oid> leavesOf(std::size_t scan) const {
     return engine::leavesOf(trial_.scans()[scan], true);
   }
@@ -245,18 +321,20 @@ catalog::ErrorRows findErrorRows(Oid view, const pg::Report& error, Timestamp pa
   return found;
 }
 
+bool proveFailure(Oid view, const pg::Report& error, const Writes& writes) {
+  catalog::ErrorRows found;
+  if (mayComeFromRow(error))
+    searchAsOwner(view, [&] { found = RowSearch(view, error, kPatienceForProof).prove(writes); });
+  if (found.conclusive) catalog::saveErrorRows(view, found);
+  return found.conclusive;
+}
+
 Verdict checkErrorRows(Oid view, const pg::Report& error) {
   const catalog::ErrorRows found = catalog::readErrorRows(view);
   Verdict verdict = Verdict::Unknown;
   if (!found.conclusive) return verdict;
-  searchAsOwner(view, [&] {
-    const Trial trial(view);
-    const bool same_scans = std::ranges::all_of(found.rows, [&](const catalog::SourceRow& row) {
-      return row.scan < trial.scans().size() && trial.scans()[row.scan] == row.table;
-    });
-    const bool fails = same_scans && isSameError(trial.lastingErrorOn(restrictionsTo(found.rows)), error);
-    verdict = fails ? Verdict::StillFails : Verdict::Mended;
-  });
+  searchAsOwner(
+      view, [&] { verdict = stillFail(Trial(view), found, error) ? Verdict::StillFails : Verdict::Mended; });
   return verdict;
 }
 

@@ -40,8 +40,11 @@ Node* conditionOf(const Restriction& restriction, Oid table, int index) {
     const Var* column = pg::call(makeVar, index, number, type.type, type.modifier, type.collation, 0);
     const Const* value = pg::call(makeConst, UNKNOWNOID, -1, InvalidOid, -2,
                                   CStringGetDatum(pg::copyText(test.value)), false, false);
-    pg::append(tests, pg::call(make_op, state, catalog::nameList({test.comparison}), pg::as<Node>(column),
-                               pg::as<Node>(value), nullptr, -1));
+    List* comparison = catalog::nameList({test.comparison});
+    pg::append(tests, test.any ? pg::call(make_scalar_array_op, state, comparison, true, pg::as<Node>(column),
+                                          pg::as<Node>(value), -1)
+                               : pg::call(make_op, state, comparison, pg::as<Node>(column),
+                                          pg::as<Node>(value), nullptr, -1));
   }
   Node* condition = query::makeAnd(tests);
   pg::call(assign_expr_collations, state, condition);
@@ -73,6 +76,19 @@ bool silenceGroups(Query* expanded) {
   return any;
 }
 
+// The level below those that only compute from each row of a subquery, as the casts to a schema do.
+Query* mainLevelOf(Query* level) {
+  while (!level->hasAggs && level->cteList == NIL && level->jointree->quals == nullptr &&
+         list_length(level->jointree->fromlist) == 1 &&
+         IsA(linitial(level->jointree->fromlist), RangeTblRef)) {
+    const RangeTblEntry* from =
+        rt_fetch(pg::as<RangeTblRef>(linitial(level->jointree->fromlist))->rtindex, level->rtable);
+    if (from->rtekind != RTE_SUBQUERY) break;
+    level = from->subquery;
+  }
+  return level;
+}
+
 }  // namespace
 
 Trial::Trial(Oid view) : view_(view), expanded_(query::expandViews(query::storedQuery(view))) {
@@ -88,17 +104,44 @@ std::optional<pg::Report> Trial::lastingErrorOn(const Restrictions& restrictions
 }
 
 // As a policy's condition, a restriction is tested before any of the query's own, and below its outer joins.
+Query* Trial::restrictedTo(const Restrictions& restrictions) const {
+  Query* restricted = pg::copy(expanded_);
+  const auto scans = scansIn(restricted);
+  for (const Restriction& restriction : restrictions) {
+    const auto [entry, index] = scans.at(restriction.scan);
+    entry->securityQuals =
+        pg::call(lcons, conditionOf(restriction, entry->relid, index), entry->securityQuals);
+  }
+  return restricted;
+}
+
+// A subquery's outputs may be computed before the conditions around it. Then the row that failed need not be
+// one that meets them, unless each scan has only one.
+bool Trial::reachOutputs(const Restrictions& restrictions) const {
+  Query* restricted = restrictedTo(restrictions);
+  Query* main = mainLevelOf(restricted);
+  for (const Query* level : pg::nodesIn<Query>(restricted, T_Query)) {
+    if (level->hasSubLinks || level->hasTargetSRFs || level->setOperations != nullptr ||
+        level->havingQual != nullptr || choosesAmongRows(level) || (level != main && level->hasAggs))
+      return false;
+  }
+  if (pg::nodesIn<Query>(main, T_Query).size() > 1 && restrictions.size() < scans_.size()) return false;
+  main->targetList = main->sortClause = main->distinctClause = main->groupingSets = NIL;
+  main->hasAggs = false;
+  pg::call(pg::dropGroupingStep, main);
+  main->limitCount = query::makeCast(query::makeIntegerConstant(2), INT8OID);
+  int rows = 0;
+  const auto error = pg::attemptAside([&] {
+    query::run(query::plan(main, query::Workload::Change), {},
+               [&](delta::Row /*row*/, int /*columns*/) { ++rows; });
+  });
+  return !error && rows == 1;
+}
 std::optional<pg::Report> Trial::run(const Restrictions& restrictions, bool only_lasting) const {
   const pg::Arena memory("pg_kept trial");
   const pg::InContext in_trial(memory);
   const auto error = pg::attemptAside([&] {
-    Query* restricted = pg::copy(expanded_);
-    const auto scans = scansIn(restricted);
-    for (const Restriction& restriction : restrictions) {
-      const auto [entry, index] = scans.at(restriction.scan);
-      entry->securityQuals =
-          pg::call(lcons, conditionOf(restriction, entry->relid, index), entry->securityQuals);
-    }
+    Query* restricted = restrictedTo(restrictions);
     const bool gives_other_rows = only_lasting && silenceGroups(restricted);
     const pg::OpenRelation view(view_, AccessShareLock);
     query::run(query::plan(restricted, query::Workload::Change), {}, [&](delta::Row row, int /*columns*/) {

@@ -16,6 +16,7 @@ struct Restriction {
     std::string column;
     const char* comparison;
     std::string value;
+    bool any = false;  // the value is an array, of which any element will do
   };
 
   std::size_t scan = 0;
@@ -36,6 +37,13 @@ class Trial {
 
   // Counts only an error that more rows could not mend, as they could mend that of 1 / sum(n).
   [[nodiscard]] std::optional<pg::Report> lastingErrorOn(const Restrictions& restrictions) const;
+
+  // Whether these rows meet all of the query's conditions, so that every plan of the whole query computes its
+  // outputs or its aggregates from them. False where that cannot be told.
+  [[nodiscard]] bool reachOutputs(const Restrictions& restrictions) const;
+
+ private:
+  [[nodiscard]] Query* restrictedTo(const Restrictions& restrictions) const;
 
  private:
   [[nodiscard]] std::optional<pg::Report> run(const Restrictions& restrictions, bool only_lasting) const;

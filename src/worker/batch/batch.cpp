@@ -185,7 +185,7 @@ void Batch::handleError(const pg::Error& error) {
     refused_.insert(&view);
     view.stale = view.stale || error.code() == ERRCODE_T_R_SERIALIZATION_FAILURE;
     registry_.lookAgain();
-  } else if (!at_.recomputing && !view.mustRecompute()) {
+  } else if (!at_.recomputing && !view.mustRecompute() && !isSureToFail(view, error)) {
     view::logFailedBatch(*view.program, error);
     view.requireRecompute(view::Cause::FailedBatch);
     any_failed_ = true;

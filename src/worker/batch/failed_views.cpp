@@ -3,6 +3,7 @@
 // is it recomputed. If no such rows are known it is recomputed anyway, but seldom.
 #include "view/errors/row_search.hpp"
 #include "worker/batch/batch.hpp"
+#include "worker/feed_changes.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -25,7 +26,7 @@ void Batch::applyApart(WorkerView& view, Unfinished& with_sinks) {
     return error;
   };
   std::optional<pg::Error> error = attempt();
-  if (error && !at_.recomputing && !view.mustRecompute()) {
+  if (error && !at_.recomputing && !view.mustRecompute() && !isSureToFail(view, *error)) {
     view::logFailedBatch(*view.program, *error);
     view.requireRecompute(view::Cause::FailedBatch);
     error = attempt();
@@ -33,6 +34,29 @@ void Batch::applyApart(WorkerView& view, Unfinished& with_sinks) {
   if (!error) return;
   view.decision = Decision::Gather;
   at_.failures.push_back({&view, *error, pg::clockNow() - start});
+}
+
+// After its rules have failed, in the batch's transaction or after it. It goes by the latest rows, with which
+// those of another view may not agree.
+bool Batch::isSureToFail(WorkerView& view, const pg::Error& error) {
+  if (!view.upstream.empty() || view.turnover || !view.version) return false;
+  bool sure = false;
+  const auto prove = [&] {
+    if (!view.tryLock(RowExclusiveLock) || engine::estimatedRows(view.leaves()) < kRowsOfLargeView) return;
+    view::Writes writes{view.leaves(), UINT64_MAX, 0, UINT64_MAX};
+    const FeedChanges changes(spanOf(view), at_.own);
+    for (const Oid leaf : view.leaves()) {
+      changes.forEachPiece(leaf, [&](const feed::Span::Piece& piece) {
+        changes.forEachRow(piece, [&](const feed::LoggedRow& row) {
+          writes.first = std::min(writes.first, row.lsn);
+          writes.last = std::max(writes.last, row.lsn);
+          writes.oldest_writer = std::min(writes.oldest_writer, row.xid);
+        });
+      });
+    }
+    sure = writes.last != 0 && view::proveFailure(view.oid, error.report(), writes);
+  };
+  return !(IsTransactionState() ? pg::attempt(prove) : pg::tryTransact(prove)) && sure;
 }
 
 void Batch::putInError(const Failure& failure) {

@@ -9,6 +9,7 @@ SHOP = """CREATE TABLE shops (name varchar(9) PRIMARY KEY, rate int);
           CREATE TABLE t (id int PRIMARY KEY, shop varchar(9), n int, code text DEFAULT '1');
           INSERT INTO shops SELECT 's' || i, 1 FROM generate_series(0, 9) i;
           INSERT INTO t SELECT i, 's' || i % 10, i FROM generate_series(1, 1000) i"""
+GROW = "INSERT INTO t SELECT i, 's' || i % 10, 1 FROM generate_series(1001, 12000) i; ANALYZE t"
 ZERO = "UPDATE t SET n = 0 WHERE id = 777"
 ROW = "public.t (id)=(777)"
 SHARES = "SELECT id, 100 / n AS share FROM t"
@@ -57,6 +58,49 @@ def test_the_row_is_named(db, query, damage, row):
     db.execute("UPDATE shops SET rate = 1; DELETE FROM t; INSERT INTO t TABLE t_before")
     assert_matches_query(db, "v")
     assert db.status("v", "error_row") is None
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, 100 / counted(n) AS share FROM t",
+        "SELECT name, sum(rate / counted(n)) FROM t JOIN shops ON name = shop GROUP BY 1",
+        "WITH c AS (SELECT shop, 100 / counted(n) AS share FROM t) SELECT shop, max(share) FROM c GROUP BY 1",
+    ],
+)
+def test_a_large_view_is_not_recomputed_to_name_the_row(db, query):
+    db.execute(f"{COUNTED}; {GROW}")
+    db.keep("v", query)
+    db.keep("twin", query, "kept.freeze")
+    db.sync()
+    before = calls(db)
+    db.execute("UPDATE t SET n = id - 777 WHERE id BETWEEN 750 AND 799")
+    db.sync()
+    assert db.status("v", "error_row") == db.status("twin", "error_row") == ROW
+    assert calls(db) - before < 2 * 10 * 50
+    db.execute("DELETE FROM t WHERE id = 777")
+    assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT name, r.* FROM shops, LATERAL (SELECT max(100 / n) FROM t WHERE shop = name) r",
+        "SELECT DISTINCT 100 / n FROM t JOIN shops ON name = shop",
+    ],
+)
+def test_a_row_that_the_query_passes_over_is_no_error(db, query):
+    db.execute(f"DELETE FROM shops WHERE name = 's7'; {GROW}")
+    db.keep("v", query)
+    db.sync()
+    db.execute(ZERO)
+    assert_matches_query(db, "v")
+    assert db.status("v", "ARRAY[state, error_row]") == ["ready", None]
+    db.execute("INSERT INTO shops VALUES ('s7', 1)")
+    db.sync()
+    assert db.status("v") == "error" and db.status("v", "error_row") is not None
+    db.execute("DELETE FROM shops WHERE name = 's7'")
+    assert_matches_query(db, "v")
 
 
 def test_keys_of_partitions_views_and_tables_with_none(db):
@@ -173,7 +217,7 @@ def test_writers_do_not_recompute_a_failed_immediate_view(db):
 
 @pytest.mark.once
 def test_no_commit_waits_for_a_retry(db):
-    db.execute(f"{GATE}; INSERT INTO t SELECT i, 's1', 1 FROM generate_series(1001, 12000) i; ANALYZE t")
+    db.execute(f"{GATE}; {GROW}")
     db.keep("v", "SELECT shop, 1 / gated(sum(n)::int) FROM t GROUP BY 1")
     db.keep("above", "SELECT count(*) FROM v, t")
     db.keep("beside", "SELECT count(*) FROM t")
@@ -210,17 +254,3 @@ def test_failing_views_do_not_have_the_others_redone(db):
     assert_matches_query(db, "healthy")
     db.execute("DELETE FROM t WHERE id = 777")
     assert_matches_query(db, "above5")
-
-
-@pytest.mark.once
-def test_a_row_that_the_query_passes_over_is_no_error(db):
-    db.execute("DELETE FROM shops WHERE name = 's7'")
-    db.keep("v", "SELECT name, r.* FROM shops, LATERAL (SELECT max(100 / n) FROM t WHERE shop = name) r")
-    db.execute(ZERO)
-    assert_matches_query(db, "v")
-    assert db.status("v", "ARRAY[state, error_row]") == ["ready", None]
-    db.execute("INSERT INTO shops VALUES ('s7', 1)")
-    db.sync()
-    assert db.status("v") == "error" and db.status("v", "error_row") is not None
-    db.execute("DELETE FROM shops WHERE name = 's7'")
-    assert_matches_query(db, "v")
