@@ -40,9 +40,21 @@ Timestamp nextWorkOf(const WorkerView& view, Timestamp now) {
     return nextLook(facts, view.blocked_since);
   }
   if (view.failedByChance() && view.decision == Decision::AwaitCure) return view.not_before;
+  if (view.failed() && view.retry.passed_over) return view.retry.anyway_at;
   if (view.inStep() && (view.stale || view.keys != view::KeyReview::Settled || !view.prepared()))
     return now + pg::kSecond;
   return DT_NOEND;
+}
+
+// Needs SharedLock. Roles change unseen, from other databases.
+void saveRetry(const WorkerView& view, feed::WorkerSlot& worker_slot) {
+  const std::span listed(worker_slot.lagging_view_list.data(), worker_slot.lagging_views().size());
+  const auto lagging = std::ranges::find(listed, view.oid, &feed::LaggingView::view);
+  if (lagging == listed.end()) return;
+  lagging->retry_not_before = view.not_before;
+  lagging->retry_anyway_at = view.retry.passed_over ? view.retry.anyway_at : 0;
+  lagging->awaits_change =
+      view.decision == Decision::AwaitCure && view.progress.error.code != ERRCODE_INSUFFICIENT_PRIVILEGE;
 }
 
 // An open transaction keeps the slot back, and each start must read all that again. So it then starts more
@@ -88,12 +100,13 @@ void saveForSleep(feed::WorkerSlot& worker_slot, const ViewRegistry& registry, S
   for (const WorkerView* view : registry.views()) {
     const std::size_t bucket = feed::bucketOf(view->oid);
     if (view->urged && view->action() == Action::Hold) worker_slot.urged.set(bucket);
+    if (view->failed()) saveRetry(*view, worker_slot);
     const Timestamp step = view->clockDueAt(now);
     if (step != DT_NOEND && (worker_slot.taken[bucket] == 0 || step < worker_slot.taken[bucket]))
       worker_slot.taken[bucket] = step;
-    work_due_at = std::min({work_due_at, step, std::max(nextWorkOf(*view, now), now + kShortestSleep)});
+    work_due_at = std::min({work_due_at, step, nextWorkOf(*view, now)});
   }
-  worker_slot.work_due_at = work_due_at;
+  worker_slot.work_due_at = std::max(work_due_at, now + kShortestSleep);
 }
 
 void takeUpAfterSleep(const feed::WorkerSlot& worker_slot, const ViewRegistry& registry, const Stream& stream,
@@ -107,14 +120,14 @@ void takeUpAfterSleep(const feed::WorkerSlot& worker_slot, const ViewRegistry& r
       continue;
     }
     view->served = std::min<feed::SyncRequest>(lagging->served, worker_slot.served);
-    if (lagging->served != kAlwaysServed) continue;
-    view->missed_since = lagging->since;
-    // It failed on the data of the last batch, and would again. Roles change unseen, in other databases.
-    if (!undisturbed || !view->failed() || view->failedByChance() || !view->program ||
-        view->progress.error.code == ERRCODE_INSUFFICIENT_PRIVILEGE)
-      continue;
-    view->version = stream.checkpointVersion();
-    view->catchup = Catchup::FromBacklog;
+    if (lagging->served == kAlwaysServed) view->missed_since = lagging->since;
+    if (!view->failed() || lagging->retry_not_before == 0) continue;
+    view->not_before = lagging->retry_not_before;
+    view->retry.passed_over = lagging->retry_anyway_at != 0;
+    if (view->retry.passed_over) view->retry.anyway_at = lagging->retry_anyway_at;
+    if (!undisturbed || !lagging->awaits_change || !view->program) continue;
+    view->awaitCure(stream.checkpointVersion());
+    view->clock = stream.checkpointClock();
   }
 }
 

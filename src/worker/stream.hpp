@@ -32,6 +32,7 @@ class Stream {
   // Of this process. It moves the slot as far as it can go.
   void lastCheckpoint(const ViewRegistry& registry);
   [[nodiscard]] const VersionPtr& checkpointVersion() const { return checkpoint_.version; }
+  [[nodiscard]] Timestamp checkpointClock() const { return checkpoint_.clock; }
   [[nodiscard]] Timestamp checkpointTime() const { return checkpoint_.saved_at; }
   [[nodiscard]] bool retainsTooMuch() const;
   [[nodiscard]] Lsn retainedWal() const;

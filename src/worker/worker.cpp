@@ -6,6 +6,7 @@
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
 #include "history/history.hpp"
+#include "pg/process/free_memory.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
@@ -63,10 +64,11 @@ class Worker {
         next = step();
       } catch (const pg::Error& error) {
         const bool broken = stream_ && stream_->broken();
-        if (broken && !error.transient()) feed::dropSlot(slotName());
+        if (broken && !error.transient() && !mayPass(error)) feed::dropSlot(slotName());
         if (broken || !error.transient()) throw;
       }
       pg::reportActivity("");
+      freeMemoryWhenIdle();
       if (!finished_ && givesProcessUp()) return fallAsleep();
       if (!finished_) wait(next, busy_ ? std::min(kRestFactor * (pg::clockNow() - start), kLongestRest) : 0);
     }
@@ -75,6 +77,12 @@ class Worker {
  private:
   [[nodiscard]] std::string slotName() const {
     return feed::slotName(MyDatabaseId, worker_slot_.name.data());
+  }
+
+  // A lack of memory or of space deserves one more attempt, before all views pay for a new slot.
+  [[nodiscard]] bool mayPass(const pg::Error& error) const {
+    return ERRCODE_TO_CATEGORY(error.code()) == ERRCODE_INSUFFICIENT_RESOURCES &&
+           worker_slot_.error.front() == '\0';
   }
 
   [[nodiscard]] bool settled() const { return identities_.settled() && restores_.settled(); }
@@ -266,6 +274,15 @@ class Worker {
     return isAsked() || (stream_ && (worker_slot_.read_ahead || std::ranges::any_of(watched_, is_pending)));
   }
 
+  // Once for each spell of work, and now and then during one that does not end.
+  void freeMemoryWhenIdle() {
+    const Timestamp now = pg::clockNow();
+    if (has_worked_ && used_memory_since_ == 0) used_memory_since_ = now;
+    if (used_memory_since_ == 0 || now < used_memory_since_ + (has_worked_ ? 10 : 1) * kTick) return;
+    used_memory_since_ = 0;
+    pg::returnFreeMemory();
+  }
+
   // With no slot to be had, it has no use for one.
   bool givesProcessUp() {
     if (!may_sleep_) return false;
@@ -350,6 +367,7 @@ class Worker {
   const std::uint64_t catalog_commits_before_;  // followed by its last process
   const bool has_slept_;
   Timestamp last_tick_ = 0;
+  Timestamp used_memory_since_ = 0;
   bool tasks_to_call_ = false;
   bool has_published_ = false;
   bool may_sleep_ = false;  // its last step left nothing half done

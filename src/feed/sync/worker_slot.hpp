@@ -32,6 +32,11 @@ struct LaggingView {
   Timestamp since;
   Oid blocked_on;  // a relation that the worker cannot lock, and the mode that it wants
   int lock_mode;
+
+  // Of a view in error, while its worker sleeps.
+  Timestamp retry_not_before = 0;
+  Timestamp retry_anyway_at = 0;  // if changes were passed over
+  bool awaits_change = false;
 };
 
 enum class Phase {

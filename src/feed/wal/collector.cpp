@@ -13,6 +13,8 @@ extern "C" {
 namespace kept::feed {
 namespace {
 
+constexpr std::size_t kLargestKeptImage = std::size_t{256} << 10U;
+
 bool fits(const Capture& capture, TupleDesc descriptor) {
   for (std::size_t i = 0; i < capture.attributes.size(); ++i) {
     const FormData_pg_attribute* column = TupleDescAttr(descriptor, capture.attributes[i] - 1);
@@ -91,7 +93,8 @@ void Collector::change(std::uint32_t xid, RelationData* relation, const ReorderB
   Transaction& transaction = open(xid, change);
   Part& part = transaction.partFor(relation->rd_id, captureOf(relation));
   part.last_write = change.lsn;
-  if (part.capture) addRows(transaction.xids.front(), part, relation, change);
+  if (part.capture && !part.truncated) addRows(transaction.xids.front(), part, relation, change);
+  if (image_.capacity() > kLargestKeptImage) std::string().swap(image_);
 }
 
 void Collector::addRows(FullXid xid, Part& part, RelationData* relation, const ReorderBufferChange& change) {
@@ -107,7 +110,7 @@ void Collector::addRows(FullXid xid, Part& part, RelationData* relation, const R
   };
   const auto add = [&](const RowBuffer& row, std::int64_t weight) {
     capture.format.encode(row.row(), image_);
-    part.rows.add({xid, change.lsn, weight, image_.size()}, image_.data());
+    part.add({xid, change.lsn, weight, image_.size()}, image_.data());
   };
 
   HeapTuple old_row = pg::oldRowOf(change);

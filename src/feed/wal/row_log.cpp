@@ -1,5 +1,7 @@
 #include "feed/wal/row_log.hpp"
 
+#include <optional>
+
 #include "pg/process/memory_budget.hpp"
 
 #include "pg/postgres.hpp"
@@ -16,6 +18,17 @@ constexpr std::size_t kSmallestSpill = 1024;
 constexpr std::size_t kFullFile = std::size_t{256} << 20U;
 
 std::size_t bytes_in_memory = 0;
+std::size_t bytes_on_disk = 0;
+
+// The other half is left to the work on the views.
+bool fitsTempFileLimit(std::size_t bytes) {
+  return temp_file_limit < 0 || bytes_on_disk + bytes <= static_cast<std::size_t>(temp_file_limit) * 1024 / 2;
+}
+
+[[noreturn]] void raiseFileError(const std::string& action) {
+  pg::raise(
+      {ERRCODE_IO_ERROR, "could not " + action + " a temporary file of decoded rows: " + strerror(errno)});
+}
 
 }  // namespace
 
@@ -24,6 +37,7 @@ class RowLog::SpillFile : boost::noncopyable {
  public:
   SpillFile() : file_(pg::call(OpenTemporaryFile, true)) {}
   ~SpillFile() {
+    bytes_on_disk -= size_;
     pg::cleanUp([&] { FileClose(file_); });
   }
 
@@ -34,40 +48,53 @@ class RowLog::SpillFile : boost::noncopyable {
     return file;
   }
 
-  std::size_t append(std::string& bytes) {
+  std::optional<std::size_t> append(std::string& bytes) {
     const auto length = static_cast<int>(bytes.size());
-    check(pg::call(FileWrite, file_, bytes.data(), length, size_, WAIT_EVENT_BUFFILE_WRITE) == length,
-          "write");
+    if (pg::call(FileWrite, file_, bytes.data(), length, size_, WAIT_EVENT_BUFFILE_WRITE) != length)
+      return std::nullopt;
+    bytes_on_disk += bytes.size();
     return std::exchange(size_, size_ + bytes.size());
   }
 
   void read(std::size_t offset, std::string& bytes) const {
     const auto length = static_cast<int>(bytes.size());
-    check(pg::call(FileRead, file_, bytes.data(), length, offset, WAIT_EVENT_BUFFILE_READ) == length, "read");
+    if (pg::call(FileRead, file_, bytes.data(), length, offset, WAIT_EVENT_BUFFILE_READ) != length)
+      raiseFileError("read");
   }
 
  private:
-  static void check(bool done, const std::string& action) {
-    if (!done)
-      pg::raise({ERRCODE_IO_ERROR,
-                 "could not " + action + " a temporary file of decoded rows: " + strerror(errno)});
-  }
-
   File file_;
   std::size_t size_ = 0;
 };
 
 RowLog::Chunk::~Chunk() { bytes_in_memory -= memory.size(); }
 
-void RowLog::Chunk::spill() {
+bool RowLog::Chunk::spill() {
   std::shared_ptr<SpillFile> target = SpillFile::withRoom();
-  offset = target->append(memory);
+  const std::optional<std::size_t> place = target->append(memory);
+  if (!place) return false;
+  offset = *place;
   file = std::move(target);
   bytes_in_memory -= length;
   std::string().swap(memory);
+  return true;
 }
 
 void RowLog::add(const LoggedRow& row, const char* image) {
+  if (Chunk* chunk = append(row, image); chunk != nullptr && !chunk->spill()) raiseFileError("write");
+}
+
+// What the disk does not take stays in memory up to the whole budget, so a small log outlasts a large one.
+bool RowLog::tryAdd(const LoggedRow& row, const char* image) {
+  Chunk* chunk = append(row, image);
+  if (chunk == nullptr || (fitsTempFileLimit(chunk->length) && chunk->spill()) ||
+      bytes_in_memory <= backlogBudget())
+    return true;
+  *this = {};
+  return false;
+}
+
+RowLog::Chunk* RowLog::append(const LoggedRow& row, const char* image) {
   if (chunks_.empty() || chunks_.back()->file || chunks_.back()->length >= kFullChunk)
     chunks_.push_back(std::make_shared<Chunk>());
   Chunk& chunk = *chunks_.back();
@@ -79,7 +106,8 @@ void RowLog::add(const LoggedRow& row, const char* image) {
   ++rows_;
   // Full chunks go first, so that small logs seldom have to.
   const bool full = chunk.length >= kFullChunk;
-  if (chunk.length >= kSmallestSpill && bytes_in_memory > backlogBudget() / (full ? 4 : 2)) chunk.spill();
+  return chunk.length >= kSmallestSpill && bytes_in_memory > backlogBudget() / (full ? 4 : 2) ? &chunk
+                                                                                              : nullptr;
 }
 
 void RowLog::forEach(FunctionRef<void(const LoggedRow&)> visit) const {

@@ -24,6 +24,9 @@ struct LoggedRow {
 class RowLog {
  public:
   void add(const LoggedRow& row, const char* image);
+  // For decoding, which cannot go on after an error. False if there is room neither on disk nor in memory,
+  // and the log is then empty.
+  [[nodiscard]] bool tryAdd(const LoggedRow& row, const char* image);
   void forEach(FunctionRef<void(const LoggedRow&)> visit) const;
   [[nodiscard]] std::size_t rows() const { return rows_; }
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
@@ -33,13 +36,15 @@ class RowLog {
   struct Chunk : boost::noncopyable {
     Chunk() = default;
     ~Chunk();
-    void spill();
+    bool spill();  // false if it could not be written
 
     std::string memory;
     std::shared_ptr<SpillFile> file;
     std::size_t offset = 0;
     std::size_t length = 0;
   };
+
+  Chunk* append(const LoggedRow& row, const char* image);  // answers the chunk that should go to disk, if any
 
   std::vector<std::shared_ptr<Chunk>> chunks_;
   std::size_t rows_ = 0;

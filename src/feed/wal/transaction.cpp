@@ -36,7 +36,7 @@ void Transaction::absorb(const Transaction& later) {
   xids.insert(xids.end(), later.xids.begin(), later.xids.end());
   for (const Part& added : later.parts) {
     Part& part = partFor(added.relation, added.capture);
-    added.rows.forEach([&](const LoggedRow& row) { part.rows.add(row, row.image()); });
+    added.rows.forEach([&](const LoggedRow& row) { part.add(row, row.image()); });
     part.last_write = std::max(part.last_write, added.last_write);
     part.truncated = part.truncated || added.truncated;
     if (added.old_attributes) part.limitOldAttributes(*added.old_attributes);

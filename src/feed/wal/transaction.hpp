@@ -20,10 +20,12 @@ struct Part {
   std::shared_ptr<const Capture> capture{};  // none if no view was reading the relation
   RowLog rows{};
   Lsn last_write = 0;
-  bool truncated = false;
+  bool truncated = false;  // or for another reason the rows do not tell all
   // The attributes in which removed rows are right, if they are not in all.
   std::optional<std::vector<int>> old_attributes{};
 
+  // With no room for the rows, it gives them up. Only the views that read the relation are then recomputed.
+  void add(const LoggedRow& row, const char* image) { truncated = truncated || !rows.tryAdd(row, image); }
   void limitOldAttributes(const std::vector<int>& known);
   // Whether the rows tell how these attributes changed.
   [[nodiscard]] bool describes(const std::vector<int>& attributes, const std::vector<Oid>& types) const;

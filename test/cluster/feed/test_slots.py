@@ -105,11 +105,17 @@ def test_no_free_slot_or_worker_is_named(server, db):
     other = new_database(server, "other")
     other.execute(TABLE)
     other.keep("v", TOTALS)
-    assert "max_worker_processes" in diagnosis(other, "no background worker is free")
+    assert "max_replication_slots" in diagnosis(other, "no replication slot is free")
     other.execute(WRITE)
     db.execute("DROP MATERIALIZED VIEW v")
     assert_follows(other)
     assert problems(other) == []
+
+    server.configure({"max_worker_processes": 2})  # for the launchers of pg_kept and of logical replication
+    server.restart()
+    other = server.connect("other")
+    assert "max_worker_processes" in diagnosis(other, "no background worker is free")
+    assert other.status("v") == "hydrating"
 
 
 def test_a_worker_that_cannot_start_is_named_and_holds_up_no_other(server, db):

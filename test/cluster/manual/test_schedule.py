@@ -52,7 +52,7 @@ def test_only_stale_targets_are_refreshed(db):
     db.keep("v", query, OFTEN + ", kept.partition_by = 'k'")
     db.sync()
     passes_a_turn(db, "v")
-    refreshed = "SELECT refreshed_at FROM kept.partitions('v') ORDER BY target::text"
+    refreshed = "SELECT refreshed_at FROM kept.stale_partitions('v') ORDER BY target::text"
     before, batches = db.column(refreshed), db.status("v", "batches")
     passes_a_turn(db, "v")
     assert db.status("v", "batches") == batches

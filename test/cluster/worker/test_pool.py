@@ -249,7 +249,8 @@ def test_every_kind_of_task_gets_by_with_few_processes(new_server, processes):
     remote.execute("CREATE TABLE target (id int PRIMARY KEY, n int)")
     db.execute(f"""{TABLE}; CREATE EXTENSION postgres_fdw;
         CREATE SERVER remote FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{server.folder}', dbname 'remote');
-        CREATE USER MAPPING FOR CURRENT_USER SERVER remote; CREATE FOREIGN TABLE target (id int, n int) SERVER remote""")
+        CREATE USER MAPPING FOR CURRENT_USER SERVER remote OPTIONS (user 'postgres');
+        CREATE FOREIGN TABLE target (id int, n int) SERVER remote""")
     rows = "SELECT id, n FROM t"
     with Census(server) as census:
         db.keep("v", rows, "kept.freeze")

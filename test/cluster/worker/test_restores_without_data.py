@@ -166,7 +166,7 @@ def test_one_view_that_cannot_be_locked_holds_up_no_other(server, db):
 
 
 def test_no_free_process_is_a_named_problem(server):
-    server.configure({"max_worker_processes": 3, "max_logical_replication_workers": 0})
+    server.configure({"max_worker_processes": 1, "max_logical_replication_workers": 0})
     server.restart()
     assert "max_worker_processes" in diagnosis(restore(server), "no background worker is free to fill it")
 
