@@ -29,9 +29,13 @@ void runWhileCheaper(Program& program, const catalog::Progress& progress, Functi
   if (!recompute_when_cheaper || !program.recomputedParts().empty()) return rules();
   // The sources may have grown since the last recompute, and none is faster than these rates.
   const auto by_size = static_cast<Timestamp>(0.2 * program.plans.sourceRows()) + progress.rows;
-  const Timestamp cost = std::max(progress.recompute_time, by_size);
+  // A step of the time is meant to read every row. That takes longer than a first fill, though less than a
+  // recompute that compares its rows with the stored ones.
+  constexpr int kStepFactor = 10;
+  const bool steps = program.schedule().stepsBetween(progress.clock, progress.last_refreshed);
+  const Timestamp cost = std::max(progress.recompute_time, by_size) * (steps ? kStepFactor : 1);
   // After one batch has given way, the next is likely to.
-  const Timestamp limit = std::max(kLeastTime, progress.failed_batches > 0 ? cost * 3 / 10 : cost);
+  const Timestamp limit = std::max(kLeastTime, progress.failed_batches > 0 && !steps ? cost * 3 / 10 : cost);
 
   // Planning does not count: it is done once, and a recompute would only throw it away.
   Timestamp last = 0;

@@ -84,7 +84,6 @@ Schedule::Schedule(const algebra::PlanPtr& plan, pg::Settings settings) : settin
         values_.push_back(value);
     }
   }
-  if (continuous_) values_.clear();
 }
 
 // A value that fails may be one that no row needs. It is then taken to move every minute.
@@ -105,7 +104,11 @@ void Schedule::findStep(Timestamp time) const {
 }
 
 bool Schedule::movesBetween(Timestamp before, Timestamp now) const {
-  if (before == now || !hasSteps()) return before != now && continuous_;
+  return continuous_ ? before != now : stepsBetween(before, now);
+}
+
+bool Schedule::stepsBetween(Timestamp before, Timestamp now) const {
+  if (before == now || values_.empty()) return false;
   if (!isKnown(before) && !isKnown(now)) findStep(before);
   if (isKnown(now)) return !isKnown(before);
   findStep(now);
@@ -113,7 +116,7 @@ bool Schedule::movesBetween(Timestamp before, Timestamp now) const {
 }
 
 Timestamp Schedule::nextMove(Timestamp clock) const {
-  if (!hasSteps()) return continuous_ ? clock : DT_NOEND;
+  if (continuous_ || values_.empty()) return continuous_ ? clock : DT_NOEND;
   return isKnown(clock) ? until_ : clock;
 }
 

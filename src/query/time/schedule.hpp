@@ -16,10 +16,11 @@ class Schedule {
 
   // Whether the rows can change at any instant, as under a comparison with now().
   [[nodiscard]] bool isContinuous() const { return continuous_; }
-  [[nodiscard]] bool hasSteps() const { return !values_.empty(); }
 
   // False only if the query gives at the one time what it gives at the other. Needs a transaction.
   bool movesBetween(Timestamp before, Timestamp now) const;
+  // Likewise, for the values that move in steps alone.
+  bool stepsBetween(Timestamp before, Timestamp now) const;
   // The first time after `clock` for which movesBetween will be true. That may be `clock` itself, until
   // movesBetween has been asked. Needs no transaction.
   [[nodiscard]] Timestamp nextMove(Timestamp clock) const;

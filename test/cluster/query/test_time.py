@@ -64,7 +64,7 @@ PLACES = [
     "SELECT day, current_date AS today, count(*) FROM (SELECT current_date AS day FROM ferry) s GROUP BY ROLLUP (day)",
     "SELECT sailed FROM ferry UNION SELECT current_date",
 ]
-# Over a minute, an hour, midnight, the hour that is skipped, a month's end, the hour that is repeated, and a year's end.
+# Over a minute, an hour, midnight, the hour that is skipped, a month's end, the repeated hour, and a year's end.
 TIMES = ["2031-03-08 22:51-05:00", "2031-03-08 23:17-05:00", "2031-03-09 00:01-05:00", "2031-03-09 03:01-04:00",
          "2031-03-10 09:03-04:00", "2031-04-01 00:01-04:00", "2031-11-02 01:31-04:00", "2031-11-02 01:02-05:00",
          "2032-01-01 00:01-05:00"]
@@ -180,6 +180,7 @@ def test_a_tick_moves_the_other_uses(clock, db):
         db.execute("ALTER MATERIALIZED VIEW v0 RESET (kept.tick)")
 
 
+@pytest.mark.once
 def test_a_comparison_stays_exact_beside_a_tick(clock, db):
     db.keep("v", "SELECT id, now() AS as_of FROM loaf WHERE baked > now() - interval '3 min'", "kept.tick = '1 h'")
     assert db.value("SELECT count(*) FROM v") == 2
@@ -188,6 +189,7 @@ def test_a_comparison_stays_exact_beside_a_tick(clock, db):
     assert db.value("SELECT count(*) FROM v") == 0
 
 
+@pytest.mark.once
 def test_a_step_comes_by_itself_in_the_pinned_zone(clock, db):
     db.execute("SET TimeZone = 'Asia/Kathmandu'")
     db.keep("v", "SELECT current_date::text AS day")
@@ -212,6 +214,7 @@ def rows_read(db):
                         WHERE relname LIKE 'big%' OR relname LIKE 'kept\_state%'""")
 
 
+@pytest.mark.once
 def test_nothing_is_done_between_steps_and_a_step_writes_what_it_changes(clock, db):
     db.execute("""CREATE TABLE big (id int PRIMARY KEY, born date);
                   INSERT INTO big SELECT n, date '2001-01-01' + n FROM generate_series(0, 364) n""")
@@ -238,6 +241,7 @@ def test_nothing_is_done_between_steps_and_a_step_writes_what_it_changes(clock, 
 
 
 @pytest.mark.parametrize("stop", ["fast", "immediate"])
+@pytest.mark.once
 def test_steps_that_pass_while_the_server_is_down(clock, server, db, stop):
     views = keep_all(db, [PLACES[0], "SELECT day, current_date - day AS ago, trips FROM v0", TICKED[0].format(
         now="date_trunc('hour', now())")])
@@ -251,6 +255,7 @@ def test_steps_that_pass_while_the_server_is_down(clock, server, db, stop):
     assert counts(db, "recomputes") == before
 
 
+@pytest.mark.once
 def test_views_on_views_step_together(clock, db):
     db.keep("below", "SELECT id, current_date AS day FROM ferry")
     db.keep("above", "SELECT id, current_date - day AS apart FROM below", "kept.notify = 'above'")
@@ -269,6 +274,17 @@ def test_views_on_views_step_together(clock, db):
     assert_matches_query(db, "above")
 
 
+@pytest.mark.once
+def test_a_step_over_many_rows_does_not_give_way_to_a_recompute(clock, db):
+    db.execute("CREATE TABLE big AS SELECT n, date '1950-01-01' + n % 20000 AS born FROM generate_series(1, 200000) n")
+    db.keep("v", "SELECT n, extract(year FROM age(born)) FROM big")
+    before = counts(db, "recomputes")
+    clock.advance(days=1)
+    assert counts(db, "recomputes") == before
+    assert db.value("SELECT kept.verify('v')") == 0
+
+
+@pytest.mark.once
 def test_a_step_can_fail_and_the_next_can_mend_it(clock, db):
     db.keep("v", "SELECT id, 1 / (date '2031-03-09' - current_date) AS n FROM ferry")
     db.sync()
@@ -279,6 +295,7 @@ def test_a_step_can_fail_and_the_next_can_mend_it(clock, db):
     assert_matches_query(db, "v")
 
 
+@pytest.mark.once
 def test_keys_sinks_replacements_and_dumps(clock, server, db):
     db.keep("v", PLACES[0], "kept.schema = 'day date, trips int8 NOT NULL, UNIQUE NULLS NOT DISTINCT (day)'")
     db.keep("stamped", "SELECT id, now() AS as_of FROM loaf",
@@ -330,7 +347,10 @@ def test_comparisons_read_only_the_rows_that_cross(clock, db):
                        LATERAL (SELECT timestamptz '2030-02-20 00:20' + n * interval '7 h' AS at) a,
                        LATERAL (SELECT CASE WHEN n % 3 > 0 THEN at + n % 50 * interval '1 h' END AS ends) e;
                   INSERT INTO big VALUES (-1, NULL, NULL, NULL); ANALYZE big""")
-    views = keep_all(db, [f"SELECT id FROM big WHERE {condition}" for condition in COMPARISONS])
+    db.execute("ALTER TABLE big ADD zone text DEFAULT 'Japan'; UPDATE big SET zone = 'UTC' WHERE id < 9; ANALYZE big")
+    with_steps = ["SELECT id, current_date - at::date FROM big WHERE at > now() - interval '1 year'",
+                  "SELECT id, (now() AT TIME ZONE zone)::date FROM big"]
+    views = keep_all(db, [f"SELECT id FROM big WHERE {condition}" for condition in COMPARISONS] + with_steps)
     before = counts(db, "(strategy, recomputes)::text")
     read = rows_read(db)
     for _ in range(5):
@@ -345,6 +365,7 @@ def test_comparisons_read_only_the_rows_that_cross(clock, db):
     assert counts(db, "(strategy, recomputes)::text") == before
 
 
+@pytest.mark.once
 def test_a_comparison_that_no_index_serves_says_so(db):
     db.keep("v", "SELECT id FROM loaf WHERE extract(hour FROM now() - baked) < 3")
     assert db.status("v", "strategy") == "recompute"
