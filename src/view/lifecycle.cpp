@@ -165,7 +165,7 @@ void checkKeepable(const Query* query, const catalog::Declaration& declaration, 
   }
   if (mode.followsChanges()) engine::refuseTooManyRelations(query, view_name);
   // Not for a view that is there already, whose rows may never come to such a name.
-  if (announce) engine::requireFoundNames(query, owner, declaration.settings);
+  if (announce) engine::requireFoundNames(query, owner, declaration);
   const pg::AsRole as_owner(owner, declaration.settings);
   std::optional<engine::Program> program;
   if (mode.followsChanges() || declaration.require_incremental) {

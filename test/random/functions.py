@@ -41,4 +41,6 @@ def call(context: Context, kind: str, body: Callable[[Context], Fragment], argum
     traits = f"{context.pick(MARKS)} {context.pick(['', '', 'STRICT'])}"
     quoting = context.pick(["BEGIN ATOMIC {}; END", "SET search_path = scratch AS $body$ {} $body$"])
     template = f"({', '.join(PARAMETERS)}) RETURNS {result} LANGUAGE sql {traits} {quoting}"
-    return Call(kind, template, (body(replace(context, local=(), computed=(), outer=parameters)), *arguments))
+    sources = tuple(name for name in context.sources if not name.startswith("with_"))
+    inside = replace(context, sources=sources, local=(), computed=(), outer=parameters)
+    return Call(kind, template, (body(inside), *arguments))

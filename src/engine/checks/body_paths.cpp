@@ -11,6 +11,7 @@
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
+#include "query/functions/write_out.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -107,7 +108,8 @@ std::optional<pg::Report> namesakeIn(const TextBody& safe, const TextBody& in_se
 
 class NameCheck final : public CallWalk {
  public:
-  explicit NameCheck(Schemas session) : session_(std::move(session)) {}
+  NameCheck(Schemas session, std::set<Oid> passed)
+      : session_(std::move(session)), visited_(std::move(passed)) {}
 
   void check(const Query* expanded) {
     for (Node* node : pg::nodesIn(expanded)) {
@@ -194,13 +196,15 @@ void addFunctionsOf(const void* tree, std::set<Oid>& functions) {
 
 }  // namespace
 
-void requireFoundNames(const Query* analyzed, Oid owner, const pg::Settings& settings) {
+void requireFoundNames(const Query* analyzed, Oid owner, const catalog::Declaration& declaration) {
   Schemas session;
   for (const Oid schema : pg::each<Oid>(pg::call(fetch_search_path, false))) {
     if (schema != PG_CATALOG_NAMESPACE && !pg::call(isAnyTempNamespace, schema)) session.push_back(schema);
   }
-  const pg::AsRole as_owner(owner, settings);
-  NameCheck(session).check(query::expandViews(analyzed));
+  const pg::AsRole as_owner(owner, declaration.settings);
+  const bool writes_out = declaration.maintain != catalog::Maintain::Manual;
+  NameCheck(session, writes_out ? query::writeOut(analyzed).found_by_extension : std::set<Oid>())
+      .check(query::expandViews(analyzed));
 }
 
 PathHints::PathHints(const Query* expanded) {

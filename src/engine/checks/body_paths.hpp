@@ -6,12 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "catalog/declaration/declaration.hpp"
 #include "pg/handles.hpp"
 
 namespace kept::engine {
 
 // Raises for such a body, with the ALTER FUNCTION that mends it. Runs in the user's own session.
-void requireFoundNames(const Query* analyzed, Oid owner, const pg::Settings& settings);
+void requireFoundNames(const Query* analyzed, Oid owner, const catalog::Declaration& declaration);
 
 // For what only a call can show, and for a function that was replaced later.
 class PathHints {

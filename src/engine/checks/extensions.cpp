@@ -20,6 +20,7 @@ struct Code {
   std::string library{};  // without its folder and version; empty for the server's own
   std::string symbol{};
   Oid schema = InvalidOid;
+  bool takes_state = false;  // of an aggregate, so that nothing else can call it
 };
 
 Code codeOf(Oid function) {
@@ -29,19 +30,21 @@ Code codeOf(Oid function) {
   std::string library = catalog::textOf(row.attribute(Anum_pg_proc_probin));
   library.erase(0, library.rfind('/') + 1);
   return {library.substr(0, library.find('-')), catalog::textOf(row.attribute(Anum_pg_proc_prosrc)),
-          form->pronamespace};
+          form->pronamespace, form->pronargs > 0 && form->proargtypes.values[0] == INTERNALOID};
 }
 
 }  // namespace
 
 bool isRepeatableInExtension(Oid function) {
   using Name = std::pair<std::string_view, std::string_view>;
-  constexpr std::array<Name, 4> kRepeatable{{{"unaccent", "unaccent_dict"},
+  constexpr std::array<Name, 5> kRepeatable{{{"unaccent", "unaccent_dict"},
+                                             {"postgis", "ST_ClusterKMeans"},
                                              {"postgis", "ST_AsGeoJsonRow"},
                                              {"", "textsend"},
                                              {"", "xml_is_well_formed"}}};
   const Code code = codeOf(function);
-  return std::ranges::count(kRepeatable, Name(code.library, code.symbol)) > 0;
+  // PostgreSQL takes every aggregate for IMMUTABLE, so the makers of their parts often leave those unmarked.
+  return code.takes_state || std::ranges::count(kRepeatable, Name(code.library, code.symbol)) > 0;
 }
 
 std::optional<Obstacle> obstacleInExtension(Oid function) {

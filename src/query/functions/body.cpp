@@ -5,6 +5,7 @@
 #include "catalog/tables/system_table.hpp"
 #include "pg/compat/functions.hpp"
 #include "pg/handles.hpp"
+#include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 #include "query/functions/origin.hpp"
@@ -68,6 +69,36 @@ Query* analyzeText(const FuncExpr* call) {
   return withMovingTimeWords(pg::call(transformTopLevelStmt, state, pg::copy(raw)), raw->stmt);
 }
 
+bool isOfExtension(Oid catalog, Oid object) {
+  return pg::isBuiltIn(object) || OidIsValid(pg::call(getExtensionOfObject, catalog, object));
+}
+
+bool usesOnlyExtensions(const Query* body) {
+  return !pg::contains(body, [](Node* node, int /*depth*/) {
+    const auto is_foreign = [](Oid function) { return !isOfExtension(ProcedureRelationId, function); };
+    if (IsA(node, RangeTblEntry))
+      return !isOfExtension(RelationRelationId, pg::as<RangeTblEntry>(node)->relid);
+    if (IsA(node, OpExpr) && !isOfExtension(OperatorRelationId, pg::as<OpExpr>(node)->opno)) return true;
+    if (IsA(node, CoerceToDomain) && !isOfExtension(TypeRelationId, pg::as<CoerceToDomain>(node)->resulttype))
+      return true;
+    return std::ranges::any_of(functionsOf(node), is_foreign);
+  });
+}
+
+// Some extensions, such as earthdistance, name their own objects without a schema, and a dump would lose an
+// ALTER FUNCTION that mends that. Others can create in that schema, so only extensions' objects count.
+Body analyzeTextOfExtension(const FuncExpr* call) {
+  Body body;
+  const auto error = pg::attempt([&] { body.query = analyzeText(call); });
+  if (!error) return body;
+  const char* schema = pg::call(get_namespace_name, pg::call(get_func_namespace, call->funcid));
+  const pg::WithSettings own_schema(pg::Settings{{"search_path", pg::quoteIdentifier(schema) + ", pg_temp"}});
+  body.query = analyzeText(call);
+  body.needs_path = true;
+  if (!usesOnlyExtensions(body.query)) throw pg::Error(*error);
+  return body;
+}
+
 }  // namespace
 
 bool isOneQuery(Oid function) {
@@ -105,7 +136,9 @@ void asCalled(Oid function, FunctionRef<void()> work) {
 
 Body analyzeBody(const FuncExpr* call, TupleDesc fields) {
   Node* parsed = parsedBodyOf(call->funcid);
-  Body body{parsed != nullptr ? onlyStatementOf(parsed) : analyzeText(call)};
+  Body body = parsed != nullptr                                  ? Body{onlyStatementOf(parsed)}
+              : isOfExtension(ProcedureRelationId, call->funcid) ? analyzeTextOfExtension(call)
+                                                                 : Body{analyzeText(call)};
   const TypeFuncClass kind = fields != nullptr
                                  ? TYPEFUNC_COMPOSITE
                                  : pg::call(get_expr_result_type, pg::as<Node>(call), nullptr, &fields);

@@ -13,6 +13,7 @@ struct Body {
   bool gives_fields = false;        // its outputs are the fields of the result, and not the result itself
   TupleDescData* fields = nullptr;  // of a result that is a row
   bool strict = false;
+  bool needs_path = false;  // a call would not find its names
   bool hides_rows = false;  // it reads with rights that its caller lacks
 };
 

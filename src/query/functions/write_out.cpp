@@ -70,8 +70,8 @@ bool hasVolatileCall(const List* arguments) {
 }
 
 struct Callee {
-  Body body{};         // with no query if the call must stay
-  bool reads = false;  // a table or the time
+  Body body{};           // with no query if the call must stay
+  bool must_go = false;  // it reads a table or the time, or cannot be called
   std::set<std::pair<Oid, Oid>> calls{};
 };
 
@@ -108,7 +108,7 @@ class BodyWriter final : CallWriter {
       const FuncExpr* call = asSqlCall(with_arguments);
       const Callee& callee = calleeOf(call);
       const bool goes = !staying.contains(node) && !call->funcretset && mayGo(call, callee) &&
-                        (callee.reads || isWorthWritingOut(call, callee));
+                        (callee.must_go || isWorthWritingOut(call, callee));
       return goes ? valueOfCall(call, taken(call, callee)) : with_arguments;
     });
   }
@@ -123,12 +123,12 @@ class BodyWriter final : CallWriter {
             ? calleeOf(call)
             : analyze(call, pg::call(BuildDescFromLists, item->funccolnames, item->funccoltypes,
                                      item->funccoltypmods, item->funccolcollations));
-    if (callee.reads && mayGo(call, callee)) replaceEntry(entry, call, taken(call, callee));
+    if (callee.must_go && mayGo(call, callee)) replaceEntry(entry, call, taken(call, callee));
   }
 
   bool needsSubquery(const Node* node) override {
     const FuncExpr* call = asSqlCall(node);
-    return call != nullptr && calleeOf(call).reads && mayGo(call, calleeOf(call));
+    return call != nullptr && calleeOf(call).must_go && mayGo(call, calleeOf(call));
   }
 
   Node* value(const Node* node) override {
@@ -161,7 +161,7 @@ class BodyWriter final : CallWriter {
   }
 
   const Body& taken(const FuncExpr* call, const Callee& callee) {
-    if (callee.reads) written_nodes_ += sizeOf(call, callee);
+    if (callee.must_go) written_nodes_ += sizeOf(call, callee);
     result_.named.functions.insert(call->funcid);
     calls_->emplace(call->funcid, InvalidOid);
     calls_->insert(callee.calls.begin(), callee.calls.end());
@@ -220,12 +220,18 @@ class BodyWriter final : CallWriter {
     calling_.push_back(call->funcid);
     if (row.form<FormData_pg_proc>()->prosecdef || row.attribute(Anum_pg_proc_proconfig))
       surroundings_.push_back(call->funcid);
-    callee.body.query = level(expandViews(callee.body.query));
 
+    callee.body.query = level(expandViews(callee.body.query));
+    if (callee.body.needs_path) result_.found_by_extension.insert(call->funcid);
+
+    const auto needs_path = [&](const auto& inner) {
+      return result_.found_by_extension.contains(inner.first);
+    };
     const bool reads_tables = !sourcesIn(callee.body.query).empty();
     if (reads_tables || result_.named.functions.size() > known) result_.named.functions.insert(call->funcid);
-    callee.reads = reads_tables || pg::contains(callee.body.query,
-                                                [](Node* node, int /*depth*/) { return isClockCall(node); });
+    callee.must_go =
+        reads_tables || callee.body.needs_path || std::ranges::any_of(callee.calls, needs_path) ||
+        pg::contains(callee.body.query, [](Node* node, int /*depth*/) { return isClockCall(node); });
     return callee;
   }
 

@@ -21,6 +21,8 @@ struct WrittenOut {
   // The functions that have gone, each with the role that calls it. That is InvalidOid for the query's user.
   std::set<std::pair<Oid, Oid>> calls{};
   BodyUse named{};
+  std::set<Oid>
+      found_by_extension{};  // the functions whose names were found only in their extension's schema
   std::optional<pg::Report> failure{};  // of a body that cannot be analyzed, and that nobody vouches for
 };
 

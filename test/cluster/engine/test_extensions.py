@@ -11,6 +11,8 @@ TABLE = "CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, '
 KEPT = {
     "citext": "SELECT s::citext = 'élan' AS same, strpos(s::citext, 'A'), citextsend(s::citext) FROM t",
     "cube": "SELECT cube(id) <-> cube(3) AS far FROM t",
+    "earthdistance": "SELECT earth_distance(ll_to_earth(id, 0), ll_to_earth(50, id)) FROM t",
+    "intagg": "SELECT id, int_array_aggregate(id) FROM t GROUP BY id",
     "fuzzystrmatch": "SELECT soundex(s), levenshtein(s, 'plan') FROM t",
     "hstore": "SELECT hstore(t) -> 's' AS s, e.* FROM t, each(hstore(s, s)) e",
     "intarray": "SELECT sort(ARRAY[id, 2]) & ARRAY[2] AS both FROM t",
@@ -18,7 +20,8 @@ KEPT = {
     "pgcrypto": "SELECT digest(s, 'sha256') FROM t",
     "unaccent": "SELECT unaccent(s), unaccent('unaccent', s) AS named FROM t",
     "uuid-ossp": "SELECT uuid_generate_v5(uuid_ns_url(), s) FROM t",
-    "postgis": """SELECT ST_AsText(ST_Transform(p, 3857)), ST_AsGeoJSON(t.*, 'p'), ST_Distance(p::geography, 'POINT(0 0)')
+    "postgis": """SELECT ST_AsText(ST_Transform(p, 3857)), ST_AsGeoJSON(t.*, 'p'), ST_Distance(p::geography, 'POINT(0 0)'),
+                  ST_MakeLine(p) OVER (PARTITION BY id)
                   FROM (SELECT id, ST_SetSRID(ST_MakePoint(id, 50), 4326) AS p FROM t) t""",
     "vector": "SELECT id FROM t ORDER BY ARRAY[id, 1]::vector <-> '[3, 1]', id LIMIT 2",
 }
@@ -32,7 +35,7 @@ REFUSED = {
 def install(db, extension):
     if not db.value("SELECT count(*) FROM pg_available_extensions WHERE name = %s", extension):
         pytest.skip(f"{extension} is not installed")
-    db.execute(f'{TABLE}; CREATE EXTENSION "{extension}"')
+    db.execute(f'{TABLE}; CREATE EXTENSION "{extension}" CASCADE')
 
 
 @pytest.mark.parametrize("extension", KEPT)
