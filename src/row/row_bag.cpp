@@ -1,11 +1,14 @@
 #include "row/row_bag.hpp"
 
+#include <array>
+
 #include "pg/process/memory_budget.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "commands/tablespace.h"
+#include "port/pg_bswap.h"
 #include "utils/tuplesort.h"
 }
 
@@ -19,9 +22,25 @@ std::size_t bytes_in_all_bags = 0;
 // rows are neighbours whatever their weights.
 struct SortedHeader {
   std::uint32_t varlena;
-  std::uint32_t hash;
-  std::uint64_t length;
+  std::array<char, 8> first_column;     // its leading bytes, the most significant first
+  std::array<std::uint32_t, 2> hashes;  // of the first two columns
 };
+
+SortedHeader headerOf(const RowFormat& format, Row row) {
+  SortedHeader header{};
+  for (std::size_t i = 0; i < std::min(format.width(), header.hashes.size()); ++i) {
+    if (row.nulls[i]) continue;
+    const ValueFormat& value = format.value(i);
+    const std::uint64_t number = pg_hton64(row.values[i]);
+    const std::string_view bytes =
+        value.byValue() ? std::string_view(reinterpret_cast<const char*>(&number), sizeof(number))
+                        : value.decodedBytes(row.values[i]);
+    if (i == 0) bytes.copy(header.first_column.data(), header.first_column.size());
+    header.hashes.at(i) =
+        hash_bytes(reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
+  }
+  return header;
+}
 
 }  // namespace
 
@@ -97,9 +116,11 @@ void RowBag::spill() {
                      operatorBudgetKb(), nullptr, TUPLESORT_NONE);
   }
   const auto in_files = files_->use();
+  RowBuffer row(format_->width());
   for (const Entry& entry : table_->entries) {
     if (entry.weight == 0) continue;
-    const SortedHeader header{0, entry.hash, entry.length};
+    format_->decode(entry.image, row);
+    const SortedHeader header = headerOf(*format_, row.row());
     image_.assign(reinterpret_cast<const char*>(&header), sizeof(header));
     image_.append(entry.image, entry.length)
         .append(reinterpret_cast<const char*>(&entry.weight), sizeof(Weight));

@@ -1,5 +1,6 @@
 // A change, held as a hash table from row images to weights. Past the memory budget the table is
-// emptied into a sort, which brings identical rows together again when the bag is first read.
+// emptied into a sort, which brings identical rows together again when the bag is first read. It goes by the
+// first two columns, which are mostly a key: so an index is probed in its order, and an update's halves meet.
 #pragma once
 
 #include <boost/container/pmr/polymorphic_allocator.hpp>

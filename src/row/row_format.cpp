@@ -53,17 +53,21 @@ Datum ValueFormat::normalized(Datum by_value) const {
   }
 }
 
+std::string_view ValueFormat::decodedBytes(Datum value) const {
+  char* pointer = DatumGetPointer(value);
+  if (length_ == -1) return {VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)};
+  return {pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1};
+}
+
 void ValueFormat::withBytes(Datum value, FunctionRef<void(std::string_view)> use) const {
   if (by_value_) {
     const Datum word = normalized(value);
     return use({reinterpret_cast<const char*>(&word), sizeof(word)});
   }
   char* pointer = DatumGetPointer(value);
-  if (length_ != -1)
-    return use({pointer, length_ > 0 ? static_cast<std::size_t>(length_) : std::strlen(pointer) + 1});
-  if (!OidIsValid(composite_) && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)) {
-    return use({VARDATA_ANY(pointer), VARSIZE_ANY_EXHDR(pointer)});
-  }
+  if (length_ != -1 ||
+      (!OidIsValid(composite_) && !VARATT_IS_EXTERNAL(pointer) && !VARATT_IS_COMPRESSED(pointer)))
+    return use(decodedBytes(value));
   const pg::Arena scratch("pg_kept value");
   use([&] {
     const pg::InContext in_scratch(scratch);

@@ -42,6 +42,10 @@ class ValueFormat {
   explicit ValueFormat(Oid type);
   [[nodiscard]] bool holdsRows() const { return composite_ != 0; }
 
+  [[nodiscard]] bool byValue() const { return by_value_; }
+  // Of a value that is passed by reference, and lies in an image.
+  [[nodiscard]] std::string_view decodedBytes(Datum value) const;
+
   // Calls `use` with the value's bytes, without a varlena's header.
   void withBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
   // The same, but bytes that are alike in every process, and serve only to be compared.

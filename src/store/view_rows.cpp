@@ -6,9 +6,7 @@
 #include "pg/process/activity.hpp"
 #include "store/bulk_load.hpp"
 #include "store/page_ranges.hpp"
-
-#include <unordered_map>
-#include <unordered_set>
+#include "store/row_updates.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -84,48 +82,29 @@ void ViewRows::findCopies(Row row, const Locator& locator, Table::Visitor visit)
 }
 
 std::int64_t ViewRows::apply(RowBag& change, const Locator& locator) {
-  const std::vector<std::size_t> identity = identityColumns(locator);
-  RowBuffer added(format_->width());
-  std::unordered_multimap<std::uint64_t, const char*> additions;
-  const bool pairs =
-      identity.size() < format_->width() && change.forEachImage([&](const char* image, Weight weight) {
-        if (weight != 1) return;
-        format_->decode(image, added);
-        additions.emplace(format_->hash(added.row(), identity), image);
-      });
-  std::unordered_set<const char*> updated;
-  const auto takeSuccessor = [&](Row removed) {
-    for (auto [entry, end] = additions.equal_range(pairs ? format_->hash(removed, identity) : 0);
-         entry != end; ++entry) {
-      format_->decode(entry->second, added);
-      if (!format_->same(added.row(), removed, identity)) continue;
-      updated.insert(entry->second);
-      additions.erase(entry);
-      return true;
-    }
-    return false;
-  };
-
   std::int64_t growth = 0;
-  change.forEach([&](Row row, Weight weight) {
-    growth += weight;
-    if (weight > 0) return;
+  const auto for_copies = [&](Row row, Weight copies, FunctionRef<void(RowId)> write) {
+    pg::checkForInterrupts();
     findCopies(row, locator, [&](Row /*stored*/, RowId id) {
-      takeSuccessor(row) ? table_.update(id, added.row()) : table_.erase(id);
-      return ++weight < 0;
+      write(id);
+      return --copies > 0;
     });
-    if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
-  });
-
-  const auto insert = [&](Row row, Weight weight) {
-    for (; weight > 0; --weight) table_.insert(row);
+    if (copies > 0) raiseMissingRow(RelationGetRelid(table_.relation()));
   };
-  const bool in_memory = change.forEachImage([&](const char* image, Weight weight) {
-    if (weight < 0 || updated.contains(image)) return;
-    format_->decode(image, added);
-    insert(added.row(), weight);
-  });
-  if (!in_memory) change.forEach(insert);
+  const auto remove = [&](Row row, Weight copies) {
+    for_copies(row, copies, [&](RowId id) { table_.erase(id); });
+    growth -= copies;
+  };
+  const auto update = [&](Row before, Row after) {
+    for_copies(before, 1, [&](RowId id) { table_.update(id, after); });
+  };
+  const auto add = [&](Row row, Weight copies) {
+    for (growth += copies; copies > 0; --copies) {
+      pg::checkForInterrupts();
+      table_.insert(row);
+    }
+  };
+  splitIntoWrites(change, identityColumns(locator), {remove, update, add});
   pg::seeOwnWrites();
   return growth;
 }
