@@ -42,6 +42,11 @@ ChangePtr Batch::changeOf(const Plan& plan) {
   return change;
 }
 
+void Batch::stream(const Plan& plan, Sink sink) {
+  if (work_table_ == nullptr && !circuit.shared(plan)) return circuit.operatorAt(plan).stream(*this, sink);
+  if (const ChangePtr change = changeOf(plan)) change->forEach(sink);
+}
+
 ChangePtr Batch::claimedInput(const Plan& plan) {
   ChangePtr input = changeOf(*plan.input());
   if (!input) return nullptr;
@@ -90,11 +95,15 @@ Expr Batch::times(Expr left, Expr right) { return scalars.compute(Arithmetic::Mu
 Expr Batch::minus(Expr weight) { return scalars.compute(Arithmetic::Subtract, scalars.integer(0), weight); }
 
 void Batch::copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink) {
+  copy([&](Sink each) { change.forEach(each); }, columns, wanted, weigh, sink);
+}
+
+void Batch::copy(Producer rows, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink) {
   std::vector<std::size_t> positions;
   for (const ColumnId column : wanted) positions.push_back(positionOf(columns, column));
   boost::container::small_vector<std::uintptr_t, 16> values(positions.size());
   boost::container::small_vector<bool, 16> nulls(positions.size());
-  change.forEach([&](Row row, Weight original) {
+  rows([&](Row row, Weight original) {
     const Weight weight = weighed(original, weigh);
     if (weight == 0) return;
     for (std::size_t i = 0; i < positions.size(); ++i) {

@@ -29,6 +29,9 @@ class Batch : public algebra::Builder {
   // Applies the operator's rule, once. Afterwards all states at and below it are up to date.
   ChangePtr changeOf(const Plan& plan);
 
+  // The same, for a sink that merges identical rows.
+  void stream(const Plan& plan, Sink sink);
+
   [[nodiscard]] PlanPtr current(const PlanPtr& plan) const { return circuit.current(*plan); }
   State& stateOf(const Plan& plan) { return engine.state(circuit.stateNumber(plan)); }
   OrderedState& orderOf(const Plan& plan) { return engine.orderedState(circuit.stateNumber(plan)); }
@@ -44,6 +47,7 @@ class Batch : public algebra::Builder {
 
   // Gives the sink the `wanted` columns of a change that has `columns`.
   static void copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink);
+  static void copy(Producer rows, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink);
   // The keys of the operator's groups that occur in a change of its input.
   ChangePtr touchedGroups(const Plan& plan, Change& input);
   // Runs `over` on the rows of the operator's input that are in those groups.

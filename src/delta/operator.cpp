@@ -50,6 +50,12 @@ OperatorPtr operatorFor(const Plan& plan) {
   throw std::logic_error("an operator has no change rule");
 }
 
+ChangePtr Operator::collect(Batch& batch) {
+  ChangePtr output = batch.engine.newChange(plan.columns);
+  stream(batch, *output);
+  return output;
+}
+
 void Operator::rebuild(Batch& batch) {
   if (!isStateful(plan)) return;
   batch.stateOf(plan).replace([&](Sink sink) { batch.readAll(batch.circuit.computed(plan), sink); }, nullptr);

@@ -43,6 +43,11 @@ class Operator {
   virtual ChangePtr change(Batch& batch) = 0;
   [[nodiscard]] virtual Description describe(const Wording& words) const = 0;
 
+  // The rule again, for a reader that merges the rows itself. A join then spares a large change one copy.
+  virtual void stream(Batch& batch, Sink sink) {
+    if (const ChangePtr rows = change(batch)) rows->forEach(sink);
+  }
+
   // Computes any state anew from the inputs. By default the state is the output, found by its group.
   virtual void rebuild(Batch& batch);
 
@@ -52,6 +57,9 @@ class Operator {
   virtual void forgetEstimates() {}
 
   const algebra::Plan& plan;
+
+ protected:
+  ChangePtr collect(Batch& batch);  // what `stream` gives
 };
 
 using OperatorPtr = std::unique_ptr<Operator>;

@@ -33,30 +33,28 @@ struct JoinMemory {
 // One batch's terms.
 class InnerJoinRule {
  public:
-  InnerJoinRule(const Plan& plan, Batch& batch, JoinMemory& memory)
+  InnerJoinRule(const Plan& plan, Batch& batch, JoinMemory& memory, Sink output)
       : plan_(plan),
         conditions_(plan.as<Join>()->conditions),
         batch_(batch),
         reads_(memory.reads),
-        orders_(memory.orders) {
+        orders_(memory.orders),
+        output_(output) {
     while (reads_.size() < conditions_.size())
       reads_.push_back(batch.scalars.columnsOf(conditions_[reads_.size()]));
     for (const PlanPtr& input : plan.inputs) changes_.push_back(batch.changeOf(*input));
   }
 
-  ChangePtr change() {
-    if (std::ranges::count(changes_, nullptr) == std::ssize(changes_)) return nullptr;
-    output_ = batch_.engine.newChange(plan_.columns);
+  void addTerms() {
     InputSet earlier = 0;
     for (std::size_t i = 0; i < changes_.size() && earlier == 0; ++i) {
-      if (changes_[i] && joinMovedBound(plan_, i, *changes_[i], batch_, *output_)) earlier = only(i);
+      if (changes_[i] && joinMovedBound(plan_, i, *changes_[i], batch_, output_)) earlier = only(i);
     }
     for (std::size_t i = 0; i < changes_.size(); ++i) {
       if (!changes_[i] || (earlier & only(i)) != 0) continue;
       addTerm(i, earlier);
       earlier |= only(i);
     }
-    return output_;
   }
 
  private:
@@ -64,8 +62,12 @@ class InnerJoinRule {
   struct Partial {
     InputSet inputs;
     Columns columns;
-    ChangePtr rows;
+    ChangePtr rows;  // none for all inputs, whose rows are the output
   };
+
+  [[nodiscard]] Sink sinkOf(const Partial& partial) const {
+    return partial.rows ? Sink(*partial.rows) : output_;
+  }
 
   [[nodiscard]] InputSet all() const { return ~InputSet{0} >> (64 - plan_.inputs.size()); }
 
@@ -159,7 +161,7 @@ class InnerJoinRule {
 
   Partial joinCurrent(const Partial& partial, InputSet added) {
     const InputSet inputs = partial.inputs | added;
-    Partial result{inputs, stillNeeded(inputs), output_};
+    Partial result{inputs, stillNeeded(inputs), nullptr};
     if (inputs != all()) result.rows = batch_.engine.newChange(result.columns);
     if (partial.rows->size() == 0) return result;
     const auto build = [&] {
@@ -168,7 +170,7 @@ class InnerJoinRule {
                                   conditionsFor(inputs, partial.inputs)),
                              result.columns, rows.weight);
     };
-    batch_.engine.run({&plan_, {0, partial.inputs, added}}, {partial.rows}, build, *result.rows);
+    batch_.engine.run({&plan_, {0, partial.inputs, added}}, {partial.rows}, build, sinkOf(result));
     return result;
   }
 
@@ -182,7 +184,7 @@ class InnerJoinRule {
           result.columns, batch_.minus(batch_.times(rows.weight, change.weight)));
     };
     batch_.engine.run({&plan_, {1, partial.inputs, input}}, {partial.rows, changes_[input]}, build,
-                      *result.rows);
+                      sinkOf(result));
   }
 
   const Plan& plan_;
@@ -190,15 +192,16 @@ class InnerJoinRule {
   Batch& batch_;
   std::vector<ColumnSet>& reads_;
   std::map<std::size_t, std::vector<std::size_t>>& orders_;
+  Sink output_;
   Changes changes_;
-  ChangePtr output_;
 };
 
 class InnerJoinOperator final : public Operator {
  public:
   using Operator::Operator;
 
-  ChangePtr change(Batch& batch) override { return InnerJoinRule(plan, batch, memory_).change(); }
+  ChangePtr change(Batch& batch) override { return collect(batch); }
+  void stream(Batch& batch, Sink sink) override { InnerJoinRule(plan, batch, memory_, sink).addTerms(); }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
     return {"Join", "each input's change is joined to the other inputs"};

@@ -24,16 +24,13 @@ class OuterJoinRule {
         match_conditions_(op_.kind == Kind::Left ? op_.match_conditions : op_.conditions),
         left_change_(batch.changeOf(*left_)) {}
 
-  ChangePtr change() {
+  void addTerms(Sink output) {
     const ChangePtr right_change = op_.kind == Kind::Left ? batch_.changeOf(*plan_.inputs[1]) : nullptr;
     const ChangePtr matcher_change = batch_.changeOf(*matcher_);
-    if (!left_change_ && !right_change && !matcher_change) return nullptr;
-    const ChangePtr output = batch_.engine.newChange(plan_.columns);
-    if (left_change_) joinLeftChange(*output);
-    if (right_change) joinOldLeft(RightChange, plan_.inputs[1], right_change, *output);
+    if (left_change_) joinLeftChange(output);
+    if (right_change) joinOldLeft(RightChange, plan_.inputs[1], right_change, output);
     if (const ChangePtr flipped = matcher_change ? flips(matcher_change) : nullptr)
-      emitFlips(flipped, *output);
-    return output;
+      emitFlips(flipped, output);
   }
 
  private:
@@ -148,7 +145,8 @@ class OuterJoinOperator final : public Operator {
  public:
   using Operator::Operator;
 
-  ChangePtr change(Batch& batch) override { return OuterJoinRule(plan, batch).change(); }
+  ChangePtr change(Batch& batch) override { return collect(batch); }
+  void stream(Batch& batch, Sink sink) override { OuterJoinRule(plan, batch).addTerms(sink); }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
     const Kind kind = plan.as<Join>()->kind;

@@ -45,15 +45,12 @@ class RowwiseOperator final : public Operator {
     while (isRowwise(*run.back()->input()) && !batch.circuit.shared(*run.back()->input()))
       run.push_back(run.back()->input().get());
     const Plan& base = *run.back()->input();
-    const ChangePtr input = batch.changeOf(base);
-    if (!input) return nullptr;
-
     const auto picked = pickedColumns(run, batch.scalars);
-    if (picked == base.columns) return input;
-    ChangePtr output = batch.engine.newChange(plan.columns);
+    if (picked == base.columns) return batch.changeOf(base);
+    const ChangePtr output = batch.engine.newChange(plan.columns);
     if (picked) {
-      Batch::copy(*input, base.columns, *picked, Weigh::Same, *output);
-    } else {
+      Batch::copy([&](Sink sink) { batch.stream(base, sink); }, base.columns, *picked, Weigh::Same, *output);
+    } else if (const ChangePtr input = batch.changeOf(base)) {
       batch.engine.run(
           {&plan, {}}, {input}, [&] { return overChange(run, batch); }, *output);
     }
