@@ -63,15 +63,25 @@ class Router : Builder {
            });
   }
 
+  // Whether the planner could join by a hash without the index. Otherwise it would read the table for each
+  // row.
+  bool canHash(const Indexed::Path& path, const Searches& searches) {
+    return path.range.empty() && std::ranges::all_of(path.equal, [&](Expr own) {
+             return find(searches, own, Search::Kind::Equal)->strict;
+           });
+  }
+
   const Indexed::Path* pathFor(const Plan& plan, const Searches& searches) {
     const auto merit = [](const Indexed::Path& path) {
       return std::pair(path.equal.size() + path.range.size(), path.input == 0);
     };
     const Indexed::Path* best = nullptr;
     for (const Indexed::Path& path : plan.as<Indexed>()->paths) {
-      const bool exists =
-          path.input > 0 ? worthwhile_(plan.inputs[path.input]->as<Stored>()->state) : !path.index.empty();
-      if (exists && serves(path, searches) && (best == nullptr || merit(path) > merit(*best))) best = &path;
+      if ((path.input == 0 && path.index.empty()) || !serves(path, searches)) continue;
+      if (path.input > 0 && canHash(path, searches) &&
+          !worthwhile_(plan.inputs[path.input]->as<Stored>()->state))
+        continue;
+      if (best == nullptr || merit(path) > merit(*best)) best = &path;
     }
     return best;
   }

@@ -38,14 +38,13 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
     sizes.push_back(argument->size());
     inputs.arguments.push_back(static_cast<RowBag&>(*argument).asArgument());
   }
-  program_.run(program_.plans.planOf(step, sizes, build), inputs,
-               [&](delta::Row row, int columns) { sink(row, DatumGetInt64(row.values[columns - 1])); });
+  program_.plans.run(step, std::move(inputs), sizes, build, sink);
 }
 
 double Engine::estimateRows(delta::PlanBuilder build) {
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);
-  return query::estimatedRows(program_.plans.planOnce(build, {}, query::Workload::Whole));
+  return query::estimatedRows(program_.plans.planOnce(build, {}, query::Workload::Whole).statement);
 }
 
 bool Engine::sourceChanged(const algebra::Scan& scan) { return changes_->changed(program_.sourceOf(scan)); }

@@ -14,12 +14,10 @@ namespace {
 // Sizes within a factor of four share a plan.
 std::uint64_t sizeClass(std::size_t rows) { return (std::bit_width(rows) + 1) / 2; }
 
-// For a change that concerns much of a table, reading that whole is faster than looking each row up.
-bool isWorthProbing(Oid state, const std::vector<std::size_t>& argument_rows) {
-  const std::size_t changed = argument_rows.empty() ? 0 : std::ranges::max(argument_rows);
-  if (changed < 1000) return true;
+// For a change that concerns more rows of a table, reading that whole is faster than looking each row up.
+std::size_t mostRowsToLookUp(Oid state) {
   pg::call(LockRelationOid, state, AccessShareLock);
-  return 50.0 * static_cast<double>(changed) < estimatedRows({state});
+  return static_cast<std::size_t>(std::max(1000.0, estimatedRows({state}) / 50));
 }
 
 }  // namespace
@@ -30,40 +28,68 @@ const std::shared_ptr<const RowFormat>& PlanCache::formatOf(const algebra::Colum
   return format;
 }
 
-PlannedStmt* PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
-                                 query::Workload workload) {
+RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::size_t>& argument_rows,
+                             query::Workload workload, std::size_t found_rows) {
+  RulePlan result;
+  for (const std::size_t rows : argument_rows) found_rows = std::max(found_rows, rows);
   const pg::Scoped planning(planning_, true);
   const std::size_t columns = program_.expressions().columnCount();
   algebra::PlanPtr plan = build();
   if (workload == query::Workload::Change) {
     plan = algebra::useIndexes(plan, program_.expressions(), [&](int state) {
-      return isWorthProbing(program_.storage.states().at(state), argument_rows);
+      const std::size_t most = mostRowsToLookUp(program_.storage.states().at(state));
+      if (found_rows >= most) return false;
+      if (result.most_rows == 0 || 2 * most < result.most_rows) result.most_rows = 2 * most;
+      return true;
     });
   }
+  if (result.most_rows > 0)
+    result.format = std::make_shared<const RowFormat>(
+        program_.expressions().typesOf({plan->columns.begin(), plan->columns.end() - 1}));
   Query* lowered = query::lower(plan, program_.expressions(),
                                 {program_.storage.states(), {argument_rows.begin(), argument_rows.end()}});
   program_.expressions().forgetColumnsAfter(columns);
-  PlannedStmt* statement = nullptr;
-  program_.watchFunctions([&] { statement = query::plan(lowered, workload); });
-  return statement;
+  program_.watchFunctions([&] { result.statement = query::plan(lowered, workload); });
+  return result;
 }
 
-PlannedStmt* PlanCache::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
-                               delta::PlanBuilder build) {
+RulePlan PlanCache::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
+                           delta::PlanBuilder build, std::size_t found_rows) {
   if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
   std::pair key(step.node, step.variant);
   for (const std::size_t rows : argument_rows) key.second.push_back(sizeClass(rows));
-  key.second.push_back(step.variant.size());
+  key.second.push_back(found_rows << 16U | step.variant.size());
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
 
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);
-  const PlannedStmt* statement =
-      planOnce(build, argument_rows,
-               step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change);
+  const RulePlan plan = planOnce(
+      build, argument_rows,
+      step.node->as<algebra::Opaque>() ? query::Workload::Whole : query::Workload::Change, found_rows);
   const pg::InContext in_plans(plan_memory_);
-  PlannedStmt* kept = pg::copy(statement);
+  const RulePlan kept{pg::copy(plan.statement), plan.most_rows, plan.format};
   return plans_[key] = kept;
+}
+
+// No statistics tell that one changed row has a million matches, so a plan that looks rows up is tried, and
+// given up when it finds many.
+void PlanCache::run(const delta::Step& step, query::Inputs inputs,
+                    const std::vector<std::size_t>& argument_rows, delta::PlanBuilder build,
+                    delta::Sink sink) {
+  for (std::size_t found = 0;;) {
+    const RulePlan plan = planOf(step, argument_rows, build, found);
+    std::optional<RowBag> held;
+    if (plan.most_rows > 0) held.emplace(plan.format);
+    const delta::Sink receiver = held ? delta::Sink(*held) : sink;
+    inputs.most_rows = plan.most_rows;
+    found = 0;
+    program_.run(plan.statement, inputs, [&](delta::Row row, int columns) {
+      ++found;
+      receiver(row, DatumGetInt64(row.values[columns - 1]));
+    });
+    if (!held) return;
+    if (found < plan.most_rows) return held->forEach(sink);
+  }
 }
 
 const RowwiseQuery* PlanCache::rowwiseQueryOf(const delta::Step& step, delta::PlanBuilder build) {
@@ -71,7 +97,7 @@ const RowwiseQuery* PlanCache::rowwiseQueryOf(const delta::Step& step, delta::Pl
     return nullptr;
   auto known = rowwise_queries_.find(step.node);
   if (known == rowwise_queries_.end()) {
-    const PlannedStmt* statement = planOf(step, {1}, build);
+    const PlannedStmt* statement = planOf(step, {1}, build).statement;
     const pg::InContext lasting(memory_);
     known = rowwise_queries_.emplace(step.node, RowwiseQuery::of(statement)).first;
   }

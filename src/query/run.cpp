@@ -20,6 +20,7 @@ struct Receiver {
   DestReceiver callbacks;
   FunctionRef<void(delta::Row, int)> receive;
   MemoryContext per_row;
+  std::size_t wanted;
 };
 
 bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
@@ -34,7 +35,7 @@ bool receiveRow(TupleTableSlot* slot, DestReceiver* self) {
   MemoryContextSwitchTo(outer);
   MemoryContextReset(receiver->per_row);
   pg::ActivityReport::countRow();
-  return true;
+  return --receiver->wanted > 0;
 }
 
 ParamListInfo clockOf(const Inputs& inputs) {
@@ -83,7 +84,10 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   const pg::InContext in_memory(memory);
   const auto start = [](DestReceiver* /*self*/, int /*operation*/, TupleDesc /*descriptor*/) {};
   const auto stop = [](DestReceiver* /*self*/) {};
-  Receiver receiver{{receiveRow, start, stop, stop, DestNone}, receive, per_row.context()};
+  Receiver receiver{{receiveRow, start, stop, stop, DestNone},
+                    receive,
+                    per_row.context(),
+                    inputs.most_rows > 0 ? inputs.most_rows : SIZE_MAX};
   QueryEnvironment* environment = environmentOf(inputs);
   ParamListInfo clock = clockOf(inputs);
   pg::ActivityReport::expect(estimatedRows(statement));

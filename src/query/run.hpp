@@ -25,6 +25,7 @@ struct Inputs {
   std::vector<ArgumentRows> arguments{};
   Timestamp now = 0;
   Timestamp before = 0;
+  std::size_t most_rows = 0;  // after which the query stops; zero for no limit
 };
 
 QueryEnvironment* environmentOf(const Inputs& inputs);

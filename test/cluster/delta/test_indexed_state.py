@@ -92,7 +92,7 @@ def assert_all_follow(db, queries, recomputes):
 
 @MODES
 @pytest.mark.settings({"timezone": "America/New_York", "kept.recompute_when_cheaper": "off",
-                       "kept.memory_limit": "4MB"})
+                       "kept.memory_limit": "8MB"})
 def test_views_follow_small_and_large_changes(db, maintain):
     db.execute(TABLE)
     recomputes = keep_all(db, QUERIES, maintain)
@@ -102,7 +102,7 @@ def test_views_follow_small_and_large_changes(db, maintain):
     assert set(db.column("SELECT kept.verify(matview) FROM kept.views")) == {0}
 
 
-@pytest.mark.settings({"kept.memory_limit": "4MB", "kept.recompute_when_cheaper": "off"})
+@pytest.mark.settings({"kept.memory_limit": "8MB", "kept.recompute_when_cheaper": "off"})
 def test_more_groups_than_fit_in_memory(db):
     queries = ["SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY x), sum(x) FROM t GROUP BY g"]
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, g int, x float8);

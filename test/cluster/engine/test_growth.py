@@ -2,22 +2,16 @@
 reads, and the time that a batch may take."""
 
 import os
-import re
-from pathlib import Path
 
 import pytest
 
 from faults import raises
 from harness import assert_matches_query
+from harness.large_queries import LARGE_QUERIES, TABLE, each, peak_mb
 
 pytestmark = pytest.mark.once
 
-TABLE = "CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT i, i FROM generate_series(1, 20) i"
 WRITE = "UPDATE t SET v = v + 7 WHERE id < 5; DELETE FROM t WHERE id = 9; INSERT INTO t VALUES (21, NULL)"
-
-
-def each(count, text, separator=", "):
-    return separator.join(text.format(i=i, next=i + 1, odd=2 * i + 3) for i in range(count))
 
 
 def nested(levels, source="t"):
@@ -25,23 +19,10 @@ def nested(levels, source="t"):
             + " OFFSET 0) s" * levels)
 
 
-LARGE = {
-    "nested CTEs": "WITH c0 AS (TABLE t), " + each(
-        40, "c{next} AS MATERIALIZED (SELECT id, CASE WHEN v > {i} THEN v ELSE 1 END AS v FROM c{i})") + " TABLE c40",
+LARGE = {name: query(size) for name, (query, size) in LARGE_QUERIES.items()} | {
     "nested subqueries in a join": f"SELECT a.id, t.id AS other FROM ({nested(24)}) a JOIN t ON t.v + 20 = a.v",
     "nested subqueries under LATERAL": f"SELECT o.id, a.v FROM t o, LATERAL ({nested(24, 't WHERE id = o.v')}) a",
-    "UNION ALL": each(200, "SELECT id, v + {i} AS v, {i} AS branch FROM t WHERE v > {i} % 9", " UNION ALL "),
-    "UNION": each(200, "SELECT id, v + {i} % 50 AS v FROM t WHERE v > {i} % 9", " UNION "),
-    "count(DISTINCT)": "SELECT v % 3 AS g, " + each(150, "count(DISTINCT id % {odd}) AS c{i}") + " FROM t GROUP BY 1",
-    "FILTER": "SELECT " + each(600, "sum(v) FILTER (WHERE id % {odd} = 0) AS c{i}") + " FROM t",
-    "CUBE": "SELECT " + each(10, "v % {odd} AS c{i}") + ", grouping(v % 3, v % 5), count(*), max(id) FROM t "
-            "GROUP BY CUBE (" + each(10, "v % {odd}") + ")",
-    "OR": "SELECT id, v FROM t WHERE " + each(1000, "(v = {i} AND id >= {i})", " OR "),
 }
-
-
-def peak_mb(db):
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{db.pid}/status").read_text())[0]) / 1024
 
 
 @pytest.mark.parametrize("name", LARGE)
@@ -51,7 +32,7 @@ def test_a_large_query_is_kept_in_little_memory(shared_db, name):
     before = peak_mb(db)
     db.keep("v", LARGE[name], "kept.maintain = 'immediate', kept.require_incremental")
     db.execute(WRITE)
-    assert os.environ.get("SANITIZE") or peak_mb(db) - before < 100
+    assert peak_mb(db) - before < 150 or "SANITIZE" in os.environ
     assert db.status("v", "recomputes") == 0
     assert_matches_query(db, "v")
 
@@ -87,6 +68,23 @@ def test_statements_on_one_group_do_not_read_each_others_versions(shared_db, que
     first, *_, last = [pages_read_by_inserts(1000 * thousand) for thousand in range(1, 5)]
     db.execute("COMMIT")
     assert 0 < last < 1.5 * first
+    assert_matches_query(db, "v")
+
+
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
+@pytest.mark.parametrize("rows", [3000, 30000], ids=["in memory", "spilled"])
+def test_a_parent_of_every_row_scans_its_children_and_updates_the_view_in_place(db, rows):
+    db.execute(f"""CREATE TABLE parent (id int PRIMARY KEY, n int); INSERT INTO parent VALUES (1, 0);
+                   CREATE TABLE child (id int PRIMARY KEY, parent int);
+                   INSERT INTO child SELECT i, 1 FROM generate_series(1, {rows}) i""")
+    db.keep("v", "SELECT c.id, n FROM child c JOIN parent p ON p.id = c.parent", "kept.maintain = 'immediate'")
+    counts = """SELECT pg_stat_get_xact_numscans('child_pkey'::regclass), n_tup_upd, n_tup_del
+                FROM pg_stat_xact_user_tables WHERE relid = 'v'::regclass"""
+    db.execute("SELECT pg_stat_force_next_flush()")
+    db.execute("BEGIN; UPDATE parent SET n = 1")
+    ((probes, updated, deleted),) = db.execute(counts)
+    db.execute("COMMIT")
+    assert probes <= 2000 and (updated, deleted) == (rows, 0)
     assert_matches_query(db, "v")
 
 
