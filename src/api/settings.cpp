@@ -7,6 +7,7 @@
 #include "feed/wal/wal_limit.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "pg/process/tasks.hpp"
+#include "planner/exact_reads.hpp"
 #include "planner/target_scan.hpp"
 #include "sinks/origin.hpp"
 
@@ -38,6 +39,10 @@ void defineSettings() {
       "kept.resume_sinks",
       "Lets sinks to other servers go on after a promotion, or after the data folder has moved.", nullptr,
       &sinks::resume_after_promotion, false, PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
+  DefineCustomBoolVariable("kept.exact_reads", "Makes each read of a kept view run the view's query.",
+                           "It then shows the transaction's own writes, and never lags.",
+                           &planner::exact_reads, false, PGC_USERSET, GUC_EXPLAIN, nullptr,
+                           planner::beforeExactReadsChange, nullptr);
   DefineCustomBoolVariable("kept.synchronous_commit",
                            "Makes COMMIT wait until the kept views reflect the transaction.", nullptr,
                            &feed::synchronous_commit_on, false, PGC_USERSET, 0, nullptr, nullptr, nullptr);

@@ -100,15 +100,10 @@ void giveExactRows(Oid view, FunctionCallInfo call) {
 
 }  // namespace
 
-void installExactReads() {
-  const auto forget_plans = [](bool value, void* /*extra*/) {
-    if (value != exact_reads) ResetPlanCache();
-  };
-  pg::call(DefineCustomBoolVariable, "kept.exact_reads",
-           "Makes each read of a kept view run the view's query.",
-           "It then shows the transaction's own writes, and never lags.", &exact_reads, false, PGC_USERSET,
-           GUC_EXPLAIN, nullptr, +forget_plans, nullptr);
-  next_call_hook = std::exchange(needs_fmgr_hook, mustStayCall);
+void installExactReads() { next_call_hook = std::exchange(needs_fmgr_hook, mustStayCall); }
+
+void beforeExactReadsChange(bool value, void* /*extra*/) {
+  if (value != exact_reads) ResetPlanCache();
 }
 
 // The view's own entry stays, outside FROM, for PostgreSQL to check the reader's rights and lock it.

@@ -8,6 +8,7 @@ namespace kept::planner {
 extern bool exact_reads;
 
 void installExactReads();
+void beforeExactReadsChange(bool value, void* extra);  // the setting's assign hook
 
 // In place, at every level of a statement that is about to be planned.
 void readQueriesInstead(Query* statement);

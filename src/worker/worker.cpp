@@ -160,15 +160,22 @@ class Worker {
 
   // A session that commits and then waits makes its sync request during the batch for that commit.
   void takeLateRequests(const Batch& batch) {
-    const auto needs_more = [](const WorkerView* view) {
-      return !view->inStep() || view->stale || view->keys != view::KeyReview::Settled ||
-             view->program->readsClock();
+    const auto in_error = [](const WorkerView* view) {
+      return view->failed() || (view->decision == Decision::Suspend && !view->resting());
+    };
+    const auto needs_more = [&](const WorkerView* view) {
+      return !in_error(view) && (!view->inStep() || view->stale || view->keys != view::KeyReview::Settled ||
+                                 view->program->readsClock());
     };
     if (worker_slot_.requested == sync_request_ || !identities_.settled() || staleness_.needsFeed() ||
         std::ranges::any_of(registry_.views(), needs_more))
       return;
     const feed::SharedLock lock;
     if (worker_slot_.notices != notices_ || !batch.sawEveryCommit()) return;
+    for (const WorkerView* view : registry_.views()) {
+      if (in_error(view) && worker_slot_.urged[feed::bucketOf(view->oid)])
+        return;  // by kept.sync, not a commit
+    }
     sync_request_ = worker_slot_.requested;
     worker_slot_.urged.reset();
   }

@@ -12,8 +12,8 @@ MODES = ["async", "immediate", "manual"]
 COLUMNS = "id int PRIMARY KEY, name varchar(20), n int, m bigint"
 ROWS = "INSERT INTO t SELECT i, 'n' || i % 3, i, i FROM generate_series(1, 9) i"
 TOTALS = "SELECT name, max(n) AS most, count(*) FROM t GROUP BY name"
-CATALOG = """SELECT c.oid, c.relkind, c.relispopulated, c.relacl, format_type(atttypid, atttypmod), attnotnull, ev_action
-             FROM pg_class c JOIN pg_attribute ON attrelid = c.oid LEFT JOIN pg_rewrite ON ev_class = c.oid
+CATALOG = """SELECT c.oid, c.relkind, c.relispopulated, c.relacl, format_type(atttypid, atttypmod), attnotnull,
+             ev_action FROM pg_class c JOIN pg_attribute ON attrelid = c.oid LEFT JOIN pg_rewrite ON ev_class = c.oid
              WHERE relnamespace = 'public'::regnamespace"""
 
 
@@ -50,7 +50,8 @@ def follows(db, views, write):
 def test_a_chain_takes_the_new_types(db, mode, partitioned):
     if partitioned:
         db.execute(f"""DROP TABLE t; CREATE TABLE t ({COLUMNS}) PARTITION BY RANGE (id);
-            CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5); CREATE TABLE high PARTITION OF t DEFAULT; {ROWS}""")
+            CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (5);
+            CREATE TABLE high PARTITION OF t DEFAULT; {ROWS}""")
     views = {
         "v": TOTALS,
         "above": "SELECT name, most + t.n AS more FROM v JOIN t USING (name)",
@@ -162,6 +163,46 @@ def test_what_stands_in_the_way_is_named(db, obstacle, sqlstate, text):
         db.execute("ALTER TABLE t ALTER n TYPE bigint")
     assert refusal.value.pgcode == sqlstate
     follows(db, {"v": TOTALS}, "DELETE FROM t WHERE id = 9")
+
+
+def test_views_of_several_modes_in_the_migration_that_makes_them(db):
+    views = {
+        "v": "TABLE t",
+        "joined": "SELECT count(*), sum(t.n + v.n) FROM v JOIN t USING (id)",
+        "later": "SELECT name, max(n) FROM v GROUP BY 1",
+        "of_child": "SELECT n, more FROM child",
+    }
+    db.execute("""CREATE FUNCTION tell() RETURNS event_trigger LANGUAGE plpgsql AS
+        $$ BEGIN RAISE NOTICE 'altered %', ARRAY(SELECT object_identity FROM pg_event_trigger_ddl_commands()); END $$;
+        CREATE EVENT TRIGGER tell ON ddl_command_end WHEN TAG IN ('ALTER TABLE') EXECUTE FUNCTION tell()""")
+    db.execute("BEGIN; CREATE TABLE child (more int) INHERITS (t); INSERT INTO child VALUES (30, 'c', 3)")
+    for (view, query), mode in zip(views.items(), ["immediate", "immediate", "async", "async"]):
+        db.keep(view, query, f"kept.maintain = '{mode}'")
+    db.execute("CREATE STATISTICS of_v ON id, n FROM v")
+    db.execute("DO $$ BEGIN ALTER TABLE t ALTER n TYPE bigint USING n * 3, ADD extra int; END $$")
+    db.execute("ALTER TABLE t DROP extra, ALTER n TYPE numeric; COMMIT")
+    assert [notice for notice in db.notices if "altered" in notice] == ["NOTICE:  altered {public.t}\n"] * 2
+    assert db.value("SELECT stxrelid::regclass::text FROM pg_statistic_ext") == "v"
+    follows(db, views, "UPDATE t SET n = n + 0.5 WHERE id IN (1, 30)")
+
+
+@pytest.mark.once
+def test_a_foreign_sink_drops_the_keys_that_it_had_queued(module_server, db):
+    db.keep("v", "SELECT id, n FROM t")
+    db.execute(
+        """CREATE TABLE copy (id numeric PRIMARY KEY, n int); CREATE EXTENSION postgres_fdw;
+           CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host %s, port '5432', dbname 'postgres');
+           CREATE USER MAPPING FOR postgres SERVER here OPTIONS (user 'postgres');
+           CREATE FOREIGN TABLE out (id numeric, n int) SERVER here OPTIONS (table_name 'copy')""",
+        str(module_server.folder),
+    )
+    db.execute("CALL kept.create_sink('to_copy', 'v', 'out', key => ARRAY['id'])")
+    wait_until(lambda: row_texts(db, "TABLE copy") == row_texts(db, "TABLE v"), "the sink")
+    db.execute("ALTER TABLE copy ADD CONSTRAINT refuses CHECK (n > 0); UPDATE t SET n = 0 WHERE id = 1")
+    db.sync()
+    db.execute("ALTER TABLE t ALTER id TYPE numeric USING id + 0.5")
+    db.execute("ALTER TABLE copy DROP CONSTRAINT refuses")
+    wait_until(lambda: row_texts(db, "TABLE copy") == row_texts(db, "SELECT id, n FROM t"), "the sink")
 
 
 def test_each_view_stays_in_its_state(db):

@@ -39,7 +39,8 @@ CASES = [
     ("SELECT n / rate FROM t JOIN shops ON name = shop", "UPDATE shops SET rate = 0 WHERE name = 's7'",
      "public.shops (name)=(s7)"),
     ("SELECT rate / n FROM t JOIN shops ON name = shop", ZERO, ROW),
-    ("SELECT 1 / coalesce(rate, 0) FROM t LEFT JOIN shops ON name = shop", "UPDATE t SET shop = 'no' WHERE id = 777", ROW),
+    ("SELECT 1 / coalesce(rate, 0) FROM t LEFT JOIN shops ON name = shop",
+     "UPDATE t SET shop = 'no' WHERE id = 777", ROW),
     ("SELECT (SELECT max(100 / n) FROM t WHERE shop = name) FROM shops", ZERO, ROW),
     ("SELECT shop, 1 / sum(n) FROM t GROUP BY 1", "INSERT INTO t VALUES (0, 'new', 0)", "public.t (id)=(0)"),
     # Row 1 would fail if it were alone, and the two new ones fail only together.
@@ -204,8 +205,8 @@ def test_changes_read_only_the_bad_row_until_it_is_mended(db):
 def test_writers_do_not_recompute_a_failed_immediate_view(db):
     db.execute(COUNTED)
     db.keep("v", "SELECT id, 100 / counted(n) AS share FROM t", "kept.maintain = 'immediate'")
-    dump_settings = "SET check_function_bodies = off; SET row_security = off; SELECT set_config('search_path', '', true)"
-    db.execute(f"{dump_settings}; UPDATE public.t SET n = 0 WHERE id = 777; RESET ALL")
+    as_in_dump = "SET check_function_bodies = off; SET row_security = off; SELECT set_config('search_path', '', true)"
+    db.execute(f"{as_in_dump}; UPDATE public.t SET n = 0 WHERE id = 777; RESET ALL")
     assert db.status("v", "error_row") == ROW
     before = calls(db)
     for _ in range(10):
