@@ -5,7 +5,7 @@
 #include "engine/checks/refusals.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/checks/stored_time_words.hpp"
-#include "engine/checks/time_outputs.hpp"
+#include "engine/checks/time_uses.hpp"
 #include "engine/signature/definitions.hpp"
 #include "pg/names.hpp"
 #include "query/analysis.hpp"
@@ -114,7 +114,7 @@ std::string Program::inspect(const query::WrittenOut& written, const std::string
   if (written.named.relations.contains(view)) refuse(name, "a function that reads the view itself", "");
   Query* expanded = written.query;
   const FunctionUse use = refuseUnkeepable(expanded, name);
-  if (declaration.maintain == Maintain::Async && declaration.tick == 0) refuseTimeOutputs(expanded, name);
+  checkTimeUses(expanded, declaration, name);
   checkRightsToCall(written.calls);
   checkRights(expanded);
   checkStoredTimeWords(expanded, use.time_parsers);

@@ -33,10 +33,7 @@ void checkSource(Oid source, Oid owner, const std::string& subject) {
 
 void checkSources(const engine::Program& program, const std::string& view_name) {
   const std::string subject = "materialized view \"" + view_name + '"';
-  if (program.readsClock()) {
-    pg::raise({ERRCODE_FEATURE_NOT_SUPPORTED, subject + " cannot be immediate and read the current time",
-               "No trigger fires when time passes.", "Set kept.maintain = 'async' or 'manual'."});
-  }
+
   for (const engine::Source& source : program.sources()) checkSource(source.relation, program.owner, subject);
 }
 

@@ -141,7 +141,8 @@ def test_what_moves_at_every_instant_needs_a_tick(db):
         with raises("22023"):
             db.keep("v", "SELECT now()", f"kept.tick = '{tick}'")
     with raises("0A000") as refusal:
-        db.keep("v", "SELECT now() FROM loaf", "kept.maintain = 'immediate'")
+        db.keep("v", "SELECT current_date AS day FROM loaf", "kept.maintain = 'immediate'")
+    assert 'column "day"' in refusal.value.diag.message_detail
     assert "kept.tick" not in refusal.value.diag.message_hint
 
 
@@ -363,6 +364,19 @@ def test_comparisons_read_only_the_rows_that_cross(clock, db):
         db.execute("UPDATE big SET at = at - interval '3 h' WHERE id %% 97 = %s", hours % 97)
         assert faults_of(db, views) == [], db.value("SELECT now()")
     assert counts(db, "(strategy, recomputes)::text") == before
+
+
+@pytest.mark.once
+def test_the_time_in_a_function_is_as_if_written_out(clock, db):
+    db.execute("""CREATE FUNCTION days_since(day date) RETURNS int LANGUAGE sql AS 'SELECT current_date - day';
+                  CREATE FUNCTION since(at timestamptz) RETURNS interval LANGUAGE sql STABLE AS 'SELECT now() - at'""")
+    with raises("0A000", "the current time as an output") as refusal:
+        db.keep("v", "SELECT since(baked) AS age FROM loaf")
+    assert re.search('function.*since.*"age"', refusal.value.diag.message_detail)
+    views = keep_all(db, ["SELECT days_since(sailed) FROM ferry", "SELECT id FROM loaf WHERE since(baked) < '1 day'"])
+    db.keep("v", "SELECT since(baked) AS age FROM loaf", TICK)
+    clock.advance(days=1, hours=1)
+    assert faults_of(db, views | {"v": "SELECT date_trunc('minute', now()) - baked FROM loaf"}) == []
 
 
 @pytest.mark.once
