@@ -1,7 +1,5 @@
 #include "query/function_reads.hpp"
 
-#include <span>
-
 #include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
@@ -17,6 +15,7 @@ struct ReadCheck {
 
 ReadCheck* read_check = nullptr;
 ExecutorStart_hook_type next_start_hook = nullptr;
+ExecutorRun_hook_type next_run_hook = nullptr;
 
 [[noreturn]] void refuseRead(Oid relation) {
   pg::raise(
@@ -26,17 +25,15 @@ ExecutorStart_hook_type next_start_hook = nullptr;
        "Join the table in the view's query, or set kept.maintain = 'manual'."});
 }
 
-bool seeAlike(const SnapshotData& first, const SnapshotData& second) {
-  return first.xmin == second.xmin && first.xmax == second.xmax &&
-         std::ranges::equal(std::span(first.xip, first.xcnt), std::span(second.xip, second.xcnt));
-}
+bool readsAtViewsSnapshot() { return read_check != nullptr && read_check->snapshot != nullptr; }
 
-// The function has pushed the active snapshot for this one query, and will pop it.
-void replaceSnapshot(QueryDesc* query, Snapshot snapshot) {
-  UnregisterSnapshot(query->snapshot);
-  PopActiveSnapshot();
-  PushCopiedSnapshot(snapshot);
-  query->snapshot = RegisterSnapshot(GetActiveSnapshot());
+// What follows the query differs between versions. A parallel plan takes the active snapshot.
+template <class... Rest>
+void runUnderOwnSnapshot(QueryDesc* query, Rest... rest) {
+  const bool replaced = readsAtViewsSnapshot();
+  if (replaced) PushActiveSnapshot(query->snapshot);
+  (next_run_hook != nullptr ? next_run_hook : standard_ExecutorRun)(query, rest...);
+  if (replaced) PopActiveSnapshot();
 }
 
 // The view's own queries do not pass through the hook.
@@ -47,15 +44,23 @@ void checkReads(QueryDesc* query, int flags) {
       continue;
     pg::entry([&] { refuseRead(read_check->refused = entry->relid); });
   }
-  if (read_check != nullptr && read_check->snapshot != nullptr &&
-      !seeAlike(*query->snapshot, *read_check->snapshot))
-    replaceSnapshot(query, read_check->snapshot);
+  const bool replaces = readsAtViewsSnapshot();
+  if (replaces) {
+    UnregisterSnapshot(query->snapshot);
+    PushCopiedSnapshot(read_check->snapshot);
+    query->snapshot = RegisterSnapshot(GetActiveSnapshot());
+  }
   (next_start_hook != nullptr ? next_start_hook : standard_ExecutorStart)(query, flags);
+  if (replaces) PopActiveSnapshot();
 }
 
 }  // namespace
 
-void installFunctionReadCheck() { next_start_hook = std::exchange(ExecutorStart_hook, checkReads); }
+void installFunctionReadCheck() {
+  next_start_hook = std::exchange(ExecutorStart_hook, checkReads);
+  next_run_hook = ExecutorRun_hook;
+  ExecutorRun_hook = runUnderOwnSnapshot;
+}
 
 void allowFunctionReads(const std::vector<Oid>& relations, FunctionRef<void()> work) {
   ReadCheck check{relations, !relations.empty() && ActiveSnapshotSet() ? GetActiveSnapshot() : nullptr};
