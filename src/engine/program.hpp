@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "delta/circuit.hpp"
-#include "engine/checks/body_paths.hpp"
+#include "engine/body_paths.hpp"
 #include "engine/plan_cache.hpp"
 #include "engine/plan_catalog.hpp"
 #include "engine/prefilter.hpp"

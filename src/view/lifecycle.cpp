@@ -4,7 +4,7 @@
 
 #include "catalog/tables/error_rows.hpp"
 #include "catalog/tables/system_table.hpp"
-#include "engine/checks/body_paths.hpp"
+#include "engine/body_paths.hpp"
 #include "engine/checks/size_limits.hpp"
 #include "engine/program.hpp"
 #include "feed/setup.hpp"

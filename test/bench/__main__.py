@@ -22,7 +22,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--runs", type=int, default=5, help="of each contender (default 5)")
     add("--seconds", type=int, default=5, help="of each throughput run (default 5)")
     add("--plot", type=Path, help="an SVG file for the measure `plot`, which needs gnuplot")
-    add("--tpch", type=Path, nargs="+", default=[], help="for each scale, a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
+    add("--tpch", type=Path, nargs="+", default=[],
+        help="for each scale, a folder with dss.ddl, *.tbl and q1.sql to q22.sql")
     add("--queries", type=int, nargs="+", default=list(range(1, 23)), help="the TPC-H queries to run")
     add("--rows", type=int, default=50000, help="of the smaller table in `shapes` (default 50000)")
     add("--mode", default="async", help="of the views in `shapes`")
@@ -31,7 +32,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def measure_tpch(arguments: argparse.Namespace) -> accounts.Figures:
-    figures, peer = {}, False
+    figures: accounts.Figures = {}
+    peer = False
     for folder in arguments.tpch:
         with server_with("pg_kept") as server:
             ratios = tpch.measure(server, folder, arguments.queries, arguments.runs)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Iterator
 
 SOURCE = Path("src")
-LAYERS = ["algebra", "keys delta", "pg", "row", "catalog", "query", "store feed", "engine", "view", "stats sinks history",
-          "worker immediate manual", "replace planner", "ddl api", "module.cpp"]
+LAYERS = ["algebra", "keys delta", "pg", "row", "catalog", "query", "store feed", "engine", "view",
+          "stats sinks history", "worker immediate manual", "replace planner", "ddl api", "module.cpp"]
 LAYER_OF = {folder: number for number, folders in enumerate(LAYERS) for folder in folders.split()}
 PURE = ("algebra/", "keys/", "delta/", "worker/batch/scheduler.")
 LARGEST_SHARE = 0.15

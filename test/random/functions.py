@@ -37,7 +37,6 @@ def call(context: Context, kind: str, body: Callable[[Context], Fragment], argum
     """A function of that type. With no kind, it gives a set of rows."""
     parameters = tuple(Fragment(each, f"${number}") for number, each in enumerate(PARAMETERS, 1))
     result = kind or f"TABLE ({', '.join(f'{name} {each}' for name, each in COLUMNS.items())})"
-    
     traits = f"{context.pick(MARKS)} {context.pick(['', '', 'STRICT'])}"
     quoting = context.pick(["BEGIN ATOMIC {}; END", "SET search_path = scratch AS $body$ {} $body$"])
     template = f"({', '.join(PARAMETERS)}) RETURNS {result} LANGUAGE sql {traits} {quoting}"

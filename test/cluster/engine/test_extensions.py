@@ -20,8 +20,8 @@ KEPT = {
     "pgcrypto": "SELECT digest(s, 'sha256') FROM t",
     "unaccent": "SELECT unaccent(s), unaccent('unaccent', s) AS named FROM t",
     "uuid-ossp": "SELECT uuid_generate_v5(uuid_ns_url(), s) FROM t",
-    "postgis": """SELECT ST_AsText(ST_Transform(p, 3857)), ST_AsGeoJSON(t.*, 'p'), ST_Distance(p::geography, 'POINT(0 0)'),
-                  ST_MakeLine(p) OVER (PARTITION BY id)
+    "postgis": """SELECT ST_AsText(ST_Transform(p, 3857)), ST_AsGeoJSON(t.*, 'p'),
+                  ST_Distance(p::geography, 'POINT(0 0)'), ST_MakeLine(p) OVER (PARTITION BY id)
                   FROM (SELECT id, ST_SetSRID(ST_MakePoint(id, 50), 4326) AS p FROM t) t""",
     "vector": "SELECT id FROM t ORDER BY ARRAY[id, 1]::vector <-> '[3, 1]', id LIMIT 2",
 }
@@ -68,7 +68,8 @@ def test_the_dictionary_of_unaccent_is_followed(shared_db):
 
 @both_modes
 def test_the_name_of_a_collation_is_followed(shared_db, mode):
-    shared_db.execute('''CREATE COLLATION plain FROM "C"; CREATE TABLE t (s text COLLATE plain); INSERT INTO t VALUES ('')''')
+    shared_db.execute('CREATE COLLATION plain FROM "C"')
+    shared_db.execute("CREATE TABLE t (s text COLLATE plain); INSERT INTO t VALUES ('')")
     shared_db.keep("v", "SELECT COLLATION FOR (s) FROM t", mode)
     shared_db.execute("ALTER COLLATION plain RENAME TO bytes")
     shared_db.sync()

@@ -56,7 +56,8 @@ REFUSED = {
     "the catalog": ('system table "pg_class"', plpgsql("RETURN count(*) FROM pg_class")),
     "a view": ("which is a view", "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)")),
     "no feed": ('unlogged table "rate"', "ALTER TABLE rate SET UNLOGGED;" + plpgsql("RETURN (TABLE public.rate)")),
-    "a write": ("is no query", plpgsql("WITH gone AS (DELETE FROM public.rate) SELECT u.y INTO u; RETURN 1", "u record")),
+    "a write": ("is no query",
+                plpgsql("WITH gone AS (DELETE FROM public.rate) SELECT u.y INTO u; RETURN 1", "u record")),
 }
 
 

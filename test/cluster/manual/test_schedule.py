@@ -78,7 +78,8 @@ def test_a_refresh_never_overlaps_itself_nor_delays_another(db):
 
 
 def test_it_runs_as_the_owner_and_reports_a_failure(db):
-    db.execute(f"{TABLE}; CREATE ROLE ann; GRANT SELECT ON t TO ann; GRANT CREATE ON SCHEMA public TO ann; SET ROLE ann")
+    db.execute(f"{TABLE}; CREATE ROLE ann; GRANT SELECT ON t TO ann; GRANT CREATE ON SCHEMA public TO ann")
+    db.execute("SET ROLE ann")
     db.keep("v", "SELECT current_user::text AS who, sum(100 / n) FROM t", OFTEN)
     db.execute("RESET ROLE")
     query = "SELECT 'ann'::text, sum(100 / n) FROM t"

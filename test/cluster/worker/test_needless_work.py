@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import LONG, TABLE, TOTALS, WRITE, keep_totals, worker_pid
+from faults import LONG, TABLE, WRITE, keep_totals, worker_pid
 from harness import assert_matches_query, wait_until
 
 
@@ -27,7 +27,8 @@ def test_a_first_view_is_computed_once(server, db, tmp_path, options):
 def test_views_that_are_older_than_the_slot_are_recomputed_only_if_a_source_was_written(server, db):
     tables = ("quiet", "own", "truncated", "others", "open", "rewritten")
     for table in tables:
-        db.execute(f"CREATE TABLE {table} (n int); ALTER TABLE {table} REPLICA IDENTITY FULL; INSERT INTO {table} VALUES (1)")
+        db.execute(f"CREATE TABLE {table} (n int); ALTER TABLE {table} REPLICA IDENTITY FULL")
+        db.execute(f"INSERT INTO {table} VALUES (1)")
     writer = server.connect()
     writer.execute("BEGIN; INSERT INTO open VALUES (2)")
     db.execute("BEGIN; CREATE TABLE new AS SELECT 1 AS n; CREATE TABLE emptied AS SELECT 1 AS n")
@@ -59,7 +60,8 @@ def test_decoded_rows_beyond_temp_file_limit_cost_only_their_own_readers(db):
     db.keep("w", "SELECT count(*), sum(length(pad)) FROM large")
     db.sync()
     worker = worker_pid(db)
-    db.execute(f"{WRITE}; INSERT INTO large SELECT repeat('x', 500) FROM generate_series(1, {200000 if LONG else 20000}); {WRITE}")
+    rows = 200000 if LONG else 20000
+    db.execute(f"{WRITE}; INSERT INTO large SELECT repeat('x', 500) FROM generate_series(1, {rows}); {WRITE}")
     assert_matches_query(db, "v")
     assert_matches_query(db, "w")
     assert (db.status("v", "recomputes"), db.status("w", "recomputes"), worker_pid(db)) == (0, 1, worker)

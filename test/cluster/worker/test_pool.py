@@ -35,8 +35,8 @@ def put_to_sleep(db, other):
 
 def catches_up(db, view="v", query=TOTALS):
     """With no kept.sync to wake its worker."""
-    differing = f"SELECT count(*) FROM ((TABLE {view} EXCEPT ALL {query}) UNION ALL ({query} EXCEPT ALL TABLE {view})) d"
-    wait_until(lambda: db.value(differing) == 0, f"{view} to catch up")
+    differing = f"(TABLE {view} EXCEPT ALL {query}) UNION ALL ({query} EXCEPT ALL TABLE {view})"
+    wait_until(lambda: db.value(f"SELECT count(*) FROM ({differing}) d") == 0, f"{view} to catch up")
 
 
 class Census:
@@ -88,9 +88,11 @@ def test_many_databases_stay_current_on_the_default_processes_through_a_crash(se
 @pytest.mark.once
 @pytest.mark.settings({"max_worker_processes": 8, "max_replication_slots": 10})
 def test_naming_workers_starves_neither_parallel_queries_nor_other_databases(server, db):
-    db.execute("CREATE ROLE eve; CREATE SCHEMA e AUTHORIZATION eve; SET ROLE eve; CREATE TABLE e.t (id int PRIMARY KEY)")
+    db.execute("CREATE ROLE eve; CREATE SCHEMA e AUTHORIZATION eve; SET ROLE eve")
+    db.execute("CREATE TABLE e.t (id int PRIMARY KEY)")
     with Census(server) as census:
-        db.execute("; ".join(f"CREATE MATERIALIZED VIEW e.v{i} WITH (kept.worker = w{i}) AS TABLE e.t" for i in range(70)))
+        db.execute("; ".join(f"CREATE MATERIALIZED VIEW e.v{i} WITH (kept.worker = w{i}) AS TABLE e.t"
+                             for i in range(70)))
         states = "SELECT count(*) FILTER (WHERE state = 'ready') FROM kept.views"
         wait_until(lambda: db.value(states) == 8, "eight workers to get a slot")
         assert "will not be kept current until a replication slot is free" in db.notices[-1]
@@ -105,7 +107,8 @@ def test_naming_workers_starves_neither_parallel_queries_nor_other_databases(ser
     assert census.most <= 5 and db.value("SELECT count(*) FROM pg_replication_slots") == 9
     wait_until(lambda: sum("no replication slot is free" in problem for problem in problems(db)) == 62, "the doctor")
 
-    db.execute("DROP MATERIALIZED VIEW " + db.value("SELECT string_agg(matview::text, ',') FROM kept.views WHERE state = 'ready'"))
+    ready = db.value("SELECT string_agg(matview::text, ',') FROM kept.views WHERE state = 'ready'")
+    db.execute(f"DROP MATERIALIZED VIEW {ready}")
     wait_until(lambda: db.value(states) == 7, "the next workers to get the slots")
 
 
@@ -233,7 +236,8 @@ def test_a_sleeping_worker_lets_go_of_the_wal(server, db):
     filler = server.connect("pattern")
     for _ in range(2):
         position = db.value("SELECT pg_current_wal_lsn()")
-        filler.execute("SELECT count(pg_logical_emit_message(false, 'x', repeat('x', 1000000))) FROM generate_series(1, 20)")
+        filler.execute("SELECT count(pg_logical_emit_message(false, 'x', repeat('x', 1000000))) "
+                       "FROM generate_series(1, 20)")
         moved = "SELECT bool_and(restart_lsn > %s) FROM pg_replication_slots"
         wait_until(lambda: db.value(moved, position), "both slots to move", timeout=40)  # a minute's sleep would too
     assert [session.value("SELECT epoch FROM kept.worker_ledger") for session in (db, other)] == epochs

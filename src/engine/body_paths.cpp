@@ -1,4 +1,4 @@
-#include "engine/checks/body_paths.hpp"
+#include "engine/body_paths.hpp"
 
 #include <optional>
 #include <set>
