@@ -19,7 +19,7 @@ def db(shared_db):
 
 @pytest.mark.parametrize("mode", ["async", "immediate", "manual"])
 def test_a_transaction_reads_its_own_writes(db, mode):
-    db.keep("v", TOTALS, f"kept.maintain = '{mode}', kept.schema = 'g int UNIQUE, total numeric'")
+    db.keep("v", TOTALS, f"kept.maintain = '{mode}', kept.schema = 'g int PRIMARY KEY, total numeric'")
     db.keep("above", "SELECT max(total) FROM v", f"kept.maintain = '{mode}'")
     db.sync()
     db.execute("BEGIN; SET LOCAL kept.exact_reads = on; INSERT INTO t VALUES (5, 7, 50)")
