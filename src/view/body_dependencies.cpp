@@ -75,24 +75,30 @@ void recordAnew(Oid view, Oid rule, const Query* stored, const Objects& further)
   pg::call(CommandCounterIncrement);
 }
 
-}  // namespace
+Oid ruleOf(Oid view) { return pg::call(get_rewrite_oid, view, ViewSelectRuleName, false); }
 
-void dependOnBodies(Oid view, const query::BodyUse& named) {
-  const Query* stored = query::storedQuery(view);
-  const Oid rule = pg::call(get_rewrite_oid, view, ViewSelectRuleName, false);
+// Beyond what the query itself names: what its rule should depend on, and what it does.
+std::pair<Objects, Objects> wantedAndRecorded(Oid view, const query::BodyUse& named) {
   Objects wanted;
   for (const Oid relation : named.relations) wanted.emplace(RelationRelationId, relation);
   for (const Oid function : named.functions) wanted.emplace(ProcedureRelationId, function);
-  Objects recorded = recordedFor(rule);
-  const Objects own = namedBy(stored);
+  Objects recorded = recordedFor(ruleOf(view));
+  const Objects own = namedBy(query::storedQuery(view));
   const auto needs_no_record = [&](const auto& object) {
     return own.contains(object) || pg::isBuiltIn(object.second) ||
            object == std::pair<Oid, Oid>(RelationRelationId, view);
   };
   std::erase_if(wanted, needs_no_record);
   std::erase_if(recorded, needs_no_record);
+  return {wanted, recorded};
+}
+
+}  // namespace
+
+void dependOnBodies(Oid view, const query::BodyUse& named) {
+  auto [wanted, recorded] = wantedAndRecorded(view, named);
   if (wanted == recorded) return;
-  recordAnew(view, rule, stored, wanted);
+  recordAnew(view, ruleOf(view), query::storedQuery(view), wanted);
   // Those who keep a kept view among them must learn of its readers.
   recorded.merge(wanted);
   for (const auto& [catalog, object] : recorded) {
@@ -107,12 +113,15 @@ std::set<Oid> reviewBodyDependencies(Oid view) {
     return {};
   const auto brief = pg::lockTimeout(kReviewLockWait);
   query::BodyUse named;
+  bool changed = false;  // and only then does the statement keep a lock on the view
   auto error = pg::tryAside([&] {
     const Query* stored = query::storedQuery(view);
     const pg::AsRole owner(pg::relationOwner(view), declaration->settings);
     named = query::writeOut(stored).named;
+    const auto [wanted, recorded] = wantedAndRecorded(view, named);
+    changed = wanted != recorded;
   });
-  if (!error) error = pg::trySubtransaction([&] { dependOnBodies(view, named); });
+  if (changed) error = pg::trySubtransaction([&] { dependOnBodies(view, named); });
   if (error && error->cancels()) throw pg::Error(*error);
   if (!named.relations.contains(view)) replanWithReaders({view});
   return named.relations;

@@ -22,7 +22,7 @@ SETUP = """
     CREATE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN inner_f(n);
     CREATE FUNCTION plus(a int, b int) RETURNS int IMMUTABLE RETURN a + b;
     CREATE OPERATOR #+# (LEFTARG = int, RIGHTARG = int, FUNCTION = plus);
-    CREATE FUNCTION step(a int, b int) RETURNS int IMMUTABLE STRICT RETURN a + b;
+    CREATE FUNCTION step(a int, b int) RETURNS int IMMUTABLE STRICT LANGUAGE plpgsql AS 'BEGIN RETURN a + b; END';
     CREATE AGGREGATE total(int) (SFUNC = step, STYPE = int);
     CREATE FUNCTION dice(a int, b int) RETURNS int VOLATILE STRICT RETURN a + random()::int;
     CREATE VIEW p AS SELECT g FROM parent UNION ALL TABLE guarded;
@@ -30,6 +30,7 @@ SETUP = """
         SELECT g, total(f(n) #+# 1) FROM t WHERE g IN (TABLE p) GROUP BY g;
     RESET ROLE"""
 RANGE = "FOR VALUES FROM (1000) TO (2000)"
+DICE = "RETURNS int STRICT RETURN random()"
 
 REFUSED = {
     "ALTER TABLE low SET UNLOGGED": 'unlogged table "low"',
@@ -47,13 +48,14 @@ REFUSED = {
     "ALTER TABLE guarded OWNER TO stranger": "row-level security",
     "ALTER TABLE t FORCE ROW LEVEL SECURITY; ALTER TABLE t ENABLE ROW LEVEL SECURITY": "row-level security",
     "ALTER VIEW p OWNER TO stranger": "row-level security",
-    "ALTER FUNCTION f VOLATILE": "volatile function public.f",
-    "ALTER FUNCTION inner_f VOLATILE": "volatile function public.inner_f",
-    "ALTER FUNCTION plus VOLATILE": "volatile function public.plus",
+    f"CREATE OR REPLACE FUNCTION f(n int) {DICE}": "volatile function random.*public.f",
+    f"CREATE OR REPLACE FUNCTION inner_f(n int) {DICE}": "public.inner_f.*volatile function random",
+    f"CREATE OR REPLACE FUNCTION plus(a int, b int) {DICE}": "volatile function random.*public.plus",
     "ALTER FUNCTION step VOLATILE": "volatile function public.step",
-    "CREATE OR REPLACE AGGREGATE total(int) (SFUNC = dice, STYPE = int)": "volatile function public.dice",
-    "CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN (SELECT max(g) FROM parent)": 'reads "parent"',
-    "CREATE OR REPLACE FUNCTION f(n int) RETURNS int STABLE LANGUAGE sql AS 'SELECT n'": "not IMMUTABLE",
+    "CREATE OR REPLACE AGGREGATE total(int) (SFUNC = dice, STYPE = int)": "public.dice.*volatile function random",
+    """CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+       AS 'BEGIN RETURN (SELECT max(g) FROM public.parent); END'""": '"parent"',
+    "CREATE OR REPLACE FUNCTION f(n int) RETURNS int RETURN (SELECT max(g) FROM loose)": 'unlogged table "loose"',
     "CREATE OR REPLACE VIEW p AS SELECT g FROM loose": 'unlogged table "loose"',
     "CREATE OR REPLACE VIEW p AS SELECT random()::int AS g": "volatile function random",
     'CREATE OR REPLACE RULE "_RETURN" AS ON SELECT TO p DO INSTEAD SELECT g FROM remote': "foreign table",
@@ -64,6 +66,9 @@ REFUSED = {
 ALLOWED = [
     f"SET LOCAL ROLE keeper; CREATE TABLE more PARTITION OF t {RANGE}",
     "ALTER TABLE parent ENABLE ROW LEVEL SECURITY",
+    "ALTER FUNCTION f VOLATILE; ALTER FUNCTION inner_f VOLATILE; ALTER FUNCTION plus VOLATILE",
+    "CREATE OR REPLACE FUNCTION f(n int) RETURNS int STABLE LANGUAGE sql AS 'SELECT n'",
+    "CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN (SELECT max(g) FROM parent)",
     "CREATE OR REPLACE FUNCTION f(n int) RETURNS int STABLE RETURN n + 1",
     "CREATE OR REPLACE VIEW p AS SELECT g + 1 AS g FROM parent",
     "CREATE OR REPLACE FUNCTION unused() RETURNS int RETURN random()",
@@ -105,10 +110,10 @@ def test_the_check_keeps_no_lock(db):
 def test_what_a_lock_hides_from_the_check_puts_the_view_in_error(module_server, db):
     migration = module_server.connect()
     migration.execute("BEGIN; LOCK guarded")
-    db.execute("ALTER FUNCTION f VOLATILE")
+    db.execute("ALTER FUNCTION step VOLATILE")
     migration.execute("COMMIT")
     wait_until(lambda: db.status("v") == "error", "the error state")
     with raises("0A000", "volatile function"):
         db.execute("TABLE v")
-    db.execute("ALTER FUNCTION f IMMUTABLE")
+    db.execute("ALTER FUNCTION step IMMUTABLE")
     assert_follows(db)

@@ -44,8 +44,10 @@ WRITTEN_OUT = {
                + function("s(int) RETURNS SETOF int", "SELECT id FROM public.port", "STRICT"),
                "SELECT f(port), g(port), h(port, tons), s FROM boat LEFT JOIN s(port) ON true"),
     "the first row": (function("f(int) RETURNS int", "SELECT id FROM public.boat WHERE port = $1 ORDER BY id DESC")
-                      + function("g(int) RETURNS int", "SELECT id FROM public.boat WHERE port = $1 ORDER BY id LIMIT 2 OFFSET 1")
-                      + function("h(int) RETURNS int", "SELECT id FROM public.boat WHERE port = $1 UNION SELECT 3 ORDER BY 1"),
+                      + function("g(int) RETURNS int",
+                                 "SELECT id FROM public.boat WHERE port = $1 ORDER BY id LIMIT 2 OFFSET 1")
+                      + function("h(int) RETURNS int",
+                                 "SELECT id FROM public.boat WHERE port = $1 UNION SELECT 3 ORDER BY 1"),
                       "SELECT f(id), g(id), h(id) FROM port"),
     "casts": (function("f(p numeric) RETURNS int", "SELECT fee FROM public.port WHERE id = p ORDER BY fee")
               + function("g(int8) RETURNS varchar", "SELECT id FROM public.port WHERE id = $1"),
@@ -168,7 +170,8 @@ def test_keys_are_confirmed_through_a_body(shared_db, mode):
 @both_modes
 def test_ddl_on_a_body_and_its_tables_is_followed(shared_db, mode):
     db = shared_db
-    outer = function("f(p int) RETURNS text", "SELECT g(p) || fee FROM port WHERE id = p", "SET search_path = a, public")
+    outer = function("f(p int) RETURNS text", "SELECT g(p) || fee FROM port WHERE id = p",
+                     "SET search_path = a, public")
     db.execute(f"""{TABLES}; DROP SCHEMA IF EXISTS a CASCADE; CREATE SCHEMA a; CREATE TABLE alias AS TABLE port;
                    {function("g(p int) RETURNS text", "SELECT name FROM public.port WHERE id = p")} {outer}""")
     query = "SELECT id, f(port) FROM boat"
@@ -218,7 +221,8 @@ def test_a_writers_temporary_table_hides_no_source(shared_db):
 
 
 def test_rights(server, db):
-    secret = function("secret(p int) RETURNS SETOF text", "SELECT name FROM public.port WHERE id = p", "SECURITY DEFINER")
+    secret = function("secret(p int) RETURNS SETOF text", "SELECT name FROM public.port WHERE id = p",
+                      "SECURITY DEFINER")
     db.execute(f"""{TABLES}; {NAME} {secret} CREATE ROLE ann LOGIN; CREATE ROLE bob LOGIN;
                    GRANT CREATE ON SCHEMA public TO ann; GRANT ALL ON boat TO ann;
                    {function("shown(p int) RETURNS text", "SELECT public.name_of(p)", "SECURITY DEFINER")}""")
@@ -292,7 +296,8 @@ UNQUALIFIED = {
     "two functions down": ("42883", HELPER + function("g(int) RETURNS int", "SELECT helper($1)", "IMMUTABLE")
                            + "CREATE FUNCTION f(x int) RETURNS int RETURN g(x)"),
     "a namesake": ("42725", "CREATE EXTENSION citext;" + function(
-        "g(a citext, b citext) RETURNS bool", "SELECT a = b", "IMMUTABLE") + "CREATE FUNCTION f(x int) RETURNS int RETURN g('a', 'A')::int + x"),
+        "g(a citext, b citext) RETURNS bool", "SELECT a = b", "IMMUTABLE")
+        + "CREATE FUNCTION f(x int) RETURNS int RETURN g('a', 'A')::int + x"),
 }
 
 
