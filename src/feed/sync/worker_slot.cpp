@@ -2,8 +2,6 @@
 
 #include <boost/container/static_vector.hpp>
 
-#include "pg/process/shared_memory.hpp"
-
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -65,7 +63,7 @@ void attachSpace(void* space, bool is_new) {
   announcements = reinterpret_cast<ConditionVariable*>(all_worker_slots + workerSlotCount());
   if (!is_new) return;
   new (shared) Shared{};
-  shared->lock = &GetNamedLWLockTranche(kSharedName)->lock;
+  shared->lock = pg::lockOfSegment(kSharedName);
   for (std::size_t i = 0; i < workerSlotCount(); ++i) ConditionVariableInit(announcements + i);
 }
 
@@ -146,13 +144,7 @@ void WorkerSlot::await(long milliseconds) {
 
 void stopAwaiting() { ConditionVariableCancelSleep(); }
 
-SharedLock::SharedLock() { LWLockAcquire(shared->lock, LW_EXCLUSIVE); }
-
-// An error has reset the count of held interrupts, which releasing a lock lowers.
-SharedLock::~SharedLock() {
-  if (InterruptHoldoffCount == 0) HOLD_INTERRUPTS();
-  pg::cleanUp([] { LWLockRelease(shared->lock); });
-}
+SharedLock::SharedLock() : SegmentLock(shared->lock) {}
 
 void requestSharedMemory() { pg::reserveSharedMemory({kSharedName, sharedBytes, attachSpace}); }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "pg/error.hpp"
+#include "pg/process/shared_memory.hpp"
 
 struct Latch;
 
@@ -133,10 +134,8 @@ struct Server {
 };
 Server& server() noexcept;
 
-class SharedLock : boost::noncopyable {
- public:
+struct SharedLock : pg::SegmentLock {
   SharedLock();
-  ~SharedLock();
 };
 
 void requestSharedMemory();

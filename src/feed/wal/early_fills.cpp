@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "feed/sync/worker_slot.hpp"
 #include "feed/wal/decoder.hpp"
 #include "pg/compat/wal_pages.hpp"
 #include "pg/handles.hpp"
@@ -23,10 +22,11 @@ struct EarlyFill {
   std::uint64_t files;
 };
 
-// In shared memory, under SharedLock. So no position outlasts its timeline.
+// In shared memory, so that no position outlasts its timeline.
 struct EarlyFills {
-  std::size_t count;
-  std::array<EarlyFill, 4096> latest;
+  LWLock* lock;
+  std::size_t count = 0;
+  std::array<EarlyFill, 4096> latest{};
 };
 EarlyFills* early_fills = nullptr;
 
@@ -45,7 +45,7 @@ std::optional<std::uint64_t> hashOfFiles(const std::vector<Oid>& sources) {
 // One that was rolled back to a savepoint may have come after the fill that stands.
 std::optional<EarlyFill> findEarlyFill(Oid view, const Version& version) {
   std::optional<EarlyFill> found;
-  const SharedLock lock;
+  const pg::SegmentLock lock(early_fills->lock);
   for (const EarlyFill& fill : early_fills->latest) {
     if (fill.view == view && fill.writer == version.writer && fill.position <= version.split &&
         (!found || found->position < fill.position))
@@ -57,10 +57,11 @@ std::optional<EarlyFill> findEarlyFill(Oid view, const Version& version) {
 }  // namespace
 
 void reserveEarlyFills() {
-  pg::reserveSharedMemory({"pg_kept early fills", [] { return sizeof(EarlyFills); },
+  static constexpr const char* kName = "pg_kept early fills";
+  pg::reserveSharedMemory({kName, [] { return sizeof(EarlyFills); },
                            [](void* space, bool is_new) {
-                             early_fills =
-                                 is_new ? new (space) EarlyFills{} : static_cast<EarlyFills*>(space);
+                             early_fills = static_cast<EarlyFills*>(space);
+                             if (is_new) new (space) EarlyFills{pg::lockOfSegment(kName)};
                            }});
 }
 
@@ -73,7 +74,7 @@ void noteEarlyFill(Oid view, const std::vector<Oid>& sources) {
       std::ranges::any_of(sources, [](Oid source) { return !pg::lockersOf(source, ShareLock).empty(); }))
     return;
   const EarlyFill fill{view, currentXid(), position, *files};
-  const SharedLock lock;
+  const pg::SegmentLock lock(early_fills->lock);
   early_fills->latest.at(early_fills->count++ % early_fills->latest.size()) = fill;
 }
 

@@ -1,5 +1,7 @@
 #include "pg/process/shared_memory.hpp"
 
+#include "pg/error.hpp"
+
 #include "pg/postgres.hpp"
 
 namespace kept::pg {
@@ -35,6 +37,16 @@ void reserveSharedMemory(const SharedSegment& segment) {
   if (segments.size() > 1) return;
   next_request = std::exchange(shmem_request_hook, requestSegments);
   next_startup = std::exchange(shmem_startup_hook, attachSegments);
+}
+
+LWLock* lockOfSegment(const char* name) { return &GetNamedLWLockTranche(name)->lock; }
+
+SegmentLock::SegmentLock(LWLock* lock) : lock_(lock) { LWLockAcquire(lock_, LW_EXCLUSIVE); }
+
+// An error has reset the count of held interrupts, which releasing a lock lowers.
+SegmentLock::~SegmentLock() {
+  if (InterruptHoldoffCount == 0) HOLD_INTERRUPTS();
+  cleanUp([this] { LWLockRelease(lock_); });
 }
 
 }  // namespace kept::pg

@@ -3,6 +3,10 @@
 
 #include <cstddef>
 
+#include "pg/fwd.hpp"
+
+struct LWLock;
+
 namespace kept::pg {
 
 struct SharedSegment {
@@ -12,5 +16,17 @@ struct SharedSegment {
 };
 
 void reserveSharedMemory(const SharedSegment& segment);
+
+LWLock* lockOfSegment(const char* name);  // while the segment is attached
+
+// Holds a segment's lock, exclusively.
+class SegmentLock : boost::noncopyable {
+ public:
+  explicit SegmentLock(LWLock* lock);
+  ~SegmentLock();
+
+ private:
+  LWLock* lock_;
+};
 
 }  // namespace kept::pg

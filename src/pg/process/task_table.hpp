@@ -5,6 +5,7 @@
 #include <atomic>
 #include <span>
 
+#include "pg/process/shared_memory.hpp"
 #include "pg/process/tasks.hpp"
 #include "pg/scoped.hpp"
 
@@ -67,10 +68,8 @@ struct TaskTable {
 };
 TaskTable& taskTable();
 
-class TaskLock : boost::noncopyable {
- public:
+struct TaskLock : SegmentLock {
   TaskLock();
-  ~TaskLock();
 };
 
 // Null if the server has no process to spare.

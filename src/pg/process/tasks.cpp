@@ -3,7 +3,6 @@
 #include <csignal>
 
 #include "pg/process/process.hpp"
-#include "pg/process/shared_memory.hpp"
 #include "pg/process/task_table.hpp"
 
 #include "pg/postgres.hpp"
@@ -99,13 +98,7 @@ void runTask(Datum argument) {
 
 TaskTable& taskTable() { return *task_table; }
 
-TaskLock::TaskLock() { LWLockAcquire(task_table->lock, LW_EXCLUSIVE); }
-
-// An error has reset the count of held interrupts, which releasing a lock lowers.
-TaskLock::~TaskLock() {
-  if (InterruptHoldoffCount == 0) HOLD_INTERRUPTS();
-  cleanUp([] { LWLockRelease(task_table->lock); });
-}
+TaskLock::TaskLock() : SegmentLock(task_table->lock) {}
 
 std::span<TaskEntry> TaskTable::entries() { return {firstEntry(), used}; }
 
@@ -164,7 +157,7 @@ void reserveTaskPool() {
   reserveSharedMemory({kPoolName, [] { return sizeof(TaskTable) + taskCapacity() * sizeof(TaskEntry); },
                        [](void* space, bool is_new) {
                          task_table = static_cast<TaskTable*>(space);
-                         if (is_new) new (space) TaskTable{&GetNamedLWLockTranche(kPoolName)->lock};
+                         if (is_new) new (space) TaskTable{lockOfSegment(kPoolName)};
                        }});
 }
 
