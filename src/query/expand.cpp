@@ -37,6 +37,13 @@ std::vector<RangeTblEntry*> sourcesIn(const Query* query) {
   return entries;
 }
 
+bool readsRelations(const void* tree) {
+  return pg::contains(tree, [](Node* node, int /*depth*/) {
+    const auto* entry = pg::as<RangeTblEntry>(node);
+    return IsA(node, RangeTblEntry) && (isSource(entry) || entry->rtekind == RTE_CTE);
+  });
+}
+
 bool isUnpadded(const void* from, int index) {
   pg::checkStackDepth();
   const auto has = [&](const Node* item) { return isUnpadded(item, index); };

@@ -13,6 +13,7 @@ Query* storedQuery(Oid view);
 // Whether the entry is a relation that the query reads: a stored query also lists its own view.
 bool isSource(const RangeTblEntry* entry);
 std::vector<RangeTblEntry*> sourcesIn(const Query* query);  // at any depth
+bool readsRelations(const void* tree);                      // a source or a CTE
 
 // Whether a FROM clause has the range table's entry of this index, and no outer join pads it with nulls.
 bool isUnpadded(const void* from, int index);

@@ -84,14 +84,13 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
 void warnOfIgnoredOptions(const catalog::Declaration& before, const catalog::Declaration& after) {
   constexpr std::array kOnlyAsync{"max_lag", "old_rows", "tick", "worker"};
   if (after.maintain == catalog::Maintain::Async) return;
-  const std::string& mode = after.options.at("maintain");
+  const std::string ignored = "\" is ignored while kept.maintain is '" + after.options.at("maintain") + '\'';
   for (const auto& [name, value] : after.options) {
     if (std::ranges::count(kOnlyAsync, name) == 0) continue;
     if (before.maintain == after.maintain && before.options.contains(name) &&
         before.options.at(name) == value)
       continue;
-    pg::warn({ERRCODE_WARNING,
-              "option \"kept." + name + "\" is ignored while kept.maintain is '" + mode + '\'', "",
+    pg::warn({ERRCODE_WARNING, ("option \"kept." + name).append(ignored), "",
               "It has an effect only with kept.maintain = 'async'."});
   }
 }

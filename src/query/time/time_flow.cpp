@@ -5,11 +5,11 @@
 
 #include <set>
 
+#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
+#include "query/time/hoist_clock.hpp"
 #include "query/time/steps.hpp"
-#include "query/translate/hoist_clock.hpp"
-#include "query/translate/translator.hpp"
 
 #include "pg/postgres.hpp"
 

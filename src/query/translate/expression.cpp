@@ -57,13 +57,6 @@ algebra::Exprs factored(algebra::Expr condition) {
   return conjuncts;
 }
 
-bool readsRelations(const void* tree) {
-  return pg::contains(tree, [](Node* node, int /*depth*/) {
-    const auto* entry = pg::as<RangeTblEntry>(node);
-    return IsA(node, RangeTblEntry) && (isSource(entry) || entry->rtekind == RTE_CTE);
-  });
-}
-
 bool needsOperators(const Node* expression) {
   return readsRelations(expression) || readsClockParameter(expression);
 }

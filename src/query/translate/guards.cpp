@@ -1,5 +1,6 @@
 #include "query/translate/guards.hpp"
 
+#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/translate/translator.hpp"

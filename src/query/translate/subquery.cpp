@@ -1,4 +1,5 @@
 // Subqueries in expressions become lateral joins.
+#include "query/expand.hpp"
 #include "query/keys/subplan_keys.hpp"
 #include "query/make.hpp"
 #include "query/translate/translator.hpp"

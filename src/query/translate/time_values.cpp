@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "query/expand.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/steps.hpp"

@@ -119,7 +119,6 @@ std::vector<const Node*> conjunctsOf(const Node* condition);
 // Its conjuncts, with those that every branch of an OR repeats among them.
 algebra::Exprs factored(algebra::Expr condition);
 CommonTableExpr* findCte(const Query* query, const char* name);
-bool readsRelations(const void* tree);
 bool needsOperators(const Node* expression);
 // Whether a query reads no column and no CTE of the queries around it.
 bool standsAlone(const Query* query);

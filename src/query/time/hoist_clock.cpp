@@ -1,5 +1,5 @@
 // An output f(now, a, b) of a subquery becomes the outputs a and b, and each reference to it f(now, a, b).
-#include "query/translate/hoist_clock.hpp"
+#include "query/time/hoist_clock.hpp"
 
 #include <map>
 
@@ -7,7 +7,6 @@
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/time_units.hpp"
-#include "query/translate/translator.hpp"
 
 #include "pg/postgres.hpp"
 
