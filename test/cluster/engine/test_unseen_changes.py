@@ -22,6 +22,14 @@ PARTITIONED = """CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
 STORED = """CREATE TABLE t (id int PRIMARY KEY, s text); CREATE TYPE pair AS (note text, day date);
     CREATE FUNCTION day(s text) RETURNS date IMMUTABLE LANGUAGE plpgsql
     AS $$ BEGIN RETURN s::date; EXCEPTION WHEN OTHERS THEN RETURN NULL; END $$"""
+# A plain view's query, and two ways to fill it in that give plans of one shape.
+REDEFINED = {
+    "a literal in VALUES": ("SELECT id AS n FROM t JOIN (VALUES (1), ({})) k ON column1 = id", 2, 3),
+    "a row of VALUES": ("SELECT id AS n FROM t, (VALUES (1), (2){}) k", "", ", (3)"),
+    "the output of a recomputed part": (
+        "SELECT {} AS n FROM (SELECT DISTINCT ON (id) id, -id AS minus, generate_series(1, 2) FROM t ORDER BY id) k",
+        "id", "minus"),
+}
 
 
 def assert_changes(db, statement):
@@ -39,6 +47,24 @@ def test_text_search(shared_db, mode, vector):
     assert_changes(shared_db, "ALTER TEXT SEARCH DICTIONARY dic (stopwords = english)")
     assert_changes(shared_db, "ALTER TEXT SEARCH CONFIGURATION cfg ALTER MAPPING FOR asciiword WITH english_stem")
     assert_changes(shared_db, "ALTER TEXT SEARCH CONFIGURATION cfg DROP MAPPING FOR asciiword")
+
+
+@both_modes
+@pytest.mark.parametrize("case", REDEFINED)
+def test_a_plain_view_that_changes_in_one_detail(shared_db, mode, case):
+    query, before, after = REDEFINED[case]
+    shared_db.execute(f"{WORDS}; CREATE VIEW plain AS {query.format(before)}")
+    shared_db.keep("v", "TABLE plain", mode)
+    assert_changes(shared_db, f"CREATE OR REPLACE VIEW plain AS {query.format(after)}")
+
+
+@both_modes
+def test_what_values_are_computed_from(shared_db, mode):
+    function = "CREATE OR REPLACE FUNCTION f() RETURNS text IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN {}; END'"
+    shared_db.execute(f"{WORDS}; CREATE TYPE mood AS ENUM ('glad'); {function.format(1)}")
+    shared_db.keep("v", "SELECT id, column1 FROM t, (VALUES (f()), ('glad'::mood::text)) k", mode)
+    assert_changes(shared_db, function.format(2))
+    assert_changes(shared_db, "ALTER TYPE mood RENAME VALUE 'glad' TO 'sad'")
 
 
 @both_modes
