@@ -4,6 +4,7 @@
 
 #include "catalog/declaration/declaration.hpp"
 #include "manual/refresh_stale.hpp"
+#include "pg/compat/serializable.hpp"
 #include "pg/hooks/reads.hpp"
 #include "pg/hooks/utility.hpp"
 #include "pg/user_code.hpp"
@@ -13,6 +14,7 @@
 #include "planner/target_scan.hpp"
 #include "view/lifecycle.hpp"
 #include "view/mixed_reads.hpp"
+#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -125,6 +127,12 @@ void beforeReading(Oid view, bool for_maintenance) {
   for_maintenance ? view::raiseIfFailed(view) : view::tellReaderIfFailed(view);
 }
 
+// An immediate view stands for its sources in the reader's snapshot, so its writers must learn of the read.
+void trackRead(Oid view) {
+  const auto declaration = catalog::readDeclaration(view);
+  if (declaration && view::modeOf(declaration->maintain).isKeptByWriters()) pg::trackViewRead(view);
+}
+
 }  // namespace
 
 void installHooks() {
@@ -135,6 +143,8 @@ void installHooks() {
   pg::onRead([](Oid relation, char kind) {
     const bool for_maintenance = InSecurityRestrictedOperation() && pg::isExtensionsWork();
     if (kind == RELKIND_MATVIEW) pg::entry([&] { beforeReading(relation, for_maintenance); });
+    if (kind == RELKIND_MATVIEW && !for_maintenance && pg::mustTrackViewAccess())
+      pg::entry([&] { trackRead(relation); });
     if (view::hasOverwritten(relation)) pg::entry([&] { view::refuseMixedRead(relation); });
   });
   installTargetScan();

@@ -2,6 +2,7 @@
 
 #include "engine/recompute_cost.hpp"
 #include "feed/wal/decoder.hpp"
+#include "pg/compat/serializable.hpp"
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"
 #include "query/analysis.hpp"
@@ -208,6 +209,7 @@ catalog::State Writer::nextState() const {
 
 bool Writer::finish(Save save) {
   if (batch_ && save != Save::No) batch_->signAsBatch();
+  if ((change_ || from_empty_) && pg::mustTrackViewAccess()) pg::trackViewWrite(program_.view);
   const bool wrote_tables = tellConsumers();
   if (save == Save::No) return wrote_tables;
   progress.state = nextState();
