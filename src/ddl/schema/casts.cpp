@@ -248,4 +248,22 @@ bool addNameChecks(Query* stored) {
   return added;
 }
 
+Query* withoutLengthChecks(const Query* stored) {
+  const std::array checks{pg::extensionFunction("check_length"), pg::extensionFunction("check_name")};
+  const auto is_check = [&](const Node* node, int /*depth*/) {
+    return IsA(node, FuncExpr) && std::ranges::count(checks, pg::as<FuncExpr>(node)->funcid) > 0;
+  };
+  // Like the call, what takes its place has no length of its own.
+  const auto unwrap = [&](Node* node, int depth) -> Node* {
+    if (!is_check(node, depth)) return nullptr;
+    const auto* call = pg::as<FuncExpr>(node);
+    return pg::as<Node>(pg::call(makeRelabelType, pg::as<Expr>(linitial(call->args)), call->funcresulttype,
+                                 -1, call->funccollid, COERCE_IMPLICIT_CAST));
+  };
+  Node* result = nullptr;
+  for (const void* query = stored; pg::contains(query, is_check); query = result)
+    result = pg::rewrite(query, unwrap);
+  return pg::as<Query>(result);
+}
+
 }  // namespace kept::ddl

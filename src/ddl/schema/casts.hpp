@@ -14,6 +14,9 @@ Query* castOutputs(Query* query, const ColumnTypes& declared, const std::string&
 // Gives such a query the calls of kept.check_name that 0.1.0 left out. Answers whether it lacked any.
 bool addNameChecks(Query* stored);
 
+// A copy without the calls of kept.check_length and kept.check_name, or null if it has none.
+Query* withoutLengthChecks(const Query* stored);
+
 // What a type's length, scale or precision does to the values that are cast to it. Each looks
 // through domains and arrays.
 bool wouldRound(const ColumnType& from, const ColumnType& to);

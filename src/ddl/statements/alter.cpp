@@ -3,8 +3,10 @@
 #include "catalog/declaration/options.hpp"
 #include "catalog/rights.hpp"
 #include "ddl/handlers.hpp"
+#include "ddl/schema/casts.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/statements/redeclare.hpp"
+#include "ddl/statements/replacement.hpp"
 #include "pg/names.hpp"
 #include "query/expand.hpp"
 #include "stats/fields/fields.hpp"
@@ -142,6 +144,17 @@ void changeOptions(Oid view, AlterTableStmt* statement) {
   }
 }
 
+// With them, DROP EXTENSION would take a released view along. A RESET leaves them, as the view may be kept
+// again.
+void dropLengthChecks(Oid view) {
+  const Query* unchecked = withoutLengthChecks(query::storedQuery(view));
+  if (unchecked == nullptr) return;
+  storeQuery(view, unchecked);
+  pg::notice({.message = "materialized view " + pg::quotedRelationName(view) +
+                         " now casts its values with no check of their length",
+              .detail = "As in any other view, such a cast may cut a value that is too long."});
+}
+
 }  // namespace
 
 // What is left of the statement goes on to PostgreSQL, which fires the event triggers.
@@ -172,6 +185,7 @@ KEPT_FUNCTION(kept_release) {
   const catalog::Declaration before = catalog::requireDeclaration(view);
   pg::changeAndLockOut({view}, ddl::readersOf(before, before),
                        [&](const pg::Attempt& /*attempt*/) { ddl::giveBack(view); });
+  ddl::dropLengthChecks(view);
   for (const catalog::DeclaredSink& sink : before.sinks)
     pg::notice({.message = "sink \"" + sink.name + "\" ends, and its target keeps its rows"});
   PG_RETURN_VOID();

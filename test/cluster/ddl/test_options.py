@@ -36,6 +36,19 @@ def test_release_leaves_an_ordinary_view(db, mode):
     assert row_texts(db, "TABLE v") == row_texts(db, TOTALS)
 
 
+def test_a_released_view_needs_nothing_of_the_extension(db):
+    query = "SELECT id, 'a' || g AS a, 'b' || g AS b, 'c' || g AS c, ARRAY['d' || g] AS d FROM t ORDER BY a, id"
+    db.keep("v", query, "kept.schema = 'id int PRIMARY KEY, a varchar(9), b char(9), c name, d varchar(9)[]'")
+    db.execute("CREATE VIEW above AS TABLE v; CALL kept.release('v')")
+    assert "no check of their length" in db.notices[-1]
+    definition = db.value("SELECT pg_get_viewdef('v')")
+    db.execute(WRITE)
+    db.execute("BEGIN; DROP EXTENSION pg_kept CASCADE; REFRESH MATERIALIZED VIEW v")
+    wanted = row_texts(db, f"SELECT id, a::varchar(9), b::char(9), c::name, d::varchar(9)[] FROM ({query}) AS q")
+    assert row_texts(db, "TABLE above") == row_texts(db, definition.rstrip(";")) == wanted
+    db.execute("ROLLBACK")
+
+
 def test_one_statement_creates_a_view_or_appends_to_it(db):
     for columns in ("id", "id, n"):
         statement = f"CREATE OR REPLACE MATERIALIZED VIEW v WITH (add_columns = true) AS SELECT {columns} FROM t"
