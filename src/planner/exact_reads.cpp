@@ -5,10 +5,12 @@
 #include "catalog/columns.hpp"
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/extension_version.hpp"
+#include "engine/checks/call_inspection.hpp"
 #include "pg/names.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/rewrites.hpp"
 #include "query/expand.hpp"
+#include "query/functions/write_out.hpp"
 #include "query/make.hpp"
 #include "query/run.hpp"
 #include "view/errors/trial.hpp"
@@ -85,9 +87,46 @@ void runQuery(Oid view, const catalog::Declaration& declaration, FunctionRef<voi
   });
 }
 
+// Raises for the functions and policies that no view which follows changes may have.
+void refuseSessionDependence(Oid view) {
+  const query::WrittenOut written = query::writeOut(query::storedQuery(view));
+  if (written.failure) pg::raise(*written.failure);
+  const std::string name = pg::relationName(view);
+  engine::CallInspection calls(name);
+  for (Node* node : pg::nodesIn(written.query)) {
+    calls.inspect(node);
+    if (!IsA(node, Query)) continue;
+    for (auto* entry : pg::each<RangeTblEntry>(pg::as<Query>(node)->rtable)) {
+      if (query::isSource(entry) &&
+          pg::call(check_enable_rls, entry->relid, pg::call(pg::roleReading, pg::as<Query>(node), entry),
+                   true) == RLS_ENABLED)
+        engine::refuse(name, "row-level security", "");
+    }
+  }
+}
+
+// By a setting that a policy or a function reads, the session could choose rows that no refresh would store.
+// What counts is the session's role, not that of a view or a function through which it reads.
+void requireSameForEverySession(Oid view, const catalog::Declaration& declaration) {
+  const Oid owner = pg::relationOwner(view);
+  if (pg::call(has_privs_of_role, GetOuterUserId(), owner)) return;
+  const std::string name = pg::quotedRelationName(view);
+  try {
+    const pg::AsRole as_owner(owner, declaration.settings);
+    refuseSessionDependence(view);
+  } catch (const pg::Error& error) {
+    if (error.code() != ERRCODE_FEATURE_NOT_SUPPORTED) throw;
+    pg::raise({ERRCODE_INSUFFICIENT_PRIVILEGE,
+               "must be owner of materialized view " + name + " for an exact read",
+               "Its query has a function or a row-level policy that may depend on the session, or write.",
+               "Turn off kept.exact_reads for this statement."});
+  }
+}
+
 void giveExactRows(Oid view, FunctionCallInfo call) {
   pg::checkStackDepth();
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
+  requireSameForEverySession(view, declaration);
   const pg::ResultSet started(call);
   const auto* result = pg::as<ReturnSetInfo>(call->resultinfo);
   view::hidingDataOf(view, [&] {

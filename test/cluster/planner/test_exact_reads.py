@@ -109,6 +109,35 @@ def test_it_has_the_views_settings_and_rights(module_server, db):
         reader.execute("SELECT * FROM kept.exact_rows(NULL, NULL::hidden)")
 
 
+@pytest.mark.once
+def test_a_reader_cannot_steer_the_owners_query(module_server, db):
+    db.execute("""CREATE ROLE author; CREATE ROLE visitor LOGIN; CREATE TABLE log (n int);
+        CREATE TABLE guarded AS TABLE t;
+        GRANT ALL ON t, log, guarded TO author; GRANT CREATE ON SCHEMA public TO author;
+        ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY of_tenant ON guarded USING (g = current_setting('app.tenant')::int);
+        CREATE FUNCTION logs() RETURNS int LANGUAGE sql AS 'INSERT INTO public.log VALUES (1) RETURNING n';
+        SET ROLE author; SET app.tenant = 0""")
+    steered = {
+        "by_policy": "TABLE guarded",
+        "by_setting": "SELECT * FROM t WHERE g = current_setting('app.tenant')::int",
+        "by_role": "SELECT * FROM t WHERE session_user = 'visitor'",
+        "writes": "SELECT logs()",
+        "above": "SELECT sum(n) FROM by_setting",
+    }
+    for view, query in (steered | {"timed": "SELECT count(*), max(now() - at) > '1 day' AS old FROM t"}).items():
+        db.keep(view, query, "kept.maintain = 'manual'")
+        db.execute(f"GRANT SELECT ON {view} TO visitor")
+    visitor = module_server.connect(user="visitor")
+    visitor.execute("SET app.tenant = 1; SET kept.exact_reads = on")
+    for view in steered:
+        with raises("42501"):
+            visitor.execute(f"TABLE {view}")
+    assert db.value("SELECT count(*) FROM log") == 1
+    db.execute("DELETE FROM t WHERE id = 2; SET kept.exact_reads = on")
+    assert visitor.execute("TABLE timed") == [(3, True)] and db.value("TABLE above") == 4
+
+
 def test_maintenance_goes_by_stored_rows(db):
     db.keep("v", TOTALS, "kept.maintain = 'manual'")
     db.keep("above", "SELECT sum(total) FROM v", "kept.maintain = 'manual'")
