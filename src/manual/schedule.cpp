@@ -8,6 +8,7 @@
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
+#include "view/errors/row_search.hpp"
 #include "view/status.hpp"
 
 #include "pg/postgres.hpp"
@@ -54,6 +55,10 @@ bool refreshIfDue(Oid view) {
   if (error && error->what() != progress.error.message)
     pg::log("could not refresh materialized view " + pg::quotedRelationName(view) + ": " + error->what());
   progress.error = error ? error->report() : pg::Report();
+  // The search may take about as long as the refresh did.
+  catalog::saveErrorRows(
+      view, error ? view::findErrorRows(view, progress.error, 2 * pg::kSecond + pg::clockNow() - start)
+                  : catalog::ErrorRows{});
   progress.clock = start;
   if (!error) progress.last_refreshed = start;
   catalog::saveProgress(view, progress);

@@ -91,7 +91,10 @@ std::optional<Failure> failureOf(Oid view) { return firstFailure(view, false); }
 std::optional<Failure> lastFailureOf(Oid view) {
   if (auto failure = failureOf(view)) return failure;
   const catalog::Progress progress = catalog::progressOf(view);
-  if (progress.state != catalog::State::Paused || progress.error.code == 0) return std::nullopt;
+  const auto declaration = catalog::readDeclaration(view);
+  const bool scheduled = declaration && declaration->refresh_every != 0;
+  if ((progress.state != catalog::State::Paused && !scheduled) || progress.error.code == 0)
+    return std::nullopt;
   return Failure{view, progress.error};
 }
 
@@ -102,6 +105,22 @@ std::string errorRowOf(const Failure& failure) {
   if (!mayReadEveryRow(row.table)) return "";
   return pg::qualifiedRelationName(row.table) + " (" +
          pg::join(catalog::mapped(row.columns, pg::quoteIdentifier)) + ")=(" + pg::join(row.values) + ')';
+}
+
+void namingErrorRow(Oid view, FunctionRef<void()> work) {
+  const std::optional<Failure> failure = lastFailureOf(view);
+  const std::string row = failure ? errorRowOf(*failure) : "";
+  if (row.empty()) return work();
+  try {
+    work();
+  } catch (const pg::Error& error) {
+    pg::Report report = error.report();
+    if (report.code != failure->error.code || report.message != failure->error.message ||
+        failure->view != view)
+      throw;
+    report.detail += (report.detail.empty() ? "" : " ") + ("The query fails on row " + row + '.');
+    pg::raise(report);
+  }
 }
 
 pg::Report reportFor(const Failure& failure, Oid view) {

@@ -19,7 +19,7 @@ struct Failure {
 void saveFailure(Oid view, catalog::Progress& progress, const pg::Report& error);
 
 std::optional<Failure> failureOf(Oid view);
-// Or else the error that the view had when it was paused.
+// Or else the error that the view had when it was paused, or that of its scheduled refresh.
 std::optional<Failure> lastFailureOf(Oid view);
 
 // Raises the view's error if it, or a kept view that it reads, is in that state.
@@ -31,6 +31,9 @@ void readFailedViews();
 
 // As in: public.orders (id)=(7). Empty if no row is known, or the current user may not read its table.
 std::string errorRowOf(const Failure& failure);
+
+// Runs work that includes the view's query. If that fails as it last did, the error names the row.
+void namingErrorRow(Oid view, FunctionRef<void()> work);
 
 // The error, without what it says of the data unless the current user owns the view that failed.
 pg::Report reportFor(const Failure& failure, Oid view);

@@ -117,6 +117,22 @@ pg::Settings exactSettings() {
           {"TimeZone", "UTC"}};
 }
 
+// The table was widened for longer values, and the first of them would be the view's error.
+void warnOfLengths(Oid view, const ColumnTypes& before, const ColumnTypes& after, const ColumnTypes& declared,
+                   const std::string& undeclare) {
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    if (!isString(after.at(i).type) || !lengthToCheck(after[i], declared[i]) ||
+        lengthToCheck(before.at(i), declared[i]))
+      continue;
+    pg::warn({ERRCODE_WARNING,
+              "column \"" + declared[i].name + "\" of materialized view " + pg::quotedRelationName(view) +
+                  " stays " + catalog::typeName(declared[i]) + ", as declared",
+              "The query now gives " + catalog::typeName(after[i]) + ", and a longer value will be an error.",
+              "For the view to take the new type, run " + undeclare +
+                  " before the change of type, or make the view again."});
+  }
+}
+
 }  // namespace
 
 QueryText::QueryText(Oid view) : view_(view) {
@@ -150,6 +166,7 @@ Query* QueryText::analyze() const {
       "ALTER MATERIALIZED VIEW " + pg::qualifiedRelationName(view_) +
       (catalog::requireDeclaration(view_).options.empty() ? " SET (kept.maintain = 'async')," : "") +
       " RESET (kept.schema)";
+  warnOfLengths(view_, former_outputs_, catalog::columnsOf(query), wanted, undeclare);
   try {
     return castOutputs(query, wanted, pg::relationName(view_));
   } catch (const pg::Error& mismatch) {

@@ -141,7 +141,7 @@ void forView(Oid view, FunctionRef<void()> work) {
       "materialized view " + pg::quotedRelationName(view) + " cannot follow this change of type: ";
   const std::string cure = "First replace the view's query by one that suits both types, or drop the view.";
   try {
-    work();
+    view::namingErrorRow(view, work);
   } catch (const pg::Error& error) {
     if (error.transient()) throw;
     const pg::Report cause = error.report();

@@ -6,6 +6,7 @@
 #include "pg/names.hpp"
 #include "sinks/sinks.hpp"
 #include "store/state/state_relation.hpp"
+#include "view/failures.hpp"
 #include "view/lifecycle.hpp"
 
 #include "pg/postgres.hpp"
@@ -42,7 +43,8 @@ void refreshView(pg::Utility& utility) {
   }
   utility.runInstead([&] {
     if (!pg::isPopulated(view)) view::checkFirstFill(view);
-    const std::uint64_t rows = view::refreshRows(view);
+    std::uint64_t rows = 0;
+    view::namingErrorRow(view, [&] { rows = view::refreshRows(view); });
     sinks::releaseIfLoaded(view);
     if (utility.completion != nullptr)
       SetQueryCompletion(utility.completion, CMDTAG_REFRESH_MATERIALIZED_VIEW, rows);

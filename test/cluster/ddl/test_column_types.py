@@ -116,6 +116,9 @@ def test_a_declared_type_with_no_implicit_cast_stops_the_statement(db):
 def test_a_declared_length_is_still_checked(db):
     db.keep("v", "SELECT name FROM t", "kept.freeze, kept.maintain = 'immediate'")
     db.execute("ALTER TABLE t ALTER name TYPE varchar(50)")
+    db.execute("ALTER TABLE t ALTER name TYPE text")
+    (warning,) = [notice for notice in db.notices if "WARNING" in notice]
+    assert '"name" of materialized view "v" stays character varying(20)' in warning
     with raises("22001"):
         db.execute("UPDATE t SET name = repeat('x', 21)")
 

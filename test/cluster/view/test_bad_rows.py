@@ -1,5 +1,6 @@
 """Which row a view fails on, what its readers get, and what it costs the others."""
 
+import psycopg2
 import pytest
 
 from faults import GATE, diagnosis, raises, terminate_worker, wait_for_gate
@@ -255,3 +256,15 @@ def test_failing_views_do_not_have_the_others_redone(db):
     assert_matches_query(db, "healthy")
     db.execute("DELETE FROM t WHERE id = 777")
     assert_matches_query(db, "above5")
+
+
+@pytest.mark.once
+def test_a_statement_that_runs_the_query_names_the_row_too(db):
+    db.execute("CREATE TABLE parts (id int PRIMARY KEY, n int)")
+    db.keep("v", "SELECT 100 / n FROM parts")
+    db.execute("INSERT INTO parts VALUES (1, 1), (2, 0)")
+    db.sync()
+    for statement in "REFRESH MATERIALIZED VIEW v", "ALTER TABLE parts ALTER n TYPE bigint":
+        with pytest.raises(psycopg2.errors.DivisionByZero) as refusal:
+            db.execute(statement)
+        assert refusal.value.diag.message_detail == "The query fails on row public.parts (id)=(2)."
