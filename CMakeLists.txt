@@ -9,6 +9,7 @@ string(REGEX MATCH "[0-9.]+" extension_version "${version_line}")
 project(pg_kept VERSION ${extension_version} LANGUAGES CXX)
 
 option(KEPT_MODULE "Build the PostgreSQL module" ON)
+option(KEPT_KAFKA "Build pg_kept_kafka too, where librdkafka and libcurl have their headers" ON)
 option(KEPT_UNIT_TESTS "Build the unit tests, which need GoogleTest" OFF)
 option(KEPT_SANITIZE "Build under ASan and UBSan" OFF)
 option(KEPT_UNITS "Compile a folder at a time; turn this off for an editor's compile_commands.json" ON)

@@ -3,6 +3,7 @@
 #
 # These install their own Debian packages, and use scratch servers on private sockets:
 # make demo                            views over pgbench's tables, under load
+# make demo-kafka                      a topic's schema changes under a view, with a real broker
 # make test                            every suite below
 # make test-versions                   make test on PostgreSQL 15 to 18 (16 to 18 from conda-forge)
 # make lint                            formatters, linters and compiler warnings; see also make format
@@ -17,6 +18,7 @@
 # make random-partitions [T='--seed 7']  looks for a stale target that is missed, or a row that is skipped
 # make random-histories [T='--seed 7']   savepoints, cancelled DDL, crashes and injected errors, at random
 # make dbt       [T='-k contract']     contrib/dbt under dbt, which it installs from PyPI; no part of make test
+# make kafka     [T='-k restart']      test/kafka against a broker, which it gets with Maven; no part of make test
 # make bench     [T='writers']         the benchmark; T=--help lists its options
 # make bench-stale FLIGHTS_DATA=folder  kept.refresh_stale against a stock REFRESH
 # make stage                           build for `test/server start|psql|log|stop`
@@ -25,7 +27,7 @@
 # PG_CONFIG=path chooses the server, WERROR=1 makes warnings errors, and SANITIZE=1 builds the module
 # under ASan and UBSan. OPT=-O0 rebuilds quickly after an edit: it compiles file by file, where other
 # builds compile a folder at a time (UNITS=1). BUILDER=cmake runs the tests on an unoptimized build by
-# CMake. All may be set in the environment.
+# CMake. KAFKA=no leaves pg_kept_kafka out. All may be set in the environment.
 
 PG_CONFIG ?= pg_config
 OPT ?= -O2 -g1
@@ -38,8 +40,9 @@ PG_MAJOR := $(shell $(PG_CONFIG) --version 2>/dev/null | sed 's/^PostgreSQL \([0
 BUILD := build/pg$(PG_MAJOR)$(if $(SANITIZE),-sanitize)
 
 SOURCES := $(sort $(wildcard src/*.cpp src/*/*.cpp src/*/*/*.cpp))
-FOLDERS := $(patsubst src/%/,%,$(wildcard src/*/))
-OBJECTS := $(if $(UNITS),$(FOLDERS:%=$(BUILD)/%.unit.o) $(BUILD)/module.o,$(SOURCES:src/%.cpp=$(BUILD)/%.o))
+FOLDERS := $(filter-out kafka,$(patsubst src/%/,%,$(wildcard src/*/)))
+FILE_OBJECTS := $(SOURCES:src/%.cpp=$(BUILD)/%.o)
+OBJECTS := $(if $(UNITS),$(FOLDERS:%=$(BUILD)/%.unit.o) $(BUILD)/module.o,$(filter-out $(BUILD)/kafka/%,$(FILE_OBJECTS)))
 LIBRARY := $(BUILD)/pg_kept.so
 SQL_PARTS := $(sort $(wildcard control/parts/*.sql))
 
@@ -53,7 +56,7 @@ override with_llvm = no
 
 ifneq ($(PGXS),)
 include $(PGXS)
-else ifneq ($(filter-out demo test test-versions lint unit dist,$(or $(MAKECMDGOALS),all)),)
+else ifneq ($(filter-out demo demo-kafka test test-versions lint unit dist,$(or $(MAKECMDGOALS),all)),)
 $(error $(PG_CONFIG) finds no PostgreSQL server headers: run test/setup build, or set PG_CONFIG)
 endif
 
@@ -118,6 +121,6 @@ install-library: $(LIBRARY)
 uninstall-library:
 	rm -f '$(DESTDIR)$(pkglibdir)/$(notdir $(LIBRARY))'
 
-include test/suites.mk control/packaging/packages.mk
+include control/kafka/kafka.mk test/suites.mk control/packaging/packages.mk
 
 .PHONY: FORCE all install uninstall install-library uninstall-library

@@ -16,15 +16,22 @@ find_library(ICU_UC icuuc HINTS ${pg_libdir} REQUIRED)
 find_library(ICU_I18N icui18n HINTS ${pg_libdir} REQUIRED)
 
 file(GLOB folders CONFIGURE_DEPENDS src/*)
-list(FILTER folders EXCLUDE REGEX "[.]cpp$")
-add_library(pg_kept MODULE src/module.cpp)
-add_folders(pg_kept ${folders})
-set_target_properties(pg_kept PROPERTIES PREFIX "" VISIBILITY_INLINES_HIDDEN ON
-  INSTALL_RPATH_USE_LINK_PATH ON)
-target_include_directories(pg_kept SYSTEM PRIVATE ${pg_includedir-server} ${pg_dependency_includes})
-target_compile_definitions(pg_kept PRIVATE _GNU_SOURCE PG_KEPT_VERSION="${PROJECT_VERSION}")
-target_compile_options(pg_kept PRIVATE -fwrapv -fno-strict-aliasing -fstack-protector-strong
-  -fno-semantic-interposition -idirafter${PROJECT_SOURCE_DIR}/control/compat)
+list(FILTER folders EXCLUDE REGEX "([.]cpp|/src/kafka)$")
+
+function(add_module target)
+  add_library(${target} MODULE)
+  add_folders(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES PREFIX "" VISIBILITY_INLINES_HIDDEN ON
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  target_include_directories(${target} SYSTEM PRIVATE ${pg_includedir-server} ${pg_dependency_includes})
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE PG_KEPT_VERSION="${PROJECT_VERSION}")
+  target_compile_options(${target} PRIVATE -fwrapv -fno-strict-aliasing -fstack-protector-strong
+    -fno-semantic-interposition -idirafter${PROJECT_SOURCE_DIR}/control/compat)
+  install(TARGETS ${target} DESTINATION ${pg_pkglibdir})
+endfunction()
+
+add_module(pg_kept ${folders})
+target_sources(pg_kept PRIVATE src/module.cpp)
 target_link_options(pg_kept PRIVATE -Wl,-Bsymbolic)
 target_link_libraries(pg_kept PRIVATE ${ICU_I18N} ${ICU_UC})
 
@@ -35,6 +42,18 @@ add_custom_command(OUTPUT ${install_script} DEPENDS ${sql_parts}
   COMMAND ${CMAKE_COMMAND} -E cat ${sql_parts} > ${install_script})
 add_custom_target(install_script ALL DEPENDS ${install_script})
 
-install(TARGETS pg_kept DESTINATION ${pg_pkglibdir})
 install(FILES control/pg_kept.control ${install_script} ${upgrade_scripts}
   DESTINATION ${pg_sharedir}/extension)
+
+if(KEPT_KAFKA)
+  find_path(RDKAFKA_HEADERS librdkafka/rdkafka.h)
+  find_path(CURL_HEADERS curl/curl.h)
+endif()
+if(KEPT_KAFKA AND RDKAFKA_HEADERS AND CURL_HEADERS)
+  add_module(pg_kept_kafka src/kafka)
+  target_link_libraries(pg_kept_kafka PRIVATE rdkafka curl pthread)
+  file(GLOB kafka_files CONFIGURE_DEPENDS control/kafka/pg_kept_kafka*)
+  install(FILES ${kafka_files} DESTINATION ${pg_sharedir}/extension)
+elseif(KEPT_KAFKA)
+  message(NOTICE "pg_kept_kafka is not built: it needs the headers of librdkafka and libcurl")
+endif()

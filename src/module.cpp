@@ -1,5 +1,7 @@
 #include "api/settings.hpp"
+#include "catalog/addon.hpp"
 #include "ddl/handlers.hpp"
+#include "ddl/schema/secrets.hpp"
 #include "engine/signature/environment.hpp"
 #include "feed/sync/commit.hpp"
 #include "feed/sync/worker_slot.hpp"
@@ -57,6 +59,8 @@ void installHooks(bool preloaded) {
   if (!preloaded) return;
   ddl::installDdlGuard();
   ddl::installServerDdlHook();
+  ddl::installLogRedaction();
+  catalog::installAddonWatch();
 }
 
 }  // namespace

@@ -17,11 +17,14 @@ STAGED_LIBRARY = $(if $(filter cmake,$(BUILDER)),$(BUILD)/cmake/pg_kept.so,$(LIB
 
 $(BUILD)/cmake/pg_kept.so: FORCE
 	@cmake -B $(@D) -DPG_CONFIG="$$(command -v $(PG_CONFIG))" -DCMAKE_BUILD_TYPE=None \
-		-DKEPT_WERROR=$(if $(WERROR),ON,OFF) --log-level=WARNING >/dev/null
+		-DKEPT_KAFKA=$(if $(WITH_KAFKA),ON,OFF) -DKEPT_WERROR=$(if $(WERROR),ON,OFF) --log-level=WARNING >/dev/null
 	@MAKEFLAGS= cmake --build $(@D) -j $(JOBS) -- -s
 
-stage: $(STAGED_LIBRARY) $(DATA_built)
-	@test/server stage $(STAGED_LIBRARY) $(DATA) $(DATA_built)
+STAGED_KAFKA = $(if $(WITH_KAFKA),$(dir $(STAGED_LIBRARY))pg_kept_kafka.so $(KAFKA_DATA))
+$(BUILD)/cmake/pg_kept_kafka.so: $(BUILD)/cmake/pg_kept.so ;
+
+stage: $(STAGED_LIBRARY) $(DATA_built) $(STAGED_KAFKA)
+	@test/server stage $(STAGED_LIBRARY) $(DATA) $(DATA_built) $(STAGED_KAFKA)
 
 regress: stage
 	@$(if $(SKIPPED_TESTS),echo '1 skipped as the server has no ICU')
@@ -37,6 +40,12 @@ cluster: stage
 dbt: stage
 	@test/setup dbt
 	@cd test/dbt && ../../build/dbt/bin/python -m pytest $(subst test/dbt/,,$(T))
+
+# Nor is a Kafka broker.
+kafka:
+	@test/setup kafka
+	@$(MAKE) -s -j $(JOBS) stage
+	@cd test/kafka && $(PYTHON3) -m pytest $(subst test/kafka/,,$(T))
 
 random: stage
 	@PYTHONPATH=test $(PYTHON3) test/random $(T)
@@ -69,6 +78,11 @@ demo:
 	@test/setup server
 	@$(MAKE) -s -j $(JOBS) stage
 	@test/server run test/demo/run
+
+demo-kafka:
+	@test/setup kafka
+	@$(MAKE) -s -j $(JOBS) stage
+	@PYTHONPATH=test $(PYTHON3) test/demo/kafka.py
 
 test:
 	@test/setup test
@@ -116,5 +130,5 @@ lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
 	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src/* test/unit test/faults)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
-.PHONY: bench bench-stale stage regress isolation cluster dbt random random-keys random-partitions random-histories unit unit-build demo test test-versions
+.PHONY: bench bench-stale stage regress isolation cluster dbt kafka random random-keys random-partitions random-histories unit unit-build demo demo-kafka test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy

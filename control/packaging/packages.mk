@@ -3,7 +3,6 @@
 DIST = pg_kept-$(EXTVERSION)
 DEB = postgresql-$(PG_MAJOR)-pg-kept
 DEB_WORK = $(BUILD)/deb
-DEB_ROOT = $(DEB_WORK)/debian/$(DEB)
 
 # PGXN wants META.json at the top of the archive.
 dist:
@@ -14,19 +13,28 @@ dist:
 	sed 's/@VERSION@/$(EXTVERSION)/' control/packaging/META.json.in >build/$(DIST)/META.json
 	cd build && zip -qr $(DIST).zip $(DIST) && rm -r $(DIST)
 
+# $(call build_deb,package,library,control file) packs what is installed under the package's folder.
+define build_deb
+	install -D -m 644 LICENSE $(DEB_WORK)/debian/$(1)/usr/share/doc/$(1)/copyright
+	install -d -m 755 $(DEB_WORK)/debian/$(1)/DEBIAN
+	strip --strip-unneeded $(DEB_WORK)/debian/$(1)$(pkglibdir)/$(2)
+	cd $(DEB_WORK) && touch debian/control && \
+		dpkg-shlibdeps --warnings=0 -T$(1).libraries debian/$(1)$(pkglibdir)/$(2)
+	sed -e 's/@MAJOR@/$(PG_MAJOR)/; s/@VERSION@/$(EXTVERSION)/' \
+		-e "s/@ARCHITECTURE@/$$(dpkg --print-architecture)/" \
+		-e "s/@LIBRARIES@/$$(sed 's/^shlibs:Depends=//' $(DEB_WORK)/$(1).libraries)/" \
+		control/packaging/$(3) >$(DEB_WORK)/debian/$(1)/DEBIAN/control
+	dpkg-deb --root-owner-group --build $(DEB_WORK)/debian/$(1) build
+endef
+
+# pg_kept_kafka has a package of its own, so that pg_kept's depends on no Kafka client.
 deb: all
 	@test '$(bindir)' = /usr/lib/postgresql/$(PG_MAJOR)/bin || \
 		{ echo "make deb needs PG_CONFIG to name a server from a Debian package" >&2; exit 1; }
 	rm -rf $(DEB_WORK)
-	umask 022 && mkdir -p $(DEB_ROOT)/DEBIAN && $(MAKE) -s install DESTDIR=$(DEB_ROOT)
-	install -D -m 644 LICENSE $(DEB_ROOT)/usr/share/doc/$(DEB)/copyright
-	strip --strip-unneeded $(DEB_ROOT)$(pkglibdir)/pg_kept.so
-	cd $(DEB_WORK) && touch debian/control && \
-		dpkg-shlibdeps --warnings=0 -Tlibraries debian/$(DEB)$(pkglibdir)/pg_kept.so
-	sed -e 's/@MAJOR@/$(PG_MAJOR)/; s/@VERSION@/$(EXTVERSION)/' \
-		-e "s/@ARCHITECTURE@/$$(dpkg --print-architecture)/" \
-		-e "s/@LIBRARIES@/$$(sed 's/^shlibs:Depends=//' $(DEB_WORK)/libraries)/" \
-		control/packaging/debian-control.in >$(DEB_ROOT)/DEBIAN/control
-	dpkg-deb --root-owner-group --build $(DEB_ROOT) build
+	umask 022 && $(MAKE) -s install KAFKA=no DESTDIR=$(DEB_WORK)/debian/$(DEB)
+	$(call build_deb,$(DEB),pg_kept.so,debian-control.in)
+	umask 022 && $(MAKE) -s install-kafka DESTDIR=$(DEB_WORK)/debian/$(DEB)-kafka
+	$(if $(WITH_KAFKA),$(call build_deb,$(DEB)-kafka,pg_kept_kafka.so,debian-control-kafka.in))
 
 .PHONY: dist deb

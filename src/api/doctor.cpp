@@ -2,6 +2,7 @@
 // says of settings, slots and workers, as pg_settings and pg_replication_slots show as much.
 #include <map>
 
+#include "catalog/addon.hpp"
 #include "catalog/columns.hpp"
 #include "catalog/extension_version.hpp"
 #include "feed/setup.hpp"
@@ -118,6 +119,10 @@ class Doctor {
       examineKeys(status.view);
     }
     examineSinks();
+    if (catalog::Addon* addon = catalog::findAddon()) {
+      for (const catalog::AddonProblem& found : addon->problems())
+        add(found.kind, found.name, found.problem, found.command);
+    }
   }
 
  private:

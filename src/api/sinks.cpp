@@ -1,6 +1,9 @@
 // kept.create_sink, kept.drop_sink, kept.repair_sink and kept.sinks.
+#include "api/sinks.hpp"
+
 #include <span>
 
+#include "catalog/addon.hpp"
 #include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/extension_version.hpp"
@@ -42,12 +45,19 @@ void requireWritable(Oid target, Oid role) {
        "A sink writes as the owner of its view, who needs SELECT, INSERT, UPDATE and DELETE on the target."});
 }
 
+std::vector<catalog::AddonSink> addonSinks() {
+  catalog::Addon* addon = catalog::findAddon();
+  return addon != nullptr ? addon->sinks() : std::vector<catalog::AddonSink>();
+}
+
+bool isAddonSink(const std::string& name) {
+  return std::ranges::count(addonSinks(), name, &catalog::AddonSink::name) > 0;
+}
+
 void requireNoClash(const std::string& name, Oid target) {
-  // Held to the end, so that two transactions cannot both find a name or a table free.
-  pg::call(LockDatabaseObject, RelationRelationId, catalog::systemTableOid("sink_ledger"), 1, ExclusiveLock);
+  requireFreeSinkName(name);
   const std::vector<Oid> family = catalog::familyOf(target, NoLock);
   for (const auto& [view, other] : catalog::allSinks()) {
-    if (other.name == name) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
     const Oid taken = catalog::boundRelation(other.target);
     if (taken == target)
       pg::raise({ERRCODE_OBJECT_IN_USE,
@@ -177,13 +187,8 @@ struct Removal {
   Declaration without;
 };
 
-void dropSink(const std::string& name) {
-  const Removal removal(name, "kept.drop_sink");
-  catalog::writeDeclaration(removal.view, removal.without);
-  sinks::declarationChanged(removal.view, removal.with);
-}
-
 void repairSink(const std::string& name) {
+  if (isAddonSink(name)) return catalog::findAddon()->repairSink(name);
   Removal removal(name, "kept.repair_sink");
   DeclaredSink& sink = *std::ranges::find(removal.with.sinks, name, &DeclaredSink::name);
   sinks::takeNewColumns(removal.view, sink);
@@ -220,6 +225,16 @@ void addSinkRow(const pg::ResultSet& result, Oid view, const DeclaredSink& sink)
               pg::textOrNull(failed ? mark->error : "")});
 }
 
+void addSinkRow(const pg::ResultSet& result, const catalog::AddonSink& sink) {
+  const ColumnTypes columns = catalog::columnsOf(sink.view);
+  if (columns.empty()) return;  // dropped just now
+  const std::optional<bool> enforced = isEnforced(sink.view, {.key = sink.key, .enforced = sink.enforced});
+  result.add({catalog::textDatum(sink.name), ObjectIdGetDatum(sink.view), std::nullopt,
+              catalog::textArray(catalog::columnNames(columns, sink.key)),
+              enforced ? std::optional(BoolGetDatum(*enforced)) : std::nullopt,
+              catalog::textDatum(sink.state), pg::textOrNull(sink.error)});
+}
+
 std::vector<std::string> textsOf(Datum array) {
   Datum* items = nullptr;
   int count = 0;
@@ -238,6 +253,25 @@ Datum required(FunctionCallInfo fcinfo, int position, const std::string& name) {
 std::string nameArgument(FunctionCallInfo fcinfo) { return catalog::textOf(required(fcinfo, 0, "name")); }
 
 }  // namespace
+
+bool sinkExists(const std::string& name) {
+  return isAddonSink(name) ||
+         std::ranges::any_of(catalog::allSinks(), [&](const auto& sink) { return sink.second.name == name; });
+}
+
+void requireFreeSinkName(const std::string& name) {
+  // Held to the end, so that two transactions cannot both find a name or a target free.
+  pg::call(LockDatabaseObject, RelationRelationId, catalog::systemTableOid("sink_ledger"), 1, ExclusiveLock);
+  if (sinkExists(name)) pg::raise({ERRCODE_DUPLICATE_OBJECT, "sink \"" + name + "\" already exists"});
+}
+
+void dropSink(const std::string& name) {
+  if (isAddonSink(name)) return catalog::findAddon()->dropSink(name);
+  const Removal removal(name, "kept.drop_sink");
+  catalog::writeDeclaration(removal.view, removal.without);
+  sinks::declarationChanged(removal.view, removal.with);
+}
+
 }  // namespace kept::api
 
 using namespace kept;
@@ -279,6 +313,9 @@ KEPT_FUNCTION(kept_sink_states) {
   const pg::ResultSet result(fcinfo);
   for (const auto& [view, sink] : catalog::allSinks()) {
     if (catalog::maySee(view)) api::addSinkRow(result, view, sink);
+  }
+  for (const catalog::AddonSink& sink : api::addonSinks()) {
+    if (catalog::maySee(sink.view)) api::addSinkRow(result, sink);
   }
   return 0;
 }

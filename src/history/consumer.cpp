@@ -1,5 +1,6 @@
 // Each change of a view that has kept.history goes to its log.
 #include "view/consumer.hpp"
+#include "catalog/addon.hpp"
 #include "catalog/columns.hpp"
 #include "history/history.hpp"
 #include "history/log.hpp"
@@ -28,6 +29,7 @@ class HistoryConsumer final : public view::Consumer {
     if (change.declaration.history == 0 || change.rows == nullptr) return false;
     trimAsWriter(change.view, change.declaration.history);
     appendRows(change.view, *change.rows);
+    catalog::wakeAddonTaskAtCommit();
     return false;
   }
 

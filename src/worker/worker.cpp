@@ -3,6 +3,7 @@
 // nothing to keep.
 #include <boost/range/adaptor/reversed.hpp>
 
+#include "catalog/addon.hpp"
 #include "feed/sync/spin_wait.hpp"
 #include "feed/wal/slot.hpp"
 #include "history/history.hpp"
@@ -154,7 +155,11 @@ class Worker {
   }
 
   void callModesTasks() {
-    if (tasks_to_call_) pg::transact([] { std::ranges::for_each(view::modes, &view::Mode::callTasks); });
+    if (!tasks_to_call_) return;
+    pg::transact([] {
+      std::ranges::for_each(view::modes, &view::Mode::callTasks);
+      catalog::callAddonTask();
+    });
     tasks_to_call_ = false;
   }
 

@@ -23,6 +23,8 @@ def end_of_group(text: str, start: int) -> int:
 
 def violations() -> Iterator[str]:
     for file in sorted(Path("src").rglob("*.[ch]pp")):
+        if file.parent == Path("src/kafka/broker"):
+            continue  # layers.py keeps PostgreSQL out of it
         text = re.sub(r"//.*", "", file.read_text())
         if found := THROWING.search(text):
             yield f"{file}: an error could leave a destructor: {found[0]}"

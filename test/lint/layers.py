@@ -14,9 +14,9 @@ from typing import Iterator
 
 SOURCE = Path("src")
 LAYERS = ["algebra", "keys delta", "pg", "row", "catalog", "query", "store feed", "engine", "view",
-          "stats sinks history", "worker immediate manual", "replace planner", "ddl api", "module.cpp"]
+          "stats sinks history", "worker immediate manual", "replace planner", "ddl api", "module.cpp kafka"]
 LAYER_OF = {folder: number for number, folders in enumerate(LAYERS) for folder in folders.split()}
-PURE = ("algebra/", "keys/", "delta/", "worker/batch/scheduler.")
+PURE = ("algebra/", "keys/", "delta/", "worker/batch/scheduler.", "kafka/avro/", "kafka/broker/")
 LARGEST_SHARE = 0.15
 MOST_SUBJECTS = 12  # a header and its .cpp file are one
 

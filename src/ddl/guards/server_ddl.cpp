@@ -1,6 +1,7 @@
 #include <csignal>
 #include <utility>
 
+#include "catalog/addon.hpp"
 #include "catalog/assignment.hpp"
 #include "ddl/handlers.hpp"
 #include "feed/sync/commit.hpp"
@@ -78,6 +79,7 @@ void commitPrepared(pg::Utility& utility) {
   utility.proceed();
   feed::noteUnknownWrites();
   sinks::callAnySinkTask();
+  catalog::callAddonTask();
   if (!feed::workerSlotsOf(MyDatabaseId).empty()) return;
   pg::call(AcceptInvalidationMessages);
   if (!catalog::assignWorkers().empty()) feed::notifyWorkerAtCommit();

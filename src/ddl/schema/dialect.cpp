@@ -14,8 +14,8 @@ namespace {
 using Tokens = std::span<const pg::Token>;
 
 constexpr const char* kStatements =
-    "kept.execute takes CREATE MATERIALIZED VIEW, ALTER MATERIALIZED VIEW ... APPLY REPLACEMENT "
-    "and ALTER SCHEMA ... SWAP WITH.";
+    "kept.execute takes CREATE MATERIALIZED VIEW, ALTER MATERIALIZED VIEW ... APPLY REPLACEMENT, CREATE "
+    "SCHEMA, ALTER SCHEMA ... SWAP WITH, DROP SCHEMA and the statements of pg_kept_kafka.";
 
 // The runs of tokens between separators at this depth, empty ones included.
 std::vector<Tokens> split(Tokens tokens, char separator, int depth) {
@@ -43,6 +43,9 @@ class StatementReader {
   }
 
   Command read() {
+    if (isAddons()) return AddonCommand{{rest_.begin(), rest_.end()}};
+    if (startsWith(rest_, {"create", "schema"}) || startsWith(rest_, {"drop", "schema"}))
+      return SchemaCommand{pg::as<RawStmt>(linitial(pg::parseEdited(text_, native_)))};
     if (accept("create")) return readCreate();
     expect({"alter"}, kStatements);
     if (accept("schema")) return finish(readSwap());
@@ -59,6 +62,17 @@ class StatementReader {
   static bool startsWith(Tokens tokens, std::initializer_list<const char*> words) {
     return tokens.size() >= words.size() &&
            std::ranges::equal(tokens.first(words.size()), words, &pg::Token::is);
+  }
+
+  [[nodiscard]] bool isAddons() const {
+    for (const char* noun : {"connection", "source", "sink"}) {
+      if (startsWith(rest_, {"create", noun}) || startsWith(rest_, {"drop", noun})) return true;
+    }
+    const auto from_source = [](const pg::Token& a, const pg::Token& b) {
+      return a.is("from") && b.is("source");
+    };
+    return startsWith(rest_, {"create", "table"}) &&
+           std::ranges::adjacent_find(rest_, from_source) != rest_.end();
   }
 
   bool accept(std::initializer_list<const char*> words) {

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "pg/fwd.hpp"
+#include "pg/values/sql_text.hpp"
 
 struct RangeVar;
 struct RawStmt;
@@ -30,7 +30,18 @@ struct SwapSchemasCommand {
   std::string second{};
 };
 
-using Command = std::variant<CreateCommand, ApplyReplacementCommand, SwapSchemasCommand>;
+// CREATE SCHEMA or DROP SCHEMA, with which a swap begins and ends.
+struct SchemaCommand {
+  RawStmt* statement = nullptr;
+};
+
+// One of pg_kept_kafka's, which reads it itself.
+struct AddonCommand {
+  std::vector<pg::Token> tokens{};
+};
+
+using Command =
+    std::variant<CreateCommand, ApplyReplacementCommand, SwapSchemasCommand, SchemaCommand, AddonCommand>;
 
 // Reads no catalog, so that one statement may name what an earlier one makes.
 std::vector<Command> parseCommands(const std::string& text);

@@ -1,9 +1,11 @@
 // kept.execute: runs each statement as its native spelling would run.
+#include "catalog/addon.hpp"
 #include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "ddl/handlers.hpp"
 #include "ddl/schema/definition.hpp"
 #include "ddl/schema/dialect.hpp"
+#include "ddl/schema/secrets.hpp"
 #include "ddl/statements/replacement.hpp"
 #include "pg/locks.hpp"
 #include "pg/postgres.hpp"
@@ -80,6 +82,19 @@ void run(const SwapSchemasCommand& command, const std::string& /*text*/) {
   swapSchemas(command.first, command.second);
 }
 
+void run(const SchemaCommand& command, const std::string& text) {
+  pg::pointingInto(text, [&] { pg::runUtility(command.statement->stmt, text); });
+}
+
+void run(const AddonCommand& command, const std::string& text) {
+  catalog::Addon* addon = catalog::findAddon();
+  if (addon == nullptr)
+    pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+               "extension \"pg_kept_kafka\" is not installed in this database", "",
+               "Run CREATE EXTENSION pg_kept_kafka; as a superuser."});
+  addon->execute(text, command.tokens);
+}
+
 }  // namespace
 }  // namespace kept::ddl
 
@@ -87,10 +102,12 @@ KEPT_FUNCTION(kept_execute) {
   using namespace kept;
   if (PG_ARGISNULL(0)) pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, "the statements must not be null"});
   const std::string text = catalog::textOf(PG_GETARG_DATUM(0));
-  for (const ddl::Command& command : ddl::parseCommands(text)) {
-    pg::call(CommandCounterIncrement);
-    const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
-    std::visit([&](const auto& kind) { ddl::run(kind, text); }, command);
-  }
+  ddl::concealingSecrets(text, [&] {
+    for (const ddl::Command& command : ddl::parseCommands(text)) {
+      pg::call(CommandCounterIncrement);
+      const pg::UseSnapshot snapshot(pg::call(GetTransactionSnapshot));
+      std::visit([&](const auto& kind) { ddl::run(kind, text); }, command);
+    }
+  });
   PG_RETURN_VOID();
 }

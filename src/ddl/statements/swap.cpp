@@ -1,6 +1,7 @@
 // Three renames in one transaction are atomic in the catalog, but not for a reader: it can look a name
 // up just before the commit is announced, and use it after. One that must lock the relation first
 // waits for the commit, and then looks the name up again. So every relation of both schemas is locked.
+#include "catalog/addon.hpp"
 #include "catalog/columns.hpp"
 #include "catalog/declaration/bindings.hpp"
 #include "catalog/declaration/declaration.hpp"
@@ -105,7 +106,19 @@ void awaitNone(FunctionRef<std::string()> obstacles, const std::string& schema, 
 }
 
 // A view can be 'ready' and yet lack the rows that were copied a moment ago, so it must also catch up.
-void awaitReady(const std::string& name, Oid schema, std::int64_t timeout) {
+void awaitCaughtUp(const std::vector<Oid>& views, const std::string& name, Timestamp deadline) {
+  const auto not_ready = [&] { return viewsNotReady(views); };
+  for (const Oid view : views) {
+    const auto failure = pg::trySubtransaction(
+        [&] { feed::awaitViews(view, std::max(deadline - GetCurrentTimestamp(), kShortestCatchUp)); });
+    if (!failure) continue;
+    if (GetCurrentTimestamp() >= deadline) awaitNone(not_ready, name, deadline);  // names the views
+    throw pg::Error(*failure);
+  }
+  awaitNone(not_ready, name, deadline);
+}
+
+void awaitReady(const std::string& name, Oid schema, Oid outgoing, std::int64_t timeout) {
   const Timestamp deadline = GetCurrentTimestamp() + timeout;
   const std::vector<Oid> relations = relationsIn(schema);
   std::set<Oid> tables(relations.begin(), relations.end());
@@ -116,15 +129,14 @@ void awaitReady(const std::string& name, Oid schema, std::int64_t timeout) {
     for (const Oid view : views) tables.merge(query::upstreamOf(query::storedQuery(view)));
   });
   awaitNone([&] { return tablesBeingCopied(tables); }, name, deadline);
-  const auto not_ready = [&] { return viewsNotReady(views); };
-  for (const Oid view : views) {
-    const auto failure = pg::trySubtransaction(
-        [&] { feed::awaitViews(view, std::max(deadline - GetCurrentTimestamp(), kShortestCatchUp)); });
-    if (!failure) continue;
-    if (GetCurrentTimestamp() >= deadline) awaitNone(not_ready, name, deadline);  // names the views
-    throw pg::Error(*failure);
-  }
-  awaitNone(not_ready, name, deadline);
+  catalog::Addon* addon = catalog::findAddon();
+  const bool reads_topics = addon != nullptr && addon->awaitTables(tables, {}, deadline);
+  awaitCaughtUp(views, name, deadline);
+  if (!reads_topics) return;
+  // Only for this last, short step do the readers of the other schema get no new messages.
+  addon->awaitTables(tables, relationsIn(outgoing),
+                     std::max(deadline, GetCurrentTimestamp() + kShortestCatchUp));
+  awaitCaughtUp(views, name, deadline);
 }
 
 void warnOfOutsiders(Oid first, Oid second) {
@@ -170,7 +182,7 @@ void swapSchemas(const std::string& first, const std::string& second, std::int64
   const std::pair schemas{ownSchema(first), ownSchema(second)};
   if (schemas.first == schemas.second)
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE, "schema \"" + first + "\" cannot be swapped with itself"});
-  awaitReady(second, schemas.second, timeout);
+  awaitReady(second, schemas.second, schemas.first, timeout);
   catalog::lockSchemaName(std::min(schemas.first, schemas.second));
   catalog::lockSchemaName(std::max(schemas.first, schemas.second));
   if (schemas != std::pair{ownSchema(first), ownSchema(second)})

@@ -1,0 +1,259 @@
+// A broker answers one connection's requests in turn, and holds a fetch while it has nothing new. So a second
+// client asks for the partitions' bounds.
+#include "kafka/broker/topic_reader.hpp"
+
+#include <algorithm>
+
+#include "kafka/avro/error.hpp"
+#include "kafka/broker/message_format.hpp"
+
+namespace kept::kafka {
+namespace {
+
+constexpr auto kBetweenSurveys = std::chrono::seconds(2);
+// A transaction's messages become readable a moment after its commit returns.
+constexpr auto kCommitGrace = std::chrono::seconds(1);
+// Fewer bytes than these have not filled librdkafka's queue, which has a limit on their count too.
+constexpr std::size_t kFewestInFullQueue = std::size_t{8} << 20U;
+constexpr std::size_t kMessageOverhead = 128;
+constexpr std::size_t kBatchRows = 20'000;
+constexpr std::size_t kBatchBytes = std::size_t{4} << 20U;
+
+std::uint32_t fingerprintOf(const rd_kafka_message_t& message) {
+  auto hash = static_cast<std::uint32_t>(rd_kafka_message_timestamp(&message, nullptr) * 31 + message.len);
+  for (const std::string_view part : {keyOf(message).value_or(""), valueOf(message).value_or("")}) {
+    for (const unsigned char byte : part.substr(0, 32)) hash = (hash ^ byte) * 16777619U;
+  }
+  return hash;
+}
+
+class TopicReader {
+ public:
+  TopicReader(const ReaderPlan& plan, ReaderExchange& exchange, DecodedBatch& batch)
+      : exchange_(exchange),
+        batch_(batch),
+        topic_(plan.definition["topic"].text()),
+        format_(plan.definition),
+        registry_(plan.registry, [&exchange] { exchange.checkStop(); }),
+        consumer_(plan.connection, topic_, Consumer::Reads::Committed, &exchange.wakeup),
+        surveyor_(plan.connection, topic_, Consumer::Reads::Everything),
+        first_partition_(plan.first_partition) {}
+
+  [[noreturn]] void run() {
+    surveyor_.disturbed = true;
+    setGoal(0);
+    handOver();
+    for (;;) {
+      exchange_.checkStop();
+      if (const auto asked = goal_ ? std::nullopt : exchange_.takeOrder()) setGoal(*asked);
+      if (Clock::now() >= surveyed_at_ + kBetweenSurveys) survey();
+      const bool drained = consume();
+      if (goal_) checkGoal(drained);
+      const bool news =
+          batch_.after != batch_.before || batch_.complete_as_of || batch_.behind != told_behind_;
+      if (!drained || (news && exchange_.hasRoom())) handOver();
+      if (drained) rest();
+    }
+  }
+
+ private:
+  struct Goal {
+    Offsets ends;
+    std::int64_t as_of;
+    std::optional<Clock::time_point> grace_ends;
+  };
+
+  [[noreturn]] void failAsNewTopic(std::int32_t partition, const std::string& sign) {
+    const std::int64_t offset = batch_.before[partition].next;
+    throw Failure({Trouble::Kind::NewTopic, "topic \"" + topic_ + "\" was made anew or truncated: " + sign,
+                   partition, offset});
+  }
+
+  void survey() {
+    const std::optional<int> partitions = surveyor_.countPartitions();
+    if (!partitions) throw Failure(Trouble::Kind::Refusal, "topic \"" + topic_ + "\" does not exist");
+    beginnings_ = surveyor_.bounds(*partitions, RD_KAFKA_OFFSET_BEGINNING);
+    ends_ = surveyor_.bounds(*partitions, RD_KAFKA_OFFSET_END);
+    surveyed_at_ = Clock::now();
+    // A partition that is added later has all of its messages yet to be read.
+    const bool first = batch_.after.empty();
+    for (const auto& [partition, beginning] : beginnings_) {
+      if (batch_.after.try_emplace(partition, Position{first ? beginning : 0}).second)
+        batch_.before[partition] = batch_.after[partition];
+    }
+    for (const auto& [partition, at] : batch_.after) {
+      if (partition >= *partitions) failAsNewTopic(partition, "the partition is gone");
+      if (at.next > ends_[partition])
+        failAsNewTopic(partition, "the partition ends at " + std::to_string(ends_[partition]));
+    }
+    countBehind();
+    verifyIfDisturbed();
+    for (const auto& [partition, at] : batch_.after) {
+      const std::int64_t beginning = beginnings_[partition];
+      if (at.next >= beginning) continue;
+      throw Failure({Trouble::Kind::Gap,
+                     "retention has removed the messages before offset " + std::to_string(beginning),
+                     partition, at.next, beginning});
+    }
+    startPartitions();
+  }
+
+  void countBehind() {
+    batch_.behind = 0;
+    for (const auto& [partition, end] : ends_)
+      *batch_.behind += std::max<std::int64_t>(end - batch_.after[partition].next, 0);
+  }
+
+  void startPartitions() {
+    bool knows_them = false;
+    for (const auto& [partition, at] : batch_.after) {
+      if (consumer_.reads(partition) || first_partition_.value_or(partition) != partition) continue;
+      if (!std::exchange(knows_them, true)) consumer_.countPartitions();
+      consumer_.start(partition, at.next);
+    }
+  }
+
+  // No topic is deleted under a reader without a failed fetch. So after one, and before any further row is
+  // stored, each partition must still have the last message that was read, unless that has been cleaned away.
+  void verifyIfDisturbed() {
+    consumer_.poll();
+    const bool consumer_was = consumer_.disturbed.exchange(false);
+    if (!surveyor_.disturbed.exchange(false) && !consumer_was) return;
+    for (const auto& [partition, at] : batch_.before) {
+      if (at.last < beginnings_[partition]) continue;
+      surveyor_.start(partition, at.last);
+      Message found;
+      do {
+        found = surveyor_.next(kRequestMilliseconds);
+      } while (found && found->partition != partition);
+      surveyor_.stop(partition);
+      if (!found) surveyor_.check(RD_KAFKA_RESP_ERR__TIMED_OUT, "read the topic");
+      if (found->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) continue;
+      surveyor_.check(found->err, "read the topic");
+      if (found->offset == at.last && fingerprintOf(*found) != at.fingerprint)
+        failAsNewTopic(partition, "offset " + std::to_string(at.last) + " has another message now");
+    }
+  }
+
+  void setGoal(std::int64_t as_of) {
+    survey();
+    goal_ = {ends_, as_of, Clock::now() + kCommitGrace};
+  }
+
+  void checkGoal(bool drained) {
+    if (drained && goal_->grace_ends && Clock::now() >= *goal_->grace_ends) {
+      goal_->grace_ends.reset();
+      for (const auto& [partition, end] :
+           consumer_.bounds(static_cast<int>(goal_->ends.size()), RD_KAFKA_OFFSET_END))
+        goal_->ends[partition] = std::min(goal_->ends[partition], end);
+    }
+    const auto reached = [&](const auto& end) { return batch_.after[end.first].next >= end.second; };
+    if (!std::ranges::all_of(goal_->ends, reached)) return;
+    batch_.complete_as_of = goal_->as_of;
+    goal_.reset();
+    exchange_.wakeup.set();  // an order may be waiting
+  }
+
+  // Answers false if the batch is full.
+  bool consume() {
+    while (batch_.rows.size() < kBatchRows && batch_.text.size() < kBatchBytes) {
+      const Message message = consumer_.next();
+      if (!message) return true;
+      if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
+        add(*message);
+      } else if (message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        std::int64_t& next = batch_.after[message->partition].next;
+        next = std::max(next, message->offset);  // past aborted messages and transactions' markers
+      } else {
+        survey();  // which may know better why
+        consumer_.check(message->err, "read the topic");
+      }
+      if (std::exchange(first_partition_, std::nullopt)) startPartitions();
+    }
+    return false;
+  }
+
+  void add(const rd_kafka_message_t& message) {
+    Position& at = batch_.after[message.partition];
+    if (message.offset < at.next) return;
+    bool present = false;
+    try {
+      present = format_.decode({keyOf(message), valueOf(message), message.partition, message.offset,
+                                rd_kafka_message_timestamp(&message, nullptr)},
+                               registry_, row_);
+    } catch (const avro::BadInput& error) {
+      verifyIfDisturbed();
+      countBehind();
+      throw Failure(
+          {Trouble::Kind::Message, error.what(), message.partition, message.offset, message.offset + 1});
+    }
+    at = {message.offset + 1, message.offset, fingerprintOf(message)};
+    batch_.rows.push_back({message.partition, at.fingerprint, message.offset, batch_.text.size(), !present});
+    for (const avro::Cell& cell : row_) {
+      batch_.lengths.push_back(cell.null ? -1 : static_cast<std::int32_t>(cell.text.size()));
+      if (!cell.null) batch_.text += cell.text;
+    }
+    read_since_rest_ += message.len + kMessageOverhead;
+  }
+
+  void handOver() {
+    if (batch_.after != batch_.before) verifyIfDisturbed();
+    countBehind();
+    told_behind_ = batch_.behind;
+    exchange_.report(
+        std::exchange(batch_, {.before = batch_.after, .after = batch_.after, .behind = told_behind_}));
+  }
+
+  // Once its queue has been full, librdkafka fetches nothing for a second, unless a request wakes it.
+  void rest() {
+    countBehind();
+    if (batch_.behind > 0 && std::exchange(read_since_rest_, 0) >= kFewestInFullQueue) {
+      consumer_.bounds(static_cast<int>(ends_.size()), RD_KAFKA_OFFSET_BEGINNING);
+    } else {
+      exchange_.wakeup.wait(std::chrono::milliseconds(goal_ ? 100 : 1000));
+    }
+  }
+
+  ReaderExchange& exchange_;
+  DecodedBatch& batch_;
+  std::string topic_;
+  MessageFormat format_;
+  Registry registry_;
+  Consumer consumer_;
+  Consumer surveyor_;
+  std::optional<std::int32_t> first_partition_;
+  std::vector<avro::Cell> row_;
+  Offsets beginnings_;
+  Offsets ends_;
+  Clock::time_point surveyed_at_;
+  std::optional<Goal> goal_;
+  std::optional<std::int64_t> told_behind_;
+  std::size_t read_since_rest_ = 0;
+};
+
+void readTopic(const ReaderPlan& plan, ReaderExchange& exchange) {
+  DecodedBatch batch{.before = plan.positions, .after = plan.positions};
+  std::optional<TopicReader> reader;  // its end takes a while, and so follows the report
+  try {
+    reader.emplace(plan, exchange, batch).run();
+  } catch (const Stopped&) {
+    return;
+  } catch (const Failure& failure) {
+    batch.trouble = failure.trouble;
+  } catch (const std::exception& error) {
+    batch.trouble = {Trouble::Kind::Refusal, error.what()};
+  }
+  // Only before these two have its rows been verified.
+  if (batch.trouble.kind != Trouble::Kind::Message && batch.trouble.kind != Trouble::Kind::Gap)
+    batch = {.before = batch.before, .after = batch.before, .trouble = batch.trouble};
+  exchange.report(std::move(batch));
+}
+
+}  // namespace
+
+std::shared_ptr<ReaderExchange> startReader(ReaderPlan plan) {
+  return startWith<ReaderExchange>(
+      [plan = std::move(plan)](ReaderExchange& exchange) { readTopic(plan, exchange); });
+}
+
+}  // namespace kept::kafka

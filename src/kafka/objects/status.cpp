@@ -1,0 +1,127 @@
+#include "kafka/objects/status.hpp"
+
+#include "catalog/tables/records.hpp"
+#include "kafka/objects/sql.hpp"
+#include "sinks/origin.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::kafka {
+namespace {
+
+constexpr const char* kStatusTable = "kafka_status";
+// A relation's own lock has another kind of tag, so these conflict with nothing of PostgreSQL's.
+constexpr std::uint16_t kStatusLock = 0x4B01;
+constexpr std::uint16_t kWaitLock = 0x4B02;
+
+Status unpackStatus(std::string_view bytes) {
+  Status status;
+  Trouble& trouble = status.trouble;
+  Unpacker fields(bytes);
+  fields >> status.ready >> trouble.kind >> trouble.cause >> trouble.partition >> trouble.offset >>
+      trouble.resume_at >> status.has_offsets >> status.behind >> status.complete_as_of >>
+      status.failed_as_of >> status.origin >> status.cursor;
+  status.positions = parsePositions(fields.next<std::string>());
+  return status;
+}
+
+}  // namespace
+
+bool Status::isPaused() const { return origin.empty() || !sinks::continuesOrigin(origin); }
+
+Status readStatus(Oid relation, const std::string& id) {
+  const std::optional<std::string> bytes = catalog::Records(kStatusTable).get(relation, id);
+  return bytes ? unpackStatus(*bytes) : Status();
+}
+
+void writeStatus(Oid relation, const std::string& id, const Status& status) {
+  const Trouble& trouble = status.trouble;
+  Packer fields;
+  fields << status.ready << trouble.kind << trouble.cause << trouble.partition << trouble.offset
+         << trouble.resume_at << status.has_offsets << status.behind << status.complete_as_of
+         << status.failed_as_of << status.origin << status.cursor << printPositions(status.positions);
+  catalog::Records(kStatusTable).update(relation, id, [&](const std::optional<std::string>& old) {
+    return old == fields.bytes() ? std::nullopt : std::optional(fields.bytes());
+  });
+  pg::call(CommandCounterIncrement);
+}
+
+void lockStatus(Oid table) {
+  pg::call(LockDatabaseObject, RelationRelationId, table, kStatusLock, ExclusiveLock);
+}
+
+bool holdsStatusLock(Oid table) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table, kStatusLock);
+  const LockAcquireResult result = pg::call(LockAcquire, &tag, ExclusiveLock, false, true);
+  if (result != LOCKACQUIRE_NOT_AVAIL) pg::call(LockRelease, &tag, ExclusiveLock, false);
+  return result > LOCKACQUIRE_OK;
+}
+
+std::optional<Positions> readOffsets(const std::string& id) {
+  const AsSuperuser superuser;
+  const auto text = runSql("SELECT positions FROM kept.kafka_offsets WHERE id = $1", {textParameter(id)});
+  return text ? std::optional(parsePositions(*text)) : std::nullopt;
+}
+
+void writeOffsets(const std::string& id, const Positions& positions) {
+  const AsSuperuser superuser;
+  const std::vector<SqlParameter> row{textParameter(id), textParameter(printPositions(positions))};
+  if (!runSql("UPDATE kept.kafka_offsets SET positions = $2 WHERE id = $1 RETURNING id", row))
+    runSql("INSERT INTO kept.kafka_offsets VALUES ($1, $2)", row);
+}
+
+bool offsetsBelongToAnother(const Definition& table) {
+  bool found = false;
+  catalog::Records(kStatusTable)
+      .forEach(std::nullopt, [&](Oid relation, std::string_view id, std::string_view bytes) {
+        found = found || (id == table.id() && relation != table.relation && unpackStatus(bytes).has_offsets);
+      });
+  return found;
+}
+
+// A status commits with its definition, so one that is read first cannot be taken for an orphan.
+void eraseOrphans() {
+  std::map<std::pair<Oid, std::string>, bool> orphans;
+  catalog::Records records(kStatusTable);
+  records.forEach(std::nullopt, [&](Oid relation, std::string_view id, std::string_view bytes) {
+    orphans[{relation, std::string(id)}] = unpackStatus(bytes).has_offsets;
+  });
+  pg::call(AcceptInvalidationMessages);
+  for (const std::vector<Definition>& live : {allTables(), allSinks()}) {
+    for (const Definition& definition : live) orphans.erase({definition.relation, definition.id()});
+  }
+  for (const auto& [key, has_offsets] : orphans) {
+    records.erase(key.first, key.second);
+    if (!has_offsets) continue;
+    runSql("DELETE FROM kept.kafka_offsets WHERE id = $1", {textParameter(key.second)});
+    runSql("DELETE FROM kept.kafka_skips WHERE id = $1", {textParameter(key.second)});
+  }
+}
+
+void announceWait(Oid table) {
+  pg::call(LockDatabaseObject, RelationRelationId, table, kWaitLock, ShareLock);
+}
+void endWait(Oid table) { pg::call(UnlockDatabaseObject, RelationRelationId, table, kWaitLock, ShareLock); }
+
+bool isAwaited(Oid table) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table, kWaitLock);
+  if (pg::call(LockAcquire, &tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL) return true;
+  pg::call(LockRelease, &tag, ExclusiveLock, false);
+  return false;
+}
+
+}  // namespace kept::kafka
+
+// A parallel restore can bring an empty table's trigger before these rows, which must not fail on its
+// account.
+KEPT_FUNCTION(kept_kafka_keep_offsets) {
+  using namespace kept;
+  if (!CALLED_AS_TRIGGER(fcinfo))
+    pg::raise({ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED, "this is a trigger's function"});
+  const auto* event = pg::as<TriggerData>(fcinfo->context);
+  const std::string id =
+      catalog::SystemTable::Entry(event->tg_relation, event->tg_trigtuple).bytes(0).value_or("");
+  return kafka::readOffsets(id) ? 0 : PointerGetDatum(event->tg_trigtuple);
+}

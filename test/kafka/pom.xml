@@ -1,0 +1,19 @@
+<!-- The broker of make kafka. test/setup has Maven copy these into build/broker. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>pg_kept</groupId>
+  <artifactId>broker</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>3.9.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
