@@ -36,6 +36,13 @@ std::optional<Error> catching(FunctionRef<void()> body) {
   }
 }
 
+// PostgreSQL allocates there for its table of locks. A failure leaves an entry half made, which only the end
+// of the whole transaction removes, and asking for that lock again would crash.
+bool spoilsTransaction(const Error& error) {
+  return error.code() == ERRCODE_OUT_OF_MEMORY && error.data()->detail != nullptr &&
+         std::strstr(error.data()->detail, TopMemoryContext->name) != nullptr;
+}
+
 std::optional<Error> inSubtransaction(FunctionRef<void()> body, bool commits) {
   MemoryContextData* const memory = CurrentMemoryContext;
   const InContext same_memory(memory);
@@ -44,6 +51,7 @@ std::optional<Error> inSubtransaction(FunctionRef<void()> body, bool commits) {
   MemoryContextSwitchTo(memory);
   auto error = catching(body);
   call(commits && !error ? ReleaseCurrentSubTransaction : RollbackAndReleaseCurrentSubTransaction);
+  if (error && spoilsTransaction(*error)) throw Error(*error);
   return error;
 }
 
