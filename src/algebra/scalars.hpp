@@ -38,6 +38,11 @@ struct Equality {
   Expr right;
 };
 
+struct Inequality {
+  Equality sides;  // as written
+  bool left_is_smaller = false;
+};
+
 enum class Arithmetic { Subtract, Multiply, Divide, Least, Equal, Greater };
 
 // An aggregate call whose result can follow from its arguments' changes, without its group being read.
@@ -115,12 +120,14 @@ class Scalars {
 
   // An equality, never true of nulls, under which each side can be grouped: see groupingKey.
   [[nodiscard]] virtual std::optional<Equality> asEquality(Expr expr) const = 0;
+  // Likewise for a comparison by each side's own order.
+  [[nodiscard]] virtual std::optional<Inequality> asInequality(Expr expr) const = 0;
   // Whether the condition is never true while all of these columns are null.
   [[nodiscard]] virtual bool rejectsNulls(Expr condition, const ColumnSet& columns) const = 0;
   // For a comparison with the column `bound`, a condition on the rows for which it differs from that with
   // `old_bound`, if neither is null. An index can serve it. Nothing for any other condition.
   virtual std::optional<Expr> betweenBounds(Expr comparison, ColumnId bound, ColumnId old_bound) = 0;
-  virtual Expr withOperands(Expr equality, const Equality& operands) = 0;
+  virtual Expr withOperands(Expr comparison, const Equality& operands) = 0;
   virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
   virtual Key reversed(const Key& key) = 0;
   [[nodiscard]] virtual bool isIndexable(const Key& key, Expr value) const = 0;  // by a btree, in that order

@@ -31,13 +31,17 @@ Node* relabeledAs(Node* value, Oid type) {
   });
 }
 
-bool groupsAsItCompares(const OpExpr* op, const Node* side) {
+// What the operator is in the default btree family of the side's type, or 0.
+int strategyFor(const OpExpr* op, const Node* side) {
   const Oid type = query::typeOf(side);
-  if (pg::call(get_typtype, type) == TYPTYPE_PSEUDO) return false;
+  if (pg::call(get_typtype, type) == TYPTYPE_PSEUDO) return 0;
   const TypeCacheEntry* entry =
       pg::call(lookup_type_cache, type, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_LT_OPR);
-  if (!OidIsValid(entry->lt_opr)) return false;
-  if (pg::call(get_op_opfamily_strategy, op->opno, entry->btree_opf) != BTEqualStrategyNumber) return false;
+  return OidIsValid(entry->lt_opr) ? pg::call(get_op_opfamily_strategy, op->opno, entry->btree_opf) : 0;
+}
+
+bool groupsAsItCompares(const OpExpr* op, const Node* side) {
+  if (strategyFor(op, side) != BTEqualStrategyNumber) return false;
   const Oid collation = pg::call(exprCollation, side);
   if (collation == op->inputcollid) return true;
   return OidIsValid(collation) && OidIsValid(op->inputcollid) &&
@@ -195,6 +199,22 @@ std::optional<algebra::Equality> Expressions::asEquality(Handle expr) const {
   return algebra::Equality{{left}, {right}};
 }
 
+// Between times with and without a zone the operator is only stable, and breaks the order where clocks
+// change.
+std::optional<algebra::Inequality> Expressions::asInequality(Handle expr) const {
+  const auto* op = pg::as<OpExpr>(expr.handle);
+  if (!IsA(nodeOf(expr), OpExpr) || list_length(op->args) != 2 || !pg::call(op_strict, op->opno) ||
+      pg::call(op_volatile, op->opno) != PROVOLATILE_IMMUTABLE)
+    return std::nullopt;
+  const int strategy = strategyFor(op, pg::as<Node>(linitial(op->args)));
+  for (const Node* side : pg::each<Node>(op->args)) {
+    if (strategyFor(op, side) != strategy || pg::call(exprCollation, side) != op->inputcollid)
+      return std::nullopt;
+  }
+  if (strategy == 0 || strategy == BTEqualStrategyNumber) return std::nullopt;
+  return algebra::Inequality{{{linitial(op->args)}, {lsecond(op->args)}}, strategy < BTEqualStrategyNumber};
+}
+
 std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {
   if (!IsA(nodeOf(expr), OpExpr)) return std::nullopt;
   const auto* op = pg::as<OpExpr>(expr.handle);
@@ -213,8 +233,8 @@ bool Expressions::rejectsNulls(Handle condition, const algebra::ColumnSet& colum
   return std::ranges::any_of(columns, [&](ColumnId column) { return bms_is_member(column, strict); });
 }
 
-Handle Expressions::withOperands(Handle equality, const algebra::Equality& operands) {
-  OpExpr* op = pg::copy(pg::as<OpExpr>(equality.handle));
+Handle Expressions::withOperands(Handle comparison, const algebra::Equality& operands) {
+  OpExpr* op = pg::copy(pg::as<OpExpr>(comparison.handle));
   op->args = pg::listOf(operands.left.handle, operands.right.handle);
   return {op};
 }

@@ -56,10 +56,11 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr image(const algebra::Columns& columns) override;
   algebra::Key imageKey(ColumnId image) override;
   [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;
+  [[nodiscard]] std::optional<algebra::Inequality> asInequality(algebra::Expr expr) const override;
   [[nodiscard]] bool rejectsNulls(algebra::Expr condition, const algebra::ColumnSet& columns) const override;
   std::optional<algebra::Expr> betweenBounds(algebra::Expr comparison, ColumnId bound,
                                              ColumnId old_bound) override;
-  algebra::Expr withOperands(algebra::Expr equality, const algebra::Equality& operands) override;
+  algebra::Expr withOperands(algebra::Expr comparison, const algebra::Equality& operands) override;
   algebra::Key groupingKey(ColumnId column) override;
   algebra::Key reversed(const algebra::Key& key) override;
   [[nodiscard]] bool isIndexable(const algebra::Key& key, algebra::Expr value) const override;

@@ -94,6 +94,10 @@ SHAPES = {
     "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device "
                     "AND length(name) % 2 = 0)",
                     RENAME_DEVICE, "id"),
+    "at least all others": Shape("SELECT id FROM events WHERE at >= ALL (SELECT at FROM events)", APPEND, "id"),
+    "latest by NOT EXISTS": Shape("""SELECT device, id FROM events e
+                                     WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND at > e.at)""",
+                                  DELETE_NEWEST, "device"),
     "above the average": Shape("SELECT id FROM events WHERE price > 1.5 * (SELECT avg(price) FROM events)",
                                DELETE_OLDEST,
                                "id"),

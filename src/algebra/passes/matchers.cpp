@@ -1,6 +1,7 @@
 // Whether a row has a match changes far less often than the rows that it matches. Where the join is
 // on equalities, the distinct values of the right side are stored: their change is then empty unless
-// a value's first row came or its last row went, and no match is ever counted.
+// a value's first row came or its last row went, and no match is ever counted. With one inequality
+// beside them, a row has a match exactly if the greatest or least value matches it, so only that is stored.
 #include "algebra/passes/passes.hpp"
 
 namespace kept::algebra {
@@ -11,35 +12,55 @@ struct Matcher {
   Exprs conditions;
 };
 
-std::optional<Matcher> distinctValues(const PlanPtr& right, Exprs conditions, Builder& build,
-                                      Catalog& catalog) {
-  Scalars& scalars = build.scalars;
-  const ColumnSet columns = setOf(right->columns);
-  Exprs values;
-  Columns value_columns;
-  for (Expr& condition : conditions) {
-    if (!intersects(scalars.columnsOf(condition), columns)) continue;
-    auto sides = scalars.asEquality(condition);
-    if (!sides) return std::nullopt;
-    const bool right_first = intersects(scalars.columnsOf(sides->left), columns);
-    Expr& value = right_first ? sides->left : sides->right;
-    if (!within(scalars.columnsOf(value), columns) ||
-        intersects(scalars.columnsOf(right_first ? sides->right : sides->left), columns)) {
-      return std::nullopt;
+// Has each condition on the right side read one value of it, from a column.
+class MatchValues : Builder {
+ public:
+  MatchValues(const PlanPtr& right, Scalars& scalars)
+      : Builder(scalars), right_(right), columns_(setOf(right->columns)) {}
+
+  std::optional<Matcher> matcher(Exprs conditions, Catalog& catalog) {
+    for (Expr& condition : conditions) {
+      if (readsRight(condition) && !takeValue(condition)) return std::nullopt;
     }
-    values.push_back(value);
-    value = scalars.reference(value_columns.emplace_back(scalars.newColumn(value)));
-    condition = scalars.withOperands(condition, *sides);
+    const PlanPtr rows = makePlan(Project{values_}, {right_}, value_columns_);
+    if (catalog.isUnique(rows, columnsOf(equal_))) return Matcher{rows, conditions};
+    if (!extreme_) return Matcher{distinct(rows, equal_), conditions};
+    const PlanPtr known = filter(rows, {scalars.negate(scalars.isNull(scalars.reference(extreme_->column)))});
+    return Matcher{makePlan(TopK{equal_, {*extreme_}, 1}, {known}, rows->columns), conditions};
   }
-  const PlanPtr projected = makePlan(Project{values}, {right}, value_columns);
-  if (catalog.isUnique(projected, value_columns)) return Matcher{projected, conditions};
-  Keys keys;
-  for (const ColumnId column : value_columns) keys.push_back(scalars.groupingKey(column));
-  return Matcher{distinct(projected, keys), conditions};
-}
+
+ private:
+  bool readsRight(Expr expr) { return intersects(scalars.columnsOf(expr), columns_); }
+
+  bool takeValue(Expr& condition) {
+    const auto inequality = extreme_ ? std::nullopt : scalars.asInequality(condition);
+    auto sides = inequality ? inequality->sides : scalars.asEquality(condition);
+    if (!sides || readsRight(sides->left) == readsRight(sides->right)) return false;
+    const bool is_left = readsRight(sides->left);
+    Expr& value = is_left ? sides->left : sides->right;
+    if (!within(scalars.columnsOf(value), columns_)) return false;
+    values_.push_back(value);
+    const Key key = scalars.groupingKey(value_columns_.emplace_back(scalars.newColumn(value)));
+    if (inequality) {
+      extreme_ = is_left == inequality->left_is_smaller ? key : scalars.reversed(key);
+    } else {
+      equal_.push_back(key);
+    }
+    value = scalars.reference(key.column);
+    condition = scalars.withOperands(condition, *sides);
+    return true;
+  }
+
+  const PlanPtr& right_;
+  ColumnSet columns_;
+  Exprs values_;
+  Columns value_columns_;
+  Keys equal_;
+  std::optional<Key> extreme_;
+};
 
 Matcher matcherFor(const PlanPtr& right, const Exprs& conditions, Builder& build, Catalog& catalog) {
-  if (auto matcher = distinctValues(right, conditions, build, catalog)) return *matcher;
+  if (auto matcher = MatchValues(right, build.scalars).matcher(conditions, catalog)) return *matcher;
   const PlanPtr copy = build.project(right, build.references(right->columns));
   return {copy, build.substitute(conditions, build.renaming(right->columns, copy->columns))};
 }

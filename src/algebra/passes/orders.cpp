@@ -81,8 +81,8 @@ class Orderer : Builder {
         order = static_cast<int>(known - stored.begin());
       } else if (how.kind == Kind::Extreme && hasIndex(input, op.keys, {key})) {
         order = Totals::kByIndex;
-      } else if (how.kind == Kind::Percentile || isWorthStoring(input, {key})) {
-        if (inputs.size() > kMostStates) throw NoOperator(kTooManyStates);
+      } else if (how.kind == Kind::Percentile ||
+                 (inputs.size() < kMostStates / 2 && isWorthStoring(input, {key}))) {
         order = static_cast<int>(inputs.size());
         stored.push_back(key);
         inputs.push_back(orderedValues(inputs.front(), op.keys, key));

@@ -48,7 +48,7 @@ class InnerJoinRule {
   void addTerms() {
     InputSet earlier = 0;
     for (std::size_t i = 0; i < changes_.size() && earlier == 0; ++i) {
-      if (changes_[i] && joinMovedBound(plan_, i, *changes_[i], batch_, output_)) earlier = only(i);
+      if (changes_[i] && addTermOfMovedBound(i)) earlier = only(i);
     }
     for (std::size_t i = 0; i < changes_.size(); ++i) {
       if (!changes_[i] || (earlier & only(i)) != 0) continue;
@@ -135,6 +135,20 @@ class InnerJoinRule {
       if (rows <= fewest) std::tie(fewest, best) = std::pair(rows, candidate);
     }
     return best;
+  }
+
+  bool addTermOfMovedBound(std::size_t input) {
+    const Columns& columns = plan_.inputs[input]->columns;
+    if (!alwaysOneRow(*plan_.inputs[input]) || intersects(setOf(plan_.columns), setOf(columns))) return false;
+    const auto bound = MovedBound::of(*changes_[input], columns, conditions_, batch_);
+    if (!bound) return false;
+    const auto build = [&] {
+      Scalars& scalars = batch_.scalars;
+      return batch_.weighted(bound->between(currentInputs(all() & ~only(input)), batch_), plan_.columns,
+                             scalars.choose(bound->comparison, scalars.integer(1), scalars.integer(-1)));
+    };
+    batch_.engine.run({&plan_, {2, input}}, bound->values, build, output_);
+    return true;
   }
 
   void addTerm(std::size_t changed, InputSet old_inputs) {

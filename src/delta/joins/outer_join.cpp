@@ -5,6 +5,7 @@
 // The second part follows from the flips: the old left rows that got their first match, with their
 // weight, and those that lost their last, with its negative. A left join adds L ⋈ ΔR.
 #include "delta/batch.hpp"
+#include "delta/joins/moved_bound.hpp"
 
 namespace kept::delta {
 namespace {
@@ -34,7 +35,7 @@ class OuterJoinRule {
   }
 
  private:
-  enum Query : std::uint64_t { LeftChange, RightChange, Affected, Flips, FlipRows };
+  enum Query : std::uint64_t { LeftChange, RightChange, Affected, Passed, Flips, FlipRows };
 
   void joinLeftChange(Sink sink) {
     const auto build = [&] {
@@ -68,6 +69,21 @@ class OuterJoinRule {
     batch_.engine.run({&plan_, {query, 1}}, {change, left_change_}, over_left_change, sink);
   }
 
+  // The old left rows that match just one of the two values.
+  void findPassed(const MovedBound& bound, Sink sink) {
+    const auto current = [&] {
+      return batch_.weighted(bound.between({batch_.current(left_)}, batch_), left_->columns,
+                             batch_.scalars.integer(1));
+    };
+    batch_.engine.run({&plan_, {Passed, 0}}, bound.values, current, sink);
+    if (!left_change_) return;
+    const auto changed = [&] {
+      const ChangeScan left = batch_.argument(2, left_->columns);
+      return batch_.weighted(bound.between({left.plan}, batch_), left_->columns, batch_.minus(left.weight));
+    };
+    batch_.engine.run({&plan_, {Passed, 1}}, concat(bound.values, {left_change_}), changed, sink);
+  }
+
   // For each affected row: its matches now, how many of them are new, and the rows of Δ that it meets.
   PlanPtr matchCounts() {
     Scalars& scalars = batch_.scalars;
@@ -91,7 +107,8 @@ class OuterJoinRule {
 
   ChangePtr flips(const ChangePtr& matcher_change) {
     const ChangePtr affected = batch_.engine.newChange(left_->columns);
-    joinOldLeft(Affected, matcher_, matcher_change, *affected);
+    const auto bound = MovedBound::of(*matcher_change, matcher_->columns, match_conditions_, batch_);
+    bound ? findPassed(*bound, *affected) : joinOldLeft(Affected, matcher_, matcher_change, *affected);
     if (affected->size() == 0) return nullptr;
     const auto build = [&] {
       Scalars& scalars = batch_.scalars;

@@ -126,6 +126,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr image(const Columns&) override { unused(); }
   algebra::Key imageKey(ColumnId) override { unused(); }
   std::optional<algebra::Equality> asEquality(Expr) const override { unused(); }
+  std::optional<algebra::Inequality> asInequality(Expr) const override { unused(); }
   Expr withOperands(Expr, const algebra::Equality&) override { unused(); }
   [[nodiscard]] bool rejectsNulls(Expr, const algebra::ColumnSet&) const override { unused(); }
   std::optional<Expr> betweenBounds(Expr, ColumnId, ColumnId) override { unused(); }

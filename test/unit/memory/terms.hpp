@@ -134,6 +134,11 @@ class Terms final : public Scalars {
     if (term.function != Function::Equal) return std::nullopt;
     return Equality{term.arguments[0], term.arguments[1]};
   }
+  [[nodiscard]] std::optional<Inequality> asInequality(Expr expr) const override {
+    const Term& term = termOf(expr);
+    if (term.function != Function::Greater) return std::nullopt;
+    return Inequality{{term.arguments[0], term.arguments[1]}, false};
+  }
   [[nodiscard]] bool rejectsNulls(Expr condition, const ColumnSet& columns) const override {
     const Term& term = termOf(condition);
     if (const auto column = asColumn(condition)) return columns.contains(*column);
@@ -145,8 +150,8 @@ class Terms final : public Scalars {
     if (term.function != Function::Greater || asColumn(term.arguments[1]) != bound) return std::nullopt;
     return call(Function::Differ, {comparison, substitute(comparison, {{bound, reference(old_bound)}})});
   }
-  Expr withOperands(Expr /*equality*/, const Equality& operands) override {
-    return call(Function::Equal, {operands.left, operands.right});
+  Expr withOperands(Expr comparison, const Equality& operands) override {
+    return call(termOf(comparison).function, {operands.left, operands.right});
   }
 
   Expr sum(Expr integer) override { return call(Function::Sum, {integer}); }
