@@ -87,10 +87,12 @@ bool Prefilter::passesAny(SourceChanges& changes) {
   bool found = false;
   bool removing = false;
   RowBuffer no_values(0);
+  std::string removed;
+  std::string added;
   changes.read(source_, source_.attributes, [&](delta::Row row, delta::Weight weight) {
     if (found || !test_.compute(row, no_values)) return;
-    format_.encode(row, removing ? image_ : removed_);
-    found = removing ? weight != 1 || image_ != removed_ : weight != -1;
+    format_.encode(row, removing ? added : removed);
+    found = removing ? weight != 1 || added != removed : weight != -1;
     removing = !removing;
   });
   return found || removing;

@@ -21,8 +21,6 @@ class Prefilter {
   const Source& source_;
   RowFormat format_;
   query::RowExpressions test_;
-  std::string removed_;
-  std::string image_;
 };
 
 }  // namespace kept::engine

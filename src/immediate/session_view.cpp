@@ -1,7 +1,7 @@
 #include "immediate/session_view.hpp"
 
 #include "catalog/extension_version.hpp"
-#include "engine/signature/definitions.hpp"
+#include "engine/signature/watch.hpp"
 #include "immediate/limits.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/names.hpp"
@@ -31,7 +31,7 @@ void watchCatalog() {
   static bool watching = false;
   if (std::exchange(watching, true)) return;
   pg::onInvalidation(onRelationChange);
-  engine::watchDefinitions([]() noexcept { onRelationChange(InvalidOid); });
+  engine::watchDefinitions([](engine::Concern /*concern*/) noexcept { onRelationChange(InvalidOid); });
 }
 
 void compile(SessionView& session_view) {

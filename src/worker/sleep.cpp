@@ -126,8 +126,7 @@ void takeUpAfterSleep(const feed::WorkerSlot& worker_slot, const ViewRegistry& r
     view->retry.passed_over = lagging->retry_anyway_at != 0;
     if (view->retry.passed_over) view->retry.anyway_at = lagging->retry_anyway_at;
     if (!undisturbed || !lagging->awaits_change || !view->program) continue;
-    view->awaitCure(stream.checkpointVersion());
-    view->clock = stream.checkpointClock();
+    view->awaitCure(stream.checkpointVersion(), stream.checkpointClock());
   }
 }
 

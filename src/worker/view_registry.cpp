@@ -3,10 +3,12 @@
 #include "catalog/assignment.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/tables/system_table.hpp"
-#include "engine/signature/definitions.hpp"
+#include "engine/signature/reach.hpp"
+#include "engine/signature/watch.hpp"
 #include "feed/wal/decoder.hpp"
 #include "feed/wal/slot.hpp"
 #include "pg/hooks/invalidation.hpp"
+#include "pg/names.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,6 +19,21 @@ pg::InvalidationLog invalidations;
 
 void noteInvalidation(Oid relation) noexcept {
   if (!feed::Decoder::resettingCaches()) invalidations.add(relation);
+}
+
+bool definitions_in_doubt = false;
+
+void noteDefinitionChange(engine::Concern concern) noexcept {
+  if (concern == engine::Concern::Certain) return noteInvalidation(InvalidOid);
+  definitions_in_doubt = true;
+}
+
+// What a program's checks rest on, beyond its signature: rights, and the functions that its plan does
+// without.
+void watchChecksOf(const engine::Program& program) {
+  engine::noteRights(program.owner);
+  for (const Oid relation : program.relations()) engine::noteRights(pg::relationOwner(relation));
+  for (const Oid function : engine::reachOf(program.view).functions) engine::watchRow(PROCOID, function);
 }
 
 bool restsOn(const WorkerView& view, const std::set<Oid>& relations) {
@@ -71,7 +88,7 @@ void superviseWorkers(const std::map<Oid, std::string>& assignment) {
 
 ViewRegistry::ViewRegistry(std::string worker) : worker_(std::move(worker)) {
   pg::onInvalidation(noteInvalidation);
-  engine::watchDefinitions([]() noexcept { noteInvalidation(InvalidOid); });
+  pg::transact([] { engine::watchDefinitions(noteDefinitionChange); });
 }
 
 bool ViewRegistry::anyPopulated() const {
@@ -79,11 +96,29 @@ bool ViewRegistry::anyPopulated() const {
       order_, [](const WorkerView* view) { return view->progress.state != catalog::State::Unpopulated; });
 }
 
+// Any change may mend a view in error, which has no complete record of what it rests on.
+void ViewRegistry::settleDoubts() {
+  const auto settle = [] {
+    if (engine::anyAnswerChanged()) invalidations.add(InvalidOid);
+  };
+  while (std::exchange(definitions_in_doubt, false)) {
+    try {
+      IsTransactionState() ? settle() : pg::transact(settle);
+    } catch (const pg::Error&) {
+      definitions_in_doubt = true;
+      throw;
+    }
+    for (WorkerView* view : order_) view->stale = view->stale || view->failed();
+  }
+}
+
 void ViewRegistry::noticeChanges() {
   pg::call(AcceptInvalidationMessages);
+  settleDoubts();
   const std::set<Oid> relations =
       invalidations.since(std::exchange(invalidations_seen_, invalidations.end()));
   if (relations.empty()) return;
+  if (relations.contains(InvalidOid)) engine::forgetAnswers();
   outdated_ = outdated_ || relations.contains(InvalidOid) || relations.contains(progress_table_);
   for (WorkerView* view : order_) {
     if (restsOn(*view, relations)) view->stale = outdated_ = true;
@@ -187,6 +222,8 @@ void ViewRegistry::load(WorkerView& view) {
     const auto declaration = catalog::readDeclaration(view.oid);
     if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
     program = engine::Program::load(view.oid, *declaration);
+    watchChecksOf(*program);
+    pg::guard([&] { elog(DEBUG1, "compiled materialized view %s", program->name.c_str()); });
     has_states = program->storage.bind();
     if (!view.failed() && !view.mustRecompute() && program->signature().members != view.progress.members)
       turnover = engine::turnoverSince(*program, view.progress);

@@ -34,6 +34,7 @@ class ViewRegistry {
   [[nodiscard]] std::optional<std::set<Oid>> wholeRowTables() const;
 
  private:
+  void settleDoubts();
   void list();
   void adopt(WorkerView& view, const catalog::Progress& progress);
   void load(WorkerView& view);

@@ -87,7 +87,8 @@ bool WorkerView::fail(const pg::Error& error) {
   return !problem;
 }
 
-void WorkerView::awaitCure(VersionPtr failing) {
+void WorkerView::awaitCure(VersionPtr failing, Timestamp time) {
+  clock = time;
   decision = Decision::AwaitCure;
   version = std::move(failing);
   catchup = Catchup::FromBacklog;

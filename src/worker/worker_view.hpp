@@ -128,8 +128,8 @@ struct WorkerView {
   bool tryLock(int view_mode);
   // Saves the error as the view's, in a transaction of its own. Answers whether it could.
   bool fail(const pg::Error& error);
-  // It is known to fail at that version.
-  void awaitCure(VersionPtr failing);
+  // It is known to fail at that version and time.
+  void awaitCure(VersionPtr failing, Timestamp time);
   // Of the buckets that sessions wait for. Its dependents must have taken them.
   void takeRequest(const feed::Buckets& wanted);
   // Whether its error can pass with no change of the data, as a full disk can.

@@ -2,6 +2,7 @@
 
 #include "catalog/readers.hpp"
 #include "catalog/tables/system_table.hpp"
+#include "engine/signature/watch.hpp"
 #include "pg/handles.hpp"
 #include "pg/values/builtins.hpp"
 
@@ -112,6 +113,7 @@ BodyNames namesInBodyOf(Oid function) {
       found.objects.insert({named.oid, named.collnamespace, name});
     });
   }
+  noteNames(function, found);
   return found;
 }
 
@@ -146,6 +148,7 @@ std::vector<UserCast> userCasts() {
     if (!pg::isBuiltIn(cast->oid))
       casts.push_back({cast->oid, cast->castsource, cast->casttarget, cast->castfunc});
   });
+  noteCasts(casts);
   return casts;
 }
 

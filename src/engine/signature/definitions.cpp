@@ -5,6 +5,7 @@
 #include "engine/checks/extensions.hpp"
 #include "engine/checks/text_body.hpp"
 #include "engine/signature/body_names.hpp"
+#include "engine/signature/watch.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/calls.hpp"
 
@@ -19,13 +20,6 @@ extern "C" {
 namespace kept::engine {
 namespace {
 
-// Types and schemas change with every temporary table, so only those that a signature has shown count.
-std::set<std::uint32_t> watched_rows;
-
-void watchRow(int cache, Oid object) {
-  watched_rows.insert(pg::guard([&] { return GetSysCacheHashValue1(cache, ObjectIdGetDatum(object)); }));
-}
-
 // A new table or type hides one of its name that comes later on the function's search_path.
 void watchNamesakes(Oid function, const BodyNames& named) {
   const pg::Settings own = settingsOf(function);
@@ -33,7 +27,7 @@ void watchNamesakes(Oid function, const BodyNames& named) {
   const pg::WithSettings with_path(own);
   for (const Oid schema : pg::each<Oid>(pg::call(fetch_search_path, false))) {
     for (const NamedObject& object : named.objects) {
-      watched_rows.insert(pg::guard(
+      watchRowHash(pg::guard(
           [&] { return GetSysCacheHashValue2(TYPENAMENSP, CStringGetDatum(object.name.c_str()), schema); }));
     }
   }
@@ -57,8 +51,10 @@ void Definitions::contents(const void* tree) {
 void Definitions::function(Oid oid) {
   pg::checkStackDepth();
   if (!functions_.insert(oid).second) return;
+  watchRow(PROCOID, oid);
   const pg::CachedRow row(PROCOID, oid);
   const auto* form = row.form<FormData_pg_proc>();
+  if (form->prosecdef) noteRights(form->proowner);
   prints_ = prints_ || form->provolatile != PROVOLATILE_IMMUTABLE || !pg::isBuiltIn(oid);
   names_collations_ = names_collations_ || oid == F_PG_COLLATION_FOR;
   if (pg::isBuiltIn(oid)) return environment_.builtIn(oid);
@@ -184,7 +180,9 @@ void Definitions::describeType(Oid declared) {
                           pg::call(get_multirange_range, type)})
     describeType(inner);
   if (pg::call(type_is_enum, type) && prints_) {
-    for (const auto& label : catalog::labelsOfEnum(type)) signature_.add(label.second);
+    const std::map<Oid, std::string> labels = catalog::labelsOfEnum(type);
+    noteLabels(type, labels);
+    for (const auto& label : labels) signature_.add(label.second);
   }
   const Oid relation = pg::call(get_typ_typrelid, type);
   if (!OidIsValid(relation)) return;
@@ -201,22 +199,6 @@ void Definitions::describeType(Oid declared) {
 void forgetCachedPlans() {
   pg::call(ResetPlanCache);
   pg::call(CallSyscacheCallbacks, CONSTROID, 0U);
-}
-
-// A process can register only a few callbacks, so the watchers share one for each cache.
-void watchDefinitions(void (*on_change)() noexcept) {
-  static std::vector<void (*)() noexcept> watchers;
-  watchers.push_back(on_change);
-  if (watchers.size() > 1) return;
-  const auto notify = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
-    const bool by_row = cache == TYPEOID || cache == TYPENAMENSP || cache == NAMESPACEOID;
-    if (by_row && row != 0 && !watched_rows.contains(row)) return;
-    for (const auto watcher : watchers) watcher();
-  };
-  for (const int cache :
-       {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
-        DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
-    pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
 }
 
 }  // namespace kept::engine

@@ -41,7 +41,4 @@ class Definitions {
 // PostgreSQL keeps a body's plans past a change to a cast or a type, and a domain's past one to a function.
 void forgetCachedPlans();
 
-// Calls back, for the rest of the process, when anything but a relation changes that a program may rest on.
-void watchDefinitions(void (*on_change)() noexcept);
-
 }  // namespace kept::engine

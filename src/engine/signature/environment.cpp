@@ -3,6 +3,7 @@
 #include "catalog/readers.hpp"
 #include "catalog/tables/system_table.hpp"
 #include "engine/checks/built_ins.hpp"
+#include "engine/signature/watch.hpp"
 #include "pg/handles.hpp"
 #include "pg/values/type_parts.hpp"
 #include "query/make.hpp"
@@ -55,6 +56,7 @@ std::string versionBy(Oid function, Oid object) {
 
 // The recorded version moves too, once the user has rebuilt the indexes that the query may read.
 void signCollation(Oid collation, Signature& signature) {
+  watchRow(COLLOID, collation);
   if (collation == DEFAULT_COLLATION_OID) {
     signature.add(versionBy(F_PG_DATABASE_COLLATION_ACTUAL_VERSION, MyDatabaseId));
     signature.add(
@@ -67,6 +69,7 @@ void signCollation(Oid collation, Signature& signature) {
 
 // Any ALTER writes the row anew, also the one that only has a dictionary read its files again.
 void signRow(int cache, Oid object, Signature& signature) {
+  watchTextSearch();
   const pg::CachedRow row(cache, object);
   signature.add(object);
   signature.add(row ? HeapTupleHeaderGetRawXmin(row.tuple()->t_data) : 0);

@@ -66,6 +66,7 @@ class Explorer {
   void function(Oid oid) {
     const pg::CachedRow row(PROCOID, oid);
     if (!row) return;
+    reach_.functions.insert(oid);
     reach_.names.insert(NameStr(row.form<FormData_pg_proc>()->proname));
     if (!query::hasTextBody(oid)) return;
     BodyNames body = namesInBodyOf(oid);

@@ -10,6 +10,7 @@ namespace kept::engine {
 
 struct Reach {
   std::set<std::string> names{};  // of functions, and all in their bodies, where they may not exist yet
+  std::set<Oid> functions{};      // those that are not built in
   bool user_types = false;
 };
 

@@ -67,7 +67,7 @@ void Batch::putInError(const Failure& failure) {
     refused_.insert(&view);
     return;
   }
-  view.awaitCure(at_.version);
+  view.awaitCure(at_.version, at_.now);
   view.putOffRetry(failure.took + pg::clockNow() - start);
 }
 
@@ -83,7 +83,7 @@ bool Batch::reviewError(WorkerView& view) {
     retry.large = view.tryLock(AccessShareLock) && engine::estimatedRows(view.leaves()) >= kRowsOfLargeView;
   }));
   if (verdict == view::Verdict::StillFails) {
-    view.awaitCure(at_.version);
+    view.awaitCure(at_.version, at_.now);
     retry.next_check = pg::clockNow() + std::max(kBetweenRowChecks, 20 * (pg::clockNow() - now));
     retry.passed_over = true;
     return false;

@@ -46,6 +46,45 @@ def test_views_that_are_older_than_the_slot_are_recomputed_only_if_a_source_was_
     assert db.column(once) == ["new_view", "on_top", "quiet_view"]
 
 
+UNRELATED = """
+    CREATE FUNCTION other() RETURNS int RETURN 1
+    CREATE OR REPLACE FUNCTION other() RETURNS int RETURN 2
+    REVOKE EXECUTE ON FUNCTION other FROM PUBLIC
+    CREATE AGGREGATE total(int) (sfunc = int4pl, stype = int)
+    CREATE OPERATOR === (function = int4eq, leftarg = int, rightarg = int)
+    CREATE TYPE size AS ENUM ('small')
+    ALTER TYPE size ADD VALUE 'large'
+    CREATE COLLATION bytes FROM "C"
+    CREATE ROLE ann; CREATE ROLE staff; GRANT staff TO ann
+    ALTER ROLE postgres PASSWORD 'new'
+    CREATE DATABASE elsewhere
+    CREATE SCHEMA s; CREATE TABLE s.u (id serial PRIMARY KEY); CREATE TEMP TABLE scratch (n int)
+    DROP FUNCTION other"""
+
+
+@pytest.mark.settings({"log_min_messages": "debug1"})
+def test_unrelated_ddl_has_no_view_compiled_again(server, db):
+    db.execute(f"""{TABLE}; CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods AS SELECT 'sad'::mood AS m;
+        CREATE FUNCTION inner_f(numeric) RETURNS int IMMUTABLE RETURN 1;
+        CREATE FUNCTION f(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.inner_f(n); END'""")
+    views = {"v": TOTALS, "called": "SELECT f(n) FROM t", "printed": "SELECT m::text FROM moods"}
+    for view, query in views.items():
+        db.keep(view, query)
+
+    def compiles_after(statement):
+        before = server.log().count("compiled materialized view")
+        for step in (statement, WRITE):
+            db.execute(step)
+            for view in views:
+                assert_matches_query(db, view)
+        return server.log().count("compiled materialized view") - before
+
+    compiles_after("SELECT")
+    assert [line for line in UNRELATED.strip().splitlines() if compiles_after(line)] == []
+    for related in ("CREATE FUNCTION inner_f(int) RETURNS int IMMUTABLE RETURN 2", "ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'"):
+        assert compiles_after(related)
+
+
 @pytest.mark.once
 def test_a_creation_that_fails_leaves_no_slot(db):
     with pytest.raises(Exception, match="division by zero"):
