@@ -252,11 +252,13 @@ void awaitSlotForFill(const std::string& worker) {
       (GetTopTransactionIdIfAny() != InvalidTransactionId || freeSlots() <= slotsToLeave(worker)))
     return;
   WorkerSlot* worker_slot = expectView(worker);  // also if it is about to drop the one of its last view
-  if (worker_slot == nullptr || has_slot) return;
+  if (worker_slot == nullptr || has_slot)
+    return;  // A worker that is at it before it is woken has been held up by an open transaction.
+  Timestamp deadline = pg::clockNow() + (worker_slot->phase == Phase::MakingSlot ? 0 : kLongestWaitForWorker);
   worker_slot->wake();
   wakeLauncher();
   const pg::Finally stop([] { stopAwaiting(); });
-  Timestamp deadline = pg::clockNow() + (worker_slot->phase == Phase::MakingSlot ? 0 : kLongestWaitForWorker);
+
   for (; pg::clockNow() < deadline; worker_slot->await(kPollMilliseconds)) {
     const bool made = findSlot(name).has_value();
     const Phase phase = worker_slot->phase;
