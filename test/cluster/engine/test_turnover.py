@@ -262,6 +262,8 @@ def test_partitions_move_under_writers(server, db, mode, isolation):
     def write(seed):
         random, session, commits = Random(seed), server.connect(), 0
         session.execute("SET default_transaction_isolation = %s", isolation)
+        # PostgreSQL's own DETACH can deadlock with a writer that names the partition. The writer is to give way.
+        session.execute("SET deadlock_timeout = '200ms'")
         while not done.is_set():
             table, key = random.choice(["t", "low", "other"]), random.randrange(-8, 30)
             with suppress(psycopg2.errors.SerializationFailure, psycopg2.errors.DeadlockDetected):
