@@ -7,6 +7,7 @@
 #include "pg/values/printing.hpp"
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
+#include "query/keys/types.hpp"
 #include "stats/fields/expression_text.hpp"
 #include "stats/statistics.hpp"
 
@@ -59,7 +60,7 @@ void listStatistics(Oid view, const pg::ResultSet& result) {
   const stats::LayoutPtr layout = stats::layoutOf(view);
   std::vector<std::string> versions;
   for (const stats::ResolvedField& field : layout->fields)
-    versions.push_back(stats::actualCollatorVersion(field.type.collation));
+    versions.push_back(query::actualCollatorVersion(field.type.collation));
   pg::Arena memory("pg_kept field statistics");
   for (const auto& [name, target] : stats::builtTargets(view, *layout, GetActiveSnapshot())) {
     memory.reset();

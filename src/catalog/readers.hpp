@@ -1,4 +1,4 @@
-// Who reads a relation.
+// Reads PostgreSQL's own catalogs, and finds there which views read a relation.
 #pragma once
 
 #include <initializer_list>

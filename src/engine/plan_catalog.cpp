@@ -11,7 +11,7 @@
 #include "query/keys/subplan_keys.hpp"
 #include "query/make.hpp"
 #include "row/packer.hpp"
-#include "store/state/state_relation.hpp"
+#include "store/indexes.hpp"
 
 #include "pg/postgres.hpp"
 

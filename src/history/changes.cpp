@@ -2,7 +2,7 @@
 #include "catalog/declaration/declaration.hpp"
 #include "catalog/extension_version.hpp"
 #include "catalog/tables/system_table.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "history/log.hpp"
 #include "pg/names.hpp"
 #include "pg/values/result_set.hpp"

@@ -1,7 +1,7 @@
 #include "history/log.hpp"
 
 #include "catalog/tables/system_table.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -6,7 +6,7 @@
 #include "catalog/tables/progress.hpp"
 #include "engine/program.hpp"
 #include "feed/sync/commit.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "manual/survey.hpp"
 #include "pg/names.hpp"
 #include "pg/process/activity.hpp"

@@ -1,7 +1,7 @@
 #include "replace/shadow_build.hpp"
 
 #include "feed/sync/worker_slot.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "pg/process/activity.hpp"
 #include "view/fill.hpp"
 #include "view/mode.hpp"

@@ -10,8 +10,6 @@ struct SortSupportData;
 
 namespace kept::stats {
 
-using query::actualCollatorVersion;
-
 struct Bound {
   std::string value{};     // its bytes, after one that says it is there; empty if it is too long to keep
   std::string sort_key{};  // cut to a fixed length, so equal keys prove nothing

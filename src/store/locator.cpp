@@ -7,7 +7,7 @@
 #include "query/analysis.hpp"
 #include "query/make.hpp"
 #include "row/row_format.hpp"
-#include "store/state/state_relation.hpp"
+#include "store/indexes.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -50,6 +50,14 @@ std::optional<Locator> keyLocator(Oid view, const catalog::Declaration& declarat
     for (const catalog::KeyIndex& index : catalog::indexesOf(view, key)) return describe(index.oid);
   }
   return std::nullopt;
+}
+
+// A column of that name, or an expression under it.
+IndexElem* indexElement(const std::string& name, Node* expression = nullptr) {
+  auto* element = KEPT_NODE(IndexElem);
+  (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(name);
+  element->expr = expression;
+  return element;
 }
 
 bool hasOwnName(Oid index) {
@@ -105,21 +113,20 @@ Locator createLocator(Oid view) {
 
 Locator createLocatorLike(Oid view, Locator locator) {
   const ColumnTypes types = typesOf(pg::OpenRelation(view, AccessShareLock)->rd_att);
-  std::vector<std::string> names;
+  List* elements = NIL;
   List* arguments = NIL;
   for (const std::size_t column : locator.columns) {
     const ColumnType& type = types[column];
-    names.push_back(type.name);
+    pg::append(elements, indexElement(type.name));
     pg::append(arguments, pg::call(makeVar, 1, static_cast<AttrNumber>(column + 1), type.type, type.modifier,
                                    type.collation, 0));
   }
-  if (!locator.hashed) {
-    locator.index = createIndex(view, kLabel, "btree", names);
-    return locator;
+  if (locator.hashed) {
+    Node* hash = query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments);
+    pg::call(assign_expr_collations, nullptr, hash);  // as the parser does, or no query would match the index
+    elements = pg::listOf(indexElement("row_hash", hash));
   }
-  Node* hash = query::makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments);
-  pg::call(assign_expr_collations, nullptr, hash);  // as the parser does, or no query would match the index
-  locator.index = createIndex(view, kLabel, "btree", {"row_hash"}, hash);
+  locator.index = buildIndex(view, kLabel, "btree", elements);
   return locator;
 }
 

@@ -1,6 +1,6 @@
 #include "view/fill.hpp"
 
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "view/body_dependencies.hpp"
 #include "view/mode.hpp"
 

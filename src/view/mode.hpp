@@ -14,10 +14,9 @@ class Mode {
  public:
   virtual ~Mode() = default;
 
-  [[nodiscard]] virtual bool followsChanges() const {
-    return false;
-  }                                                               // by rules, with no statement to ask for it
-  [[nodiscard]] virtual bool hasWorker() const { return false; }  // which does so after the commit
+  // By rules, with no statement to ask for it. A worker does so after the commit.
+  [[nodiscard]] virtual bool followsChanges() const { return false; }
+  [[nodiscard]] virtual bool hasWorker() const { return false; }
   [[nodiscard]] bool isKeptByWriters() const { return followsChanges() && !hasWorker(); }
 
   // Before a view takes this mode. `check` raises unless it can be kept so.

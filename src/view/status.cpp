@@ -5,7 +5,7 @@
 
 #include "catalog/assignment.hpp"
 #include "catalog/rights.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "feed/wal/slot.hpp"
 #include "pg/handles.hpp"
 #include "pg/process/process.hpp"

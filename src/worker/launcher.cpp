@@ -9,7 +9,7 @@
 #include <set>
 
 #include "feed/sync/worker_slot.hpp"
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "feed/wal/slot.hpp"
 #include "feed/wal/wal_limit.hpp"
 #include "pg/handles.hpp"

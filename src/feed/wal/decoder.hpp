@@ -5,6 +5,7 @@
 #include <string>
 
 #include "feed/wal/collector.hpp"
+#include "feed/wal/position.hpp"
 #include "pg/memory.hpp"
 
 struct LogicalDecodingContext;
@@ -38,10 +39,6 @@ class Decoder {
   std::uint64_t invalidations_ = 0;
   Lsn catalog_changes_until_ = 0;
 };
-
-Lsn flushedPosition();
-Lsn insertPosition();  // the end of the last record
-Lsn flushAll();        // up to the insert position, which it returns
 
 // Until those that have written are visible or aborted. Needs a transaction that has not written.
 void awaitTransactionsBefore(FullXid limit);

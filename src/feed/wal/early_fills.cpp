@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "pg/compat/wal_pages.hpp"
 #include "pg/handles.hpp"
 #include "pg/locks.hpp"

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "feed/wal/decoder.hpp"
+#include "feed/wal/position.hpp"
 #include "pg/locks.hpp"
 
 #include "pg/postgres.hpp"

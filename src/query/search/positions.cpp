@@ -48,10 +48,6 @@ double numberOf(Datum value, Oid type) {
 
 Oid baseTypeOf(const void* value) { return pg::call(getBaseType, typeOf(value)); }
 
-Node* makeFloatCall(Oid function, Node* left, Node* right) {
-  return makeCall(function, FLOAT8OID, pg::listOf(left, right));
-}
-
 }  // namespace
 
 bool hasPositions(Oid type) {
@@ -64,6 +60,10 @@ double positionOf(Datum value, Oid base_type) {
   const double number = numberOf(value, base_type);
   if (std::isnan(number)) return kHighestPosition;
   return std::abs(number) < kLeastPosition ? 0 : std::clamp(number, -kHighestPosition, kHighestPosition);
+}
+
+Node* makeFloatCall(Oid function, const void* left, const void* right) {
+  return makeCall(function, FLOAT8OID, pg::listOf(left, right));
 }
 
 Node* makePosition(const void* value, bool upper) {

@@ -16,6 +16,8 @@ inline constexpr double kLeastPosition = 1e-100;
 bool hasPositions(Oid type);
 double positionOf(Datum value, Oid base_type);
 
+Node* makeFloatCall(Oid function, const void* left, const void* right);  // arithmetic on positions
+
 // Of a range, that of one of its ends.
 Node* makePosition(const void* value, bool upper = false);
 // Those of a comparison's two sides, on one scale.

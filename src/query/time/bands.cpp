@@ -34,7 +34,7 @@ const Node* argumentOf(const Node* call, int position) {
 }
 
 Node* floatCall(Oid function, const void* left, double right) {
-  return makeCall(function, FLOAT8OID, pg::listOf(left, makeFloatConstant(right)));
+  return makeFloatCall(function, left, makeFloatConstant(right));
 }
 
 bool isAge(const Node* node) {

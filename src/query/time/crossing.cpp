@@ -43,13 +43,12 @@ Node* isNotTrue(const Node* condition) {
 }
 
 Node* isWithin(const Band& band, Node* bound, Node* old_bound) {
-  const auto call = [](Oid function, const Node* left, const Node* right) {
-    return makeCall(function, FLOAT8OID, pg::listOf(left, right));
-  };
   if (band.margin == nullptr)
     return makeBetween(band.value, bound, old_bound, band.exact ? 0 : kRoundingSlack);
-  return makeBetween(band.value, call(F_FLOAT8MI, call(F_FLOAT8SMALLER, bound, old_bound), band.margin),
-                     call(F_FLOAT8PL, call(F_FLOAT8LARGER, bound, old_bound), band.margin), kRoundingSlack);
+  return makeBetween(band.value,
+                     makeFloatCall(F_FLOAT8MI, makeFloatCall(F_FLOAT8SMALLER, bound, old_bound), band.margin),
+                     makeFloatCall(F_FLOAT8PL, makeFloatCall(F_FLOAT8LARGER, bound, old_bound), band.margin),
+                     kRoundingSlack);
 }
 
 }  // namespace

@@ -25,9 +25,8 @@ std::optional<double> constantNumber(const Node* expression) {
 Node* sumOf(const std::vector<std::pair<const Node*, double>>& terms, double sign) {
   Node* total = makeFloatConstant(0);
   for (const auto& [term, factor] : terms) {
-    Node* product =
-        makeCall(F_FLOAT8MUL, FLOAT8OID, pg::listOf(makePosition(term), makeFloatConstant(sign * factor)));
-    total = makeCall(F_FLOAT8PL, FLOAT8OID, pg::listOf(total, product));
+    Node* product = makeFloatCall(F_FLOAT8MUL, makePosition(term), makeFloatConstant(sign * factor));
+    total = makeFloatCall(F_FLOAT8PL, total, product);
   }
   return total;
 }

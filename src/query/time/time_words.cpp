@@ -58,8 +58,7 @@ bool holdsTimes(Oid type) { return pg::containsType(type, &isDateOrTime); }
 
 std::optional<TimeWord> asTimeWordCast(const Node* node) {
   if (!IsA(node, CoerceViaIO) || !isDateOrTime(typeOf(node))) return std::nullopt;
-  const auto* argument = pg::as<Node>(pg::as<CoerceViaIO>(node)->arg);
-  while (IsA(argument, RelabelType)) argument = pg::as<Node>(pg::as<RelabelType>(argument)->arg);
+  const Node* argument = withoutRelabels(pg::as<CoerceViaIO>(node)->arg);
   const auto* word = std::ranges::find(kWords, textOfLiteral(argument));
   const bool has_date = typeOf(node) != TIMEOID && typeOf(node) != TIMETZOID;
   if (word == kWords.end() || (word != kWords.begin() && !has_date)) return std::nullopt;

@@ -3,9 +3,9 @@
 #include <iterator>
 #include <sstream>
 
-#include "pg/compat/ddl.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
+#include "store/indexes.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -48,39 +48,21 @@ void giveWayToDrops(Oid state, const ColumnTypes& types) {
   pg::call(CommandCounterIncrement);
 }
 
-Oid buildIndex(Oid relation, const char* label, const char* method, List* elements) {
-  auto* statement = KEPT_NODE(IndexStmt);
-  const std::string name = pg::relationName(relation);
-  statement->idxname = pg::call(ChooseRelationName, name.c_str(), nullptr, label,
-                                pg::call(get_rel_namespace, relation), false);
-  statement->relation = pg::call(makeRangeVar, nullptr, pg::copyText(name), -1);
-  statement->accessMethod = pg::copyText(method);
-  statement->indexParams = elements;
-  statement->transformed = true;
-  const Oid tablespace = pg::call(get_rel_tablespace, relation);
-  if (isState(relation))
-    statement->tableSpace =
-        pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace);
-  const Oid index = pg::defineIndex(relation, statement);
-  pg::call(CommandCounterIncrement);
-  return index;
-}
-
-}  // namespace
-
 Oid findState(Oid view, int number) {
   return pg::call(get_relname_relid, stateName(view, number).c_str(), PG_CATALOG_NAMESPACE);
-}
-
-std::vector<Oid> statesOf(Oid view, int first) {
-  std::vector<Oid> states;
-  while (const Oid state = findState(view, first + static_cast<int>(states.size()))) states.push_back(state);
-  return states;
 }
 
 bool isState(Oid relation) {
   return pg::call(get_rel_namespace, relation) == PG_CATALOG_NAMESPACE &&
          pg::relationName(relation).starts_with(kPrefix);
+}
+
+}  // namespace
+
+std::vector<Oid> statesOf(Oid view, int first) {
+  std::vector<Oid> states;
+  while (const Oid state = findState(view, first + static_cast<int>(states.size()))) states.push_back(state);
+  return states;
 }
 
 Oid createState(Oid view, int number, const ColumnTypes& types) {
@@ -121,7 +103,9 @@ void addStateIndex(Oid state, const char* label, const char* method,
       element->nulls_ordering = column.nulls_first ? SORTBY_NULLS_FIRST : SORTBY_NULLS_LAST;
     pg::append(elements, element);
   }
-  buildIndex(state, label, method, elements);
+  const Oid tablespace = pg::call(get_rel_tablespace, state);
+  buildIndex(state, label, method, elements,
+             pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace));
 }
 
 // By their names, which REINDEX CONCURRENTLY passes on.
@@ -148,24 +132,6 @@ std::set<std::uint64_t> notesWithStates(Oid view) {
   const char* text = pg::call(GetComment, findState(view, 0), RelationRelationId, 0);
   std::istringstream notes(text != nullptr ? text : "");
   return {std::istream_iterator<std::uint64_t>(notes), {}};
-}
-
-bool fitsInBtree(const ColumnType& type) {
-  if (!OidIsValid(pg::call(GetDefaultOpClass, type.type, BTREE_AM_OID))) return false;
-  const int widest = pg::call(type_maximum_size, type.type, type.modifier);
-  return pg::call(get_typlen, type.type) > 0 || (widest > 0 && widest <= 256);
-}
-
-Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
-                Node* expression) {
-  List* elements = NIL;
-  for (const std::string& column : columns) {
-    auto* element = KEPT_NODE(IndexElem);
-    (expression != nullptr ? element->indexcolname : element->name) = pg::copyText(column);
-    element->expr = expression;
-    pg::append(elements, element);
-  }
-  return buildIndex(relation, label, method, elements);
 }
 
 void addProbeIndex(Oid state, const std::vector<std::size_t>& columns) {

@@ -17,10 +17,8 @@ inline constexpr std::size_t kHiddenColumns = 3;
 // The first number of those that a view has only within a transaction, for its next query.
 inline constexpr int kSpareStates = 1'000'000;
 
-// InvalidOid if it does not exist, as after pg_upgrade.
-Oid findState(Oid view, int number);
+// None after pg_upgrade.
 std::vector<Oid> statesOf(Oid view, int first = 0);
-bool isState(Oid relation);
 
 Oid createState(Oid view, int number, const ColumnTypes& types);
 struct IndexColumn {
@@ -50,13 +48,7 @@ void dislodgeVacuum(Oid view);
 void dropStates(Oid view, int first = 0);
 void moveStates(Oid from, int first, Oid to);  // in place of those that it has
 
-// Whether every value of the type fits in a btree entry, beside a few others.
-bool fitsInBtree(const ColumnType& type);
-// A column of an index is an attribute's name or an expression.
-Oid createIndex(Oid relation, const char* label, const char* method, const std::vector<std::string>& columns,
-                Node* expression = nullptr);
-
-// Whether the relation is a ledger or a view's state, which only the extension may write.
+// Whether the relation is a system table or a view's state, which only the extension may write.
 bool isInternalRelation(Oid relation);
 
 }  // namespace kept::store

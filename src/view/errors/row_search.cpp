@@ -17,6 +17,7 @@
 #include "pg/compat/wal_pages.hpp"
 #include "pg/names.hpp"
 #include "pg/process/process.hpp"
+#include "pg/values/printing.hpp"
 #include "query/analysis.hpp"
 #include "query/scan_positions.hpp"
 #include "store/locator.hpp"
@@ -141,11 +142,9 @@ std::optional<Suspect> suspectAt(std::size_t scan, Oid table, Oid leaf, Place pl
       const char* name = pg::call(get_attname, table, number, false);
       const Datum value = pg::call(slot_getattr, slot.get(), pg::call(get_attnum, leaf, name), &null);
       if (null) break;
-      Oid output = InvalidOid;
-      bool varying = false;
-      pg::call(getTypeOutputInfo, pg::call(get_atttype, table, number), &output, &varying);
+
       keyed.columns.emplace_back(name);
-      keyed.values.emplace_back(pg::call(OidOutputFunctionCall, output, value));
+      keyed.values.emplace_back(pg::printValue(pg::call(get_atttype, table, number), value));
     }
     if (null) continue;
     suspect.row = keyed;

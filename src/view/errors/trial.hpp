@@ -45,7 +45,6 @@ class Trial {
  private:
   [[nodiscard]] Query* restrictedTo(const Restrictions& restrictions) const;
 
- private:
   [[nodiscard]] std::optional<pg::Report> run(const Restrictions& restrictions, bool only_lasting) const;
 
   Oid view_;
