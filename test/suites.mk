@@ -128,7 +128,7 @@ CHANGED_FOLDERS = $(wildcard $(sort $(shell printf '%s\n' $(CHANGED_FILES) | cut
 
 lint-tidy:
 	$(if $(SINCE),git rev-parse --verify '$(SINCE)^{commit}' >/dev/null)
-	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src/* test/unit test/faults)) -- -std=c++20 $(MODULE_CPPFLAGS)
+	$(PYTHON3) test/lint/tidy.py $(or $(T),$(if $(SINCE),$(CHANGED_FOLDERS),src/* test/unit test/faults/*.cpp)) -- -std=c++20 $(MODULE_CPPFLAGS)
 
 .PHONY: bench bench-stale stage regress isolation cluster dbt kafka random random-keys random-partitions random-histories unit unit-build demo demo-kafka test test-versions
 .PHONY: format lint lint-format lint-layers lint-scripts lint-warnings lint-tidy
