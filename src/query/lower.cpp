@@ -226,7 +226,8 @@ class Lowering : algebra::Builder {
       return addFunctions(into, pg::as<List>(call), width, op.ordinality);
     Query* select = makeSelect();
     select->hasTargetSRFs = select->hasSubLinks = true;
-    select->targetList = pg::as<List>(shifted(call, 1));
+    select->targetList = pg::as<List>(shifted(call, op.ordinality ? 2 : 1));
+    if (op.ordinality) addOrdinality(select = selectAllFrom(select));
     return addSubquery(into, select);
   }
 

@@ -59,6 +59,37 @@ Node* makeEntryReference(int index) {
   return pg::as<Node>(reference);
 }
 
+List* readFrom(Query* query, Query* subquery) {
+  const int index = addSubquery(query, subquery);
+  pg::append(query->jointree->fromlist, makeEntryReference(index));
+  List* columns = NIL;
+  for (auto* target : pg::each<TargetEntry>(subquery->targetList)) {
+    if (!target->resjunk) pg::append(columns, pg::call(makeVarFromTargetEntry, index, target));
+  }
+  return columns;
+}
+
+Query* selectAllFrom(Query* subquery) {
+  Query* query = makeSelect();
+  for (const Node* column : pg::each<Node>(readFrom(query, subquery))) addOutput(query, column);
+  return query;
+}
+
+void addOrdinality(Query* query) {
+  auto* window = KEPT_NODE(WindowClause);
+  window->name = pg::copyText(kOrdinalityWindow);
+  window->frameOptions = FRAMEOPTION_DEFAULTS;
+  window->winref = 1;
+  auto* number = KEPT_NODE(WindowFunc);
+  number->winfnoid = F_ROW_NUMBER;
+  number->wintype = INT8OID;
+  number->winref = 1;
+  number->location = -1;
+  query->windowClause = pg::listOf(window);
+  query->hasWindowFuncs = true;
+  addOutput(query, number);
+}
+
 SortGroupClause* makeSortClause(const algebra::Key& key, unsigned reference) {
   auto* clause = KEPT_NODE(SortGroupClause);
   clause->tleSortGroupRef = reference;

@@ -11,11 +11,16 @@ namespace kept::query {
 Oid typeOf(const void* expression);
 Query* makeSelect();
 void addOutput(Query* query, const void* expression);
+// A further output, which counts the rows of FROM in the order that they come in.
+void addOrdinality(Query* query);
+inline constexpr const char* kOrdinalityWindow = "ordinality";
 // Each returns the entry's index in the range table.
 int addEntry(Query* query, RangeTblEntry* entry, int columns);
 int addSubquery(Query* query, Query* subquery);
 int addFunctions(Query* query, List* functions, int columns, bool ordinality);
 Node* makeEntryReference(int index);
+List* readFrom(Query* query, Query* subquery);  // adds it to FROM, and gives its columns
+Query* selectAllFrom(Query* subquery);          // which must count its levels from its new place
 SortGroupClause* makeSortClause(const algebra::Key& key, unsigned reference);
 algebra::Key keyOf(const SortGroupClause* clause, algebra::ColumnId column);
 

@@ -34,28 +34,10 @@ Node* withArguments(const void* tree, const List* arguments, int levels) {
   });
 }
 
-// Adds it to FROM, and gives its columns.
-List* readFrom(Query* query, Query* subquery) {
-  const int index = addSubquery(query, subquery);
-  pg::append(query->jointree->fromlist, makeEntryReference(index));
-  List* columns = NIL;
-  for (auto* target : pg::each<TargetEntry>(subquery->targetList)) {
-    if (!target->resjunk) pg::append(columns, pg::call(makeVarFromTargetEntry, index, target));
-  }
-  return columns;
-}
-
 Query* selectOf(const List* values) {
   Query* query = makeSelect();
   for (const Node* value : pg::each<Node>(values)) addOutput(query, value);
   query->hasSubLinks = pg::call(checkExprHasSubLink, pg::as<Node>(values));
-  return query;
-}
-
-// Only for a subquery that reads no outer column.
-Query* selectAllFrom(Query* subquery) {
-  Query* query = makeSelect();
-  for (const Node* column : pg::each<Node>(readFrom(query, subquery))) addOutput(query, column);
   return query;
 }
 
@@ -190,21 +172,6 @@ Node* asOneExpression(const FuncExpr* call, const Body& body) {
                     labelledAs(withArguments(value, call->args, 0), call));
 }
 
-// The rows are numbered in the body's order, which the subquery passes on.
-void addOrdinality(Query* query) {
-  auto* window = KEPT_NODE(WindowClause);
-  window->frameOptions = FRAMEOPTION_DEFAULTS;
-  window->winref = 1;
-  auto* number = KEPT_NODE(WindowFunc);
-  number->winfnoid = F_ROW_NUMBER;
-  number->wintype = INT8OID;
-  number->winref = 1;
-  number->location = -1;
-  query->windowClause = pg::listOf(window);
-  query->hasWindowFuncs = true;
-  addOutput(query, number);
-}
-
 }  // namespace
 
 bool isOneExpression(const Body& body) {
@@ -241,7 +208,14 @@ void replaceEntry(RangeTblEntry* entry, const FuncExpr* call, const Body& body) 
   if (body.fields != nullptr && !(call->funcretset && body.gives_fields))
     values = fieldsOf(pg::as<Node>(linitial(values)), body.fields);
 
-  // A row type may have gained fields since the query was stored, which the query does not see.
+  // A row type may have gained fields since the query was stored, which the query sees only in a whole row.
+  for (int i = list_length(entry->eref->colnames);
+       !entry->funcordinality && body.fields != nullptr && i < body.fields->natts; ++i) {
+    const FormData_pg_attribute* field = TupleDescAttr(body.fields, i);
+    pg::append(entry->eref->colnames,
+               pg::call(makeString, pg::copyText(field->attisdropped ? "" : NameStr(field->attname))));
+    ++pg::as<RangeTblFunction>(linitial(entry->functions))->funccolcount;
+  }
   List* declared = NIL;
   pg::call(pg::expandEntry, entry, 1, &declared);
   query->targetList = NIL;

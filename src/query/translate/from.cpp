@@ -228,13 +228,18 @@ Rows Translator::function(int index, Scope& scope) {
 }
 
 Rows Translator::values(int index, Scope& scope) {
-  const Columns columns = entryColumns(index, scope);
+  const Columns outputs = entryColumns(index, scope);
+  const List* lists = rt_fetch(index, scope.query->rtable)->values_lists;
+  algebra::Keys order;
+  if (purpose_ == Purpose::Maintenance && list_length(lists) > 1) order.push_back(newPlace());
+  const Columns columns = concat(outputs, algebra::columnsOf(order));
   algebra::Values constant;
   algebra::Plans branches;
-  for (auto* list : pg::each<List>(rt_fetch(index, scope.query->rtable)->values_lists)) {
+  for (auto* list : pg::each<List>(lists)) {
     PlanPtr plan = algebra::oneRow();
     Values row;
     for (auto* node : pg::each<Node>(list)) row.push_back(expression(node, scope, plan));
+    if (!order.empty()) row.push_back(scalars.integer(std::ssize(constant.rows) + std::ssize(branches)));
     if (plan->as<algebra::Values>() && reads(row).empty()) {
       constant.rows.push_back(row);
     } else {
@@ -242,8 +247,8 @@ Rows Translator::values(int index, Scope& scope) {
     }
   }
   if (!constant.rows.empty()) branches.push_back(makePlan(std::move(constant), {}, columns));
-  return {branches.size() == 1 ? branches.front() : makePlan(algebra::UnionAll{}, branches, columns),
-          columns};
+  return {branches.size() == 1 ? branches.front() : makePlan(algebra::UnionAll{}, branches, columns), outputs,
+          order};
 }
 
 // Every reference shares one subplan, so all of them see the same answer where it is left open.

@@ -102,9 +102,13 @@ Rows Translator::derivations(const CommonTableExpr* definition, const Query* alo
       algebra::concat(outputs, {expressions_.addColumn({INT8OID, -1, InvalidOid, "depth"})});
   const PlanPtr table = algebra::makePlan(algebra::WorkTable{keys}, {}, columns);
 
-  const PlanPtr first = branch(op->larg, outputs, scope);
+  const auto plainBranch = [&](const Node* tree) {
+    const Rows rows = branch(tree, outputs, scope);
+    return select(rows.plan, rows.outputs);
+  };
+  const PlanPtr first = plainBranch(op->larg);
   owner.ctes[definition->ctename] = {table, outputs};
-  const PlanPtr step = branch(op->rarg, outputs, scope);
+  const PlanPtr step = plainBranch(op->rarg);
   ColumnId depth = 0;
   const PlanPtr deeper = withDepth(step, *table, depth, *this);
   const Value next =

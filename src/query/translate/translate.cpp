@@ -168,7 +168,10 @@ Rows Translator::renamed(const Rows& rows) {
   Rows result{project(rows.plan, references(wanted)), {}, rows.order};
   const Columns& columns = result.plan->columns;
   result.outputs.assign(columns.begin(), columns.begin() + std::ssize(rows.outputs));
-  for (algebra::Key& key : result.order) key.column = columns[algebra::positionOf(wanted, key.column)];
+  for (algebra::Key& key : result.order) {
+    const ColumnId before = std::exchange(key.column, columns[algebra::positionOf(wanted, key.column)]);
+    if (places_.contains(before)) places_.insert(key.column);
+  }
   return result;
 }
 
@@ -178,13 +181,14 @@ Rows Translator::block(Scope& scope) {
   Rows rows = query->setOperations != nullptr ? setOperation(query->setOperations, scope)
                                               : fromList(pg::as<Node>(query->jointree), scope);
   Columns columns = rows.outputs;
+  Keys places;  // among the values of the select list's sets
   if (query->setOperations == nullptr) {
     addGrouping(scope, rows);
     addWindows(scope, rows);
     std::vector<const Node*> targets;
     for (auto* target : pg::each<TargetEntry>(query->targetList))
       targets.push_back(pg::as<Node>(target->expr));
-    columns = columnsFor(targets, scope, rows.plan);
+    columns = columnsFor(targets, scope, rows.plan, purpose_ == Purpose::Maintenance ? &places : nullptr);
   }
   rows.outputs.clear();
   for (auto* target : pg::each<TargetEntry>(query->targetList)) {
@@ -198,6 +202,8 @@ Rows Translator::block(Scope& scope) {
   if (query->sortClause != NIL || (!distinct.empty() && !query->hasDistinctOn)) {
     rows.order = keysOf(query->sortClause, query, columns);
   }
+  const bool with_ties = query->limitCount != nullptr && query->limitOption == LIMIT_OPTION_WITH_TIES;
+  if (distinct.empty() && !with_ties) rows.order = concat(rows.order, places);
   if (query->hasDistinctOn) {
     if (expandsSetsAfterSorting(query)) throw NoOperator("a set-returning function after DISTINCT ON");
     Keys order = rows.order;
@@ -213,7 +219,8 @@ Rows Translator::block(Scope& scope) {
 }
 
 // Set-returning functions among the expressions advance together, as in a select list.
-Columns Translator::columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan) {
+Columns Translator::columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan,
+                               Keys* places) {
   Values values;
   for (const Node* node : expressions) values.push_back(expression(node, scope, plan));
   const algebra::ColumnSet present = algebra::setOf(plan->columns);
@@ -234,8 +241,11 @@ Columns Translator::columnsFor(const std::vector<const Node*>& expressions, Scop
       columns.push_back(plain_columns.emplace_back(scalars.newColumn(value)));
     }
   }
-  if (!set_columns.empty())
-    plan = makePlan(algebra::Unnest{{sets->targetList}}, {plan}, concat(plan->columns, set_columns));
+  if (!set_columns.empty()) {
+    if (places != nullptr) set_columns.push_back(places->emplace_back(newPlace()).column);
+    plan = makePlan(algebra::Unnest{{sets->targetList}, places != nullptr}, {plan},
+                    concat(plan->columns, set_columns));
+  }
   plan = extend(plan, plain_columns, plain);
   return columns;
 }
@@ -251,7 +261,7 @@ Columns Translator::resultColumns(const SetOperationStmt* op, Keys& keys) {
   return columns;
 }
 
-algebra::PlanPtr Translator::branch(const Node* tree, const Columns& columns, Scope& scope) {
+Rows Translator::branch(const Node* tree, const Columns& columns, Scope& scope) {
   const Rows rows = setOperation(tree, scope);
   Values values;
   for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -259,7 +269,11 @@ algebra::PlanPtr Translator::branch(const Node* tree, const Columns& columns, Sc
     values.push_back({coerced(nodeOf(scalars.reference(rows.outputs[i])), type.type, type.collation)});
     if (type.name.empty()) expressions_.setName(columns[i], expressions_.typeOf(rows.outputs[i]).name);
   }
-  return project(rows.plan, values);
+  Rows result{project(rows.plan, concat(values, references(algebra::columnsOf(rows.order)))), {}, rows.order};
+  const Columns& all = result.plan->columns;
+  result.outputs.assign(all.begin(), all.begin() + std::ssize(columns));
+  for (std::size_t i = 0; i < result.order.size(); ++i) result.order[i].column = all[columns.size() + i];
+  return result;
 }
 
 Rows Translator::setOperation(const Node* tree, Scope& scope) {
@@ -270,8 +284,11 @@ Rows Translator::setOperation(const Node* tree, Scope& scope) {
   const auto* op = pg::as<SetOperationStmt>(tree);
   Keys keys;
   const Columns columns = resultColumns(op, keys);
+  std::vector<Rows> branches;
+  for (const Node* part : branchesOf(op)) branches.push_back(branch(part, columns, scope));
+  if (op->op == SETOP_UNION && op->all && purpose_ == Purpose::Maintenance) return inTurn(branches, columns);
   algebra::Plans inputs;
-  for (const Node* part : branchesOf(op)) inputs.push_back(branch(part, columns, scope));
+  for (const Rows& rows : branches) inputs.push_back(select(rows.plan, rows.outputs));
   if (op->op == SETOP_UNION) {
     const PlanPtr all = makePlan(algebra::UnionAll{}, inputs, columns);
     return {op->all ? all : algebra::distinct(all, keys), columns};

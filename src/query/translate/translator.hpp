@@ -11,12 +11,13 @@ struct CommonTableExpr;
 struct JoinExpr;
 struct SetOperationStmt;
 struct SubLink;
+struct WindowClause;
 
 namespace kept::query {
 
 using algebra::NoOperator;
 
-// A plan, which of its columns are the query's outputs, and the order that the query asked for.
+// A plan, which of its columns are the query's outputs, and the order that the query asked for or counts on.
 struct Rows {
   algebra::PlanPtr plan{};
   algebra::Columns outputs{};
@@ -58,10 +59,17 @@ class Translator : private algebra::Builder {
   Rows block(Scope& scope);
   Rows setOperation(const Node* tree, Scope& scope);
   algebra::Columns resultColumns(const SetOperationStmt* op, algebra::Keys& keys);
-  PlanPtr branch(const Node* tree, const algebra::Columns& columns, Scope& scope);
-  algebra::Columns columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan);
+  Rows branch(const Node* tree, const algebra::Columns& columns, Scope& scope);
+  algebra::Columns columnsFor(const std::vector<const Node*>& expressions, Scope& scope, PlanPtr& plan,
+                              algebra::Keys* places = nullptr);
   void addLimit(Scope& scope, Rows& rows);
   Rows renamed(const Rows& rows);
+
+  // sequence.cpp
+  algebra::Key newPlace();
+  Rows inTurn(const std::vector<Rows>& branches, const algebra::Columns& columns);
+  algebra::Keys presortOf(const algebra::Window& window, const WindowClause* clause, const Rows& rows,
+                          const Query* query);
 
   // from.cpp
   Rows fromItem(const Node* item, Scope& scope);
@@ -113,6 +121,7 @@ class Translator : private algebra::Builder {
 
   Expressions& expressions_;
   Purpose purpose_;
+  algebra::ColumnSet places_;  // the sort keys that only say in which sequence PostgreSQL gives the rows
 };
 
 std::vector<const Node*> conjunctsOf(const Node* condition);

@@ -91,8 +91,8 @@ void Translator::addWindows(Scope& scope, Rows& rows) {
   for (auto& clauses : windowsBySort(query)) {
     std::erase_if(clauses, [&](const WindowClause* clause) { return callsOver(clause, query).empty(); });
     if (clauses.empty()) continue;
-    algebra::Window window{keysFor(clauses.front()->partitionClause), keysFor(clauses.front()->orderClause),
-                           rows.order};
+    algebra::Window window{keysFor(clauses.front()->partitionClause), keysFor(clauses.front()->orderClause)};
+    window.presort = presortOf(window, clauses.front(), rows, query);
     List* frames = NIL;
     algebra::Columns results;
     for (const WindowClause* clause : clauses) {
