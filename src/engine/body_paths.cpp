@@ -3,17 +3,24 @@
 #include <optional>
 #include <set>
 
+#include "catalog/readers.hpp"
+#include "catalog/tables/system_table.hpp"
 #include "engine/checks/call_walk.hpp"
 #include "engine/checks/places.hpp"
 #include "engine/signature/body_names.hpp"
 #include "pg/compat/plpgsql.hpp"
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
+#include "pg/values/sql_text.hpp"
 #include "query/calls.hpp"
 #include "query/expand.hpp"
 #include "query/functions/write_out.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "catalog/pg_constraint.h"
+}
 
 namespace kept::engine {
 namespace {
@@ -62,13 +69,44 @@ void addHiddenTypes(Oid function, TextBody& body) {
   }
 }
 
+// Nor the table of a `name.column%TYPE`. Where it does and misses it, that is a syntax error before 17.
+void addTablesOfTypes(Oid function, TextBody& body) {
+  const std::string source = catalog::textOf(pg::CachedRow(PROCOID, function).attribute(Anum_pg_proc_prosrc));
+  const std::vector<pg::Token> tokens = pg::tokenize(source);
+  for (std::size_t i = 1; i + 4 < tokens.size(); ++i) {
+    const std::string& table = tokens[i].word;
+    if (tokens[i - 1].symbol != '.' && tokens[i + 1].symbol == '.' && tokens[i + 3].symbol == '%' &&
+        tokens[i + 4].is("type") && !OidIsValid(pg::call(RelnameGetRelid, table.c_str())))
+      body.missing.emplace("relation \"" + table + "\" does not exist", ERRCODE_UNDEFINED_TABLE);
+  }
+}
+
+// The expressions that a cast to a domain evaluates.
+std::vector<Node*> checksOf(const Node* node) {
+  std::vector<Node*> checks;
+  if (!IsA(node, CoerceToDomain)) return checks;
+  for (Oid domain = pg::as<CoerceToDomain>(node)->resulttype; OidIsValid(domain);
+       domain = pg::CachedRow(TYPEOID, domain).form<FormData_pg_type>()->typbasetype) {
+    for (const Oid constraint : catalog::constraintsOfDomain(domain)) {
+      if (const auto check = pg::CachedRow(CONSTROID, constraint);
+          check && check.attribute(Anum_pg_constraint_conbin))
+        checks.push_back(pg::as<Node>(
+            pg::call(stringToNode, catalog::textOf(check.attribute(Anum_pg_constraint_conbin)).c_str())));
+    }
+  }
+  return checks;
+}
+
 TextBody readWith(const Schemas& schemas, Oid function) {
   TextBody body;
+  TextBody declared;  // what is known even if the body does not compile
   const auto error = pg::attempt([&] {
     const pg::WithSettings with_path(pg::Settings{{"search_path", pathOf(schemas)}});
+    if (pg::isPlpgsql(function)) addTablesOfTypes(function, declared);
     body = textBodyOf(function);
     if (pg::isPlpgsql(function)) addHiddenTypes(function, body);
   });
+  body.missing.merge(declared.missing);
   if (error) body.missing.emplace(error->what(), error->code());
   return body;
 }
@@ -111,15 +149,15 @@ class NameCheck final : public CallWalk {
   NameCheck(Schemas session, std::set<Oid> passed)
       : session_(std::move(session)), visited_(std::move(passed)) {}
 
-  void check(const Query* expanded) {
+  std::optional<pg::Report> faultIn(const Query* expanded) {
     for (Node* node : pg::nodesIn(expanded)) {
       expression(node);
       if (first_ && place_.empty()) place_ = placeOf(expanded, node);
     }
-    if (!first_) return;
+    if (!first_) return first_;
     first_->detail += ' ' + place_;
     first_->hint = "Run " + pg::join(cures_, " ");
-    pg::raise(*first_);
+    return first_;
   }
 
  private:
@@ -152,6 +190,7 @@ class NameCheck final : public CallWalk {
   void judge(Node* node) override {
     const auto* entry = pg::as<RangeTblEntry>(node);
     if (IsA(node, RangeTblEntry) && query::isSource(entry)) judgeNamedRelation(entry->relid);
+    for (const Node* check : checksOf(node)) parsedBody(check);
   }
 
   void judgeNamedRelation(Oid relation) override {
@@ -191,20 +230,31 @@ void addFunction(Oid function, std::set<Oid>& functions) {
 void addFunctionsOf(const void* tree, std::set<Oid>& functions) {
   for (Node* node : pg::nodesIn(tree)) {
     for (const Oid function : query::functionsOf(node)) addFunction(function, functions);
+    for (const Node* check : checksOf(node)) addFunctionsOf(check, functions);
   }
 }
 
-}  // namespace
-
-void requireFoundNames(const Query* analyzed, Oid owner, const catalog::Declaration& declaration) {
+std::optional<pg::Report> faultInNames(const Query* analyzed, Oid owner,
+                                       const catalog::Declaration& declaration) {
   Schemas session;
   for (const Oid schema : pg::each<Oid>(pg::call(fetch_search_path, false))) {
     if (schema != PG_CATALOG_NAMESPACE && !pg::call(isAnyTempNamespace, schema)) session.push_back(schema);
   }
   const pg::AsRole as_owner(owner, declaration.settings);
   const bool writes_out = declaration.maintain != catalog::Maintain::Manual;
-  NameCheck(session, writes_out ? query::writeOut(analyzed).found_by_extension : std::set<Oid>())
-      .check(query::expandViews(analyzed));
+  return NameCheck(session, writes_out ? query::writeOut(analyzed).found_by_extension : std::set<Oid>())
+      .faultIn(query::expandViews(analyzed));
+}
+
+}  // namespace
+
+void requireFoundNames(const Query* analyzed, Oid owner, const catalog::Declaration& declaration) {
+  if (const auto fault = faultInNames(analyzed, owner, declaration)) pg::raise(*fault);
+}
+
+void refuseNamesakes(const Query* analyzed, Oid owner, const catalog::Declaration& declaration) {
+  const auto fault = faultInNames(analyzed, owner, declaration);
+  if (fault && fault->code == ERRCODE_AMBIGUOUS_FUNCTION) pg::raise(*fault);
 }
 
 PathHints::PathHints(const Query* expanded) {

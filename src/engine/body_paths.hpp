@@ -14,6 +14,9 @@ namespace kept::engine {
 // Raises for such a body, with the ALTER FUNCTION that mends it. Runs in the user's own session.
 void requireFoundNames(const Query* analyzed, Oid owner, const catalog::Declaration& declaration);
 
+// The same, but only for a body that would find a namesake, and so go wrong without an error.
+void refuseNamesakes(const Query* analyzed, Oid owner, const catalog::Declaration& declaration);
+
 // For what only a call can show, and for a function that was replaced later.
 class PathHints {
  public:

@@ -79,9 +79,8 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
   path_hints_ = PathHints(expanded);
   std::string whole_because;
   path_hints_.around([&] { whole_because = inspect(written, bare_name); });
-  const bool ticks = this->declaration.maintain == Maintain::Async;
-  whole_query_ = query::withTicks(expanded, ticks ? this->declaration.tick : 0);
-  reads_clock_ = query::readsClockParameter(whole_query_);
+  whole_query_ = query::withTicks(expanded, tick());
+  reads_clock_ = functions_read_clock_ || query::readsClockParameter(whole_query_);
   watchFunctions([&] { compile(whole_query_, bare_name, whole_because); });
   listRelations(expanded);
   if (this->declaration.maintain == Maintain::Async) planOldRows();
@@ -107,19 +106,24 @@ std::vector<std::string> Program::slowParts() const {
   return algebra::concat(recomputed_parts_, {catalog_.full_reads.begin(), catalog_.full_reads.end()});
 }
 
+Timestamp Program::tick() const { return declaration.maintain == Maintain::Async ? declaration.tick : 0; }
+
 // Answers why no rule can serve, if that is plain already.
 std::string Program::inspect(const query::WrittenOut& written, const std::string& name) {
   if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
   if (written.failure) pg::raise(*written.failure);
   if (written.named.relations.contains(view)) refuse(name, "a function that reads the view itself", "");
   Query* expanded = written.query;
-  const FunctionUse use = refuseUnkeepable(expanded, name);
+  const FunctionUse use = refuseUnkeepable(expanded, name, tick() != 0);
   checkTimeUses(expanded, declaration, name);
   checkRightsToCall(written.calls);
   checkRights(expanded);
   checkStoredTimeWords(expanded, use.time_parsers);
   for (const Oid table : use.reference_tables) addOnce(read_by_functions_, table);
-  if (use.tables.empty()) return "";
+  views_of_functions_ = use.views;
+  for (const Oid read : use.views) addOnce(read_by_functions_, read);
+  functions_read_clock_ = use.clock.has_value();
+  if (use.tables.empty()) return use.clock ? use.clock->function + ", which reads the current time" : "";
   if (declaration.maintain == Maintain::Immediate) refuseFunctionSources(use, expanded, name);
   const auto& [first, read] = *use.tables.begin();
   for (const auto& entry : use.tables) {
@@ -134,9 +138,12 @@ void Program::refuseFunctionSources(const FunctionUse& use, const Query* expande
                                     const std::string& name) const {
   for (const auto& [table, read] : use.tables) {
     if (read.by_queries && named_in_bodies_.relations.contains(table)) continue;
-    refuseAt(expanded, read.call,
-             refusalOf(name, read.function, "It reads " + pg::quotedRelationName(table) + ".",
-                       "Write the function as one query in LANGUAGE sql, or set kept.maintain = 'async'."));
+    refuseAt(
+        expanded, read.call,
+        refusalOf(name, read.function, "It reads " + pg::quotedRelationName(table) + ".",
+                  read.by_queries
+                      ? "Set kept.maintain = 'async'."
+                      : "Write the function as one query in LANGUAGE sql, or set kept.maintain = 'async'."));
   }
 }
 
@@ -154,12 +161,17 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
   format_ = plans.formatOf(root->columns);
   sources_ = sourcesOf(root);
   if (!manual) schedule_ = query::Schedule(root, declaration.settings);
+  if (functions_read_clock_) schedule_.addStep(query::lastTick(tick()));
+  query::BodyUse named = named_in_bodies_;
+  named.called_views = views_of_functions_;
+  named.tick = functions_read_clock_ ? tick() : 0;
   signature_ = signatureOf(root, sources_, expressions_,
-                           manual ? InvalidOid : pg::call(get_rel_tablespace, view), named_in_bodies_);
+                           manual ? InvalidOid : pg::call(get_rel_tablespace, view), named);
   if (!manual && signature_.has_cached_plans) forgetCachedPlans();
   for (const algebra::Plan* node : algebra::nodesOf(root)) {
     const auto* opaque = node->as<algebra::Opaque>();
-    const bool constant = !manual && opaque != nullptr && opaque->sources.empty() && !opaque->reads_clock;
+    const bool constant = !manual && opaque != nullptr && opaque->sources.empty() && !opaque->reads_clock &&
+                          !functions_read_clock_;
     if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
@@ -250,11 +262,13 @@ void Program::run(PlannedStmt* statement, const query::Inputs& inputs,
 }
 
 void Program::runWholeQuery(Timestamp now, delta::Sink sink) const {
-  if (!function_sources_.empty()) forgetCachedPlans();  // one may hold what a function has read
-  watchFunctions([&] {
+  // A plan may hold what a function has read.
+  if (!function_sources_.empty() || functions_read_clock_) forgetCachedPlans();
+  const auto compute = [&] {
     query::run(query::plan(pg::copy(whole_query_), query::Workload::AsWritten), {{}, now, now},
                [&](delta::Row row, int /*columns*/) { sink(row, 1); });
-  });
+  };
+  watchFunctions([&] { functions_read_clock_ ? query::atLastTick(now, tick(), compute) : compute(); });
 }
 
 }  // namespace kept::engine

@@ -72,6 +72,7 @@ class Program {
 
  private:
   std::string inspect(const query::WrittenOut& written, const std::string& name);
+  [[nodiscard]] Timestamp tick() const;
   void refuseFunctionSources(const FunctionUse& use, const Query* expanded, const std::string& name) const;
   void compile(const Query* expanded, const std::string& name, const std::string& whole_because);
   algebra::PlanPtr prepare(const Query* expanded, const std::string& name);
@@ -92,6 +93,8 @@ class Program {
   std::vector<Oid> read_by_functions_;  // with their partitions and children
   std::vector<Oid> function_sources_;
   query::BodyUse named_in_bodies_;
+  std::set<Oid> views_of_functions_;
+  bool functions_read_clock_ = false;
   PathHints path_hints_;
   Signature signature_;
   bool reads_clock_ = false;

@@ -11,6 +11,7 @@
 #include "catalog/former_identity.hpp"
 #include "catalog/readers.hpp"
 #include "ddl/handlers.hpp"
+#include "engine/body_paths.hpp"
 #include "engine/checks/refusals.hpp"
 #include "engine/signature/reach.hpp"
 #include "pg/hooks/objects.hpp"
@@ -129,6 +130,23 @@ void requireStillKeepable(Oid view) {
   if (error && meansUnkeepable(error->code())) refuseBecause(view, error->report());
 }
 
+// CREATE OR REPLACE FUNCTION drops a search_path that ALTER FUNCTION has set. A name that is then missing
+// puts the view in error, but a built-in namesake would only change its rows.
+void requireSameNames(Oid view) {
+  const auto brief = pg::lockTimeout(kCheckLockWait);
+  const auto error = pg::tryAside([&] {
+    if (pg::call(pg::ownsRelation, view, GetUserId()))
+      engine::refuseNamesakes(query::storedQuery(view), pg::relationOwner(view),
+                              catalog::requireDeclaration(view));
+  });
+  if (error && error->cancels()) throw pg::Error(*error);
+  if (!error || error->code() != ERRCODE_AMBIGUOUS_FUNCTION) return;
+  pg::Report report = error->report();
+  report.message += ", in materialized view " + pg::quotedRelationName(view);
+  report.hint = "Name the schema in the body, or give the function's definition a SET search_path clause.";
+  pg::raise(report);
+}
+
 // A table that logs nothing could log again before a worker looks, which would never learn of the writes in
 // between. So this check passes over no view. It goes by saved progress, and needs no lock.
 void requireLoggedWrites(Oid table) {
@@ -193,6 +211,7 @@ void followBodies(const Node* statement, const Altered& changes, const std::set<
 
 void checkViews(const Node* statement, const Altered& changes) {
   std::set<Oid> relations = relationsWithRules(changes);
+  if (!changes.functions.empty()) std::ranges::for_each(keptAtOrAbove(relations), requireSameNames);
   followBodies(statement, changes, relations);
   catalog::addWithAncestors(alteredBy(statement, {AT_SetUnLogged, AT_SetAccessMethod, AT_EnableRowSecurity,
                                                   AT_ForceRowSecurity, AT_ChangeOwner, AT_ReplicaIdentity}),

@@ -12,6 +12,7 @@
 #include "pg/values/builtins.hpp"
 #include "pg/values/printing.hpp"
 #include "query/calls.hpp"
+#include "query/expand.hpp"
 #include "query/functions/body.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
@@ -33,8 +34,8 @@ constexpr const char* kPrintsName =
 
 constexpr const char* kVaries = "Its result can change while its arguments stay the same.";
 constexpr const char* kPassTheTime =
-    "Pass it the time as an argument, or make it one SQL query that neither sets the time zone nor calls "
-    "itself.";
+    "Pass it the time as an argument, or set kept.tick to how often an 'async' view is to be recomputed for "
+    "it.";
 
 std::string nameOfFunction(Oid function) {
   return "function " + std::string(pg::call(format_procedure, function));
@@ -104,13 +105,15 @@ void CallInspection::judge(Node* node) {
                                               column->varattno < 0 &&
                                               column->varattno != TableOidAttributeNumber)
     refuseCall("a system column", "No change feed describes it.");
-  if (const auto* entry = pg::as<RangeTblEntry>(node);
-      !caller_.name.empty() && IsA(node, RangeTblEntry) && entry->rtekind == RTE_RELATION)
-    judgeNamedRelation(entry->relid);
-  if (query::isClockCall(node)) {
-    if (caller_.name.empty()) return;
-    refuseCaller("It reads the current time.", kPassTheTime);
+  for (auto* entry : pg::each<RangeTblEntry>(
+           !caller_.name.empty() && IsA(node, Query) ? pg::as<Query>(node)->rtable : NIL)) {
+    if (query::isSource(entry))
+      judgeRead(entry->relid, pg::call(pg::roleReading, pg::as<Query>(node), entry));
   }
+  if (query::isClockCall(node)) return judgeClock();
+  if (const auto* cast = pg::as<CoerceViaIO>(node);
+      IsA(node, CoerceViaIO) && holdsObjectNames(query::typeOf(cast->arg)))
+    judgePrinted(query::typeOf(cast->arg));
   if (query::castsTimeWord(node)) {
     refuseCall(
         "a cast of text that names the current time",
@@ -127,10 +130,19 @@ void CallInspection::judge(Node* node) {
   if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node))) caller_.parses_times = true;
 }
 
+void CallInspection::judgeClock() {
+  if (caller_.name.empty()) return;
+  if (!ticks_) refuseCaller("It reads the current time.", kPassTheTime);
+  use_.clock = {caller_.name, inspected_, caller_.queries};
+}
+
 void CallInspection::judgeBuiltIn(Oid function, Node* node) {
   const char volatility = pg::call(func_volatile, function);
   if (query::isClockCall(node) || (caller_.vouched && isHarmlessInBody(function, literalAt(node, 0)))) return;
-  if (volatility == PROVOLATILE_VOLATILE) refuseCall("volatile " + nameOfFunction(function), kVaries);
+  if (volatility == PROVOLATILE_VOLATILE) {
+    refuseCall("volatile " + nameOfFunction(function), kVaries,
+               function == F_CLOCK_TIMESTAMP || function == F_TIMEOFDAY ? "Write it with now()." : "");
+  }
   // Only for a cast is the text checked that an input function gets.
   const bool reads_input = IsA(node, FuncExpr) && volatility == PROVOLATILE_STABLE &&
                            std::string_view(pg::call(get_func_name, function)).ends_with("_in");
@@ -140,8 +152,9 @@ void CallInspection::judgeBuiltIn(Oid function, Node* node) {
 }
 
 void CallInspection::judgePrinted(Oid type) {
-  if (holdsObjectNames(type)) refuseCall(textOfType(type), kPrintsName);
-  prints_records_ = prints_records_ || type == RECORDOID || type == RECORDARRAYOID;
+  if (holdsObjectNames(type))
+    refuseCall(textOfType(type), kPrintsName, "Keep the value itself, and print it when reading.");
+  if (type == RECORDOID || type == RECORDARRAYOID) prints_records_ = inspected_;
 }
 
 // A mark counts only as far as the body cannot be judged. A text body often calls helpers that are VOLATILE
@@ -173,6 +186,11 @@ void CallInspection::judgeMark(Oid function, bool readable, bool one_query) cons
              "If its result rests on its arguments alone, " + alter + " IMMUTABLE; you then vouch for that.");
 }
 
+std::string CallInspection::keyOfVisit(Oid object, Oid role, const Caller& caller) {
+  return pg::join({std::to_string(object), std::to_string(role), caller.vouched ? "v" : "",
+                   caller.queries ? "q" : "", namespace_search_path, pg_get_timezone_name(session_timezone)});
+}
+
 void CallInspection::usersFunction(Oid function) {
   pg::checkStackDepth();
   const pg::CachedRow row(PROCOID, function);
@@ -184,12 +202,11 @@ void CallInspection::usersFunction(Oid function) {
   if (parsed == nullptr && !query::hasTextBody(function)) return;
 
   const bool vouched = caller_.vouched || form->provolatile == PROVOLATILE_IMMUTABLE;
-  const Caller callee{nameOfFunction(function), vouched, caller_.queries && one_query, parsed == nullptr};
+  Caller callee{nameOfFunction(function), vouched, caller_.queries && one_query, parsed == nullptr};
+  callee.first_other = caller_.queries && !one_query ? callee.name : caller_.first_other;
   const Oid role = form->prosecdef ? form->proowner : GetUserId();
   const pg::WithSettings its_own(settingsOf(function));
-  const auto [known, first] = visited_.try_emplace(
-      pg::join({std::to_string(function), std::to_string(role), vouched ? "v" : "", callee.queries ? "q" : "",
-                namespace_search_path, pg_get_timezone_name(session_timezone)}));
+  const auto [known, first] = visited_.try_emplace(keyOfVisit(function, role, callee));
   if (first) {
     const pg::Scoped inside(caller_, callee);
     const std::string path = namespace_search_path;
@@ -206,7 +223,7 @@ void CallInspection::judgeText(const TextBody& body) {
   if (body.runs_computed_sql)
     refuseCaller("It runs a computed statement with EXECUTE, so what it reads cannot be known.");
   if (body.runs_commands) refuseCaller("It runs a statement that is no query.");
-  if (body.names_the_time) refuseCaller("It reads the current time.", kPassTheTime);
+  if (body.names_the_time) judgeClock();
   textBody(body);
   for (const Oid type : body.types) {
     // The signature has the names of the types that pg_typeof can give.
@@ -224,6 +241,9 @@ void CallInspection::judgeNamedCall(const TextBody::Call& call, const TextBody& 
   for (const Oid function : call.candidates) {
     if (!pg::isBuiltIn(function)) {
       any_will_do = true;
+    } else if (!call.for_effect && query::isClockFunction(function)) {
+      judgeClock();
+      any_will_do = true;
     } else if (call.for_effect || isRepeatable(function, call.literal) ||
                (caller_.vouched && isHarmlessInBody(function, call.literal))) {
       caller_.parses_times = caller_.parses_times || readsRecordsFromJson(function);
@@ -237,31 +257,51 @@ void CallInspection::judgeNamedCall(const TextBody::Call& call, const TextBody& 
   if (refused && !any_will_do) refuseCall(nameOfFunction(*refused), kVaries);
 }
 
-void CallInspection::judgeNamedRelation(Oid relation) {
-  const std::string reads = "It reads " + pg::quotedRelationName(relation);
+void CallInspection::judgeNamedRelation(Oid relation) { judgeRead(relation, InvalidOid); }
 
+// The role is InvalidOid for the current one.
+void CallInspection::judgeRead(Oid relation, Oid role) {
+  pg::checkStackDepth();
+  const std::string reads = "It reads " + pg::quotedRelationName(relation);
   pg::call(LockRelationOid, relation, AccessShareLock);
   const char kind = pg::call(get_rel_relkind, relation);
-  if (kind == RELKIND_VIEW || kind == RELKIND_MATVIEW)
-    refuseCaller(reads + ", which is a view.",
+  if (kind == RELKIND_MATVIEW)
+    refuseCaller(reads + ", which is a materialized view.",
                  "Read that view's tables, or make it one SQL query that does not call itself.");
   for (const Oid member : catalog::familyOf(relation, AccessShareLock)) {
     if (const char* what = kindWithNoFeed(member))
       refuseCaller("It reads " + (what + pg::quotedRelationName(member)) + '.');
   }
-  if (pg::call(check_enable_rls, relation, InvalidOid, true) == RLS_ENABLED)
+  if (pg::call(check_enable_rls, relation, role, true) == RLS_ENABLED)
     refuseCaller(reads + ", which has row-level security.");
-  if (pg::call(pg_class_aclcheck, relation, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-      pg::call(pg_attribute_aclcheck_all, relation, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
+  const Oid reader = OidIsValid(role) ? role : GetUserId();
+  if (pg::call(pg_class_aclcheck, relation, reader, ACL_SELECT) != ACLCHECK_OK &&
+      pg::call(pg_attribute_aclcheck_all, relation, reader, ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
     pg::call(aclcheck_error, ACLCHECK_NO_PRIV, OBJECT_TABLE, pg::copyText(pg::relationName(relation)));
-  const FunctionUse::Read read{caller_.name, inspected_, caller_.queries};
+  if (kind == RELKIND_VIEW) return judgeView(relation);
+  const FunctionUse::Read read{caller_.queries ? caller_.name : caller_.first_other, inspected_,
+                               caller_.queries};
   if (const auto [known, first] = use_.tables.emplace(relation, read); !first && !read.by_queries)
     known->second = read;
 }
 
+// Its functions run as part of the body, and its entries say whose rights they read with.
+void CallInspection::judgeView(Oid view) {
+  use_.views.insert(view);
+  const auto [known, first] = visited_.try_emplace(keyOfVisit(view, GetUserId(), caller_));
+  if (first) {
+    Query* definition = query::storedQuery(view);
+    query::spellOutDefaults(definition);
+    parsedBody(pg::as<Node>(definition));
+    known->second = caller_.parses_times;
+  }
+  caller_.parses_times = caller_.parses_times || known->second;
+}
+
 // The fields of an anonymous row are not known where it is printed.
-FunctionUse CallInspection::finish() {
-  if (prints_records_ && OidIsValid(naming_type_)) refuse(view_, textOfType(naming_type_), kPrintsName);
+FunctionUse CallInspection::finish(const Query* expanded) {
+  if (prints_records_ != nullptr && OidIsValid(naming_type_))
+    refuseAt(expanded, prints_records_, refusalOf(view_, textOfType(naming_type_), kPrintsName));
   return std::move(use_);
 }
 

@@ -99,8 +99,8 @@ const char* kindWithNoFeed(Oid relation) {
   return heap ? nullptr : "the access method of table ";
 }
 
-FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name) {
-  CallInspection calls(view_name);
+FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name, bool ticks) {
+  CallInspection calls(view_name, ticks);
   int relations = 0;
   pg::walk(expanded, [&](Node* node, int depth) {
     if (depth > kDeepestNesting)
@@ -114,7 +114,7 @@ FunctionUse refuseUnkeepable(const Query* expanded, const std::string& view_name
     checkAt(expanded, node, [&] { calls.inspect(node); });
     return true;
   });
-  return calls.finish();
+  return calls.finish(expanded);
 }
 
 void checkRightsToCall(const std::set<std::pair<Oid, Oid>>& calls) {

@@ -87,6 +87,12 @@ class Signer {
   void bodies(const query::BodyUse& named) {
     for (const Oid function : named.functions) definitions_.function(function);
     for (const Oid relation : named.relations) definitions_.type(pg::call(get_rel_type_id, relation));
+    for (const Oid view : named.called_views) {
+      const Query* definition = query::storedQuery(view);
+      add(pg::call(nodeToString, definition));
+      definitions_.contents(definition);
+    }
+    if (named.tick != 0) add(named.tick);
   }
 
   void plan(const algebra::PlanPtr& root) {

@@ -44,6 +44,12 @@ bool changesOnlySpeed(std::string_view setting) {
          });
 }
 
+// Even functions that are marked IMMUTABLE read these, such as quote_ident and float8out.
+bool changesImmutables(const char* setting) {
+  return std::ranges::any_of(std::array{"quote_all_identifiers", "extra_float_digits", "bytea_output"},
+                             [&](const char* name) { return pg_strcasecmp(setting, name) == 0; });
+}
+
 // A parsed body has no names of its own to look up, but what it calls may have.
 bool mayLookUpNames(Oid function, std::set<Oid>& seen) {
   if (pg::isBuiltIn(function) || !seen.insert(function).second ||
@@ -118,7 +124,8 @@ bool meansTheSameInCaller(const Query* body, Oid function) {
   const auto surroundings = [&] {
     std::vector<std::optional<std::string>> values;
     for (const auto* clause : pg::each<DefElem>(clausesOf(row))) {
-      if (needs.settings && !isPath(clause) && !changesOnlySpeed(clause->defname))
+      if (changesImmutables(clause->defname) ||
+          (needs.settings && !isPath(clause) && !changesOnlySpeed(clause->defname)))
         values.push_back(valueOf(clause->defname));
     }
     return std::pair(values, needs.path ? usersSchemasOnPath() : std::vector<Oid>());

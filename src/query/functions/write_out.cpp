@@ -61,11 +61,24 @@ bool hasPlaceholder(const List* arguments) {
   return found;
 }
 
+List* groupedExpressionsOf(const Query* original) {
+  Query* query = pg::copy(original);
+  pg::call(pg::expandGroupReferences, query);
+  return pg::call(get_sortgrouplist_exprs, query->groupClause, query->targetList);
+}
+
 // A volatile argument has one value for all its uses.
 bool hasVolatileCall(const List* arguments) {
   return pg::contains(arguments, [](Node* node, int /*depth*/) {
     return IsA(node, FuncExpr) && !isOneQuery(pg::as<FuncExpr>(node)->funcid) &&
            pg::call(func_volatile, pg::as<FuncExpr>(node)->funcid) == PROVOLATILE_VOLATILE;
+  });
+}
+
+// In a grouping set's key, an argument's value would be taken for any other that is equal to it, or for none.
+bool groupsByArgument(const Query* body) {
+  return std::ranges::any_of(pg::nodesIn<Query>(body, T_Query), [](const Query* query) {
+    return query->groupingSets != NIL && !pg::nodesIn(groupedExpressionsOf(query), T_Param).empty();
   });
 }
 
@@ -187,7 +200,8 @@ class BodyWriter final : CallWriter {
       if (!isOneQuery(call->funcid)) return;
       asCalled(call->funcid, [&] { callee = analyzeAsCalled(call, fields); });
       if (callee.body.query == nullptr) return;
-      if (recursive_.contains(call->funcid) || !meansTheSameInCaller(callee.body.query, call->funcid))
+      if (recursive_.contains(call->funcid) || groupsByArgument(callee.body.query) ||
+          !meansTheSameInCaller(callee.body.query, call->funcid))
         callee = {};
     });
     if (!error) {

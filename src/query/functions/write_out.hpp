@@ -14,6 +14,10 @@ namespace kept::query {
 struct BodyUse {
   std::set<Oid> relations{};
   std::set<Oid> functions{};  // that are written out, or lead to those relations
+  // Only the inspection of the calls that stay finds these: the plain views that they read, and kept.tick if
+  // they read the time.
+  std::set<Oid> called_views{};
+  Timestamp tick = 0;
 };
 
 struct WrittenOut {

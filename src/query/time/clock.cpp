@@ -1,15 +1,29 @@
 #include "query/time/clock.hpp"
 
+#include "pg/handles.hpp"
+#include "pg/scoped.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/time/time_words.hpp"
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "access/parallel.h"
+}
+
 namespace kept::query {
 namespace {
 
 using Handle = algebra::Expr;
+
+constexpr Timestamp kFirstTick = 2 * USECS_PER_DAY;  // a Monday's midnight
+
+// PostgreSQL means this for a parallel worker that takes its leader's times, and asserts that it is one.
+void setStartTimes(Timestamp transaction, Timestamp statement) noexcept {
+  const pg::Scoped as_worker(ParallelWorkerNumber, 0);
+  SetParallelStartTimestamps(transaction, statement);
+}
 
 Node* clockParameter(int number) {
   auto* parameter = KEPT_NODE(Param);
@@ -63,7 +77,32 @@ void spellOut(CaseExpr* choice) {
 bool isClockCall(const Node* node) {
   if (IsA(node, SQLValueFunction)) return pg::as<SQLValueFunction>(node)->op < SVFOP_CURRENT_ROLE;
   if (!IsA(node, FuncExpr)) return asTimeWordCast(node).has_value();
-  const Oid function = pg::as<FuncExpr>(node)->funcid;
+  return isClockFunction(pg::as<FuncExpr>(node)->funcid);
+}
+
+Node* lastTickOf(Node* clock, Timestamp tick) {
+  auto* stride = pg::allocate<Interval>();
+  stride->time = tick;
+  const Const* length = pg::call(makeConst, INTERVALOID, -1, InvalidOid, sizeof(Interval),
+                                 IntervalPGetDatum(stride), false, false);
+  const Const* origin = pg::call(makeConst, TIMESTAMPTZOID, -1, InvalidOid, sizeof(Timestamp),
+                                 TimestampTzGetDatum(kFirstTick), false, FLOAT8PASSBYVAL);
+  return makeCall(F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ, TIMESTAMPTZOID,
+                  pg::listOf(length, clock, origin));
+}
+
+Node* lastTick(Timestamp tick) { return lastTickOf(clockParameter(kClockParameter), tick); }
+
+void atLastTick(Timestamp now, Timestamp tick, FunctionRef<void()> work) {
+  const Timestamp transaction = GetCurrentTransactionStartTimestamp();
+  const Timestamp statement = GetCurrentStatementStartTimestamp();
+  const pg::Finally restore([&] { setStartTimes(transaction, statement); });
+  const Timestamp ticked = now - (now - kFirstTick) % tick;
+  setStartTimes(ticked, ticked);
+  work();
+}
+
+bool isClockFunction(Oid function) {
   return function == F_NOW || function == F_TRANSACTION_TIMESTAMP || function == F_STATEMENT_TIMESTAMP ||
          function == F_AGE_TIMESTAMPTZ || function == F_AGE_TIMESTAMP;
 }

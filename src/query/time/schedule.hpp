@@ -14,6 +14,9 @@ class Schedule {
   // The plan must outlive it. `settings` are the view's.
   Schedule(const algebra::PlanPtr& plan, pg::Settings settings);
 
+  // For a value of the clock that the plan does not show.
+  void addStep(Node* value) { values_.push_back(value); }
+
   // Whether the rows can change at any instant, as under a comparison with now().
   [[nodiscard]] bool isContinuous() const { return continuous_; }
 

@@ -146,18 +146,6 @@ class TimeFlow {
   std::set<std::pair<const Query*, int>> visited_;
 };
 
-Node* roundedDown(Node* clock, Timestamp tick) {
-  constexpr Timestamp kAMonday = 2 * USECS_PER_DAY;
-  auto* stride = pg::allocate<Interval>();
-  stride->time = tick;
-  const Const* length = pg::call(makeConst, INTERVALOID, -1, InvalidOid, sizeof(Interval),
-                                 IntervalPGetDatum(stride), false, false);
-  const Const* origin = pg::call(makeConst, TIMESTAMPTZOID, -1, InvalidOid, sizeof(Timestamp),
-                                 TimestampTzGetDatum(kAMonday), false, FLOAT8PASSBYVAL);
-  return makeCall(F_DATE_BIN_INTERVAL_TIMESTAMPTZ_TIMESTAMPTZ, TIMESTAMPTZOID,
-                  pg::listOf(length, clock, origin));
-}
-
 }  // namespace
 
 const Node* findTimeOutput(const Query* expanded) {
@@ -178,7 +166,7 @@ Query* withTicks(const Query* expanded, Timestamp tick) {
   return pg::as<Query>(pg::rewrite(query, [&](Node* node, int /*depth*/) -> Node* {
     if (!isClockParameter(node)) return nullptr;
     Node* clock = pg::copy(node);
-    return flow.found.contains(std::exchange(numberOf(clock), -1)) ? roundedDown(clock, tick) : clock;
+    return flow.found.contains(std::exchange(numberOf(clock), -1)) ? lastTickOf(clock, tick) : clock;
   }));
 }
 

@@ -33,6 +33,7 @@ READERS = {
                                     {HEAD} LANGUAGE sql SET search_path = public AS 'SELECT x * g()'""",
     "an operator": f"""CREATE FUNCTION g(x int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT x * {READ}';
                        CREATE OPERATOR ## (RIGHTARG = int, FUNCTION = g); {plpgsql("RETURN OPERATOR(public.##) x")}""",
+    "a view": "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN x * (TABLE public.rates)"),
     "a constant call": f"""CREATE FUNCTION g() RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN {READ}; END';
                            CREATE FUNCTION f(x int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT x * public.g()'""",
 }
@@ -54,7 +55,10 @@ REFUSED = {
     "found": ("function current_setting", plpgsql("PERFORM WHERE current_setting('app.on') = '1'; RETURN FOUND::int")),
     "a name": ("regclass", plpgsql("RETURN length(x::regclass::text)")),
     "the catalog": ('system table "pg_class"', plpgsql("RETURN count(*) FROM pg_class")),
-    "a view": ("which is a view", "CREATE VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)")),
+    "a stored view": ("is a materialized view",
+                      "CREATE MATERIALIZED VIEW rates AS TABLE rate;" + plpgsql("RETURN (TABLE public.rates)")),
+    "within a view": ("function random",
+                      "CREATE VIEW rates AS SELECT random();" + plpgsql("RETURN (TABLE public.rates)")),
     "no feed": ('unlogged table "rate"', "ALTER TABLE rate SET UNLOGGED;" + plpgsql("RETURN (TABLE public.rate)")),
     "a write": ("is no query",
                 plpgsql("WITH gone AS (DELETE FROM public.rate) SELECT u.y INTO u; RETURN 1", "u record")),
@@ -76,6 +80,33 @@ def test_a_table_that_a_function_reads_is_a_source(shared_db, reader):
         db.keep("w", "SELECT f(x) FROM t", IMMEDIATE)
     with raises("0A000", "cannot be kept incrementally with function"):
         db.keep("w", "SELECT f(x) FROM t", "kept.require_incremental")
+
+
+@both_modes
+def test_a_view_that_a_function_reads_can_be_replaced(shared_db, mode):
+    db = shared_db
+    db.execute(f"""{TABLES}; CREATE VIEW inner_rates AS SELECT 5 AS r; CREATE VIEW rates AS TABLE inner_rates;
+                   {plpgsql("RETURN x * (TABLE public.rates)")}""")
+    db.keep("v", "SELECT f(x) FROM t", mode)
+    for step in ("CREATE OR REPLACE VIEW inner_rates AS SELECT 6 AS r",
+                 "CREATE OR REPLACE VIEW rates AS SELECT 7 AS r"):
+        db.execute(step)
+        assert_matches_query(db, "v")
+
+
+@pytest.mark.once
+def test_a_function_reads_a_view_with_that_views_rights(server, db):
+    db.execute(f"""{TABLES}; CREATE ROLE ann LOGIN; GRANT CREATE ON SCHEMA public TO ann; GRANT ALL ON t TO ann;
+                   CREATE VIEW rates AS TABLE rate; {plpgsql("RETURN x * (TABLE public.rates)")}""")
+    ann = server.connect(user="ann")
+    with raises("42501", "rates"):
+        ann.keep("v", "SELECT f(x) FROM t")
+    db.execute("GRANT SELECT ON rates TO ann")
+    ann.keep("v", "SELECT f(x) FROM t")
+    db.execute("UPDATE rate SET r = 3")
+    assert_matches_query(ann, "v")
+    db.execute("ALTER VIEW rates SET (security_invoker)")
+    wait_until(lambda: db.status("v") == "error", "the error")
 
 
 @pytest.mark.parametrize("cause, functions", REFUSED.values(), ids=REFUSED)

@@ -64,6 +64,8 @@ WRITTEN_OUT = {
     "a path": (function("g(p int) RETURNS text", "SELECT name FROM port WHERE id = p")
                + function("f(p int) RETURNS text", "SELECT upper(g(p))", "SET search_path = public SET jit = off"),
                "SELECT f(port) FROM boat"),
+    "a setting that is not pinned": (function("f(t text) RETURNS text", "SELECT quote_ident(t)",
+                                              "SET quote_all_identifiers = on"), "SELECT f(name) FROM port"),
     "a condition": (function("at(b boat, p port) RETURNS bool", "SELECT b.port = p.id"),
                     "SELECT b.id, name FROM boat b JOIN port p ON at(b, p)"),
     "an operator": (NAME + "CREATE OPERATOR ## (RIGHTARG = int, FUNCTION = name_of)", "SELECT ## port AS o FROM boat"),
@@ -101,6 +103,9 @@ CALLED = {
         "SELECT f(port) FROM boat"),
     "a time zone": (function("f(p int) RETURNS text", "SELECT to_timestamp(fee)::text FROM public.port WHERE id = p",
                              "SET timezone = 'Asia/Tokyo'"), "SELECT f(port) FROM boat"),
+    "an argument in a grouping set": (function("f(p int, q int) RETURNS TABLE (a int, b int, n int8)",
+                                               "SELECT p, q, count(*) FROM public.port GROUP BY ROLLUP (p)"),
+                                      "SELECT id, f.* FROM boat, f(port, port)"),
     "sets side by side": (TONS, "SELECT tons(id), generate_series(1, 2) FROM port WHERE id = 3"),
 }
 
@@ -198,6 +203,17 @@ def test_ddl_on_a_body_and_its_tables_is_followed(shared_db, mode):
     db.execute("ALTER MATERIALIZED VIEW v SET (kept.maintain = 'manual'); DROP TABLE a.port")
 
 
+@both_modes
+def test_a_whole_row_has_the_fields_that_its_type_gains(shared_db, mode):
+    query = "SELECT b.tons, to_jsonb(b) FROM port p, boats(p.id) b"
+    shared_db.execute(f"{TABLES}; {BOATS}")
+    shared_db.keep("v", query, mode)
+    for step in ("ALTER TABLE boat ADD crew int DEFAULT 1, ADD flag text DEFAULT 'x'", "ALTER TABLE boat DROP crew",
+                 "UPDATE boat SET flag = 'y' WHERE id = 1"):
+        shared_db.execute(step)
+        assert_matches_query(shared_db, "v", query)
+
+
 def test_a_table_can_be_swapped_for_another_of_its_name(shared_db):
     db = shared_db
     db.execute(f"{TABLES}; {NAME}")
@@ -293,6 +309,10 @@ UNQUALIFIED = {
     "a function": ("42883", HELPER + plpgsql("RETURN helper(x)")),
     "beside a record": ("42883", HELPER + plpgsql("SELECT x AS y INTO r; RETURN helper(r.y)", "DECLARE r record;")),
     "a variable's type": ("42704", "CREATE DOMAIN size AS int;" + plpgsql("s := x; RETURN s", "DECLARE s size;")),
+    "a column's type": ("42P01", plpgsql("s := x; RETURN s", "DECLARE s port.id%TYPE;")),
+    "a domain's check": ("42883", HELPER + function("g(int) RETURNS bool", "SELECT helper($1) > 0", "IMMUTABLE")
+                         + "CREATE DOMAIN size AS int CHECK (g(VALUE));"
+                         + "CREATE FUNCTION f(x int) RETURNS int RETURN x::size"),
     "two functions down": ("42883", HELPER + function("g(int) RETURNS int", "SELECT helper($1)", "IMMUTABLE")
                            + "CREATE FUNCTION f(x int) RETURNS int RETURN g(x)"),
     "a namesake": ("42725", "CREATE EXTENSION citext;" + function(
@@ -316,6 +336,18 @@ def test_a_name_with_no_schema_is_found_at_creation(shared_db, case, mode):
     assert_matches_query(db, "v")
 
 
+@pytest.mark.parametrize("mode", [ASYNC, IMMEDIATE, MANUAL])
+def test_a_replaced_function_may_not_find_a_namesake(shared_db, mode):
+    db, same = shared_db, ("f(a citext) RETURNS bool", "SELECT a = 'SOUTH'")
+    db.execute(f"{TABLES}; CREATE EXTENSION citext; {function(*same, 'SET search_path = public')}")
+    db.keep("v", "SELECT f(name::citext) FROM port", mode)
+    for statement in (function(*same), "ALTER FUNCTION f RESET ALL"):
+        with raises("42725", '(?s)in place of public.citext_eq.*view "v".*SET search_path clause'):
+            db.execute(statement)
+    db.execute(function(*same, "STRICT SET search_path = public"))
+    assert_matches_query(db, "v")
+
+
 def test_a_name_that_only_a_call_shows_gets_the_hint_then(shared_db):
     db = shared_db
     body = plpgsql("SELECT x AS y INTO r; RETURN abs(r.y::text)", "DECLARE r record;")
@@ -336,6 +368,7 @@ PLACES = {
     "SELECT round(random()) AS k FROM boat GROUP BY 1": 'column "k"',
     "SELECT id, who(id) AS w FROM boat": r'function public.who\(integer\), used by column "w"',
     "SELECT id, lately(id) AS n FROM boat": r'function public.lately\(integer\), used by column "n"',
+    "SELECT (tableoid::regclass, id)::text AS label FROM boat": 'column "label"',
     "SELECT d AS throw FROM dice() d": r'function public.dice\(\), used by column "throw"',
 }
 

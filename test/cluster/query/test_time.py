@@ -379,6 +379,42 @@ def test_the_time_in_a_function_is_as_if_written_out(clock, db):
     assert faults_of(db, views | {"v": "SELECT date_trunc('minute', now()) - baked FROM loaf"}) == []
 
 
+def test_a_function_that_is_called_sees_the_last_tick(clock, db):
+    db.execute("""
+        CREATE FUNCTION since(at timestamptz) RETURNS interval IMMUTABLE LANGUAGE plpgsql AS $$
+            DECLARE r record; BEGIN SELECT at INTO r; RETURN now() - r.at; END $$;
+        CREATE FUNCTION today() RETURNS date STABLE LANGUAGE plpgsql AS $$ BEGIN RETURN 'today'::date; END $$;
+        CREATE FUNCTION tokyo() RETURNS date SET timezone = 'Asia/Tokyo' RETURN current_date""")
+    hour = "date_trunc('hour', now())"
+    answers = {
+        "SELECT id, since(baked) FROM loaf": f"SELECT id, {hour} - baked FROM loaf",
+        "SELECT since('2031-01-01')": f"SELECT {hour} - '2031-01-01'",
+        "SELECT today(), tokyo()": "SELECT current_date, tokyo()",
+    }
+    for query in answers:
+        with raises("0A000", "(?s)It reads the current time.*kept.tick"):
+            db.keep("v", query)
+    views = {view: answers[query] for view, query in keep_all(db, answers, "kept.tick = '1 h'").items()}
+    assert set(counts(db, "strategy").values()) == {"recompute"}
+    for number, time in enumerate(TIMES[:5]):
+        clock.set(time)
+        if number % 2 == 0:
+            db.execute(WRITES)
+        assert faults_of(db, views) == [], time
+    before = counts(db, "recomputes")
+    clock.advance(minutes=30)
+    assert counts(db, "recomputes") == before
+    assert db.value("SELECT sum(kept.verify(matview)) FROM kept.views") == 0
+
+    db.execute("BEGIN")
+    started = db.value("SELECT now()")
+    db.execute("REFRESH MATERIALIZED VIEW v0")
+    assert db.value("SELECT now()") == started
+    db.execute("COMMIT")
+    db.execute("ALTER MATERIALIZED VIEW v1 SET (kept.tick = '10 min')")
+    assert_matches_query(db, "v1", "SELECT date_bin('10 min', now(), '2001-01-01') - '2031-01-01'")
+
+
 @pytest.mark.once
 def test_a_comparison_that_no_index_serves_says_so(db):
     db.keep("v", "SELECT id FROM loaf WHERE extract(hour FROM now() - baked) < 3")
