@@ -92,7 +92,7 @@ void refuseSessionDependence(Oid view) {
   const query::WrittenOut written = query::writeOut(query::storedQuery(view));
   if (written.failure) pg::raise(*written.failure);
   const std::string name = pg::relationName(view);
-  engine::CallInspection calls(name);
+  engine::CallInspection calls(name, true);  // the time is the same for every session
   for (Node* node : pg::nodesIn(written.query)) {
     calls.inspect(node);
     if (!IsA(node, Query)) continue;
