@@ -7,6 +7,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "optimizer/clauses.h"
+}
+
 namespace kept::query {
 namespace {
 
@@ -40,6 +44,24 @@ void collectConjuncts(const Node* condition, std::vector<const Node*>& conjuncts
   for (auto* part : pg::each<Node>(pg::as<BoolExpr>(condition)->args)) collectConjuncts(part, conjuncts);
 }
 
+// Writes b = a as a = b wherever the first branch of the OR has that, so that the two are seen to be one.
+Node* withFirstBranchsOperandOrder(const Node* disjunction) {
+  std::vector<std::pair<const OpExpr*, const Node*>> mirrored;
+  for (const Node* test : conjunctsOf(pg::as<Node>(linitial(pg::as<BoolExpr>(disjunction)->args)))) {
+    if (!IsA(test, OpExpr) || list_length(pg::as<OpExpr>(test)->args) != 2) continue;
+    OpExpr* mirror = pg::copy(pg::as<OpExpr>(test));
+    if (!OidIsValid(pg::call(get_commutator, mirror->opno))) continue;
+    pg::call(CommuteOpExpr, mirror);
+    mirrored.emplace_back(mirror, test);
+  }
+  return pg::rewrite(disjunction, [&](Node* node, int /*depth*/) -> Node* {
+    for (const auto& [mirror, test] : mirrored) {
+      if (IsA(node, OpExpr) && pg::call(equal, node, mirror)) return pg::copy(test);
+    }
+    return nullptr;
+  });
+}
+
 }  // namespace
 
 std::vector<const Node*> conjunctsOf(const Node* condition) {
@@ -51,8 +73,9 @@ std::vector<const Node*> conjunctsOf(const Node* condition) {
 algebra::Exprs factored(algebra::Expr condition) {
   if (!is_orclause(condition.handle)) return {condition};
   algebra::Exprs conjuncts;
-  for (const Node* part :
-       conjunctsOf(pg::as<Node>(pg::call(canonicalize_qual, pg::as<Expr>(condition.handle), false))))
+  for (const Node* part : conjunctsOf(pg::as<Node>(
+           pg::call(canonicalize_qual,
+                    pg::as<Expr>(withFirstBranchsOperandOrder(pg::as<Node>(condition.handle))), false))))
     conjuncts.push_back({part});
   return conjuncts;
 }

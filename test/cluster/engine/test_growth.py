@@ -37,6 +37,15 @@ def test_a_large_query_is_kept_in_little_memory(shared_db, name):
     assert_matches_query(db, "v")
 
 
+@pytest.mark.parametrize("join", ["JOIN", "LEFT JOIN"])
+def test_an_equality_in_each_branch_of_an_or_may_be_written_either_way(shared_db, join):
+    shared_db.execute(TABLE)
+    query = f"SELECT a.id, b.id AS other FROM t a {join} t b ON a.v = b.id AND a.id < 9 OR b.id = a.v AND 9 < a.id"
+    shared_db.keep("v", query, "kept.maintain = 'immediate', kept.require_incremental")
+    shared_db.execute(WRITE)
+    assert_matches_query(shared_db, "v", query)
+
+
 def test_more_stored_operators_than_the_limit_are_recomputed(shared_db):
     db = shared_db
     db.execute(TABLE)
