@@ -96,6 +96,11 @@ catalog::Maintain mostDemandingMode() {
                                                                      : catalog::Maintain::Async;
 }
 
+std::string describeFailure(const view::Status& status) {
+  const std::string row = view::errorRowOf(*status.failure);
+  return view::reportFor(*status.failure, status.view).message + (row.empty() ? "" : ", on row " + row);
+}
+
 class Doctor {
  public:
   explicit Doctor(FunctionCallInfo call) : result_(call) {}
@@ -186,14 +191,12 @@ class Doctor {
       report("the view is unpopulated" + reason, command);
     } else if (status.failure && status.failure->view == status.view &&
                status.declaration.refresh_every != 0) {
-      report("the view's scheduled refresh failed: " + view::reportFor(*status.failure, status.view).message,
+      report("the view's scheduled refresh failed: " + describeFailure(status),
              callOn("refresh_stale", status.view) + " -- tries again now; correcting the cause is enough");
     } else if (status.failure) {
-      const std::string row = view::errorRowOf(*status.failure);
       report(std::string("the view is ") +
                  (status.state == catalog::State::Paused ? "paused, and was " : "") +
-                 "in error: " + view::reportFor(*status.failure, status.view).message +
-                 (row.empty() ? "" : ", on row " + row),
+                 "in error: " + describeFailure(status),
              callOn("resume", status.failure->view) + " -- tries again; correcting the cause is enough");
     } else if (status.state == catalog::State::Paused) {
       report("the view is paused", callOn("resume", status.view));

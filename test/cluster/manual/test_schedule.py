@@ -91,7 +91,8 @@ def test_it_runs_as_the_owner_and_reports_a_failure(db):
         db.execute(harm)
         assert "kept.refresh_stale" in diagnosis(db, f"scheduled refresh failed: {words}")
         assert db.status("v") == "error" and words in db.status("v", "error") and db.execute("TABLE v") == rows
-        assert db.status("v", "error_row") == ("public.t (id)=(1)" if "zero" in words else None)
+        row = "public.t (id)=(1)" if "zero" in words else None
+        assert db.status("v", "error_row") == row and (not row or diagnosis(db, f"{words}, on row {row}"))
         db.execute(cure)
         is_refreshed(db, "v", query)
         assert (db.status("v"), db.status("v", "error"), problems(db)) == ("ready", None, [])
