@@ -17,7 +17,7 @@ using catalog::Declaration;
 using Differences = std::vector<std::string>;
 
 // Those that decide whether a query is accepted, and who may read its rows.
-constexpr std::array kInheritedOptions{"maintain", "enforce_keys", "require_incremental",
+constexpr std::array kInheritedOptions{"maintain", "enforce_keys", "require_incremental", "tick",
                                        "worker",   "old_rows",     "security_invoker"};
 
 std::string quoted(const std::string& name) { return '"' + name + '"'; }

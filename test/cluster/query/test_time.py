@@ -191,6 +191,16 @@ def test_a_comparison_stays_exact_beside_a_tick(clock, db):
 
 
 @pytest.mark.once
+def test_a_replacement_inherits_the_tick(clock, db):
+    db.keep("v", "SELECT id, now() AS as_of FROM loaf", "kept.tick = '1 h'")
+    db.keep("r", "SELECT -id AS id, now() AS as_of FROM loaf", "kept.replaces = 'v'")
+    db.execute("CALL kept.apply_replacement('v', 'r')")
+    clock.advance(minutes=90)
+    db.sync()
+    assert_matches_query(db, "v", "SELECT -id, date_trunc('hour', now()) FROM loaf")
+
+
+@pytest.mark.once
 def test_a_step_comes_by_itself_in_the_pinned_zone(clock, db):
     db.execute("SET TimeZone = 'Asia/Kathmandu'")
     db.keep("v", "SELECT current_date::text AS day")
