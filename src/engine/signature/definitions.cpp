@@ -15,16 +15,31 @@ extern "C" {
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_constraint.h"
 #include "utils/plancache.h"
+#include "utils/varlena.h"
 }
 
 namespace kept::engine {
 namespace {
 
+// A schema of the path may be made later, or get its name or its grant then.
+void watchSchemasOnPath() {
+  List* names = NIL;
+  pg::call(SplitIdentifierString, pg::copyText(namespace_search_path), ',', &names);
+  for (const char* name : pg::each<char>(names)) {
+    if (std::strcmp(name, "$user") == 0) name = pg::call(GetUserNameFromId, GetUserId(), false);
+    watchRowHash(pg::guard([&] { return GetSysCacheHashValue1(NAMESPACENAME, CStringGetDatum(name)); }));
+  }
+}
+
 // A new table or type hides one of its name that comes later on the function's search_path.
 void watchNamesakes(Oid function, const BodyNames& named) {
   const pg::Settings own = settingsOf(function);
   if (own.empty()) return;
+  const pg::CachedRow row(PROCOID, function);
+  const auto* form = row.form<FormData_pg_proc>();
+  const pg::AsRole as_called(form->prosecdef ? form->proowner : GetUserId());
   const pg::WithSettings with_path(own);
+  watchSchemasOnPath();
   for (const Oid schema : pg::each<Oid>(pg::call(fetch_search_path, false))) {
     for (const NamedObject& object : named.objects) {
       watchRowHash(pg::guard(

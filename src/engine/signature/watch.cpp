@@ -88,7 +88,8 @@ void noteAnswer(Question question, Oid object, FunctionRef<std::uint64_t()> answ
 // Types and schemas change with every temporary table.
 std::optional<Concern> concernOf(int cache, std::uint32_t row) {
   if (row == 0 || watched_rows.contains(row)) return Concern::Certain;
-  if (cache == TYPEOID || cache == TYPENAMENSP || cache == NAMESPACEOID || cache == DATABASEOID)
+  if (cache == TYPEOID || cache == TYPENAMENSP || cache == NAMESPACEOID || cache == NAMESPACENAME ||
+      cache == DATABASEOID)
     return std::nullopt;
   const bool of_text_search = cache == TSCONFIGOID || cache == TSCONFIGMAP || cache == TSDICTOID;
   return of_text_search && watches_text_search ? Concern::Certain : Concern::Possible;
@@ -107,8 +108,8 @@ void watchDefinitions(void (*on_change)(Concern) noexcept) {
     }
   };
   for (const int cache :
-       {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, AUTHOID, AUTHMEMROLEMEM,
-        DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
+       {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, NAMESPACENAME, AUTHOID,
+        AUTHMEMROLEMEM, DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
     pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
   watchRow(DATABASEOID, MyDatabaseId);
 }

@@ -214,6 +214,21 @@ def test_a_whole_row_has_the_fields_that_its_type_gains(shared_db, mode):
         assert_matches_query(shared_db, "v", query)
 
 
+@both_modes
+@pytest.mark.parametrize("schema, written", [("late", "late"), ("postgres", '"$user"')])
+def test_a_schema_of_the_path_may_come_later(shared_db, mode, schema, written):
+    db, query = shared_db, "SELECT f(port) FROM boat"
+    db.execute(TABLES + ";" + function("f(p int) RETURNS text", "SELECT name FROM port WHERE id = p",
+                                       f"SET search_path = {written}, public"))
+    db.keep("v", query, mode)
+    db.sync()
+    db.execute(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.port AS SELECT 1 AS id, 'own' AS name")
+    db.sync()
+    rows = db.column("SELECT DISTINCT f FROM v WHERE f IS NOT NULL")
+    db.execute(f"DROP SCHEMA {schema} CASCADE")
+    assert rows == ["own"]
+
+
 def test_a_table_can_be_swapped_for_another_of_its_name(shared_db):
     db = shared_db
     db.execute(f"{TABLES}; {NAME}")
