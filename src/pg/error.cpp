@@ -63,7 +63,8 @@ void raise(const Report& report) {
 
 void notice(const Report& report) { emit(NOTICE, report); }
 void warn(const Report& report) { emit(WARNING, report); }
-void log(const std::string& message) { emit(LOG, {.message = message}); }
+// It may quote a row that the session's role cannot read, so client_min_messages must not show it.
+void log(const std::string& message) { emit(LOG_SERVER_ONLY, {.message = message}); }
 
 void checkForInterrupts() {
   if (INTERRUPTS_PENDING_CONDITION()) call(ProcessInterrupts);

@@ -288,6 +288,18 @@ def test_rights(server, db):
     wait_until(lambda: db.status("v") == "error", "the error")
 
 
+@pytest.mark.once
+def test_a_row_that_no_call_reaches_is_shown_to_no_client(server, db):
+    hidden = function("f(p int) RETURNS int", "SELECT max(s::int) FROM public.secret WHERE id = p", "SECURITY DEFINER")
+    db.execute(f"""{TABLES}; CREATE TABLE secret AS SELECT 77 AS id, 'hidden' AS s; {hidden} CREATE ROLE ann LOGIN;
+                   GRANT CREATE ON SCHEMA public TO ann; GRANT ALL ON boat TO ann; GRANT TRIGGER ON secret TO ann""")
+    ann = server.connect(user="ann")
+    ann.execute("SET client_min_messages = log")
+    ann.keep("v", "SELECT f(id) FROM boat", IMMEDIATE)
+    assert '"hidden"' in server.log()
+    assert "hidden" not in str([ann.notices, ann.execute("TABLE kept.views"), ann.execute("SELECT kept.doctor()")])
+
+
 def test_dumps_and_upgrades_make_a_view_after_what_its_bodies_name(server, db):
     db.execute(f"{TABLES}; {NAME}")
     db.keep("z", "SELECT id, name FROM port", IMMEDIATE)
