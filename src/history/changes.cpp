@@ -19,12 +19,8 @@ void lockAndCheckRead(Oid view) {
   const std::string text = "TABLE " + pg::qualifiedRelationName(view);
   auto* parsed = pg::as<RawStmt>(linitial(pg::parseEdited(text, text)));
   Query* query = nullptr;
-  try {
-    query = pg::call(parse_analyze_fixedparams, parsed, text.c_str(), nullptr, 0, nullptr);
-  } catch (const pg::Error& error) {
-    error.data()->cursorpos = 0;  // it would point into the user's statement
-    throw;
-  }
+  pg::withoutPositions(
+      [&] { query = pg::call(parse_analyze_fixedparams, parsed, text.c_str(), nullptr, 0, nullptr); });
   if (pg::as<RangeTblEntry>(linitial(query->rtable))->relid != view)
     pg::raise({ERRCODE_T_R_SERIALIZATION_FAILURE, "a view was renamed while its changes were being read"});
   pg::call(pg::checkQueryPermissions, query);

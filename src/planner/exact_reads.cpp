@@ -13,7 +13,7 @@
 #include "query/functions/write_out.hpp"
 #include "query/make.hpp"
 #include "query/run.hpp"
-#include "view/errors/trial.hpp"
+#include "store/table.hpp"
 #include "view/failures.hpp"
 
 #include "pg/postgres.hpp"
@@ -82,7 +82,7 @@ void runQuery(Oid view, const catalog::Declaration& declaration, FunctionRef<voi
   PlannedStmt* planned =
       pg::call(pg_plan_query, query::expandViews(query::storedQuery(view)), "", 0, nullptr);
   query::run(planned, {}, [&](delta::Row row, int /*columns*/) {
-    view::requireNotNull(relation.get(), row);
+    store::requireNotNull(relation.get(), row);
     receive(row);
   });
 }

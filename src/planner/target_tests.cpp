@@ -2,6 +2,7 @@
 
 #include "catalog/declaration/options.hpp"
 #include "catalog/tables/system_table.hpp"
+#include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -24,12 +25,6 @@ List* stepOf(std::initializer_list<int> items) {
   List* step = NIL;
   for (const int item : items) pg::append(step, pg::call(makeInteger, item));
   return step;
-}
-
-const Node* withoutRelabeling(const void* expression) {
-  const auto* node = pg::as<Node>(expression);
-  while (IsA(node, RelabelType)) node = pg::as<Node>(pg::as<RelabelType>(node)->arg);
-  return node;
 }
 
 // Each function gives the steps for a filter, or none if it cannot be refuted.
@@ -78,9 +73,9 @@ class TestFinder {
   List* forFields(const void* operand, FunctionRef<List*(const ResolvedField&)> test) const {
     List* step = stepOf({kAllOf});
     for (const ResolvedField& field : layout_.fields) {
-      Node* expression = pg::copy(withoutRelabeling(field.expression));
+      Node* expression = pg::copy(query::withoutRelabels(field.expression));
       pg::call(ChangeVarNodes, expression, 1, relation_, 0);
-      if (const List* part = pg::call(equal, expression, withoutRelabeling(operand)) ? test(field) : NIL)
+      if (const List* part = pg::call(equal, expression, query::withoutRelabels(operand)) ? test(field) : NIL)
         pg::append(step, part);
     }
     return list_length(step) > 1 ? step : NIL;

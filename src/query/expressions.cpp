@@ -148,16 +148,7 @@ Handle Expressions::isNull(Handle value) {
 }
 
 Handle Expressions::choose(Handle condition, Handle then, Handle otherwise) {
-  auto* when = KEPT_NODE(CaseWhen);
-  when->expr = pg::as<Expr>(condition.handle);
-  when->result = pg::as<Expr>(then.handle);
-  auto* choice = KEPT_NODE(CaseExpr);
-  choice->casetype = query::typeOf(then.handle);
-  choice->casecollid = pg::call(exprCollation, nodeOf(then));
-  choice->args = pg::listOf(when);
-  choice->defresult = pg::as<Expr>(otherwise.handle);
-  choice->location = when->location = -1;
-  return {choice};
+  return {makeCase(condition.handle, then.handle, otherwise.handle)};
 }
 
 Handle Expressions::equalAs(const algebra::Key& key, ColumnId other) {

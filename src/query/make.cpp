@@ -154,6 +154,31 @@ Node* withoutRelabels(const void* expression) {
                                       : pg::as<Node>(expression);
 }
 
+Node* makeBooleanTest(const void* condition, int test) {
+  auto* made = KEPT_NODE(BooleanTest);
+  made->arg = pg::as<Expr>(condition);
+  made->booltesttype = static_cast<BoolTestType>(test);
+  made->location = -1;
+  return pg::as<Node>(made);
+}
+
+// With no other result it gives a null, and keeps the type's modifier.
+Node* makeCase(const void* condition, const void* then, const void* otherwise) {
+  auto* when = KEPT_NODE(CaseWhen);
+  when->expr = pg::as<Expr>(condition);
+  when->result = pg::as<Expr>(then);
+  auto* choice = KEPT_NODE(CaseExpr);
+  choice->casetype = typeOf(then);
+  choice->casecollid = pg::call(exprCollation, pg::as<Node>(then));
+  choice->args = pg::listOf(when);
+  if (otherwise == nullptr)
+    otherwise = pg::call(makeNullConst, choice->casetype, pg::call(exprTypmod, pg::as<Node>(then)),
+                         choice->casecollid);
+  choice->defresult = pg::as<Expr>(otherwise);
+  choice->location = when->location = -1;
+  return pg::as<Node>(choice);
+}
+
 Node* makeSubLink(int kind, Query* subquery) {
   auto* link = KEPT_NODE(SubLink);
   link->subLinkType = static_cast<SubLinkType>(kind);

@@ -30,6 +30,8 @@ Node* makeAggregate(Oid function, Oid result, const void* argument);  // null fo
 Node* makeFloatConstant(double value);
 Node* makeCast(const void* value, Oid type, int modifier = -1);
 Node* makeTest(const char* op, const void* left, const void* right);  // a built-in one, on the left's type
+Node* makeBooleanTest(const void* condition, int test);               // a BoolTestType
+Node* makeCase(const void* condition, const void* then, const void* otherwise = nullptr);
 Node* makeSubLink(int kind, Query* subquery);
 Node* makeAnd(List* conditions);  // null for none
 Node* makeOr(List* conditions);

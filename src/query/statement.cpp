@@ -1,6 +1,7 @@
 #include "query/statement.hpp"
 
 #include "catalog/tables/system_table.hpp"
+#include "pg/values/sql_text.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -18,15 +19,12 @@ Statement::Statement(const Sql& sql, Rewrite rewrite) : parameters_(sql.paramete
   environment_ = environmentOf(inputs_);
   text_ = pg::copyText(sql.text);
   Query* analyzed = nullptr;
-  try {
+  pg::withoutPositions([&] {
     const pg::WithSettings for_constants(sql.settings);
     auto* parsed = pg::as<RawStmt>(linitial(pg::call(raw_parser, text_, RAW_PARSE_DEFAULT)));
     analyzed = pg::call(parse_analyze_fixedparams, parsed, text_, parameters_.data(),
                         static_cast<int>(parameters_.size()), environment_);
-  } catch (const pg::Error& error) {
-    error.data()->cursorpos = 0;  // it would point into the user's statement
-    throw;
-  }
+  });
   plan_ = plan(rewrite(analyzed), sql.workload);
 }
 

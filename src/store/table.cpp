@@ -109,11 +109,10 @@ bool Table::neverWritten() const {
   return pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM) == 0;
 }
 
-void Table::requireNotNull(Row row) const {
-  for (int i = 0; i < relation_->rd_att->natts; ++i) {
-    const FormData_pg_attribute* column = TupleDescAttr(relation_->rd_att, i);
-    if (row.nulls[i] && column->attnotnull)
-      raiseNull(RelationGetRelid(relation_.get()), NameStr(column->attname));
+void requireNotNull(const RelationData* view, Row row) {
+  for (int i = 0; i < view->rd_att->natts; ++i) {
+    const FormData_pg_attribute* column = TupleDescAttr(view->rd_att, i);
+    if (row.nulls[i] && column->attnotnull) raiseNull(view->rd_id, NameStr(column->attname));
   }
 }
 
@@ -125,7 +124,7 @@ void raiseNull(Oid view, const std::string& column) {
 }
 
 TupleTableSlot* Table::checked(Row row) {
-  requireNotNull(row);
+  requireNotNull(relation_.get(), row);
   if (records_) row = records_->packed(row);
   pg::call(ExecClearTuple, written_);
   std::copy_n(row.values, relation_->rd_att->natts, written_->tts_values);

@@ -41,7 +41,6 @@ class Table {
   [[nodiscard]] RelationData* relation() const { return relation_.get(); }
   [[nodiscard]] bool neverWritten() const;
 
-  void requireNotNull(Row row) const;  // as every write does
   void insert(Row row);
   // The same for all rows that `produce` passes to its argument, but notes no written pages.
   void load(FunctionRef<void(FunctionRef<void(Row)>)> produce);
@@ -81,6 +80,7 @@ class Table {
 // A change that removes a row which is not there. Rebuilding the view repairs whatever caused it.
 [[noreturn]] void raiseMissingRow(Oid relation);
 
+void requireNotNull(const RelationData* view, Row row);  // as every write does
 [[noreturn]] void raiseNull(Oid view, const std::string& column);
 
 }  // namespace kept::store

@@ -18,7 +18,7 @@ class ViewRows {
   std::int64_t apply(RowBag& change, const Locator& locator);
   std::int64_t fill(delta::Producer rows, bool updated_in_place);
 
-  void requireNotNull(Row row) const { table_.requireNotNull(row); }
+  void requireNotNull(Row row) const { store::requireNotNull(table_.relation(), row); }
   // Adds to `change` the removal of every row, and returns how many there are.
   std::int64_t retractAll(delta::Change& change);
 

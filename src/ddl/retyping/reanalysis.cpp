@@ -6,6 +6,7 @@
 #include "ddl/schema/casts.hpp"
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
+#include "pg/values/sql_text.hpp"
 #include "planner/rewrites.hpp"
 #include "query/expand.hpp"
 #include "query/make.hpp"
@@ -101,13 +102,12 @@ void untypeLiterals(Query* query) {
 
 Query* analyzeText(const std::string& text) {
   const char* source = pg::copyText(text);
-  try {
+  Query* query = nullptr;
+  pg::withoutPositions([&] {
     auto* parsed = pg::as<RawStmt>(linitial(pg::call(raw_parser, source, RAW_PARSE_DEFAULT)));
-    return pg::call(parse_analyze_fixedparams, parsed, source, nullptr, 0, nullptr);
-  } catch (const pg::Error& error) {
-    error.data()->cursorpos = 0;  // it would point into the user's statement
-    throw;
-  }
+    query = pg::call(parse_analyze_fixedparams, parsed, source, nullptr, 0, nullptr);
+  });
+  return query;
 }
 
 // Those under which every constant is read back as it was printed.

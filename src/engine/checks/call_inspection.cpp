@@ -93,23 +93,24 @@ void CallInspection::refuseCaller(const std::string& why, const std::string& cur
   refuse(view_, caller_.name, why, cure);
 }
 
-void CallInspection::judge(Node* node) {
-  if (!caller_.name.empty() && IsA(node, Query) && pg::as<Query>(node)->commandType != CMD_SELECT)
-    refuseCaller("It runs a statement that is no query.");
-  if (!caller_.name.empty() && IsA(node, Query) && pg::as<Query>(node)->rowMarks != NIL)
-    refuseCaller("It locks rows.");
-  if (const auto* entry = pg::as<RangeTblEntry>(node);
-      !caller_.name.empty() && IsA(node, RangeTblEntry) && entry->tablesample != nullptr)
-    refuseCall("TABLESAMPLE", "No change feed describes it.");
-  if (const auto* column = pg::as<Var>(node); !caller_.name.empty() && IsA(node, Var) &&
-                                              column->varattno < 0 &&
-                                              column->varattno != TableOidAttributeNumber)
-    refuseCall("a system column", "No change feed describes it.");
-  for (auto* entry : pg::each<RangeTblEntry>(
-           !caller_.name.empty() && IsA(node, Query) ? pg::as<Query>(node)->rtable : NIL)) {
-    if (query::isSource(entry))
-      judgeRead(entry->relid, pg::call(pg::roleReading, pg::as<Query>(node), entry));
+// For the view's own query, refusals.cpp asks the like.
+void CallInspection::judgeInBody(Node* node) {
+  if (IsA(node, RangeTblEntry) && pg::as<RangeTblEntry>(node)->tablesample != nullptr)
+    refuseCall("TABLESAMPLE", kNoFeed);
+  if (const auto* column = pg::as<Var>(node);
+      IsA(node, Var) && column->varattno < 0 && column->varattno != TableOidAttributeNumber)
+    refuseCall("a system column", kNoFeed);
+  if (!IsA(node, Query)) return;
+  auto* statement = pg::as<Query>(node);
+  if (statement->commandType != CMD_SELECT) refuseCaller("It runs a statement that is no query.");
+  if (statement->rowMarks != NIL) refuseCaller("It locks rows.");
+  for (auto* entry : pg::each<RangeTblEntry>(statement->rtable)) {
+    if (query::isSource(entry)) judgeRead(entry->relid, pg::call(pg::roleReading, statement, entry));
   }
+}
+
+void CallInspection::judge(Node* node) {
+  if (!caller_.name.empty()) judgeInBody(node);
   if (query::isClockCall(node)) return judgeClock();
   if (const auto* cast = pg::as<CoerceViaIO>(node);
       IsA(node, CoerceViaIO) && holdsObjectNames(query::typeOf(cast->arg)))
@@ -124,7 +125,7 @@ void CallInspection::judge(Node* node) {
     refuseCall(value->op == SVFOP_SESSION_USER      ? "session_user"
                : value->op == SVFOP_CURRENT_CATALOG ? "current_catalog"
                                                     : "current_schema",
-               "No change feed describes it.");
+               kNoFeed);
   }
   if (hasValue(node) && holdsObjectNames(query::typeOf(node))) naming_type_ = query::typeOf(node);
   if (IsA(node, CoerceViaIO) && query::holdsTimes(query::typeOf(node))) caller_.parses_times = true;

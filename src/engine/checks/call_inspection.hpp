@@ -34,6 +34,7 @@ class CallInspection final : public CallWalk {
   void judgeNamedCall(const TextBody::Call& call, const TextBody& body) override;
   void judgeBuiltIn(Oid function, Node* node) override;
   void judgePrinted(Oid type) override;
+  void judgeInBody(Node* node);
   void judgeRead(Oid relation, Oid role);
   void judgeView(Oid view);
   void judgeClock();

@@ -17,7 +17,15 @@
 namespace kept::engine {
 namespace {
 
-constexpr const char* kNoFeed = "No change feed describes it.";
+// Runs a check of one node, and adds that node's place to any refusal.
+void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check) {
+  try {
+    check();
+  } catch (const pg::Error& error) {
+    if (error.code() != ERRCODE_FEATURE_NOT_SUPPORTED) throw;
+    refuseAt(expanded, node, error.report());
+  }
+}
 
 std::size_t widthOf(const FromExpr* joins) {
   std::size_t inputs = 0;
@@ -75,15 +83,6 @@ void refuseAt(const Query* expanded, const void* node, pg::Report refusal) {
   const std::string place = placeOf(expanded, node);
   refusal.detail += (refusal.detail.empty() || place.empty() ? "" : " ") + place;
   pg::raise(refusal);
-}
-
-void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check) {
-  try {
-    check();
-  } catch (const pg::Error& error) {
-    if (error.code() != ERRCODE_FEATURE_NOT_SUPPORTED) throw;
-    refuseAt(expanded, node, error.report());
-  }
 }
 
 const char* kindWithNoFeed(Oid relation) {

@@ -40,8 +40,8 @@ pg::Report refusalOf(const std::string& view_name, const std::string& construct,
 // Raises it, with the column and the inner views and functions where that node of the query stands.
 [[noreturn]] void refuseAt(const Query* expanded, const void* node, pg::Report refusal);
 
-// Runs a check of one node, and adds that node's place to any refusal.
-void checkAt(const Query* expanded, const void* node, FunctionRef<void()> check);
+// The reason for several refusals.
+inline constexpr const char* kNoFeed = "No change feed describes it.";
 
 // Raises unless the current user may read all that the query reads, and call all that it calls.
 void checkRights(const Query* expanded);

@@ -1,18 +1,17 @@
 #include "engine/signature/environment.hpp"
 
 #include "catalog/readers.hpp"
-#include "catalog/tables/system_table.hpp"
 #include "engine/checks/built_ins.hpp"
 #include "engine/signature/watch.hpp"
 #include "pg/handles.hpp"
 #include "pg/values/type_parts.hpp"
+#include "query/keys/types.hpp"
 #include "query/make.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "catalog/pg_collation.h"
-#include "catalog/pg_database.h"
 #include "catalog/pg_ts_config.h"
 #include "catalog/pg_ts_config_map.h"
 #include "catalog/pg_ts_dict.h"
@@ -41,30 +40,12 @@ std::uint64_t hashOfZone(const pg_tz* zone) {
   return rules.hash;
 }
 
-// Empty where the function gives null.
-std::string versionBy(Oid function, Oid object) {
-  return pg::guard([&]() -> const char* {
-    FmgrInfo info;
-    fmgr_info(function, &info);
-    LOCAL_FCINFO(arguments, 1);
-    InitFunctionCallInfoData(*arguments, &info, 1, InvalidOid, nullptr, nullptr);
-    arguments->args[0] = {ObjectIdGetDatum(object), false};
-    const Datum version = FunctionCallInvoke(arguments);
-    return arguments->isnull ? "" : TextDatumGetCString(version);
-  });
-}
-
 // The recorded version moves too, once the user has rebuilt the indexes that the query may read.
 void signCollation(Oid collation, Signature& signature) {
   watchRow(COLLOID, collation);
-  if (collation == DEFAULT_COLLATION_OID) {
-    signature.add(versionBy(F_PG_DATABASE_COLLATION_ACTUAL_VERSION, MyDatabaseId));
-    signature.add(
-        catalog::textOf(pg::CachedRow(DATABASEOID, MyDatabaseId).attribute(Anum_pg_database_datcollversion)));
-  } else if (const pg::CachedRow row(COLLOID, collation); row) {
-    signature.add(versionBy(F_PG_COLLATION_ACTUAL_VERSION, collation));
-    signature.add(catalog::textOf(row.attribute(Anum_pg_collation_collversion)));
-  }
+  if (!pg::CachedRow(COLLOID, collation)) return;
+  signature.add(query::actualCollatorVersion(collation));
+  signature.add(query::recordedCollatorVersion(collation).value_or(""));
 }
 
 // Any ALTER writes the row anew, also the one that only has a dictionary read its files again.

@@ -141,7 +141,7 @@ class Signer {
   void add(std::uint64_t number) { signature_.add(number); }
   void add(const char* text) { signature_.add(text); }
 
-  // algebra::Columns are numbered as they appear, since their ids shift when a source gains a column.
+  // Columns are numbered as they appear, since their ids shift when a source gains a column.
   int numberOf(algebra::ColumnId id) {
     return columns_.try_emplace(id, static_cast<int>(columns_.size()) + 1).first->second;
   }

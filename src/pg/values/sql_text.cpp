@@ -136,6 +136,15 @@ void pointingInto(const std::string& text, FunctionRef<void()> body, std::size_t
   }
 }
 
+void withoutPositions(FunctionRef<void()> body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    error.data()->cursorpos = 0;
+    throw;
+  }
+}
+
 void widening(const std::string& text, std::size_t start, std::size_t end, FunctionRef<void()> body) {
   try {
     body();

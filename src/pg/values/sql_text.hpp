@@ -41,6 +41,10 @@ List* parseEdited(const std::string& original, const std::string& edited, const 
 // Runs `body`, whose errors have positions in `prefix + text`, and makes them point into `text`.
 void pointingInto(const std::string& text, FunctionRef<void()> body, std::size_t prefix_length = 0);
 
+// Runs `body` on a text of the extension's own. A position in its errors would point into the user's
+// statement.
+void withoutPositions(FunctionRef<void()> body);
+
 // Runs `body`, and makes errors that point into a part of `text` point into all of it.
 void widening(const std::string& text, std::size_t start, std::size_t end, FunctionRef<void()> body);
 

@@ -146,16 +146,9 @@ Query* valuesFrom(Query* query, const FuncExpr* call, const Body& body) {
 
 Node* nullUnless(Node* condition, Node* value) {
   if (condition == nullptr) return value;
-  auto* when = KEPT_NODE(CaseWhen);
-  when->expr = pg::as<Expr>(condition);
-  when->result = pg::as<Expr>(value);
-  auto* choice = KEPT_NODE(CaseExpr);
-  choice->casetype = typeOf(value);
-  choice->casecollid = pg::call(exprCollation, value);
-  choice->args = pg::listOf(when);
-  choice->defresult = pg::as<Expr>(pg::call(makeNullConst, choice->casetype, -1, choice->casecollid));
-  choice->location = when->location = -1;
-  return pg::as<Node>(choice);
+  // As the result of a function, it has no modifier.
+  return makeCase(condition, value,
+                  pg::call(makeNullConst, typeOf(value), -1, pg::call(exprCollation, value)));
 }
 
 // Null if an argument's subquery would have to be repeated.

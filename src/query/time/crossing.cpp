@@ -34,14 +34,6 @@ Node* anyPartMoved(algebra::Expr predicate, Expressions& expressions) {
   return makeOr(moves);
 }
 
-Node* isNotTrue(const Node* condition) {
-  auto* test = KEPT_NODE(BooleanTest);
-  test->arg = pg::as<Expr>(condition);
-  test->booltesttype = IS_NOT_TRUE;
-  test->location = -1;
-  return pg::as<Node>(test);
-}
-
 Node* isWithin(const Band& band, Node* bound, Node* old_bound) {
   if (band.margin == nullptr)
     return makeBetween(band.value, bound, old_bound, band.exact ? 0 : kRoundingSlack);
@@ -95,7 +87,7 @@ algebra::Exprs Expressions::changedWithTime(algebra::Expr now, const algebra::Su
       continue;
     }
     conditions.push_back({makeAnd(pg::call(list_concat, pg::listOf(moved, within, changed), in_no_band))});
-    pg::append(in_no_band, isNotTrue(makeAnd(pg::listOf(moved, within))));
+    pg::append(in_no_band, makeBooleanTest(makeAnd(pg::listOf(moved, within)), IS_NOT_TRUE));
   }
   const Node* seldom = anywhere != NIL ? makeOr(anywhere) : nodeOf(boolean(false));
   conditions.push_back({makeAnd(pg::call(list_concat, pg::listOf(seldom, changed), in_no_band))});

@@ -16,20 +16,6 @@ bool mayFail(const Node* node) {
   return IsA(node, CoerceViaIO) || (IsA(node, OpExpr) && typeOf(node) != BOOLOID);
 }
 
-Node* onlyWhere(Node* condition, Node* value) {
-  auto* when = KEPT_NODE(CaseWhen);
-  when->expr = pg::as<Expr>(condition);
-  when->result = pg::as<Expr>(value);
-  auto* choice = KEPT_NODE(CaseExpr);
-  choice->casetype = typeOf(value);
-  choice->casecollid = pg::call(exprCollation, value);
-  choice->args = pg::listOf(when);
-  choice->defresult = pg::as<Expr>(
-      pg::call(makeNullConst, choice->casetype, pg::call(exprTypmod, value), choice->casecollid));
-  choice->location = when->location = -1;
-  return pg::as<Node>(choice);
-}
-
 class Guard {
  public:
   [[nodiscard]] Guard with(const Node* condition, BoolTestType outcome) const {
@@ -38,12 +24,9 @@ class Guard {
              IsA(node, WindowFunc);
     });
     if (!movable) return *this;
-    auto* test = KEPT_NODE(BooleanTest);
-    test->arg = pg::as<Expr>(condition);
-    test->booltesttype = outcome;
-    test->location = -1;
+
     Guard narrower{*this};
-    narrower.tests_.push_back(pg::as<Node>(test));
+    narrower.tests_.push_back(makeBooleanTest(condition, outcome));
     return narrower;
   }
 
@@ -67,7 +50,7 @@ class Guard {
       if (!IsA(node, Var) || std::cmp_less(pg::as<Var>(node)->varlevelsup, depth + inner_depth))
         return nullptr;
       for (auto test = tests_.rbegin(); test != tests_.rend(); ++test)
-        node = onlyWhere(shifted(*test, depth + inner_depth), node);
+        node = makeCase(shifted(*test, depth + inner_depth), node);
       return node;
     });
   }

@@ -145,17 +145,10 @@ std::optional<pg::Report> Trial::run(const Restrictions& restrictions, bool only
     const bool gives_other_rows = only_lasting && silenceGroups(restricted);
     const pg::OpenRelation view(view_, AccessShareLock);
     query::run(query::plan(restricted, query::Workload::Change), {}, [&](delta::Row row, int /*columns*/) {
-      if (!gives_other_rows) requireNotNull(view.get(), row);
+      if (!gives_other_rows) store::requireNotNull(view.get(), row);
     });
   });
   return error ? std::optional(error->report()) : std::nullopt;
-}
-
-void requireNotNull(const RelationData* view, delta::Row row) {
-  for (int i = 0; i < view->rd_att->natts; ++i) {
-    const FormData_pg_attribute* column = TupleDescAttr(view->rd_att, i);
-    if (row.nulls[i] && column->attnotnull) store::raiseNull(view->rd_id, NameStr(column->attname));
-  }
 }
 
 }  // namespace kept::view

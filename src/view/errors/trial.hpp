@@ -52,7 +52,4 @@ class Trial {
   std::vector<Oid> scans_;
 };
 
-// Raises as a write of the row to the view would.
-void requireNotNull(const RelationData* view, delta::Row row);
-
 }  // namespace kept::view
