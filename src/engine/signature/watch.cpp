@@ -1,6 +1,7 @@
 #include "engine/signature/watch.hpp"
 
 #include "catalog/readers.hpp"
+#include "pg/compat/functions.hpp"
 #include "pg/handles.hpp"
 #include "query/calls.hpp"
 #include "row/packer.hpp"
@@ -54,10 +55,7 @@ std::uint64_t hashOfRights(Oid role) {
     }
     pg::forEachCachedRow(AUTHMEMMEMROLE, roles[i], [&](const void* row) {
       const auto* grant = pg::as<FormData_pg_auth_members>(row);
-      answer << grant->roleid;
-#if PG_VERSION_NUM >= 160000
-      answer << grant->inherit_option << grant->set_option;
-#endif
+      answer << grant->roleid << pg::optionsOfMembership(row);
       if (std::ranges::count(roles, grant->roleid) == 0) roles.push_back(grant->roleid);
     });
   }

@@ -3,6 +3,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "catalog/pg_auth_members.h"
 #include "executor/functions.h"
 }
 
@@ -49,6 +50,15 @@ void readAs(Query* query, Oid role) {
   for (auto* entry : each<RangeTblEntry>(query->rtable)) {
     if (entry->rtekind == RTE_RELATION && !OidIsValid(entry->checkAsUser)) entry->checkAsUser = role;
   }
+#endif
+}
+
+unsigned optionsOfMembership([[maybe_unused]] const void* row) {
+#if PG_VERSION_NUM >= 160000
+  const auto* grant = as<FormData_pg_auth_members>(row);
+  return (grant->inherit_option ? 1U : 0U) | (grant->set_option ? 2U : 0U);
+#else
+  return 0;
 #endif
 }
 
