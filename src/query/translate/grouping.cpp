@@ -204,6 +204,10 @@ void Translator::addGrouping(Scope& scope, Rows& rows) {
   for (auto* clause : pg::each<SortGroupClause>(query->groupClause)) {
     grouped.push_back(pg::call(get_sortgroupclause_expr, clause, query->targetList));
   }
+  // Which of its uses PostgreSQL then makes null is left to the planner.
+  const auto is_outer = [](const Node* key) { return IsA(key, Var) && pg::as<Var>(key)->varlevelsup > 0; };
+  if (query->groupingSets != NIL && std::ranges::any_of(grouped, is_outer))
+    throw NoOperator("a grouping set with a column of an outer query");
   const GroupUses uses = usesOf(query, grouped);
   const Columns key_columns = columnsFor(grouped, scope, rows.plan);
   Values calls;

@@ -106,6 +106,8 @@ CALLED = {
     "an argument in a grouping set": (function("f(p int, q int) RETURNS TABLE (a int, b int, n int8)",
                                                "SELECT p, q, count(*) FROM public.port GROUP BY ROLLUP (p)"),
                                       "SELECT id, f.* FROM boat, f(port, port)"),
+    "the same written by hand": ("SELECT", """SELECT id, s.* FROM boat b,
+                                 LATERAL (SELECT b.port, count(*) FROM port GROUP BY ROLLUP (b.port)) s"""),
     "sets side by side": (TONS, "SELECT tons(id), generate_series(1, 2) FROM port WHERE id = 3"),
 }
 
