@@ -171,8 +171,9 @@ def function_body(context: Context, kind: str) -> Fragment:
     rows = context.reading(alias)
     if context.chance(0.4):
         return sql("", "SELECT {} FROM {}{}", aggregate(rows, kind), source, where(rows))
-    return sql("", "SELECT {} FROM {}{} ORDER BY {}", expression(rows, kind), source, where(rows),
-               total_order(rows, alias))
+    found = sql("", "SELECT {} FROM {}{} ORDER BY {}", expression(rows, kind), source, where(rows),
+                total_order(rows, alias))
+    return sql("", "({}) UNION ALL SELECT {}", found, literal(context, kind)) if context.chance(0.3) else found
 
 
 def function_call(context: Context, kind: str, depth: int) -> Fragment:
