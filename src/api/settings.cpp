@@ -10,6 +10,7 @@
 #include "planner/exact_reads.hpp"
 #include "planner/target_scan.hpp"
 #include "sinks/origin.hpp"
+#include "view/cascade.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -43,6 +44,9 @@ void defineSettings() {
                            "It then shows the transaction's own writes, and never lags.",
                            &planner::exact_reads, false, PGC_USERSET, GUC_EXPLAIN, nullptr,
                            planner::beforeExactReadsChange, nullptr);
+  DefineCustomBoolVariable("kept.allow_cascade", "Lets CASCADE drop a kept view.",
+                           "When off, a statement must name the view or its schema to drop it.",
+                           &view::allow_cascade, true, PGC_USERSET, 0, nullptr, nullptr, nullptr);
   DefineCustomBoolVariable("kept.synchronous_commit",
                            "Makes COMMIT wait until the kept views reflect the transaction.", nullptr,
                            &feed::synchronous_commit_on, false, PGC_USERSET, 0, nullptr, nullptr, nullptr);

@@ -22,6 +22,7 @@ void installHandlers() {
   handle<T_ExplainStmt>(explain);
   handle<T_AlterTableStmt>(alterView);
   handle<T_AlterTableStmt>(retypeSourceColumns);
+  handle<T_AlterTableStmt, T_DropStmt>(limitCascade);
   handle<T_RefreshMatViewStmt>(refreshView);
   handle<T_IndexStmt>(indexView);
   handle<T_SecLabelStmt>(labelObject);

@@ -14,6 +14,7 @@ void explain(pg::Utility& utility);
 void alterView(pg::Utility& utility);
 void lockForRetyping(pg::Utility& utility);
 void retypeSourceColumns(pg::Utility& utility);
+void limitCascade(pg::Utility& utility);
 void refreshView(pg::Utility& utility);
 void indexView(pg::Utility& utility);
 void labelObject(pg::Utility& utility);
@@ -24,6 +25,9 @@ void migrateGrant(pg::Utility& utility);
 
 // Has a declared view of 0.1.0 raise for text that a name column would cut. It must be locked.
 void checkStoredNameCasts(Oid view);
+
+// Raises for a kept view that is about to be dropped against kept.allow_cascade.
+void requireNamedByDrop(Oid view);
 
 // Hooks of other kinds, which installHandlers installs too.
 void installLabelProvider();

@@ -70,6 +70,7 @@ void onDrop(Oid relation, int flags) {
   if (kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE) noteParents(relation);
   sinks::forgetDropped(relation);
   if (!catalog::isKept(relation)) return;
+  requireNamedByDrop(relation);
   view::eraseKeyRecords(relation);
   view::forget(relation);
 }

@@ -178,13 +178,38 @@ def test_upstream_models_take_no_kept_view_with_them(project):
     assert all(project.relations()[name] == made[name] for name in ("totals", "seeded"))
 
 
-def test_a_full_refresh_of_an_ordinary_materialized_view_is_refused(project):
-    project.model("totals", TOTALS, "materialized_view")
-    project.model("top", TOP, meta={"kept": {"maintain": "manual"}})
+def test_an_incremental_model_changes_a_columns_type(project):
+    def load(name, amount):
+        sql = f"select id, customer::{name}, amount::{amount} from raw.orders"
+        project.model("loaded", sql, "incremental", unique_key="id", on_schema_change="sync_all_columns")
+
+    load("varchar(5)", "int")
+    project.model("totals", TOTALS.replace("raw.orders", "{{ ref('loaded') }}"))
     project.run()
     made = project.relations()
-    assert "would drop the kept views" in str(project.invoke("run -s totals --full-refresh").exception)
-    assert project.relations() == made
+    project.db.execute("INSERT INTO raw.orders VALUES (4, 'customer', 1)")
+    load("varchar(9)", "int")
+    project.run("run -s loaded")
+    load("varchar(9)", "bigint")
+    assert 'CASCADE would drop materialized view "totals"' in project.errors("run -s loaded")
+    project.write("macros/types.sql", """{% macro alter_column_type(relation, column_name, new_column_type) %}
+        {{ return(pg_kept.alter_column_type(relation, column_name, new_column_type)) }}{% endmacro %}""")
+    project.run("run -s loaded")
+    assert project.relations() == made and project.rows("totals") == [("a", 30), ("b", 5), ("customer", 1)]
+    assert project.db.value("SELECT DISTINCT pg_typeof(total)::text FROM totals") == "numeric"
+
+
+def test_an_ordinary_materialized_view_is_not_rebuilt_under_a_kept_one(project):
+    project.model("top", TOP, meta={"kept": {"maintain": "manual"}})
+    for kind, command in ("view", "run -s totals"), ("kept_view", "run -s totals --full-refresh"):
+        project.model("totals", TOTALS, kind)
+        project.run()
+        made = project.relations()
+        project.model("totals", TOTALS, "materialized_view")
+        assert "would drop the kept views" in str(project.invoke(command).exception)
+        assert project.relations() == made
+    project.run()
+    assert project.relations() == made and project.db.column("SELECT matview::text FROM kept.views") == ["top"]
 
 
 def test_a_model_changes_its_materialization(project):

@@ -39,10 +39,16 @@
 {% endmacro %}
 
 
-{# In place of dbt's, for persist_docs, unit tests' inputs, and macros such as dbt_utils.star. #}
+{# In place of dbt's, for persist_docs, unit tests' inputs, and macros such as dbt_utils.star.
+
+   An incremental model also calls it before on_schema_change, which drops columns with CASCADE by a macro that no
+   package can take the place of. So the server is told to spare kept views for the rest of the transaction. #}
 {% macro get_columns_in_relation(relation) %}
   {% set columns = adapter.dispatch('get_columns_in_relation', 'dbt')(relation) %}
-  {% if columns or not execute or adapter.type() != 'postgres' %}
+  {% if not execute or adapter.type() != 'postgres' %}
+    {{ return(columns) }}
+  {% elif columns %}
+    {% do pg_kept.execute_sql('SET LOCAL kept.allow_cascade = off') %}
     {{ return(columns) }}
   {% endif %}
   {% set query %}

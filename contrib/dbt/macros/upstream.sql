@@ -1,6 +1,6 @@
 {# dbt rebuilds a view or a table under another name, renames both, and drops the old one with CASCADE. Its adapter
-   looks these two macros up in packages before its own, so they guard every model with no set-up. They differ from
-   dbt's only for a relation that is a kept view or has one built on it. #}
+   looks the next three macros up in packages before its own, so they guard every model with no set-up. They differ
+   from dbt's only for a relation that is a kept view or has one built on it. #}
 
 {% macro rename_relation(from_relation, to_relation) %}
   {% if adapter.type() == 'postgres' %}
@@ -48,19 +48,48 @@
 {% endmacro %}
 
 
-{# dbt's own materialized_view writes its DROP itself, so the run is stopped before it starts. #}
+{# dbt changes a column's type by copying it, and dropping the old one with CASCADE. #}
+{% macro alter_column_type(relation, column_name, new_column_type) %}
+  {% if adapter.type() == 'postgres' and pg_kept.is_column_guarded(relation, column_name) %}
+    {% do pg_kept.execute_sql('ALTER TABLE ' ~ relation ~ ' ALTER COLUMN ' ~ pg_kept.identifiers([column_name])
+                              ~ ' TYPE ' ~ new_column_type) %}
+  {% else %}
+    {% do adapter.dispatch('alter_column_type', 'dbt')(relation, column_name, new_column_type) %}
+  {% endif %}
+{% endmacro %}
+
+
+{# dbt's own materialized_view writes its DROP itself, so the run is stopped before it starts. And it would take a
+   kept view for one of its own, and leave it kept. #}
 {% macro check_materialized_views() %}
+  {% set releases = [] %}
   {% for node in pg_kept.selected_nodes() if node.config.materialized == 'materialized_view'
                                              and adapter.type() == 'postgres' %}
-    {% set rebuilt = flags.FULL_REFRESH if node.config.full_refresh is none else node.config.full_refresh %}
-    {% set relation = api.Relation.create(node.database, node.schema, node.alias) %}
-    {% if rebuilt and pg_kept.dependents('SELECT ' ~ pg_kept.oid_of(relation)) | selectattr('is_kept') | list %}
+    {% set oid = pg_kept.oid_of(api.Relation.create(node.database, node.schema, node.alias)) %}
+    {% set full_refresh = flags.FULL_REFRESH if node.config.full_refresh is none else node.config.full_refresh %}
+    {% set is_other_kind, is_kept = pg_kept.select(
+        'SELECT (SELECT relkind <> \'m\' FROM pg_class WHERE oid = ' ~ oid ~ '), ' ~ pg_kept.is_kept(oid), begin=false)[0] %}
+    {% if (full_refresh or is_other_kind) and pg_kept.dependents('SELECT ' ~ oid) | selectattr('is_kept') | list %}
       {% do exceptions.raise_compiler_error(
-          'A full refresh of ' ~ relation ~ ' would drop the kept views that are built on it.'
-          ~ " Make it a kept_view, with maintain: manual if it is to be refreshed by dbt alone.") %}
+          'Rebuilding ' ~ node.schema ~ '.' ~ node.alias ~ ' as a materialized_view would drop the kept views that are'
+          ~ ' built on it. Make it a kept_view, with maintain: manual if it is to be refreshed by dbt alone.') %}
+    {% elif is_kept %}
+      {% do releases.append('CALL kept.release(' ~ oid ~ ');') %}
     {% endif %}
   {% endfor %}
-  {{ return('') }}
+  {{ return(releases | join('\n')) }}
+{% endmacro %}
+
+
+{% macro is_column_guarded(relation, column_name) %}
+  {% set readers %}
+    SELECT r.ev_class FROM pg_attribute a
+    JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND (d.refobjid, d.refobjsubid) = (a.attrelid, a.attnum)
+    JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+    WHERE a.attrelid = {{ pg_kept.oid_of(relation) }} AND a.attname = {{ pg_kept.literal(column_name) }}
+  {% endset %}
+  {{ return(pg_kept.select(readers ~ ' AND ' ~ pg_kept.is_kept('r.ev_class')) | length > 0
+            or pg_kept.dependents(readers) | selectattr('is_kept') | list | length > 0) }}
 {% endmacro %}
 
 

@@ -6,3 +6,4 @@ TIME_ZONE = "UTC"
 INSTALLED_APPS = ["shop"]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATABASES = {"default": {"ENGINE": "django.db.backends.postgresql", "NAME": os.environ["PGDATABASE"]}}
+DATABASES["default"]["OPTIONS"] = {"options": "-c kept.allow_cascade=off"}

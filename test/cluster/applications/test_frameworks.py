@@ -69,7 +69,7 @@ def test_django_migrates_backwards(server):
 
 @pytest.mark.parametrize("processes", ["1", "2"])
 def test_django_runs_its_tests(server, processes):
-    assert "Ran 4 tests" in manage(server, "test", "shop", "--noinput", "--parallel", processes)
+    assert "Ran 5 tests" in manage(server, "test", "shop", "--noinput", "--parallel", processes)
     assert server.execute("SELECT FROM pg_database WHERE datname LIKE 'test%'") == []
     assert server.execute("TABLE pg_replication_slots") == []
 

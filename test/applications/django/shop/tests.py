@@ -1,5 +1,5 @@
 import psycopg2
-from django.db import connection
+from django.db import InternalError, connection
 from django.test import TestCase, TransactionTestCase
 
 from .live import follow
@@ -20,6 +20,10 @@ class SpendingTest(TestCase):
             Order.objects.create(customer=Customer.objects.create(name=name), cents=5)
         Customer.objects.get(name="Ada").delete()
         self.assertEqual([row.name for row in Spending.objects.all()], ["Bo"])
+
+    def test_a_field_that_a_view_reads_is_not_removed(self):
+        with self.assertRaisesMessage(InternalError, "CASCADE would drop"), connection.schema_editor() as editor:
+            editor.remove_field(Order, Order._meta.get_field("cents"))
 
 
 class CommittedTest(TransactionTestCase):
