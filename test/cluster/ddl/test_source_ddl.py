@@ -272,11 +272,15 @@ def test_a_view_follows_the_functions_in_a_domain_s_constraint(shared_db, mainta
 def test_the_default_of_a_nested_call_is_inspected(shared_db, default):
     db = shared_db
     db.execute(f"""{TABLE}; CREATE FUNCTION rate() RETURNS int STABLE RETURN (SELECT max(n) FROM t);
-        {DEFAULTED.format(default)}; CREATE FUNCTION e(n int) RETURNS int STABLE RETURN h(n);
+        {DEFAULTED.format("pg_backend_pid()")}; CREATE FUNCTION e(n int) RETURNS int STABLE RETURN h(n);
         CREATE FUNCTION given(n int) RETURNS int STABLE RETURN h(n, 1)""")
-    with raises("0A000", "It reads"):
+    with raises("0A000", "pg_backend_pid"):
         db.keep("v", "SELECT e(n) FROM t")
-    db.keep("v", "SELECT given(n) FROM t")
+    db.keep("without_default", "SELECT given(n) FROM t")
+    db.execute(DEFAULTED.format(default))
+    db.keep("v", "SELECT e(n) FROM t")
+    db.execute("UPDATE t SET n = 1000 WHERE id = 1")
+    assert_matches_query(db, "v", "SELECT e(n) FROM t")
     assert_follows(db)
 
 
