@@ -1,6 +1,7 @@
 """Measures pg_kept against its peers. Each figure is a ratio of medians from interleaved runs."""
 
 import argparse
+import subprocess
 from pathlib import Path
 from typing import Callable
 
@@ -50,6 +51,13 @@ def measure_immediate(arguments: argparse.Namespace) -> accounts.Figures:
         return immediate.measure(server, arguments.runs, arguments.seconds)
 
 
+def measure_kafka(arguments: argparse.Namespace) -> accounts.Figures:
+    subprocess.run([Path(__file__).parent.parent / "setup", "kafka"], check=True)
+    import topics  # it needs the Kafka client that the set-up installs
+
+    return topics.measure(arguments.runs, 6 * arguments.seconds)
+
+
 def main() -> None:
     arguments = parse_arguments()
     runs, duration = arguments.runs, arguments.seconds
@@ -73,6 +81,7 @@ def main() -> None:
         "hooks": ("a statement that reads no kept view, over no extension", hooks.measure),
         "immediate": ("throughput over no view; at least 0.6", lambda: measure_immediate(arguments)),
         "replacements": ("maintenance stopped at 100 times the rows", lambda: replacements.measure(runs)),
+        "kafka": ("a snapshot's rate over that of COPY; at least 0.5", lambda: measure_kafka(arguments)),
         "idle": ("an idle worker", lambda: accounts.idle(6 * duration)),
     }
     if unknown := set(arguments.measures) - set(measures):

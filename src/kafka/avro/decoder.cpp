@@ -24,8 +24,8 @@ class MessageReader {
 
   // Steps into the branch that was written.
   const Reading& enter(const Reading& reading) {
-    if (++values_ > kMostValues)
-      throw BadInput("it has more than " + std::to_string(kMostValues) + " values");
+    requireRoomFor(1);
+    ++values_;
     if (!reading.mismatch.empty()) throw BadInput(reading.mismatch);
     return reading.writer->kind == Kind::Union ? enter(*reading.parts[index(reading.parts.size())]) : reading;
   }
@@ -61,6 +61,11 @@ class MessageReader {
     if (chosen < 0 || std::cmp_greater_equal(chosen, count))
       throw BadInput("the index of a union or an enum is out of range");
     return chosen;
+  }
+
+  void requireRoomFor(std::uint64_t values) const {
+    if (values > kMostValues - values_)
+      throw BadInput("it has more than " + std::to_string(kMostValues) + " values");
   }
 
   void checkSize() const {
@@ -196,9 +201,10 @@ class MessageReader {
   // A block's count is negative if its size in bytes follows.
   std::uint64_t blockCount() {
     const std::int64_t count = input_.readLong();
-    if (count >= 0) return count;
-    input_.readLong();
-    return 0 - static_cast<std::uint64_t>(count);
+    const std::uint64_t values = count >= 0 ? count : 0 - static_cast<std::uint64_t>(count);
+    requireRoomFor(values);
+    if (count < 0) input_.readLong();
+    return values;
   }
 
   void readItems(const Reading& value, Style style, int depth) {

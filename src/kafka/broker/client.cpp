@@ -95,6 +95,7 @@ Client::Client(rd_kafka_type_t type, const Properties& connection, const Propert
 void Client::noteError(rd_kafka_t* /*handle*/, int code, const char* reason, void* self) noexcept {
   auto& client = *static_cast<Client*>(self);
   client.disturbed = true;
+  client.all_down_ = client.all_down_ || code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
   if (code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || (isRefusal(client.last_code_) && !isRefusal(code)))
     return;
   client.last_code_ = static_cast<rd_kafka_resp_err_t>(code);
@@ -127,10 +128,11 @@ std::optional<int> Client::countPartitions() {
   const rd_kafka_metadata_t* answer = nullptr;
   rd_kafka_resp_err_t code = rd_kafka_metadata(handle(), 0, topic(), &answer, kRequestMilliseconds / 5);
   poll();
-  if (code != RD_KAFKA_RESP_ERR_NO_ERROR && !isRefusal(last_code_))
+  if (code != RD_KAFKA_RESP_ERR_NO_ERROR && !isRefusal(last_code_) && !all_down_)
     code = rd_kafka_metadata(handle(), 0, topic(), &answer, kRequestMilliseconds);
   check(code, "reach a Kafka broker");
   last_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
+  all_down_ = false;
   const Owned<const rd_kafka_metadata_t, rd_kafka_metadata_destroy> owned(answer);
   if (answer->topic_cnt != 1 || answer->topics[0].err == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
     return std::nullopt;
@@ -170,6 +172,7 @@ void Consumer::start(std::int32_t partition, std::int64_t offset) {
   if (rd_kafka_consume_start_queue(topic(), partition, offset, queue_.get()) != 0)
     check(rd_kafka_last_error(), "read the topic");
   started_.push_back(partition);
+  may_be_asleep_ = true;
 }
 
 void Consumer::stop(std::int32_t partition) {
@@ -179,7 +182,16 @@ void Consumer::stop(std::int32_t partition) {
 bool Consumer::reads(std::int32_t partition) const { return std::ranges::count(started_, partition) > 0; }
 
 Message Consumer::next(int milliseconds) {
+  if (milliseconds > 0 && may_be_asleep_) {
+    if (Message message{rd_kafka_consume_queue(queue_.get(), kStartMilliseconds)}) return message;
+    wake();
+  }
   return Message(rd_kafka_consume_queue(queue_.get(), milliseconds));
+}
+
+void Consumer::wake() {
+  may_be_asleep_ = false;
+  if (!started_.empty()) bounds(std::ranges::max(started_) + 1, RD_KAFKA_OFFSET_BEGINNING);
 }
 
 }  // namespace kept::kafka

@@ -19,6 +19,7 @@ using Owned = std::unique_ptr<Object, std::integral_constant<decltype(destroy), 
 using Message = Owned<rd_kafka_message_t, rd_kafka_message_destroy>;
 
 inline constexpr int kRequestMilliseconds = 5000;
+inline constexpr int kStartMilliseconds = 10;  // in which librdkafka takes in the start of a partition
 
 std::optional<std::string_view> keyOf(const rd_kafka_message_t& message);
 std::optional<std::string_view> valueOf(const rd_kafka_message_t& message);
@@ -47,6 +48,7 @@ class Client : boost::noncopyable {
   static void noteError(rd_kafka_t* handle, int code, const char* reason, void* self) noexcept;
 
   rd_kafka_resp_err_t last_code_ = RD_KAFKA_RESP_ERR_NO_ERROR;
+  bool all_down_ = false;
   char last_reason_[400] = {};
   Owned<rd_kafka_t, rd_kafka_destroy> handle_;
   Owned<rd_kafka_topic_t, rd_kafka_topic_destroy> topic_;
@@ -67,10 +69,15 @@ class Consumer : public Client {
   [[nodiscard]] bool reads(std::int32_t partition) const;
   // A message, a partition's end or an error. Null if none came in time.
   Message next(int milliseconds = 0);
+  // After a start, or once its queue has been full, librdkafka may fetch nothing for a second. A request
+  // wakes it.
+  void wake();
+  [[nodiscard]] bool mayBeAsleep() const { return may_be_asleep_; }  // since a start
 
  private:
   Owned<rd_kafka_queue_t, rd_kafka_queue_destroy> queue_;
   std::vector<std::int32_t> started_;
+  bool may_be_asleep_ = false;
 };
 
 }  // namespace kept::kafka

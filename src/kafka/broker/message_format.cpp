@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kafka/avro/error.hpp"
+#include "kafka/avro/binary.hpp"
 #include "kafka/avro/values.hpp"
 
 namespace kept::kafka {
@@ -95,7 +95,7 @@ void MessageFormat::addKeyColumns(const avro::Json& definition) {
   const bool by_whole = upserts_ && !by_fields;
   if (by_whole && include.find("key") == nullptr) addIncluded("key", "key", true);
   for (std::size_t i = 0; i < include.items.size(); ++i)
-    addIncluded(include.names[i], include.items[i].text(), by_whole);
+    addIncluded(include.names.at(i), include.items[i].text(), by_whole);
 }
 
 void MessageFormat::addIncluded(const std::string& part, const std::string& name, bool as_key) {
@@ -121,6 +121,13 @@ bool MessageFormat::Decoders::decode(std::string_view bytes, Registry& registry,
     known =
         by_id.try_emplace(id, writer, std::make_shared<avro::Decoder>(writer->root(), reader->root(), spread))
             .first;
+  }
+  // Confluent's format has a value of plain bytes without its length.
+  std::string with_length;
+  if (const avro::Type& writer = known->second.first->root();
+      writer.kind == avro::Kind::Bytes && writer.logical == avro::Logical::None) {
+    avro::writeBytes(with_length, bytes);
+    bytes = with_length;
   }
   try {
     return known->second.second->decode(bytes, cells);

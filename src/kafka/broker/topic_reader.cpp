@@ -16,15 +16,21 @@ constexpr auto kCommitGrace = std::chrono::seconds(1);
 // Fewer bytes than these have not filled librdkafka's queue, which has a limit on their count too.
 constexpr std::size_t kFewestInFullQueue = std::size_t{8} << 20U;
 constexpr std::size_t kMessageOverhead = 128;
+constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
 constexpr std::size_t kBatchRows = 20'000;
 constexpr std::size_t kBatchBytes = std::size_t{4} << 20U;
 
+// Of its time, its sizes, and the ends of its key and value. It is stored, and must not depend on the
+// machine.
 std::uint32_t fingerprintOf(const rd_kafka_message_t& message) {
-  auto hash = static_cast<std::uint32_t>(rd_kafka_message_timestamp(&message, nullptr) * 31 + message.len);
+  auto hash = static_cast<std::uint64_t>(rd_kafka_message_timestamp(&message, nullptr));
   for (const std::string_view part : {keyOf(message).value_or(""), valueOf(message).value_or("")}) {
-    for (const unsigned char byte : part.substr(0, 32)) hash = (hash ^ byte) * 16777619U;
+    std::uint64_t end = 0;
+    for (const unsigned char byte : part.substr(part.size() - std::min(part.size(), sizeof end)))
+      end = (end << 8U) | byte;
+    hash = ((hash + part.size()) * kOddMultiplier ^ end) * kOddMultiplier;
   }
-  return hash;
+  return hash >> 32U;
 }
 
 class TopicReader {
@@ -156,7 +162,7 @@ class TopicReader {
 
   // Answers false if the batch is full.
   bool consume() {
-    while (batch_.rows.size() < kBatchRows && batch_.text.size() < kBatchBytes) {
+    while (batch_.rows.size() < kBatchRows && batch_.text.size() + batch_.lengths.size() < kBatchBytes) {
       const Message message = consumer_.next();
       if (!message) return true;
       if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR) {
@@ -204,11 +210,13 @@ class TopicReader {
         std::exchange(batch_, {.before = batch_.after, .after = batch_.after, .behind = told_behind_}));
   }
 
-  // Once its queue has been full, librdkafka fetches nothing for a second, unless a request wakes it.
   void rest() {
     countBehind();
-    if (batch_.behind > 0 && std::exchange(read_since_rest_, 0) >= kFewestInFullQueue) {
-      consumer_.bounds(static_cast<int>(ends_.size()), RD_KAFKA_OFFSET_BEGINNING);
+    if (batch_.behind > 0 && consumer_.mayBeAsleep()) {
+      exchange_.wakeup.wait(std::chrono::milliseconds(kStartMilliseconds));
+      consumer_.wake();
+    } else if (batch_.behind > 0 && std::exchange(read_since_rest_, 0) >= kFewestInFullQueue) {
+      consumer_.wake();
     } else {
       exchange_.wakeup.wait(std::chrono::milliseconds(goal_ ? 100 : 1000));
     }

@@ -48,7 +48,7 @@ Definition definitionIn(Relation triggers, HeapTuple row, bool is_sink) {
           is_sink ? trigger->tgrelid : named[0],
           named[1],
           {columns, columns + trigger->tgattr.dim1},
-          trigger->tgenabled != TRIGGER_DISABLED,
+          is_sink || trigger->tgenabled == TRIGGER_FIRES_ALWAYS,
           jsonIn(entry.bytes(Anum_pg_trigger_tgargs - 1).value_or(""))};
 }
 
@@ -117,8 +117,9 @@ std::optional<Definition> findTable(Oid relation) {
 bool stillHolds(const Definition& definition) {
   bool holds = false;
   visitTrigger(definition.trigger, [&](Relation /*triggers*/, HeapTuple row) {
-    holds =
-        (pg::as<FormData_pg_trigger>(GETSTRUCT(row))->tgenabled != TRIGGER_DISABLED) == definition.enabled;
+    const auto* trigger = pg::as<FormData_pg_trigger>(GETSTRUCT(row));
+    const bool is_sink = trigger->tgrelid != definition.relation;
+    holds = is_sink || (trigger->tgenabled == TRIGGER_FIRES_ALWAYS) == definition.enabled;
   });
   return holds;
 }
@@ -148,7 +149,9 @@ Route routeOf(const Definition& definition) {
       route.registry = registryAddress(connectionOf(definition.registry), owner);
   });
   if (failure) return {.problem = causeOf(*failure)};
-  if (!definition.enabled) return {.problem = "its trigger \"" + definition.name + "\" is disabled"};
+  if (!definition.enabled)
+    return {.problem = "its trigger \"" + definition.name +
+                       "\" is disabled; ALTER TABLE ... ENABLE ALWAYS TRIGGER resumes it"};
   if (definition.id().empty())
     return {.problem = "its trigger \"" + definition.name + "\" holds no definition"};
   if (pg::call(get_rel_persistence, definition.relation) != RELPERSISTENCE_PERMANENT)

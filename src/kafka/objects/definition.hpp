@@ -16,7 +16,7 @@ struct Definition {
   Oid source = 0;    // or the anchor of the sink's connection
   Oid registry = 0;  // its anchor, for Avro
   std::vector<int> columns{};
-  bool enabled = true;
+  bool enabled = true;  // for a table ALWAYS, which only its owner can set
   avro::Json json{};
 
   // It is the same after a restore, and so finds a table's offsets.

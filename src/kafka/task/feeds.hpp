@@ -73,7 +73,7 @@ class SinkFeed final : public Feed {
   void takeCall() override { looked_at_ = 0; }
   bool step() override;
   [[nodiscard]] Timestamp dueAt() const override;
-  [[nodiscard]] bool isMidway() const override { return stage_ == Stage::Delivering || status_ != saved_; }
+  [[nodiscard]] bool isMidway() const override;
   void finish() override;
 
  private:
@@ -92,6 +92,7 @@ class SinkFeed final : public Feed {
   std::optional<Status> saved_;
   std::string next_cursor_;
   Timestamp looked_at_ = 0;
+  Timestamp worth_waiting_until_ = 0;            // for the delivery, if the pool needs the process
   std::optional<std::uint64_t> key_checked_in_;  // an edition of the catalog
   bool key_is_trusted_ = false;
 };

@@ -19,6 +19,8 @@ namespace kept::kafka {
 namespace {
 
 constexpr Timestamp kBetweenLooks = 5 * pg::kSecond;  // the view's writers call the task anyway
+constexpr Timestamp kLongestDelivery = 2 * pg::kSecond;
+constexpr Timestamp kLongestComparison = 300 * pg::kSecond;
 
 // Equal rows must give equal bytes, whatever the server's settings.
 const pg::Settings kMessageSettings{{"TimeZone", "UTC"},           {"DateStyle", "ISO, MDY"},
@@ -78,6 +80,10 @@ Timestamp SinkFeed::dueAt() const {
   if (status_ != saved_) return 0;
   if (stage_ == Stage::Connecting || stage_ == Stage::Delivering) return DT_NOEND;
   return std::max(retries_.not_before, looked_at_ + kBetweenLooks);
+}
+
+bool SinkFeed::isMidway() const {
+  return stage_ == Stage::Delivering && pg::clockNow() < worth_waiting_until_;
 }
 
 void SinkFeed::finish() {
@@ -170,6 +176,7 @@ void SinkFeed::look() {
     retries_ = {};
     return;
   }
+  worth_waiting_until_ = pg::clockNow() + (delivery.whole ? kLongestComparison : kLongestDelivery);
   writer_->order(std::move(delivery));
   stage_ = Stage::Delivering;
 }

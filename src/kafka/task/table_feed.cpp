@@ -83,6 +83,10 @@ void TableFeed::start(Status& status) {
   stopped_ = in_error_ = status.isStopped();
   had_turn = had_turn || stopped_;
   if (stopped_) return;
+  if (!definition.enabled && !status.has_offsets) {  // a restore is about to enable it
+    had_turn = true;
+    return retries_.putOff({});
+  }
   if (!route.problem.empty()) return noteTrouble(status, {Trouble::Kind::Refusal, route.problem});
   if (!std::exchange(status.has_offsets, true)) adoptOffsets();
   const std::optional<Positions> offsets = readOffsets(definition.id());

@@ -40,18 +40,15 @@ void forEachCell(const DecodedBatch& batch, std::size_t first, std::size_t end, 
   }
 }
 
-void appendForCopy(std::string& out, std::string_view text) {
-  const auto is_special = [](char letter) {
-    return letter == '\\' || letter == '\t' || letter == '\n' || letter == '\r';
-  };
-  for (auto special = std::ranges::find_if(text, is_special); special != text.end();
-       special = std::ranges::find_if(text, is_special)) {
-    out.append(text.begin(), special);
-    out += '\\';
-    out += *special == '\n' ? 'n' : *special == '\r' ? 'r' : *special;
-    text = {special + 1, text.end()};
+// COPY's text format, in a buffer that has room for every byte to be escaped.
+char* writeForCopy(char* out, std::optional<std::string_view> text) {
+  if (!text) return std::ranges::copy(std::string_view("\\N"), out).out;
+  for (const char letter : *text) {
+    const bool special = letter == '\\' || letter == '\t' || letter == '\n' || letter == '\r';
+    if (special) *out++ = '\\';
+    *out++ = !special ? letter : letter == '\n' ? 'n' : letter == '\r' ? 'r' : letter;
   }
-  out += text;
+  return out;
 }
 
 // The others are of the server's state, the table's definition or its owner's rights.
@@ -125,15 +122,14 @@ bool TableWriter::copiesAsNew(const DecodedBatch& batch) {
 }
 
 void TableWriter::copy(const DecodedBatch& batch, Range range) const {
-  std::string lines;
-  lines.reserve((batch.text.size() + 2 * batch.lengths.size()) / batch.rows.size() *
-                (range.end - range.first + 1));
+  const auto lines = std::unique_ptr<char[]>(new char[2 * batch.text.size() + 3 * batch.lengths.size()]);
+  char* end = lines.get();
   forEachCell(batch, range.first, range.end, columns_.size(),
               [&](std::size_t column, std::optional<std::string_view> text) {
-                text ? appendForCopy(lines, *text) : static_cast<void>(lines += "\\N");
-                lines += column + 1 == columns_.size() ? '\n' : '\t';
+                end = writeForCopy(end, text);
+                *end++ = column + 1 == columns_.size() ? '\n' : '\t';
               });
-  const pg::Scoped input(copy_input, lines);
+  const pg::Scoped input(copy_input, std::string_view(lines.get(), end));
   const pg::OpenRelation table(table_, NoLock);
   List* names = catalog::nameList(catalog::mapped(
       columns_, [&](int number) { return std::string(pg::call(get_attname, table_, number, false)); }));

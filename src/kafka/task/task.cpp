@@ -20,8 +20,7 @@ constexpr Timestamp kLockPause = 20 * pg::kMillisecond;
 // Connecting takes longer than a turn of the pool's, so the process is offered only once each has got
 // somewhere.
 constexpr Timestamp kLongestFirstTurn = 10 * pg::kSecond;
-constexpr Timestamp kLongestDelivery = 60 * pg::kSecond;
-constexpr Timestamp kTimeAway = 500 * pg::kMillisecond;
+constexpr Timestamp kShortestTimeAway = 500 * pg::kMillisecond;
 
 // Exit handlers would free OpenSSL's state under the threads, and a crash here restarts the server.
 void exitWithoutHandlers(int code, Datum /*argument*/) { _exit(code); }
@@ -57,8 +56,10 @@ class FeedServer {
       for (const auto& feed : feeds_) moved = feed->step() || moved;
       pg::reportActivity("");
       freeMemoryWhenIdle(moved);
-      if (!std::ranges::all_of(feeds_, &Feed::had_turn) && pg::clockNow() < started_at + kLongestFirstTurn)
+      const Timestamp taken = pg::clockNow() - started_at;
+      if (first_turn_ == 0 && taken < kLongestFirstTurn && !std::ranges::all_of(feeds_, &Feed::had_turn))
         continue;
+      if (first_turn_ == 0) first_turn_ = taken;
       pg::offerProcess(moved);
       if (pg::mustLeave(moved)) return leave();
     }
@@ -119,20 +120,21 @@ class FeedServer {
 
   // Nothing announces a new message, so it asks for its next turn now.
   void leave() {
-    const Timestamp deadline = pg::clockNow() + kLongestDelivery;
-    for (;;) {
-      std::erase_if(feeds_, [](const auto& feed) { return !feed->isMidway(); });
-      if (feeds_.empty() || pg::clockNow() >= deadline) break;
-      waitUntil(pg::clockNow() + kLockPause);
+    for (;; waitUntil(pg::clockNow() + kLockPause)) {
       for (const auto& feed : feeds_) feed->finish();
+      std::erase_if(feeds_, [](const auto& feed) { return !feed->isMidway(); });
+      if (feeds_.empty()) break;
     }
-    catalog::callAddonTaskAt(pg::clockNow() + (moved_at_ != 0 ? 0 : kTimeAway));
+    // Attempts to reach a broker that is down must not take the pool's time from the views.
+    catalog::callAddonTaskAt(pg::clockNow() +
+                             (moved_at_ != 0 ? 0 : std::max(kShortestTimeAway, 2 * first_turn_)));
   }
 
   Feeds feeds_;
   std::optional<std::uint64_t> edition_;
   Timestamp next_look_ = 0;
   Timestamp moved_at_ = 0;
+  Timestamp first_turn_ = 0;  // how long it took
 };
 
 }  // namespace

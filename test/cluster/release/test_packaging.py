@@ -58,7 +58,9 @@ def test_make_install(clone, tmp_path, try_install):
     for target in ("install", "uninstall"):
         run("make", target, f"DESTDIR={tmp_path}/removed", cwd=clone)
         assert bool(files_under(tmp_path / "removed")) == (target == "install")
-    run("make", "install", f"DESTDIR={tmp_path}/root", cwd=clone)
+    without_headers = ("KAFKA=", "KAFKA_HEADERS=-include absent.h")
+    said = run("make", "install", f"DESTDIR={tmp_path}/root", *without_headers, cwd=clone)
+    assert "pg_kept_kafka is not built" in said and not list((tmp_path / "root").rglob("*kafka*"))
     assert run("git", "status", "--porcelain", cwd=clone) == ""
     try_install(tmp_path / "root", clone)
 
@@ -80,6 +82,10 @@ def test_debian_package(clone, tmp_path, try_install):
     run("make", JOBS, "deb", cwd=clone)
     (package,) = clone.glob(f"build/postgresql-{bindir.parent.name}-pg-kept_{VERSION}_*.deb")
     assert f"postgresql-{bindir.parent.name}, libc6" in run("dpkg-deb", "--field", package, "Depends")
+    assert "kafka" not in run("dpkg-deb", "--field", package, "Depends") + run("dpkg-deb", "--contents", package)
+    kafka_packages = list(clone.glob(f"build/*-pg-kept-kafka_{VERSION}_*.deb"))
+    assert len(kafka_packages) == len(list(clone.glob("build/*/pg_kept_kafka.so")))
+    assert all(f"pg_kept_kafka--{VERSION}.sql" in run("dpkg-deb", "--contents", each) for each in kafka_packages)
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     assert "copyright" in [path.name for path in files_under(tmp_path / "root")]
     try_install(tmp_path / "root", clone)

@@ -13,6 +13,12 @@ class Cluster:
     def create_topic(self, topic: str, partitions: int = 1) -> None:
         raise NotImplementedError
 
+    def stop(self) -> None:
+        raise NotImplementedError
+
+    def start(self) -> None:
+        raise NotImplementedError
+
     def settings(self) -> dict[str, Any]:
         return {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 200}
 

@@ -60,6 +60,7 @@ class Pipeline:
     def produce(self, topic: str, messages: Iterable[bytes | str | Pair], partition: int = -1) -> None:
         """Each is a value, or a key and a value. They are acknowledged when it returns."""
         errors: list[Any] = []
+        self.producer.list_topics(topic, timeout=120)  # or a new topic waits for a timer's second
         for message in messages:
             key, value = message if isinstance(message, tuple) else (None, message)
             self.producer.produce(topic, value, key, partition, on_delivery=lambda error, _: errors.append(error))

@@ -1,0 +1,62 @@
+"""Restarts, copies of the database, and a pool with one process. test/kafka has the crashes with a real broker."""
+
+import pytest
+
+from harness import assert_matches_query, wait_until
+from harness.kafka import AVRO, Pipeline, record
+from harness.kafka.crashes import Crashes
+
+pytestmark = pytest.mark.once
+
+
+def test_a_dump_reads_on_and_its_sink_is_paused(kafka, tmp_path):
+    server, original = kafka.server, kafka.db.connection.info.dbname
+    encode = kafka.schema("t-value", record("r", id="int"))
+    kafka.cluster.create_topic("t")
+    kafka.produce("t", [b"bad", *(encode({"id": i}) for i in range(5))])
+    kafka.table("t", AVRO)
+    kafka.await_error("t")
+    kafka.db.execute("CALL kept.skip_message('t'); ALTER TABLE t RENAME id TO n")
+    kafka.db.keep("v", "SELECT n % 2 AS odd, count(*) FROM t GROUP BY 1")
+    kafka.sink("out", "v", "(odd)", AVRO)
+    assert len(kafka.synced("t")) == 5
+    kafka.await_sink("out", "TABLE v")
+    server.run("pg_dump", "-Fc", "-f", tmp_path / "dump", dbname=original)
+    alone = server.run("pg_dump", "-t", "t", dbname=original)
+    kafka.db.close()
+    server.execute("CREATE DATABASE restored")
+    server.execute(f"CREATE DATABASE copied TEMPLATE {original}")
+    server.connect(original).execute("CALL kept.drop_sink('out')")
+    kafka.produce("t", [encode({"id": 5})])
+    server.run("pg_restore", "--exit-on-error", "-j", 2, "-d", "restored", tmp_path / "dump")
+    for name in ("copied", "restored"):
+        copy = Pipeline(server, kafka.cluster, kafka.registry, name)
+        wait_until(lambda: copy.db.value("SELECT count(*) FROM t") == 6, "the copy to read on by itself")
+        assert copy.synced("t") == [(i,) for i in range(6)] and len(copy.db.execute("TABLE kept.skipped_messages")) == 1
+        assert copy.sink_status("out") == "paused" and copy.db.column("SELECT name FROM kept.doctor()") == ["out"]
+    assert sum(row["count"] for row in copy.published("out")) == 5
+    copy.db.execute("CALL kept.repair_sink('out')")
+    copy.await_sink("out", "TABLE v")
+
+    # A table's rows are no use without its offsets.
+    copy.db.execute("ALTER TABLE t RENAME TO first")
+    server.psql(alone, dbname="restored")
+    assert "copy of another table" in copy.await_error("t")
+
+
+@pytest.mark.settings({"kept.max_workers": 2})
+def test_tables_sinks_and_views_share_one_process(own_kafka):
+    for name in ("a", "b"):
+        own_kafka.table(name, "TEXT")
+    own_kafka.db.keep("v", "SELECT data, count(*) FROM (TABLE a UNION ALL TABLE b) ab GROUP BY data")
+    own_kafka.sink("out", "v", "(data)")
+    for name in ("a", "b"):
+        own_kafka.produce(name, ["x", name])
+        assert own_kafka.synced(name) == [(name,), ("x",)]
+    assert_matches_query(own_kafka.db, "v")
+    own_kafka.await_sink("out", "TABLE v")
+    assert own_kafka.db.value("SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'pg_kept%'") <= 2
+
+
+def test_crashes(own_kafka):
+    Crashes(own_kafka).run(["server", "task", "terminate"])
