@@ -51,7 +51,8 @@ void requireSameColumns(Oid view, const Schema& schema, const Declaration& befor
   pg::raise(
       {ERRCODE_INVALID_TABLE_DEFINITION,
        "cannot change the names, types or nullability of materialized view " + pg::quotedRelationName(view),
-       pg::join(found, "\n"), "That takes a replacement. kept.schema_of shows the present columns."});
+       pg::join(found, "\n"),
+       "kept.schema_of shows the present columns. To change NOT NULL, first RESET (kept.schema)."});
 }
 
 void undeclare(Declaration& declaration) {
@@ -183,9 +184,15 @@ KEPT_FUNCTION(kept_release) {
   const Oid view = PG_GETARG_OID(0);
   catalog::lockOwned(view, "kept.release", ShareUpdateExclusiveLock);
   const catalog::Declaration before = catalog::requireDeclaration(view);
+  const catalog::State state = catalog::progressOf(view).state;
   pg::changeAndLockOut({view}, ddl::readersOf(before, before),
                        [&](const pg::Attempt& /*attempt*/) { ddl::giveBack(view); });
   ddl::dropLengthChecks(view);
+  if (state == catalog::State::Error || state == catalog::State::Paused) {
+    pg::notice({.message = "materialized view " + pg::quotedRelationName(view) + " may have old rows",
+                .detail = std::string("Its state was \"") + catalog::nameOf(state) + "\".",
+                .hint = "Use the REFRESH MATERIALIZED VIEW command."});
+  }
   for (const catalog::DeclaredSink& sink : before.sinks)
     pg::notice({.message = "sink \"" + sink.name + "\" ends, and its target keeps its rows"});
   PG_RETURN_VOID();

@@ -84,6 +84,21 @@ void lockUnusedView(Oid view, const char* command, LOCKMODE mode) {
   pg::call(CheckTableNotInUse, pg::OpenRelation(view, NoLock).get(), command);
 }
 
+// The new ones are those of a session, whose user may not have thought of them.
+void announceNewSettings(Oid view, const pg::Settings& before) {
+  const pg::Settings after = catalog::requireDeclaration(view).settings;
+  std::vector<std::string> changes;
+  for (const auto& [name, value] : after) {
+    if (std::ranges::count(before, pg::Settings::value_type{name, value}) == 0)
+      changes.push_back(name + " is now \"" + value + "\".");
+  }
+  if (changes.empty()) return;
+  pg::notice(
+      {.message = "the pinned settings of materialized view " + pg::quotedRelationName(view) + " change",
+       .detail = pg::join(changes, "\n"),
+       .hint = "Give the view kept.settings to choose others."});
+}
+
 // The caller's lock keeps the view's label and columns as they are.
 replace::NewDefinition newDefinitionOf(Oid view, const Replacement& replacement, bool announce) {
   replace::NewDefinition definition{asStored(view, replacement.query),
@@ -179,6 +194,7 @@ void apply(Oid target, Oid replacement) {
     requireReadyToApply(target, replacement);
     rewriteView(target, definition, next.declaration, pg::isPopulated(replacement) ? &preparation : nullptr);
   });
+  announceNewSettings(target, before.settings);
   tidyIndexes(target);
   dropView(replacement);
 }
@@ -231,7 +247,8 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
   pg::append(into->options, keptOption("replaces", pg::qualifiedRelationName(target)));
   catalog::Declaration declaration = defineView(statement);
   setStorageOptions(target, into->options);
-  const pg::Readers readers = readersOf(catalog::requireDeclaration(target), declaration);
+  const catalog::Declaration before = catalog::requireDeclaration(target);
+  const pg::Readers readers = readersOf(before, declaration);
   const Replacement definition{pg::as<Query>(statement->query), columnsToCreate(statement),
                                std::move(declaration)};
   const replace::NewDefinition next = newDefinitionOf(target, definition, true);
@@ -240,6 +257,7 @@ void replaceInOneStep(Oid target, CreateTableAsStmt* statement) {
     preparation.prepareAndLock(next, attempt);
     rewriteView(target, definition, next.declaration, into->skipData ? nullptr : &preparation);
   });
+  announceNewSettings(target, before.settings);
   tidyIndexes(target);
 }
 

@@ -36,6 +36,22 @@ def test_release_leaves_an_ordinary_view(db, mode):
     assert row_texts(db, "TABLE v") == row_texts(db, TOTALS)
 
 
+def test_release_tells_of_old_rows(db):
+    db.keep("v", TOTALS)
+    db.execute("CALL kept.pause('v')")
+    db.execute("CALL kept.release('v')")
+    assert 'Its state was "paused"' in db.notices[-1]
+
+
+def test_a_replacement_tells_of_the_settings_that_it_changes(db):
+    db.keep("v", TOTALS)
+    replace = f"CALL kept.execute($$CREATE OR REPLACE MATERIALIZED VIEW v AS {TOTALS}$$)"
+    db.execute("SET TimeZone = 'Asia/Tokyo'")
+    db.execute(replace)
+    db.execute(replace)
+    assert sum('TimeZone is now "Asia/Tokyo"' in notice for notice in db.notices) == 1
+
+
 def test_a_released_view_needs_nothing_of_the_extension(db):
     query = "SELECT id, 'a' || g AS a, 'b' || g AS b, 'c' || g AS c, ARRAY['d' || g] AS d FROM t ORDER BY a, id"
     db.keep("v", query, "kept.schema = 'id int PRIMARY KEY, a varchar(9), b char(9), c name, d varchar(9)[]'")
