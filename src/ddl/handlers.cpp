@@ -23,6 +23,7 @@ void installHandlers() {
   handle<T_AlterTableStmt>(alterView);
   handle<T_AlterTableStmt>(retypeSourceColumns);
   handle<T_AlterTableStmt, T_DropStmt>(limitCascade);
+  handle<T_AlterTableStmt>(refuseParentOfKafkaTable);
   handle<T_RefreshMatViewStmt>(refreshView);
   handle<T_IndexStmt>(indexView);
   handle<T_SecLabelStmt>(labelObject);

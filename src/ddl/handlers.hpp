@@ -15,6 +15,7 @@ void alterView(pg::Utility& utility);
 void lockForRetyping(pg::Utility& utility);
 void retypeSourceColumns(pg::Utility& utility);
 void limitCascade(pg::Utility& utility);
+void refuseParentOfKafkaTable(pg::Utility& utility);
 void refreshView(pg::Utility& utility);
 void indexView(pg::Utility& utility);
 void labelObject(pg::Utility& utility);

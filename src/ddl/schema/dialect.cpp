@@ -44,7 +44,8 @@ class StatementReader {
 
   Command read() {
     if (isAddons()) return AddonCommand{{rest_.begin(), rest_.end()}};
-    if (startsWith(rest_, {"create", "schema"}) || startsWith(rest_, {"drop", "schema"}))
+    if (startsWith(rest_, {"create", "schema"}) || startsWith(rest_, {"drop", "schema"}) ||
+        startsWith(rest_, {"drop", "table"}))
       return SchemaCommand{pg::as<RawStmt>(linitial(pg::parseEdited(text_, native_)))};
     if (accept("create")) return readCreate();
     expect({"alter"}, kStatements);

@@ -30,7 +30,8 @@ struct SwapSchemasCommand {
   std::string second{};
 };
 
-// CREATE SCHEMA or DROP SCHEMA, with which a swap begins and ends.
+// CREATE SCHEMA or DROP SCHEMA, with which a swap begins and ends, or DROP TABLE, which ends a source's
+// reading.
 struct SchemaCommand {
   RawStmt* statement = nullptr;
 };

@@ -3,6 +3,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/backend_status.h"
 }
@@ -11,10 +12,11 @@ namespace kept::ddl {
 namespace {
 
 emit_log_hook_type next_log_hook = nullptr;
+post_parse_analyze_hook_type next_statement_hook = nullptr;
+bool executes_secret = false;
 
-// It goes by words alone, since the text may be mistyped, or be a part of a string.
-const char* secretIn(const char* text) noexcept {
-  const char* create = text != nullptr ? strcasestr(text, "create") : nullptr;
+const char* secretOfConnection(const char* text) noexcept {
+  const char* create = strcasestr(text, "create");
   const char* rest = create != nullptr ? strcasestr(create, "connection") : nullptr;
   if (rest == nullptr || (strcasestr(rest, "kafka") == nullptr && strcasestr(rest, "registry") == nullptr))
     return nullptr;
@@ -25,13 +27,52 @@ const char* secretIn(const char* text) noexcept {
   return nullptr;
 }
 
+// A registry's "password" is also an option of other wrappers, whose statements stay as they are.
+const char* secretOfMapping(const char* text) noexcept {
+  const char* rest = strcasestr(text, "mapping");
+  if (rest == nullptr ||
+      (strcasestr(rest, "sasl_password") == nullptr && strcasestr(rest, "ssl_key") == nullptr))
+    return nullptr;
+  const char* options = std::strchr(rest, '(');
+  return options != nullptr ? options : rest;
+}
+
+// The first place that may have one. It goes by words alone, since the text may be mistyped, or be a part of
+// a string.
+const char* secretIn(const char* text) noexcept {
+  if (text == nullptr) return nullptr;
+  const char* first = secretOfConnection(text);
+  const char* second = secretOfMapping(text);
+  return first == nullptr || (second != nullptr && second < first) ? second : first;
+}
+
+void cutQuote(char* message) noexcept {
+  if (char* quote = message != nullptr ? std::strstr(message, " at or near ") : nullptr) *quote = '\0';
+}
+
+// pg_stat_activity goes on showing a session's last statement while it is idle.
+void concealActivity() noexcept {
+  const char* secret = secretIn(debug_query_string);
+  if (secret == nullptr) return;
+  char shown[256];
+  snprintf(shown, sizeof shown, "%.*s...",
+           pg_mbcliplen(debug_query_string, static_cast<int>(secret - debug_query_string), sizeof shown - 4),
+           debug_query_string);
+  pgstat_report_activity(STATE_RUNNING, shown);
+}
+
 void cutAtSecret(char* text) noexcept {
   if (const char* secret = secretIn(text)) strlcpy(text + (secret - text), "...", std::strlen(secret) + 1);
 }
 
 void redactLogEntry(ErrorData* entry) noexcept {
-  if (secretIn(debug_query_string) != nullptr) entry->hide_stmt = true;
-  if (entry->elevel == LOG) {
+  const bool has_secret = secretIn(debug_query_string) != nullptr;
+  if (has_secret) {
+    entry->hide_stmt = true;
+    cutQuote(entry->message);
+    if (entry->elevel == ERROR) concealActivity();
+  }
+  if (has_secret || entry->elevel == LOG) {
     cutAtSecret(entry->message);
     cutAtSecret(entry->detail);
   }
@@ -40,20 +81,39 @@ void redactLogEntry(ErrorData* entry) noexcept {
   if (next_log_hook != nullptr) next_log_hook(entry);
 }
 
+bool mayCarrySecret(const Node* statement) noexcept {
+  return statement != nullptr &&
+         (IsA(statement, CallStmt) || IsA(statement, DoStmt) || IsA(statement, CreateUserMappingStmt) ||
+          IsA(statement, AlterUserMappingStmt));
+}
+
+// pg_stat_statements passes over a statement that has no id.
+void concealStatement(ParseState* state, Query* query, JumbleState* jumble) {
+  if ((executes_secret || mayCarrySecret(query->utilityStmt)) && secretIn(state->p_sourcetext) != nullptr) {
+    query->queryId = 0;
+    concealActivity();
+  }
+  if (next_statement_hook != nullptr) next_statement_hook(state, query, jumble);
+}
+
 }  // namespace
 
-void installLogRedaction() { next_log_hook = std::exchange(emit_log_hook, redactLogEntry); }
+void installLogRedaction() {
+  next_log_hook = std::exchange(emit_log_hook, redactLogEntry);
+  next_statement_hook = std::exchange(post_parse_analyze_hook, concealStatement);
+}
 
 void concealingSecrets(const std::string& text, FunctionRef<void()> body) {
   if (secretIn(text.c_str()) == nullptr) return body();
-  pg::call(pgstat_report_activity, STATE_RUNNING, "CALL kept.execute('CREATE CONNECTION ...')");
+  concealActivity();
+  const pg::Scoped executing(executes_secret, true);
   try {
     body();
   } catch (const pg::Error& error) {
     ErrorData* data = error.data();
     data->hide_stmt = true;
     data->context = data->internalquery = nullptr;
-    if (char* quote = std::strstr(data->message, " at or near ")) *quote = '\0';
+    cutQuote(data->message);
     if (const int position = std::exchange(data->internalpos, 0); position > 0 && data->detail == nullptr) {
       const std::string place =
           "At character " + std::to_string(position) + " of a text that may hold a secret.";

@@ -1,4 +1,4 @@
-// Keeps the passwords and keys of CREATE CONNECTION out of logs, errors and pg_stat_activity.
+// Keeps the passwords and keys of connections out of logs, errors, pg_stat_activity and pg_stat_statements.
 #pragma once
 
 #include <string>

@@ -11,7 +11,10 @@ namespace {
 constexpr std::size_t kLongestName = 63;
 constexpr std::size_t kMostWriters = 1000;  // whose schemas are remembered
 
-TableColumn columnFor(const std::string& name, const avro::Type& type) {
+constexpr std::string_view kSystemColumns[] = {"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"};
+
+TableColumn columnFor(std::string name, const avro::Type& type) {
+  if (std::ranges::count(kSystemColumns, name) > 0) name += '_';
   std::size_t length = std::min(name.size(), kLongestName);
   while (length < name.size() && (name[length] & 0xC0) == 0x80) --length;
   return {name.substr(0, length), type.sqlType(), !type.nullable()};
@@ -75,7 +78,7 @@ void MessageFormat::addValueColumns(const avro::Json& schema) {
   for (const avro::Field& field : record->fields) columns_.push_back(columnFor(field.name, *field.type));
 }
 
-// A field of the key that the value has too is one column, with the key's type and value.
+// A field of the key that the value has too is one column, with the key's type.
 void MessageFormat::addKeyColumns(const avro::Json& definition) {
   if (const avro::Json* schema = definition.find("key_schema"))
     whole_key_.reader = std::make_shared<avro::Schema>(*schema);
@@ -145,7 +148,13 @@ bool MessageFormat::decodeValue(std::string_view bytes, Registry& registry, avro
 
 void MessageFormat::decodeKey(std::string_view bytes, Registry& registry, std::vector<avro::Cell>& row) {
   if (key_fields_.reader) key_fields_.decode(bytes, registry, key_cells_.data());
-  for (std::size_t i = 0; i < key_cells_.size(); ++i) row[key_field_columns_[i]] = key_cells_[i];
+  for (std::size_t i = 0; i < key_cells_.size(); ++i) {
+    const std::size_t shared = key_field_columns_[i];
+    if (!row[shared].null && !key_cells_[i].null && row[shared].text != key_cells_[i].text)
+      throw avro::BadInput("its field " + columns_[shared].name +
+                           " differs from the value's field of that name");
+    row[shared] = key_cells_[i];
+  }
   const auto column = included_.find(Included::Key);
   if (column == included_.end()) return;
   if (!whole_key_.reader) return setPlain(row[column->second], bytes, format_ == Format::Bytes);

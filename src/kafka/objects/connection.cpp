@@ -49,10 +49,19 @@ bool isOneOf(const std::string& value, std::initializer_list<std::string_view> a
   return std::ranges::count(allowed, inCapitals(value)) > 0;
 }
 
-bool isBrokerList(const std::string& list) {
+std::vector<std::string> brokersIn(const std::string& list) {
+  constexpr const char* kBlanks = " \t\r\n";
+  std::vector<std::string> brokers;
   std::istringstream items(list + ',');
   for (std::string item; std::getline(items, item, ',');) {
-    item.erase(0, item.find_first_not_of(' '));
+    item.erase(item.find_last_not_of(kBlanks) + 1);
+    brokers.push_back(item.erase(0, item.find_first_not_of(kBlanks)));
+  }
+  return brokers;
+}
+
+bool isBrokerList(const std::string& list) {
+  for (const std::string& item : brokersIn(list)) {
     const std::size_t colon = item.rfind(':');
     if (!isMadeOf(item, ".-_:[]") || colon == 0) return false;
     if (colon == std::string::npos || item.back() == ']') continue;
@@ -200,6 +209,7 @@ Properties brokerProperties(Oid connection, Oid role) {
     if (option.property != nullptr && options.contains(option.name))
       properties[option.property] = toUtf8(options.at(option.name));
   }
+  properties["bootstrap.servers"] = pg::join(brokersIn(options.at("brokers")), ",");
   properties["security.protocol"] = protocolIn(options);
   properties["sasl.mechanisms"] = inCapitals(properties["sasl.mechanisms"]);
   return properties;
@@ -213,9 +223,14 @@ RegistryAddress registryAddress(Oid connection, Oid role) {
 
 std::string connectionName(Oid connection) { return serverOf(connection)->servername; }
 
+// A broker is in one cluster, so one that both name is enough.
 bool sameBrokers(Oid first, Oid second) {
-  return OidIsValid(first) && OidIsValid(second) &&
-         optionsIn(serverOf(first)->options)["brokers"] == optionsIn(serverOf(second)->options)["brokers"];
+  if (!OidIsValid(first) || !OidIsValid(second)) return false;
+  const auto brokers = [](Oid connection) {
+    return brokersIn(inCapitals(optionsIn(serverOf(connection)->options)["brokers"]));
+  };
+  const std::vector<std::string> ours = brokers(first);
+  return std::ranges::find_first_of(ours, brokers(second)) != ours.end();
 }
 
 Oid findSource(const std::string& name) {

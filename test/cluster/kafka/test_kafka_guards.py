@@ -1,0 +1,66 @@
+"""What must not lose a message's data or show a secret, whichever way the user comes at it."""
+
+import psycopg2
+import pytest
+
+from harness import Server
+from harness.kafka import AVRO, record
+
+
+def test_a_table_takes_no_parent_that_could_write_it(kafka):
+    kafka.table("t", "TEXT")
+    kafka.db.execute("CREATE TABLE base (data text); CREATE TABLE whole (data text) PARTITION BY LIST (data)")
+    for statement in ("ALTER TABLE t ADD note int, INHERIT base", "ALTER TABLE whole ATTACH PARTITION t DEFAULT"):
+        with pytest.raises(psycopg2.errors.WrongObjectType, match="cannot have a parent"):
+            kafka.db.execute(statement)
+    kafka.db.execute("DROP TRIGGER kept_source ON t; ALTER TABLE t INHERIT base")
+    kafka.execute("CREATE TABLE u FROM SOURCE t FORMAT TEXT; drop table if exists u;")
+    assert kafka.db.execute("TABLE kept.sources") == []
+
+
+@pytest.mark.once
+def test_fields_named_as_system_columns_or_as_the_keys(kafka):
+    key = kafka.schema("t-key", record("k", id="int"))
+    value = kafka.schema("t-value", record("v", id=["null", "long"], xmin="int"))
+    pairs = [(1, 1), (2, None), (3, 99)]
+    kafka.produce("t", [(key({"id": ours}), value({"id": theirs, "xmin": 7})) for ours, theirs in pairs], 0)
+    kafka.table("t", f"{AVRO} ENVELOPE UPSERT")
+    assert "offset 2: the key cannot be decoded: its field id differs" in kafka.await_error("t")
+    assert kafka.db.execute("SELECT id, xmin_ FROM t ORDER BY id") == [(1, 7), (2, 7)]
+
+
+@pytest.mark.once
+def test_a_topic_is_taken_under_any_list_of_its_brokers(kafka):
+    address = kafka.cluster.address
+    kafka.execute(f"CREATE CONNECTION two TO KAFKA (BROKER ' {address} ,\n {address}', SECURITY PROTOCOL PLAINTEXT)")
+    kafka.produce("t", ["a"])
+    kafka.table("t", "TEXT", connection="two")
+    assert kafka.synced("t") == [("a",)]
+    kafka.db.keep("v", "SELECT data FROM t GROUP BY data")
+    with pytest.raises(psycopg2.errors.InvalidObjectDefinition, match="reads topic"):
+        kafka.sink("t", "v", "(data)")
+
+
+@pytest.mark.parametrize("libraries", ["pg_kept,pg_stat_statements", "pg_stat_statements,pg_kept"])
+def test_no_statement_leaves_its_secret_behind(shared_server, libraries):
+    make = "CREATE CONNECTION c TO KAFKA (SASL PASSWORD 's3cret', SASL USERNAME 'u', BROKER '127.0.0.1:1')"
+    settings = {"shared_preload_libraries": libraries, "pg_stat_statements.track": "all", "log_statement": "all"}
+    with Server(settings) as server:
+        db, monitor = server.start().connect(), server.connect()
+        db.execute("CREATE EXTENSION pg_kept_kafka CASCADE; CREATE EXTENSION pg_stat_statements")
+
+        def check_activity():
+            assert "s3cret" not in monitor.value("SELECT query FROM pg_stat_activity WHERE pid = %s", db.pid)
+
+        for mistyped in (make, f"CALL kept.execute($${make})", f"CALL kept.execute('{make}')",
+                         f'CALL kept.execute("{make}")', f"SELECT kept.execute($${make}$$)"):
+            with pytest.raises(psycopg2.Error):
+                db.execute(mistyped)
+            check_activity()
+        for statement in (f"DO $do$ BEGIN CALL kept.execute($${make}; DROP CONNECTION c$$); END $do$",
+                          f"CALL kept.execute($${make}; CREATE MATERIALIZED VIEW v AS SELECT 1 AS one$$)",
+                          "ALTER USER MAPPING FOR PUBLIC SERVER c OPTIONS (SET sasl_password 's3cret too')"):
+            db.execute(statement)
+            check_activity()
+        recorded = str(monitor.column("SELECT query FROM pg_stat_statements"))
+        assert "CREATE EXTENSION" in recorded and "s3cret" not in recorded + server.log()
