@@ -41,6 +41,10 @@ void emitDifference(const Spool& rows, const Spool* topic, Emit emit, std::size_
     return spool != nullptr ? spool->bytes() + spool->count() * kBytesPerEntry : 0;
   };
   const std::size_t shares = 1 + (sizeOf(&rows) + sizeOf(topic)) / memory;
+  Spool values;
+  const auto hold_values = [&](std::string_view key, std::optional<std::string_view> value) {
+    value ? values.add(key, *value, {}) : emit(key, value);
+  };
   for (std::size_t share = 0; share < shares; ++share) {
     std::unordered_map<std::string, KeyHistory> keys;
     const auto isInShare = [&](std::string_view key) {
@@ -57,8 +61,10 @@ void emitDifference(const Spool& rows, const Spool* topic, Emit emit, std::size_
         if (isInShare(key)) keys[std::string(key)].addMessage(value, facts);
       });
     }
-    for (const auto& [key, history] : keys) emitForKey(key, history, topic != nullptr, emit);
+    for (const auto& [key, history] : keys) emitForKey(key, history, topic != nullptr, hold_values);
   }
+  values.forEach(
+      [&](std::string_view key, std::string_view value, const Spool::Facts& /*facts*/) { emit(key, value); });
 }
 
 }  // namespace kept::kafka

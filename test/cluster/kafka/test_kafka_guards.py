@@ -3,7 +3,7 @@
 import psycopg2
 import pytest
 
-from harness import Server
+from harness import Server, wait_until
 from harness.kafka import AVRO, record
 
 
@@ -39,6 +39,20 @@ def test_a_topic_is_taken_under_any_list_of_its_brokers(kafka):
     kafka.db.keep("v", "SELECT data FROM t GROUP BY data")
     with pytest.raises(psycopg2.errors.InvalidObjectDefinition, match="reads topic"):
         kafka.sink("t", "v", "(data)")
+
+
+@pytest.mark.once
+def test_a_sink_with_another_key_schema_deletes_no_row_of_a_reader(kafka):
+    kafka.cluster.create_topic("out")
+    kafka.db.execute("CREATE TABLE t AS SELECT generate_series(1, 30) AS id")
+    for view, constraint in (("blue", "PRIMARY KEY"), ("green", "UNIQUE NULLS NOT DISTINCT")):
+        kafka.execute(f"CREATE MATERIALIZED VIEW {view} (id int {constraint}) AS SELECT id FROM t GROUP BY id")
+        kafka.execute("DROP SINK IF EXISTS out")
+        kafka.sink("out", view, "(id)", AVRO)
+        wait_until(lambda: kafka.sink_status("out") == "ready")
+    assert len(kafka.registry.subjects["out-key"]) == 2
+    kafka.table("out", f"{AVRO} ENVELOPE UPSERT")
+    assert kafka.synced("out") == kafka.db.execute("TABLE t ORDER BY id")
 
 
 @pytest.mark.parametrize("libraries", ["pg_kept,pg_stat_statements", "pg_stat_statements,pg_kept"])
