@@ -90,7 +90,7 @@ void announceNewSettings(Oid view, const pg::Settings& before) {
   std::vector<std::string> changes;
   for (const auto& [name, value] : after) {
     if (std::ranges::count(before, pg::Settings::value_type{name, value}) == 0)
-      changes.push_back(name + " is now \"" + value + "\".");
+      changes.push_back(pg::join({name, " is now \"", value, "\"."}, ""));
   }
   if (changes.empty()) return;
   pg::notice(
