@@ -51,12 +51,12 @@ def overrun(runs: int) -> dict[str, float]:
     def after_change(server: Server, *then: str) -> float:
         with server.connect() as session, server.connect() as holder:
             session.execute("""DROP TABLE IF EXISTS a, b CASCADE;
-                               CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 1000000) i;
-                               CREATE TABLE b AS SELECT id, CASE WHEN id > 20000 THEN id ELSE 0 END AS x FROM a""")
+                               CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 300000) i;
+                               CREATE TABLE b AS SELECT id, CASE WHEN id > 10000 THEN id ELSE 0 END AS x FROM a""")
             session.keep("v", "SELECT sum(a.id - b.id) FROM a JOIN b USING (x)")
             session.sync()
             holder.execute("BEGIN; REFRESH MATERIALIZED VIEW v")  # its lock holds the worker back
-            session.execute("UPDATE a SET x = 0 WHERE id <= 20000; UPDATE b SET x = 1 - id WHERE id <= 20000")
+            session.execute("UPDATE a SET x = 0 WHERE id <= 10000; UPDATE b SET x = 1 - id WHERE id <= 10000")
             took = seconds(holder, *then, "COMMIT", "CALL kept.sync()")
             assert_matches_query(session, "v")
         return took
