@@ -17,6 +17,8 @@ constexpr auto kCommitGrace = std::chrono::seconds(1);
 constexpr std::size_t kFewestInFullQueue = std::size_t{8} << 20U;
 constexpr std::size_t kMessageOverhead = 128;
 constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
+constexpr std::int64_t kFewestToGatherFor = 1000;
+constexpr auto kLongestGathering = std::chrono::milliseconds(100);
 constexpr std::size_t kBatchRows = 20'000;
 constexpr std::size_t kBatchBytes = std::size_t{4} << 20U;
 
@@ -57,7 +59,7 @@ class TopicReader {
       if (goal_) checkGoal(drained);
       const bool news =
           batch_.after != batch_.before || batch_.complete_as_of || batch_.behind != told_behind_;
-      if (!drained || (news && exchange_.hasRoom())) handOver();
+      if (!drained || (news && exchange_.hasRoom() && !gathers())) handOver();
       if (drained) rest();
     }
   }
@@ -202,10 +204,18 @@ class TopicReader {
     read_since_rest_ += message.len + kMessageOverhead;
   }
 
+  // While much is known to follow, small fetches would each cost a transaction.
+  bool gathers() {
+    countBehind();
+    return batch_.behind > kFewestToGatherFor && !batch_.complete_as_of &&
+           Clock::now() < handed_over_at_ + kLongestGathering;
+  }
+
   void handOver() {
     if (batch_.after != batch_.before) verifyIfDisturbed();
     countBehind();
     told_behind_ = batch_.behind;
+    handed_over_at_ = Clock::now();
     exchange_.report(
         std::exchange(batch_, {.before = batch_.after, .after = batch_.after, .behind = told_behind_}));
   }
@@ -218,7 +228,8 @@ class TopicReader {
     } else if (batch_.behind > 0 && std::exchange(read_since_rest_, 0) >= kFewestInFullQueue) {
       consumer_.wake();
     } else {
-      exchange_.wakeup.wait(std::chrono::milliseconds(goal_ ? 100 : 1000));
+      exchange_.wakeup.wait(goal_ || batch_.after != batch_.before ? kLongestGathering
+                                                                   : std::chrono::seconds(1));
     }
   }
 
@@ -234,6 +245,7 @@ class TopicReader {
   Offsets beginnings_;
   Offsets ends_;
   Clock::time_point surveyed_at_;
+  Clock::time_point handed_over_at_;
   std::optional<Goal> goal_;
   std::optional<std::int64_t> told_behind_;
   std::size_t read_since_rest_ = 0;

@@ -57,7 +57,7 @@ class Walk:
     def _deploy(self, schema: str, outputs: str) -> None:
         self._execute(f"""CREATE SCHEMA {schema};
             CREATE TABLE {schema}.orders FROM SOURCE orders FORMAT {AVRO};
-            CREATE MATERIALIZED VIEW {schema}.orders_by_item WITH (freeze) AS
+            CREATE MATERIALIZED VIEW {schema}.orders_by_item AS
             SELECT item, {outputs} FROM {schema}.orders GROUP BY item;""")
 
     def _change_schema(self) -> None:
