@@ -52,7 +52,8 @@ def measure_immediate(arguments: argparse.Namespace) -> accounts.Figures:
 
 
 def measure_kafka(arguments: argparse.Namespace) -> accounts.Figures:
-    subprocess.run([Path(__file__).parent.parent / "setup", "kafka"], check=True)
+    for command in (["test/setup", "kafka"], ["make", "-s", "stage"]):
+        subprocess.run(command, cwd=Path(__file__).resolve().parents[2], check=True)
     import topics  # it needs the Kafka client that the set-up installs
 
     return topics.measure(arguments.runs, 6 * arguments.seconds)

@@ -143,7 +143,9 @@ bool decodes(const Decoder& decoder, const Type& reader, const std::string& byte
   for (std::size_t i = 0; i < cells.size(); ++i) {
     requireText(cells[i].text);
     EXPECT_TRUE(!cells[i].null || reader.fields[i].type->nullable());
-    if (!cells[i].null && reader.fields[i].type->sqlType() == "jsonb") Json::parse(cells[i].text);
+    const bool parsable =
+        cells[i].text.size() < kMostValues / 10;  // a mutated count can give millions of nulls
+    if (!cells[i].null && parsable && reader.fields[i].type->sqlType() == "jsonb") Json::parse(cells[i].text);
   }
   return true;
 }
