@@ -46,7 +46,7 @@ CALL kept.execute($$CREATE MATERIALIZED VIEW v (a int) WITH (schema = 'a int') A
 CALL kept.execute('CREATE REPLACEMENT MATERIALIZED VIEW v AS SELECT 1');
 CALL kept.execute('ALTER MATERIALIZED VIEW v APPLY REPLACEMENT');
 CALL kept.execute('ALTER SCHEMA a SWAP WITH b c');
-CALL kept.execute('DROP TABLE t');
+CALL kept.execute('TRUNCATE t');
 CALL kept.execute(' -- nothing');
 CALL kept.execute(NULL);
 

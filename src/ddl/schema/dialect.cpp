@@ -15,7 +15,7 @@ using Tokens = std::span<const pg::Token>;
 
 constexpr const char* kStatements =
     "kept.execute takes CREATE MATERIALIZED VIEW, ALTER MATERIALIZED VIEW ... APPLY REPLACEMENT, CREATE "
-    "SCHEMA, ALTER SCHEMA ... SWAP WITH, DROP SCHEMA and the statements of pg_kept_kafka.";
+    "SCHEMA, ALTER SCHEMA ... SWAP WITH, DROP SCHEMA, DROP TABLE and the statements of pg_kept_kafka.";
 
 // The runs of tokens between separators at this depth, empty ones included.
 std::vector<Tokens> split(Tokens tokens, char separator, int depth) {
