@@ -48,6 +48,7 @@ def mutate(text: str, dice: random.Random) -> str:
     return "".join(pieces)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("case", CASES)
 def test_mutated_text_is_accepted_or_refused_cleanly(server: Server, case: str) -> None:
     statement, sample = CASES[case]
