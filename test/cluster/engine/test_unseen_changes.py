@@ -80,7 +80,7 @@ def test_another_configuration_costs_no_recompute(shared_db, mode):
 
 @both_modes
 def test_a_new_collation_version(server, db, mode):
-    if not db.value("SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+    if not db.value("SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
         pytest.skip("the server has no ICU")
     db.execute(f"{WORDS}; CREATE COLLATION c (PROVIDER = icu, LOCALE = 'und')")
     db.keep("v", "SELECT max(s COLLATE c) FROM t", mode)
