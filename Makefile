@@ -94,8 +94,8 @@ $(BUILD)/%.o: src/%.cpp $(BUILD)/flags
 	$(call compile)
 
 $(BUILD)/%.unit.cpp: FORCE
-	@mkdir -p $(@D); printf '#include "%s"\n' $(patsubst src/%,%,$(filter src/$*/%,$(SOURCES))) >$@.new
-	@cmp -s $@.new $@ || mv $@.new $@
+	@mkdir -p $(@D); text=$$(printf '#include "%s"\n' $(patsubst src/%,%,$(filter src/$*/%,$(SOURCES)))); \
+		echo "$$text" | cmp -s - $@ || echo "$$text" >$@
 
 # GCC's optimizer takes each move of a small_vector for an over-read.
 $(BUILD)/%.unit.o: $(BUILD)/%.unit.cpp $(BUILD)/flags

@@ -44,7 +44,7 @@ def test_kept(shared_db, extension):
     for mode in ("async", "immediate"):
         shared_db.keep(f"by_{mode}", KEPT[extension], f"kept.maintain = '{mode}', kept.require_incremental")
     shared_db.sync()  # until the worker has set the replica identity, a delete costs a recompute
-shared_db.execute("INSERT INTO t VALUES (3, 'naïve'); DELETE FROM t WHERE id = 1")
+    shared_db.execute("INSERT INTO t VALUES (3, 'naïve'); DELETE FROM t WHERE id = 1")
     for mode in ("async", "immediate"):
         assert_matches_query(shared_db, f"by_{mode}", KEPT[extension])
         assert shared_db.status(f"by_{mode}", "recomputes") == 0

@@ -40,8 +40,7 @@ def test_rows_come_in_the_sequence_that_postgresql_gives(shared_db, mode):
     db.execute(TABLES)
     for number, query in enumerate(QUERIES):
         db.keep(f"v{number}", query, mode)
-    db.sync()
-for step in STEPS:
+    for step in STEPS:
         db.execute(step)
         for number, query in enumerate(QUERIES):
             assert_matches_query(db, f"v{number}", query)
