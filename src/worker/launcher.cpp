@@ -211,7 +211,14 @@ class Launcher {
     const bool near_limit = limitRetainedWal();
     next_slot_check_ = pg::clockNow() + (near_limit ? kShortPoll : pg::kSecond);
     const int before = std::exchange(free_slots_, feed::freeSlots());
-    if (free_slots_ > before && feed::server().left_out.exchange(false))
+    // The count alone hides a slot that went while another came. And a worker leaves its place a little
+    // later than its slot, so those that were left out get several tries.
+    std::set<std::string> names;
+    for (const feed::SlotState& slot : feed::ourSlots()) names.insert(slot.name);
+    if (free_slots_ > before || !std::ranges::includes(names, slot_names_))
+      retry_left_out_until_ = pg::clockNow() + 5 * pg::kSecond;
+    slot_names_ = std::move(names);
+    if (pg::clockNow() < retry_left_out_until_ && free_slots_ > 0 && feed::server().left_out.exchange(false))
       feed::server().visit_again = feed::server().look_for_databases = true;
   }
 
@@ -243,6 +250,8 @@ class Launcher {
   std::set<Oid> known_;
   std::set<Oid> unvisited_;
   std::map<const feed::WorkerSlot*, Attempt> attempts_;
+  std::set<std::string> slot_names_;
+  Timestamp retry_left_out_until_ = 0;
   int free_slots_ = 0;
   Timestamp next_round_ = 0;
   Timestamp next_slot_check_ = 0;
