@@ -318,7 +318,9 @@ def test_a_standby_and_a_failover(new_server, server, db):
     ahead = Client(db)
     assert reader.execute("SELECT * FROM kept.changes(NULL::v, %s)", ahead.cursor) == []
     standby.promote()
-    assert_refused(reader, ahead.cursor)
+    # While a new transaction with the lost one's id is open, the answer is still empty.
+    with raises("55000", START_AGAIN):
+        wait_until(lambda: reader.execute(POLL, ahead.cursor), "the refusal")
     for _ in range(5):
         write(reader)
     assert_refused(reader, ahead.cursor)
