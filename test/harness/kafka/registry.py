@@ -90,8 +90,10 @@ class Registry:
                 status, result = answer(path, json.loads(sent or "null"), self.headers.get("Authorization"))
                 self.send_response(status)
                 self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
+                body = json.dumps(result).encode()
+                self.send_header("Content-Length", str(len(body)))
                 self.end_headers()
-                self.wfile.write(json.dumps(result).encode())
+                self.wfile.write(body)
 
             do_POST = do_GET
 
