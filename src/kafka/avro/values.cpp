@@ -1,6 +1,7 @@
 #include "kafka/avro/values.hpp"
 
 #include <algorithm>
+#include <boost/algorithm/hex.hpp>
 #include <charconv>
 #include <chrono>
 
@@ -47,10 +48,7 @@ void appendInteger(std::string& out, std::int64_t value, std::size_t width) {
 }
 
 void appendHex(std::string& out, std::string_view bytes) {
-  for (const unsigned char byte : bytes) {
-    out += "0123456789abcdef"[byte >> 4U];
-    out += "0123456789abcdef"[byte & 0xFU];
-  }
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(out));
 }
 
 void appendDate(std::string& out, std::int64_t days) {

@@ -34,12 +34,8 @@ std::optional<std::string> runSql(const std::string& text, const std::vector<Sql
 }
 
 void runDdl(const std::string& text) {
-  try {
-    pg::runUtility(pg::as<RawStmt>(linitial(pg::parseEdited(text, text)))->stmt, text);
-  } catch (const pg::Error& error) {
-    error.data()->cursorpos = 0;  // it would point into the user's statement
-    throw;
-  }
+  pg::withoutPositions(
+      [&] { pg::runUtility(pg::as<RawStmt>(linitial(pg::parseEdited(text, text)))->stmt, text); });
   pg::call(CommandCounterIncrement);
 }
 

@@ -14,6 +14,15 @@ constexpr const char* kStatusTable = "kafka_status";
 constexpr std::uint16_t kStatusLock = 0x4B01;
 constexpr std::uint16_t kWaitLock = 0x4B02;
 
+// Asks for it without waiting, and does not keep it.
+LockAcquireResult probeLock(Oid table, std::uint16_t kind) {
+  LOCKTAG tag;
+  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table, kind);
+  const LockAcquireResult result = pg::call(LockAcquire, &tag, ExclusiveLock, false, true);
+  if (result != LOCKACQUIRE_NOT_AVAIL) pg::call(LockRelease, &tag, ExclusiveLock, false);
+  return result;
+}
+
 Status unpackStatus(std::string_view bytes) {
   Status status;
   Trouble& trouble = status.trouble;
@@ -50,13 +59,7 @@ void lockStatus(Oid table) {
   pg::call(LockDatabaseObject, RelationRelationId, table, kStatusLock, ExclusiveLock);
 }
 
-bool holdsStatusLock(Oid table) {
-  LOCKTAG tag;
-  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table, kStatusLock);
-  const LockAcquireResult result = pg::call(LockAcquire, &tag, ExclusiveLock, false, true);
-  if (result != LOCKACQUIRE_NOT_AVAIL) pg::call(LockRelease, &tag, ExclusiveLock, false);
-  return result > LOCKACQUIRE_OK;
-}
+bool holdsStatusLock(Oid table) { return probeLock(table, kStatusLock) > LOCKACQUIRE_OK; }
 
 std::optional<Positions> readOffsets(const std::string& id) {
   const AsSuperuser superuser;
@@ -104,13 +107,7 @@ void announceWait(Oid table) {
 }
 void endWait(Oid table) { pg::call(UnlockDatabaseObject, RelationRelationId, table, kWaitLock, ShareLock); }
 
-bool isAwaited(Oid table) {
-  LOCKTAG tag;
-  SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, table, kWaitLock);
-  if (pg::call(LockAcquire, &tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL) return true;
-  pg::call(LockRelease, &tag, ExclusiveLock, false);
-  return false;
-}
+bool isAwaited(Oid table) { return probeLock(table, kWaitLock) == LOCKACQUIRE_NOT_AVAIL; }
 
 }  // namespace kept::kafka
 
