@@ -36,6 +36,14 @@ def test_release_leaves_an_ordinary_view(db, mode):
     assert row_texts(db, "TABLE v") == row_texts(db, TOTALS)
 
 
+def test_the_catalog_view_shows_the_options(db):
+    db.keep("v", TOTALS, "kept.max_lag = '5 s', kept.on_error = 'keep'")
+    options = db.status("v", "options")
+    assert [options[f"kept.{name}"] for name in ("maintain", "max_lag", "on_error")] == ["async", "5 s", "keep"]
+    db.execute("ALTER MATERIALIZED VIEW v RESET (kept.max_lag)")
+    assert "kept.max_lag" not in db.status("v", "options")
+
+
 def test_release_tells_of_old_rows(db):
     db.keep("v", TOTALS)
     db.execute("CALL kept.pause('v')")
