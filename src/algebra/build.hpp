@@ -6,19 +6,12 @@
 
 #include "algebra/function_ref.hpp"
 #include "algebra/plan.hpp"
-#include "algebra/properties.hpp"
 
 namespace kept::algebra {
 
 template <class Op>
 PlanPtr makePlan(Op op, Plans inputs, Columns columns) {
   return std::make_shared<const Plan>(Plan{std::move(op), std::move(inputs), std::move(columns)});
-}
-
-template <class T>
-std::vector<T> concat(std::vector<T> first, const std::vector<T>& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 inline ColumnSet setOf(const Columns& columns) { return {columns.begin(), columns.end()}; }

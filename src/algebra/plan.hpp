@@ -15,25 +15,62 @@ struct Plan;
 using PlanPtr = std::shared_ptr<const Plan>;
 using Plans = std::vector<PlanPtr>;
 
+template <class T>
+std::vector<T> concat(std::vector<T> first, const std::vector<T>& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// What the passes, and a view's signature, need to know of any node. If a field that decides the node's rows
+// is left out, a view keeps its old rows when DDL changes that field.
+struct Properties {
+  std::vector<Expr*> expressions{};
+  bool passes_columns = false;  // its columns begin with its first input's
+  bool stateful = false;        // maintenance stores its output
+  Keys groups{};                // within which it works
+  Keys order{};
+  std::vector<std::int64_t> parameters{};  // all else that its rows rest on
+};
+
+inline std::vector<Expr*> placesOf(Exprs& exprs) {
+  std::vector<Expr*> places;
+  for (Expr& expr : exprs) places.push_back(&expr);
+  return places;
+}
+
 // A table or materialized view. columns[i] is its attribute number attributes[i].
 struct Scan {
   unsigned relation = 0;
   bool with_children = false;  // partitions and inheritance children too
   std::vector<int> attributes{};
+
+  [[nodiscard]] Properties properties() const {
+    return {.parameters = concat<std::int64_t>({relation}, {attributes.begin(), attributes.end()})};
+  }
 };
 
 // Rows that read no column. One row of no columns is what an empty FROM yields.
 struct Values {
   std::vector<Exprs> rows{};
+
+  Properties properties() {
+    Properties own{.parameters = {std::ssize(rows)}};
+    for (Exprs& row : rows) own.expressions = concat(std::move(own.expressions), placesOf(row));
+    return own;
+  }
 };
 
 struct Filter {
   Exprs conditions{};
+
+  Properties properties() { return {placesOf(conditions), true}; }
 };
 
 // columns[i] is values[i]. A column that is passed through may keep its id.
 struct Project {
   Exprs values{};
+
+  Properties properties() { return {placesOf(values)}; }
 };
 
 // Each input row beside each row that a set-returning function yields for it.
@@ -41,22 +78,32 @@ struct Project {
 struct Unnest {
   Expr function{};
   bool ordinality = false;
+
+  Properties properties() {
+    return {.expressions = {&function}, .passes_columns = true, .parameters = {ordinality ? 1 : 0}};
+  }
 };
 
 // columns: the input's, then a comparison with the current time, or a value that the time moves in steps.
 // If the predicate has parameters, maintenance adds a second input: their image and they, once each.
 struct Clocked {
   Expr predicate{};
+
+  Properties properties() { return {{&predicate}, true}; }
 };
 
 // Inputs match the columns by position.
-struct UnionAll {};
+struct UnionAll {
+  static Properties properties() { return {}; }
+};
 
 // Two inputs, which match the columns by position. keys[i] says how columns[i] is compared.
 struct SetOperation {
   enum class Kind { Intersect, Except } kind = Kind::Intersect;
   bool all = false;
   Keys keys{};
+
+  static Properties properties() { return {}; }
 };
 
 // An inner join has two or more inputs, the others a left and a right one. The right input is
@@ -70,6 +117,11 @@ struct Join {
   // matches it under these conditions exactly when it matches the right input.
   Exprs match_conditions{};
   bool one_match = false;  // the equalities alone tie a left row to at most one row of the last input
+
+  Properties properties() {
+    return {.expressions = concat(placesOf(conditions), placesOf(match_conditions)),
+            .parameters = {static_cast<int>(kind)}};
+  }
 };
 
 // GROUP BY, and DISTINCT. columns: the keys' own, then one for each call.
@@ -77,6 +129,8 @@ struct Aggregate {
   Keys keys{};
   Exprs calls{};
   bool scalar = false;  // no keys, and one row even from an empty input
+
+  Properties properties() { return {placesOf(calls), false, true, keys, {}, {scalar ? 1 : 0}}; }
 };
 
 // An aggregate that running totals can keep: every call is accumulable, over bare columns.
@@ -93,6 +147,15 @@ struct Window {
   Keys presort{};  // the order that a subquery gave the input; it only breaks ties
   Expr frame{};
   Exprs calls{};
+
+  Properties properties() {
+    return {concat({&frame}, placesOf(calls)),
+            true,
+            true,
+            partition,
+            concat(order, presort),
+            {std::ssize(order)}};
+  }
 };
 
 // A window whose rows are stored in its order.
@@ -109,11 +172,17 @@ struct TopK {
   std::int64_t offset = 0;
   bool with_ties = false;
   bool by_index = false;  // one of the user's has each partition's rows in order
+
+  [[nodiscard]] Properties properties() const {
+    return {{}, true, true, partition, order, {limit.value_or(-1), offset, with_ties ? 1 : 0}};
+  }
 };
 
 // The rows that a Recursion has found. Its last column is the number of steps that led to each.
 struct WorkTable {
   Keys keys{};  // for UNION
+
+  [[nodiscard]] Properties properties() const { return {.stateful = true, .groups = keys}; }
 };
 
 // WITH RECURSIVE. The first input derives rows from the second, a WorkTable, which is among its leaves once.
@@ -121,6 +190,8 @@ struct WorkTable {
 struct Recursion {
   bool all = false;
   Expr query{};  // the CTE as written
+
+  [[nodiscard]] Properties properties() const { return {.parameters = {all ? 1 : 0}}; }
 };
 
 // A query that has no change rule. It has no inputs and no free columns.
@@ -130,15 +201,23 @@ struct Opaque {
   std::vector<Scan> sources{};
   bool reads_clock = false;
   std::vector<int> outputs{};  // columns[i] is the query's output number outputs[i]
+
+  [[nodiscard]] Properties properties() const {
+    return {.stateful = true, .parameters = {outputs.begin(), outputs.end()}};
+  }
 };
 
 // Its input, stored, so that a join can probe it by index.
-struct Copy {};
+struct Copy {
+  static Properties properties() { return {{}, true, true}; }
+};
 
 // Its input, stored in order within each group, with a count for each row.
 struct Ordered {
   Keys groups{};
   Keys order{};
+
+  [[nodiscard]] Properties properties() const { return {{}, true, true, groups, order}; }
 };
 
 // Its input, stored to be searched.
@@ -147,6 +226,8 @@ struct Index {
   enum class Range { None, Position, Extent } range = Range::None;
   Keys keys{};
   unsigned primary_key = 0;  // the constraint
+
+  [[nodiscard]] Properties properties() const { return {{}, true, true, keys, {}, {primary_key}}; }
 };
 
 // The rows of its first input, which rules look up in these ways.
@@ -160,17 +241,23 @@ struct Indexed {
     std::vector<int> primary_key{};  // attributes, if the Index has only those
   };
   std::vector<Path> paths{};
+
+  static Properties properties() { return {{}, true}; }
 };
 
 // Its input, stored by the source's key, over a Scan whose feed carries no old rows.
 struct OldRowMap {
   Keys key{};
+
+  [[nodiscard]] Properties properties() const { return {{}, true, true, key}; }
 };
 
 // Only in the queries that change rules run: the rows stored for the operator with this number.
 // One column more than the operator's is the hash of each row's group.
 struct Stored {
   int state = 0;
+
+  static Properties properties() { return {}; }
 };
 
 // Likewise: the change that is passed as this argument.
@@ -178,6 +265,8 @@ struct Stored {
 struct Argument {
   int position = 0;
   bool one_row = false;  // so that the planner may take its values for constants
+
+  static Properties properties() { return {}; }
 };
 
 // Each is a table with its indexes, and takes room in the server's lock table.
@@ -211,5 +300,9 @@ struct Plan {
   }
   [[nodiscard]] const PlanPtr& input() const { return inputs.front(); }
 };
+
+Properties propertiesOf(const Plan& plan);
+inline bool isStateful(const Plan& plan) { return propertiesOf(plan).stateful; }
+inline Keys groupKeys(const Plan& plan) { return propertiesOf(plan).groups; }
 
 }  // namespace kept::algebra

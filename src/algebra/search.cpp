@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "algebra/properties.hpp"
+#include "algebra/plan.hpp"
 
 namespace kept::algebra {
 

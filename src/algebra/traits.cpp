@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "algebra/properties.hpp"
-
 namespace kept::algebra {
 namespace {
 

@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "algebra/properties.hpp"
+#include "algebra/plan.hpp"
 
 namespace kept::algebra {
 namespace {

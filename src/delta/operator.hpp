@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "algebra/build.hpp"
 #include "delta/engine.hpp"
@@ -39,6 +40,9 @@ class Operator {
   explicit Operator(const algebra::Plan& plan) : plan(plan) {}
   virtual ~Operator() = default;
 
+  // Which of the nodes that it is registered for are its own.
+  static bool keeps(const algebra::Plan& /*plan*/) { return true; }
+
   // The rule. It brings the operator's state up to date too, and may give null for no change.
   virtual ChangePtr change(Batch& batch) = 0;
   [[nodiscard]] virtual Description describe(const Wording& words) const = 0;
@@ -66,24 +70,25 @@ using OperatorPtr = std::unique_ptr<Operator>;
 
 OperatorPtr operatorFor(const algebra::Plan& plan);
 
-OperatorPtr makeScan(const algebra::Plan& plan);
-OperatorPtr makeValues(const algebra::Plan& plan);
-OperatorPtr makeRowwise(const algebra::Plan& plan);
-OperatorPtr makeUnion(const algebra::Plan& plan);
-OperatorPtr makeClocked(const algebra::Plan& plan);
-OperatorPtr makeInnerJoin(const algebra::Plan& plan);
-OperatorPtr makeOuterJoin(const algebra::Plan& plan);
-OperatorPtr makeTotals(const algebra::Plan& plan);
-OperatorPtr makeAggregate(const algebra::Plan& plan);
-OperatorPtr makeWindow(const algebra::Plan& plan);
-OperatorPtr makeOrderedWindow(const algebra::Plan& plan);
-OperatorPtr makeTopK(const algebra::Plan& plan);
-OperatorPtr makeOrdered(const algebra::Plan& plan);
-OperatorPtr makeIndexed(const algebra::Plan& plan);
-OperatorPtr makeWorkTable(const algebra::Plan& plan);
-OperatorPtr makeRecursion(const algebra::Plan& plan);
-OperatorPtr makeCopy(const algebra::Plan& plan);
-OperatorPtr makeOldRowMap(const algebra::Plan& plan);
-OperatorPtr makeOpaque(const algebra::Plan& plan);
+// The kinds of operator, as a list that needs no allocation, since it is made while the library loads.
+struct OperatorKind {
+  using Maker = OperatorPtr (*)(const algebra::Plan&);  // null for another operator's node
+
+  explicit OperatorKind(Maker make) noexcept : make(make), next(std::exchange(first, this)) {}
+
+  static inline const OperatorKind* first = nullptr;
+  const Maker make;
+  const OperatorKind* const next;
+};
+
+// A constant of this type, at the end of an operator's file, says which nodes the operator keeps.
+template <class Class, class... Nodes>
+struct Registration : OperatorKind {
+  Registration() noexcept
+      : OperatorKind([](const algebra::Plan& plan) -> OperatorPtr {
+          if (!(std::holds_alternative<Nodes>(plan.op) || ...) || !Class::keeps(plan)) return nullptr;
+          return std::make_unique<Class>(plan);
+        }) {}
+};
 
 }  // namespace kept::delta

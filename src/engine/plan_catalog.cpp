@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "algebra/properties.hpp"
+#include "algebra/plan.hpp"
 #include "engine/sources.hpp"
 #include "pg/names.hpp"
 #include "pg/scoped.hpp"

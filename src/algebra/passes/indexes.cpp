@@ -5,7 +5,6 @@
 
 #include "algebra/bounds.hpp"
 #include "algebra/passes/passes.hpp"
-#include "algebra/properties.hpp"
 #include "algebra/search.hpp"
 #include "algebra/traits.hpp"
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "algebra/passes/passes.hpp"
-#include "algebra/properties.hpp"
 #include "algebra/search.hpp"
 #include "algebra/traits.hpp"
 

@@ -29,8 +29,7 @@ class IndexedOperator final : public Operator {
   }
 };
 
+const Registration<IndexedOperator, Indexed> kIndexedOperator;
+
 }  // namespace
-
-OperatorPtr makeIndexed(const Plan& plan) { return std::make_unique<IndexedOperator>(plan); }
-
 }  // namespace kept::delta

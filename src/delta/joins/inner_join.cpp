@@ -221,6 +221,8 @@ class InnerJoinOperator final : public Operator {
  public:
   using Operator::Operator;
 
+  static bool keeps(const Plan& plan) { return plan.as<Join>()->kind == Join::Kind::Inner; }
+
   ChangePtr change(Batch& batch) override { return collect(batch); }
   void stream(Batch& batch, Sink sink) override { InnerJoinRule(plan, batch, memory_, sink).addTerms(); }
 
@@ -234,8 +236,7 @@ class InnerJoinOperator final : public Operator {
   JoinMemory memory_;
 };
 
+const Registration<InnerJoinOperator, Join> kInnerJoinOperator;
+
 }  // namespace
-
-OperatorPtr makeInnerJoin(const Plan& plan) { return std::make_unique<InnerJoinOperator>(plan); }
-
 }  // namespace kept::delta

@@ -8,8 +8,8 @@ namespace {
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
 constexpr std::int64_t kSampleRows = 32;
-constexpr std::int64_t kPairsPerRowFound =
-    40;  // the comparisons that take as long as a search, or a row found
+// The comparisons that take as long as a search, or as a row that it finds.
+constexpr std::int64_t kPairsPerRowFound = 40;
 constexpr std::int64_t kMostFoundPerRow = 4;
 
 std::int64_t rowsOf(const PlanPtr& plan, const Changes& arguments, Batch& batch) {

@@ -164,6 +164,8 @@ class OuterJoinOperator final : public Operator {
  public:
   using Operator::Operator;
 
+  static bool keeps(const Plan& plan) { return plan.as<Join>()->kind != Kind::Inner; }
+
   ChangePtr change(Batch& batch) override { return collect(batch); }
   void stream(Batch& batch, Sink sink) override { OuterJoinRule(plan, batch).addTerms(sink); }
 
@@ -177,8 +179,7 @@ class OuterJoinOperator final : public Operator {
   }
 };
 
+const Registration<OuterJoinOperator, Join> kOuterJoinOperator;
+
 }  // namespace
-
-OperatorPtr makeOuterJoin(const Plan& plan) { return std::make_unique<OuterJoinOperator>(plan); }
-
 }  // namespace kept::delta

@@ -89,8 +89,7 @@ class ClockedOperator final : public Operator {
   }
 };
 
+const Registration<ClockedOperator, Clocked> kClockedOperator;
+
 }  // namespace
-
-OperatorPtr makeClocked(const Plan& plan) { return std::make_unique<ClockedOperator>(plan); }
-
 }  // namespace kept::delta

@@ -63,8 +63,7 @@ class RowwiseOperator final : public Operator {
   }
 };
 
+const Registration<RowwiseOperator, Filter, Project, Unnest> kRowwiseOperator;
+
 }  // namespace
-
-OperatorPtr makeRowwise(const Plan& plan) { return std::make_unique<RowwiseOperator>(plan); }
-
 }  // namespace kept::delta

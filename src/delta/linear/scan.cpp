@@ -25,8 +25,7 @@ class ScanOperator final : public Operator {
   }
 };
 
+const Registration<ScanOperator, Scan> kScanOperator;
+
 }  // namespace
-
-OperatorPtr makeScan(const Plan& plan) { return std::make_unique<ScanOperator>(plan); }
-
 }  // namespace kept::delta

@@ -26,8 +26,7 @@ class UnionOperator final : public Operator {
   }
 };
 
+const Registration<UnionOperator, UnionAll> kUnionOperator;
+
 }  // namespace
-
-OperatorPtr makeUnion(const Plan& plan) { return std::make_unique<UnionOperator>(plan); }
-
 }  // namespace kept::delta

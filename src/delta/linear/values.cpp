@@ -17,8 +17,7 @@ class ValuesOperator final : public Operator {
   }
 };
 
+const Registration<ValuesOperator, Values> kValuesOperator;
+
 }  // namespace
-
-OperatorPtr makeValues(const Plan& plan) { return std::make_unique<ValuesOperator>(plan); }
-
 }  // namespace kept::delta

@@ -29,8 +29,7 @@ class OrderedOperator final : public Operator {
   [[nodiscard]] bool servesReads() const override { return false; }
 };
 
+const Registration<OrderedOperator, Ordered> kOrderedOperator;
+
 }  // namespace
-
-OperatorPtr makeOrdered(const Plan& plan) { return std::make_unique<OrderedOperator>(plan); }
-
 }  // namespace kept::delta

@@ -290,8 +290,7 @@ class OrderedWindowOperator final : public Operator {
   std::optional<Frames> frames_;
 };
 
+const Registration<OrderedWindowOperator, OrderedWindow> kOrderedWindowOperator;
+
 }  // namespace
-
-OperatorPtr makeOrderedWindow(const Plan& plan) { return std::make_unique<OrderedWindowOperator>(plan); }
-
 }  // namespace kept::delta

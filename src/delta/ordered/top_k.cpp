@@ -137,8 +137,7 @@ class TopKOperator final : public Operator {
   }
 };
 
+const Registration<TopKOperator, TopK> kTopKOperator;
+
 }  // namespace
-
-OperatorPtr makeTopK(const Plan& plan) { return std::make_unique<TopKOperator>(plan); }
-
 }  // namespace kept::delta

@@ -29,8 +29,7 @@ class AggregateOperator final : public Operator {
   }
 };
 
+const Registration<AggregateOperator, Aggregate> kAggregateOperator;
+
 }  // namespace
-
-OperatorPtr makeAggregate(const Plan& plan) { return std::make_unique<AggregateOperator>(plan); }
-
 }  // namespace kept::delta

@@ -28,8 +28,7 @@ class CopyOperator final : public Operator {
   [[nodiscard]] bool isKeyed() const { return plan.as<Index>() && plan.as<Index>()->primary_key != 0; }
 };
 
+const Registration<CopyOperator, Copy, Index> kCopyOperator;
+
 }  // namespace
-
-OperatorPtr makeCopy(const Plan& plan) { return std::make_unique<CopyOperator>(plan); }
-
 }  // namespace kept::delta

@@ -29,8 +29,7 @@ class OldRowMapOperator final : public Operator {
   [[nodiscard]] bool servesReads() const override { return false; }
 };
 
+const Registration<OldRowMapOperator, OldRowMap> kOldRowMapOperator;
+
 }  // namespace
-
-OperatorPtr makeOldRowMap(const Plan& plan) { return std::make_unique<OldRowMapOperator>(plan); }
-
 }  // namespace kept::delta

@@ -35,8 +35,7 @@ class OpaqueOperator final : public Operator {
   }
 };
 
+const Registration<OpaqueOperator, Opaque> kOpaqueOperator;
+
 }  // namespace
-
-OperatorPtr makeOpaque(const Plan& plan) { return std::make_unique<OpaqueOperator>(plan); }
-
 }  // namespace kept::delta

@@ -121,9 +121,8 @@ class WorkTableOperator final : public Operator {
   }
 };
 
+const Registration<RecursionOperator, Recursion> kRecursionOperator;
+const Registration<WorkTableOperator, WorkTable> kWorkTableOperator;
+
 }  // namespace
-
-OperatorPtr makeRecursion(const Plan& plan) { return std::make_unique<RecursionOperator>(plan); }
-OperatorPtr makeWorkTable(const Plan& plan) { return std::make_unique<WorkTableOperator>(plan); }
-
 }  // namespace kept::delta

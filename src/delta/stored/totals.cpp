@@ -135,8 +135,7 @@ class TotalsOperator final : public Operator {
   std::vector<bool> extremes_;
 };
 
+const Registration<TotalsOperator, Totals> kTotalsOperator;
+
 }  // namespace
-
-OperatorPtr makeTotals(const Plan& plan) { return std::make_unique<TotalsOperator>(plan); }
-
 }  // namespace kept::delta

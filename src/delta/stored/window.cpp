@@ -28,8 +28,7 @@ class WindowOperator final : public Operator {
   }
 };
 
+const Registration<WindowOperator, Window> kWindowOperator;
+
 }  // namespace
-
-OperatorPtr makeWindow(const Plan& plan) { return std::make_unique<WindowOperator>(plan); }
-
 }  // namespace kept::delta

@@ -1,7 +1,7 @@
 // WITH RECURSIVE.
 #include <algorithm>
 
-#include "algebra/properties.hpp"
+#include "algebra/plan.hpp"
 #include "query/make.hpp"
 #include "query/translate/translator.hpp"
 

@@ -1,7 +1,6 @@
 #include "store/state/layout.hpp"
 
 #include "algebra/build.hpp"
-#include "algebra/properties.hpp"
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"

@@ -1,7 +1,7 @@
 // An ordered state that needs no server. As in a real one, a window's writes are not seen before a flush.
 #pragma once
 
-#include "algebra/properties.hpp"
+#include "algebra/plan.hpp"
 #include "change.hpp"
 
 namespace kept::test {
