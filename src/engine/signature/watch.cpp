@@ -7,6 +7,8 @@
 #include "row/packer.hpp"
 #include "row/row_format.hpp"
 
+#include "pg/hooks/invalidation.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -19,7 +21,7 @@ namespace {
 
 enum class Question { Names, Casts, Labels, Rights };
 
-std::vector<void (*)(Concern) noexcept> definition_watchers;
+bool watches_definitions = false;
 std::set<std::uint32_t> watched_rows;
 bool watches_text_search = false;
 std::map<std::pair<Question, Oid>, std::uint64_t> first_answers;
@@ -79,7 +81,7 @@ std::uint64_t askAgain(Question question, Oid object) {
 }
 
 void noteAnswer(Question question, Oid object, FunctionRef<std::uint64_t()> answer) {
-  if (!definition_watchers.empty() && !first_answers.contains({question, object}))
+  if (watches_definitions && !first_answers.contains({question, object}))
     first_answers.emplace(std::pair(question, object), answer());
 }
 
@@ -94,20 +96,14 @@ std::optional<Concern> concernOf(int cache, std::uint32_t row) {
 
 }  // namespace
 
-// A process can register only a few callbacks, so the watchers share one for each cache.
 void watchDefinitions(void (*on_change)(Concern) noexcept) {
-  definition_watchers.push_back(on_change);
-  if (definition_watchers.size() > 1) return;
-  const auto notify = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
-    const std::optional<Concern> concern = concernOf(cache, row);
-    for (const auto watcher : definition_watchers) {
-      if (concern) watcher(*concern);
-    }
-  };
-  for (const int cache :
-       {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, NAMESPACENAME, AUTHOID,
-        AUTHMEMROLEMEM, DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID})
-    pg::call(CacheRegisterSyscacheCallback, cache, +notify, Datum{0});
+  watches_definitions = true;
+  pg::onCatalogChange(
+      {PROCOID, AGGFNOID, OPEROID, ENUMOID, TYPEOID, TYPENAMENSP, NAMESPACEOID, NAMESPACENAME, AUTHOID,
+       AUTHMEMROLEMEM, DATABASEOID, COLLOID, CASTSOURCETARGET, TSCONFIGOID, TSCONFIGMAP, TSDICTOID},
+      [on_change](int cache, std::uint32_t row) {
+        if (const std::optional<Concern> concern = concernOf(cache, row)) on_change(*concern);
+      });
   watchRow(DATABASEOID, MyDatabaseId);
 }
 
@@ -116,7 +112,7 @@ void watchRow(int cache, Oid object) {
 }
 
 void watchRowHash(std::uint32_t hash) {
-  if (!definition_watchers.empty()) watched_rows.insert(hash);
+  if (watches_definitions) watched_rows.insert(hash);
 }
 
 void watchTextSearch() { watches_text_search = true; }

@@ -1,5 +1,7 @@
 #include "pg/hooks/invalidation.hpp"
 
+#include <map>
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -15,6 +17,18 @@ void onInvalidation(std::function<void(Oid)> forget) {
   };
   watchers.push_back(std::move(forget));
   if (watchers.size() == 1) call(CacheRegisterRelcacheCallback, +dispatch, Datum{0});
+}
+
+// A process can register only a few callbacks, so the watchers share one for each cache.
+void onCatalogChange(const std::set<int>& caches, std::function<void(int, std::uint32_t)> forget) {
+  static std::map<int, std::vector<std::function<void(int, std::uint32_t)>>> watchers;
+  const auto dispatch = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
+    for (const auto& watcher : watchers.find(cache)->second) watcher(cache, row);
+  };
+  for (const int cache : caches) {
+    watchers[cache].push_back(forget);
+    if (watchers[cache].size() == 1) call(CacheRegisterSyscacheCallback, cache, +dispatch, Datum{0});
+  }
 }
 
 std::set<Oid> InvalidationLog::since(std::uint64_t position) const {

@@ -14,6 +14,9 @@ namespace kept::pg {
 // For the rest of the process. InvalidOid stands for every relation. `forget` must not raise.
 void onInvalidation(std::function<void(Oid relation)> forget);
 
+// Likewise for the rows of these system caches, by the hash of their keys. 0 stands for every row.
+void onCatalogChange(const std::set<int>& caches, std::function<void(int cache, std::uint32_t row)> forget);
+
 // Moves with every invalidation message. Nothing in a transaction that has written, whose own come later.
 std::optional<std::uint64_t> catalogEdition();
 

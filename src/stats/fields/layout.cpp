@@ -25,12 +25,8 @@ void watchCatalogs() {
   pg::onInvalidation([](Oid relation) {
     if (composites_in_layouts.contains(relation)) layouts.forget(InvalidOid);
   });
-  for (const int cache : {PROCOID, COLLOID, DATABASEOID, NAMESPACEOID, ENUMOID}) {
-    const auto forgetAll = [](Datum /*unused*/, int /*cache*/, uint32 /*hash*/) {
-      layouts.forget(InvalidOid);
-    };
-    pg::call(CacheRegisterSyscacheCallback, cache, +forgetAll, Datum{0});
-  }
+  pg::onCatalogChange({PROCOID, COLLOID, DATABASEOID, NAMESPACEOID, ENUMOID},
+                      [](int /*cache*/, std::uint32_t /*row*/) { layouts.forget(InvalidOid); });
 }
 
 // Null if the field does not resolve. Its collation becomes a COLLATE around it.
