@@ -22,13 +22,9 @@ class RangeJoins : Builder {
   RangeJoins(Scalars& scalars, FunctionRef<bool(const PossibleLookup&)> pays)
       : Builder(scalars), pays_(pays) {}
 
-  PlanPtr rewrite(const PlanPtr& plan) {
-    if (const auto known = rewritten_.find(plan.get()); known != rewritten_.end()) return known->second;
-    Plans inputs;
-    for (const PlanPtr& input : plan->inputs) inputs.push_back(rewrite(input));
+  PlanPtr rewrite(const PlanPtr& plan, Plans inputs) {
     if (plan->as<Join>()) inputs = withLookups(*plan, inputs);
-    return rewritten_[plan.get()] =
-               inputs == plan->inputs ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
+    return inputs == plan->inputs ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
   }
 
  private:
@@ -46,8 +42,8 @@ class RangeJoins : Builder {
     std::vector<Link> links;
     for (std::size_t target = inner ? 0 : 1; target < (inner ? join.inputs.size() : 2); ++target) {
       const Plan& sought = *join.inputs[target];
-      const Searches all = searchesOn(op.conditions, sought, reads(op.conditions), scalars);
-      for (std::size_t driver = 0; beatsHash(all) && driver < (inner ? join.inputs.size() : 1); ++driver) {
+      if (!beatsHash(searchesOn(op.conditions, sought, reads(op.conditions), scalars))) continue;
+      for (std::size_t driver = 0; driver < (inner ? join.inputs.size() : 1); ++driver) {
         Searches searches = searchesOn(op.conditions, sought, setOf(join.inputs[driver]->columns), scalars);
         const Access access =
             driver != target && beatsHash(searches) ? accessTo(sought, searches, scalars) : Access::None;
@@ -102,14 +98,16 @@ class RangeJoins : Builder {
   }
 
   FunctionRef<bool(const PossibleLookup&)> pays_;
-  std::unordered_map<const Plan*, PlanPtr> rewritten_;
 };
 
 }  // namespace
 
 PlanPtr probeRangeJoins(const PlanPtr& query, Scalars& scalars,
                         FunctionRef<bool(const PossibleLookup&)> pays) {
-  return hasOwnIndex(query) ? RangeJoins(scalars, pays).rewrite(query) : query;
+  if (!hasOwnIndex(query)) return query;
+  RangeJoins joins(scalars, pays);
+  return rebuild(query,
+                 [&](const PlanPtr& node, Plans inputs) { return joins.rewrite(node, std::move(inputs)); });
 }
 
 }  // namespace kept::algebra
