@@ -71,6 +71,7 @@ LARGE_QUERIES: dict[str, tuple[Callable[[int], str], int]] = {
     "FILTER calls": (lambda n: f"SELECT {each(n, 'sum(v) FILTER (WHERE id % {odd} = 0) AS c{i}')} FROM t", 600),
     "CUBE sets": (cube, 1280),
     "OR branches": (lambda n: "SELECT id, v FROM t WHERE " + each(n, "(v = {i} AND id >= {i})", " OR "), 1000),
+    "rows after IN": (lambda n: f"SELECT id, v FROM t WHERE (id, v) IN ({each(n, '({i}, {i})')})", 1000),
 }
 
 # Each operator of these rests on all before it.

@@ -130,9 +130,11 @@ bool needsOperators(const Node* expression) {
 }
 
 algebra::Expr Translator::expression(const Node* tree, Scope& scope, PlanPtr& plan) {
-  const Node* result =
-      pg::rewrite(tree, [&](Node* node, int depth) { return translateNode(node, depth, scope, plan); });
-  return {withStepsAsColumns(result, plan)};
+  return {withStepsAsColumns(translateTree(tree, scope, plan), plan)};
+}
+
+Node* Translator::translateTree(const Node* tree, Scope& scope, PlanPtr& plan) {
+  return pg::rewrite(tree, [&](Node* node, int depth) { return translateNode(node, depth, scope, plan); });
 }
 
 Node* Translator::translateChildren(const Node* parent, Scope& scope, PlanPtr& plan) {
@@ -141,7 +143,8 @@ Node* Translator::translateChildren(const Node* parent, Scope& scope, PlanPtr& p
   });
 }
 
-Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan) {
+// Null unless the node names a column, or an aggregate that is one by now.
+Node* Translator::translateColumn(Node* node, int depth, Scope& scope, PlanPtr& plan) {
   const auto level = static_cast<Index>(depth);
   if (IsA(node, Var)) {
     const auto* var = pg::as<Var>(node);
@@ -154,7 +157,16 @@ Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& pl
     if (value != nullptr) return shifted(value->handle, depth);
     if (*owner > 0) throw NoOperator("an aggregate that belongs to an outer query");
   }
+  return nullptr;
+}
+
+Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan) {
+  if (Node* column = translateColumn(node, depth, scope, plan)) return column;
   if (depth > 0) return nullptr;
+  // A list of rows after IN is a chain of ORs. To ask each of those what it needs would take quadratic time.
+  if (is_orclause(node) && scope.computed.empty() && !needsOperators(node))
+    return pg::rewrite(node,
+                       [&](Node* part, int below) { return translateColumn(part, below, scope, plan); });
   if (const Value* value = findComputed(scope, node)) return nodeOf(*value);
   if (IsA(node, SubLink) && needsJoin(pg::as<SubLink>(node)))
     return nodeOf(subquery(pg::as<SubLink>(node), scope, plan));

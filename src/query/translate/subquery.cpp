@@ -39,8 +39,7 @@ std::vector<algebra::Equality> comparisonsOf(algebra::Expr test, const Expressio
 // The first probe matches the rows that decide the answer. The others match those for which the
 // test is unknown, and are written so that a change of the subquery seldom concerns every outer row.
 std::vector<Translator::Probe> Translator::probes(const SubLink* link, Scope& scope, PlanPtr& plan) {
-  const Node* written = pg::rewrite(
-      link->testexpr, [&](Node* node, int depth) { return translateNode(node, depth, scope, plan); });
+  const Node* written = translateTree(link->testexpr, scope, plan);
   // As in now() > ALL (...), where each row of the subquery has its own time to change the answer.
   const bool is_clocked = movesAtEveryInstant(written);
   const Value outer_test{is_clocked ? written : withStepsAsColumns(written, plan)};

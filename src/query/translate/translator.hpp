@@ -105,6 +105,8 @@ class Translator : private algebra::Builder {
   Value expression(const Node* tree, Scope& scope, PlanPtr& plan);
   Value variable(const Var* var, Scope& scope, PlanPtr& plan);
 
+  Node* translateColumn(Node* node, int depth, Scope& scope, PlanPtr& plan);
+  Node* translateTree(const Node* tree, Scope& scope, PlanPtr& plan);
   Node* translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan);
   Node* translateChildren(const Node* parent, Scope& scope, PlanPtr& plan);
   PlanPtr where(PlanPtr plan, const Node* condition, Scope& scope);
