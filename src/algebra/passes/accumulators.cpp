@@ -2,12 +2,17 @@
 // as extra rows whose other arguments are null: the distinct values for f(DISTINCT x), a group's mode, and
 // the results of the calls that need their whole group.
 #include <algorithm>
+#include <utility>
 
 #include "algebra/passes/passes.hpp"
 #include "algebra/traits.hpp"
 
 namespace kept::algebra {
 namespace {
+
+// Each branch of extra rows is padded to the width of all, so the calls that need one are totalled in parts.
+constexpr std::size_t kMostBranches = 32;
+constexpr std::size_t kBranchesInAPart = 16;
 
 class TotalsMaker : Builder {
   using Kind = Accumulable::Kind;
@@ -18,7 +23,7 @@ class TotalsMaker : Builder {
     for (const Expr call : op_.calls) {
       auto& how = calls_.emplace_back(scalars.asAccumulable(call));
       if (how && multiplies && (how->kind == Kind::Percentile || how->kind == Kind::Mode)) how.reset();
-      mixed_ = mixed_ || !how || how->distinct || how->kind == Kind::Mode;
+      mixed_ = mixed_ || !how || needsBranch(how);
     }
   }
 
@@ -35,19 +40,24 @@ class TotalsMaker : Builder {
   }
 
   PlanPtr totals(const Columns& columns) {
-    Aggregate whole{op_.keys, {}, op_.scalar};
-    Columns whole_results;
+    const bool in_parts = std::cmp_greater(std::ranges::count_if(calls_, needsBranch), kMostBranches);
+    std::vector<std::size_t> whole;
+    std::vector<std::vector<std::size_t>> parts;
     for (std::size_t i = 0; i < calls_.size(); ++i) {
-      if (calls_[i]) {
-        op_.calls[i] = accumulated(op_.calls[i], *calls_[i]);
+      if (!calls_[i]) {
+        whole.push_back(i);
+      } else if (in_parts && needsBranch(calls_[i])) {
+        if (parts.empty() || parts.back().size() == kBranchesInAPart) parts.emplace_back();
+        parts.back().push_back(i);
       } else {
-        whole.calls.push_back(op_.calls[i]);
-        op_.calls[i] =
-            scalars.anyOf(scalars.reference(whole_results.emplace_back(scalars.newColumn(op_.calls[i]))));
+        op_.calls[i] = accumulated(op_.calls[i], *calls_[i]);
       }
     }
-    if (!whole.calls.empty())
-      addBranch(makePlan(whole, {input_}, concat(keys_, whole_results)), whole_results);
+    for (const auto& part : parts) {
+      const PlanPtr results = setApart(part);
+      addResults(TotalsMaker(*results, false, scalars).totals(results->columns));
+    }
+    if (!whole.empty()) addResults(setApart(whole));
     const PlanPtr rows = extend(input_, computed_, definitions_);
     if (!mixed_) return makePlan(Totals{op_}, {rows}, columns);
 
@@ -61,8 +71,26 @@ class TotalsMaker : Builder {
   }
 
  private:
+  static bool needsBranch(const std::optional<Accumulable>& how) {
+    return how && (how->distinct || how->kind == Kind::Mode);
+  }
+
+  // An aggregate of these calls, which then only pass on its results.
+  PlanPtr setApart(const std::vector<std::size_t>& calls) {
+    Aggregate apart{op_.keys, {}, op_.scalar};
+    Columns columns = keys_;
+    for (const std::size_t i : calls) {
+      apart.calls.push_back(op_.calls[i]);
+      op_.calls[i] = scalars.anyOf(scalars.reference(columns.emplace_back(scalars.newColumn(op_.calls[i]))));
+    }
+    return makePlan(apart, {input_}, columns);
+  }
+
+  void addResults(const PlanPtr& groups) {
+    addBranch(groups, {groups->columns.begin() + std::ssize(keys_), groups->columns.end()});
+  }
+
   void addBranch(PlanPtr rows, const Columns& added, bool has_all_groups = true) {
-    if (branches_.size() == kMostStates) throw NoOperator(kTooManyStates);
     branches_.push_back(select(std::move(rows), concat(keys_, added)));
     extra_ = concat(std::move(extra_), added);
     has_all_groups_ = has_all_groups_ || has_all_groups;

@@ -16,6 +16,7 @@ PlanPtr withFewStates(const PlanPtr& plan) {
 
 PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
   PlanPtr result = expandCompounds(plan, scalars);
+  result = cutLongChains(result, scalars);
   result = pruneColumns(result, scalars, Joins::KeepColumns);
   result = decorrelate(result, scalars);
   result = limitExpressions(result, scalars);

@@ -40,6 +40,12 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
 
 // INTERSECT, EXCEPT, full joins and OFFSET, in terms of other operators.
 PlanPtr expandCompounds(const PlanPtr& plan, Scalars& scalars);
+struct ChainLimits {
+  std::size_t longest = 64;  // correlated subqueries in a row that are left as they are
+  std::size_t block = 16;
+};
+// Cuts a long chain of subqueries into blocks.
+PlanPtr cutLongChains(const PlanPtr& plan, Scalars& scalars, ChainLimits limits = {});
 // Removes lateral joins.
 PlanPtr decorrelate(const PlanPtr& plan, Scalars& scalars);
 // Stores the columns that would make an expression large if they were written out in it.

@@ -107,6 +107,43 @@ TEST_F(Rules, JoinWithAMovingBound) {
       build.select(join(Kind::Inner, {r, bound}, {greater(column(r, 1), column(bound, 0))}), r->columns));
 }
 
+TEST_F(Rules, ChainOfSubqueriesInBlocks) {
+  for (unsigned seed = 0; seed < 20 && !HasFailure(); ++seed) {
+    start(seed);
+    PlanPtr chain = r;
+    for (int link = 0; link < 7; ++link) {
+      const PlanPtr inner = table(2 + below(2));
+      // Some read an earlier one's result.
+      const Expr outer = column(chain, below(3) == 0 ? below(2 + link) : below(2));
+      const PlanPtr matches = filter(inner, {equal(column(inner, 0), outer)});
+      chain = below(3) == 0
+                  ? joined(Kind::Mark, chain, matches, {})
+                  : join(Kind::Inner, {chain, grouped(matches, {}, {terms.sum(column(inner, 1))})}, {});
+    }
+    const PlanPtr cut = cutLongChains(chain, terms, {.longest = 6, .block = 3});
+    ASSERT_TRUE(has<Copy>(cut));
+    EXPECT_EQ(cutLongChains(chain, terms, {.longest = 7, .block = 3}), chain);
+    EXPECT_EQ(cut->columns, chain->columns);
+    EXPECT_EQ(expected(cut), expected(chain)) << seed;
+    follow(cut, 4);
+  }
+}
+
+TEST_F(Rules, ManyDistinctCallsInParts) {
+  Exprs calls{terms.sum(column(r, 1))};
+  for (int i = 0; i < 40; ++i) {
+    const Expr value = terms.compute(Arithmetic::Least, column(r, 1), terms.integer(i % 3));
+    calls.push_back(terms.call(Function::CountDistinct, {value}));
+  }
+  for (const Keys& keys : {Keys(), by(r, {0})}) {
+    const PlanPtr plan = grouped(r, keys, calls);
+    const PlanPtr kept = prepared(plan);
+    for (const Plan* node : nodesOf(kept)) EXPECT_LE(node->inputs.size(), 16U);
+    start(1);
+    EXPECT_GT(follow(plan, 12).changes, 2);
+  }
+}
+
 TEST_F(Rules, OuterJoins) {
   for (const Kind kind : {Kind::Left, Kind::Full, Kind::Semi, Kind::Anti, Kind::Mark}) {
     SCOPED_TRACE(static_cast<int>(kind));
