@@ -1,6 +1,7 @@
 #include "store/table.hpp"
 
 #include "pg/compat/ddl.hpp"
+#include "pg/internals/own_versions.hpp"
 #include "pg/names.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "store/bulk_load.hpp"
@@ -39,9 +40,17 @@ void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
                          bound.value);
 }
 
-// States, which live in pg_catalog, have no targets.
+bool isState(Relation relation) { return RelationGetNamespace(relation) == PG_CATALOG_NAMESPACE; }
+
+// Only rules read a state, and each under the newest snapshot.
+bool nextRow(IndexScanDesc scan, ScanDirection direction, TupleTableSlot* slot) {
+  return isState(scan->heapRelation) ? pg::nextRowMarkingDead(scan, direction, slot)
+                                     : index_getnext_slot(scan, direction, slot);
+}
+
+// A state has no targets.
 void notePage(Relation relation, const TupleTableSlot* written) {
-  if (RelationGetNamespace(relation) != PG_CATALOG_NAMESPACE)
+  if (!isState(relation))
     noteWrittenPage(RelationGetRelid(relation), ItemPointerGetBlockNumber(&written->tts_tid));
 }
 
@@ -153,8 +162,7 @@ void Table::insert(Row row) {
 
 // An index is built faster than it is filled. That locks it, so it is done only for a state that is new.
 void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
-  const bool is_new = RelationGetNamespace(relation_) == PG_CATALOG_NAMESPACE &&
-                      relation_->rd_createSubid != InvalidSubTransactionId;
+  const bool is_new = isState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId;
   std::size_t count = 0;
   {
     BulkLoad rows(relation_.get());
@@ -256,7 +264,7 @@ void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
     const pg::InContext in_table(memory_);  // the scan allocates as it goes
     return pg::guard([&] {
       if (first) index_rescan(lookups_, keys_, key_columns, nullptr, 0);
-      return index_getnext_slot(lookups_, BackwardScanDirection, found_);
+      return nextRow(lookups_, BackwardScanDirection, found_);
     });
   };
   for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();
@@ -278,7 +286,7 @@ bool Table::scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward
         scan = pg::beginIndexScan(relation_.get(), opened.get(), GetActiveSnapshot(), count);
         index_rescan(scan, keys, count, nullptr, 0);
       }
-      return index_getnext_slot(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
+      return nextRow(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
     });
   };
   const pg::Finally end([&] {

@@ -1,4 +1,7 @@
-"""A change reads as many rows at ten times the size, with no index but the primary key, and no fill is quadratic."""
+"""A change reads as many rows at ten times the size, with no index but the primary key.
+
+The fill of a join on a range does not compare every pair of rows.
+"""
 
 import pytest
 

@@ -2,13 +2,14 @@
 reads, and the time that a batch may take."""
 
 import os
+import random
 
 import pytest
 
 from faults import raises
 from harness import assert_matches_query
 from harness.large_queries import (CORRELATED, LARGE_QUERIES, LATERAL_CASE, LATERAL_LEFT, LATERAL_SCALAR, LATERAL_TABLE,
-                                   TABLE, each, laterals, nested_scalars, peak_mb)
+                                   TABLE, each, laterals, nested_scalars, peak_mb, with_columns)
 
 pytestmark = pytest.mark.once
 
@@ -33,6 +34,10 @@ LARGE = {name: query(size) for name, (query, size) in LARGE_QUERIES.items()} | {
         laterals(LATERAL_LEFT, 18, "t o, LATERAL (SELECT o.id, 40 / (o.v - 3) AS v) l0") + " WHERE o.v <> 3",
     "chained LATERALs over a join": laterals(LATERAL_CASE, 18, "t o, t l0") + " WHERE o.v = l0.id AND l18.v > 0",
     "nested scalar subqueries": nested_scalars(16),
+    "subqueries of each kind in a select list": with_columns(
+        """(SELECT count(*) FROM t s WHERE s.v = t.id + {i}) AS a{i}, (SELECT v FROM t s WHERE s.id = t.v + {i}) AS b{i},
+           EXISTS (SELECT FROM t s WHERE s.id = t.v - {i})""", 30),
+    "correlated subqueries": with_columns("(SELECT sum(s.id + {i}) FROM t s WHERE s.v = t.id)", 150),
 }
 
 
@@ -72,6 +77,10 @@ def test_more_stored_operators_than_the_limit_are_recomputed(shared_db):
 @pytest.mark.parametrize("query", [
     "SELECT v, count(*), max(id) FROM t GROUP BY v",
     "SELECT DISTINCT ON (v) v, id FROM t ORDER BY v, id DESC",
+    "SELECT id FROM t ORDER BY id DESC LIMIT 3",
+    "SELECT id FROM t ORDER BY -id LIMIT 3",
+    "SELECT v, count(*) FROM t GROUP BY v ORDER BY 2 DESC, 1 LIMIT 3",
+    "SELECT v, rank() OVER (ORDER BY count(*)) FROM t GROUP BY v",
 ])
 def test_statements_on_one_group_do_not_read_each_others_versions(shared_db, query):
     db = shared_db
@@ -112,6 +121,35 @@ def test_statements_on_a_view_of_one_row_do_not_step_over_what_the_earlier_ones_
     db.execute("COMMIT")
     assert 0 < last < 1.2 * first
     assert_matches_query(db, "v")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rollback_brings_back_the_versions_that_later_statements_stepped_over(shared_db, seed):
+    db, rng = shared_db, random.Random(seed)
+    db.execute(TABLE)
+    queries = {"latest": "SELECT id FROM t ORDER BY -id LIMIT 3",
+               "ranks": "SELECT v, count(*), rank() OVER (ORDER BY count(*)) FROM t GROUP BY v",
+               "next": "SELECT id, lead(v) OVER (ORDER BY id) FROM t"}
+    for name, query in queries.items():
+        db.keep(name, query, "kept.maintain = 'immediate'")
+    db.execute("BEGIN")
+    depth = 0
+    for step in range(21, 500):
+        action = rng.random()
+        if action < 0.15:
+            db.execute("SAVEPOINT s")
+            depth += 1
+        elif action < 0.3 and depth:
+            db.execute(rng.choice(["RELEASE s", "ROLLBACK TO s; RELEASE s"]))
+            depth -= 1
+        elif action < 0.45:
+            db.execute("DELETE FROM t WHERE id = (SELECT max(id) FROM t)")
+        else:
+            db.execute(f"INSERT INTO t VALUES ({step}, {rng.randrange(3)})")
+    db.execute("COMMIT")
+    for name in queries:
+        assert db.status(name, "recomputes") == 0
+        assert_matches_query(db, name)
 
 
 @pytest.mark.parametrize("extreme, other", [("min", 2), ("max", 0)])
