@@ -13,7 +13,6 @@
 #include "pg/values/result_set.hpp"
 #include "query/statements/statement.hpp"
 #include "view/keys/key_state.hpp"
-#include "view/mode.hpp"
 #include "view/restored.hpp"
 #include "view/status.hpp"
 
@@ -86,14 +85,13 @@ std::pair<std::string, std::string> whyUnpopulated(const view::Status& status) {
 }
 
 // Before the first view, the default is assumed.
-catalog::Maintain mostDemandingMode() {
+bool needsWorker() {
   const std::vector<Oid> views = catalog::keptViews();
   const auto needs_no_feed = [](Oid view) {
     const auto declaration = catalog::readDeclaration(view);
-    return declaration && view::modeOf(declaration->maintain).isKeptByWriters();
+    return declaration && declaration->maintain.isKeptByWriters();
   };
-  return !views.empty() && std::ranges::all_of(views, needs_no_feed) ? catalog::Maintain::Immediate
-                                                                     : catalog::Maintain::Async;
+  return views.empty() || !std::ranges::all_of(views, needs_no_feed);
 }
 
 std::string describeFailure(const view::Status& status) {
@@ -106,7 +104,7 @@ class Doctor {
   explicit Doctor(FunctionCallInfo call) : result_(call) {}
 
   void examine() {
-    for (const feed::SetUpProblem& found : feed::setUpProblems(mostDemandingMode()))
+    for (const feed::SetUpProblem& found : feed::setUpProblems(needsWorker()))
       add("setting", found.setting, found.problem, found.command + kThenRestart);
     for (const feed::SlotState& slot : feed::ourSlots()) examineSlot(slot);
     if (const auto mismatch = catalog::versionMismatch())

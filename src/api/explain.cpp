@@ -85,7 +85,7 @@ class Explainer final : delta::Wording {
   }
 
   [[nodiscard]] std::string feed(const algebra::Scan& scan) const override {
-    if (program_.declaration.maintain == catalog::Maintain::Immediate) return "changes come from triggers";
+    if (program_.declaration.maintain.isKeptByWriters()) return "changes come from triggers";
     return program_.sourceOf(scan).need == engine::Source::Need::Keys
                ? "changed keys come from the WAL"
                : "changes and old rows come from the WAL";
@@ -98,7 +98,7 @@ class Explainer final : delta::Wording {
 
 std::string headline(const engine::Program& program, const catalog::Progress& progress) {
   const std::string subject = "Materialized view " + program.name;
-  if (program.declaration.maintain == catalog::Maintain::Manual)
+  if (!program.declaration.maintain.followsChanges())
     return subject + " is recomputed by REFRESH and kept.refresh_stale only.";
   if (!program.slowParts().empty())
     return subject + " has a part that is recomputed on a change: " + pg::join(program.slowParts(), "; ") +
@@ -117,8 +117,7 @@ std::string explainView(Oid view) {
   Explainer explainer(*program);
   std::vector<std::string>& lines = explainer.lines;
   lines.push_back(headline(*program, catalog::progressOf(view)));
-  if (program->declaration.maintain == catalog::Maintain::Immediate)
-    lines.push_back(immediate::describeLocking(*program));
+  if (program->declaration.maintain.isKeptByWriters()) lines.push_back(immediate::describeLocking(*program));
   if (program->circuit() != nullptr) explainer.addOperator(*program->circuit()->root(), 0);
   for (const std::string& statement : program->indexAdvice())
     lines.push_back("This index would help: " + statement);

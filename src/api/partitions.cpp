@@ -25,7 +25,7 @@ catalog::Declaration lockToRead(Oid view) {
 }
 
 void requireManual(Oid view, const catalog::Declaration& declaration) {
-  if (declaration.maintain == catalog::Maintain::Manual) return;
+  if (!declaration.maintain.followsChanges()) return;
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
              "materialized view " + pg::quotedRelationName(view) + " is not refreshed by hand",
              "Only a view with kept.maintain = 'manual' has stale targets.", "kept.views shows its lag."});

@@ -3,7 +3,6 @@
 #include "catalog/rights.hpp"
 #include "feed/sync/commit.hpp"
 #include "pg/names.hpp"
-#include "view/mode.hpp"
 #include "view/status.hpp"
 
 #include "pg/postgres.hpp"
@@ -16,7 +15,7 @@ Oid lockAsyncView(FunctionCallInfo fcinfo, const char* routine) {
     pg::raise({ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(routine) + " needs a materialized view"});
   const Oid view = PG_GETARG_OID(0);
   catalog::lockOwned(view, routine, ExclusiveLock);
-  if (view::modeOf(catalog::requireDeclaration(view).maintain).hasWorker()) return view;
+  if (catalog::requireDeclaration(view).maintain.hasWorker()) return view;
   pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
              "materialized view " + pg::quotedRelationName(view) + " has no worker to pause or resume",
              "Only an 'async' view has one.", "Change kept.maintain with ALTER MATERIALIZED VIEW ... SET."});

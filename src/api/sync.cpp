@@ -17,7 +17,6 @@
 #include "pg/values/interval.hpp"
 #include "planner/exact_reads.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mode.hpp"
 #include "view/restored.hpp"
 
 #include "pg/postgres.hpp"
@@ -42,7 +41,7 @@ void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
     pg::raise({ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, subject + " is paused", detail,
                "Run CALL kept.resume(" + pg::quoteLiteral(name) + ");"});
   }
-  if (!view::modeOf(catalog::requireDeclaration(view).maintain).hasWorker()) return;
+  if (!catalog::requireDeclaration(view).maintain.hasWorker()) return;
   for (const Oid leaf : progress.leaves) {
     if (catalog::isKept(leaf)) requireMaintained(leaf, named, seen);
   }
@@ -84,7 +83,7 @@ std::set<Oid> sourcesThatLag(std::vector<Oid> views) {
   std::set<Oid> seen(views.begin(), views.end());
   for (std::size_t i = 0; i < views.size(); ++i) {
     const auto declaration = catalog::readDeclaration(views[i]);
-    if (!declaration || !view::modeOf(*declaration).hasWorker()) continue;
+    if (!declaration || !declaration->maintain.hasWorker()) continue;
     for (const Oid leaf : catalog::progressOf(views[i]).leaves) {
       sources.insert(leaf);
       if (seen.insert(leaf).second) views.push_back(leaf);

@@ -9,7 +9,6 @@
 #include "pg/values/result_set.hpp"
 #include "planner/reader_rights.hpp"
 #include "store/state/state_relation.hpp"
-#include "view/mode.hpp"
 #include "view/status.hpp"
 #include "view/writer.hpp"
 
@@ -45,25 +44,23 @@ void addViewRow(const pg::ResultSet& result, const view::Status& status) {
   const auto if_populated = [&](Datum value) { return populated ? Value(value) : std::nullopt; };
   const bool behind = status.behind_since != 0;
   const Lsn present = view::presentPosition();
-  const bool by_triggers = view::modeOf(maintain).isKeptByWriters();
+  const bool by_triggers = maintain.isKeptByWriters();
   const Lsn version = by_triggers ? present : status.version;
   const Timestamp refreshed =
       by_triggers && !status.failure ? GetCurrentTimestamp() : progress.last_refreshed;
   const Oid replaced = catalog::boundRelation(status.declaration.replaces);
-  result.add(
-      {ObjectIdGetDatum(status.view),
-       pg::textOrNull(std::array{"async", "immediate", "manual"}.at(static_cast<std::size_t>(maintain))),
-       BoolGetDatum(status.declaration.declared), pg::textOrNull(catalog::nameOf(status.state)),
-       pg::textOrNull(view::isIncremental(status) ? "incremental" : "recompute"),
-       if_populated(UInt64GetDatum(version)),
-       if_populated(
-           intervalOf(behind ? std::max<Timestamp>(GetCurrentTimestamp() - status.behind_since, 1) : 0)),
-       if_populated(UInt64GetDatum(behind && present > version ? present - version : 0)),
-       rowsOf(status, by_triggers), if_populated(TimestampTzGetDatum(refreshed)),
-       Int64GetDatum(progress.batches), Int64GetDatum(progress.recomputes),
-       pg::textOrNull(status.failure ? view::reportFor(*status.failure, status.view).message : ""),
-       pg::textOrNull(status.worker.value_or("")),
-       OidIsValid(replaced) ? Value(ObjectIdGetDatum(replaced)) : std::nullopt});
+  result.add({ObjectIdGetDatum(status.view), pg::textOrNull(std::string(maintain.name)),
+              BoolGetDatum(status.declaration.declared), pg::textOrNull(catalog::nameOf(status.state)),
+              pg::textOrNull(view::isIncremental(status) ? "incremental" : "recompute"),
+              if_populated(UInt64GetDatum(version)),
+              if_populated(intervalOf(
+                  behind ? std::max<Timestamp>(GetCurrentTimestamp() - status.behind_since, 1) : 0)),
+              if_populated(UInt64GetDatum(behind && present > version ? present - version : 0)),
+              rowsOf(status, by_triggers), if_populated(TimestampTzGetDatum(refreshed)),
+              Int64GetDatum(progress.batches), Int64GetDatum(progress.recomputes),
+              pg::textOrNull(status.failure ? view::reportFor(*status.failure, status.view).message : ""),
+              pg::textOrNull(status.worker.value_or("")),
+              OidIsValid(replaced) ? Value(ObjectIdGetDatum(replaced)) : std::nullopt});
 }
 
 }  // namespace

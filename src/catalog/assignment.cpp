@@ -14,7 +14,7 @@ std::map<Oid, std::string> assignWorkers() {
   if (pg::extensionSchema() == 0) return workers;
   for (const Oid view : keptViews()) {
     const auto declaration = readDeclaration(view);
-    if (declaration && declaration->maintain == Maintain::Async) workers[view] = declaration->worker;
+    if (declaration && declaration->maintain.hasWorker()) workers[view] = declaration->worker;
   }
   if (std::ranges::all_of(workers, [](const auto& entry) { return entry.second.empty(); })) return workers;
 

@@ -241,7 +241,7 @@ std::optional<pg::Report> faultInNames(const Query* analyzed, Oid owner,
     if (schema != PG_CATALOG_NAMESPACE && !pg::call(isAnyTempNamespace, schema)) session.push_back(schema);
   }
   const pg::AsRole as_owner(owner, declaration.settings);
-  const bool writes_out = declaration.maintain != catalog::Maintain::Manual;
+  const bool writes_out = declaration.maintain.followsChanges();
   return NameCheck(session, writes_out ? query::writeOut(analyzed).found_by_extension : std::set<Oid>())
       .faultIn(query::expandViews(analyzed));
 }

@@ -22,7 +22,6 @@ namespace kept::engine {
 namespace {
 
 using algebra::PlanPtr;
-using catalog::Maintain;
 
 void addOnce(std::vector<Oid>& list, Oid item) {
   const auto place = std::ranges::lower_bound(list, item);
@@ -71,9 +70,9 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
       declaration(std::move(declaration)),
       catalog_(expressions_, afresh ? std::set<std::uint64_t>() : store::notesWithStates(view)) {
   const pg::InContext in_program(memory_);
-  const query::WrittenOut written = this->declaration.maintain == Maintain::Manual
-                                        ? query::WrittenOut{query::expandViews(analyzed)}
-                                        : query::writeOut(analyzed);
+  const query::WrittenOut written = this->declaration.maintain.followsChanges()
+                                        ? query::writeOut(analyzed)
+                                        : query::WrittenOut{query::expandViews(analyzed)};
   Query* expanded = written.query;
   named_in_bodies_ = written.named;
   path_hints_ = PathHints(expanded);
@@ -83,7 +82,7 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
   reads_clock_ = functions_read_clock_ || query::readsClockParameter(whole_query_);
   watchFunctions([&] { compile(whole_query_, bare_name, whole_because); });
   listRelations(expanded);
-  if (this->declaration.maintain == Maintain::Async) planOldRows();
+  if (this->declaration.maintain.hasWorker()) planOldRows();
 }
 
 void requireNone(const std::vector<std::string>& recomputed_parts, const std::string& view_name) {
@@ -105,11 +104,11 @@ std::vector<std::string> Program::slowParts() const {
   return algebra::concat(recomputed_parts_, {catalog_.full_reads.begin(), catalog_.full_reads.end()});
 }
 
-Timestamp Program::tick() const { return declaration.maintain == Maintain::Async ? declaration.tick : 0; }
+Timestamp Program::tick() const { return declaration.maintain.hasWorker() ? declaration.tick : 0; }
 
 // Answers why no rule can serve, if that is plain already.
 std::string Program::inspect(const query::WrittenOut& written, const std::string& name) {
-  if (declaration.maintain == Maintain::Manual) return "kept.maintain = 'manual'";
+  if (!declaration.maintain.followsChanges()) return "kept.maintain = 'manual'";
   if (written.failure) pg::raise(*written.failure);
   if (written.named.relations.contains(view)) refuse(name, "a function that reads the view itself", "");
   Query* expanded = written.query;
@@ -123,7 +122,7 @@ std::string Program::inspect(const query::WrittenOut& written, const std::string
   for (const Oid read : use.views) addOnce(read_by_functions_, read);
   functions_read_clock_ = use.clock.has_value();
   if (use.tables.empty()) return use.clock ? use.clock->function + ", which reads the current time" : "";
-  if (declaration.maintain == Maintain::Immediate) refuseFunctionSources(use, expanded, name);
+  if (declaration.maintain.isKeptByWriters()) refuseFunctionSources(use, expanded, name);
   const auto& [first, read] = *use.tables.begin();
   for (const auto& entry : use.tables) {
     function_sources_.push_back(entry.first);
@@ -148,12 +147,12 @@ void Program::refuseFunctionSources(const FunctionUse& use, const Query* expande
 
 void Program::watchFunctions(FunctionRef<void()> work) const {
   path_hints_.around([&] {
-    declaration.maintain == Maintain::Manual ? work() : query::allowFunctionReads(read_by_functions_, work);
+    declaration.maintain.followsChanges() ? query::allowFunctionReads(read_by_functions_, work) : work();
   });
 }
 
 void Program::compile(const Query* expanded, const std::string& name, const std::string& whole_because) {
-  const bool manual = declaration.maintain == Maintain::Manual;
+  const bool manual = !declaration.maintain.followsChanges();
   const PlanPtr root = whole_because.empty() ? prepare(expanded, name)
                                              : query::translateAsOpaque(expanded, expressions_, whole_because,
                                                                         function_sources_);
@@ -174,15 +173,14 @@ void Program::compile(const Query* expanded, const std::string& name, const std:
     if (opaque != nullptr && !constant) recomputed_parts_.push_back(opaque->reason);
   }
   if (isOpaqueWhole(*root)) return;
-  if (declaration.maintain == Maintain::Async) makePrefilters(root);
+  if (declaration.maintain.hasWorker()) makePrefilters(root);
   for (const algebra::Plan* node : circuit_.emplace(root, expressions_).states()) storage.addState(*node);
 }
 
 PlanPtr Program::prepare(const Query* expanded, const std::string& name) {
   try {
     PlanPtr plan = query::translate(expanded, expressions_, query::Purpose::Maintenance);
-    if (declaration.maintain == Maintain::Async)
-      plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
+    if (declaration.maintain.hasWorker()) plan = withOldRowMaps(plan, declaration.old_rows, expressions_);
     plan = catalog_.prepareForMaintenance(plan);
     checkSize(plan, name);
     requireStorable(plan, expressions_);

@@ -73,7 +73,7 @@ ChangeNotes readChangeNotes() {
   return notes;
 }
 
-bool feedIsPossible() { return !RecoveryInProgress() && setUpProblems(catalog::Maintain::Async).empty(); }
+bool feedIsPossible() { return !RecoveryInProgress() && setUpProblems(/*for_worker=*/true).empty(); }
 
 NotesAre awaitNotes(std::int64_t timeout, std::int64_t slot_timeout) {
   WorkerSlot* worker_slot = feedIsPossible() ? findOrStartWorker("") : nullptr;

@@ -27,7 +27,7 @@ std::string preloadCommand() {
 
 }  // namespace
 
-std::vector<SetUpProblem> setUpProblems(catalog::Maintain maintain) {
+std::vector<SetUpProblem> setUpProblems(bool for_worker) {
   std::vector<SetUpProblem> problems;
   const auto add = [&](const std::string& setting, const char* problem, const char* value) {
     problems.push_back({setting, setting + problem, "ALTER SYSTEM SET " + setting + " = " + value + ';'});
@@ -36,17 +36,17 @@ std::vector<SetUpProblem> setUpProblems(catalog::Maintain maintain) {
     problems.push_back(
         {"shared_preload_libraries", "pg_kept is not in shared_preload_libraries", preloadCommand()});
   }
-  if (maintain != catalog::Maintain::Async) return problems;
+  if (!for_worker) return problems;
   if (wal_level < WAL_LEVEL_LOGICAL) add("wal_level", " is not logical", "logical");
   if (max_replication_slots == 0) add("max_replication_slots", " is 0", "10");
   if (max_worker_processes < 3) add("max_worker_processes", " leaves no room for a worker", "8");
   return problems;
 }
 
-void requireSetUp(catalog::Maintain maintain) {
+void requireSetUp(bool for_worker) {
   std::vector<std::string> problems;
   std::vector<std::string> commands;
-  for (const SetUpProblem& found : setUpProblems(maintain)) {
+  for (const SetUpProblem& found : setUpProblems(for_worker)) {
     problems.push_back(found.problem);
     commands.push_back(found.command);
   }

@@ -4,8 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "catalog/declaration/declaration.hpp"
-
 namespace kept::feed {
 
 struct SetUpProblem {
@@ -14,7 +12,7 @@ struct SetUpProblem {
   std::string command;
 };
 
-std::vector<SetUpProblem> setUpProblems(catalog::Maintain maintain);
-void requireSetUp(catalog::Maintain maintain);
+std::vector<SetUpProblem> setUpProblems(bool for_worker);
+void requireSetUp(bool for_worker);
 
 }  // namespace kept::feed

@@ -7,7 +7,6 @@
 #include "feed/sync/worker_slot.hpp"
 #include "pg/hooks/invalidation.hpp"
 #include "pg/process/process.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -21,7 +20,7 @@ bool lacksEnumValue(std::vector<Oid> views) {
     const auto declaration = catalog::readDeclaration(views[i]);
     if (!declaration) continue;
     const catalog::Progress progress = catalog::progressOf(views[i]);
-    if (progress.state == catalog::State::Error && view::modeOf(*declaration).isKeptByWriters() &&
+    if (progress.state == catalog::State::Error && declaration->maintain.isKeptByWriters() &&
         isOfNewEnumValue(progress.error))
       return true;
     for (const Oid leaf : progress.leaves) {

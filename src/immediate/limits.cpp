@@ -10,7 +10,7 @@ namespace {
 
 bool isDeclaredImmediate(Oid relation) {
   const auto declaration = catalog::readDeclaration(relation);
-  return declaration && declaration->maintain == catalog::Maintain::Immediate;
+  return declaration && declaration->maintain.isKeptByWriters();
 }
 
 void checkSource(Oid source, Oid owner, const std::string& subject) {

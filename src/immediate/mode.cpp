@@ -14,6 +14,8 @@ namespace kept::immediate {
 namespace {
 
 class ImmediateMode final : public view::Mode {
+  [[nodiscard]] catalog::Maintain maintain() const override { return catalog::kImmediate; }
+
   void check(const engine::Program& program, const std::string& name) override {
     checkSources(program, name);
   }
@@ -36,8 +38,6 @@ class ImmediateMode final : public view::Mode {
     return immediate::attach(program.view, progress);
   }
 
-  [[nodiscard]] bool followsChanges() const override { return true; }
-
   void leave(Oid view, const catalog::Progress& progress) override {
     if (!wasMaintained(progress)) return;
     refuseIfBuiltOn(view);
@@ -52,7 +52,7 @@ class ImmediateMode final : public view::Mode {
 // The immediate views that are built on one. Those of a worker learn of its change from the feed.
 class Dependents final : public view::Consumer {
   bool follow(const view::Change& change) override {
-    if (change.declaration.maintain != catalog::Maintain::Immediate) return false;
+    if (!change.declaration.maintain.isKeptByWriters()) return false;
     const SessionViewPtr loaded = change.cause == view::Cause::Batch ? findLoaded(change.view) : nullptr;
     for (const Oid dependent : loaded != nullptr ? loaded->dependents : dependentsOf(change.view))
       pass(change, dependent);
@@ -72,7 +72,7 @@ class Dependents final : public view::Consumer {
 }  // namespace
 
 void addMode() {
-  view::addMode(catalog::Maintain::Immediate, std::make_unique<ImmediateMode>());
+  view::modes.push_back(std::make_unique<ImmediateMode>());
   view::consumers.push_back(std::make_unique<Dependents>());
 }
 

@@ -7,6 +7,8 @@ namespace kept::manual {
 namespace {
 
 class ManualMode final : public view::Mode {
+  [[nodiscard]] catalog::Maintain maintain() const override { return catalog::kManual; }
+
   // With no version, every target is stale.
   void aroundCompute(Oid view, FunctionRef<VersionPtr()> compute) override {
     eraseBaseline(view);
@@ -25,6 +27,6 @@ class ManualMode final : public view::Mode {
 
 }  // namespace
 
-void addMode() { view::addMode(catalog::Maintain::Manual, std::make_unique<ManualMode>()); }
+void addMode() { view::modes.push_back(std::make_unique<ManualMode>()); }
 
 }  // namespace kept::manual

@@ -14,7 +14,6 @@
 #include "planner/target_scan.hpp"
 #include "view/lifecycle.hpp"
 #include "view/mixed_reads.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -130,7 +129,7 @@ void beforeReading(Oid view, bool for_maintenance) {
 // An immediate view stands for its sources in the reader's snapshot, so its writers must learn of the read.
 void trackRead(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
-  if (declaration && view::modeOf(declaration->maintain).isKeptByWriters()) pg::trackViewRead(view);
+  if (declaration && declaration->maintain.isKeptByWriters()) pg::trackViewRead(view);
 }
 
 }  // namespace

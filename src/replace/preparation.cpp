@@ -11,7 +11,6 @@
 #include "stats/statistics.hpp"
 #include "store/state/state_relation.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -53,7 +52,7 @@ void announceDelay(Oid view) {
 Preparation::Preparation(Oid target, Oid replacement)
     : target_(target), replacement_(replacement), widening_(target) {
   if (!OidIsValid(replacement) || pg::isWriting() || immediate::anyCaptured()) return;
-  replacement_caught_up_ = !view::modeOf(catalog::requireDeclaration(replacement).maintain).hasWorker();
+  replacement_caught_up_ = !catalog::requireDeclaration(replacement).maintain.hasWorker();
   if (replacement_caught_up_) return;
   feed::registerFill(catalog::progressOf(replacement).leaves);
   replacement_caught_up_ = feed::viewCatchesUp(replacement, kLongestWaitForSource, true);
@@ -70,7 +69,7 @@ bool Preparation::replacementServes(const stats::Layout& layout) const {
   if (!replacement_caught_up_ || !feed::isHeap(replacement_)) return false;
   const Maintain maintain = catalog::requireDeclaration(replacement_).maintain;
   return maintain == next_->declaration.maintain && replacementIsKept() &&
-         (maintain != Maintain::Manual || hasSameTargets(replacement_, layout));
+         (maintain.followsChanges() || hasSameTargets(replacement_, layout));
 }
 
 std::unique_ptr<engine::Program> Preparation::compile(const NewDefinition& definition) const {
@@ -108,7 +107,7 @@ void Preparation::catchUp() {
   for (KeyPrebuild& key : keys_) key.catchUp();
   widening_.catchUp();
   if (!difference_) return;
-  const bool is_worked = !shadow_ && view::modeOf(next_->declaration.maintain).hasWorker();
+  const bool is_worked = !shadow_ && next_->declaration.maintain.hasWorker();
   const bool caught_up = shadow_
                              ? shadow_->catchUp(*difference_->rows())
                              : !is_worked || feed::viewCatchesUp(replacement_, kLongestWaitForSource, false);
@@ -150,7 +149,7 @@ void Preparation::finishPreparing(const NewDefinition& definition, const pg::Att
   }
   for (KeyPrebuild& key : keys_) key.settle();
   // What was redone has written WAL. Reading it now spares the watches that under the exclusive lock.
-  if (computes_again && view::modeOf(next_->declaration.maintain).isKeptByWriters()) catchUp();
+  if (computes_again && next_->declaration.maintain.isKeptByWriters()) catchUp();
   for (KeyPrebuild& key : keys_) key.catchUp();
 }
 
@@ -165,7 +164,7 @@ void Preparation::prepareAndLock(const NewDefinition& definition, const pg::Atte
     std::ranges::for_each(both, store::dislodgeVacuum);
     narrowTheGap();
     if (!difference_ && !shadow_) attempt.start_over();
-    view::lockToChange(view::modeOf(maintain).hasWorker() ? std::vector{target_} : both,
+    view::lockToChange(maintain.hasWorker() ? std::vector{target_} : both,
                        mode == ExclusiveLock ? ShareLock : mode, definition.query, maintain);
     finishPreparing(definition, attempt);
   }
@@ -189,7 +188,7 @@ catalog::Progress Preparation::progressOfSource() const {
 void Preparation::adoptStatistics(const engine::Program& program) {
   if (measurement_) stats::storeStatistics(target_, measurement_->statistics());
   if (stats::hasUnstoredStatistics(program.declaration)) stats::eraseStatistics(target_);
-  if (program.declaration.maintain != Maintain::Manual) return;
+  if (program.declaration.maintain.followsChanges()) return;
   manual::replaceBaseline(target_, shadow_ ? shadow_->baseline() : manual::readBaseline(replacement_));
 }
 
@@ -198,7 +197,7 @@ bool Preparation::takeOver(engine::Program& program, view::Writer& writer) {
   const std::shared_ptr<RowBag> change = difference_ ? difference_->rows() : nullptr;
   difference_.reset();
   // Making a trigger that was missing has waited for further writers.
-  const bool may_lag = shadow_ && view::modeOf(program.declaration.maintain).isKeptByWriters();
+  const bool may_lag = shadow_ && program.declaration.maintain.isKeptByWriters();
   if (!change || program.signature().hash != next_->signature().hash ||
       (may_lag && !shadow_->catchUp(*change))) {
     store::dropStates(target_, store::kSpareStates);

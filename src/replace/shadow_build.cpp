@@ -4,7 +4,6 @@
 #include "feed/wal/position.hpp"
 #include "pg/process/activity.hpp"
 #include "view/fill.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -37,7 +36,7 @@ class WatchedChanges final : public engine::SourceChanges {
 };
 
 feed::WriteWatch watchSources(const engine::Program& program) {
-  const auto& mode = view::modeOf(program.declaration.maintain);
+  const catalog::Maintain mode = program.declaration.maintain;
   if (mode.hasWorker()) feed::registerFill(program.leaves());
   return feed::WriteWatch(mode.followsChanges() ? program.leaves() : std::vector<Oid>());
 }
@@ -69,7 +68,7 @@ ShadowBuild::ShadowBuild(engine::Program& program, const NewDefinition& definiti
 }
 
 void ShadowBuild::noteVersion() {
-  if (view::modeOf(program_.declaration.maintain).isKeptByWriters()) return;
+  if (program_.declaration.maintain.isKeptByWriters()) return;
   progress_.version = view::versionOfFill();
   progress_.lsn = feed::insertPosition();
 }

@@ -34,7 +34,7 @@ class ShadowBuild {
   [[nodiscard]] const std::optional<manual::Baseline>& baseline() const { return baseline_; }
 
  private:
-  [[nodiscard]] bool isManual() const { return program_.declaration.maintain == catalog::Maintain::Manual; }
+  [[nodiscard]] bool isManual() const { return !program_.declaration.maintain.followsChanges(); }
   void noteVersion();
   void add(delta::Row row, delta::Weight weight, RowBag& rows);
   bool advance(RowBag& rows);

@@ -14,7 +14,6 @@
 #include "sinks/backlog.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/consumer.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -48,7 +47,7 @@ void followChange(Oid view, const Declaration& declaration, const DeclaredSink& 
     callSinkTaskAtCommit();
   } else if (!mark) {
     // Two writers with rows of one key would each miss the other's.
-    if (view::modeOf(declaration.maintain).isKeptByWriters() && !containsTrustedKey(view, declared.key))
+    if (declaration.maintain.isKeptByWriters() && !containsTrustedKey(view, declared.key))
       pg::call(LockRelationOid, sink.target, ShareRowExclusiveLock);
     const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));
     writeRows(sink, rowsForChange(sink, projected));

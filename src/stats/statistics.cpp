@@ -181,7 +181,7 @@ void eraseStatistics(Oid view) {
 }
 
 bool hasUnstoredStatistics(const catalog::Declaration& declaration) {
-  return declaration.maintain == catalog::Maintain::Immediate && declaration.fields.partition_by.empty();
+  return declaration.maintain.isKeptByWriters() && declaration.fields.partition_by.empty();
 }
 
 bool hasUnstoredStatistics(Oid view) {

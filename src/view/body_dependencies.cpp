@@ -8,7 +8,6 @@
 #include "query/calls.hpp"
 #include "query/expand.hpp"
 #include "view/keys/key_trust.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -109,7 +108,7 @@ void dependOnBodies(Oid view, const query::BodyUse& named) {
 
 std::set<Oid> reviewBodyDependencies(Oid view) {
   const auto declaration = catalog::readDeclaration(view);
-  if (!declaration || !modeOf(*declaration).followsChanges() || engine::reachOf(view).names.empty())
+  if (!declaration || !declaration->maintain.followsChanges() || engine::reachOf(view).names.empty())
     return {};
   const auto brief = pg::lockTimeout(kReviewLockWait);
   query::BodyUse named;

@@ -52,7 +52,7 @@ catalog::Progress fill(Oid view, const catalog::Declaration& declaration, const 
   const Rows rows = markPopulated(view) ? Rows::Present : Rows::Absent;
 
   // A snapshot from before the locks may find a rewritten table empty, so no worker goes on from one.
-  const bool has_versions = !mode.isKeptByWriters();
+  const bool has_versions = !declaration.maintain.isKeptByWriters();
   const bool old_snapshot = cause == Cause::Creation && IsolationUsesXactSnapshot() && has_versions;
   pg::call(CommandCounterIncrement);
   const pg::UseSnapshot snapshot(pg::call(old_snapshot ? GetTransactionSnapshot : GetLatestSnapshot));

@@ -131,8 +131,7 @@ std::uint64_t fillAndIndex(Oid view, Cause cause, PreparedRows* prepared) {
   const catalog::Progress before = catalog::progressOf(view);
   const bool had_rows = before.saved_by != 0 && before.state != catalog::State::Unpopulated;
   if (had_rows) noteOverwrite(view, declaration);
-  const Mode& mode = modeOf(declaration);
-  leaveOtherModes(view, before, &mode);
+  leaveOtherModes(view, before, &modeOf(declaration));
   if (cause == Cause::Refresh)
     cause = !had_rows ? Cause::FirstFill : prepared != nullptr ? Cause::NewQuery : cause;
   const catalog::Progress progress = fill(view, declaration, before, cause, Save::Announce, prepared);
@@ -141,7 +140,8 @@ std::uint64_t fillAndIndex(Oid view, Cause cause, PreparedRows* prepared) {
   if (prepared != nullptr) prepared->finish();
   indexKeys(view);
   if (prepared == nullptr) store::dropNeedlessLocator(view, &declaration);
-  if (mode.followsChanges() && !store::findLocator(view, declaration)) store::createLocator(view);
+  if (declaration.maintain.followsChanges() && !store::findLocator(view, declaration))
+    store::createLocator(view);
   if (before.saved_by == 0) dependOnExtension(view, true);
   feed::notifyWorkerAtCommit();
   return progress.rows;
@@ -151,26 +151,27 @@ std::uint64_t fillAndIndex(Oid view, Cause cause, PreparedRows* prepared) {
 std::vector<std::string> checkQuery(const Query* query, const catalog::Declaration& declaration,
                                     const std::string& view_name, Oid owner, bool announce) {
   Mode& mode = modeOf(declaration);
-  if (mode.followsChanges() && declaration.refresh_every != 0) {
+  if (declaration.maintain.followsChanges() && declaration.refresh_every != 0) {
     pg::raise({ERRCODE_INVALID_PARAMETER_VALUE,
                "materialized view \"" + view_name + "\" cannot have kept.refresh_every",
                "Only a 'manual' view is refreshed on a schedule. Others follow each change.",
                "Set kept.maintain = 'manual', or do without kept.refresh_every."});
   }
-  if (mode.followsChanges()) engine::refuseTooManyRelations(query, view_name);
-  if (mode.followsChanges() && announce) engine::refuseLongChains(query::expandViews(query), view_name);
+  if (declaration.maintain.followsChanges()) engine::refuseTooManyRelations(query, view_name);
+  if (declaration.maintain.followsChanges() && announce)
+    engine::refuseLongChains(query::expandViews(query), view_name);
   // Not for a view that is there already, whose rows may never come to such a name.
   if (announce) engine::requireFoundNames(query, owner, declaration);
   const pg::AsRole as_owner(owner, declaration.settings);
   std::optional<engine::Program> program;
-  if (mode.followsChanges() || declaration.require_incremental) {
+  if (declaration.maintain.followsChanges() || declaration.require_incremental) {
     program.emplace(InvalidOid, query, declaration, view_name);
     if (view::chainLength(program->leaves()) >= engine::kLongestChain)
       engine::refuseAsTooLarge(view_name, "Kept views may be built on each other " +
                                               std::to_string(engine::kLongestChain) + " deep.");
     mode.check(*program, view_name);
   }
-  feed::requireSetUp(declaration.maintain);
+  feed::requireSetUp(declaration.maintain.hasWorker());
   if (announce) {
     if (program) describe(*program, view_name);
     if (!declaration.security_invoker) describeRowSecurity(query, view_name);
@@ -223,7 +224,7 @@ void markUnpopulated(Oid view) {
 void markFillFailed(Oid view, const pg::Report& error, bool keepable) {
   catalog::Progress progress = catalog::progressOf(view);
   progress.error = error;
-  if (keepable && modeOf(catalog::requireDeclaration(view)).hasWorker()) {
+  if (keepable && catalog::requireDeclaration(view).maintain.hasWorker()) {
     noteRestored(view);
     markPopulated(view);
     progress.state = catalog::State::Error;
@@ -238,7 +239,7 @@ void declarationChanged(Oid view) {
 
 void markUpgraded(Oid view) {
   dependOnExtension(view, true);
-  if (modeOf(catalog::requireDeclaration(view)).followsChanges())
+  if (catalog::requireDeclaration(view).maintain.followsChanges())
     dependOnBodies(view, query::writeOut(query::storedQuery(view)).named);
 }
 
@@ -250,7 +251,8 @@ void redoAfterUpdate(Oid view) {
   catalog::dependOnSearchConfiguration(view, catalog::requireDeclaration(view).settings);
   for (const auto& consumer : consumers) consumer->repair(view);
   catalog::Progress progress = catalog::progressOf(view);
-  if (!modeOf(catalog::requireDeclaration(view)).hasWorker() || progress.state == catalog::State::Unpopulated)
+  if (!catalog::requireDeclaration(view).maintain.hasWorker() ||
+      progress.state == catalog::State::Unpopulated)
     return;
   progress.version = nullptr;
   if (progress.state == catalog::State::Ready) progress.state = catalog::State::Hydrating;

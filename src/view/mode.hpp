@@ -1,7 +1,7 @@
 // How a view is kept current: by a worker, by its writers, or by hand.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <map>
 
 #include "catalog/tables/progress.hpp"
@@ -14,10 +14,7 @@ class Mode {
  public:
   virtual ~Mode() = default;
 
-  // By rules, with no statement to ask for it. A worker does so after the commit.
-  [[nodiscard]] virtual bool followsChanges() const { return false; }
-  [[nodiscard]] virtual bool hasWorker() const { return false; }
-  [[nodiscard]] bool isKeptByWriters() const { return followsChanges() && !hasWorker(); }
+  [[nodiscard]] virtual catalog::Maintain maintain() const = 0;
 
   // Before a view takes this mode. `check` raises unless it can be kept so.
   virtual void check(const engine::Program& /*program*/, const std::string& /*name*/) {}
@@ -46,13 +43,11 @@ class Mode {
   virtual void callTasks() {}  // those that the mode's views need, now or later
 };
 
-inline std::array<std::unique_ptr<Mode>, 3> modes;
+inline std::vector<std::unique_ptr<Mode>> modes;
 
-inline void addMode(catalog::Maintain maintain, std::unique_ptr<Mode> mode) {
-  modes.at(static_cast<std::size_t>(maintain)) = std::move(mode);
+inline Mode& modeOf(catalog::Maintain maintain) {
+  return **std::ranges::find(modes, maintain, &Mode::maintain);
 }
-
-inline Mode& modeOf(catalog::Maintain maintain) { return *modes.at(static_cast<std::size_t>(maintain)); }
 inline Mode& modeOf(const catalog::Declaration& declaration) { return modeOf(declaration.maintain); }
 
 }  // namespace kept::view

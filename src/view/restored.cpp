@@ -10,7 +10,6 @@
 #include "query/expand.hpp"
 #include "query/upstream.hpp"
 #include "store/locator.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -48,7 +47,7 @@ bool isToBeFilled(std::optional<Oid> view) {
 bool awaitsFill(Oid view) {
   if (pg::isPopulated(view)) return false;
   const auto declaration = catalog::readDeclaration(view);
-  return declaration && declaration->populated && modeOf(*declaration).followsChanges() &&
+  return declaration && declaration->populated && declaration->maintain.followsChanges() &&
          catalog::progressOf(view).error.code == 0;
 }
 

@@ -10,7 +10,6 @@
 #include "pg/handles.hpp"
 #include "pg/process/process.hpp"
 #include "store/view_rows.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -112,7 +111,7 @@ void followSchedule(Status& status) {
 std::optional<Timestamp> nextRefresh(const catalog::Declaration& declaration,
                                      const catalog::Progress& progress) {
   constexpr Timestamp kSoonestRetry = 60 * pg::kSecond;
-  if (declaration.refresh_every == 0 || modeOf(declaration).followsChanges()) return std::nullopt;
+  if (declaration.refresh_every == 0 || declaration.maintain.followsChanges()) return std::nullopt;
   const Timestamp retry = std::max(kSoonestRetry, declaration.refresh_every / 10);
   const Timestamp last = std::max(progress.clock, progress.last_refreshed);
   return last +
@@ -148,7 +147,7 @@ Lsn versionOf(Oid view, const catalog::Progress& progress) {
 // A writer whose rules succeed saves no progress, so there only time ends the count.
 bool isIncremental(const Status& status) {
   const catalog::Progress& progress = status.progress;
-  const bool lapsed = modeOf(status.declaration).isKeptByWriters() &&
+  const bool lapsed = status.declaration.maintain.isKeptByWriters() &&
                       pg::clockNow() > progress.last_refreshed + 60 * pg::kSecond;
   return progress.incremental && (progress.failed_batches < 3 || lapsed);
 }

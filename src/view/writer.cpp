@@ -9,7 +9,6 @@
 #include "store/view_rows.hpp"
 #include "view/body_dependencies.hpp"
 #include "view/failures.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -33,7 +32,7 @@ const std::map<Cause, const char*> kReasons{
     {Cause::LostPartition, "a partition or child of a source was dropped or rewritten"}};
 
 bool isUpdatedInPlace(const engine::Program& program) {
-  if (!modeOf(program.declaration).followsChanges()) return false;
+  if (!program.declaration.maintain.followsChanges()) return false;
   const auto keys = query::analyzeView(program.view).keys;
   return !keys.empty() && keys.front().columns.size() < program.format()->width();
 }
@@ -208,7 +207,7 @@ catalog::State Writer::nextState() const {
   using enum catalog::State;
   if (batch_) return progress.state == Ready || program_.unpreparedTables().empty() ? Ready : Hydrating;
   if (cause_ == Cause::Batch) return progress.state;
-  if (!modeOf(program_.declaration).hasWorker()) return Ready;
+  if (!program_.declaration.maintain.hasWorker()) return Ready;
   return progress.state == Paused ? Paused : Hydrating;
 }
 

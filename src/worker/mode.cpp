@@ -75,8 +75,7 @@ void warnWithoutSlot(const catalog::Declaration& declaration, const std::string&
 }
 
 class AsyncMode final : public view::Mode {
-  [[nodiscard]] bool followsChanges() const override { return true; }
-  [[nodiscard]] bool hasWorker() const override { return true; }
+  [[nodiscard]] catalog::Maintain maintain() const override { return catalog::kAsync; }
 
   void check(const engine::Program& program, const std::string& name) override {
     checkWorkerName(program, name);
@@ -100,6 +99,6 @@ class AsyncMode final : public view::Mode {
 
 }  // namespace
 
-void addMode() { view::addMode(catalog::Maintain::Async, std::make_unique<AsyncMode>()); }
+void addMode() { view::modes.push_back(std::make_unique<AsyncMode>()); }
 
 }  // namespace kept::worker

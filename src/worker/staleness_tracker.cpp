@@ -17,8 +17,9 @@ bool StalenessTracker::needsFeed() {
   pg::transact([&] {
     if (!feed::feedIsPossible() || !OidIsValid(catalog::systemTableOid(feed::kChangeTable))) return;
     for (const Oid view : catalog::keptViews()) {
-      for (const auto& [table, fingerprinted] : view::modeOf(catalog::Maintain::Manual).tablesToTrack(view))
-        wanted[table] |= fingerprinted;
+      for (const auto& mode : view::modes) {
+        for (const auto& [table, fingerprinted] : mode->tablesToTrack(view)) wanted[table] |= fingerprinted;
+      }
     }
   });
   wanted_ = std::move(wanted);

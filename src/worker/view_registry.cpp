@@ -220,7 +220,7 @@ void ViewRegistry::load(WorkerView& view) {
   const auto error = pg::tryTransact([&] {
     if (!view.tryLock(AccessShareLock)) return;
     const auto declaration = catalog::readDeclaration(view.oid);
-    if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
+    if (!declaration || !declaration->maintain.hasWorker()) return;
     program = engine::Program::load(view.oid, *declaration);
     watchChecksOf(*program);
     pg::guard([&] { elog(DEBUG1, "compiled materialized view %s", program->name.c_str()); });

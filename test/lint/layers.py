@@ -2,6 +2,7 @@
 
 A folder includes only those of earlier layers, and its subfolders form no circle. Nothing that is pure, and no header
 outside pg/, includes a header of PostgreSQL's, even by way of another. Tests of the server's version belong in pg/.
+A view's mode is named only where it is declared and where it is implemented.
 """
 
 import re
@@ -23,6 +24,7 @@ MOST_SUBJECTS = 12  # a header and its .cpp file are one
 FILES = sorted(SOURCE.rglob("*.[ch]pp"))
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])(.*?)[>"]', re.MULTILINE)
 VERSION_TEST = re.compile(r"^\s*#\s*(el)?if.*PG_(VERSION|MAJORVERSION)", re.MULTILINE)
+MODE_NAME = re.compile(r"\bk(Async|Immediate|Manual)\b")
 # Every other header of the server needs one of these before it.
 ROOT_HEADERS = {"postgres.h", "c.h", "postgres_ext.h", "pg_config.h"}
 
@@ -71,6 +73,12 @@ def border_crossings() -> Iterator[str]:
             yield f"{file}: tests the server's version outside src/pg"
 
 
+def named_modes() -> Iterator[str]:
+    for file in FILES:
+        if file.parent.name != "declaration" and file.name != "mode.cpp" and MODE_NAME.search(file.read_text()):
+            yield f"{file}: names a mode; ask catalog::Maintain or view::Mode"
+
+
 def crowded_folders() -> Iterator[str]:
     lines: Counter[str] = Counter()
     for file in FILES:
@@ -83,4 +91,4 @@ def crowded_folders() -> Iterator[str]:
             yield f"{folder}: has files on {count} subjects"
 
 
-sys.exit("\n".join([*wrong_includes(), *border_crossings(), *crowded_folders()]) or None)
+sys.exit("\n".join([*wrong_includes(), *border_crossings(), *named_modes(), *crowded_folders()]) or None)

@@ -46,9 +46,8 @@ std::int64_t differenceUnder(SnapshotData* snapshot, engine::Program& program,
 
 std::int64_t differenceNow(engine::Program& program, const catalog::Progress& progress) {
   pg::call(CommandCounterIncrement);
-  const Timestamp now = program.declaration.maintain == catalog::Maintain::Manual || progress.clock == 0
-                            ? pg::clockNow()
-                            : progress.clock;
+  const Timestamp now =
+      !program.declaration.maintain.followsChanges() || progress.clock == 0 ? pg::clockNow() : progress.clock;
   return differenceUnder(pg::call(GetLatestSnapshot), program, progress, now);
 }
 
@@ -96,7 +95,7 @@ std::int64_t verifyView(Oid view) {
   }
   const catalog::Declaration declaration = catalog::requireDeclaration(view);
   const catalog::Progress progress = catalog::progressOf(view);
-  const bool has_worker = declaration.maintain == catalog::Maintain::Async && !isHeldBack(view);
+  const bool has_worker = declaration.maintain.hasWorker() && !isHeldBack(view);
   const bool out_of_reach = RecoveryInProgress() || (GetTopTransactionIdIfAny() != InvalidTransactionId &&
                                                      progress.saved_by == currentXid());
   // The worker may still need the sources to itself, to set their replica identity.

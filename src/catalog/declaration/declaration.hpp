@@ -38,7 +38,21 @@ struct Fields {
   bool operator==(const Fields&) const = default;
 };
 
-enum class Maintain { Async, Immediate, Manual };
+// What any layer may ask of a view's mode. What a mode does is behind view::Mode, and only that names it.
+struct Maintain {
+  std::string_view name;
+  bool by_rules = false;
+  bool by_worker = false;
+
+  [[nodiscard]] bool followsChanges() const { return by_rules; }  // with no statement to ask for it
+  [[nodiscard]] bool hasWorker() const { return by_worker; }      // which does so after the commit
+  [[nodiscard]] bool isKeptByWriters() const { return by_rules && !by_worker; }
+  bool operator==(const Maintain&) const = default;
+};
+inline constexpr Maintain kAsync{.name = "async", .by_rules = true, .by_worker = true};
+inline constexpr Maintain kImmediate{.name = "immediate", .by_rules = true};
+inline constexpr Maintain kManual{.name = "manual"};
+
 enum class OldRows { Automatic, Wal, Map };
 enum class OnError { Raise, Keep };
 
@@ -62,7 +76,7 @@ struct DeclaredSink {
 };
 
 struct Declaration {
-  Maintain maintain = Maintain::Async;
+  Maintain maintain = kAsync;
   bool declared = false;  // whether the schema was stated
   std::vector<DeclaredKey> keys{};
   bool enforce_keys = false;

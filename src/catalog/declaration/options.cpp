@@ -90,9 +90,8 @@ constexpr std::array kOptions{
     Option{"schema", nullptr},
     Option{"maintain",
            [](Declaration& view, Value& value) {
-             view.maintain = value.oneOf<Maintain>({{"async", Maintain::Async},
-                                                    {"immediate", Maintain::Immediate},
-                                                    {"manual", Maintain::Manual}});
+             view.maintain =
+                 value.oneOf<Maintain>({{"async", kAsync}, {"immediate", kImmediate}, {"manual", kManual}});
            }},
     Option{"assert_not_null", nullptr},
     Option{"freeze", nullptr},

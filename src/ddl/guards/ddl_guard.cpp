@@ -21,7 +21,6 @@
 #include "query/expand.hpp"
 #include "view/body_dependencies.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mode.hpp"
 #include "worker/replica_identity.hpp"
 
 #include "pg/postgres.hpp"
@@ -154,7 +153,7 @@ void requireLoggedWrites(Oid table) {
   for (const auto& [view, progress] : catalog::readAllProgress()) {
     const auto declaration =
         std::ranges::count(progress.leaves, table) > 0 ? catalog::readDeclaration(view) : std::nullopt;
-    if (!declaration || !view::modeOf(declaration->maintain).followsChanges() || !pg::isPopulated(view) ||
+    if (!declaration || !declaration->maintain.followsChanges() || !pg::isPopulated(view) ||
         meansUnkeepable(progress.error.code))
       continue;
     refuseBecause(view, engine::refusalOf(pg::relationName(view), kind + pg::quotedRelationName(table),

@@ -21,7 +21,6 @@
 #include "store/locator.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -169,7 +168,7 @@ class Retyping {
     }
     // These would take a change from one of their sources while another is not yet ready.
     for (const Oid view : keptViewsOn(views)) {
-      if (view::modeOf(catalog::requireDeclaration(view)).isKeptByWriters()) suspend(view, ExclusiveLock);
+      if (catalog::requireDeclaration(view).maintain.isKeptByWriters()) suspend(view, ExclusiveLock);
     }
   }
 
@@ -214,7 +213,7 @@ class Retyping {
     if (const std::vector<int> changed = columnsToRetype(view, wanted); !changed.empty()) {
       letGoOf({{view, changed}});
       for (const Oid above : keptViewsOn({view})) {
-        if (view::modeOf(catalog::requireDeclaration(above)).followsChanges()) suspend(above, ExclusiveLock);
+        if (catalog::requireDeclaration(above).maintain.followsChanges()) suspend(above, ExclusiveLock);
       }
       store::dropNeedlessLocator(view, nullptr);
       sinks::eraseQueued(view, sinks::kEverySink);  // those keys are of the former types
@@ -233,7 +232,7 @@ class Retyping {
     if (!reader.failed) view::checkViewKeepable(view, declaration, false);
     view::distrustUnconfirmedKeys(view);
     const auto refresh = [&] { view::refresh(view, view::Cause::Refresh); };
-    if (!reader.emptied && view::modeOf(declaration).hasWorker()) {
+    if (!reader.emptied && declaration.maintain.hasWorker()) {
       haveWorkerRecompute(view);
     } else if (!reader.emptied && reader.failed) {
       pg::attempt(refresh);
@@ -263,7 +262,7 @@ void lockForRetyping(pg::Utility& utility) {
     for (const Oid above : keptViewsOn({view})) {
       const auto its_own = catalog::readDeclaration(above);
       if (!declaration->declared) retyped.insert(above);
-      if (its_own && view::modeOf(*its_own).isKeptByWriters()) locks.push_back({above, ExclusiveLock});
+      if (its_own && its_own->maintain.isKeptByWriters()) locks.push_back({above, ExclusiveLock});
     }
   }
   pg::lockPastWriters(locks, tables);

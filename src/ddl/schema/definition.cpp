@@ -83,7 +83,7 @@ void applyOptions(const Options& options, catalog::Declaration& declaration) {
 
 void warnOfIgnoredOptions(const catalog::Declaration& before, const catalog::Declaration& after) {
   constexpr std::array kOnlyAsync{"max_lag", "old_rows", "tick", "worker"};
-  if (after.maintain == catalog::Maintain::Async) return;
+  if (after.maintain.hasWorker()) return;
   const std::string ignored = "\" is ignored while kept.maintain is '" + after.options.at("maintain") + '\'';
   for (const auto& [name, value] : after.options) {
     if (std::ranges::count(kOnlyAsync, name) == 0) continue;

@@ -9,7 +9,6 @@
 #include "view/keys/key_state.hpp"
 #include "view/keys/key_trust.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -41,7 +40,7 @@ void dropIndexesOfRemovedKeys(Oid view, const Declaration& before, const Declara
 bool needsRefresh(const Declaration& before, const Declaration& after) {
   // Which targets of a 'manual' view are stale is known only from a refresh on.
   const bool repartitioned =
-      after.maintain == catalog::Maintain::Manual && before.fields.partition_by != after.fields.partition_by;
+      !after.maintain.followsChanges() && before.fields.partition_by != after.fields.partition_by;
   return before.maintain != after.maintain || before.settings != after.settings || repartitioned ||
          !std::ranges::includes(before.not_null, after.not_null) || !sameKeys(before, after);
 }
@@ -49,8 +48,7 @@ bool needsRefresh(const Declaration& before, const Declaration& after) {
 }  // namespace
 
 pg::Readers readersOf(const Declaration& before, const Declaration& after) {
-  const bool written_by_triggers =
-      view::modeOf(before.maintain).isKeptByWriters() || view::modeOf(after.maintain).isKeptByWriters();
+  const bool written_by_triggers = before.maintain.isKeptByWriters() || after.maintain.isKeptByWriters();
   return written_by_triggers ? pg::Readers::MayWrite : pg::Readers::OnlyRead;
 }
 

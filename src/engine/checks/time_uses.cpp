@@ -24,7 +24,7 @@ void refuseEveryUse(const Query* expanded, const std::string& view_name) {
 
 void checkTimeUses(const Query* expanded, const catalog::Declaration& declaration,
                    const std::string& view_name) {
-  if (declaration.maintain == catalog::Maintain::Immediate) return refuseEveryUse(expanded, view_name);
+  if (declaration.maintain.isKeptByWriters()) return refuseEveryUse(expanded, view_name);
   const Node* clock = declaration.tick == 0 ? query::findTimeOutput(expanded) : nullptr;
   if (clock == nullptr) return;
   refuseAt(expanded, clock,

@@ -15,7 +15,6 @@
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
 #include "view/keys/key_state.hpp"
-#include "view/mode.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -139,7 +138,7 @@ void spareWriters(Oid view, Keys& keys) {
 void replanAlone(Oid view) {
   Keys keys = inspectKeys(view);
   if (keys.empty()) return;
-  const Mode& mode = modeOf(catalog::requireDeclaration(view));
+  const catalog::Maintain mode = catalog::requireDeclaration(view).maintain;
   const bool has_worker = mode.hasWorker() && pg::isPopulated(view);
   // A worker may be about to write rows from before the constraint came back, so its views wait for
   // its review, unless it never saw the key go.

@@ -74,7 +74,7 @@ void takeOverView(feed::WorkerSlot& worker_slot, feed::TaskSlot& task_slot) {
     pg::call(LockRelationOid, view, ExclusiveLock);
   }
   const auto declaration = catalog::readDeclaration(view);
-  if (!declaration || declaration->maintain != catalog::Maintain::Async) return;
+  if (!declaration || !declaration->maintain.hasWorker()) return;
   const std::unique_ptr<engine::Program> program = engine::Program::load(view, *declaration);
   program->storage.bind();
   feed::registerFill(program->leaves());
