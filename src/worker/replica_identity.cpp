@@ -101,13 +101,10 @@ bool ReplicaIdentities::adjust(const ViewRegistry& registry, bool urged) {
     if (!view->program || view->stale || view->resting()) continue;
     for (const Oid table : view->program->unpreparedTables()) wanted[table] = view->program->owner;
   }
-  if (const auto needed = registry.wholeRowTables()) {
-    pg::transact([&] {
-      for (const Oid table : catalog::tablesWithFormerIdentity()) {
-        if (!needed->contains(table)) wanted.emplace(table, InvalidOid);
-      }
-    });
-  }
+  pg::transact([&] {
+    for (const Oid table : registry.needingNoOldRows(catalog::tablesWithFormerIdentity()))
+      wanted.emplace(table, InvalidOid);
+  });
   std::size_t done = 0;
   for (const auto& entry : wanted) {
     pg::reportActivity("changing a replica identity");

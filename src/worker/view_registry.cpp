@@ -2,6 +2,7 @@
 
 #include "catalog/assignment.hpp"
 #include "catalog/extension_version.hpp"
+#include "catalog/readers.hpp"
 #include "engine/signature/reach.hpp"
 #include "engine/signature/watch.hpp"
 #include "feed/wal/decoder.hpp"
@@ -164,17 +165,17 @@ void ViewRegistry::list() {
     ++feed::server().handovers;
     return true;
   });
-  others_whole_row_tables_.emplace();
+  others_.clear();
+  any_unpopulated_ = false;
   for (const auto& [oid, worker] : assignment) {
     const auto declaration = catalog::readDeclaration(oid);
     const pg::CachedRow relation(RELOID, oid);
     if (!declaration || !relation) continue;
     catalog::Progress& row = rows[oid];
     if (!relation.form<FormData_pg_class>()->relispopulated) row.state = catalog::State::Unpopulated;
-    if (row.state == catalog::State::Unpopulated) others_whole_row_tables_.reset();
+    any_unpopulated_ = any_unpopulated_ || row.state == catalog::State::Unpopulated;
     if (worker != worker_) {
-      if (others_whole_row_tables_)
-        others_whole_row_tables_->insert(row.whole_row_tables.begin(), row.whole_row_tables.end());
+      others_.insert(oid);
       continue;
     }
     const auto [entry, added] = views_.try_emplace(oid, oid);
@@ -294,18 +295,29 @@ bool ViewRegistry::seesHiddenWrites(const Version& version, const std::vector<Oi
   });
 }
 
-std::optional<std::set<Oid>> ViewRegistry::wholeRowTables() const {
-  std::optional<std::set<Oid>> tables = others_whole_row_tables_;
-  if (!tables) return tables;
+std::vector<Oid> ViewRegistry::needingNoOldRows(std::vector<Oid> tables) const {
+  if (any_unpopulated_) return {};
+  std::set<Oid> needed = filled_from_;
+  const auto add = [&](const std::vector<Oid>& more) { needed.insert(more.begin(), more.end()); };
   for (const WorkerView* view : order_) {
-    const auto& own =
-        view->program && !view->stale ? view->program->wholeRowTables() : view->progress.whole_row_tables;
-    tables->insert(own.begin(), own.end());
+    const bool loaded = view->program && !view->stale;
+    if (loaded) add(view->program->wholeRowTables());
     // A leaf that has left must log old rows until its own have been taken out.
-    if (view->turnover)
-      tables->insert(view->progress.whole_row_tables.begin(), view->progress.whole_row_tables.end());
+    if (!loaded || view->turnover) add(view->progress.whole_row_tables);
   }
-  tables->insert(filled_from_.begin(), filled_from_.end());
+  // Another worker notes a new partition in its view's progress only after it has set its identity.
+  const auto awaits_note = [&](Oid table) {
+    std::set<Oid> parents;
+    catalog::addWithAncestors(table, parents);
+    parents.erase(table);
+    return std::ranges::any_of(catalog::materializedReaders({parents.begin(), parents.end()}), [&](Oid view) {
+      return others_.contains(view) && !std::ranges::binary_search(catalog::progressOf(view).leaves, table);
+    });
+  };
+  std::erase_if(tables, [&](Oid table) { return needed.contains(table) || awaits_note(table); });
+  for (const Oid view : tables.empty() ? std::set<Oid>() : others_)
+    add(catalog::progressOf(view).whole_row_tables);
+  std::erase_if(tables, [&](Oid table) { return needed.contains(table); });
   return tables;
 }
 

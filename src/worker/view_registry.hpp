@@ -30,8 +30,9 @@ class ViewRegistry {
   [[nodiscard]] bool isFilledFrom(Oid relation) const { return filled_from_.contains(relation); }
   // Whether the version has all writes to these relations that no feed of this process carries.
   [[nodiscard]] bool seesHiddenWrites(const Version& version, const std::vector<Oid>& relations) const;
-  // What any worker's views need of the tables' replica identity; nothing if that is not yet known.
-  [[nodiscard]] std::optional<std::set<Oid>> wholeRowTables() const;
+  // In a transaction: those of these tables whose old rows no worker's view needs, as far as that is known
+  // yet.
+  [[nodiscard]] std::vector<Oid> needingNoOldRows(std::vector<Oid> tables) const;
 
  private:
   void settleDoubts();
@@ -50,7 +51,8 @@ class ViewRegistry {
   std::uint64_t fill_generation_ = 0;
   std::set<Oid> filled_from_;
   std::map<Oid, FullXid> hidden_writes_;
-  std::optional<std::set<Oid>> others_whole_row_tables_;
+  std::set<Oid> others_;  // the views of other workers
+  bool any_unpopulated_ = true;
 };
 
 }  // namespace kept::worker

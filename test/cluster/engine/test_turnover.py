@@ -236,6 +236,23 @@ def test_a_turnover_outlasts_a_restart(server, db, stop):
     wait_until(lambda: db.value(identity, "low") == "d", "the identity to be put back")
 
 
+@pytest.mark.parametrize("noted", [False, True])
+def test_another_worker_leaves_a_new_partitions_identity_alone(db, noted):
+    keep_all(db, "kept.worker = 'own', kept.max_lag = '1 hour'", {"totals": "SELECT g, sum(n) FROM t GROUP BY g"})
+    db.execute("CREATE TABLE apart (id int PRIMARY KEY)")
+    db.keep("beside", "TABLE apart", ASYNC)
+    db.sync()
+    identity = "SELECT (relreplident, xmin)::text FROM pg_class WHERE relname = 'other'"
+    db.execute(ATTACH_OTHER)
+    wait_until(lambda: db.value(identity).startswith("(f"), "the worker to notice")
+    before = db.value(identity)
+    if noted:
+        db.execute("CALL kept.sync('totals')")
+    db.execute("ALTER TABLE apart ADD n int; INSERT INTO apart VALUES (1)")
+    db.execute("CALL kept.sync('beside')")
+    assert db.value(identity) == before
+
+
 def test_a_slow_turnover_moves_to_a_task(server, db):
     db.execute(GATE)
     views = {"slow": "SELECT id, gated(n) FROM t", "waiting": "TABLE d"}
