@@ -14,6 +14,10 @@ def each(count: int, text: str, separator: str = ", ") -> str:
     return separator.join(text.format(i=i, next=i + 1, odd=2 * i + 3) for i in range(count))
 
 
+def pairs(count: int) -> str:
+    return each(count, "({i}, {i})")
+
+
 def nested_ctes(levels: int) -> str:
     step = "c{next} AS MATERIALIZED (SELECT id, CASE WHEN v > {i} THEN v ELSE 1 END AS v FROM c{i})"
     return f"WITH c0 AS (TABLE t), {each(levels, step)} TABLE c{levels}"
@@ -71,7 +75,9 @@ LARGE_QUERIES: dict[str, tuple[Callable[[int], str], int]] = {
     "FILTER calls": (lambda n: f"SELECT {each(n, 'sum(v) FILTER (WHERE id % {odd} = 0) AS c{i}')} FROM t", 600),
     "CUBE sets": (cube, 1280),
     "OR branches": (lambda n: "SELECT id, v FROM t WHERE " + each(n, "(v = {i} AND id >= {i})", " OR "), 1000),
-    "rows after IN": (lambda n: f"SELECT id, v FROM t WHERE (id, v) IN ({each(n, '({i}, {i})')})", 1000),
+    "rows after IN": (lambda n: f"SELECT id, v FROM t WHERE (id, v) IN ({pairs(n)})", 1000),
+    "rows after NOT IN, as an output": (
+        lambda n: f"SELECT v, (v, count(*)) NOT IN ({pairs(n)}) FROM t GROUP BY v", 1000),
 }
 
 # Each operator of these rests on all before it.

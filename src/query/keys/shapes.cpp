@@ -105,8 +105,19 @@ Shape operatorShape(const OpExpr* call) {
   return shape;
 }
 
+// A list of rows after IN is a chain of ORs, each of which would be searched whole for its columns.
+void addArms(const BoolExpr* logic, algebra::Exprs& arms) {
+  pg::checkStackDepth();
+  for (const auto* arm : pg::each<BoolExpr>(logic->args)) {
+    const bool continues = IsA(arm, BoolExpr) && arm->boolop == logic->boolop && arm->boolop != NOT_EXPR;
+    continues ? addArms(arm, arms) : arms.push_back({arm});
+  }
+}
+
 Shape booleanShape(const BoolExpr* logic) {
-  Shape shape{.arguments = expressionsOf(logic->args), .not_null_given = list_length(logic->args)};
+  Shape shape;
+  addArms(logic, shape.arguments);
+  shape.not_null_given = shape.arguments.size();
   if (logic->boolop != NOT_EXPR) {
     shape.kind = logic->boolop == AND_EXPR ? ShapeKind::And : ShapeKind::Or;
     return shape;

@@ -143,7 +143,7 @@ Node* Translator::translateChildren(const Node* parent, Scope& scope, PlanPtr& p
   });
 }
 
-// Null unless the node names a column, or an aggregate that is one by now.
+// Null unless the node names a column, or a value that grouping has made one.
 Node* Translator::translateColumn(Node* node, int depth, Scope& scope, PlanPtr& plan) {
   const auto level = static_cast<Index>(depth);
   if (IsA(node, Var)) {
@@ -157,17 +157,18 @@ Node* Translator::translateColumn(Node* node, int depth, Scope& scope, PlanPtr& 
     if (value != nullptr) return shifted(value->handle, depth);
     if (*owner > 0) throw NoOperator("an aggregate that belongs to an outer query");
   }
-  return nullptr;
+  const Value* value = depth == 0 ? findComputed(scope, node) : nullptr;
+  return value != nullptr ? nodeOf(*value) : nullptr;
 }
 
 Node* Translator::translateNode(Node* node, int depth, Scope& scope, PlanPtr& plan) {
   if (Node* column = translateColumn(node, depth, scope, plan)) return column;
   if (depth > 0) return nullptr;
   // A list of rows after IN is a chain of ORs. To ask each of those what it needs would take quadratic time.
-  if (is_orclause(node) && scope.computed.empty() && !needsOperators(node))
+  if (IsA(node, BoolExpr) && !needsOperators(node)) {
     return pg::rewrite(node,
                        [&](Node* part, int below) { return translateColumn(part, below, scope, plan); });
-  if (const Value* value = findComputed(scope, node)) return nodeOf(*value);
+  }
   if (IsA(node, SubLink) && needsJoin(pg::as<SubLink>(node)))
     return nodeOf(subquery(pg::as<SubLink>(node), scope, plan));
   const bool guards = purpose_ == Purpose::Maintenance && scope.computed.empty();
