@@ -119,6 +119,13 @@ TEST_F(Passes, AScanReadsOnlyWhatIsUsed) {
   EXPECT_EQ(nodesOf(plan).front()->as<Scan>()->attributes, std::vector{1});
 }
 
+TEST_F(Passes, AnUnusedAggregateSubqueryIsDropped) {
+  const PlanPtr count = grouped(filter(s, {same_first}), {}, {terms.call(Function::Count)});
+  const PlanPtr both = join(Kind::Inner, {r, count}, {});
+  EXPECT_FALSE(has<Join>(pruneColumns(build.select(both, r->columns), terms, Joins::KeepColumns)));
+  EXPECT_TRUE(has<Join>(pruneColumns(both, terms, Joins::KeepColumns)));
+}
+
 TEST_F(Passes, MatchedValuesAreStoredUnlessTheyAreUnique) {
   const PlanPtr plan = joined(Kind::Semi, r, s, {same_first});
   EXPECT_TRUE(has<Aggregate>(matched(plan, false)));
