@@ -5,10 +5,10 @@ from typing import Any, Iterator
 
 from psycopg2.errors import ObjectNotInPrerequisiteState
 
-CHANGES = "SELECT cursor, weight, (data).name, (data).total FROM kept.changes(NULL::spending, after => %s)"
+CHANGES = "SELECT cursor, weight, (data).customer_id, (data).total FROM kept.changes(NULL::spending, after => %s)"
 
 
-def follow(connection: Any) -> Iterator[dict[str, int]]:
+def follow(connection: Any) -> Iterator[dict[int, int]]:
     """Gives each customer's total at first, and again after each change. The connection is in autocommit mode."""
     sql = connection.cursor()
     sql.execute("LISTEN spending")
@@ -23,11 +23,11 @@ def follow(connection: Any) -> Iterator[dict[str, int]]:
             cursor, totals = None, {}
             continue
         changes = sql.fetchall()
-        for cursor, weight, name, total in changes:
+        for cursor, weight, customer, total in changes:
             if weight < 0:
-                del totals[name]
+                del totals[customer]
             else:
-                totals[name] = total
+                totals[customer] = total
         if changes or cursor is None:
             yield totals
         if not connection.notifies:

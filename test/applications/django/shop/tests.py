@@ -40,11 +40,12 @@ class CommittedTest(TransactionTestCase):
         self.addCleanup(listener.close)
         listener.autocommit = True
         totals = follow(listener)
-        self.assertEqual(next(totals), {"Ada": 10})
+        ada = self.order.customer_id
+        self.assertEqual(next(totals), {ada: 10})
         Order.objects.update(cents=15)
-        self.assertEqual(next(totals), {"Ada": 15})
+        self.assertEqual(next(totals), {ada: 15})
         connection.cursor().execute("ALTER MATERIALIZED VIEW spending RESET (kept.history)")
         connection.cursor().execute("ALTER MATERIALIZED VIEW spending SET (kept.history = '1 hour')")
-        Customer.objects.update(name="Bo")
+        namesake = Order.objects.create(customer=Customer.objects.create(name="Ada"), cents=3).customer_id
         connection.cursor().execute("CALL kept.sync()")
-        self.assertEqual(next(totals), {"Bo": 15})
+        self.assertEqual(next(totals), {ada: 15, namesake: 3})
