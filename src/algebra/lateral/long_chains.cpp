@@ -19,10 +19,10 @@ class ChainCutter : Builder {
   }
 
   PlanPtr rewrite(const PlanPtr& old, Plans inputs) {
-    const PlanPtr top = withChangedInputs(old, std::move(inputs));
+    PlanPtr top = withChangedInputs(old, std::move(inputs));
+    if (continued_.contains(old.get())) return top;
     Plans links;
-    for (PlanPtr link = top; !continued_.contains(old.get()) && isLink(*link); link = link->input())
-      links.insert(links.begin(), link);
+    for (PlanPtr link = top; isLink(*link); link = link->input()) links.insert(links.begin(), link);
     const auto is_work_table = [](const Plan* node) { return node->as<WorkTable>() != nullptr; };
     if (links.size() <= limits_.longest || !free_.of(top).empty() ||
         std::ranges::any_of(nodesOf(top), is_work_table))
@@ -66,7 +66,7 @@ class ChainCutter : Builder {
     const Columns results =
         concat<ColumnId>({tag}, {block->columns.begin() + 1 + std::ssize(parameters), block->columns.end()});
 
-    // Every row has a match. Inner joins would be merged into one, whose rule has a term for each block.
+    // A left join, though every row has a match: inner ones would be merged, and their rule is quadratic.
     const ColumnId own_tag = columnFor(rows, scalars.image(parameters));
     return join(Join::Kind::Left, {rows, makePlan(Copy{}, {select(block, results)}, results)},
                 {scalars.equalAs(scalars.imageKey(own_tag), tag)});

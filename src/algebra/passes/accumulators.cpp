@@ -55,7 +55,7 @@ class TotalsMaker : Builder {
     }
     for (const auto& part : parts) {
       const PlanPtr results = setApart(part);
-      addResults(TotalsMaker(*results, false, scalars).totals(results->columns));
+      addResults(TotalsMaker(*results, /*multiplies=*/false, scalars).totals(results->columns));
     }
     if (!whole.empty()) addResults(setApart(whole));
     const PlanPtr rows = extend(input_, computed_, definitions_);

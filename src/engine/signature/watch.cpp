@@ -3,11 +3,10 @@
 #include "catalog/readers.hpp"
 #include "pg/compat/functions.hpp"
 #include "pg/handles.hpp"
+#include "pg/hooks/invalidation.hpp"
 #include "query/calls.hpp"
 #include "row/packer.hpp"
 #include "row/row_format.hpp"
-
-#include "pg/hooks/invalidation.hpp"
 
 #include "pg/postgres.hpp"
 

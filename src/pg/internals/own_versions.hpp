@@ -13,7 +13,8 @@ namespace kept::pg {
 // Which of this transaction's subtransactions wrote the first version of a HOT chain, and removed its last.
 struct OwnChain {
   TransactionId written_by = InvalidTransactionId;
-  TransactionId removed_by = InvalidTransactionId;  // none unless it did both to every version
+  TransactionId removed_by =
+      InvalidTransactionId;  // none if another transaction wrote a version, or one is left
 };
 
 inline OwnChain ownChainAt(Page page, OffsetNumber offset) {
@@ -34,6 +35,8 @@ inline OwnChain ownChainAt(Page page, OffsetNumber offset) {
 }
 
 // Whether no rollback can undo the removal and leave the writing: no open savepoint began between the two.
+// A parent that removes what its child wrote has the lower id, and is passed over. The caller's
+// subtransaction gets an id, from which the open ones are found.
 inline bool isGoneForGood(OwnChain chain) {
   if (!TransactionIdIsValid(chain.removed_by) || TransactionIdFollows(chain.written_by, chain.removed_by))
     return false;

@@ -35,7 +35,8 @@ LARGE = {name: query(size) for name, (query, size) in LARGE_QUERIES.items()} | {
     "chained LATERALs over a join": laterals(LATERAL_CASE, 18, "t o, t l0") + " WHERE o.v = l0.id AND l18.v > 0",
     "nested scalar subqueries": nested_scalars(16),
     "subqueries of each kind in a select list": with_columns(
-        """(SELECT count(*) FROM t s WHERE s.v = t.id + {i}) AS a{i}, (SELECT v FROM t s WHERE s.id = t.v + {i}) AS b{i},
+        """(SELECT count(*) FROM t s WHERE s.v = t.id + {i}) AS a{i},
+           (SELECT v FROM t s WHERE s.id = t.v + {i}) AS b{i},
            EXISTS (SELECT FROM t s WHERE s.id = t.v - {i})""", 30),
     "correlated subqueries": with_columns("(SELECT sum(s.id + {i}) FROM t s WHERE s.v = t.id)", 150),
 }
