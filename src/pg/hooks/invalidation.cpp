@@ -20,7 +20,7 @@ void onInvalidation(std::function<void(Oid)> forget) {
 }
 
 // A process can register only a few callbacks, so the watchers share one for each cache.
-void onCatalogChange(const std::set<int>& caches, std::function<void(int, std::uint32_t)> forget) {
+void onCatalogChange(const std::set<int>& caches, const std::function<void(int, std::uint32_t)>& forget) {
   static std::map<int, std::vector<std::function<void(int, std::uint32_t)>>> watchers;
   const auto dispatch = [](Datum /*unused*/, int cache, std::uint32_t row) noexcept {
     for (const auto& watcher : watchers.find(cache)->second) watcher(cache, row);

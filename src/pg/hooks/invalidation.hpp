@@ -15,7 +15,8 @@ namespace kept::pg {
 void onInvalidation(std::function<void(Oid relation)> forget);
 
 // Likewise for the rows of these system caches, by the hash of their keys. 0 stands for every row.
-void onCatalogChange(const std::set<int>& caches, std::function<void(int cache, std::uint32_t row)> forget);
+void onCatalogChange(const std::set<int>& caches,
+                     const std::function<void(int cache, std::uint32_t row)>& forget);
 
 // Moves with every invalidation message. Nothing in a transaction that has written, whose own come later.
 std::optional<std::uint64_t> catalogEdition();
