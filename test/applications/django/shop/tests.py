@@ -46,6 +46,6 @@ class CommittedTest(TransactionTestCase):
         self.assertEqual(next(totals), {ada: 15})
         connection.cursor().execute("ALTER MATERIALIZED VIEW spending RESET (kept.history)")
         connection.cursor().execute("ALTER MATERIALIZED VIEW spending SET (kept.history = '1 hour')")
-        namesake = Order.objects.create(customer=Customer.objects.create(name="Ada"), cents=3).customer_id
+        bo = Order.objects.create(customer=Customer.objects.create(name="Bo"), cents=3).customer_id
         connection.cursor().execute("CALL kept.sync()")
-        self.assertEqual(next(totals), {ada: 15, namesake: 3})
+        self.assertEqual(next(totals), {ada: 15, bo: 3})
