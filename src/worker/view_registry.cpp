@@ -305,19 +305,22 @@ std::vector<Oid> ViewRegistry::needingNoOldRows(std::vector<Oid> tables) const {
     // A leaf that has left must log old rows until its own have been taken out.
     if (!loaded || view->turnover) add(view->progress.whole_row_tables);
   }
+  std::map<Oid, catalog::Progress> all;
+  if (!others_.empty() && OidIsValid(catalog::progressTable())) all = catalog::readAllProgress();
+  for (const auto& [view, progress] : all) {
+    if (others_.contains(view)) add(progress.whole_row_tables);
+  }
   // Another worker notes a new partition in its view's progress only after it has set its identity.
   const auto awaits_note = [&](Oid table) {
     std::set<Oid> parents;
     catalog::addWithAncestors(table, parents);
     parents.erase(table);
     return std::ranges::any_of(catalog::materializedReaders({parents.begin(), parents.end()}), [&](Oid view) {
-      return others_.contains(view) && !std::ranges::binary_search(catalog::progressOf(view).leaves, table);
+      return others_.contains(view) && all.contains(view) &&
+             !std::ranges::binary_search(all.at(view).leaves, table);
     });
   };
   std::erase_if(tables, [&](Oid table) { return needed.contains(table) || awaits_note(table); });
-  for (const Oid view : tables.empty() ? std::set<Oid>() : others_)
-    add(catalog::progressOf(view).whole_row_tables);
-  std::erase_if(tables, [&](Oid table) { return needed.contains(table); });
   return tables;
 }
 
