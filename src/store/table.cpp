@@ -5,6 +5,7 @@
 #include "pg/names.hpp"
 #include "pg/process/memory_budget.hpp"
 #include "store/bulk_load.hpp"
+#include "store/state/state_relation.hpp"
 #include "store/written_pages.hpp"
 
 #include "pg/postgres.hpp"
@@ -42,9 +43,11 @@ void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
 
 bool isState(Relation relation) { return RelationGetNamespace(relation) == PG_CATALOG_NAMESPACE; }
 
-// Only rules read a state, and each under the newest snapshot.
+// Rules read a state under the newest snapshot. Other writers look for the deleted rows that stand for this
+// one's claims (immediate/locks/claims.cpp), which alone have no row hash.
 bool nextRow(IndexScanDesc scan, ScanDirection direction, TupleTableSlot* slot) {
-  return isState(scan->heapRelation) ? pg::nextRowMarkingDead(scan, direction, slot)
+  const int row_hash = scan->heapRelation->rd_att->natts - static_cast<int>(kHiddenColumns) + 1;
+  return isState(scan->heapRelation) ? pg::nextRowMarkingDead(scan, direction, slot, row_hash)
                                      : index_getnext_slot(scan, direction, slot);
 }
 

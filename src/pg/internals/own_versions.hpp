@@ -17,10 +17,11 @@ struct OwnChain {
       InvalidTransactionId;  // none if another transaction wrote a version, or one is left
 };
 
-inline OwnChain ownChainAt(Page page, OffsetNumber offset) {
+inline OwnChain ownChainAt(Page page, OffsetNumber offset, int required_column) {
   OwnChain chain;
   while (offset <= PageGetMaxOffsetNumber(page) && ItemIdIsNormal(PageGetItemId(page, offset))) {
     auto* tuple = as<HeapTupleHeaderData>(PageGetItem(page, PageGetItemId(page, offset)));
+    if ((tuple->t_infomask & HEAP_HASNULL) != 0 && att_isnull(required_column, tuple->t_bits)) break;
     const TransactionId writer = HeapTupleHeaderGetXmin(tuple);
     const TransactionId remover = HeapTupleHeaderGetRawXmax(tuple);
     if ((tuple->t_infomask & (HEAP_XMAX_INVALID | HEAP_XMAX_IS_MULTI | HEAP_XMAX_LOCK_ONLY)) != 0 ||
@@ -46,15 +47,17 @@ inline bool isGoneForGood(OwnChain chain) {
 }
 
 // Like index_getnext_slot, under a guard. It marks the entries that it passes as dead if they are gone for
-// good, so it is only for a heap that no cursor reads under an older snapshot of this transaction.
-inline bool nextRowMarkingDead(IndexScanDesc scan, ScanDirection direction, TupleTableSlot* slot) {
+// good, so it is only for a heap that no cursor reads under an older snapshot of this transaction. It spares
+// a row that is null in `required_column`, which counts from 0.
+inline bool nextRowMarkingDead(IndexScanDesc scan, ScanDirection direction, TupleTableSlot* slot,
+                               int required_column) {
   while (const ItemPointerData* root = index_getnext_tid(scan, direction)) {
     const OffsetNumber offset = ItemPointerGetOffsetNumber(root);
     if (index_fetch_heap(scan, slot)) return true;
     if (!TransactionIdIsValid(GetTopTransactionIdIfAny())) continue;
     const Buffer buffer = as<IndexFetchHeapData>(scan->xs_heapfetch)->xs_cbuf;
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
-    const OwnChain chain = ownChainAt(BufferGetPage(buffer), offset);
+    const OwnChain chain = ownChainAt(BufferGetPage(buffer), offset, required_column);
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     if (isGoneForGood(chain)) scan->kill_prior_tuple = true;
   }
