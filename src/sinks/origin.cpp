@@ -28,7 +28,8 @@ struct Origin {
   TimeLineID timeline = 0;
   std::uint64_t backup = 0;  // a hash of the label that the server was started from, if it has one
   std::uint64_t files = 0;
-  std::uint64_t place = 0;
+  std::uint64_t machine = 0;
+  std::string folder{};
 };
 
 std::uint64_t hashOfFile(const char* path) {
@@ -46,43 +47,50 @@ std::uint64_t identityOfFiles() {
   return stat("global", &folder) == 0 ? folder.st_ino : 0;
 }
 
-std::uint64_t identityOfPlace() {
+std::uint64_t identityOfMachine() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
-  std::error_code none;
-  const std::string folder = std::filesystem::current_path(none);
-  return hashOf((Packer() << std::string_view(host) << hashOfFile("/etc/machine-id") << folder).bytes());
+  return hashOf((Packer() << std::string_view(host) << hashOfFile("/etc/machine-id")).bytes());
 }
 
 // Taken as the library is loaded, so that all processes agree even if the host is renamed under them.
-const std::uint64_t place_at_start = identityOfPlace();
+const std::uint64_t machine_at_start = identityOfMachine();
+
+// pg_upgrade takes only a server that was shut down, which leaves no such file.
+bool hasBeenStarted(const std::filesystem::path& folder) {
+  std::error_code none;
+  return std::filesystem::exists(folder / "postmaster.pid", none);
+}
 
 Origin here() {
   static const std::uint64_t backup = hashOfFile(BACKUP_LABEL_OLD);
   static const std::uint64_t files = identityOfFiles();
+  static const std::string folder = std::filesystem::current_path();
   // pg_upgrade gives functions new OIDs, even between two clusters that were copied from one initdb.
   const std::uint64_t system = GetSystemIdentifier() + pg::extensionFunction("row_hash");
-  return {system, MyDatabaseId, GetWALInsertionTimeLine(), backup, files, place_at_start};
+  return {system, MyDatabaseId, GetWALInsertionTimeLine(), backup, files, machine_at_start, folder};
 }
 
 }  // namespace
 
 std::string presentOrigin() {
-  const auto [system, database, timeline, backup, files, place] = here();
-  return (Packer() << system << database << timeline << backup << files << place).bytes();
+  const auto [system, database, timeline, backup, files, machine, folder] = here();
+  return (Packer() << system << database << timeline << backup << files << machine << folder).bytes();
 }
 
 bool continuesOrigin(std::string_view origin) {
   Origin noted;
   Unpacker(origin) >> noted.system >> noted.database >> noted.timeline >> noted.backup >> noted.files >>
-      noted.place;
+      noted.machine >> noted.folder;
   if (noted.database != MyDatabaseId) return false;
   if (RecoveryInProgress()) return true;  // a standby writes nothing, and reports on its primary
   const Origin present = here();
-  if (noted.system != present.system) return true;
+  const bool moved = noted.folder != present.folder;
+  if (noted.system != present.system)
+    return noted.machine == present.machine ? !moved || !hasBeenStarted(noted.folder) : resume_sinks;
   if (noted.timeline != present.timeline) return resume_sinks && PromoteIsTriggered();
   if (noted.files != present.files || (present.backup != 0 && noted.backup != present.backup)) return false;
-  return noted.place == present.place || resume_sinks;  // a failover can take the disk along
+  return (noted.machine == present.machine && !moved) || resume_sinks;  // a failover can take the disk along
 }
 
 }  // namespace kept::sinks

@@ -4,7 +4,8 @@
 //
 // A restore has no such note. A template's copy has another OID. A base backup has been started from
 // another backup label, or is on another timeline. A copy of the files has other inodes, and a disk's
-// snapshot is at another path or on another machine. pg_upgrade alone brings the note to another system.
+// snapshot is at another path or on another machine. pg_upgrade alone brings the note to another system,
+// and was a trial if that is on another machine, or if the original runs beside it.
 #pragma once
 
 #include <string>

@@ -158,13 +158,21 @@ def test_a_crash(server, db, remote):
     assert_goes_on(server.connect(), remote)
 
 
-def test_pg_upgrade(server, db, remote):
+@pytest.mark.parametrize("trial", [False, True])
+def test_pg_upgrade(server, db, remote, trial):
     start_sink(db, remote)
     server.stop()
     with Server() as new:
         upgrade = [new.bindir / "pg_upgrade", "-U", "postgres", "-N", "-d", server.data, "-D", new.data]
         new.run_as_server_user("/usr/bin/env", "-C", new.folder, *upgrade, "-b", server.bindir)
-        assert_goes_on(new.start().connect(), remote)
+        if not trial:
+            return assert_goes_on(new.start().connect(), remote)
+        server.start()
+        copy = new.start().connect()
+        copy.execute("DELETE FROM t")
+        copy.sync()
+        assert copy.value("SELECT state FROM kept.sinks") == "paused"
+        assert_goes_on(server.connect(), remote)
 
 
 def test_a_dump_of_a_source_restores_without_pg_kept(server, db, remote):
