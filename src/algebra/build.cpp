@@ -77,6 +77,17 @@ bool alwaysOneRow(const Plan& plan) {
   return plan.as<Aggregate>() && plan.as<Aggregate>()->scalar;
 }
 
+bool joinsOneRow(const Plan& plan) {
+  const auto* join = plan.as<Join>();
+  return join != nullptr && join->kind == Join::Kind::Inner && join->conditions.empty() &&
+         plan.inputs.size() == 2 && alwaysOneRow(*plan.inputs[1]);
+}
+
+bool readsWorkTable(const PlanPtr& plan) {
+  return std::ranges::any_of(nodesOf(plan),
+                             [](const Plan* node) { return node->as<WorkTable>() != nullptr; });
+}
+
 Scan scanOfKeys(const Plan& map) {
   const Plan* source = &map;
   while (!source->as<Scan>()) source = source->input().get();

@@ -26,6 +26,8 @@ PlanPtr join(Join::Kind kind, Plans inputs, Exprs conditions, ColumnId mark = 0)
 PlanPtr distinct(PlanPtr input, Keys keys);
 
 bool alwaysOneRow(const Plan& plan);
+bool joinsOneRow(const Plan& plan);  // to each row of its first input, with no condition
+bool readsWorkTable(const PlanPtr& plan);
 
 // The scan below an OldRowMap, for just the columns of the map's key.
 Scan scanOfKeys(const Plan& map);

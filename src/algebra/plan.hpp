@@ -271,7 +271,6 @@ struct Argument {
 
 // Each is a table with its indexes, and takes room in the server's lock table.
 inline constexpr std::size_t kMostStates = 512;
-inline constexpr const char* kTooManyStates = "more than 512 stored operators";
 
 // Thrown for a construct that has no operator. The nearest query that stands alone becomes Opaque.
 struct NoOperator : std::exception {

@@ -59,6 +59,16 @@ void walk(const void* tree, FunctionRef<bool(Node*, int)> visit) {
   if (traversal.failure) std::rethrow_exception(traversal.failure);
 }
 
+std::vector<const Node*> armsOf(const Node* condition, BoolExprType kind) {
+  std::vector<const Node*> arms;
+  walk(condition, [&](Node* node, int /*depth*/) {
+    const bool splits = IsA(node, BoolExpr) && as<BoolExpr>(node)->boolop == kind;
+    if (!splits) arms.push_back(node);
+    return splits;
+  });
+  return arms;
+}
+
 Node* rewrite(const void* tree, FunctionRef<Node*(Node*, int)> replace) {
   checkForInterrupts();
   Traversal<Node*> traversal{replace, tree};

@@ -92,6 +92,10 @@ std::vector<T*> nodesIn(const void* tree, NodeTag tag = T_Invalid) {
   return nodes;
 }
 
+// The arguments of an AND or an OR, with those of any in it that is of the same kind. Anything else is its
+// own only arm, and null has none.
+std::vector<const Node*> armsOf(const Node* condition, BoolExprType kind);
+
 // Copies an expression, putting in place of each node what `replace` gives for it. Null means
 // "copy this node and ask about its children".
 Node* rewrite(const void* tree, FunctionRef<Node*(Node*, int depth)> replace);

@@ -23,10 +23,7 @@ class ChainCutter : Builder {
     if (continued_.contains(old.get())) return top;
     Plans links;
     for (PlanPtr link = top; isLink(*link); link = link->input()) links.insert(links.begin(), link);
-    const auto is_work_table = [](const Plan* node) { return node->as<WorkTable>() != nullptr; };
-    if (links.size() <= limits_.longest || !free_.of(top).empty() ||
-        std::ranges::any_of(nodesOf(top), is_work_table))
-      return top;
+    if (links.size() <= limits_.longest || !free_.of(top).empty() || readsWorkTable(top)) return top;
 
     const PlanPtr& start = links.front()->input();
     PlanPtr rows = start;
@@ -46,9 +43,8 @@ class ChainCutter : Builder {
   bool isLink(const Plan& plan) {
     const auto* op = plan.as<Join>();
     if (op == nullptr || plan.inputs.size() != 2) return false;
-    const bool is_scalar =
-        op->kind == Join::Kind::Left || (op->kind == Join::Kind::Inner && alwaysOneRow(*plan.inputs[1]));
-    return (op->kind == Join::Kind::Mark || (is_scalar && op->conditions.empty())) &&
+    const bool is_scalar = joinsOneRow(plan) || (op->kind == Join::Kind::Left && op->conditions.empty());
+    return (op->kind == Join::Kind::Mark || is_scalar) &&
            intersects(readBy(plan), setOf(plan.input()->columns));
   }
 

@@ -8,7 +8,7 @@ namespace {
 PlanPtr withFewStates(const PlanPtr& plan) {
   const auto states =
       std::ranges::count_if(nodesOf(plan), [](const Plan* node) { return isStateful(*node); });
-  if (std::cmp_greater(states, kMostStates)) throw NoOperator(kTooManyStates);
+  if (std::cmp_greater(states, kMostStates)) throw NoOperator("more than 512 stored operators");
   return plan;
 }
 

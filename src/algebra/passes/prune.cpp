@@ -45,10 +45,8 @@ class Pruner : Builder {
   Plan slimmed(const Plan& plan, const ColumnSet& needs) {
     Plan slim = plan;
     const auto* join = plan.as<Join>();
-    const bool joins_one_row = join && join->kind == Join::Kind::Inner && join->conditions.empty() &&
-                               plan.inputs.size() == 2 && alwaysOneRow(*plan.inputs[1]);
-    const bool adds_only =
-        joins_one_row || plan.as<Window>() || plan.as<Clocked>() || (join && join->kind == Join::Kind::Mark);
+    const bool adds_only = joinsOneRow(plan) || plan.as<Window>() || plan.as<Clocked>() ||
+                           (join && join->kind == Join::Kind::Mark);
     if (adds_only && only(addedColumns(plan), needs).empty()) {
       const Columns columns = only(plan.columns, needs);
       return {Project{references(columns)}, {plan.input()}, columns};

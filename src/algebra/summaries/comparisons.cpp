@@ -165,9 +165,7 @@ class ComparisonJoiner : Builder {
 
   // At most one row, as from a table of settings, is made exactly one.
   bool asOneRow(const PlanPtr& origin, Summary& summary) {
-    if (!catalog_.isUnique(origin, {}) ||
-        std::ranges::any_of(nodesOf(origin), [](const Plan* node) { return node->as<WorkTable>(); }))
-      return false;
+    if (!catalog_.isUnique(origin, {}) || readsWorkTable(origin)) return false;
     Aggregate only{.scalar = true};
     for (const Expr value : references(origin->columns)) only.calls.push_back(scalars.anyOf(value));
     summary.rows = makePlan(only, {summary.rows}, newColumns(only.calls));

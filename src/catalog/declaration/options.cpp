@@ -34,11 +34,12 @@ struct Value {
   }
 
   template <class Choice>
-  Choice oneOf(std::initializer_list<std::pair<const char*, Choice>> choices) {
+  Choice oneOf(std::initializer_list<std::pair<std::string_view, Choice>> choices) {
     std::vector<std::string> valid;
-    for (const auto& [word, choice] : choices) {
+    for (const auto& [name, choice] : choices) {
+      const std::string word(name);
       valid.push_back(pg::quoteLiteral(word));
-      if (pg_strcasecmp(word, text.c_str()) != 0) continue;
+      if (pg_strcasecmp(word.c_str(), text.c_str()) != 0) continue;
       text = word;
       return choice;
     }
@@ -90,8 +91,8 @@ constexpr std::array kOptions{
     Option{"schema", nullptr},
     Option{"maintain",
            [](Declaration& view, Value& value) {
-             view.maintain =
-                 value.oneOf<Maintain>({{"async", kAsync}, {"immediate", kImmediate}, {"manual", kManual}});
+             view.maintain = value.oneOf<Maintain>(
+                 {{kAsync.name, kAsync}, {kImmediate.name, kImmediate}, {kManual.name, kManual}});
            }},
     Option{"assert_not_null", nullptr},
     Option{"freeze", nullptr},

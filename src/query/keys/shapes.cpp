@@ -105,20 +105,12 @@ Shape operatorShape(const OpExpr* call) {
   return shape;
 }
 
-// A list of rows after IN is a chain of ORs, each of which would be searched whole for its columns.
-void addArms(const BoolExpr* logic, algebra::Exprs& arms) {
-  pg::checkStackDepth();
-  for (const auto* arm : pg::each<BoolExpr>(logic->args)) {
-    const bool continues = IsA(arm, BoolExpr) && arm->boolop == logic->boolop && arm->boolop != NOT_EXPR;
-    continues ? addArms(arm, arms) : arms.push_back({arm});
-  }
-}
-
 Shape booleanShape(const BoolExpr* logic) {
   Shape shape;
-  addArms(logic, shape.arguments);
-  shape.not_null_given = shape.arguments.size();
   if (logic->boolop != NOT_EXPR) {
+    // A list of rows after IN is a chain of ORs, each of which would be searched whole for its columns.
+    for (const Node* arm : pg::armsOf(pg::as<Node>(logic), logic->boolop)) shape.arguments.push_back({arm});
+    shape.not_null_given = shape.arguments.size();
     shape.kind = logic->boolop == AND_EXPR ? ShapeKind::And : ShapeKind::Or;
     return shape;
   }
@@ -126,6 +118,8 @@ Shape booleanShape(const BoolExpr* logic) {
   if (IsA(negated, DistinctExpr) && isEquality(negated)) {
     return {.kind = ShapeKind::NotDistinct, .arguments = expressionsOf(negated->args), .not_null_given = 0};
   }
+  shape.arguments = {{negated}};
+  shape.not_null_given = 1;
   shape.strict = 1;
   shape.injective = true;
   return shape;

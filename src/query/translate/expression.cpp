@@ -48,12 +48,6 @@ bool needsJoin(const SubLink* link) {
          (!isCondition(pg::as<Node>(link)) && pg::contains(link->subselect, is_timed));
 }
 
-void collectConjuncts(const Node* condition, std::vector<const Node*>& conjuncts) {
-  if (condition == nullptr) return;
-  if (!is_andclause(condition)) return conjuncts.push_back(condition);
-  for (auto* part : pg::each<Node>(pg::as<BoolExpr>(condition)->args)) collectConjuncts(part, conjuncts);
-}
-
 // Writes b = a as a = b wherever the first branch of the OR has that, so that the two are seen to be one.
 Node* withFirstBranchsOperandOrder(const Node* disjunction) {
   std::vector<std::pair<const OpExpr*, const Node*>> mirrored;
@@ -101,11 +95,7 @@ algebra::Exprs factored(algebra::Expr condition) {
 
 }  // namespace
 
-std::vector<const Node*> conjunctsOf(const Node* condition) {
-  std::vector<const Node*> conjuncts;
-  collectConjuncts(condition, conjuncts);
-  return conjuncts;
-}
+std::vector<const Node*> conjunctsOf(const Node* condition) { return pg::armsOf(condition, AND_EXPR); }
 
 // A test that is set apart moves below the operator of a subquery or of the time, which may be what guards
 // it. So beside those, only equalities that cannot fail are.
