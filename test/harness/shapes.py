@@ -72,6 +72,7 @@ def timed(condition: str, source: str = "events e") -> Shape:
 
 SHAPES = {
     "integer sum": Shape("SELECT kind, sum(score) FROM events GROUP BY 1", CORRECT, "kind"),
+    "sums of many groups": Shape("SELECT score / 4 AS band, sum(id) FROM events GROUP BY 1", CORRECT, "band"),
     "float sum and avg": Shape("SELECT kind, sum(x), avg(x) FROM events GROUP BY 1", CORRECT, "kind", exact=False),
     "stddev and corr": Shape("SELECT kind, stddev(x), corr(x, y) FROM events GROUP BY 1", CORRECT, "kind", exact=False),
     "sum of intervals": Shape("SELECT kind, sum(score * interval '1 s') FROM events GROUP BY 1", CORRECT, "kind"),

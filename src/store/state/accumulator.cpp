@@ -1,5 +1,6 @@
 // Folds rows into an aggregate's groups. A group is read from its state when the first row touches
-// it, and written back, in place, when all are done or memory is short.
+// it, and written back, in place, when all are done or memory is short. After that has happened once, the
+// remaining rows are sorted by their groups' hashes, or a group would be written anew for nearly every row.
 //
 // A minimum or a percentile is looked up in an ordered input, which has had the whole change. So a group that
 // is written before all rows are in is visited again at the end.
@@ -12,10 +13,15 @@
 
 #include "pg/process/memory_budget.hpp"
 #include "row/row_bag.hpp"
+#include "row/row_sort.hpp"
 #include "store/state/operator_state.hpp"
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
+
+extern "C" {
+#include "port/pg_bswap.h"
+}
 
 namespace kept::store {
 
@@ -30,7 +36,24 @@ class OperatorState::Accumulator {
         key_(layout_.keys.size()),
         held_key_(layout_.keys.size()) {}
 
-  void add(Row row, Weight weight) {
+  void run(delta::Producer rows) {
+    std::optional<RowSort> rest;
+    rows([&](Row row, Weight weight) {
+      if (rest) return rest->add(sortKeyOf(row), row, weight);
+      if (!add(row, weight)) rest.emplace(layout_.input_format.value());
+    });
+    if (rest) rest->forEach([&](Row row, Weight weight) { add(row, weight); });
+    finish();
+  }
+
+ private:
+  std::string sortKeyOf(Row row) {
+    key_.pick(row, layout_.input_key_positions);
+    return (Packer() << pg_hton64(layout_.keys.hash(key_.row()))).bytes();
+  }
+
+  // Answers whether memory has sufficed.
+  bool add(Row row, Weight weight) {
     const pg::InContext in_groups(memory_);
     key_.pick(row, layout_.input_key_positions);
     if (last_ == nullptr || !layout_.keys.equal(keyOf(*last_), key_.row())) last_ = &groupOf(key_.row());
@@ -47,7 +70,9 @@ class OperatorState::Accumulator {
       }
       if (!any_null) group.totals[i]->add(arguments[0], arguments[1], weight);
     }
-    if (isFull()) flush();
+    if (!isFull()) return true;
+    flush();
+    return false;
   }
 
   void finish() {
@@ -63,7 +88,6 @@ class OperatorState::Accumulator {
     flush();
   }
 
- private:
   struct Group {
     std::int64_t hash;
     const char* key = nullptr;  // an image
@@ -213,9 +237,7 @@ class OperatorState::Accumulator {
 
 void OperatorState::accumulate(delta::Producer rows, delta::GroupValues values, delta::Change* output,
                                delta::Change* stale) {
-  Accumulator accumulator(*this, values, output, stale);
-  rows([&](Row row, Weight weight) { accumulator.add(row, weight); });
-  accumulator.finish();
+  Accumulator(*this, values, output, stale).run(rows);
 }
 
 }  // namespace kept::store

@@ -29,6 +29,7 @@ StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressi
 void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expressions) {
   scalar = op.scalar;
   const algebra::Columns& input = plan.input()->columns;
+  input_format.emplace(expressions.typesOf(input));
   for (const algebra::Key& key : op.keys)
     input_key_positions.push_back(algebra::positionOf(input, key.column));
   for (const algebra::Expr expr : op.calls) {

@@ -27,6 +27,7 @@ struct StateLayout {
 
   // For running totals.
   bool scalar = false;
+  std::optional<RowFormat> input_format;
   std::vector<std::size_t> input_key_positions;
   std::vector<CallInfo> calls;
 

@@ -65,7 +65,9 @@ class FloatTotal : public Total {
   void add(Datum value, Datum second, Weight weight) override {
     count_ += weight;
     const ExactNumber y = y_.add(single_ ? DatumGetFloat4(value) : DatumGetFloat8(value), weight, squares_);
-    if (pairs_) products_ += x_.add(DatumGetFloat8(second), weight, true) * y * ExactNumber(weight);
+    if (!pairs_) return;
+    const ExactNumber product = x_.add(DatumGetFloat8(second), weight, true) * y;
+    products_ += weight == 1 ? product : product * ExactNumber(weight);
   }
 
   [[nodiscard]] std::optional<Datum> result() const override {

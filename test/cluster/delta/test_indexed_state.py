@@ -131,6 +131,19 @@ def test_more_groups_than_fit_in_memory(db):
     assert_all_follow(db, queries, recomputes)
 
 
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
+def test_groups_that_do_not_fit_in_memory_are_not_written_for_each_of_their_rows(db):
+    query = "SELECT g, count(*), max(id::text) FROM t GROUP BY g"
+    db.execute("CREATE TABLE t AS SELECT i AS id, i % 10000 AS g FROM generate_series(1, 100000) i")
+    updates = "SELECT sum(n_tup_upd) FROM pg_stat_xact_sys_tables WHERE relname ~ '^kept_state_'"
+    db.execute("BEGIN")
+    db.keep("v", query, "kept.maintain = 'immediate'")
+    assert 0 < db.value(updates) < 20_000
+    db.execute("INSERT INTO t SELECT -id, g FROM t; DELETE FROM t WHERE id % 3 = 0")
+    assert db.value(updates) < 60_000
+    assert not difference(db, "v", query)
+
+
 def test_writers_share_ordered_state(server, db):
     queries = [QUERIES[2], "SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY k) FROM t GROUP BY g",
                "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t "
