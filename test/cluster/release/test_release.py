@@ -66,10 +66,10 @@ def run(*command, **options):
 
 
 def stage_release(version):
-    source = CHECKOUT / "build" / "release"
+    source = CHECKOUT / "build" / f"release-{version}"
     if not source.exists():
         source.mkdir(parents=True)
-        run("sh", "-c", f"git archive {RELEASE} | tar -x -C build/release")
+        run("sh", "-c", f"git archive {RELEASE} | tar -x -C build/{source.name}")
     settings = {name: value for name, value in os.environ.items() if name not in ("MAKEFLAGS", "SANITIZE", "WERROR")}
     run("make", "-s", f"-j{os.cpu_count()}", "OPT=-O0", "UNITS=1", cwd=source, env=settings)
     built = source / "build" / f"pg{version}"
