@@ -8,6 +8,7 @@
 #include "immediate/settle.hpp"
 #include "pg/hooks/utility.hpp"
 #include "pg/hooks/writes.hpp"
+#include "pg/scans/removed_rows.hpp"
 #include "pg/user_code.hpp"
 
 #include "pg/postgres.hpp"
@@ -74,11 +75,13 @@ void onTransaction(XactEvent event, void* /*unused*/) {
     if (anyCaptured()) dropCaptured(0);
     forgetClaims();
     forgetNotes();
+    pg::forgetRemovedRows(InvalidSubTransactionId);
   }
 }
 
-void onSubtransaction(SubXactEvent event, SubTransactionId /*own*/, SubTransactionId /*parent*/,
+void onSubtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId /*parent*/,
                       void* /*unused*/) {
+  if (event == SUBXACT_EVENT_ABORT_SUB) pg::forgetRemovedRows(own);
   if (!anyCaptured()) return;
   if (event == SUBXACT_EVENT_PRE_COMMIT_SUB) pg::entry([] { passCapturedToParent(); });
   if (event == SUBXACT_EVENT_ABORT_SUB) dropCaptured(GetCurrentTransactionNestLevel());

@@ -9,6 +9,7 @@
 #include "immediate/session_view.hpp"
 #include "pg/hooks/writes.hpp"
 #include "pg/names.hpp"
+#include "pg/scans/removed_rows.hpp"
 #include "view/errors/row_search.hpp"
 #include "view/failures.hpp"
 #include "view/fill.hpp"
@@ -75,6 +76,7 @@ void rebuild(const SessionView& session_view, bool marks_view, view::Cause cause
 // Only a snapshot that is taken after a claim is fit to find the claimed rows.
 void applyRules(SessionView& session_view, Captured& captured, view::Writer& writer, bool& writing) {
   const pg::UseSnapshot snapshot(pg::call(GetLatestSnapshot));
+  const auto passing = pg::passingRemovedRows(isOrdinaryStateRow);
   std::optional<pg::UseSnapshot> after_claims;
   const auto advance = [&](engine::Engine&& engine) {
     writer.advance(engine, [&](RowBag& change) {

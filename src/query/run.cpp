@@ -2,6 +2,7 @@
 
 #include "pg/handles.hpp"
 #include "pg/process/activity.hpp"
+#include "pg/scans/removed_rows.hpp"
 #include "pg/values/result_set.hpp"
 #include "query/function_reads.hpp"
 #include "query/lower.hpp"
@@ -111,6 +112,7 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   QueryDesc* query = pg::call(CreateQueryDesc, statement, "", GetActiveSnapshot(), InvalidSnapshot,
                               &receiver.callbacks, clock, environment, 0);
   pg::call(standard_ExecutorStart, query, EXEC_FLAG_SKIP_TRIGGERS);
+  pg::call(pg::passRemovedRowsIn, query->planstate);
   try {
     pg::call(pg::runToCompletion, query);
   } catch (const pg::Error& error) {

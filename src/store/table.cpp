@@ -1,9 +1,9 @@
 #include "store/table.hpp"
 
 #include "pg/compat/ddl.hpp"
-#include "pg/internals/own_versions.hpp"
 #include "pg/names.hpp"
 #include "pg/process/memory_budget.hpp"
+#include "pg/scans/removed_rows.hpp"
 #include "store/bulk_load.hpp"
 #include "store/state/state_relation.hpp"
 #include "store/written_pages.hpp"
@@ -41,19 +41,9 @@ void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
                          bound.value);
 }
 
-bool isState(Relation relation) { return RelationGetNamespace(relation) == PG_CATALOG_NAMESPACE; }
-
-// Rules read a state under the newest snapshot. Other writers look for the deleted rows that stand for this
-// one's claims (immediate/locks/claims.cpp), which alone have no row hash.
-bool nextRow(IndexScanDesc scan, ScanDirection direction, TupleTableSlot* slot) {
-  const int row_hash = scan->heapRelation->rd_att->natts - static_cast<int>(kHiddenColumns) + 1;
-  return isState(scan->heapRelation) ? pg::nextRowMarkingDead(scan, direction, slot, row_hash)
-                                     : index_getnext_slot(scan, direction, slot);
-}
-
 // A state has no targets.
 void notePage(Relation relation, const TupleTableSlot* written) {
-  if (!isState(relation))
+  if (!mayBeState(relation))
     noteWrittenPage(RelationGetRelid(relation), ItemPointerGetBlockNumber(&written->tts_tid));
 }
 
@@ -165,7 +155,7 @@ void Table::insert(Row row) {
 
 // An index is built faster than it is filled. That locks it, so it is done only for a state that is new.
 void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
-  const bool is_new = isState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId;
+  const bool is_new = mayBeState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId;
   std::size_t count = 0;
   {
     BulkLoad rows(relation_.get());
@@ -245,6 +235,7 @@ void Table::prepareLookups(Oid index, int key_columns) {
   pg::guard([&] {
     endLookups();
     Relation opened = index_open(index, AccessShareLock);
+    pg::passRemovedRowsOf(opened);
     for (int i = 0; i < key_columns; ++i) setScanKey(keys_ + i, opened, i, {Bound::Test::Equal});
     lookups_ = pg::beginIndexScan(relation_.get(), opened, GetActiveSnapshot(), key_columns);
     index_ = opened;
@@ -267,7 +258,7 @@ void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
     const pg::InContext in_table(memory_);  // the scan allocates as it goes
     return pg::guard([&] {
       if (first) index_rescan(lookups_, keys_, key_columns, nullptr, 0);
-      return nextRow(lookups_, BackwardScanDirection, found_);
+      return index_getnext_slot(lookups_, BackwardScanDirection, found_);
     });
   };
   for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();
@@ -286,10 +277,11 @@ bool Table::scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward
         auto* keys = static_cast<ScanKey>(palloc(sizeof(ScanKeyData) * count));
         for (int i = 0; i < count; ++i) setScanKey(keys + i, opened.get(), i, bounds[i]);
         slot = table_slot_create(relation_.get(), nullptr);
+        pg::passRemovedRowsOf(opened.get());
         scan = pg::beginIndexScan(relation_.get(), opened.get(), GetActiveSnapshot(), count);
         index_rescan(scan, keys, count, nullptr, 0);
       }
-      return nextRow(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
+      return index_getnext_slot(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
     });
   };
   const pg::Finally end([&] {

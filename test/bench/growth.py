@@ -1,5 +1,6 @@
 """What must grow no faster than the job, at ten times the size."""
 
+from collections.abc import Callable
 from functools import partial
 from statistics import median
 
@@ -10,6 +11,9 @@ from timing import checked, medians, seconds, server_with
 
 IMMEDIATE = "kept.maintain = 'immediate', kept.require_incremental"
 NEAR_THE_LIMIT = {"correlated subqueries": 240, "EXISTS conditions": 240}  # too slow for the tests
+
+TOTALS = "SELECT g, count(*), sum(id) FROM one GROUP BY g"
+JOINED_TOTALS = f"SELECT * FROM ({TOTALS}) a JOIN (SELECT g, max(id) FROM one GROUP BY g) b USING (g)"
 
 
 def create(server: Server, query: str, memory: dict[str, float], changes: dict[str, list[float]]) -> float:
@@ -30,14 +34,26 @@ def create_stock(server: Server, query: str) -> float:
         return seconds(session, f"BEGIN; CREATE MATERIALIZED VIEW stock AS {query}; ROLLBACK")
 
 
-def write_one_group(server: Server, statements: int) -> float:
+def insert_into_one_group(server: Server, statements: int, query: str) -> float:
     with server.connect() as session:
         session.execute("CREATE TABLE one (id int PRIMARY KEY, g int)")
-        session.keep("v", "SELECT g, count(*), sum(id) FROM one GROUP BY g", IMMEDIATE)
+        session.keep("v", query, IMMEDIATE)
         took = seconds(session, f"""DO $$ BEGIN FOR i IN 1..{statements} LOOP
                                     INSERT INTO one VALUES (i, 1); END LOOP; END $$""")
         assert_matches_query(session, "v")
         session.execute("DROP TABLE one CASCADE")
+    return took
+
+
+def delete_leaders(server: Server, statements: int) -> float:
+    with server.connect() as session:
+        session.execute(f"""CREATE TABLE queue AS SELECT i AS id, i AS due FROM generate_series(1, {statements} + 3) i;
+                            ALTER TABLE queue ADD PRIMARY KEY (id)""")
+        session.keep("v", "SELECT id FROM queue ORDER BY due LIMIT 3", IMMEDIATE)
+        took = seconds(session, f"""DO $$ BEGIN FOR i IN 1..{statements} LOOP
+                                    DELETE FROM queue WHERE id = i; END LOOP; END $$""")
+        assert_matches_query(session, "v")
+        session.execute("DROP TABLE queue CASCADE")
     return took
 
 
@@ -54,8 +70,13 @@ def measure(runs: int) -> dict[str, float]:
             print(f"  | {name} | {size} | {times[few] * 1000:.0f} | {times[many] * 1000:.0f} | {stock * 1000:.0f} | "
                   f"{median(changes[few]) * 1000:.0f} | {median(changes[many]) * 1000:.0f} | "
                   f"{memory[few]:.0f} | {memory[many]:.0f} |", flush=True)
-        return medians({f"seconds for {count:,} statements on one group": partial(write_one_group, server, count)
-                        for count in (2000, 20000)}, runs)
+        loops: dict[str, Callable[[Server, int], float]] = {
+            "on one group": partial(insert_into_one_group, query=TOTALS),
+            "on both sides of a join": partial(insert_into_one_group, query=JOINED_TOTALS),
+            "that delete a LIMIT's leader": delete_leaders,
+        }
+        return medians({f"seconds for {count:,} statements {name}": partial(loop, server, count)
+                        for name, loop in loops.items() for count in (2000, 20000)}, runs)
 
 
 def or_branches(runs: int) -> dict[str, float]:

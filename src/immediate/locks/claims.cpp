@@ -110,7 +110,7 @@ class Claimant {
 
   // It goes in every index, since REINDEX CONCURRENTLY may be about to put another in this one's place.
   void leaveTrace(std::int64_t hash) {
-    const int position = state_->rd_att->natts - static_cast<int>(store::kHiddenColumns);
+    const int position = store::groupHashPosition(state_.get());
     traces_.push_back(pg::guard([&] {
       ExecStoreAllNullTuple(slot_);
       slot_->tts_values[position] = Int64GetDatum(hash);
@@ -152,6 +152,12 @@ void claim(Oid state, Oid hash_index, GroupSet& groups, Trace trace) {
     claimant.claim(hash, trace);
   }
   claimant.finish();
+}
+
+// A trace alone has no hash of its row.
+bool isOrdinaryStateRow(RelationData* heap, const HeapTupleHeaderData* version) {
+  return store::mayBeState(heap) && ((version->t_infomask & HEAP_HASNULL) == 0 ||
+                                     !att_isnull(store::groupHashPosition(heap) + 1, version->t_bits));
 }
 
 void requireUnchangedRows(Oid view) {

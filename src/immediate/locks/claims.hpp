@@ -5,6 +5,8 @@
 
 #include "pg/fwd.hpp"
 
+struct HeapTupleHeaderData;
+
 namespace kept::immediate {
 
 // The hashes of groups, which are claimed in ascending order.
@@ -26,6 +28,9 @@ enum class Trace {
 // Waits for those who have claimed any of the groups. Under a transaction's own snapshot it raises 40001
 // if one was changed since. Only a snapshot that is taken afterwards is fit to read them.
 void claim(Oid state, Oid hash_index, GroupSet& groups, Trace trace);
+
+// Whether a row is a state's, and no trace of a claim, which others must find even when it is deleted.
+bool isOrdinaryStateRow(RelationData* heap, const HeapTupleHeaderData* version);
 
 // Raises 40001 if a transaction that the transaction's snapshot does not see has written the view.
 void requireUnchangedRows(Oid view);

@@ -59,6 +59,15 @@ bool isState(Oid relation) {
 
 }  // namespace
 
+bool mayBeState(const RelationData* relation) {
+  return relation->rd_rel->relnamespace == PG_CATALOG_NAMESPACE &&
+         relation->rd_rel->relkind == RELKIND_MATVIEW;
+}
+
+int groupHashPosition(const RelationData* state) {
+  return state->rd_att->natts - static_cast<int>(kHiddenColumns);
+}
+
 std::vector<Oid> statesOf(Oid view, int first) {
   std::vector<Oid> states;
   while (const Oid state = findState(view, first + static_cast<int>(states.size()))) states.push_back(state);

@@ -14,6 +14,10 @@ namespace kept::store {
 
 inline constexpr std::size_t kHiddenColumns = 3;
 
+// A test that reads no catalog. Only a superuser can put another materialized view where the states are.
+bool mayBeState(const RelationData* relation);
+int groupHashPosition(const RelationData* state);  // the row's hash comes next
+
 // The first number of those that a view has only within a transaction, for its next query.
 inline constexpr int kSpareStates = 1'000'000;
 

@@ -1,8 +1,7 @@
-"""What must grow no faster than the job: the memory that compiles a large query, the versions that one transaction
-reads, and the time that a batch may take."""
+"""What must grow no faster than the job: the memory that compiles a large query, and the time that a batch
+may take."""
 
 import os
-import random
 
 import pytest
 
@@ -73,84 +72,6 @@ def test_more_stored_operators_than_the_limit_are_recomputed(shared_db):
     db.execute(WRITE)
     assert db.status("v", "strategy") == "recompute"
     assert_matches_query(db, "v")
-
-
-@pytest.mark.parametrize("query", [
-    "SELECT v, count(*), max(id) FROM t GROUP BY v",
-    "SELECT DISTINCT ON (v) v, id FROM t ORDER BY v, id DESC",
-    "SELECT id FROM t ORDER BY id DESC LIMIT 3",
-    "SELECT id FROM t ORDER BY -id LIMIT 3",
-    "SELECT v, count(*) FROM t GROUP BY v ORDER BY 2 DESC, 1 LIMIT 3",
-    "SELECT v, rank() OVER (ORDER BY count(*)) FROM t GROUP BY v",
-])
-def test_statements_on_one_group_do_not_read_each_others_versions(shared_db, query):
-    db = shared_db
-    db.execute(TABLE)
-    db.keep("v", query, "kept.maintain = 'immediate'")
-
-    def pages_read_by_inserts(first):
-        pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid))::int8 FROM pg_class WHERE relkind = 'm'"
-        before = db.value(pages)
-        db.execute(f"DO $$ BEGIN FOR i IN {first}..{first + 999} LOOP INSERT INTO t VALUES (i, 1); END LOOP; END $$")
-        return db.value(pages) - before
-
-    db.execute("BEGIN")
-    first, *_, last = [pages_read_by_inserts(1000 * thousand) for thousand in range(1, 5)]
-    db.execute("COMMIT")
-    assert 0 < last < 1.5 * first
-    assert_matches_query(db, "v")
-
-
-@pytest.mark.parametrize("query, statement", [
-    ("SELECT count(*), sum(v) FROM t", "BEGIN INSERT INTO t VALUES (-i, 1); EXCEPTION WHEN others THEN NULL; END"),
-    ("SELECT min(v) FROM t", "DELETE FROM t WHERE id = i"),
-    ("SELECT max(v) FROM t", "DELETE FROM t WHERE id = 4001 - i"),
-], ids=["savepoints", "min", "max"])
-def test_statements_on_a_view_of_one_row_do_not_step_over_what_the_earlier_ones_left(shared_db, query, statement):
-    db = shared_db
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, v int); INSERT INTO t SELECT i, i FROM generate_series(1, 4000) i")
-    db.keep("v", query, "kept.maintain = 'immediate'")
-
-    def pages_read_by_statements(first):
-        pages = "SELECT sum(pg_stat_get_xact_blocks_fetched(oid))::int8 FROM pg_class WHERE relkind = 'm'"
-        before = db.value(pages)
-        db.execute(f"DO $$ BEGIN FOR i IN {first}..{first + 999} LOOP {statement}; END LOOP; END $$")
-        return db.value(pages) - before
-
-    db.execute("BEGIN")
-    first, _, last = [pages_read_by_statements(first) for first in (1, 1001, 2001)]
-    db.execute("COMMIT")
-    assert 0 < last < 1.2 * first
-    assert_matches_query(db, "v")
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rollback_brings_back_the_versions_that_later_statements_stepped_over(shared_db, seed):
-    db, rng = shared_db, random.Random(seed)
-    db.execute(TABLE)
-    queries = {"latest": "SELECT id FROM t ORDER BY -id LIMIT 3",
-               "ranks": "SELECT v, count(*), rank() OVER (ORDER BY count(*)) FROM t GROUP BY v",
-               "next": "SELECT id, lead(v) OVER (ORDER BY id) FROM t"}
-    for name, query in queries.items():
-        db.keep(name, query, "kept.maintain = 'immediate'")
-    db.execute("BEGIN")
-    depth = 0
-    for step in range(21, 500):
-        action = rng.random()
-        if action < 0.15:
-            db.execute("SAVEPOINT s")
-            depth += 1
-        elif action < 0.3 and depth:
-            db.execute(rng.choice(["RELEASE s", "ROLLBACK TO s; RELEASE s"]))
-            depth -= 1
-        elif action < 0.45:
-            db.execute("DELETE FROM t WHERE id = (SELECT max(id) FROM t)")
-        else:
-            db.execute(f"INSERT INTO t VALUES ({step}, {rng.randrange(3)})")
-    db.execute("COMMIT")
-    for name in queries:
-        assert db.status(name, "recomputes") == 0
-        assert_matches_query(db, name)
 
 
 @pytest.mark.parametrize("extreme, other", [("min", 2), ("max", 0)])

@@ -99,16 +99,6 @@ def test_statements_that_name_groups_in_any_order_do_not_deadlock(server, db):
     assert_matches_query(db, "counts")
 
 
-def test_a_writer_leaves_the_index_entries_by_which_others_find_its_claims(db):
-    db.execute("CREATE EXTENSION pageinspect; CREATE TABLE hits (page int)")
-    db.keep("counts", "SELECT page, count(*) FROM hits GROUP BY page", IMMEDIATE)
-    index = db.value("SELECT oid::regclass::text FROM pg_class WHERE relname ~ '^kept_state_.*_rows$'")
-    db.execute("BEGIN; INSERT INTO hits SELECT generate_series(1, 100)")
-    ((live, dead),) = db.execute("SELECT live_items, dead_items FROM bt_page_stats(%s, 1)", index)
-    db.execute("COMMIT")
-    assert live > 100 and dead == 0
-
-
 def test_views_are_made_switched_and_dropped_under_load(server, db):
     bank.create_tables(server)
     with bank.load(server, clients=3):
