@@ -69,11 +69,22 @@ void StateLayout::addOrder() {
   }
 }
 
+std::vector<std::size_t> StateLayout::rowIndexColumns() const {
+  const auto* index = plan.as<algebra::Index>();
+  if (index != nullptr && index->range == algebra::Index::Range::Position)
+    return {stored.size(), keys.size(), stored.size() + 1};
+  return {stored.size(), stored.size() + 1};
+}
+
 void StateLayout::create(Oid view, int number) const {
   const Oid state = createState(view, number, stored);
   const IndexColumn group_hash{stored.size()};
   const IndexColumn row_hash{stored.size() + 1};
-  if (!plan.as<algebra::Ordered>()) addStateIndex(state, "rows", "btree", {group_hash, row_hash});
+  if (!plan.as<algebra::Ordered>()) {
+    std::vector<IndexColumn> columns;
+    for (const std::size_t position : rowIndexColumns()) columns.push_back({position});
+    addStateIndex(state, "rows", "btree", columns);
+  }
   if (isOrdered()) {
     std::vector<IndexColumn> columns{group_hash};
     if (has_long_keys) columns.push_back({format->width() + 1});
@@ -81,10 +92,8 @@ void StateLayout::create(Oid view, int number) const {
     columns.push_back(isWindow() ? IndexColumn{format->width()} : row_hash);
     addStateIndex(state, "order", "btree", columns);
   }
-  using Range = algebra::Index::Range;
-  const Range range = plan.as<algebra::Index>() ? plan.as<algebra::Index>()->range : Range::None;
-  if (range == Range::Position) addStateIndex(state, "range", "btree", {group_hash, {keys.size()}});
-  if (range == Range::Extent) addStateIndex(state, "range", "gist", {{keys.size()}});
+  if (const auto* index = plan.as<algebra::Index>(); index && index->range == algebra::Index::Range::Extent)
+    addStateIndex(state, "range", "gist", {{keys.size()}});
 }
 
 }  // namespace kept::store

@@ -22,6 +22,9 @@ struct StateLayout {
   GroupKeys keys;
   std::vector<std::size_t> key_positions;  // in the stored row
 
+  // The stored columns of the index that finds a row. A position is among them, so that it serves ranges too.
+  [[nodiscard]] std::vector<std::size_t> rowIndexColumns() const;
+
   // The hash of such a row is left out, so that a group's versions are indexed in the order of their places.
   bool one_row_in_group = false;
 

@@ -33,15 +33,17 @@ void OperatorState::apply(delta::Change& change) {
   if (change.size() == 0) return;
   const RowFormat& format = *layout_.format;
   RowBuffer wanted(format.width() + kHiddenColumns);
+  const std::vector<std::size_t> indexed = layout_.rowIndexColumns();
+  RowBuffer key(indexed.size());
   change.forEach([&](Row row, Weight weight) {
     if (weight > 0) return insert(row, weight, [&](Row stored) { table_.insert(stored); });
     setHashes(row, wanted);
-    table_.lookup(hash_index_, {&wanted.values[format.width()], &wanted.nulls[format.width()]}, 2,
-                  [&](Row stored, RowId id) {
-                    if (!format.same(stored, row, format.allColumns())) return true;
-                    table_.erase(id);
-                    return ++weight < 0;
-                  });
+    key.pick(wanted.row(), indexed);
+    table_.lookup(hash_index_, key.row(), static_cast<int>(indexed.size()), [&](Row stored, RowId id) {
+      if (!format.same(stored, row, format.allColumns())) return true;
+      table_.erase(id);
+      return ++weight < 0;
+    });
     if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
   });
   pg::seeOwnWrites();
