@@ -47,7 +47,10 @@ class OperatorState::Accumulator {
   }
 
  private:
+  // No group is in memory meanwhile.
   std::string sortKeyOf(Row row) {
+    memory_.reset();
+    const pg::InContext in_groups(memory_);
     key_.pick(row, layout_.input_key_positions);
     return (Packer() << pg_hton64(layout_.keys.hash(key_.row()))).bytes();
   }
@@ -76,15 +79,15 @@ class OperatorState::Accumulator {
   }
 
   void finish() {
-    const pg::InContext in_groups(memory_);
     has_all_rows_ = true;
-    if (layout_.scalar) groupOf(key_.row());
-    if (unsettled_) {
-      unsettled_->forEach([&](Row key, Weight /*weight*/) {
-        groupOf(key);
-        if (isFull()) flush();
-      });
-    }
+    const auto revisit = [&](Row key, Weight /*weight*/) {
+      const pg::InContext in_groups(memory_);
+      groupOf(key);
+      if (isFull()) flush();
+    };
+    if (layout_.scalar) revisit(key_.row(), 1);
+    if (unsettled_) unsettled_->forEach(revisit);
+    const pg::InContext in_groups(memory_);
     flush();
   }
 
@@ -114,7 +117,12 @@ class OperatorState::Accumulator {
       return true;
     }
     total.settle([&](std::optional<Datum> from, bool backward, delta::ValueVisitor visit) {
-      return values_(call, keyOf(group), from, backward, visit);
+      // A total keeps the values that it visits, and a query may give them in memory of its own.
+      return values_(call, keyOf(group), from, backward,
+                     [&, own = CurrentMemoryContext](Datum value, Weight copies) {
+                       const pg::InContext in_own(own);
+                       return visit(value, copies);
+                     });
     });
     return !total.stale();
   }

@@ -144,6 +144,26 @@ def test_groups_that_do_not_fit_in_memory_are_not_written_for_each_of_their_rows
     assert not difference(db, "v", query)
 
 
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
+def test_more_groups_wait_for_their_next_value_than_fit_in_memory(db):
+    queries = ["SELECT g, min(v), percentile_disc(0.5) WITHIN GROUP (ORDER BY v) FROM t GROUP BY g"]
+    db.execute("CREATE TABLE t AS SELECT i % 60000 AS g, i AS v FROM generate_series(1, 120000) i")
+    recomputes = keep_all(db, queries, "immediate")
+    db.execute("DELETE FROM t WHERE v <= 60000")
+    assert_all_follow(db, queries, recomputes)
+
+
+@MODES
+@pytest.mark.parametrize("type", ["text", "numeric", "interval"])
+def test_the_next_extremes_from_the_users_index_outlast_their_queries(db, maintain, type):
+    queries = ["SELECT g, min(a), max(a), min(b), max(b) FROM t GROUP BY g"]
+    db.execute(f"""CREATE TABLE t AS SELECT i AS id, i % 3 AS g, i::text::{type} AS a, (i * 7)::text::{type} AS b
+                   FROM generate_series(100, 130) i; CREATE INDEX ON t (g, a); CREATE INDEX ON t (g, b)""")
+    recomputes = keep_all(db, queries, maintain)
+    db.execute("DELETE FROM t WHERE id NOT BETWEEN 105 AND 125")
+    assert_all_follow(db, queries, recomputes)
+
+
 def test_writers_share_ordered_state(server, db):
     queries = [QUERIES[2], "SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY k) FROM t GROUP BY g",
                "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t "
