@@ -18,6 +18,7 @@
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
 #include "sinks/final_rows.hpp"
+#include "sinks/origin.hpp"
 #include "sinks/sinks.hpp"
 
 #include "pg/postgres.hpp"
@@ -119,7 +120,7 @@ void start(Oid view, const Declaration& before, const Declaration& after, const 
   const sinks::Sink sink = sinks::openSink(view, after, declared);
   for (const Oid table : catalog::familyOf(sink.target, NoLock)) sinks::requireNothingDeferred(table);
   catalog::writeDeclaration(view, after);
-  sinks::makeOrigin(view, sink.name);
+  sinks::setOrigin(view, sink.name, sinks::presentOrigin());
   if (sink.foreign || !pg::isPopulated(view)) return sinks::declarationChanged(view, before);
   const pg::AsRole owner(sink.owner, sink.settings);
   const pg::UseSnapshot latest(pg::call(GetLatestSnapshot));

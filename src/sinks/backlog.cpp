@@ -103,10 +103,10 @@ void addMark(Oid view, const std::string& sink, const Mark& mark) {
 
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
 
-std::optional<std::string> originOf(Oid view, const std::string& sink) {
-  std::optional<std::string> origin;
+std::string originOf(Oid view, const std::string& sink) {
+  std::string origin;
   forEachEntry(catalog::SystemTable(kOrigins), view, sink,
-               [&](const Entry& entry) { origin = entry.bytes(2); });
+               [&](const Entry& entry) { origin = entry.bytes(2).value_or(""); });
   return origin;
 }
 
@@ -115,15 +115,12 @@ bool isAway(Oid view, const catalog::DeclaredSink& sink) {
   const auto is_foreign = [](Oid table) { return pg::call(get_rel_relkind, table) == RELKIND_FOREIGN_TABLE; };
   if (!OidIsValid(target) || std::ranges::none_of(catalog::familyOf(target, NoLock), is_foreign))
     return false;
-  const std::optional<std::string> origin = originOf(view, sink.name);
-  return !origin || !continuesOrigin(*origin);
+  return !continuesOrigin(originOf(view, sink.name));
 }
 
-void makeOrigin(Oid view, const std::string& sink) {
-  eraseOrigin(view, sink);
-  addEntry(kOrigins, view, sink, presentOrigin());
+void setOrigin(Oid view, const std::string& sink, const std::string& origin) {
+  eraseAll(kOrigins, view, sink);
+  if (!origin.empty()) addEntry(kOrigins, view, sink, origin);
 }
-
-void eraseOrigin(Oid view, const std::string& sink) { eraseAll(kOrigins, view, sink); }
 
 }  // namespace kept::sinks

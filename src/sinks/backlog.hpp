@@ -40,9 +40,8 @@ void eraseMarks(Oid view, const std::string& sink);
 void eraseQueued(Oid view, const std::string& sink);
 
 // kept.sink_origins. See sinks/origin.hpp.
-std::optional<std::string> originOf(Oid view, const std::string& sink);
+std::string originOf(Oid view, const std::string& sink);  // empty for none
 bool isAway(Oid view, const catalog::DeclaredSink& sink);
-void makeOrigin(Oid view, const std::string& sink);
-void eraseOrigin(Oid view, const std::string& sink);
+void setOrigin(Oid view, const std::string& sink, const std::string& origin);
 
 }  // namespace kept::sinks

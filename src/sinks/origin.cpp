@@ -22,15 +22,35 @@ bool resume_sinks = false;
 
 namespace {
 
+struct DataFolder {
+  std::string path{};
+  std::uint64_t files = 0;
+};
+
 struct Origin {
   std::uint64_t system = 0;
   Oid database = 0;
   TimeLineID timeline = 0;
   std::uint64_t backup = 0;  // a hash of the label that the server was started from, if it has one
-  std::uint64_t files = 0;
   std::uint64_t machine = 0;
-  std::string folder{};
+  DataFolder folder{};
+  DataFolder upgraded_from{};
 };
+
+std::string packed(const Origin& origin) {
+  const auto& [system, database, timeline, backup, machine, folder, old] = origin;
+  return (Packer() << system << database << timeline << backup << machine << folder.path << folder.files
+                   << old.path << old.files)
+      .bytes();
+}
+
+Origin unpacked(std::string_view bytes) {
+  Origin origin;
+  auto& [system, database, timeline, backup, machine, folder, old] = origin;
+  Unpacker(bytes) >> system >> database >> timeline >> backup >> machine >> folder.path >> folder.files >>
+      old.path >> old.files;
+  return origin;
+}
 
 std::uint64_t hashOfFile(const char* path) {
   std::ifstream file(path);
@@ -38,13 +58,14 @@ std::uint64_t hashOfFile(const char* path) {
 }
 
 // No program can copy a folder's inode or its birth time. Its device may change with any reboot.
-std::uint64_t identityOfFiles() {
+std::uint64_t identityOfFiles(const std::string& data_folder) {
+  const std::string path = data_folder + "/global";
 #ifdef STATX_BTIME
-  if (struct statx born{}; statx(AT_FDCWD, "global", 0, STATX_INO | STATX_BTIME, &born) == 0)
+  if (struct statx born{}; statx(AT_FDCWD, path.c_str(), 0, STATX_INO | STATX_BTIME, &born) == 0)
     return hashOf((Packer() << born.stx_ino << born.stx_btime.tv_sec << born.stx_btime.tv_nsec).bytes());
 #endif
   struct stat folder {};
-  return stat("global", &folder) == 0 ? folder.st_ino : 0;
+  return stat(path.c_str(), &folder) == 0 ? folder.st_ino : 0;
 }
 
 std::uint64_t identityOfMachine() {
@@ -57,40 +78,45 @@ std::uint64_t identityOfMachine() {
 const std::uint64_t machine_at_start = identityOfMachine();
 
 // pg_upgrade takes only a server that was shut down, which leaves no such file.
-bool hasBeenStarted(const std::filesystem::path& folder) {
-  std::error_code none;
-  return std::filesystem::exists(folder / "postmaster.pid", none);
+bool isRunning(const DataFolder& folder) {
+  return !folder.path.empty() && access((folder.path + "/postmaster.pid").c_str(), F_OK) == 0 &&
+         identityOfFiles(folder.path) == folder.files;
 }
 
 Origin here() {
   static const std::uint64_t backup = hashOfFile(BACKUP_LABEL_OLD);
-  static const std::uint64_t files = identityOfFiles();
-  static const std::string folder = std::filesystem::current_path();
+  static const DataFolder folder{std::filesystem::current_path(), identityOfFiles(".")};
   // pg_upgrade gives functions new OIDs, even between two clusters that were copied from one initdb.
   const std::uint64_t system = GetSystemIdentifier() + pg::extensionFunction("row_hash");
-  return {system, MyDatabaseId, GetWALInsertionTimeLine(), backup, files, machine_at_start, folder};
+  return {system, MyDatabaseId, GetWALInsertionTimeLine(), backup, machine_at_start, folder};
 }
 
 }  // namespace
 
-std::string presentOrigin() {
-  const auto [system, database, timeline, backup, files, machine, folder] = here();
-  return (Packer() << system << database << timeline << backup << files << machine << folder).bytes();
-}
+std::string presentOrigin() { return packed(here()); }
 
 bool continuesOrigin(std::string_view origin) {
-  Origin noted;
-  Unpacker(origin) >> noted.system >> noted.database >> noted.timeline >> noted.backup >> noted.files >>
-      noted.machine >> noted.folder;
+  if (origin.empty()) return false;
+  const Origin noted = unpacked(origin);
   if (noted.database != MyDatabaseId) return false;
   if (RecoveryInProgress()) return true;  // a standby writes nothing, and reports on its primary
   const Origin present = here();
-  const bool moved = noted.folder != present.folder;
-  if (noted.system != present.system)
-    return noted.machine == present.machine ? !moved || !hasBeenStarted(noted.folder) : resume_sinks;
+  const bool same_machine = noted.machine == present.machine;
+  if (isRunning(noted.upgraded_from)) return false;
+  if (noted.system != present.system) return same_machine ? !isRunning(noted.folder) : resume_sinks;
   if (noted.timeline != present.timeline) return resume_sinks && PromoteIsTriggered();
-  if (noted.files != present.files || (present.backup != 0 && noted.backup != present.backup)) return false;
-  return (noted.machine == present.machine && !moved) || resume_sinks;  // a failover can take the disk along
+  if (noted.folder.files != present.folder.files || (present.backup != 0 && noted.backup != present.backup))
+    return false;
+  // A failover can take the disk along.
+  return (same_machine && noted.folder.path == present.folder.path) || resume_sinks;
+}
+
+std::string settledOrigin(std::string_view origin) {
+  if (!continuesOrigin(origin)) return "";
+  const Origin noted = unpacked(origin);
+  Origin present = here();
+  present.upgraded_from = noted.system != present.system ? noted.folder : noted.upgraded_from;
+  return packed(present);
 }
 
 }  // namespace kept::sinks

@@ -210,10 +210,10 @@ bool isPending(Oid view, const catalog::DeclaredSink& sink) {
 }
 
 bool isOriginSettled(Oid view, const catalog::DeclaredSink& sink) {
-  return originOf(view, sink.name).value_or(presentOrigin()) == presentOrigin();
+  const std::string origin = originOf(view, sink.name);
+  return origin == settledOrigin(origin);
 }
 
-// What tells a successor from a copy does not last through a restart or an upgrade, so the answer is stored.
 // Answers whether a view was locked.
 bool settleOrigins() {
   bool busy = false;
@@ -222,8 +222,7 @@ bool settleOrigins() {
     const bool locked = pg::call(ConditionalLockRelationOid, view, RowShareLock);
     busy = busy || !locked;
     if (!locked || isOriginSettled(view, sink)) continue;
-    continuesOrigin(originOf(view, sink.name).value_or("")) ? makeOrigin(view, sink.name)
-                                                            : eraseOrigin(view, sink.name);
+    setOrigin(view, sink.name, settledOrigin(originOf(view, sink.name)));
   }
   return busy;
 }

@@ -12,6 +12,7 @@
 #include "query/expand.hpp"
 #include "query/upstream.hpp"
 #include "sinks/backlog.hpp"
+#include "sinks/origin.hpp"
 #include "sinks/sink_task.hpp"
 #include "view/consumer.hpp"
 
@@ -109,7 +110,7 @@ void endSinksInto(Oid table, Oid view) {
     pg::notice(
         {.message = "sink \"" + sink.name + "\" ends with its target " + pg::quotedRelationName(table)});
     eraseBacklog(view, sink.name);
-    eraseOrigin(view, sink.name);
+    setOrigin(view, sink.name, "");
   }
 }
 
@@ -135,7 +136,7 @@ class SinkConsumer final : public view::Consumer {
   void repair(Oid view) override {
     const Declaration declaration = catalog::requireDeclaration(view);
     for (const DeclaredSink& sink : declaration.sinks) {
-      makeOrigin(view, sink.name);
+      setOrigin(view, sink.name, presentOrigin());
       if (pg::isPopulated(view) && !isHeld(view, sink)) startOver(view, declaration, sink);
     }
   }
@@ -187,7 +188,7 @@ void declarationChanged(Oid view, const Declaration& before) {
     const auto same = std::ranges::find(after.sinks, sink.name, &DeclaredSink::name);
     const bool stays = same != after.sinks.end();
     if (!stays || (*same != sink && !isHeld(view, *same))) eraseBacklog(view, sink.name);
-    if (!stays) eraseOrigin(view, sink.name);
+    if (!stays) setOrigin(view, sink.name, "");
   }
   if (!pg::isPopulated(view)) return;
   for (const DeclaredSink& sink : after.sinks) {
@@ -212,7 +213,7 @@ void compareAgain(Oid table, FunctionRef<bool(const DeclaredSink&)> concerns) {
 void forgetDropped(Oid relation) {
   if (catalog::isKept(relation)) {
     eraseBacklog(relation, kEverySink);
-    return eraseOrigin(relation, kEverySink);
+    return setOrigin(relation, kEverySink, "");
   }
   if (!mayBeTarget(relation)) return;
   for (const Oid view : catalog::viewsWithSinks()) endSinksInto(relation, view);

@@ -49,7 +49,7 @@ bool isOpenToWriters(const std::string& id) {
 
 }  // namespace
 
-bool Status::isPaused() const { return origin.empty() || !sinks::continuesOrigin(origin); }
+bool Status::isPaused() const { return !sinks::continuesOrigin(origin); }
 
 Status readStatus(Oid relation, const std::string& id) {
   const std::optional<std::string> bytes = catalog::Records(kStatusTable).get(relation, id);

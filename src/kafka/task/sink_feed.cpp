@@ -135,8 +135,7 @@ void SinkFeed::stop() {
 
 void SinkFeed::start() {
   if (!status_) saved_ = status_ = readStatus(definition);
-  // What tells a successor from a copy does not last through a restart, so the answer is stored.
-  status_->origin = status_->isPaused() ? "" : sinks::presentOrigin();
+  status_->origin = sinks::settledOrigin(status_->origin);
   if (status_->origin.empty() || !pg::isPopulated(definition.relation)) return;
   if (!route.problem.empty()) return noteTrouble({Trouble::Kind::Refusal, route.problem});
   encoder_.emplace(definition);
@@ -148,7 +147,7 @@ void SinkFeed::start() {
 
 void SinkFeed::look() {
   const Oid view = definition.relation;
-  if (!encoder_->fits(catalog::columnsOf(view))) return stop();
+  if (status_->isPaused() || !encoder_->fits(catalog::columnsOf(view))) return stop();
   if (!pg::isPopulated(view)) return;
   if (catalog::requireDeclaration(view).history == 0)
     return noteTrouble(

@@ -158,17 +158,23 @@ def test_a_crash(server, db, remote):
     assert_goes_on(server.connect(), remote)
 
 
-@pytest.mark.parametrize("trial", [False, True])
-def test_pg_upgrade(server, db, remote, trial):
+@pytest.mark.parametrize("old_starts", ["never", "first", "second"])
+def test_pg_upgrade(server, db, remote, old_starts):
     start_sink(db, remote)
     server.stop()
     with Server() as new:
         upgrade = [new.bindir / "pg_upgrade", "-U", "postgres", "-N", "-d", server.data, "-D", new.data]
         new.run_as_server_user("/usr/bin/env", "-C", new.folder, *upgrade, "-b", server.bindir)
-        if not trial:
-            return assert_goes_on(new.start().connect(), remote)
-        server.start()
+        if old_starts == "first":
+            server.start()
         copy = new.start().connect()
+        if old_starts != "first":
+            assert_goes_on(copy, remote)
+        if old_starts == "never":
+            return
+        if old_starts == "second":
+            server.start()
+            await_rows(remote, [1, 2])
         copy.execute("DELETE FROM t")
         copy.sync()
         assert copy.value("SELECT state FROM kept.sinks") == "paused"
