@@ -12,7 +12,7 @@ class RowSort {
  public:
   explicit RowSort(const RowFormat& format);
 
-  // No key may be the start of another.
+  // No key may be the start of another, as the row's bytes follow it in the sort.
   void add(std::string_view key, Row row, Weight weight);
   // Once. The rows of one key come in the order in which they were added.
   void forEach(Sink sink);

@@ -3,7 +3,9 @@
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "pg/process/memory_budget.hpp"
+#include "pg/scans/btree_keys.hpp"
 #include "pg/scans/removed_rows.hpp"
+#include "pg/scans/unique_check.hpp"
 #include "store/bulk_load.hpp"
 #include "store/state/state_relation.hpp"
 #include "store/written_pages.hpp"
@@ -27,18 +29,15 @@ ItemPointerData pointerTo(RowId id) {
 constexpr std::size_t kMostRowsIndexedSingly = 5000;
 
 void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
-  const auto number = static_cast<AttrNumber>(column + 1);
   if (bound.test == Bound::Test::Null || bound.test == Bound::Test::NotNull) {
+    const auto number = static_cast<AttrNumber>(column + 1);
     const int flags = SK_ISNULL | (bound.test == Bound::Test::Null ? SK_SEARCHNULL : SK_SEARCHNOTNULL);
     return ScanKeyEntryInitialize(key, flags, number, InvalidStrategy, InvalidOid, InvalidOid, InvalidOid, 0);
   }
   const std::int16_t strategy = bound.test == Bound::Test::Equal  ? BTEqualStrategyNumber
                                 : bound.test == Bound::Test::Less ? BTLessStrategyNumber
                                                                   : BTGreaterStrategyNumber;
-  const Oid type = index->rd_opcintype[column];
-  ScanKeyEntryInitialize(key, 0, number, strategy, InvalidOid, index->rd_indcollation[column],
-                         get_opcode(get_opfamily_member(index->rd_opfamily[column], type, type, strategy)),
-                         bound.value);
+  pg::setBtreeKey(key, index, column, strategy, bound.value);
 }
 
 // A state has no targets.
@@ -100,6 +99,7 @@ Table::Table(Oid relation, WalVisibility visibility, const RowFormat* format)
     MakePerTupleExprContext(executor_);
     InitResultRelInfo(target_, relation_.get(), 0, nullptr, 0);
     ExecOpenIndices(target_, false);
+    std::for_each_n(target_->ri_IndexRelationDescs, target_->ri_NumIndices, pg::checkUniqueKeysByScan);
     written_ = table_slot_create(relation_.get(), nullptr);
     found_ = table_slot_create(relation_.get(), nullptr);
   });

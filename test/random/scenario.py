@@ -119,7 +119,7 @@ def random_scenario(
 ) -> Scenario:
     random = Random(seed)
     targets = tables.writable(features)
-    rows = tables.initial_rows(random, targets)
+    rows = tables.initial_rows(random, targets) + tables.indexes(random, targets)
     writes = [
         Write(batch, transaction, statement)
         for batch in range(batches)

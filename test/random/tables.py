@@ -92,5 +92,19 @@ def initial_rows(random: Random, tables: list[str]) -> list[str]:
     return [insert(random, table, random.choice([1, 1, 1, 2])) for table in tables for _ in range(sizes[table])]
 
 
+def indexes(random: Random, tables: list[str]) -> list[str]:
+    """Rules use these in place of states of their own."""
+
+    def index() -> str:
+        names = random.sample(list(COLUMNS), random.choice([1, 1, 2, 2, 3]))
+        keys = ", ".join(name + random.choice(["", "", "", " DESC", " NULLS FIRST"]) for name in names)
+        method = f"hash ({names[0]})" if random.random() < 0.1 else f"btree ({keys})"
+        return f"CREATE INDEX ON {random.choice(tables)} USING {method}"
+
+    return [index() for _ in range(random.choice([0, 0, 8, 30]))]
+
+
 def transaction(random: Random, tables: list[str]) -> list[str]:
-    return [write(random, tables) for _ in range(random.choice([1, 2, 4, 6, 9]))]
+    """After many commands, the scans of an immediate view's rules pass over removed rows."""
+    many = f"DO $$ BEGIN FOR i IN 0..100 LOOP DELETE FROM {tables[0]} WHERE false; END LOOP; END $$"
+    return [many] * (random.random() < 0.3) + [write(random, tables) for _ in range(random.choice([1, 2, 4, 6, 9]))]

@@ -8,6 +8,7 @@ namespace {
 PlanPtr withFewStates(const PlanPtr& plan) {
   const auto states =
       std::ranges::count_if(nodesOf(plan), [](const Plan* node) { return isStateful(*node); });
+  static_assert(kMostStates == 512);
   if (std::cmp_greater(states, kMostStates)) throw NoOperator("more than 512 stored operators");
   return plan;
 }

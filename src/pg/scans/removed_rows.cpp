@@ -23,21 +23,27 @@ extern "C" {
 namespace kept::pg {
 namespace {
 
+// Each row that a scan gives costs a second look, which only a long transaction repays.
 constexpr CommandId kFewCommands = 100;
 
 struct KnownLeaf {
   XLogRecPtr lsn = InvalidXLogRecPtr;
-  CommandId command = FirstCommandId;                         // the latest at which a row was found gone,
-  SubTransactionId subtransaction = InvalidSubTransactionId;  // and likewise
+  // When a row was last found gone. That holds for later commands, unless the subtransaction is rolled back.
+  CommandId command = FirstCommandId;
+  SubTransactionId subtransaction = InvalidSubTransactionId;
   bool all_gone = false;
-  boost::container::flat_set<std::uint64_t> gone{};  // until then
+  boost::container::flat_set<std::uint64_t> gone{};  // emptied when all are
 };
 
 MayMarkDead may_mark_dead = nullptr;  // outside the scopes
 std::unordered_map<std::uint64_t, KnownLeaf> known_leaves;
 SubTransactionId latest_subtransaction = InvalidSubTransactionId;  // of any of them
 
-enum class Fate { Present, Gone, Dead };  // only a rollback can bring back what is gone, and nothing the dead
+enum class Fate {
+  Present,  // to this snapshot, or perhaps to a later one
+  Gone,     // unless a rollback brings it back
+  Dead,     // for everyone, so its entry can be marked
+};
 
 Fate fateOf(IndexScanDesc scan, const ItemPointerData& root) {
   Relation heap = scan->heapRelation;
@@ -72,7 +78,8 @@ KnownLeaf& leafIn(IndexScanDesc scan, Buffer buffer) {
   return leaf;
 }
 
-Fate fateOf(IndexScanDesc scan, KnownLeaf& leaf, const ItemPointerData& root) {
+// A row that is known to be gone has had its chance to be marked.
+Fate rememberedFateOf(IndexScanDesc scan, KnownLeaf& leaf, const ItemPointerData& root) {
   const std::uint64_t row =
       std::uint64_t{ItemPointerGetBlockNumber(&root)} << 16U | ItemPointerGetOffsetNumber(&root);
   if (leaf.gone.contains(row)) return Fate::Gone;
@@ -98,11 +105,12 @@ struct LeafRows {
 
   void read(Page page) {
     count = 0;
-    for (OffsetNumber at = P_FIRSTDATAKEY(BTPageGetOpaque(page)); at <= PageGetMaxOffsetNumber(page); ++at) {
+    const OffsetNumber last = PageGetMaxOffsetNumber(page);
+    for (OffsetNumber at = P_FIRSTDATAKEY(BTPageGetOpaque(page)); at <= last; ++at) {
       if (ItemIdIsDead(PageGetItemId(page, at))) continue;
       auto* tuple = as<IndexTupleData>(PageGetItem(page, PageGetItemId(page, at)));
       const int rows = BTreeTupleIsPosting(tuple) ? BTreeTupleGetNPosting(tuple) : 1;
-      std::copy_n(BTreeTupleGetHeapTID(tuple), rows, &roots.at(std::exchange(count, count + rows)));
+      std::copy_n(BTreeTupleGetHeapTID(tuple), rows, &roots[std::exchange(count, count + rows)]);
     }
   }
 };
@@ -117,7 +125,8 @@ bool isAllGone(IndexScanDesc scan, BlockNumber block, bool forward, BTPageOpaque
   _bt_relbuf(scan->indexRelation, buffer);
   if (P_IGNORE(&links) || leaf.all_gone) return leaf.all_gone;
   for (std::size_t i = 0; i < rows.count; ++i) {
-    if (fateOf(scan, leaf, rows.roots[forward ? rows.count - 1 - i : i]) == Fate::Present) return false;
+    if (rememberedFateOf(scan, leaf, rows.roots[forward ? rows.count - 1 - i : i]) == Fate::Present)
+      return false;
   }
   entry([&] { leaf = {leaf.lsn, leaf.command, leaf.subtransaction, true}; });
   return true;
@@ -129,6 +138,7 @@ void stepOverLeaves(IndexScanDesc scan, bool forward) {
   BTScanPosData& position = btree->currPos;
   const bool leaves_page = forward ? position.itemIndex == position.lastItem && position.moreRight
                                    : position.itemIndex == position.firstItem && position.moreLeft;
+  // An array's next element, or a mark, has a position of its own.
   if (!leaves_page || btree->numArrayKeys != 0 || btree->markItemIndex >= 0) return;
   BlockNumber passed = position.currPage;
   BlockNumber next = position.nextPage;
@@ -150,7 +160,7 @@ void stepOverLeaves(IndexScanDesc scan, bool forward) {
 }
 
 bool takesPart(IndexScanDesc scan) {
-  return may_mark_dead != nullptr && scan->xs_snapshot->snapshot_type == SNAPSHOT_MVCC &&
+  return isPassingRemovedRows() && scan->xs_snapshot->snapshot_type == SNAPSHOT_MVCC &&
          scan->parallel_scan == nullptr && scan->heapRelation->rd_tableam == GetHeapamTableAmRoutine();
 }
 
@@ -160,12 +170,13 @@ bool nextInBtree(IndexScanDesc scan, ScanDirection direction) {
   BlockNumber block = InvalidBlockNumber;
   KnownLeaf* leaf = nullptr;
   while (btgettuple(scan, direction)) {
+    if (leaf == nullptr && fateOf(scan, scan->xs_heaptid) == Fate::Present) return true;
     if (std::exchange(block, position.currPage) != position.currPage) {
       const Buffer buffer = lockedPage(scan, block);
       leaf = &leafIn(scan, buffer);
       _bt_relbuf(scan->indexRelation, buffer);
     }
-    const Fate fate = fateOf(scan, *leaf, scan->xs_heaptid);
+    const Fate fate = rememberedFateOf(scan, *leaf, scan->xs_heaptid);
     if (fate == Fate::Present) return true;
     scan->kill_prior_tuple = fate == Fate::Dead;
     stepOverLeaves(scan, ScanDirectionIsForward(direction));
@@ -185,7 +196,7 @@ bool nextInHash(IndexScanDesc scan, ScanDirection direction) {
 // The scan for a bitmap does not know its table, and would take every entry.
 template <auto kStock>
 std::int64_t fillBitmap(IndexScanDesc scan, TIDBitmap* bitmap) {
-  if (may_mark_dead == nullptr) return kStock(scan, bitmap);
+  if (!isPassingRemovedRows()) return kStock(scan, bitmap);
   scan->heapRelation = RelationIdGetRelation(scan->indexRelation->rd_index->indrelid);
   std::int64_t count = 0;
   for (; scan->indexRelation->rd_indam->amgettuple(scan, ForwardScanDirection); ++count) {
@@ -210,8 +221,10 @@ Scoped<MayMarkDead> passingRemovedRows(MayMarkDead may_mark) {
   return {may_mark_dead, call(GetCurrentCommandId, false) > kFewCommands ? may_mark : nullptr};
 }
 
+bool isPassingRemovedRows() { return may_mark_dead != nullptr; }
+
 void passRemovedRowsOf(RelationData* index) {
-  if (may_mark_dead == nullptr) return;
+  if (!isPassingRemovedRows()) return;
   IndexAmRoutine& method = *index->rd_indam;
   if (index->rd_rel->relam == BTREE_AM_OID) {
     method.amgettuple = nextInBtree;
@@ -223,7 +236,7 @@ void passRemovedRowsOf(RelationData* index) {
 }
 
 void passRemovedRowsIn(PlanState* plan) {
-  if (may_mark_dead != nullptr) passInScans(plan, nullptr);
+  if (isPassingRemovedRows()) passInScans(plan, nullptr);
 }
 
 void forgetRemovedRows(std::uint32_t subtransaction) noexcept {

@@ -19,7 +19,10 @@ using MayMarkDead = bool (*)(RelationData* heap, const HeapTupleHeaderData* vers
 // They do nothing until it has run many commands.
 Scoped<MayMarkDead> passingRemovedRows(MayMarkDead may_mark);
 
-// Has the scans of an index, or of those in a started plan, take part. Call them under a guard.
+bool isPassingRemovedRows();
+
+// Has the scans of an index, or of those in a started plan, take part. The index stays so, and outside the
+// scopes it is scanned as ever. Call them under a guard.
 void passRemovedRowsOf(RelationData* index);
 void passRemovedRowsIn(PlanState* plan);
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from faults import raises
 from harness import assert_matches_query
 
 IMMEDIATE = "kept.maintain = 'immediate', kept.require_incremental"
@@ -38,19 +39,12 @@ def loop(statement, first, last):
     return f"DO $$ BEGIN FOR i IN {first}..{last} LOOP {statement}; END LOOP; END $$"
 
 
-@pytest.mark.once
-@pytest.mark.parametrize("statement", STATEMENTS)
-@pytest.mark.parametrize("query", QUERIES)
-def test_later_statements_read_little_more_than_earlier_ones(shared_db, query, statement):
-    db = shared_db
-    db.execute(TABLE)
-    db.keep("v", QUERIES[query], IMMEDIATE)
-
+def assert_reads_stay_flat(db, statement):
     def read_by_statements(first):
         counts = """SELECT sum(pg_stat_get_xact_blocks_fetched(oid) + pg_stat_get_xact_tuples_returned(oid))::int8
                     FROM pg_class"""
         before = db.value(counts)
-        db.execute(loop(STATEMENTS[statement], first, first + 999))
+        db.execute(loop(statement, first, first + 999))
         return db.value(counts) - before
 
     db.execute("BEGIN")
@@ -58,6 +52,46 @@ def test_later_statements_read_little_more_than_earlier_ones(shared_db, query, s
     db.execute("COMMIT")
     assert 0 < last < 2 * first  # five times as many, if each looked at them all
     assert_matches_query(db, "v")
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("statement", STATEMENTS)
+@pytest.mark.parametrize("query", QUERIES)
+def test_later_statements_read_little_more_than_earlier_ones(shared_db, query, statement):
+    shared_db.execute(TABLE)
+    shared_db.keep("v", QUERIES[query], IMMEDIATE)
+    assert_reads_stay_flat(shared_db, STATEMENTS[statement])
+
+
+@pytest.mark.parametrize("statement", [
+    STATEMENTS["insert"], "INSERT INTO t VALUES (-i, 2, 0); DELETE FROM t WHERE id = -i"
+], ids=["updated", "removed and added"])
+def test_a_unique_key_is_not_compared_with_each_of_its_earlier_versions(shared_db, statement):
+    shared_db.execute(TABLE)
+    shared_db.keep("v", "SELECT g, count(*) FROM t GROUP BY g", IMMEDIATE)
+    shared_db.execute("CREATE UNIQUE INDEX ON v (g); CREATE INDEX ON v (count)")
+    assert_reads_stay_flat(shared_db, statement)
+
+
+@pytest.mark.parametrize("rows", ["(-1, 1, 7)", "(-1, 1, 0), (-2, 1, 0)"], ids=["an old row", "two new rows"])
+def test_a_unique_index_still_refuses_a_duplicate(db, rows):
+    db.execute(TABLE)
+    db.keep("v", "SELECT id, v FROM t", IMMEDIATE)
+    db.execute("CREATE UNIQUE INDEX ON v (v); BEGIN")
+    db.execute(loop("INSERT INTO t VALUES (0, 1, 0); DELETE FROM t WHERE id = 0", 1, 2000))
+    with raises("23505", "duplicate key"):
+        db.execute(f"INSERT INTO t VALUES {rows}")
+
+
+def test_a_unique_index_still_waits_for_another_writer_of_the_key(server, db):
+    db.execute(TABLE)
+    db.keep("v", "SELECT id, v FROM t", IMMEDIATE)
+    db.execute("CREATE UNIQUE INDEX ON v (v)")
+    other = server.connect()
+    other.execute("BEGIN; INSERT INTO t VALUES (-1, 1, 0)")
+    db.execute("BEGIN; SET lock_timeout = '100ms';" + loop(STATEMENTS["insert"], 1, 100))
+    with raises("55P03", "lock timeout"):
+        db.execute("INSERT INTO t VALUES (-2, 1, 0)")
 
 
 @pytest.mark.parametrize("seed", range(4))
