@@ -13,7 +13,7 @@
 #include "planner/rewrites.hpp"
 #include "planner/target_scan.hpp"
 #include "view/lifecycle.hpp"
-#include "view/mixed_reads.hpp"
+#include "view/old_snapshots.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -123,7 +123,9 @@ void beforeReading(Oid view, bool for_maintenance) {
   if (!declaration) return;
   if (declaration->security_invoker) requireSourceRights(view);
   if (exact_reads) return;
-  for_maintenance ? view::raiseIfFailed(view) : view::tellReaderIfFailed(view);
+  if (for_maintenance) return view::raiseIfFailed(view);
+  view::tellReaderIfFailed(view);
+  view::refuseReadBeforeFill(view);
 }
 
 // An immediate view stands for its sources in the reader's snapshot, so its writers must learn of the read.

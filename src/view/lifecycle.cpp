@@ -15,8 +15,8 @@
 #include "store/state/state_relation.hpp"
 #include "view/body_dependencies.hpp"
 #include "view/keys/key_trust.hpp"
-#include "view/mixed_reads.hpp"
 #include "view/mode.hpp"
+#include "view/old_snapshots.hpp"
 
 #include "pg/postgres.hpp"
 
