@@ -1,5 +1,5 @@
-// As for a deferred constraint, the entry goes in first, so that of two writers one sees the other. If a scan
-// then finds another row, the btree's own check waits for its writer or raises the error.
+// If a scan finds another row with the key, the btree's own check waits for its writer or raises the error.
+// Otherwise the entry goes in unchecked and the scan is repeated, so that of two writers one sees the other.
 //
 // All of it is called from PostgreSQL's frames, so no local has a destructor.
 #include "pg/scans/unique_check.hpp"
@@ -38,7 +38,8 @@ bool hasOtherRow(Relation index, Relation heap, const Datum* values, ItemPointer
 bool insertInBtree(Relation index, Datum* values, bool* nulls, ItemPointer row, Relation heap,
                    IndexUniqueCheck check, bool unchanged, IndexInfo* info) {
   if (!isPassingRemovedRows() || check != UNIQUE_CHECK_YES ||
-      std::count(nulls, nulls + IndexRelationGetNumberOfKeyAttributes(index), true) > 0)
+      std::count(nulls, nulls + IndexRelationGetNumberOfKeyAttributes(index), true) > 0 ||
+      hasOtherRow(index, heap, values, row))
     return btinsert(index, values, nulls, row, heap, check, unchanged, info);
   btinsert(index, values, nulls, row, heap, UNIQUE_CHECK_NO, unchanged, info);
   return !hasOtherRow(index, heap, values, row) ||

@@ -1,11 +1,12 @@
 """The statements of one transaction do not read the rows that its earlier ones removed, and miss no others."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from faults import raises
-from harness import assert_matches_query
+from harness import assert_matches_query, wait_until
 
 IMMEDIATE = "kept.maintain = 'immediate', kept.require_incremental"
 TABLE = """CREATE TABLE t (id int PRIMARY KEY, g int, v int);
@@ -92,6 +93,22 @@ def test_a_unique_index_still_waits_for_another_writer_of_the_key(server, db):
     db.execute("BEGIN; SET lock_timeout = '100ms';" + loop(STATEMENTS["insert"], 1, 100))
     with raises("55P03", "lock timeout"):
         db.execute("INSERT INTO t VALUES (-2, 1, 0)")
+
+
+def test_the_first_writer_of_a_key_does_not_wait_for_the_second(server, db):
+    db.execute(TABLE)
+    db.keep("v", "SELECT id, g, v FROM t", IMMEDIATE)
+    db.execute("CREATE UNIQUE INDEX ON v (v); CREATE INDEX ON v (g)")
+    first, second = server.connect(), server.connect()
+    for writer in (first, second):
+        writer.execute("BEGIN;" + loop("DELETE FROM t WHERE false", 1, 200))
+    first.execute("INSERT INTO t VALUES (-1, 1, 0)")
+    with ThreadPoolExecutor() as pool:
+        insert = pool.submit(second.execute, "INSERT INTO t VALUES (-2, 1, 0); COMMIT")
+        wait_until(lambda: db.value("SELECT count(*) FROM pg_locks WHERE NOT granted"), "the second to wait")
+        first.execute("UPDATE t SET g = 2 WHERE id = -1; DELETE FROM t WHERE id = -1; COMMIT")
+        insert.result()
+    assert_matches_query(db, "v")
 
 
 @pytest.mark.parametrize("seed", range(4))
