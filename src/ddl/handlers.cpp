@@ -21,7 +21,7 @@ void installHandlers() {
   handle<T_CreateTableAsStmt>(createView);
   handle<T_ExplainStmt>(explain);
   handle<T_AlterTableStmt>(alterView);
-  handle<T_AlterTableStmt>(retypeTargetColumns);
+  handle<T_AlterTableStmt>(alterTargetColumns);
   handle<T_AlterTableStmt>(retypeSourceColumns);
   handle<T_AlterTableStmt, T_DropStmt>(limitCascade);
   handle<T_AlterTableStmt>(refuseParentOfKafkaTable);

@@ -11,7 +11,7 @@ void explain(pg::Utility& utility);
 void alterView(pg::Utility& utility);
 void lockForRetyping(pg::Utility& utility);
 void retypeSourceColumns(pg::Utility& utility);
-void retypeTargetColumns(pg::Utility& utility);
+void alterTargetColumns(pg::Utility& utility);
 void limitCascade(pg::Utility& utility);
 void refuseParentOfKafkaTable(pg::Utility& utility);
 void refreshView(pg::Utility& utility);

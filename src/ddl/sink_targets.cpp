@@ -39,16 +39,19 @@ void followTargetChange(const pg::ObjectChange& change) {
 
 }  // namespace
 
-// The new type may round, and USING may compute anything.
-void retypeTargetColumns(pg::Utility& utility) {
+// A new column may be one of the view's. A new type may round, and USING may compute anything.
+void alterTargetColumns(pg::Utility& utility) {
   const auto* statement = pg::as<AlterTableStmt>(utility.statement());
   std::vector<std::string> columns;
+  bool adds = false;
   for (const auto* command : pg::each<AlterTableCmd>(statement->cmds)) {
     if (command->subtype == AT_AlterColumnType) columns.emplace_back(command->name);
+    adds = adds || command->subtype == AT_AddColumn;
   }
   utility.proceed();
   for (const std::string& column : columns)
     compareColumnAgain(catalog::findRelation(statement->relation), column);
+  if (adds) sinks::takeAddedColumns(catalog::findRelation(statement->relation));
 }
 
 void installTargetHooks() {

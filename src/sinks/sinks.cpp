@@ -93,6 +93,18 @@ bool mayBeTarget(Oid relation) {
   return catalog::isTable(relation) && pg::call(get_rel_persistence, relation) != RELPERSISTENCE_TEMP;
 }
 
+// Also those into its ancestors.
+catalog::ViewSinks sinksInto(Oid table) {
+  if (!mayBeTarget(table) || IsBinaryUpgrade || !catalog::hasSystemTable("sink_queue")) return {};
+  catalog::ViewSinks sinks = catalog::allSinks();
+  if (sinks.empty() || catalog::versionMismatch()) return {};
+  std::set<Oid> tables;
+  catalog::addWithAncestors(table, tables);
+  std::erase_if(
+      sinks, [&](const auto& each) { return !tables.contains(catalog::boundRelation(each.second.target)); });
+  return sinks;
+}
+
 void eraseBacklog(Oid view, const std::string& sink) {
   eraseQueued(view, sink);
   eraseMarks(view, sink);
@@ -197,16 +209,24 @@ void declarationChanged(Oid view, const Declaration& before) {
 }
 
 void compareAgain(Oid table, FunctionRef<bool(const DeclaredSink&)> concerns) {
-  if (!mayBeTarget(table) || IsBinaryUpgrade || !catalog::hasSystemTable("sink_queue")) return;
-  const catalog::ViewSinks all = catalog::allSinks();
-  if (all.empty() || catalog::versionMismatch()) return;
-  std::set<Oid> tables;
-  catalog::addWithAncestors(table, tables);
-  for (const auto& [view, sink] : all) {
-    if (!tables.contains(catalog::boundRelation(sink.target)) || !concerns(sink) || markOf(view, sink))
-      continue;
+  for (const auto& [view, sink] : sinksInto(table)) {
+    if (!concerns(sink) || markOf(view, sink)) continue;
     isForeign(sink) ? queueEverything(view, sink.name) : addMark(view, sink.name, {});
     callSinkTaskAtCommit();
+  }
+}
+
+void takeAddedColumns(Oid table) {
+  for (const auto& [view, sink] : sinksInto(table)) {
+    bool took = false;
+    catalog::amendDeclaration(view, [&, &view = view, &name = sink.name](Declaration& declaration) {
+      const auto own = std::ranges::find(declaration.sinks, name, &DeclaredSink::name);
+      took = own != declaration.sinks.end() && !columnsToTake(*own, catalog::columnsOf(view)).empty();
+      if (took) takeNewColumns(view, *own);
+      return took;
+    });
+    if (took)
+      compareAgain(table, [&name = sink.name](const DeclaredSink& each) { return each.name == name; });
   }
 }
 

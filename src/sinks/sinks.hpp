@@ -26,6 +26,9 @@ void declarationChanged(Oid view, const catalog::Declaration& before);
 // `concerns`, will compare its whole target after the commit.
 void compareAgain(Oid table, FunctionRef<bool(const catalog::DeclaredSink&)> concerns);
 
+// After a table has gained columns: its sinks take those that their views have, and compare it again.
+void takeAddedColumns(Oid table);
+
 // While a relation is being dropped: ends the sinks from it, and those into it.
 void forgetDropped(Oid relation);
 

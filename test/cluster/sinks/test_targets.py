@@ -42,6 +42,17 @@ def test_a_table_is_repaired_after_statements_that_change_its_rows(db):
         await_equal(db)
 
 
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_column_that_the_table_gains_after_the_view_is_written(db, maintain):
+    keep_with_sink(db, maintain)
+    db.execute("CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW v WITH (add_columns) AS SELECT *, -x y FROM t')")
+    db.execute("ALTER TABLE out ADD note text, ADD y int")
+    wait_until(lambda: db.value(STATE) == "ready", "the sink to have compared its table")
+    db.execute("UPDATE t SET x = 9 WHERE id = 1")
+    db.sync()
+    assert db.column("SELECT y FROM out ORDER BY id") == [-9, -2, -3, -4, -5, -6]
+
+
 def test_other_statements_leave_a_sink_at_work(db):
     keep_with_sink(db)
     db.execute("""BEGIN; CREATE TABLE next PARTITION OF out FOR VALUES FROM (10) TO (20); DROP TABLE next;
