@@ -98,8 +98,12 @@ std::vector<int> columnsToRetype(Oid view, const ColumnTypes& wanted) {
 void retypeColumns(Oid view, const ColumnTypes& wanted) {
   const ColumnTypes present = catalog::columnsOf(view);
   List* commands = NIL;
-  for (const int number : columnsToRetype(view, wanted))
-    pg::append(commands, commandFor(present[number - 1].name, wanted[number - 1]));
+  for (const int number : columnsToRetype(view, wanted)) {
+    const std::string& name = present[number - 1].name;
+    pg::append(commands, commandFor(name, wanted[number - 1]));
+    pg::notice({.message = "column \"" + name + "\" of materialized view " + pg::quotedRelationName(view) +
+                           " takes the type " + catalog::typeName(wanted[number - 1])});
+  }
   const pg::AsRole owner(pg::relationOwner(view));
   discardRows(view);
   try {

@@ -135,7 +135,9 @@ std::optional<Schema> inheritedSchema(Oid target, const CreateTableAsStmt* state
                "materialized view " + name + " declares " +
                    catalog::counted(schema.columns.size(), "column") +
                    ", but its replacement's query gives " + std::to_string(outputs),
-               "", "To append columns, define them all in kept.schema and set kept.add_columns."});
+               "",
+               "To append columns, list the old and the new with their types, after the view's name or in "
+               "kept.schema, and set kept.add_columns."});
   }
   return schema;
 }

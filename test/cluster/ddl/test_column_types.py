@@ -102,6 +102,12 @@ def test_a_declared_view_keeps_its_schema(db, mode):
     assert db.value("SELECT indisunique FROM pg_index WHERE indrelid = 'v'::regclass")
 
 
+def test_a_column_that_takes_a_new_type_is_named(db):
+    db.keep("v", TOTALS)
+    db.execute("ALTER TABLE t ALTER n TYPE bigint")
+    assert 'NOTICE:  column "most" of materialized view "v" takes the type bigint\n' in db.connection.notices
+
+
 def test_a_declared_type_with_no_implicit_cast_stops_the_statement(db):
     db.keep("v", "SELECT id, n FROM t", "kept.schema = 'id numeric, amount bigint'")
     with pytest.raises(psycopg2.errors.DatatypeMismatch, match='column "amount" of materialized view "v"') as refusal:
