@@ -7,6 +7,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "utils/datum.h"
+}
+
 namespace kept {
 namespace {
 
@@ -83,7 +87,7 @@ class RecordReader {
         return in_.next<Datum>();
       case Tag::Bytes: {
         const auto bytes = in_.next<std::string>();
-        return PointerGetDatum(std::memcpy(pg::allocate<char>(bytes.size()), bytes.data(), bytes.size()));
+        return pg::call(datumCopy, PointerGetDatum(bytes.data()), false, static_cast<int>(bytes.size()));
       }
       case Tag::Varlena:
         return byteaOf(in_.next<std::string>());

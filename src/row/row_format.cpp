@@ -10,6 +10,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "utils/datum.h"
+}
+
 namespace kept {
 namespace {
 
@@ -103,7 +107,7 @@ bool ValueFormat::sameImage(Datum left, Datum right) const {
 Datum ValueFormat::fromBytes(std::string_view bytes) const {
   if (length_ == -1) return byteaOf(bytes);
   if (!by_value_)
-    return PointerGetDatum(std::memcpy(pg::call(palloc, bytes.size()), bytes.data(), bytes.size()));
+    return pg::call(datumCopy, PointerGetDatum(bytes.data()), false, static_cast<int>(bytes.size()));
   Datum word = 0;
   std::memcpy(&word, bytes.data(), std::min(bytes.size(), sizeof(word)));
   return word;
