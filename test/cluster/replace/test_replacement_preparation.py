@@ -3,7 +3,7 @@
 import pytest
 
 from faults import raises
-from harness import assert_matches_query
+from harness import assert_matches_query, wait_until
 from replacing import APPLY, NEW, OLD, READ, ROWS, assert_follows, keep_views, or_replace, prepared, set_mode, write
 
 DECLARED = "(id int PRIMARY KEY, g int, n int)"
@@ -165,10 +165,22 @@ def test_a_sink_finds_a_removed_text_key_by_the_view_s_own_index(server, db, key
         assert writer.value("SELECT count(*) FROM out") == ROWS - 1
 
 
-def test_a_sink_takes_a_column_that_the_view_gained_before_its_table(db):
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_replacement_right_after_a_sink_s_table_gains_the_view_s_column(db, maintain):
+    set_mode(db, maintain)
     db.execute(LOGGED_TABLE + "; ALTER TABLE out DROP note")
     db.execute(or_replace(WIDER, COLUMNS))
     db.execute("ALTER TABLE out ADD note text; DELETE FROM written")
+    db.execute(or_replace(WIDER + " WHERE id <> 5"))
+    wait_until(lambda: db.value("SELECT state FROM kept.sinks") == "ready", "the sink to have compared its table")
+    assert sorted(db.execute(SINK)) == sorted(db.execute(WIDER + " WHERE id <> 5"))
+    assert sorted(db.column("TABLE written")) == [1, 5]
+
+
+def test_a_sink_takes_a_column_that_was_renamed_to_one_of_the_view_s(db):
+    db.execute(LOGGED_TABLE + "; ALTER TABLE out RENAME note TO remark")
+    db.execute(or_replace(WIDER, COLUMNS))
+    db.execute("ALTER TABLE out RENAME remark TO note; DELETE FROM written")
     db.execute(or_replace(WIDER + " WHERE id <> 5"))
     assert sorted(db.execute(SINK)) == sorted(db.execute(WIDER + " WHERE id <> 5"))
     assert sorted(db.column("TABLE written")) == [1, 5]
