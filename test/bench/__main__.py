@@ -74,6 +74,7 @@ def main() -> None:
                    lambda: shapes.measure(arguments.rows, runs, arguments.mode, arguments.shapes)),
         "plot": ("one change against the table's size", lambda: plot.measure(runs, arguments.plot)),
         "growth": ("large queries and long transactions, at 10 times the size", lambda: growth.measure(runs)),
+        "cancels": ("ms until a large CREATE ends after a timeout", lambda: growth.cancels(runs)),
         "or-branches": ("join equalities in each branch of an OR, over written once", lambda: growth.or_branches(runs)),
         "unrelated-ddl": ("after an unrelated CREATE FUNCTION, over none", lambda: neighbours.unrelated_ddl(runs)),
         "failed-view": ("a synchronous commit by a failed view, over a healthy", lambda: neighbours.failed_view(runs)),

@@ -1,11 +1,14 @@
 """What must grow no faster than the job, at ten times the size."""
 
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from statistics import median
 
+import psycopg2.errors
 from harness import Server, assert_matches_query
-from harness.large_queries import CHAINS, LARGE_QUERIES, TABLE, peak_mb
+from harness.large_queries import CHAINS, LARGE_QUERIES, TABLE, cube, peak_mb
 
 from timing import checked, medians, seconds, server_with
 
@@ -77,6 +80,30 @@ def measure(runs: int) -> dict[str, float]:
         }
         return medians({f"seconds for {count:,} statements {name}": partial(loop, server, count)
                         for name, loop in loops.items() for count in (2000, 20000)}, runs)
+
+
+def cancels(runs: int) -> dict[str, float]:
+    """A timeout at each tenth of a creation. The wait includes the rollback."""
+
+    def create_within(server: Server, query: str, milliseconds: int) -> float:
+        with server.connect() as session:
+            start = time.perf_counter()
+            with suppress(psycopg2.errors.QueryCanceled):
+                session.execute(f"""BEGIN; SET LOCAL statement_timeout = {milliseconds};
+                                    CREATE MATERIALIZED VIEW v WITH ({IMMEDIATE}) AS {query}; ROLLBACK""")
+            return (time.perf_counter() - start) * 1000
+
+    queries = {name: query(NEAR_THE_LIMIT.get(name, size)) for name, (query, size) in (LARGE_QUERIES | CHAINS).items()}
+    figures = {}
+    with server_with("pg_kept") as server:
+        server.execute(TABLE)
+        for name, query in (queries | {"a CUBE of 12 columns": cube(2**12)}).items():
+            whole = median(create_within(server, query, 0) for _ in range(runs))
+            timeouts = [int(whole * tenth / 10) + 1 for tenth in range(1, 10)]
+            figures[f"{name}, creation"] = whole
+            figures[f"{name}, longest wait"] = max(
+                median(create_within(server, query, timeout) for _ in range(runs)) - timeout for timeout in timeouts)
+    return figures
 
 
 def or_branches(runs: int) -> dict[str, float]:

@@ -8,7 +8,7 @@ import pytest
 from faults import raises
 from harness import assert_matches_query
 from harness.large_queries import (CORRELATED, LARGE_QUERIES, LATERAL_CASE, LATERAL_LEFT, LATERAL_SCALAR, LATERAL_TABLE,
-                                   TABLE, each, laterals, nested_scalars, peak_mb, with_columns)
+                                   TABLE, cube, each, laterals, nested_scalars, peak_mb, with_columns)
 
 pytestmark = pytest.mark.once
 
@@ -32,6 +32,7 @@ LARGE = {name: query(size) for name, (query, size) in LARGE_QUERIES.items()} | {
     "chained LATERALs that a condition guards":
         laterals(LATERAL_LEFT, 18, "t o, LATERAL (SELECT o.id, 40 / (o.v - 3) AS v) l0") + " WHERE o.v <> 3",
     "chained LATERALs over a join": laterals(LATERAL_CASE, 18, "t o, t l0") + " WHERE o.v = l0.id AND l18.v > 0",
+    "a CUBE of 12 columns": cube(2**12),
     "nested scalar subqueries": nested_scalars(16),
     "subqueries of each kind in a select list": with_columns(
         """(SELECT count(*) FROM t s WHERE s.v = t.id + {i}) AS a{i},

@@ -10,7 +10,7 @@ import pytest
 
 from faults import LONG, TABLE, WRITE, assert_follows, keep_totals, long_test, problems, raises, worker_pid
 from harness import assert_matches_query, large_queries
-from harness.large_queries import CHAINS, LARGE_QUERIES, doubling_ctes
+from harness.large_queries import CHAINS, LARGE_QUERIES, doubling_ctes, each
 
 pytestmark = pytest.mark.once
 
@@ -19,6 +19,8 @@ TOO_LARGE = {
     "may name 256 tables": "SELECT count(*) FROM t WHERE " + " OR ".join(["EXISTS (TABLE t)"] * 260),
     "may have 100 CTEs": doubling_ctes("SELECT a.id FROM c{i} a JOIN c{i} b USING (id)", 101),
     "may have 64 inputs": "SELECT t.id FROM t" + "".join(f" JOIN t t{i} USING (id)" for i in range(64)),
+    "too many operators": f"WITH c AS ({each(100, 'SELECT n + {i} AS n FROM t', ' UNION ALL ')}) "
+                          + each(100, "SELECT n + {i} FROM c", " UNION ALL "),
 }
 
 
