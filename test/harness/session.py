@@ -2,6 +2,8 @@ from typing import Any
 
 import psycopg2
 
+from .wait import wait_until
+
 
 class Session:
     """One connection, in autocommit mode: a test writes its own BEGIN and COMMIT."""
@@ -45,6 +47,10 @@ class Session:
 
     def sync(self, view: str | None = None) -> None:
         self.execute("CALL kept.sync(%s)", view)
+
+    def await_sink(self, state: str) -> None:
+        """For a database with one sink."""
+        wait_until(lambda: str(self.value("SELECT state FROM kept.sinks")) == state, f"the sink to be {state}")
 
     def status(self, view: str, column: str = "state") -> Any:
         """One column of the view's row in kept.views."""

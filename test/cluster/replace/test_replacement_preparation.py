@@ -3,7 +3,7 @@
 import pytest
 
 from faults import raises
-from harness import assert_matches_query, wait_until
+from harness import assert_matches_query
 from replacing import APPLY, NEW, OLD, READ, ROWS, assert_follows, keep_views, or_replace, prepared, set_mode, write
 
 DECLARED = "(id int PRIMARY KEY, g int, n int)"
@@ -172,7 +172,7 @@ def test_a_replacement_right_after_a_sink_s_table_gains_the_view_s_column(db, ma
     db.execute(or_replace(WIDER, COLUMNS))
     db.execute("ALTER TABLE out ADD note text; DELETE FROM written")
     db.execute(or_replace(WIDER + " WHERE id <> 5"))
-    wait_until(lambda: db.value("SELECT state FROM kept.sinks") == "ready", "the sink to have compared its table")
+    db.await_sink("ready")
     assert sorted(db.execute(SINK)) == sorted(db.execute(WIDER + " WHERE id <> 5"))
     assert sorted(db.column("TABLE written")) == [1, 5]
 

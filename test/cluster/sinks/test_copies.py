@@ -100,7 +100,7 @@ def test_a_copy_in_the_same_server(server, remote, mode, how):
         server.run("pg_dump", "-Fc", "-f", server.folder / "dump", dbname="original")
         server.run("pg_restore", "-e", "-j2", "-d", "copy", server.folder / "dump")
     original = server.connect("original")
-    wait_until(lambda: original.value(STATE) == "ready", "the original to go on")
+    original.await_sink("ready")
     assert_paused_until_repaired(server.connect("copy"), remote)
 
 

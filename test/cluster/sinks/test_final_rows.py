@@ -17,7 +17,7 @@ PAST = "day < current_date - 35"
 def await_totals(db, totals):
     db.sync()
     wait_until(lambda: db.column("SELECT total FROM out ORDER BY day") == totals, f"totals {totals}")
-    wait_until(lambda: db.column("SELECT state FROM kept.sinks") == ["ready"], "the sink to be ready")
+    db.await_sink("ready")
 
 
 def make_target(server, db, foreign, columns):

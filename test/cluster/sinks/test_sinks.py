@@ -24,10 +24,6 @@ def change(db):
     db.sync()
 
 
-def await_state(db, state):
-    wait_until(lambda: db.value("SELECT state FROM kept.sinks") == state, f"the sink to be {state}")
-
-
 def await_arrival(db, remote):
     wanted = db.execute(f"{TOTALS} ORDER BY g")
     wait_until(lambda: remote.execute("TABLE out ORDER BY g") == wanted, "the other server to have the rows")
@@ -81,7 +77,7 @@ def test_a_local_target_that_refuses_a_row_does_not_stop_the_view(db):
     assert_matches_query(db, "v")
     assert db.execute("SELECT state, error ~ 'small' FROM kept.sinks") == [("error", True)]
     db.execute("ALTER TABLE out DROP CONSTRAINT small")
-    await_state(db, "ready")
+    db.await_sink("ready")
     change(db)
     assert db.value(DIFFERS) == 0
     wait_until(lambda: not db.column(SINK_TASKS), "the sink task to leave")
@@ -114,7 +110,7 @@ def test_a_foreign_target_catches_up_and_holds_nothing_back(new_server, server, 
     db.keep("v", TOTALS)
     db.execute(CREATE_SINK)
     await_arrival(db, remote)
-    await_state(db, "ready")
+    db.await_sink("ready")
     change(db)
     await_arrival(db, remote)
 
@@ -138,10 +134,10 @@ def test_a_foreign_target_catches_up_and_holds_nothing_back(new_server, server, 
     assert db.value("SELECT state FROM kept.sinks") == "ready", "the sink task gave up before the view went on"
     remote.stop("immediate")
     assert_goes_on()
-    await_state(db, "error")
+    db.await_sink("error")
     remote.start()
     await_arrival(db, remote)
-    await_state(db, "ready")
+    db.await_sink("ready")
     assert db.value("SELECT count(*) FROM kept.sink_queue") == 0
 
 
@@ -166,7 +162,7 @@ def test_a_foreign_sink_survives_a_restart_and_a_dump(new_server, server, db):
     db.execute("CREATE DATABASE restored")
     server.psql(dump, dbname="restored")
     with server.connect("restored") as restored:
-        await_state(restored, "paused")
+        restored.await_sink("paused")
         restored.execute("CALL kept.repair_sink('out')")
         await_arrival(restored, remote)
         change(restored)

@@ -47,7 +47,7 @@ def test_a_column_that_the_table_gains_after_the_view_is_written(db, maintain):
     keep_with_sink(db, maintain)
     db.execute("CALL kept.execute('CREATE OR REPLACE MATERIALIZED VIEW v WITH (add_columns) AS SELECT *, -x y FROM t')")
     db.execute("ALTER TABLE out ADD note text, ADD y int")
-    wait_until(lambda: db.value(STATE) == "ready", "the sink to have compared its table")
+    db.await_sink("ready")
     db.execute("UPDATE t SET x = 9 WHERE id = 1")
     db.sync()
     assert db.column("SELECT y FROM out ORDER BY id") == [-9, -2, -3, -4, -5, -6]

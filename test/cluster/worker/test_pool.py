@@ -269,7 +269,7 @@ def test_every_kind_of_task_gets_by_with_few_processes(new_server, processes):
             catches_up(db, "target", rows)
             # Only a comparison of the whole target would find this.
             if turn == 0:
-                wait_until(lambda: db.value("SELECT state FROM kept.sinks") == "ready", "the first comparison to end")
+                db.await_sink("ready")
                 remote.execute("INSERT INTO target VALUES (-1, 0)")
                 rows = f"({rows} UNION ALL SELECT -1, 0)"
 

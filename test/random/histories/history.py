@@ -100,7 +100,7 @@ class History:
         for name, query in self.views.items():
             if found := difference(self.db, name, query):
                 raise AssertionError(f"{name} {found}")
-        wait_until(lambda: self.db.column("SELECT state FROM kept.sinks") == ["ready"], "the sink")
+        self.db.await_sink("ready")
         if found := difference(self.db, "copy", "TABLE sunk"):
             raise AssertionError(f"the sink {found}")
         lines = [line for line in self.server.log().splitlines() if REPLAY_WITHOUT_MEMORY not in line]
