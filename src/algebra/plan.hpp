@@ -128,7 +128,8 @@ struct Join {
 struct Aggregate {
   Keys keys{};
   Exprs calls{};
-  bool scalar = false;  // no keys, and one row even from an empty input
+  bool scalar = false;    // no keys, and one row even from an empty input
+  bool by_index = false;  // it is scalar, and each call is a min or max that one of the user's has at an end
 
   Properties properties() { return {placesOf(calls), false, true, keys, {}, {scalar ? 1 : 0}}; }
 };
@@ -171,10 +172,11 @@ struct TopK {
   std::optional<std::int64_t> limit{};
   std::int64_t offset = 0;
   bool with_ties = false;
+  bool dense = false;     // with ties: the limit counts sets of them
   bool by_index = false;  // one of the user's has each partition's rows in order
 
   [[nodiscard]] Properties properties() const {
-    return {{}, true, true, partition, order, {limit.value_or(-1), offset, with_ties ? 1 : 0}};
+    return {{}, true, true, partition, order, {limit.value_or(-1), offset, with_ties ? 1 : 0, dense ? 1 : 0}};
   }
 };
 
@@ -214,13 +216,32 @@ struct Copy {
 
 // Its input, stored in order within each group, with a count for each row.
 struct Ordered {
+  // How many rows are read at the ends of a group, with their ties. With neither, any row may be.
+  struct Ends {
+    std::int64_t first_rows = 0;
+    std::int64_t last_rows = 0;
+    bool dense = false;  // as in TopK
+
+    [[nodiscard]] bool any() const { return first_rows > 0 || last_rows > 0; }
+  };
   Keys groups{};
   Keys order{};
+  Ends ends{};
+  bool built_above = false;  // by the Totals that it serves, from their own reading of the input
 
-  [[nodiscard]] Properties properties() const { return {{}, true, true, groups, order}; }
+  [[nodiscard]] Properties properties() const {
+    return {{}, true, true, groups, order, {ends.first_rows, ends.last_rows, ends.dense ? 1 : 0}};
+  }
 };
 
-// Its input, stored to be searched.
+// One row, with the position of a time that the clock has not been before.
+struct Horizon {
+  Expr now{};  // a position
+
+  Properties properties() { return {.expressions = {&now}, .stateful = true}; }
+};
+
+// Its first input, stored to be searched. If that is cut off at a Horizon, this is its second.
 // columns: the hashes that are its keys, any position or extent, and then a row or just its primary key.
 struct Index {
   enum class Range { None, Position, Extent } range = Range::None;
@@ -238,7 +259,17 @@ struct Indexed {
     int input = 0;        // the Index that serves; or else
     std::string index{};  // one on the table or state below, if there is one
     std::vector<std::size_t> state_columns{};
-    std::vector<int> primary_key{};  // attributes, if the Index has only those
+    std::vector<int> primary_key{};   // attributes, if the Index has only those
+    std::optional<Linear> horizon{};  // as in Search; the Index lacks the rows beyond it
+
+    [[nodiscard]] bool servesEqualitiesAlone() const {
+      return range.empty() || (input > 0 && !equal.empty() && range.size() == 1 && !horizon);
+    }
+    // Whether all the rows that a search on its position can find are there.
+    [[nodiscard]] bool covers(const Search& search) const {
+      return !horizon || (search.horizon && search.horizon->rate == horizon->rate &&
+                          (search.horizon->offset - horizon->offset) * horizon->rate >= 0);
+    }
   };
   std::vector<Path> paths{};
 
@@ -256,6 +287,7 @@ struct OldRowMap {
 // One column more than the operator's is the hash of each row's group.
 struct Stored {
   int state = 0;
+  bool one_row = false;  // as in Argument
 
   static Properties properties() { return {}; }
 };
@@ -281,8 +313,8 @@ struct NoOperator : std::exception {
 
 struct Plan {
   std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
-               Totals, Window, OrderedWindow, TopK, WorkTable, Recursion, Opaque, Copy, Ordered, Index,
-               Indexed, OldRowMap, Stored, Argument>
+               Totals, Window, OrderedWindow, TopK, WorkTable, Recursion, Opaque, Copy, Ordered, Horizon,
+               Index, Indexed, OldRowMap, Stored, Argument>
       op;
   Plans inputs;
   Columns columns;

@@ -56,6 +56,11 @@ struct Accumulable {
   bool descending = false;        // Extreme and Percentile, whose `order` always ascends
 };
 
+struct Linear {
+  double rate = 1;
+  double offset = 0;
+};
+
 // A condition as an index sees it. Every row that passes has `own` equal to, at least or at most `other`.
 // Those are hashes for Equal and else positions, so the converse need not hold.
 struct Search {
@@ -67,6 +72,9 @@ struct Search {
   Expr operand{};         // as written
   unsigned op = 0;
   unsigned collation = 0;
+  // Where `other` follows the time: this function of the position of any earlier time bounds `own` too, from
+  // below if it rises and else from above.
+  std::optional<Linear> horizon{};
 };
 using Searches = std::vector<Search>;
 
@@ -153,6 +161,8 @@ class Scalars {
   virtual Searches searchesOf(Expr condition, const ColumnSet& own) = 0;
   virtual Expr groupHash(const Exprs& keys) = 0;  // as a state stores it
   virtual Expr inOrder(Expr low, Expr high) = 0;  // of two positions
+  virtual Expr linear(Expr position, Linear function) = 0;
+  virtual Expr timePosition() = 0;
   virtual Expr extent(Expr hash, Expr low, Expr high) = 0;
   virtual Expr overlap(Expr extent, Expr other) = 0;
 

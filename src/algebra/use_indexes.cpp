@@ -57,28 +57,33 @@ class Router : Builder {
     return found != searches.end() ? &*found : nullptr;
   }
 
-  bool serves(const Indexed::Path& path, const Searches& searches) {
+  bool usesRange(const Indexed::Path& path, const Searches& searches) {
     using enum Search::Kind;
-    if (!std::ranges::all_of(path.equal, [&](Expr own) { return find(searches, own, Equal) != nullptr; }))
-      return false;
     if (path.range.size() == 2)
       return find(searches, path.range[0], AtMost) && find(searches, path.range[1], AtLeast);
-    return path.range.empty() || std::ranges::any_of(searches, [&](const Search& each) {
-             return scalars.same(each.own, path.range[0]);
-           });
+    return !path.range.empty() && std::ranges::any_of(searches, [&](const Search& each) {
+      return scalars.same(each.own, path.range[0]) && path.covers(each);
+    });
+  }
+
+  bool serves(const Indexed::Path& path, const Searches& searches) {
+    const auto is_given = [&](Expr own) { return find(searches, own, Search::Kind::Equal) != nullptr; };
+    return std::ranges::all_of(path.equal, is_given) &&
+           (path.servesEqualitiesAlone() || usesRange(path, searches));
   }
 
   // Whether the planner could join by a hash without the index. Otherwise it would read the table for each
   // row.
   bool canHash(const Indexed::Path& path, const Searches& searches) {
-    return path.range.empty() && std::ranges::all_of(path.equal, [&](Expr own) {
-             return find(searches, own, Search::Kind::Equal)->strict;
-           });
+    return !usesRange(path, searches) && std::ranges::all_of(path.equal, [&](Expr own) {
+      return find(searches, own, Search::Kind::Equal)->strict;
+    });
   }
 
   const Indexed::Path* pathFor(const Plan& plan, const Searches& searches) {
-    const auto merit = [](const Indexed::Path& path) {
-      return std::pair(path.equal.size() + path.range.size(), path.input == 0);
+    const auto merit = [&](const Indexed::Path& path) {
+      return std::pair(path.equal.size() + (usesRange(path, searches) ? path.range.size() : 0),
+                       path.input == 0);
     };
     const Indexed::Path* best = nullptr;
     for (const Indexed::Path& path : plan.as<Indexed>()->paths) {

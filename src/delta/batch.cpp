@@ -28,6 +28,21 @@ Weight weighed(Weight weight, Weigh weigh) {
   return weight;
 }
 
+// The planner would run a subquery for each row, where a left join reads its right input once.
+PlanPtr withMarksJoined(const PlanPtr& rows, Builder& build) {
+  Scalars& scalars = build.scalars;
+  return transform(rows, [&](const PlanPtr& node) {
+    const auto* op = node->as<Join>();
+    if (!op || op->kind != Join::Kind::Mark || !op->one_match) return node;
+    const ColumnId found = scalars.newColumn(scalars.boolean(true));
+    const PlanPtr joined = join(
+        Join::Kind::Left, {node->input(), build.extend(node->inputs[1], {found}, {scalars.boolean(true)})},
+        op->conditions);
+    const Expr mark = scalars.negate(scalars.isNull(scalars.reference(found)));
+    return build.select(build.extend(joined, {node->columns.back()}, {mark}), node->columns);
+  });
+}
+
 }  // namespace
 
 Batch::Batch(const Batch& whole, const Plan& work_table, ChangePtr change)
@@ -80,7 +95,7 @@ void Batch::readAll(const PlanPtr& rows, Sink sink) {
   }
   const auto pays = [&](const PossibleLookup& lookup) { return lookupPays(lookup, *this); };
   engine.run(
-      {}, {}, [&] { return once(probeRangeJoins(rows, scalars, pays)); }, sink);
+      {}, {}, [&] { return once(withMarksJoined(probeRangeJoins(rows, scalars, pays), *this)); }, sink);
 }
 
 ChangeScan Batch::argument(int position, const Columns& columns, bool one_row) {

@@ -83,8 +83,34 @@ class OrderedState {
   virtual bool same(Row left, Row right, const std::vector<std::size_t>& columns) = 0;  // by their images
   virtual HeldEntry hold(const Entry& entry) = 0;
 
-  virtual void replace(Producer entries) = 0;
-  virtual void apply(Change& change) = 0;  // to the counts
+  virtual std::int64_t groupHashOf(Row row) = 0;
+  // Gives a row of each group, and perhaps several.
+  virtual void sampleGroups(Sink sink) = 0;
+  // Gives a change's rows in an order in which they are quick to look up.
+  virtual void forEachNearby(Change& change, Sink sink) = 0;
+
+  // The entry at which such a scan has seen that many rows, or if `dense` sets of ties. Null if it ends
+  // first.
+  HeldEntry nth(Row row, std::optional<std::int64_t> number, bool backward, std::int64_t count, bool dense) {
+    HeldEntry last;
+    const auto visit = [&](const Entry& entry) {
+      count -= dense ? 1 : entry.number;
+      if (count > 0 && !dense) return true;
+      last = hold(entry);
+      return false;
+    };
+    for (HeldEntry from; !scan(row, number, backward, visit); row = (from = last)->row) {
+      if (count <= 0) return last;
+      number = backward ? kFirst : kLast;
+    }
+    return nullptr;
+  }
+
+  // If only the ends of a group are read, no more than `spare` rows beyond those need be stored.
+  virtual void replace(Producer entries, std::size_t spare) = 0;
+  // Changes the counts. `depleted` gets the keys of the groups that then have too few rows stored.
+  virtual void apply(Change& change, Sink depleted) = 0;
+  virtual void refill(Change& keys, Producer all_their_rows, std::size_t spare) = 0;
 
   // For a window, whose writes are not seen before `flush`.
   virtual HeldEntry find(Row row) = 0;  // by the input's columns

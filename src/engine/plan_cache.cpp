@@ -53,7 +53,7 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
 
 RulePlan PlanCache::planOf(const delta::Step& step, const std::vector<std::size_t>& argument_rows,
                            delta::PlanBuilder build, std::size_t found_rows) {
-  if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Whole);
+  if (step.node == nullptr) return planOnce(build, argument_rows, query::Workload::Fill);
   std::pair key(step.node, step.variant);
   for (const std::size_t rows : argument_rows) key.second.push_back(query::sizeClass(rows));
   key.second.push_back(found_rows << 16U | step.variant.size());

@@ -129,7 +129,7 @@ Log::Log(Oid view)
       table_(catalog::systemTableOid(kLog), store::WalVisibility::Hidden),
       index_(pg::validIndexesOf(table_.relation()).at(0)) {}
 
-void Log::scan(std::vector<store::Bound> bounds, bool backward, Visitor visit) {
+void Log::scan(store::Bounds bounds, bool backward, Visitor visit) {
   bounds.insert(bounds.begin(), {Test::Equal, ObjectIdGetDatum(view_)});
   pg::Arena memory("pg_kept history");
   table_.scanIndex(index_, bounds, backward, [&](Row row, RowId id) {
@@ -144,7 +144,7 @@ void Log::forEach(Visitor visit) { scan({}, false, visit); }
 // The transactions that were running are looked up one by one, or one long transaction anywhere in the server
 // would have each call read all that was written since it began.
 void Log::forEachUnseen(const Cursor& cursor, FunctionRef<void(const Entry&)> visit) {
-  const auto visitBefore = [&](FullXid limit, std::vector<store::Bound> bounds) {
+  const auto visitBefore = [&](FullXid limit, store::Bounds bounds) {
     scan(std::move(bounds), false, [&](const Entry& entry) {
       if (entry.stamp.xid >= limit) return false;
       if (!cursor.sees(entry.stamp)) visit(entry);

@@ -64,7 +64,7 @@ class Log {
   void turnIntoGap(const Entry& entry);
 
  private:
-  void scan(std::vector<store::Bound> bounds, bool backward, Visitor visit);
+  void scan(store::Bounds bounds, bool backward, Visitor visit);
 
   Oid view_;
   store::Table table_;

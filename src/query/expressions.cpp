@@ -262,8 +262,8 @@ bool Expressions::isIndexable(const algebra::Key& key, Handle value) const {
          (!pg::call(type_is_collatable, type) || OidIsValid(pg::call(exprCollation, nodeOf(value))));
 }
 
-Handle Expressions::rowNumber(bool share_ties) {
-  return {makeRankingCall(share_ties ? F_RANK_ : F_ROW_NUMBER)};
+Handle Expressions::rowNumber(bool share_ties, bool dense) {
+  return {makeRankingCall(dense ? F_DENSE_RANK_ : share_ties ? F_RANK_ : F_ROW_NUMBER)};
 }
 
 Handle Expressions::wholeFrame() { return {pg::listOf(makeFrame(FRAMEOPTION_DEFAULTS, 1))}; }

@@ -33,7 +33,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::size_t columnCount() const { return columns_.size(); }
   void forgetColumnsAfter(std::size_t count) { columns_.resize(count); }
 
-  algebra::Expr rowNumber(bool share_ties);  // rank() or row_number()
+  algebra::Expr rowNumber(bool share_ties, bool dense = false);  // row_number(), rank() or dense_rank()
   algebra::Expr wholeFrame();
 
   ColumnId newColumn(algebra::Expr like) override;
@@ -70,6 +70,8 @@ class Expressions final : public algebra::Scalars {
   algebra::Searches searchesOf(algebra::Expr condition, const algebra::ColumnSet& own) override;
   algebra::Expr groupHash(const algebra::Exprs& keys) override;
   algebra::Expr inOrder(algebra::Expr low, algebra::Expr high) override;
+  algebra::Expr linear(algebra::Expr position, algebra::Linear function) override;
+  algebra::Expr timePosition() override;
   algebra::Expr extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) override;
   algebra::Expr overlap(algebra::Expr extent, algebra::Expr other) override;
   algebra::Expr sum(algebra::Expr integer) override;

@@ -128,12 +128,13 @@ class Lowering : algebra::Builder {
     pg::checkStackDepth();
     if (const auto* op = plan->as<algebra::Scan>())
       return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
-    if (const auto* op = plan->as<algebra::Stored>()) return stored(*plan, *op, into);
+    if (const auto* op = plan->as<algebra::Stored>())
+      return op->one_row ? constants(plan, into) : stored(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Opaque>()) {
       return entry(addSubquery(into, pg::copy(pg::as<Query>(op->query.handle))), plan->columns, op->outputs);
     }
     if (const auto* op = plan->as<algebra::Argument>())
-      return op->one_row ? constants(*plan, op->position, into) : argument(*plan, op->position, into);
+      return op->one_row ? constants(plan, into) : argument(*plan, op->position, into);
     if (const auto* op = plan->as<algebra::Values>()) return values(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Join>()) return join(*plan, *op, into);
     if (plan->as<algebra::Copy>() || plan->as<algebra::OldRowMap>() || plan->as<algebra::Index>() ||
@@ -162,17 +163,19 @@ class Lowering : algebra::Builder {
   }
 
   // A condition on these is tested in a scan, and in order of its cost, rather than after a join.
-  From constants(const algebra::Plan& plan, int position, Query* into) {
+  From constants(const PlanPtr& plan, Query* into) {
+    const auto* state = plan->as<algebra::Stored>();
     Query* row = makeSelect();
     row->hasSubLinks = true;
-    for (const ColumnId column : plan.columns) {
+    for (const ColumnId column : plan->columns) {
       Query* value = makeSelect();
-      const From rows = argument(plan, position, value);
+      const From rows = state != nullptr ? stored(*plan, *state, value)
+                                         : argument(*plan, plan->as<algebra::Argument>()->position, value);
       value->jointree->fromlist = pg::listOf(rows.tree);
       addOutput(value, rows.columns.at(column));
       addOutput(row, makeSubLink(EXPR_SUBLINK, value));
     }
-    return entry(addSubquery(into, row), plan.columns);
+    return entry(addSubquery(into, row), plan->columns);
   }
 
   From stored(const algebra::Plan& plan, const algebra::Stored& op, Query* into) {
@@ -381,7 +384,7 @@ class Lowering : algebra::Builder {
   }
 
   Query* topK(const algebra::Plan& plan, const algebra::TopK& op) {
-    if (op.partition.empty()) {
+    if (op.partition.empty() && !op.dense) {
       From rows;
       Query* result = above(query(plan.input()), plan.columns, plan.columns, rows);
       result->sortClause = clauses(op.order, plan.columns, result);
@@ -390,11 +393,12 @@ class Lowering : algebra::Builder {
       result->limitOption = op.with_ties ? LIMIT_OPTION_WITH_TIES : LIMIT_OPTION_COUNT;
       return result;
     }
-    const algebra::Window numbering{op.partition,
-                                    op.order,
-                                    {},
-                                    expressions_.wholeFrame(),
-                                    {expressions_.rowNumber(false), expressions_.rowNumber(op.with_ties)}};
+    const algebra::Window numbering{
+        op.partition,
+        op.order,
+        {},
+        expressions_.wholeFrame(),
+        {expressions_.rowNumber(false), expressions_.rowNumber(op.with_ties, op.dense)}};
     const Columns numbers = newColumns(numbering.calls);
     const auto beyond = [&](ColumnId number, std::int64_t bound) {
       return scalars.compute(algebra::Arithmetic::Greater, scalars.reference(number), scalars.integer(bound));

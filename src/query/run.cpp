@@ -1,9 +1,13 @@
 #include "query/run.hpp"
 
 #include "pg/handles.hpp"
+#include "pg/names.hpp"
 #include "pg/process/activity.hpp"
+#include "pg/process/memory_budget.hpp"
 #include "pg/scans/removed_rows.hpp"
+#include "pg/values/builtins.hpp"
 #include "pg/values/result_set.hpp"
+#include "query/calls.hpp"
 #include "query/function_reads.hpp"
 #include "query/lower.hpp"
 #include "query/scan_positions.hpp"
@@ -11,6 +15,7 @@
 #include "pg/postgres.hpp"
 
 extern "C" {
+#include "executor/tstoreReceiver.h"
 #include "optimizer/planner.h"
 #include "utils/queryenvironment.h"
 }
@@ -57,7 +62,7 @@ bool isLarge(const Query* query) {
 // The algebra's nesting is not a join order that anyone chose, so the planner may undo it, and bring
 // `searched` relations together in one search for an order. To try every order of ten inputs that share a key
 // would take it seconds and gigabytes.
-PlannedStmt* planWith(Query* query, const char* searched, const pg::Settings& others) {
+PlannedStmt* planWith(Query* query, const char* searched, const pg::Settings& others, int options = 0) {
   pg::Settings settings{{"jit", "off"},
                         {"from_collapse_limit", searched},
                         {"join_collapse_limit", searched},
@@ -65,7 +70,7 @@ PlannedStmt* planWith(Query* query, const char* searched, const pg::Settings& ot
                         {"geqo_threshold", "10"}};
   settings.insert(settings.end(), others.begin(), others.end());
   const pg::WithSettings tuned(settings);
-  return pg::call(standard_planner, query, "", 0, nullptr);
+  return pg::call(standard_planner, query, "", options, nullptr);
 }
 
 // It has many searches. At PostgreSQL's default size they take half a second, which only a costly query
@@ -76,11 +81,50 @@ PlannedStmt* planLarge(Query* query) {
   return quick->planTree->total_cost < kWorthSearching ? quick : planWith(query, "8", {});
 }
 
+// A session that waits for a fill has them as it would for a stock view. A user's function must run where its
+// reads are checked.
+bool mayHaveWorkers(const Query* query) {
+  const auto is_users = [](Oid function) {
+    return !pg::isBuiltIn(function) && pg::call(get_func_namespace, function) != pg::extensionSchema();
+  };
+  const auto calls_users = [&](Node* node, int /*depth*/) {
+    return std::ranges::any_of(functionsOf(node), is_users);
+  };
+  return MyBackendType == B_BACKEND && !pg::contains(query, calls_users);
+}
+
+// Nothing can be written while there are parallel workers, so the rows wait until those are done.
+class Spool {
+ public:
+  Spool() : rows_(pg::call(tuplestore_begin_heap, false, false, operatorBudgetKb())) {
+    pg::call(SetTuplestoreDestReceiverParams, receiver, rows_, CurrentMemoryContext, false, nullptr, nullptr);
+  }
+
+  void passOn(TupleDesc descriptor, DestReceiver* to) {
+    pg::guard([&] {
+      TupleTableSlot* slot = MakeSingleTupleTableSlot(descriptor, &TTSOpsMinimalTuple);
+      while (tuplestore_gettupleslot(rows_, true, false, slot) && to->receiveSlot(slot, to))
+        CHECK_FOR_INTERRUPTS();
+      ExecDropSingleTupleTableSlot(slot);
+      tuplestore_end(rows_);
+    });
+  }
+
+  DestReceiver* const receiver = pg::call(CreateTuplestoreDestReceiver);
+
+ private:
+  Tuplestorestate* rows_;
+};
+
 }  // namespace
 
 PlannedStmt* plan(Query* query, Workload workload) {
   if (workload == Workload::AsWritten) return pg::call(standard_planner, query, "", 0, nullptr);
-  if (workload == Workload::Whole) return isLarge(query) ? planLarge(query) : planWith(query, "11", {});
+  if (workload == Workload::Whole || workload == Workload::Fill) {
+    if (isLarge(query)) return planLarge(query);
+    return planWith(query, "11", {},
+                    workload == Workload::Fill && mayHaveWorkers(query) ? CURSOR_OPT_PARALLEL_OK : 0);
+  }
   return planWith(query, workload == Workload::OrderedChange ? "4" : "11",
                   {{"random_page_cost", "1.1"}, {"geqo_effort", "1"}});
 }
@@ -109,8 +153,10 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
   QueryEnvironment* environment = environmentOf(inputs);
   ParamListInfo clock = clockOf(inputs);
   pg::ActivityReport::expect(estimatedRows(statement));
+  std::optional<Spool> spool;
+  if (statement->parallelModeNeeded) spool.emplace();
   QueryDesc* query = pg::call(CreateQueryDesc, statement, "", GetActiveSnapshot(), InvalidSnapshot,
-                              &receiver.callbacks, clock, environment, 0);
+                              spool ? spool->receiver : &receiver.callbacks, clock, environment, 0);
   pg::call(standard_ExecutorStart, query, EXEC_FLAG_SKIP_TRIGGERS);
   pg::call(pg::passRemovedRowsIn, query->planstate);
   try {
@@ -119,11 +165,13 @@ void run(PlannedStmt* statement, const Inputs& inputs, FunctionRef<void(delta::R
     if (!error.transient()) noteScanPositions(query->planstate);
     throw;
   }
+  TupleDesc descriptor = spool ? pg::call(CreateTupleDescCopy, query->tupDesc) : nullptr;
   pg::guard([&] {
     standard_ExecutorFinish(query);
     standard_ExecutorEnd(query);
     FreeQueryDesc(query);
   });
+  if (spool) spool->passOn(descriptor, &receiver.callbacks);
 }
 
 }  // namespace kept::query

@@ -15,6 +15,7 @@ namespace kept::query {
 enum class Workload {
   AsWritten,      // the user's own query, planned as REFRESH would
   Whole,          // reads entire sources
+  Fill,           // likewise, and once: so it may have parallel workers
   Change,         // starts from a change, whose rows are mostly in memory
   OrderedChange,  // likewise, and its joins are nested outwards from the change
 };

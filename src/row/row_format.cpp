@@ -33,28 +33,9 @@ const ValueFormat* argumentFormats(FunctionCallInfo fcinfo) {
 
 }  // namespace
 
-void RowBuffer::pick(Row from, const std::vector<std::size_t>& positions) {
-  for (std::size_t i = 0; i < positions.size(); ++i)
-    set(i, from.values[positions[i]], from.nulls[positions[i]]);
-}
-
 ValueFormat::ValueFormat(Oid type) {
   pg::call(get_typlenbyval, type, &length_, &by_value_);
   if (length_ == -1 && kept::holdsRows(type)) composite_ = type;
-}
-
-// The bits of a Datum beyond the value's own length depend on where it came from.
-Datum ValueFormat::normalized(Datum by_value) const {
-  switch (length_) {
-    case 1:
-      return CharGetDatum(DatumGetChar(by_value));
-    case 2:
-      return Int16GetDatum(DatumGetInt16(by_value));
-    case 4:
-      return Int32GetDatum(DatumGetInt32(by_value));
-    default:
-      return by_value;
-  }
 }
 
 std::string_view ValueFormat::decodedBytes(Datum value) const {
@@ -88,15 +69,13 @@ void ValueFormat::withPortableBytes(Datum value, FunctionRef<void(std::string_vi
   }());
 }
 
-std::uint64_t ValueFormat::hash(Datum value) const {
-  if (by_value_) return combineHashes(combineHashes(normalized(value), 1), 1);
+std::uint64_t ValueFormat::hashOfBytes(Datum value) const {
   std::uint64_t result = 0;
   withPortableBytes(value, [&](std::string_view bytes) { result = hashOf(bytes); });
   return result;
 }
 
-bool ValueFormat::sameImage(Datum left, Datum right) const {
-  if (by_value_) return normalized(left) == normalized(right);
+bool ValueFormat::sameBytes(Datum left, Datum right) const {
   bool same = false;
   withBytes(left, [&](std::string_view first) {
     withBytes(right, [&](std::string_view second) { same = first == second; });

@@ -30,11 +30,18 @@ struct RowBuffer {
     values[column] = value;
     nulls[column] = null;
   }
-  void pick(Row from, const std::vector<std::size_t>& positions);
+  void pick(Row from, const std::vector<std::size_t>& positions) {
+    for (std::size_t i = 0; i < positions.size(); ++i)
+      set(i, from.values[positions[i]], from.nulls[positions[i]]);
+  }
 
   boost::container::small_vector<Datum, 16> values;
   boost::container::small_vector<bool, 16> nulls;
 };
+
+inline std::uint64_t combineHashes(std::uint64_t first, std::uint64_t second) {
+  return (first ^ (first >> 29U)) * 0x9E3779B97F4A7C15ULL + second;
+}
 
 // How the values of one type are held.
 class ValueFormat {
@@ -51,24 +58,32 @@ class ValueFormat {
   // The same, but bytes that are alike in every process, and serve only to be compared.
   void withPortableBytes(Datum value, FunctionRef<void(std::string_view)> use) const;
   // Users' indexes hold these hashes, so the function must never change.
-  [[nodiscard]] std::uint64_t hash(Datum value) const;
-  [[nodiscard]] bool sameImage(Datum left, Datum right) const;
+  [[nodiscard]] std::uint64_t hash(Datum value) const {
+    return by_value_ ? combineHashes(combineHashes(normalized(value), 1), 1) : hashOfBytes(value);
+  }
+  [[nodiscard]] bool sameImage(Datum left, Datum right) const {
+    return by_value_ ? normalized(left) == normalized(right) : sameBytes(left, right);
+  }
   [[nodiscard]] Datum fromBytes(std::string_view bytes) const;  // the reverse of `withBytes`
   [[nodiscard]] Datum copy(Datum value) const;                  // detoasted, in the current memory context
   void free(Datum copy) const;
 
  private:
   friend class RowFormat;
-  [[nodiscard]] Datum normalized(Datum by_value) const;
+  // The bits of a Datum beyond the value's own length depend on where it came from.
+  [[nodiscard]] Datum normalized(Datum by_value) const {
+    return length_ == 4   ? static_cast<Datum>(static_cast<std::int32_t>(by_value))
+           : length_ == 2 ? static_cast<Datum>(static_cast<std::int16_t>(by_value))
+           : length_ == 1 ? static_cast<Datum>(static_cast<char>(by_value))
+                          : by_value;
+  }
+  [[nodiscard]] std::uint64_t hashOfBytes(Datum value) const;
+  [[nodiscard]] bool sameBytes(Datum left, Datum right) const;
 
   std::int16_t length_ = 0;
   bool by_value_ = false;
   Oid composite_ = 0;  // the type, if it is a row type or an array of one
 };
-
-inline std::uint64_t combineHashes(std::uint64_t first, std::uint64_t second) {
-  return (first ^ (first >> 29U)) * 0x9E3779B97F4A7C15ULL + second;
-}
 
 class RowFormat {
  public:

@@ -1,5 +1,10 @@
-// Brings rows with the same key together, in bounded memory.
+// Puts rows in the order of their keys, in bounded memory.
 #pragma once
+
+#include <array>
+#include <boost/container/pmr/polymorphic_allocator.hpp>
+#include <boost/container/vector.hpp>
+#include <optional>
 
 #include "pg/memory.hpp"
 #include "row/row_format.hpp"
@@ -8,22 +13,57 @@ struct Tuplesortstate;
 
 namespace kept {
 
-class RowSort {
+// Bytes, compared from the first. No key may be the start of another.
+class SortKey {
+ public:
+  SortKey& operator<<(std::uint64_t number);
+  SortKey& operator<<(std::int64_t number);
+  SortKey& operator<<(std::string_view text);
+  [[nodiscard]] std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
+
+ private:
+  boost::container::small_vector<char, 64> bytes_;
+};
+
+// A number that rises as the given one does, which is not NaN.
+std::uint64_t rankOf(double number);
+
+class RowSort : boost::noncopyable {
  public:
   explicit RowSort(const RowFormat& format);
+  ~RowSort();
 
-  // No key may be the start of another, as the row's bytes follow it in the sort.
-  void add(std::string_view key, Row row, Weight weight);
-  // Once. The rows of one key come in the order in which they were added.
+  void add(const SortKey& key, Row row, Weight weight);
+  // Once. Identical rows of one key are merged.
   void forEach(Sink sink);
 
  private:
+  struct Body;
+  struct Item {
+    std::array<std::uint64_t, 2> start;  // of the key
+    Body* body;
+  };
+  // The rows that are in memory.
+  struct Run {
+    Run() : items(&memory) {}
+    pg::Arena memory{"pg_kept sorted run"};
+    boost::container::vector<Item, boost::container::pmr::polymorphic_allocator<Item>> items;
+    char* free = nullptr;
+    std::size_t free_bytes = 0;
+  };
+
+  Body* allocate(std::size_t bytes);
+  void account();
+  void takeRun(FunctionRef<void(const Item&)> visit);
+  void spill();
+  void readSpilled(Sink sink);
+
   const RowFormat& format_;
+  std::optional<Run> run_;
+  std::size_t accounted_ = 0;
   pg::Arena memory_{"pg_kept sort"};
-  Tuplesortstate* sort_;
-  std::uint64_t position_ = 0;
+  Tuplesortstate* spilled_ = nullptr;
   std::string image_;
-  std::string item_;
 };
 
 }  // namespace kept

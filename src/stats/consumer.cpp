@@ -1,6 +1,5 @@
 // Statistics follow every write of a view.
 #include "view/consumer.hpp"
-#include "row/packer.hpp"
 #include "row/row_sort.hpp"
 #include "stats/statistics.hpp"
 #include "store/written_pages.hpp"
@@ -17,7 +16,10 @@ void inTargetOrder(Oid view, delta::Producer rows, delta::Sink sink) {
   const RowFormat format(layout->columns);
   FieldValues values(*layout);
   RowSort sort(format);
-  rows([&](Row row, Weight weight) { sort.add((Packer() << values.targetOf(row)).bytes(), row, weight); });
+  std::uint64_t position = 0;
+  rows([&](Row row, Weight weight) {
+    sort.add(SortKey() << values.targetOf(row) << ++position, row, weight);
+  });
   sort.forEach(sink);
 }
 

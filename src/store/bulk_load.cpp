@@ -37,11 +37,21 @@ BulkLoad::~BulkLoad() {
   });
 }
 
-bool BulkLoad::add(TupleTableSlot* row) {
+TupleTableSlot* fillSlot(TupleTableSlot* slot, delta::Row row) {
+  ExecClearTuple(slot);
+  std::copy_n(row.values, slot->tts_tupleDescriptor->natts, slot->tts_values);
+  std::copy_n(row.nulls, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
+  return ExecStoreVirtualTuple(slot);
+}
+
+bool BulkLoad::add(delta::Row row) {
   const pg::InContext in_load(memory_);
   if (rows_ == slots_.size()) slots_.push_back(pg::call(table_slot_create, relation_, nullptr));
-  pg::call(ExecCopySlot, slots_[rows_], row);
-  bytes_ += pg::call(heap_compute_data_size, relation_->rd_att, row->tts_values, row->tts_isnull);
+  bytes_ += pg::guard([&] {
+    TupleTableSlot* slot = fillSlot(slots_[rows_], row);
+    ExecMaterializeSlot(slot);
+    return ExecFetchSlotHeapTuple(slot, false, nullptr)->t_len;
+  });
   return ++rows_ >= kMostRowsAtOnce || bytes_ >= kMostBytesAtOnce;
 }
 
@@ -49,10 +59,8 @@ void BulkLoad::flush(FunctionRef<void(TupleTableSlot*)> stored) {
   if (rows_ == 0) return;
   pg::call(table_multi_insert, relation_, slots_.data(), static_cast<int>(rows_),
            pg::call(GetCurrentCommandId, true), 0, state_);
-  for (std::size_t i = 0; i < rows_; ++i) {
-    stored(slots_[i]);
-    pg::call(ExecClearTuple, slots_[i]);
-  }
+  std::for_each_n(slots_.begin(), rows_, stored);
+  pg::guard([&] { std::for_each_n(slots_.begin(), rows_, ExecClearTuple); });
   rows_ = bytes_ = 0;
 }
 

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "delta/engine.hpp"
 #include "pg/error.hpp"
 #include "pg/memory.hpp"
 
@@ -16,7 +17,7 @@ class BulkLoad : boost::noncopyable {
   ~BulkLoad();
 
   // Copies the row, and answers whether it is time to flush.
-  bool add(TupleTableSlot* row);
+  bool add(delta::Row row);
   // Stores the rows that were added, and shows each in its place.
   void flush(FunctionRef<void(TupleTableSlot*)> stored);
 
@@ -29,6 +30,8 @@ class BulkLoad : boost::noncopyable {
   std::size_t bytes_ = 0;
   pg::Unwinding unwinding_;
 };
+
+TupleTableSlot* fillSlot(TupleTableSlot* slot, delta::Row row);  // to be guarded
 
 // Until the relation is next invalidated, inserts leave room in its pages, unless it has a fillfactor.
 void leaveRoomForUpdates(RelationData* relation);

@@ -3,8 +3,6 @@
 #include "pg/compat/ddl.hpp"
 #include "pg/names.hpp"
 #include "pg/process/memory_budget.hpp"
-#include "pg/scans/btree_keys.hpp"
-#include "pg/scans/removed_rows.hpp"
 #include "pg/scans/unique_check.hpp"
 #include "store/bulk_load.hpp"
 #include "store/state/state_relation.hpp"
@@ -26,19 +24,7 @@ ItemPointerData pointerTo(RowId id) {
   return pointer;
 }
 
-constexpr std::size_t kMostRowsIndexedSingly = 5000;
-
-void setScanKey(ScanKey key, Relation index, int column, const Bound& bound) {
-  if (bound.test == Bound::Test::Null || bound.test == Bound::Test::NotNull) {
-    const auto number = static_cast<AttrNumber>(column + 1);
-    const int flags = SK_ISNULL | (bound.test == Bound::Test::Null ? SK_SEARCHNULL : SK_SEARCHNOTNULL);
-    return ScanKeyEntryInitialize(key, flags, number, InvalidStrategy, InvalidOid, InvalidOid, InvalidOid, 0);
-  }
-  const std::int16_t strategy = bound.test == Bound::Test::Equal  ? BTEqualStrategyNumber
-                                : bound.test == Bound::Test::Less ? BTLessStrategyNumber
-                                                                  : BTGreaterStrategyNumber;
-  pg::setBtreeKey(key, index, column, strategy, bound.value);
-}
+constexpr std::size_t kMostRowsIndexedSingly = 2000;
 
 // A state has no targets.
 void notePage(Relation relation, const TupleTableSlot* written) {
@@ -91,7 +77,8 @@ Table::Table(Oid relation, WalVisibility visibility, const RowFormat* format)
     : memory_("pg_kept table"),
       relation_(relation, RowExclusiveLock),
       visibility_(visibility),
-      records_(format != nullptr ? RecordColumns::among(*format, relation_->rd_att->natts) : nullptr) {
+      records_(format != nullptr ? RecordColumns::among(*format, relation_->rd_att->natts) : nullptr),
+      scans_(relation_.get(), memory_) {
   const pg::InContext in_table(memory_);
   target_ = KEPT_NODE(ResultRelInfo);
   pg::guard([&] {
@@ -108,7 +95,7 @@ Table::Table(Oid relation, WalVisibility visibility, const RowFormat* format)
 Table::~Table() {
   if (unwinding_) return;
   pg::cleanUp([&] {
-    endLookups();
+    scans_.endAll();
     ExecDropSingleTupleTableSlot(written_);
     ExecDropSingleTupleTableSlot(found_);
     ExecCloseIndices(target_);
@@ -134,17 +121,13 @@ void raiseNull(Oid view, const std::string& column) {
              "", "Correct the source rows, or use COALESCE in the query."});
 }
 
-TupleTableSlot* Table::checked(Row row) {
+Row Table::storedForm(Row row) {
   requireNotNull(relation_.get(), row);
-  if (records_) row = records_->packed(row);
-  pg::call(ExecClearTuple, written_);
-  std::copy_n(row.values, relation_->rd_att->natts, written_->tts_values);
-  std::copy_n(row.nulls, relation_->rd_att->natts, written_->tts_isnull);
-  return pg::call(ExecStoreVirtualTuple, written_);
+  return records_ ? records_->packed(row) : row;
 }
 
 void Table::insert(Row row) {
-  TupleTableSlot* slot = checked(row);
+  TupleTableSlot* slot = pg::call(fillSlot, written_, storedForm(row));
   const Writing writing(*this);
   pg::guard([&] {
     table_tuple_insert(relation_.get(), slot, GetCurrentCommandId(true), 0, nullptr);
@@ -153,21 +136,25 @@ void Table::insert(Row row) {
   notePage(relation_.get(), slot);
 }
 
-// An index is built faster than it is filled. That locks it, so it is done only for a state that is new.
-void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
-  const bool is_new = mayBeState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId;
+// An index is built faster than it is filled. That locks it, so it is done only for a state that is new, and
+// only if that grows by a large part.
+void Table::load(FunctionRef<void(Insert)> produce, std::size_t expected_rows) {
+  constexpr std::size_t kManyRowsForAPage = 50;
+  const std::size_t pages = pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM);
+  const bool rebuilds = mayBeState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId &&
+                        expected_rows >= kManyRowsForAPage * pages;
   std::size_t count = 0;
   {
     BulkLoad rows(relation_.get());
     const auto flush = [&] {
       const Writing writing(*this);
       rows.flush([&](TupleTableSlot* slot) {
-        if (target_->ri_NumIndices > 0 && (!is_new || ++count <= kMostRowsIndexedSingly))
+        if (target_->ri_NumIndices > 0 && (!rebuilds || ++count <= kMostRowsIndexedSingly))
           pg::call(pg::insertIndexEntries, target_, executor_, slot);
       });
     };
     produce([&](Row row) {
-      if (rows.add(checked(row))) flush();
+      if (rows.add(storedForm(row))) flush();
     });
     flush();
   }
@@ -175,7 +162,7 @@ void Table::load(FunctionRef<void(FunctionRef<void(Row)>)> produce) {
 
   const pg::InContext in_table(memory_);
   pg::guard([&] {
-    endLookups();
+    scans_.endAll();
     ExecCloseIndices(target_);
     InitResultRelInfo(target_, relation_.get(), 0, nullptr, 0);
   });
@@ -195,7 +182,7 @@ void Table::eraseAll() {
 }
 
 void Table::update(RowId id, Row row) {
-  TupleTableSlot* slot = checked(row);
+  TupleTableSlot* slot = pg::call(fillSlot, written_, storedForm(row));
   ItemPointerData pointer = pointerTo(id);
   const Writing writing(*this);
   pg::call(pg::updateRow, target_, executor_, &pointer, slot, InvalidSnapshot);
@@ -219,80 +206,19 @@ void Table::scan(Visitor visit) {
   scanHeap(relation_.get(), ForwardScanDirection, found_, [&] { return show(found_, visit); });
 }
 
-void Table::endLookups() {
-  if (index_ == nullptr) return;
-  index_endscan(lookups_);
-  index_close(std::exchange(index_, nullptr), NoLock);
-}
-
-void Table::prepareLookups(Oid index, int key_columns) {
-  if (index_ != nullptr && RelationGetRelid(index_) == index && lookups_->numberOfKeys == key_columns &&
-      lookups_->xs_snapshot == GetActiveSnapshot()) {
-    return;
-  }
-  const pg::InContext in_table(memory_);
-  keys_ = pg::allocate<ScanKeyData>(key_columns);
-  pg::guard([&] {
-    endLookups();
-    Relation opened = index_open(index, AccessShareLock);
-    pg::passRemovedRowsOf(opened);
-    for (int i = 0; i < key_columns; ++i) setScanKey(keys_ + i, opened, i, {Bound::Test::Equal});
-    lookups_ = pg::beginIndexScan(relation_.get(), opened, GetActiveSnapshot(), key_columns);
-    index_ = opened;
-  });
-}
-
 // Backward, since equal keys are in the order of their rows' places. The present version of a row then comes
 // before those that cannot be pruned yet, as when one transaction has written thousands. An empty key
 // matches every row, and needs no index.
 void Table::lookup(Oid index, Row key, int key_columns, Visitor visit) {
   if (key_columns == 0)
     return scanHeap(relation_.get(), BackwardScanDirection, found_, [&] { return show(found_, visit); });
-  prepareLookups(index, key_columns);
-  for (int i = 0; i < key_columns; ++i) {
-    keys_[i].sk_argument = key.values[i];
-    keys_[i].sk_flags = key.nulls[i] ? SK_ISNULL | SK_SEARCHNULL : 0;
-    keys_[i].sk_strategy = key.nulls[i] ? InvalidStrategy : BTEqualStrategyNumber;
-  }
-  const auto next = [&](bool first) {
-    const pg::InContext in_table(memory_);  // the scan allocates as it goes
-    return pg::guard([&] {
-      if (first) index_rescan(lookups_, keys_, key_columns, nullptr, 0);
-      return index_getnext_slot(lookups_, BackwardScanDirection, found_);
-    });
-  };
-  for (bool first = true; next(first) && show(found_, visit); first = false) pg::checkForInterrupts();
+  Bounds bounds;
+  for (int i = 0; i < key_columns; ++i) bounds.push_back(Bound::equalTo(key.values[i], key.nulls[i]));
+  scanIndex(index, bounds, true, visit);
 }
 
-bool Table::scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward, Visitor visit) {
-  const pg::OpenRelation opened(index, AccessShareLock);
-  const int count = static_cast<int>(bounds.size());
-  const pg::Arena memory("pg_kept scan");
-  IndexScanDesc scan = nullptr;
-  TupleTableSlot* slot = nullptr;
-  const auto next = [&] {
-    const pg::InContext in_scan(memory);
-    return pg::guard([&] {
-      if (scan == nullptr) {
-        auto* keys = static_cast<ScanKey>(palloc(sizeof(ScanKeyData) * count));
-        for (int i = 0; i < count; ++i) setScanKey(keys + i, opened.get(), i, bounds[i]);
-        slot = table_slot_create(relation_.get(), nullptr);
-        pg::passRemovedRowsOf(opened.get());
-        scan = pg::beginIndexScan(relation_.get(), opened.get(), GetActiveSnapshot(), count);
-        index_rescan(scan, keys, count, nullptr, 0);
-      }
-      return index_getnext_slot(scan, backward ? BackwardScanDirection : ForwardScanDirection, slot);
-    });
-  };
-  const pg::Finally end([&] {
-    index_endscan(scan);
-    ExecDropSingleTupleTableSlot(slot);
-  });
-  while (next()) {
-    pg::checkForInterrupts();
-    if (!show(slot, visit)) return false;
-  }
-  return true;
+bool Table::scanIndex(Oid index, const Bounds& bounds, bool backward, Visitor visit) {
+  return scans_.scan(index, bounds, backward, [&](TupleTableSlot* slot) { return show(slot, visit); });
 }
 
 void raiseMissingRow(Oid relation) {

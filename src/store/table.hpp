@@ -7,12 +7,11 @@
 #include "pg/handles.hpp"
 #include "pg/memory.hpp"
 #include "row/row_format.hpp"
+#include "store/index_scans.hpp"
 #include "store/state/record_columns.hpp"
 
 struct EState;
-struct IndexScanDescData;
 struct ResultRelInfo;
-struct ScanKeyData;
 
 namespace kept::store {
 
@@ -20,12 +19,6 @@ namespace kept::store {
 enum class WalVisibility {
   Hidden,  // decoding drops them at once
   Logged,  // they are logged with whole old rows
-};
-
-// What a scan asks of one column of a btree.
-struct Bound {
-  enum class Test { Equal, Less, Greater, Null, NotNull } test;
-  Datum value = 0;
 };
 
 class Table {
@@ -42,8 +35,10 @@ class Table {
   [[nodiscard]] bool neverWritten() const;
 
   void insert(Row row);
-  // The same for all rows that `produce` passes to its argument, but notes no written pages.
-  void load(FunctionRef<void(FunctionRef<void(Row)>)> produce);
+  // The same for all rows that `produce` passes to its argument, but notes no written pages. It may meanwhile
+  // look up and change the rows that were there before.
+  using Insert = FunctionRef<void(Row)>;
+  void load(FunctionRef<void(Insert)> produce, std::size_t expected_rows = 0);
   void update(RowId id, Row row);
   void eraseAll();
   void erase(RowId id);
@@ -55,13 +50,11 @@ class Table {
 
   // The rows whose leading columns are within the bounds, in the index's order. Answers whether `visit`,
   // which may scan in turn, saw them all.
-  bool scanIndex(Oid index, const std::vector<Bound>& bounds, bool backward, Visitor visit);
+  bool scanIndex(Oid index, const Bounds& bounds, bool backward, Visitor visit);
 
  private:
   class Writing;
-  void prepareLookups(Oid index, int key_columns);
-  void endLookups();
-  TupleTableSlot* checked(Row row);
+  Row storedForm(Row row);
   bool show(TupleTableSlot* slot, Visitor visit);
 
   pg::Arena memory_;
@@ -72,9 +65,7 @@ class Table {
   ResultRelInfo* target_ = nullptr;
   TupleTableSlot* written_ = nullptr;
   TupleTableSlot* found_ = nullptr;
-  RelationData* index_ = nullptr;
-  IndexScanDescData* lookups_ = nullptr;
-  ScanKeyData* keys_ = nullptr;
+  IndexScans scans_;
   pg::Unwinding unwinding_;
 };
 

@@ -8,23 +8,39 @@ from harness.shapes import SHAPES, Shape
 from timing import medians, seconds, server_with
 
 GROWTH = 10
+CREATIONS = 3
 PATIENCE = 10  # seconds; with no index, some stock views take time that grows as the square of their rows
 
 
-def create(session: Session, shape: Shape, schema: str, rows: int, mode: str) -> tuple[float, float]:
-    """Returns the times that the kept view and a stock one with its index took."""
+def fill(session: Session, shape: Shape, schema: str, rows: int) -> None:
     session.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {shape.setup(rows)}")
     session.execute("VACUUM FREEZE " + ", ".join(session.column("SELECT tablename FROM pg_tables "
                                                                 "WHERE schemaname = %s", schema)))
+
+
+def create_kept(session: Session, shape: Shape, mode: str) -> float:
+    session.execute("DROP MATERIALIZED VIEW IF EXISTS v")
     session.sync()
-    try:
-        stock = seconds(session, f"""SET LOCAL statement_timeout = '{PATIENCE} s';
-                        CREATE MATERIALIZED VIEW stock AS {shape.query}; CREATE INDEX ON stock ({shape.key})""")
-    except psycopg2.errors.QueryCanceled:
-        stock = PATIENCE
-    kept = seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}",
+    return seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}",
                    "CALL kept.sync()")
-    return kept, stock
+
+
+def create_stock(session: Session, shape: Shape) -> float:
+    session.execute("DROP MATERIALIZED VIEW IF EXISTS stock")
+    session.sync()
+    return seconds(session, f"""SET LOCAL statement_timeout = '{PATIENCE} s';
+                   CREATE MATERIALIZED VIEW stock AS {shape.query}; CREATE INDEX ON stock ({shape.key})""")
+
+
+def creation(session: Session, shape: Shape, mode: str) -> str:
+    """Leaves the kept view, and gives its time and the ratio to that of a stock one with its index."""
+    try:
+        times = medians({"stock": partial(create_stock, session, shape),
+                         "kept": partial(create_kept, session, shape, mode)}, CREATIONS)
+    except psycopg2.errors.QueryCanceled:
+        kept = create_kept(session, shape, mode)
+        return f"{kept * 1000:,.0f} | under {kept / PATIENCE:.1f}"
+    return f"{times['kept'] * 1000:,.0f} | {times['kept'] / times['stock']:.1f}"
 
 
 def change(session: Session, shape: Shape, schema: str) -> float:
@@ -34,8 +50,10 @@ def change(session: Session, shape: Shape, schema: str) -> float:
 
 def measure_shape(server: Server, shape: Shape, rows: int, runs: int, mode: str) -> str:
     with server.connect() as session:
-        create(session, shape, "few", rows, mode)
-        kept, stock = create(session, shape, "many", rows * GROWTH, mode)
+        fill(session, shape, "few", rows)
+        create_kept(session, shape, mode)
+        fill(session, shape, "many", rows * GROWTH)
+        created = creation(session, shape, mode)
         changes = {schema: partial(change, session, shape, schema) for schema in ("few", "many")}
         medians(changes, 1)
         recomputes = session.status("many.v", "recomputes")
@@ -47,11 +65,12 @@ def measure_shape(server: Server, shape: Shape, rows: int, runs: int, mode: str)
         state = session.status("many.v", "state_bytes")
         session.execute("DROP SCHEMA few, many CASCADE")
     return (f"{times['few'] * 1000:.1f} | {times['many'] * 1000:.1f} | {times['many'] / times['few']:.2f} | "
-            f"{state / 2**20:.1f} | {wal / 1024:.1f} | {'under ' if stock == PATIENCE else ''}{kept / stock:.1f}")
+            f"{state / 2**20:.1f} | {wal / 1024:.1f} | {created}")
 
 
 def measure(rows: int, runs: int, mode: str, only: list[str]) -> dict[str, float]:
-    print(f"  | Shape | ms at {rows:,} | ms at {rows * GROWTH:,} | Ratio | State, MB | WAL, kB | Creation over stock |")
+    print(f"  | Shape | ms at {rows:,} | ms at {rows * GROWTH:,} | Ratio | State, MB | WAL, kB | Creation, ms | "
+          "Over stock |")
     with server_with("pg_kept") as server:
         server.execute("CREATE MATERIALIZED VIEW keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
         for name, shape in SHAPES.items():

@@ -13,6 +13,11 @@ namespace {
 
 constexpr std::size_t kMostKeys = 16;  // any further equalities are only tested
 
+std::optional<Linear> furtherOf(std::optional<Linear> first, std::optional<Linear> second) {
+  if (!first || !second || first->rate != second->rate) return std::nullopt;
+  return (first->offset < second->offset) == (first->rate > 0) ? first : second;
+}
+
 class Indexer : Builder {
   using Path = Indexed::Path;
   using Kind = Search::Kind;
@@ -50,6 +55,12 @@ class Indexer : Builder {
     const auto found = paths_.find(old.get());
     if (found == paths_.end()) return plan;
     Indexed op{found->second};
+    std::erase_if(op.paths, [&](const Path& path) {
+      return path.input > 0 && path.range.empty() &&
+             std::ranges::any_of(found->second, [&](const Path& other) {
+               return !other.range.empty() && other.servesEqualitiesAlone() && same(other.equal, path.equal);
+             });
+    });
     Plans all{plan};
     for (Path& path : op.paths) {
       if (path.input == 0) continue;
@@ -83,7 +94,8 @@ class Indexer : Builder {
       }
       return nullptr;
     }
-    if (plan.as<Aggregate>()) return "an aggregate whose value is made of every row";
+    if (const auto* op = plan.as<Aggregate>())
+      return op->by_index ? nullptr : "an aggregate whose value is made of every row";
     if (plan.as<Window>() && !plan.as<OrderedWindow>())
       return "a window whose rows cannot be stored in order";
     const auto* top = plan.as<TopK>();
@@ -226,6 +238,11 @@ class Indexer : Builder {
     return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
   }
 
+  bool same(const Exprs& left, const Exprs& right) {
+    return left.size() == right.size() &&
+           std::ranges::all_of(left, [&](Expr each) { return contains(right, each); });
+  }
+
   // Beside an equality, a bound on one side is left to be filtered: it finds about half of the rows.
   Path pathFor(const Searches& searches) {
     Path path;
@@ -265,16 +282,18 @@ class Indexer : Builder {
     if (path.index.empty() && !searches.empty()) {
       path = pathFor(searches);
       path.input = 1;
+      for (const Search& search : searches) {
+        if (!path.horizon && path.range.size() == 1 && scalars.same(search.own, path.range[0]))
+          path.horizon = search.horizon;
+      }
     }
-    const auto same = [&](const Exprs& left, const Exprs& right) {
-      return left.size() == right.size() &&
-             std::ranges::all_of(left, [&](Expr each) { return contains(right, each); });
-    };
     std::vector<Path>& paths = paths_[plan.get()];
     const auto is_known = [&](const Path& known) {
       return same(known.equal, path.equal) && same(known.range, path.range) && known.input == path.input;
     };
-    if (std::ranges::none_of(paths, is_known)) paths.push_back(path);
+    const auto known = std::ranges::find_if(paths, is_known);
+    known == paths.end() ? paths.push_back(path)
+                         : void(known->horizon = furtherOf(known->horizon, path.horizon));
     return path.input > 0 || !path.index.empty();
   }
 
@@ -301,13 +320,27 @@ class Indexer : Builder {
     rows = project(rows, concat(values, references(narrow ? key.columns : plan->columns)));
     if (narrow) rows = pruneColumns(rows, scalars, Joins::Narrow);
     for (std::size_t i = 0; i < path.equal.size(); ++i) op.keys.push_back({rows->columns[i]});
-    return makePlan(std::move(op), {rows}, rows->columns);
+    if (!path.horizon) return makePlan(std::move(op), {rows}, rows->columns);
+    rows = withinHorizon(rows, rows->columns[path.equal.size()], *path.horizon);
+    return makePlan(std::move(op), {rows, horizon_}, rows->columns);
+  }
+
+  // A comparison with the time never seeks the rows that the time has passed for good, which are most.
+  PlanPtr withinHorizon(const PlanPtr& rows, ColumnId position, Linear bound) {
+    if (!horizon_)
+      horizon_ = makePlan(Horizon{scalars.timePosition()}, {}, newColumns({scalars.timePosition()}));
+    const PlanPtr time = project(horizon_, references(horizon_->columns));
+    const Expr limit = scalars.linear(scalars.reference(time->columns.front()), bound);
+    const Expr own = scalars.reference(position);
+    const Expr is_within = bound.rate > 0 ? scalars.inOrder(limit, own) : scalars.inOrder(own, limit);
+    return makePlan(Join{Join::Kind::Inner, {is_within}}, {rows, time}, rows->columns);
   }
 
   Catalog& catalog_;
   std::unordered_map<const Plan*, Traits> traits_;
   std::unordered_map<const Plan*, std::vector<Path>> paths_;
   std::unordered_map<const Plan*, Columns> domains_;
+  PlanPtr horizon_;
 };
 
 }  // namespace

@@ -3,30 +3,6 @@
 namespace kept::algebra {
 namespace {
 
-// The rows that have one of their partition's first distinct sort keys. Those may be many, so they are
-// joined to the keys, and not read again.
-PlanPtr leadingPeers(const Window& op, const PlanPtr& input, std::int64_t limit, Scalars& scalars) {
-  Builder build(scalars);
-  const Keys own = concat(op.partition, op.order);
-  Keys keys = own;
-  const PlanPtr values = build.project(input, build.references(columnsOf(own)));
-  Exprs conditions;
-  for (std::size_t i = 0; i < keys.size(); ++i) {
-    keys[i].column = values->columns[i];
-    const auto left = scalars.groupValue(own[i]);
-    const auto right = scalars.groupValue(keys[i]);
-    if (!left || !right) return input;
-    const ColumnId like = scalars.newColumn(*left);
-    conditions.push_back(
-        scalars.withOperands(scalars.equalAs(scalars.groupingKey(like), like), {*left, *right}));
-  }
-  const auto order = keys.begin() + std::ssize(op.partition);
-  const TopK first{{keys.begin(), order}, {order, keys.end()}, limit};
-  return build.select(join(Join::Kind::Inner,
-                           {input, makePlan(first, {distinct(values, keys)}, values->columns)}, conditions),
-                      input->columns);
-}
-
 // The rows of a window's input that the results of each partition's first rows rest on.
 PlanPtr leadingRows(const Window& op, const PlanPtr& input, RankBound bound, Scalars& scalars) {
   std::int64_t margin = 0;
@@ -37,11 +13,10 @@ PlanPtr leadingRows(const Window& op, const PlanPtr& input, RankBound bound, Sca
     margin = std::max(margin, after.rows);
   }
   if (op.order.empty() || (bound.with_ties && margin > 0)) return input;
-  if (bound.dense) return leadingPeers(op, input, bound.limit, scalars);
   const Keys order = bound.with_ties ? op.order : concat(op.order, op.presort);
-  return makePlan(
-      TopK{op.partition, order, std::min(bound.limit, INT64_MAX / 2) + margin, 0, bound.with_ties}, {input},
-      input->columns);
+  return makePlan(TopK{op.partition, order, std::min(bound.limit, INT64_MAX / 2) + margin, 0, bound.with_ties,
+                       bound.dense},
+                  {input}, input->columns);
 }
 
 }  // namespace

@@ -28,7 +28,8 @@ class MatchValues : Builder {
     const PlanPtr rows = makePlan(Project{values_}, {right_}, value_columns_);
     if (catalog.isUnique(rows, columnsOf(equal_))) return Matcher{rows, conditions};
     if (other_)
-      return hasUsersIndex(*rows, catalog) ? std::nullopt : std::optional(anyOther(rows, conditions));
+      return hasUsersIndex(*rows, catalog) ? std::nullopt
+                                           : std::optional(anyOther(rows, conditions, catalog));
     if (!extreme_) return Matcher{distinct(rows, equal_), conditions};
     const PlanPtr known = whereNotNull(rows, scalars.reference(extreme_->column));
     return Matcher{makePlan(TopK{equal_, {*extreme_}, 1}, {known}, rows->columns), conditions};
@@ -51,10 +52,12 @@ class MatchValues : Builder {
   }
 
   // One row for each group, whose value is null if the group has several.
-  Matcher anyOther(const PlanPtr& rows, Exprs conditions) {
+  Matcher anyOther(const PlanPtr& rows, Exprs conditions, Catalog& catalog) {
     const Columns keys = columnsOf(equal_);
     const Expr value = scalars.reference(other_->value.column);
-    const PlanPtr values = distinct(whereNotNull(rows, value), concat(equal_, {other_->value}));
+    PlanPtr values = whereNotNull(rows, value);
+    if (!catalog.isUnique(rows, concat(keys, {other_->value.column})))
+      values = distinct(values, concat(equal_, {other_->value}));
     const PlanPtr first = makePlan(TopK{equal_, {other_->value}, 1}, {values}, values->columns);
     const ColumnId counted = scalars.newColumn(scalars.boolean(true));
     const Columns all = concat(values->columns, {counted});

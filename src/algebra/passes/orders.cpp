@@ -10,7 +10,8 @@
 namespace kept::algebra {
 namespace {
 
-constexpr std::size_t kMostSortKeys = 24;  // an index has 32 columns
+constexpr std::size_t kMostSortKeys = 24;    // an index has 32 columns
+constexpr std::size_t kMostBuiltAtOnce = 2;  // each takes memory
 
 // An index would have to pass over the rows that a filter rejects.
 bool filtersRows(const Plan& plan) {
@@ -29,7 +30,12 @@ class Orderer : Builder {
 
   PlanPtr rewrite(const Plan& old, Plans inputs) {
     Plan plan{old.op, std::move(inputs), old.columns};
-    if (auto* op = std::get_if<Totals>(&plan.op)) orderTotals(*op, *old.input(), plan.inputs);
+    if (auto* op = std::get_if<Totals>(&plan.op)) {
+      orderTotals(*op, *old.input(), plan.inputs);
+      // Totals would first have to count the rows.
+      if (op->scalar && !op->orders.empty() && op->orders == std::vector(op->orders.size(), Totals::kByIndex))
+        plan.op = Aggregate{{}, op->calls, true, true};
+    }
     if (auto* op = std::get_if<TopK>(&plan.op)) orderTopK(*op, *old.input(), plan.inputs);
     if (auto* op = std::get_if<Recursion>(&plan.op); op && !op->all) {
       const Keys depth{scalars.groupingKey(plan.input()->columns.back())};
@@ -69,41 +75,51 @@ class Orderer : Builder {
 
   void orderTotals(Totals& op, const Plan& input, Plans& inputs) {
     using Kind = Accumulable::Kind;
-    Keys stored{Key()};  // by input
+    struct Values {
+      Key key;
+      Ordered::Ends ends{};
+      bool all = false;
+    };
+    std::vector<Values> stored;
     for (const Expr call : op.calls) {
       const Accumulable how = scalars.asAccumulable(call).value();
       int& order = op.orders.emplace_back();
       if (how.kind != Kind::Extreme && how.kind != Kind::Percentile) continue;
       Key key = how.order;
       key.column = scalars.asColumn(how.arguments.front()).value();
-      const auto known = std::ranges::find(stored, key.column, &Key::column);
-      if (known != stored.end()) {
-        order = static_cast<int>(known - stored.begin());
-      } else if (how.kind == Kind::Extreme && hasIndex(input, op.keys, {key})) {
-        order = Totals::kByIndex;
-      } else if (how.kind == Kind::Percentile ||
-                 (inputs.size() < kMostStates / 2 && isWorthStoring(input, {key}))) {
-        order = static_cast<int>(inputs.size());
-        stored.push_back(key);
-        inputs.push_back(orderedValues(inputs.front(), op.keys, key));
+      auto values =
+          std::ranges::find_if(stored, [&](const Values& each) { return each.key.column == key.column; });
+      if (values == stored.end() && how.kind == Kind::Extreme) {
+        if (hasIndex(input, op.keys, {key})) order = Totals::kByIndex;
+        if (order != 0 || stored.size() + 1 >= kMostStates / 2 || !isWorthStoring(input, {key})) continue;
       }
+      if (values == stored.end()) values = stored.insert(values, {key});
+      order = static_cast<int>(values - stored.begin()) + 1;
+      (how.descending ? values->ends.last_rows : values->ends.first_rows) = 1;
+      values->all = values->all || how.kind == Kind::Percentile;
+    }
+    for (const Values& values : stored) {
+      inputs.push_back(orderedValues(inputs.front(), {op.keys,
+                                                      {values.key},
+                                                      values.all ? Ordered::Ends() : values.ends,
+                                                      inputs.size() <= kMostBuiltAtOnce}));
     }
   }
 
-  PlanPtr orderedValues(const PlanPtr& input, Keys groups, Key value) {
-    const Exprs values = references(concat(columnsOf(groups), {value.column}));
-    PlanPtr rows = project(input, values);
+  PlanPtr orderedValues(const PlanPtr& input, Ordered op) {
+    PlanPtr rows = project(input, references(columnsOf(concat(op.groups, op.order))));
     rows = whereNotNull(rows, scalars.reference(rows->columns.back()));
-    for (std::size_t i = 0; i < groups.size(); ++i) groups[i].column = rows->columns[i];
-    value.column = rows->columns.back();
-    return makePlan(Ordered{groups, {value}}, {rows}, rows->columns);
+    for (std::size_t i = 0; i < op.groups.size(); ++i) op.groups[i].column = rows->columns[i];
+    op.order.front().column = rows->columns.back();
+    return makePlan(std::move(op), {rows}, rows->columns);
   }
 
   void orderTopK(TopK& op, const Plan& input, Plans& inputs) {
     if (!op.limit || op.offset > 0) return;
-    op.by_index = hasIndex(input, op.partition, op.order);
+    op.by_index = !op.dense && hasIndex(input, op.partition, op.order);
     if (!op.by_index && isWorthStoring(input, op.order))
-      inputs.push_back(makePlan(Ordered{op.partition, op.order}, {inputs.front()}, input.columns));
+      inputs.push_back(makePlan(Ordered{op.partition, op.order, {*op.limit, 0, op.dense}}, {inputs.front()},
+                                input.columns));
   }
 
   OrderedWindow orderedWindow(const Window& op, const PlanPtr& input) {

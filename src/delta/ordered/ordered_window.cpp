@@ -266,15 +266,17 @@ class OrderedWindowOperator final : public Operator {
   // Ties are numbered in the order in which they were evaluated.
   void rebuild(Batch& batch) override {
     OrderedState& state = batch.orderOf(plan);
-    state.replace([&](Sink sink) {
-      HeldEntry ties;
-      std::int64_t number = 0;
-      batch.readAll(batch.circuit.computed(plan), [&](Row row, Weight /*weight*/) {
-        if (!ties || state.agreement(ties->row, row) != Agreement::Ties)
-          std::tie(ties, number) = std::pair(state.hold({row, 0}), 0);
-        sink(row, ++number);
-      });
-    });
+    state.replace(
+        [&](Sink sink) {
+          HeldEntry ties;
+          std::int64_t number = 0;
+          batch.readAll(batch.circuit.computed(plan), [&](Row row, Weight /*weight*/) {
+            if (!ties || state.agreement(ties->row, row) != Agreement::Ties)
+              std::tie(ties, number) = std::pair(state.hold({row, 0}), 0);
+            sink(row, ++number);
+          });
+        },
+        0);
   }
 
   [[nodiscard]] Description describe(const Wording& words) const override {

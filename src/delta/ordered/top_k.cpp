@@ -6,7 +6,7 @@
 //   top(X') = top(stored + additions),
 //
 // and only the removal of a stored row makes the input be read: through the user's index, or else whole.
-#include "delta/batch.hpp"
+#include "delta/ordered/leading_ties.hpp"
 
 namespace kept::delta {
 namespace {
@@ -15,40 +15,12 @@ using namespace algebra;  // NOLINT(google-build-using-namespace)
 
 // Gives the first rows of the partition that a row is in.
 void readLeadingRows(const TopK& op, OrderedState& input, Row row, Sink sink) {
+  if (op.with_ties) return readBetween(input, row, nullptr, cutoffOf(op, input, row), sink);
   std::int64_t wanted = op.limit.value_or(0);
-  HeldEntry last;
   input.scan(row, std::nullopt, false, [&](const Entry& entry) {
-    if (last && input.agreement(last->row, entry.row) != OrderedState::Agreement::Ties) return false;
-    sink(entry.row, op.with_ties ? entry.number : std::min(entry.number, wanted));
-    wanted -= entry.number;
-    if (wanted <= 0 && op.with_ties && !last) last = input.hold(entry);
-    return wanted > 0 || op.with_ties;
+    sink(entry.row, std::min(entry.number, wanted));
+    return (wanted -= entry.number) > 0;
   });
-}
-
-// The last rows may have very many ties. Gives the part of a change that joins or leaves those, if the rest
-// of it comes after them, and so many remain that they were the last before the change too.
-ChangePtr amongLastTies(const Plan& plan, Change& change, Batch& batch) {
-  constexpr Weight kMostRows = 100;  // each reads the leading rows again
-  Weight slack = 0;
-  change.forEach([&](Row /*row*/, Weight weight) { slack += std::abs(weight); });
-  const std::int64_t limit = plan.as<TopK>()->limit.value_or(0);
-  OrderedState& input = batch.orderOf(*plan.inputs[1]);
-  ChangePtr difference =
-      slack <= kMostRows && limit <= kMostRows ? batch.engine.newChange(plan.columns) : nullptr;
-  change.forEach([&](Row row, Weight weight) {
-    if (!difference) return;
-    std::int64_t rows = 0;
-    input.scan(row, OrderedState::kFirst, true,
-               [&](const Entry& entry) { return (rows += entry.number) < limit; });
-    if (rows >= limit) return;
-    input.scan(row, OrderedState::kFirst, false, [&](const Entry& entry) {
-      return input.agreement(row, entry.row) == OrderedState::Agreement::Ties &&
-             (rows += entry.number) < limit + slack;
-    });
-    rows >= limit + slack ? difference->add(row, weight) : difference.reset();
-  });
-  return difference;
 }
 
 bool removesStoredRow(const Plan& plan, Change& input, Change& keys, Batch& batch) {
@@ -70,8 +42,9 @@ class TopKOperator final : public Operator {
   ChangePtr change(Batch& batch) override {
     const ChangePtr input = batch.claimedInput(plan);
     if (!input) return nullptr;
+    if (plan.inputs.size() > 1 && plan.as<TopK>()->with_ties) return changeWithTies(plan, *input, batch);
     const ChangePtr keys = batch.touchedGroups(plan, *input);
-    if (plan.inputs.size() > 1) return fromOrder(*input, *keys, batch);
+    if (plan.inputs.size() > 1) return fromOrder(*keys, batch);
     if (plan.as<TopK>()->offset > 0 || removesStoredRow(plan, *input, *keys, batch))
       return plan.as<TopK>()->by_index ? fromIndex(keys, batch) : batch.regroup(plan, keys);
 
@@ -89,6 +62,13 @@ class TopKOperator final : public Operator {
     });
   }
 
+  void rebuild(Batch& batch) override {
+    if (plan.inputs.size() == 1) return Operator::rebuild(batch);
+    OrderedState& input = batch.orderOf(*plan.inputs[1]);
+    const auto partitions = [&](Sink sink) { input.sampleGroups(sink); };
+    batch.stateOf(plan).replace([&](Sink sink) { readPartitions(partitions, batch, sink); }, nullptr);
+  }
+
   [[nodiscard]] Description describe(const Wording& words) const override {
     const char* how =
         plan.inputs.size() > 1      ? "reads the leading rows of each partition that a change touches"
@@ -99,32 +79,36 @@ class TopKOperator final : public Operator {
   }
 
  private:
-  ChangePtr fromOrder(Change& change, Change& keys, Batch& batch) {
+  ChangePtr fromOrder(Change& keys, Batch& batch) {
     batch.changeOf(*plan.inputs[1]);
-    if (ChangePtr ties = plan.as<TopK>()->with_ties ? amongLastTies(plan, change, batch) : nullptr) {
-      batch.stateOf(plan).apply(*ties);
-      return ties;
-    }
-    OrderedState& input = batch.orderOf(*plan.inputs[1]);
     const Columns partition = columnsOf(groupKeys(plan));
     std::vector<std::uintptr_t> values(plan.columns.size());
     boost::container::small_vector<bool, 16> nulls(plan.columns.size(), true);
+    const auto partitions = [&](Sink sink) {
+      keys.forEach([&](Row key, Weight weight) {
+        for (std::size_t i = 0; i < partition.size(); ++i) {
+          const std::size_t position = positionOf(plan.columns, partition[i]);
+          std::tie(values[position], nulls[position]) = std::pair(key.values[i], key.nulls[i]);
+        }
+        sink({values.data(), nulls.data()}, weight);
+      });
+    };
+    return batch.replaceGroups(plan, keys, [&](Sink sink) { readPartitions(partitions, batch, sink); });
+  }
 
-    const ChangePtr readings = batch.engine.newChange(plan.columns);
-    keys.forEach([&](Row key, Weight /*weight*/) {
-      for (std::size_t i = 0; i < partition.size(); ++i) {
-        const std::size_t position = positionOf(plan.columns, partition[i]);
-        std::tie(values[position], nulls[position]) = std::pair(key.values[i], key.nulls[i]);
-      }
-      // Two images of a key may name one partition, so each partition is named by its first row instead.
-      input.scan({values.data(), nulls.data()}, std::nullopt, false, [&](const Entry& first) {
-        readings->add(first.row, 1);
+  // Several of the rows may be in one partition, so each partition is named by its first row instead.
+  void readPartitions(Producer rows, Batch& batch, Sink sink) {
+    OrderedState& input = batch.orderOf(*plan.inputs[1]);
+    const ChangePtr firsts = batch.engine.newChange(plan.columns);
+    rows([&](Row row, Weight /*weight*/) {
+      input.scan(row, std::nullopt, false, [&](const Entry& first) {
+        firsts->add(first.row, 1);
         return false;
       });
     });
-    return batch.replaceGroups(plan, keys, [&](Sink sink) {
-      readings->forEach(
-          [&](Row row, Weight /*weight*/) { readLeadingRows(*plan.as<TopK>(), input, row, sink); });
+    const TopK& op = *plan.as<TopK>();
+    firsts->forEach([&](Row row, Weight /*weight*/) {
+      op.limit == 1 && !op.with_ties ? sink(row, 1) : readLeadingRows(op, input, row, sink);
     });
   }
 

@@ -60,8 +60,9 @@ class Fixpoint {
       return rows;
     }
     const ChangePtr least = batch_.engine.newChange(table_.columns);
-    rows->forEach([&](Row row, Weight /*weight*/) {
-      batch_.orderOf(*plan_.input()).scan(row, std::nullopt, false, [&](const Entry& first) {
+    OrderedState& derivations = batch_.orderOf(*plan_.input());
+    derivations.forEachNearby(*rows, [&](Row row, Weight /*weight*/) {
+      derivations.scan(row, std::nullopt, false, [&](const Entry& first) {
         depthOf(first.row) <= depth ? least->add(first.row, 1) : (*this)(first.row, 1);
         return false;
       });

@@ -5,7 +5,7 @@
 //
 // When the last copy of a group's minimum goes, or its median moves, the next value comes from an index. Only
 // where there is none is the group read again.
-#include "delta/batch.hpp"
+#include "delta/ordered/ordered.hpp"
 
 namespace kept::delta {
 namespace {
@@ -105,11 +105,35 @@ class TotalsOperator final : public Operator {
   void rebuild(Batch& batch) override {
     State& state = batch.stateOf(plan);
     state.clear();
-    state.accumulate([&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); },
+    state.accumulate([&](Sink sink) { readBuildingOrders(1, batch, sink); },
                      ValueReader(plan, extremes(batch.scalars), batch), nullptr, nullptr);
   }
 
  private:
+  // Reads the whole input, and builds the ordered inputs from this one on.
+  void readBuildingOrders(std::size_t next, Batch& batch, Sink sink) {
+    if (next == plan.inputs.size() || !plan.inputs[next]->as<Ordered>()->built_above)
+      return batch.readAll(batch.current(plan.input()), sink);
+    const Totals& op = *plan.as<Totals>();
+    const Expr call = op.calls[std::ranges::find(op.orders, static_cast<int>(next)) - op.orders.begin()];
+    const ColumnId value =
+        batch.scalars.asColumn(batch.scalars.asAccumulable(call).value().arguments.front()).value();
+    const auto rows = [&](Sink to_order) {
+      const auto to_both = [&](Row row, Weight weight) {
+        sink(row, weight);
+        to_order(row, weight);
+      };
+      readBuildingOrders(next + 1, batch, to_both);
+    };
+    const auto values = [&](Sink to_order) {
+      Batch::copy(rows, plan.input()->columns, concat(columnsOf(op.keys), {value}), Weigh::Same,
+                  [&](Row row, Weight weight) {
+                    if (!row.nulls[op.keys.size()]) to_order(row, weight);
+                  });
+    };
+    rebuildOrder(*plan.inputs[next], values, batch);
+  }
+
   // Which calls are a min or max that has its values stored in order.
   const std::vector<bool>& extremes(Scalars& scalars) {
     const Totals& op = *plan.as<Totals>();

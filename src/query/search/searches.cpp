@@ -5,6 +5,7 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
+#include "query/time/drift.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -48,6 +49,14 @@ struct Comparand {
                   makeHash(other_hash, other, collation).handle);
   }
 
+  [[nodiscard]] Search byPosition(Search::Kind kind, const Node* key, const Node* bound) const {
+    Search found = search(kind, key, bound);
+    const bool from_below = kind == Search::Kind::AtLeast;
+    if (const auto drift = driftOf(bound); drift && (drift->rate > 0) == from_below)
+      found.horizon = {drift->rate, from_below ? drift->low : drift->high};
+    return found;
+  }
+
   [[nodiscard]] Searches byOverlap() const {
     const bool overlaps =
         op == OID_RANGE_OVERLAP_OP || op == OID_RANGE_CONTAINS_ELEM_OP || op == OID_RANGE_ELEM_CONTAINED_OP;
@@ -67,8 +76,9 @@ struct Comparand {
                               : name == ">" || name == ">=" ? AtLeast
                                                             : Other;
     if (const auto sides = kind != Other ? positionsOfSides(own, other) : std::nullopt) {
-      if (kind != Equal) return {search(kind, sides->first, sides->second)};
-      return {search(AtMost, sides->first, sides->second), search(AtLeast, sides->first, sides->second)};
+      if (kind != Equal) return {byPosition(kind, sides->first, sides->second)};
+      return {byPosition(AtMost, sides->first, sides->second),
+              byPosition(AtLeast, sides->first, sides->second)};
     }
     Search as_written = search(kind, withoutRelabels(own), other);
     as_written.indexable = false;
@@ -155,6 +165,12 @@ algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
 
 algebra::Expr Expressions::inOrder(algebra::Expr low, algebra::Expr high) {
   return {makeTest("<=", low.handle, high.handle)};
+}
+
+algebra::Expr Expressions::linear(algebra::Expr position, algebra::Linear function) {
+  return {makeFloatCall(F_FLOAT8PL,
+                        makeFloatCall(F_FLOAT8MUL, position.handle, makeFloatConstant(function.rate)),
+                        makeFloatConstant(function.offset))};
 }
 
 algebra::Expr Expressions::extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) {

@@ -4,6 +4,7 @@
 #include "pg/scoped.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
+#include "query/search/positions.hpp"
 #include "query/time/time_words.hpp"
 
 #include "pg/postgres.hpp"
@@ -116,6 +117,8 @@ bool isClockParameter(const Node* node) {
 bool readsClockParameter(const void* tree) {
   return pg::contains(tree, [](Node* node, int /*depth*/) { return isClockParameter(node); });
 }
+
+Handle Expressions::timePosition() { return {makePosition(clockParameter(kClockParameter))}; }
 
 Handle Expressions::atPreviousTime(Handle predicate) {
   return {pg::rewrite(predicate.handle, [](Node* node, int /*depth*/) {

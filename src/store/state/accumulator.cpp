@@ -1,15 +1,15 @@
-// Folds rows into an aggregate's groups. A group is read from its state when the first row touches
-// it, and written back, in place, when all are done or memory is short. After that has happened once, the
-// remaining rows are sorted by their groups' hashes, or a group would be written anew for nearly every row.
+// Folds rows into an aggregate's groups. A group is read from its state when the first row touches it, and
+// written back, in place, when all are done. Once memory is short, the rows of any further groups are sorted
+// by their groups' hashes, and folded afterwards.
 //
-// A minimum or a percentile is looked up in an ordered input, which has had the whole change. So a group that
-// is written before all rows are in is visited again at the end.
+// A minimum or a percentile is looked up in an ordered input, which has had the whole change. So if the
+// groups in memory grow so much that they must be written before all rows are in, they are visited again at
+// the end.
 //
 // A group's key is one of its rows' keys. Where equal keys can differ, as 1.0 and 1.00 do, the rows
 // that have that very image are counted, and the group is stale once the last of them has left.
 #include <array>
 #include <deque>
-#include <unordered_map>
 
 #include "pg/process/memory_budget.hpp"
 #include "row/row_bag.hpp"
@@ -18,10 +18,6 @@
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
-
-extern "C" {
-#include "port/pg_bswap.h"
-}
 
 namespace kept::store {
 
@@ -34,33 +30,58 @@ class OperatorState::Accumulator {
         output_(output),
         stale_(stale),
         key_(layout_.keys.size()),
-        held_key_(layout_.keys.size()) {}
+        held_key_(layout_.keys.size()) {
+    for (const CallInfo& call : layout_.calls)
+      group_bytes_ += call.accumulation.kind == query::Accumulation::Kind::Float ? 896 : 96;
+  }
 
   void run(delta::Producer rows) {
-    std::optional<RowSort> rest;
-    rows([&](Row row, Weight weight) {
-      if (rest) return rest->add(sortKeyOf(row), row, weight);
-      if (!add(row, weight)) rest.emplace(layout_.input_format.value());
-    });
-    if (rest) rest->forEach([&](Row row, Weight weight) { add(row, weight); });
-    finish();
+    if (layout_.scalar) visit(key_.row());
+    rows([&](Row row, Weight weight) { rest_ ? addOrDefer(row, weight) : add(row, weight); });
+    has_all_rows_ = true;
+    if (state_.empty_) {
+      state_.table_.load([&](Insert insert) { finish(insert); });
+    } else {
+      finish([&](Row row) { state_.table_.insert(row); });
+    }
+    state_.empty_ = false;
+    pg::seeOwnWrites();
   }
 
  private:
-  // No group is in memory meanwhile.
-  std::string sortKeyOf(Row row) {
-    memory_.reset();
-    const pg::InContext in_groups(memory_);
-    key_.pick(row, layout_.input_key_positions);
-    return (Packer() << pg_hton64(layout_.keys.hash(key_.row()))).bytes();
+  using Insert = Table::Insert;
+
+  struct Group {
+    std::int64_t hash;
+    const char* key = nullptr;  // an image
+    std::int64_t rows = 0;
+    std::int64_t rows_with_key = 0;
+    std::optional<RowId> stored{};
+    std::vector<std::unique_ptr<Total>> totals{};
+  };
+
+  [[nodiscard]] std::size_t bytes() const { return memory_.bytes() + groups_.size() * group_bytes_; }
+
+  void add(Row row, Weight weight) {
+    fold(row, weight);
+    if (!rest_ && bytes() > groupsBudget() / 2) rest_.emplace(layout_.input_format.value());
+    if (bytes() <= groupsBudget()) return;
+    state_.empty_ = false;
+    flush([&](Row stored) { state_.table_.insert(stored); });
   }
 
-  // Answers whether memory has sufficed.
-  bool add(Row row, Weight weight) {
+  // Removals stay before additions.
+  void addOrDefer(Row row, Weight weight) {
+    key_.pick(row, layout_.input_key_positions);
+    const std::int64_t hash = layout_.keys.hash(key_.row());
+    if (find(key_.row(), hash) != nullptr) return add(row, weight);
+    rest_->add(SortKey() << hash << std::uint64_t{weight > 0}, row, weight);
+  }
+
+  void fold(Row row, Weight weight) {
     const pg::InContext in_groups(memory_);
     key_.pick(row, layout_.input_key_positions);
-    if (last_ == nullptr || !layout_.keys.equal(keyOf(*last_), key_.row())) last_ = &groupOf(key_.row());
-    Group& group = *last_;
+    Group& group = groupOf(key_.row());
     if (!layout_.keys.exact()) countKey(group, weight);
     group.rows += weight;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
@@ -73,38 +94,30 @@ class OperatorState::Accumulator {
       }
       if (!any_null) group.totals[i]->add(arguments[0], arguments[1], weight);
     }
-    if (!isFull()) return true;
-    flush();
-    return false;
   }
 
-  void finish() {
-    has_all_rows_ = true;
-    const auto revisit = [&](Row key, Weight /*weight*/) {
-      const pg::InContext in_groups(memory_);
-      groupOf(key);
-      if (isFull()) flush();
-    };
-    if (layout_.scalar) revisit(key_.row(), 1);
-    if (unsettled_) unsettled_->forEach(revisit);
+  void visit(Row key) {
     const pg::InContext in_groups(memory_);
-    flush();
+    groupOf(key);
   }
 
-  struct Group {
-    std::int64_t hash;
-    const char* key = nullptr;  // an image
-    std::int64_t rows = 0;
-    std::int64_t rows_with_key = 0;
-    std::optional<RowId> stored{};
-    std::vector<std::unique_ptr<Total>> totals{};
-  };
-
-  [[nodiscard]] bool isFull() const {
-    std::size_t overhead = sizeof(Group) + 64;
-    for (const CallInfo& call : layout_.calls)
-      overhead += call.accumulation.kind == query::Accumulation::Kind::Float ? 640 : 96;
-    return memory_.bytes() + groups_.size() * overhead > groupsBudget();
+  void finish(Insert insert) {
+    flush(insert);
+    std::int64_t hash = 0;
+    const auto fold_next = [&](Row row, Weight weight) {
+      key_.pick(row, layout_.input_key_positions);
+      const std::int64_t before = std::exchange(hash, layout_.keys.hash(key_.row()));
+      if (hash != before && (groups_.size() >= kGroupsAtOnce || bytes() > groupsBudget() / 2)) flush(insert);
+      fold(row, weight);
+    };
+    if (rest_) rest_->forEach(fold_next);
+    flush(insert);
+    const auto revisit = [&](Row key, Weight /*weight*/) {
+      visit(key);
+      if (bytes() > groupsBudget()) flush(insert);
+    };
+    if (unsettled_) unsettled_->forEach(revisit);
+    flush(insert);
   }
 
   // Answers whether the total is then current, or will be.
@@ -144,13 +157,33 @@ class OperatorState::Accumulator {
     if (format.same(keyOf(group), key_.row(), format.allColumns())) group.rows_with_key += weight;
   }
 
+  // The slot of the key's group, or else the free one where that belongs.
+  Group*& slotOf(std::int64_t hash, FunctionRef<bool(const Group&)> is_its) {
+    const auto bits = static_cast<std::uint64_t>(hash);
+    for (std::size_t i = bits ^ bits >> 32U;; ++i) {
+      Group*& slot = slots_[i & (slots_.size() - 1)];
+      if (slot == nullptr || (slot->hash == hash && is_its(*slot))) return slot;
+    }
+  }
+
+  Group* find(Row key, std::int64_t hash) {
+    return slotOf(hash, [&](const Group& group) { return layout_.keys.equal(keyOf(group), key); });
+  }
+
+  Group& newGroup(std::int64_t hash) {
+    const auto enter = [&](Group& group) { slotOf(group.hash, [](const Group&) { return false; }) = &group; };
+    if (2 * groups_.size() >= slots_.size()) {
+      slots_.assign(2 * slots_.size(), nullptr);
+      std::ranges::for_each(groups_, enter);
+    }
+    enter(groups_.emplace_back(Group{hash}));
+    return groups_.back();
+  }
+
   Group& groupOf(Row key) {
     const std::int64_t hash = layout_.keys.hash(key);
-    for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
-      if (layout_.keys.equal(keyOf(*entry->second), key)) return *entry->second;
-    }
-    Group& group = groups_.emplace_back(Group{hash});
-    by_hash_.emplace(hash, &group);
+    if (Group* known = find(key, hash)) return *known;
+    Group& group = newGroup(hash);
     for (const CallInfo& call : layout_.calls) group.totals.push_back(makeTotal(call));
     if (!state_.empty_) {
       state_.findGroup(key, hash, [&](Row stored, RowId id) {
@@ -176,7 +209,7 @@ class OperatorState::Accumulator {
     }
   }
 
-  void store(const Group& group, FunctionRef<void(Row)> insert) {
+  void store(const Group& group, Insert insert) {
     if (group.rows == 0 && !layout_.scalar) {
       if (group.stored) state_.table_.erase(*group.stored);
       return;
@@ -203,29 +236,22 @@ class OperatorState::Accumulator {
     group.stored ? state_.table_.update(*group.stored, row.row()) : insert(row.row());
   }
 
-  void storeAll(FunctionRef<void(Row)> insert) {
-    pg::Arena results("pg_kept results");
+  void flush(Insert insert) {
+    if (groups_.empty()) return;
     for (const Group& group : groups_) {
       pg::checkForInterrupts();
-      const pg::InContext in_results(results);
+      const pg::InContext in_results(results_);
       store(group, insert);
-      results.reset();
+      results_.reset();
     }
-  }
-
-  void flush() {
-    if (state_.empty_ && has_all_rows_) {
-      state_.table_.load([&](FunctionRef<void(Row)> insert) { storeAll(insert); });
-    } else {
-      storeAll([&](Row row) { state_.table_.insert(row); });
-    }
-    state_.empty_ = false;
-    last_ = nullptr;
-    by_hash_.clear();
+    slots_.assign(kFewestSlots, nullptr);
     groups_.clear();
     memory_.reset();
-    pg::seeOwnWrites();
+    if (!state_.empty_) pg::seeOwnWrites();
   }
+
+  static constexpr std::size_t kFewestSlots = 16;
+  static constexpr std::size_t kGroupsAtOnce = 1000;
 
   OperatorState& state_;
   delta::GroupValues values_;
@@ -234,8 +260,10 @@ class OperatorState::Accumulator {
   delta::Change* stale_;
   pg::Arena memory_{"pg_kept groups"};
   std::deque<Group> groups_;
-  std::unordered_multimap<std::int64_t, Group*> by_hash_;
-  Group* last_ = nullptr;  // a group's rows often come together
+  std::vector<Group*> slots_ = std::vector<Group*>(kFewestSlots);
+  std::size_t group_bytes_ = sizeof(Group) + 64;  // besides those in memory_
+  pg::Arena results_{"pg_kept results"};
+  std::optional<RowSort> rest_;
   RowBuffer key_;
   RowBuffer held_key_;
   std::string image_;

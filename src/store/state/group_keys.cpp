@@ -50,34 +50,39 @@ GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expres
   }
 }
 
-std::int64_t GroupKeys::hash(Row key) const {
+std::uint64_t GroupKeys::hashByEquality(std::size_t part, Datum value) const {
+  if (parts_[part].hashes != nullptr)
+    return DatumGetUInt32(
+        pg::call(FunctionCall1Coll, parts_[part].hashes, format_.types()[part].collation, value));
+  if (!parts_[part].by_fields) return 0;
+  const pg::Arena scratch("pg_kept value");
+  const pg::InContext in_scratch(scratch);
+  return hashOfFields(value);
+}
+
+bool GroupKeys::equalByOperator(std::size_t part, Datum left, Datum right) const {
+  return parts_[part].equals != nullptr &&
+         DatumGetBool(
+             pg::call(FunctionCall2Coll, parts_[part].equals, format_.types()[part].collation, left, right));
+}
+
+std::int64_t GroupKeys::hash(Row row, const std::vector<std::size_t>& positions) const {
   std::uint64_t result = 0;
-  for (std::size_t i = 0; i < size(); ++i) {
-    std::uint64_t part = 0;
-    if (!key.nulls[i] && parts_[i].equals == nullptr) {
-      part = format_.value(i).hash(key.values[i]);
-    } else if (!key.nulls[i] && parts_[i].hashes != nullptr) {
-      part = DatumGetUInt32(
-          pg::call(FunctionCall1Coll, parts_[i].hashes, format_.types()[i].collation, key.values[i]));
-    } else if (!key.nulls[i] && parts_[i].by_fields) {
-      const pg::Arena scratch("pg_kept value");
-      const pg::InContext in_scratch(scratch);
-      part = hashOfFields(key.values[i]);
-    }
-    result = combineHashes(result, part);
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const Datum value = row.values[positions[i]];
+    result = combineHashes(result, row.nulls[positions[i]]       ? 0
+                                   : parts_[i].equals == nullptr ? format_.value(i).hash(value)
+                                                                 : hashByEquality(i, value));
   }
   return static_cast<std::int64_t>(result);
 }
 
-bool GroupKeys::equal(Row left, Row right) const {
-  for (std::size_t i = 0; i < size(); ++i) {
-    if (left.nulls[i] != right.nulls[i]) return false;
-    if (left.nulls[i] || format_.value(i).sameImage(left.values[i], right.values[i])) continue;
-    if (parts_[i].equals == nullptr ||
-        !DatumGetBool(pg::call(FunctionCall2Coll, parts_[i].equals, format_.types()[i].collation,
-                               left.values[i], right.values[i]))) {
-      return false;
-    }
+bool GroupKeys::equal(Row left, Row right, const std::vector<std::size_t>& positions) const {
+  for (std::size_t i = 0; i < positions.size(); ++i) {
+    const std::size_t at = positions[i];
+    if (left.nulls[at] != right.nulls[at]) return false;
+    if (left.nulls[at] || format_.value(i).sameImage(left.values[at], right.values[at])) continue;
+    if (!equalByOperator(i, left.values[at], right.values[at])) return false;
   }
   return true;
 }

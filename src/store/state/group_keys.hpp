@@ -21,8 +21,11 @@ class GroupKeys {
   [[nodiscard]] std::size_t size() const { return parts_.size(); }
   [[nodiscard]] const RowFormat& format() const { return format_; }
   [[nodiscard]] bool exact() const { return exact_; }
-  [[nodiscard]] std::int64_t hash(Row key) const;
-  [[nodiscard]] bool equal(Row left, Row right) const;
+  [[nodiscard]] std::int64_t hash(Row key) const { return hash(key, format_.allColumns()); }
+  [[nodiscard]] bool equal(Row left, Row right) const { return equal(left, right, format_.allColumns()); }
+  // The same for rows that have the keys at these positions.
+  [[nodiscard]] std::int64_t hash(Row row, const std::vector<std::size_t>& positions) const;
+  [[nodiscard]] bool equal(Row left, Row right, const std::vector<std::size_t>& positions) const;
 
  private:
   struct Part {
@@ -30,6 +33,9 @@ class GroupKeys {
     FmgrInfo* hashes = nullptr;
     bool by_fields = false;
   };
+
+  [[nodiscard]] std::uint64_t hashByEquality(std::size_t part, Datum value) const;
+  [[nodiscard]] bool equalByOperator(std::size_t part, Datum left, Datum right) const;
 
   RowFormat format_;
   std::vector<Part> parts_;

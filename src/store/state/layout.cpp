@@ -1,6 +1,7 @@
 #include "store/state/layout.hpp"
 
 #include "algebra/build.hpp"
+#include "query/search/positions.hpp"
 #include "store/state/state_relation.hpp"
 
 #include "pg/postgres.hpp"
@@ -53,6 +54,7 @@ void StateLayout::addOrder() {
   const algebra::Keys sort_keys = algebra::propertiesOf(plan).order;
   peer_keys = isWindow() ? plan.as<algebra::Window>()->order.size() : sort_keys.size();
   if (isWindow()) hashed.resize(plan.input()->columns.size());  // so that new results need no index entry
+  if (const auto* op = plan.as<algebra::Ordered>()) ends = op->ends;
   stored.push_back({INT8OID});
   for (const algebra::Key& key : sort_keys) {
     const std::size_t position = algebra::positionOf(plan.columns, key.column);
@@ -61,7 +63,10 @@ void StateLayout::addOrder() {
     support->ssup_collation = format->types()[position].collation;
     support->ssup_nulls_first = key.nulls_first;
     pg::call(PrepareSortSupportFromOrderingOp, key.order, support);
-    order.push_back({position, position, support->ssup_reverse, key.nulls_first, support});
+    const Oid type = pg::call(getBaseType, format->types()[position].type);
+    if (ranked_keys == order.size() && query::hasPositions(type)) ++ranked_keys;
+    has_plain_keys = has_plain_keys && query::hasPositions(type) && format->value(position).byValue();
+    order.push_back({position, position, support->ssup_reverse, key.nulls_first, support, type});
     if (pg::call(get_typlen, format->types()[position].type) > 0) continue;
     if (!std::exchange(has_long_keys, true)) stored.push_back({BOOLOID});
     order.back().indexed = stored.size();
@@ -70,6 +75,7 @@ void StateLayout::addOrder() {
 }
 
 std::vector<std::size_t> StateLayout::rowIndexColumns() const {
+  if (isWindow()) return {stored.size() + 1};
   const auto* index = plan.as<algebra::Index>();
   if (index != nullptr && index->range == algebra::Index::Range::Position)
     return {stored.size(), keys.size(), stored.size() + 1};

@@ -9,6 +9,9 @@ struct SortSupportData;
 
 namespace kept::store {
 
+// A change of this size is written in the order of the state's index.
+inline constexpr std::size_t kFewestSortedRows = 1000;
+
 // Allocates in the current memory context.
 struct StateLayout {
   StateLayout(const algebra::Plan& plan, query::Expressions& expressions);
@@ -42,9 +45,13 @@ struct StateLayout {
     bool descending;
     bool nulls_first;
     SortSupportData* support;
+    Oid type;  // its base type
   };
   std::vector<SortKey> order;
   std::size_t peer_keys = 0;
+  std::size_t ranked_keys = 0;  // the first few, whose types have positions
+  bool has_plain_keys = true;   // all are numbers or times in a Datum, so to compare them cannot fail
+  algebra::Ordered::Ends ends;
   bool has_long_keys = false;
   std::vector<std::size_t> hashed;  // the columns that the row's hash is of
 

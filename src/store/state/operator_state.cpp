@@ -3,6 +3,7 @@
 #include <set>
 
 #include "row/row_bag.hpp"
+#include "row/row_sort.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -14,19 +15,38 @@ OperatorState::OperatorState(const StateLayout& layout, const StateRelations& re
       hash_index_(relations.by_hash) {}
 
 void OperatorState::setHashes(Row row, RowBuffer& stored) {
-  RowBuffer key(layout_.keys.size());
-  key.pick(row, layout_.key_positions);
   const RowFormat& format = *layout_.format;
   stored.pick(row, format.allColumns());
-  stored.set(format.width(), Int64GetDatum(layout_.keys.hash(key.row())), false);
+  stored.set(format.width(), Int64GetDatum(layout_.keys.hash(row, layout_.key_positions)), false);
   stored.set(format.width() + 1, UInt64GetDatum(format.hash(row, layout_.hashed)), false);
   stored.set(format.width() + 2, 0, true);
 }
 
-void OperatorState::insert(Row row, Weight copies, FunctionRef<void(Row)> store) {
+void OperatorState::insert(Row row, Weight copies, Table::Insert store) {
   RowBuffer stored(layout_.format->width() + kHiddenColumns);
   setHashes(row, stored);
   for (; copies > 0; --copies) store(stored.row());
+}
+
+// The index is then built without a sort, or changed a page at a time, and a group's rows lie side by side.
+void OperatorState::inIndexOrder(delta::Producer rows, Sink sink) {
+  if (layout_.one_row_in_group) return rows(sink);
+  RowSort sort(*layout_.format);
+  RowBuffer stored(layout_.format->width() + kHiddenColumns);
+  const std::vector<std::size_t> indexed = layout_.rowIndexColumns();
+  rows([&](Row row, Weight weight) {
+    setHashes(row, stored);
+    SortKey key;
+    for (const std::size_t column : indexed) {
+      if (column >= layout_.format->width()) {
+        key << std::int64_t{DatumGetInt64(stored.values[column])};
+      } else {
+        key << (stored.nulls[column] ? UINT64_MAX : rankOf(DatumGetFloat8(stored.values[column])));
+      }
+    }
+    sort.add(key, row, weight);
+  });
+  sort.forEach(sink);
 }
 
 void OperatorState::apply(delta::Change& change) {
@@ -35,8 +55,8 @@ void OperatorState::apply(delta::Change& change) {
   RowBuffer wanted(format.width() + kHiddenColumns);
   const std::vector<std::size_t> indexed = layout_.rowIndexColumns();
   RowBuffer key(indexed.size());
-  change.forEach([&](Row row, Weight weight) {
-    if (weight > 0) return insert(row, weight, [&](Row stored) { table_.insert(stored); });
+  const auto write = [&](Row row, Weight weight, Table::Insert store) {
+    if (weight > 0) return insert(row, weight, store);
     setHashes(row, wanted);
     key.pick(wanted.row(), indexed);
     table_.lookup(hash_index_, key.row(), static_cast<int>(indexed.size()), [&](Row stored, RowId id) {
@@ -45,7 +65,17 @@ void OperatorState::apply(delta::Change& change) {
       return ++weight < 0;
     });
     if (weight < 0) raiseMissingRow(RelationGetRelid(table_.relation()));
-  });
+  };
+  if (change.size() < kFewestSortedRows) {
+    change.forEach(
+        [&](Row row, Weight weight) { write(row, weight, [&](Row stored) { table_.insert(stored); }); });
+  } else {
+    const auto write_all = [&](Table::Insert store) {
+      inIndexOrder([&](Sink sink) { change.forEach(sink); },
+                   [&](Row row, Weight weight) { write(row, weight, store); });
+    };
+    table_.load(write_all, change.size());
+  }
   pg::seeOwnWrites();
 }
 
@@ -61,14 +91,18 @@ void OperatorState::findGroup(Row key, std::int64_t hash, Table::Visitor visit) 
 
 void OperatorState::visitGroups(delta::Change& keys, FunctionRef<void(Row, RowId)> visit) {
   std::set<std::pair<std::uint32_t, std::uint16_t>> visited;  // two images may name one group
-  keys.forEach([&](Row key, Weight /*weight*/) {
+  const auto visit_group = [&](Row key, Weight /*weight*/) {
     bool first = !layout_.keys.exact();
     findGroup(key, layout_.keys.hash(key), [&](Row stored, RowId id) {
       if (std::exchange(first, false) && !visited.emplace(id.block, id.offset).second) return false;
       visit(stored, id);
       return !layout_.one_row_in_group;
     });
-  });
+  };
+  if (keys.size() < kFewestSortedRows) return keys.forEach(visit_group);
+  RowSort sort(layout_.keys.format());
+  keys.forEach([&](Row key, Weight /*weight*/) { sort.add(SortKey() << layout_.keys.hash(key), key, 1); });
+  sort.forEach(visit_group);
 }
 
 void OperatorState::readGroups(delta::Change& keys, Sink sink) {
@@ -85,8 +119,8 @@ void OperatorState::eraseGroups(delta::Change& keys, Sink erased) {
 
 void OperatorState::replace(delta::Producer rows, delta::Change* difference) {
   if (difference == nullptr && table_.neverWritten()) {
-    table_.load([&](FunctionRef<void(Row)> store) {
-      rows([&](Row row, Weight weight) { insert(row, weight, store); });
+    table_.load([&](Table::Insert store) {
+      inIndexOrder(rows, [&](Row row, Weight weight) { insert(row, weight, store); });
     });
     return pg::seeOwnWrites();
   }

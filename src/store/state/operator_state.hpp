@@ -27,7 +27,8 @@ class OperatorState final : public delta::State {
   void findGroup(Row key, std::int64_t hash, Table::Visitor visit);
   void visitGroups(delta::Change& keys, FunctionRef<void(Row, RowId)> visit);
   void setHashes(Row row, RowBuffer& stored);
-  void insert(Row row, Weight copies, FunctionRef<void(Row)> store);
+  void inIndexOrder(delta::Producer rows, Sink sink);
+  void insert(Row row, Weight copies, Table::Insert store);
 
   const StateLayout& layout_;
   Table table_;

@@ -1,19 +1,18 @@
 // The btree is on the group's hash, the sort keys and a tie-breaker. A row whose keys are too long for it is
 // indexed with a mark and without them. A scan sorts its group's marked rows, a few at a time, and merges
 // them in.
+//
+// The bounds of a group's gap are rows with a count below one, under the complement of its hash.
 #include "store/state/ordered_state.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "query/search/positions.hpp"
 #include "row/row_bag.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
 #include "access/detoast.h"
-#include "utils/sortsupport.h"
 }
 
 namespace kept::store {
@@ -22,22 +21,8 @@ namespace {
 constexpr std::size_t kLongestKeys = BLCKSZ / 8;  // together; the others, of up to 64 bytes, must fit too
 constexpr std::size_t kLongEntriesAtOnce = 256;
 
-struct OwnedEntry : delta::Entry {
-  OwnedEntry(const RowFormat& format, const delta::Entry& entry)
-      : delta::Entry(entry), values(format.width()) {
-    image.reserve(64);  // on the heap, where it is aligned
-    format.encode(entry.row, image);
-    format.decode(image.data(), values);
-    row = values.row();
-  }
-
-  std::string image;
-  RowBuffer values;
-};
-
-Bound equalTo(Row row, std::size_t position) {
-  return {row.nulls[position] ? Bound::Test::Null : Bound::Test::Equal, row.values[position]};
-}
+constexpr std::int64_t kAfter = 0;
+constexpr std::int64_t kBefore = -1;
 
 }  // namespace
 
@@ -83,11 +68,11 @@ class OrderedState::LongEntries {
 
   void fetch() {
     more_ = false;
-    const std::vector<Bound> marked{{Bound::Test::Equal, Int64GetDatum(state_.groupHashOf(group_))},
-                                    {Bound::Test::Equal, BoolGetDatum(true)}};
+    const Bounds marked{{Bound::Test::Equal, Int64GetDatum(state_.order_.groupHashOf(group_))},
+                        {Bound::Test::Equal, BoolGetDatum(true)}};
     state_.table_.scanIndex(state_.relations_.by_order, marked, false, [&](Row stored, RowId /*id*/) {
       const Entry entry = state_.entryOf(stored);
-      if (state_.sameGroup(stored, group_) && (!passed_ || isNearer(*passed_, placeOf(entry))))
+      if (state_.order_.sameGroup(stored, group_) && (!passed_ || isNearer(*passed_, placeOf(entry))))
         next_.push_back(state_.hold(entry));
       if (next_.size() == 2 * kLongEntriesAtOnce) keepNearest();
       return true;
@@ -107,16 +92,11 @@ class OrderedState::LongEntries {
 OrderedState::OrderedState(const StateLayout& layout, const StateRelations& relations)
     : layout_(layout),
       relations_(relations),
-      table_(relations.state, WalVisibility::Hidden, layout.format.get()) {}
+      table_(relations.state, WalVisibility::Hidden, layout.format.get()),
+      order_(layout) {}
 
 delta::Entry OrderedState::entryOf(Row stored) const {
   return {stored, DatumGetInt64(stored.values[layout_.format->width()])};
-}
-
-std::int64_t OrderedState::groupHashOf(Row row) const {
-  RowBuffer key(layout_.keys.size());
-  key.pick(row, layout_.key_positions);
-  return layout_.keys.hash(key.row());
 }
 
 // Halved, so that it lies between kFirst and kLast.
@@ -125,7 +105,9 @@ std::int64_t OrderedState::tieOf(const Entry& entry) const {
                             : static_cast<std::int64_t>(layout_.format->hash(entry.row, layout_.hashed)) / 2;
 }
 
-RowBuffer OrderedState::storedForm(const Entry& entry) const {
+bool OrderedState::isBound(Row stored) const { return entryOf(stored).number <= kAfter; }
+
+RowBuffer OrderedState::storedForm(const Entry& entry) {
   const RowFormat& format = *layout_.format;
   const std::size_t hidden = layout_.stored.size();
   RowBuffer stored(hidden + kHiddenColumns);
@@ -142,75 +124,40 @@ RowBuffer OrderedState::storedForm(const Entry& entry) const {
       stored.set(key.indexed, entry.row.values[key.position],
                  entry.row.nulls[key.position] || bytes > kLongestKeys);
   }
-  stored.set(hidden, Int64GetDatum(groupHashOf(entry.row)), false);
+  stored.set(hidden, Int64GetDatum(order_.groupHashOf(entry.row)), false);
   stored.set(hidden + 1, Int64GetDatum(static_cast<std::int64_t>(format.hash(entry.row, layout_.hashed)) / 2),
              false);
   stored.set(hidden + 2, 0, true);
   return stored;
 }
 
-bool OrderedState::sameGroup(Row left, Row right) const {
-  RowBuffer left_key(layout_.keys.size());
-  RowBuffer right_key(layout_.keys.size());
-  left_key.pick(left, layout_.key_positions);
-  right_key.pick(right, layout_.key_positions);
-  return layout_.keys.equal(left_key.row(), right_key.row());
-}
-
-std::pair<int, std::size_t> OrderedState::compare(Row left, Row right) {
-  std::size_t agreed = 0;
-  scratch_.reset();
-  const pg::InContext in_scratch(scratch_);
-  const int order = pg::guard([&] {
-    for (const StateLayout::SortKey& key : layout_.order) {
-      const std::size_t at = key.position;
-      if (const int sign = ApplySortComparator(left.values[at], left.nulls[at], right.values[at],
-                                               right.nulls[at], key.support))
-        return sign;
-      ++agreed;
-    }
-    return 0;
-  });
-  return {order, agreed};
-}
-
 OrderedState::Agreement OrderedState::agreement(Row left, Row right) {
-  if (!sameGroup(left, right)) return Agreement::None;
-  const auto [order, agreed] = compare(left, right);
+  if (!order_.sameGroup(left, right)) return Agreement::None;
+  const auto [order, agreed] = order_.compare(left, right);
   return order == 0 ? Agreement::Ties : agreed >= layout_.peer_keys ? Agreement::Peers : Agreement::Group;
 }
 
 bool OrderedState::precedes(const Entry& left, const Entry& right) {
-  const int order = compare(left.row, right.row).first;
+  const int order = order_.compare(left.row, right.row).first;
   return order != 0 ? order < 0 : left.number < right.number;
 }
 
-// Less what the positions may have lost in rounding.
-double OrderedState::distance(Row left, Row right) {
-  const std::size_t key = layout_.order.front().position;
-  if (left.nulls[key] || right.nulls[key]) return HUGE_VAL;
-  scratch_.reset();
-  const pg::InContext in_scratch(scratch_);
-  const Oid type = pg::call(getBaseType, layout_.format->types()[key].type);
-  const double from = query::positionOf(left.values[key], type);
-  const double to = query::positionOf(right.values[key], type);
-  return std::abs(to - from) - 1e-12 * (std::abs(from) + std::abs(to)) - 1e-99;
-}
+std::int64_t OrderedState::groupHashOf(Row row) { return order_.groupHashOf(row); }
+
+double OrderedState::distance(Row left, Row right) { return order_.distance(left, right); }
 
 bool OrderedState::same(Row left, Row right, const std::vector<std::size_t>& columns) {
   return layout_.format->same(left, right, columns);
 }
 
-delta::HeldEntry OrderedState::hold(const Entry& entry) {
-  return std::make_shared<const OwnedEntry>(*layout_.format, entry);
-}
+delta::HeldEntry OrderedState::hold(const Entry& entry) { return order_.hold(entry); }
 
 // A btree compares whole rows only if they have no null and one direction. So the rows that differ only in
 // the tie-breaker are read first, then those that differ in the last key, and so on.
 bool OrderedState::scanIndexed(Row row, std::optional<std::int64_t> number, bool backward,
                                Table::Visitor visit) {
   using enum Bound::Test;
-  std::vector<Bound> bounds{{Equal, Int64GetDatum(groupHashOf(row))}};
+  Bounds bounds{{Equal, Int64GetDatum(order_.groupHashOf(row))}};
   if (layout_.has_long_keys) bounds.push_back({Equal, BoolGetDatum(false)});
   if (!number) return table_.scanIndex(relations_.by_order, bounds, backward, visit);
 
@@ -220,7 +167,8 @@ bool OrderedState::scanIndexed(Row row, std::optional<std::int64_t> number, bool
     bounds.pop_back();
     return go_on;
   };
-  for (const StateLayout::SortKey& key : layout_.order) bounds.push_back(equalTo(row, key.position));
+  for (const StateLayout::SortKey& key : layout_.order)
+    bounds.push_back(Bound::equalTo(row.values[key.position], row.nulls[key.position]));
   if (*number != (backward ? kFirst : kLast) &&
       !scan_beyond({backward ? Less : Greater, Int64GetDatum(*number)}))
     return false;
@@ -242,7 +190,7 @@ bool OrderedState::scan(Row row, std::optional<std::int64_t> number, bool backwa
 
   return scanIndexed(row, number, backward,
                      [&](Row stored, RowId /*id*/) {
-                       if (!sameGroup(stored, row)) return true;
+                       if (!order_.sameGroup(stored, row)) return true;
                        // Looking for more marked rows may overwrite this one's unpacked values.
                        const delta::HeldEntry held = long_entries.any() ? hold(entryOf(stored)) : nullptr;
                        return held ? long_entries.visitBefore(held.get(), visit) && visit(*held)
@@ -276,45 +224,166 @@ RowId OrderedState::placeOf(const Entry& entry, Row stored) {
   return found->first;
 }
 
-void OrderedState::apply(delta::Change& change) {
-  change.forEach([&](Row row, Weight weight) {
-    RowBuffer stored = storedForm({row, weight});
-    const auto found = locate({row, 0}, stored.row());
-    const Weight count = weight + (found ? found->second : 0);
-    if (count < 0) raiseMissingRow(relations_.state);
-    if (!found) return table_.insert(stored.row());
-    stored.set(layout_.format->width(), Int64GetDatum(count), false);
-    count == 0 ? table_.erase(found->first) : table_.update(found->first, stored.row());
+void OrderedState::sampleGroups(Sink sink) {
+  delta::HeldEntry last;
+  table_.scan([&](Row stored, RowId /*id*/) {
+    if (last && order_.sameGroup(last->row, stored)) return true;
+    last = hold(entryOf(stored));
+    sink(last->row, 1);
+    return true;
   });
+}
+
+void OrderedState::addToCount(Row row, Weight weight, Table::Insert insert) {
+  RowBuffer stored = storedForm({row, weight});
+  const auto found = locate({row, 0}, stored.row());
+  const Weight count = weight + (found ? found->second : 0);
+  if (count < 0) raiseMissingRow(relations_.state);
+  if (!found) return insert(stored.row());
+  stored.set(layout_.format->width(), Int64GetDatum(count), false);
+  count == 0 ? table_.erase(found->first) : table_.update(found->first, stored.row());
+}
+
+void OrderedState::addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored) {
+  const auto write = [&](Table::Insert insert) {
+    forEachNearby(change, [&](Row row, Weight weight) {
+      if (is_stored(row, weight)) addToCount(row, weight, insert);
+    });
+  };
+  change.size() < kFewestSortedRows ? write([&](Row stored) { table_.insert(stored); })
+                                    : table_.load(write, change.size());
+}
+
+void OrderedState::findBounds(Row row, Table::Visitor visit) {
+  table_.scanIndex(relations_.by_order, {{Bound::Test::Equal, Int64GetDatum(~order_.groupHashOf(row))}},
+                   false,
+                   [&](Row stored, RowId id) { return !order_.sameGroup(stored, row) || visit(stored, id); });
+}
+
+Gap OrderedState::gapOf(Row row) {
+  Gap gap;
+  if (!layout_.ends.any()) return gap;
+  findBounds(row, [&](Row stored, RowId /*id*/) {
+    const Entry bound = entryOf(stored);
+    (bound.number == kAfter ? gap.after : gap.before) = hold(bound);
+    return true;
+  });
+  return gap;
+}
+
+// It counts from the gap outwards, since the entries at a group's end may be dead ones.
+bool OrderedState::isDepleted(const Gap& gap) {
+  const auto lacks = [&](const delta::HeldEntry& bound, bool backward, std::int64_t wanted) {
+    return bound && !nth(bound->row, backward ? kLast : kFirst, backward, wanted, layout_.ends.dense);
+  };
+  return lacks(gap.after, true, layout_.ends.first_rows) || lacks(gap.before, false, layout_.ends.last_rows);
+}
+
+void OrderedState::apply(delta::Change& change, Sink depleted) {
+  std::vector<Gap> shrunk;  // few groups have one
+  Gap gap;
+  addToCounts(change, [&](Row row, Weight weight) {
+    if (!gap.isOf(row, order_)) gap = gapOf(row);
+    if (gap.holds(row, order_)) return false;
+    const auto is_known = [&](const Gap& known) { return known.isOf(row, order_); };
+    if (weight < 0 && gap.exists() && std::ranges::none_of(shrunk, is_known)) shrunk.push_back(gap);
+    return true;
+  });
+  flush();
+  RowBuffer key(layout_.keys.size());
+  for (const Gap& each : shrunk) {
+    key.pick(each.anyBound(), layout_.key_positions);
+    if (isDepleted(each)) depleted(key.row(), 1);
+  }
+}
+
+// The index is then built without a sort, or changed a page at a time, and a group's rows lie side by side. A
+// window gives each partition in order.
+void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
+  if (layout_.isWindow() && layout_.keys.size() == 0) return entries(sink);
+  RowSort sort(*layout_.format);
+  std::uint64_t position = 0;
+  entries([&](Row row, Weight number) {
+    SortKey key;
+    key << order_.groupHashOf(row);
+    if (!layout_.isWindow()) order_.appendRanks(row, key);
+    layout_.isWindow() ? key << ++position : key << tieOf({row, number});
+    sort.add(key, row, number);
+  });
+  sort.forEach(sink);
+}
+
+void OrderedState::forEachNearby(delta::Change& change, Sink sink) {
+  change.size() < kFewestSortedRows ? change.forEach(sink)
+                                    : inIndexOrder([&](Sink each) { change.forEach(each); }, sink);
+}
+
+void OrderedState::load(delta::Producer entries) {
+  table_.load([&](Table::Insert store) {
+    inIndexOrder(entries, [&](Row row, Weight number) { store(storedForm({row, number}).row()); });
+  });
+}
+
+void OrderedState::storeReserves(delta::Producer rows, std::size_t spare,
+                                 FunctionRef<void(delta::Producer)> store) {
+  std::vector<Gap> gaps;
+  store([&](Sink sink) {
+    Reserve reserve(order_, spare, sink);
+    rows([&](Row row, Weight weight) { reserve.add(row, weight); });
+    gaps = reserve.finish();
+  });
+  for (const Gap& gap : gaps) {
+    for (const auto& [bound, number] : {std::pair(gap.after, kAfter), std::pair(gap.before, kBefore)}) {
+      if (!bound) continue;
+      RowBuffer stored = storedForm({bound->row, number});
+      stored.values[layout_.stored.size()] = Int64GetDatum(~order_.groupHashOf(bound->row));
+      table_.insert(stored.row());
+    }
+  }
   flush();
 }
 
-void OrderedState::replace(delta::Producer entries) {
-  const auto load = [&](delta::Producer rows) {
-    table_.load([&](FunctionRef<void(Row)> store) {
-      rows([&](Row row, Weight number) { store(storedForm({row, number}).row()); });
+void OrderedState::replace(delta::Producer entries, std::size_t spare) {
+  if (layout_.isWindow()) table_.eraseAll();
+  storeReserves(entries, spare, [&](delta::Producer chosen) {
+    if (layout_.isWindow() || table_.neverWritten()) return load(chosen);
+    RowBag difference(layout_.format);
+    chosen(difference);
+    table_.scan([&](Row stored, RowId id) {
+      isBound(stored) ? table_.erase(id) : difference.add(stored, -entryOf(stored).number);
+      return true;
     });
-    flush();
-  };
-  if (layout_.isWindow()) {
-    table_.eraseAll();
-    return load(entries);
-  }
-  RowBag counted(layout_.format);
-  entries(counted);
-  if (table_.neverWritten()) return load([&](Sink sink) { counted.forEach(sink); });
-  table_.scan([&](Row stored, RowId /*id*/) {
-    counted.add(stored, -entryOf(stored).number);
-    return true;
+    addToCounts(difference, [](Row /*row*/, Weight /*weight*/) { return true; });
   });
-  apply(counted);
+}
+
+void OrderedState::refill(delta::Change& keys, delta::Producer all_their_rows, std::size_t spare) {
+  std::unordered_multimap<std::int64_t, Gap> gaps;
+  RowBuffer group(layout_.format->width());
+  keys.forEach([&](Row key, Weight /*weight*/) {
+    for (std::size_t i = 0; i < layout_.keys.size(); ++i)
+      group.set(layout_.key_positions[i], key.values[i], key.nulls[i]);
+    gaps.emplace(order_.groupHashOf(group.row()), gapOf(group.row()));
+    findBounds(group.row(), [&](Row /*stored*/, RowId id) {
+      table_.erase(id);
+      return true;
+    });
+  });
+  const auto missing = [&](Sink sink) {
+    all_their_rows([&](Row row, Weight weight) {
+      for (auto [each, end] = gaps.equal_range(order_.groupHashOf(row)); each != end; ++each) {
+        if (each->second.isOf(row, order_) && each->second.holds(row, order_)) sink(row, weight);
+      }
+    });
+  };
+  storeReserves(missing, spare, [&](delta::Producer chosen) { load(chosen); });
 }
 
 delta::HeldEntry OrderedState::find(Row row) {
   const RowBuffer stored = storedForm({row, 0});
-  const std::size_t hashes = layout_.stored.size();
+  const std::size_t hash = layout_.stored.size() + 1;
   delta::HeldEntry found;
-  table_.lookup(relations_.by_hash, {&stored.values[hashes], &stored.nulls[hashes]}, 2,
+  table_.lookup(relations_.by_hash, {&stored.values[hash], &stored.nulls[hash]}, 1,
                 [&](Row other, RowId /*id*/) {
                   if (same(other, row, layout_.hashed)) found = hold(entryOf(other));
                   return !found;

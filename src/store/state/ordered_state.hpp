@@ -1,7 +1,7 @@
 // A state that is stored in order, open for one batch.
 #pragma once
 
-#include "store/state/layout.hpp"
+#include "store/state/reserve.hpp"
 #include "store/state/state_relation.hpp"
 #include "store/table.hpp"
 
@@ -20,8 +20,13 @@ class OrderedState final : public delta::OrderedState {
   bool same(Row left, Row right, const std::vector<std::size_t>& columns) override;
   delta::HeldEntry hold(const Entry& entry) override;
 
-  void replace(delta::Producer entries) override;
-  void apply(delta::Change& change) override;
+  std::int64_t groupHashOf(Row row) override;
+  void sampleGroups(Sink sink) override;
+  void forEachNearby(delta::Change& change, Sink sink) override;
+
+  void replace(delta::Producer entries, std::size_t spare) override;
+  void apply(delta::Change& change, Sink depleted) override;
+  void refill(delta::Change& keys, delta::Producer all_their_rows, std::size_t spare) override;
 
   delta::HeldEntry find(Row row) override;
   void insert(const Entry& entry) override;
@@ -33,20 +38,26 @@ class OrderedState final : public delta::OrderedState {
   class LongEntries;
 
   [[nodiscard]] Entry entryOf(Row stored) const;
-  [[nodiscard]] std::int64_t groupHashOf(Row row) const;
   [[nodiscard]] std::int64_t tieOf(const Entry& entry) const;  // what the index has after the sort keys
-  [[nodiscard]] RowBuffer storedForm(const Entry& entry) const;
-  [[nodiscard]] bool sameGroup(Row left, Row right) const;
-  // Below, at or above zero, and by how many sort keys they agree.
-  std::pair<int, std::size_t> compare(Row left, Row right);
+  [[nodiscard]] bool isBound(Row stored) const;
+  RowBuffer storedForm(const Entry& entry);
   bool scanIndexed(Row row, std::optional<std::int64_t> number, bool backward, Table::Visitor visit);
   std::optional<std::pair<RowId, std::int64_t>> locate(const Entry& entry, Row stored);
   RowId placeOf(const Entry& entry, Row stored);
+  void addToCount(Row row, Weight weight, Table::Insert insert);
+  void addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored);
+  void inIndexOrder(delta::Producer entries, Sink sink);
+  void load(delta::Producer entries);
+
+  void findBounds(Row row, Table::Visitor visit);
+  Gap gapOf(Row row);
+  bool isDepleted(const Gap& gap);
+  void storeReserves(delta::Producer rows, std::size_t spare, FunctionRef<void(delta::Producer)> store);
 
   const StateLayout& layout_;
   StateRelations relations_;
   Table table_;
-  pg::Arena scratch_{"pg_kept comparison"};
+  RowOrder order_;
 };
 
 }  // namespace kept::store

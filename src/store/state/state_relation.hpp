@@ -35,9 +35,9 @@ void addStateIndex(Oid state, const char* label, const char* method, const std::
 // A state and the indexes that its rules use directly. Those that it lacks are InvalidOid.
 struct StateRelations {
   Oid state = 0;
-  Oid by_hash = 0;  // of the group and the row
+  Oid by_hash = 0;  // of the row, and before it of its group unless the state has an order
   Oid by_order = 0;
-  [[nodiscard]] Oid byGroup() const { return by_hash != 0 ? by_hash : by_order; }
+  [[nodiscard]] Oid byGroup() const { return by_order != 0 ? by_order : by_hash; }
 };
 StateRelations relationsOf(Oid state);
 

@@ -10,10 +10,46 @@ constexpr int kLeastExponent = -1074;  // of a double's last digit
 
 }  // namespace
 
-ExactNumber::ExactNumber(double finite) {
-  const auto digits = static_cast<std::int64_t>(std::ldexp(std::frexp(finite, &exponent_), kDoubleDigits));
-  digits_ = digits;
-  exponent_ -= kDoubleDigits;
+Term::Term(double finite) {
+  constexpr double kScale = std::int64_t{1} << kDoubleDigits;
+  digits = static_cast<std::int64_t>(std::frexp(finite, &exponent) * kScale);
+  exponent -= kDoubleDigits;
+}
+
+Term operator*(const Term& left, const Term& right) {
+  Term product;
+  product.digits = left.digits * right.digits;
+  product.exponent = left.exponent + right.exponent;
+  return product;
+}
+
+// Half of a term has 54 bits with its sign. Shifted, and added up, that stays within 128.
+void ExactSum::add(const Term& term, std::int64_t times) {
+  constexpr int kMostShift = 48;
+  constexpr int kFirstShift = 40;
+  constexpr std::uint32_t kMostTerms = 1U << 24U;
+  if (term.digits == 0) return;
+  if (terms_ == 0 || terms_ == kMostTerms || term.exponent > low_.exponent + kMostShift) {
+    if (terms_ > 0) others_ = value();
+    high_.digits = low_.digits = terms_ = 0;
+    low_.exponent = term.exponent - kFirstShift;
+    high_.exponent = low_.exponent + kDoubleDigits;
+  }
+  const int shift = term.exponent - low_.exponent;
+  if (shift < 0 || (times != 1 && times != -1)) {
+    others_ += ExactNumber(term) * ExactNumber(times);
+    return;
+  }
+  const auto digits = term.digits * times;
+  high_.digits += digits >> kDoubleDigits << shift;
+  low_.digits += (digits & ((std::int64_t{1} << kDoubleDigits) - 1)) << shift;
+  ++terms_;
+}
+
+ExactNumber ExactSum::value() const {
+  ExactNumber total = others_;
+  total += ExactNumber(high_);
+  return total += ExactNumber(low_);
 }
 
 ExactNumber& ExactNumber::operator+=(const ExactNumber& other) {

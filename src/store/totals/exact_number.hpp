@@ -7,10 +7,20 @@
 
 namespace kept::store {
 
+// A finite double, or the product of two.
+struct Term {
+  Term() = default;
+  explicit Term(double finite);
+  friend Term operator*(const Term& left, const Term& right);
+
+  __extension__ __int128 digits = 0;
+  int exponent = 0;  // of two
+};
+
 class ExactNumber {
  public:
   ExactNumber() = default;
-  explicit ExactNumber(double finite);
+  explicit ExactNumber(const Term& term) : digits_(term.digits), exponent_(term.exponent) {}
   explicit ExactNumber(std::int64_t integer) : digits_(integer) {}
 
   ExactNumber& operator+=(const ExactNumber& other);
@@ -33,6 +43,22 @@ class ExactNumber {
 
   Integer digits_;
   int exponent_ = 0;  // of two
+};
+
+// Terms of a like size, which most are, are first added up in machine words.
+class ExactSum {
+ public:
+  void add(const Term& term, std::int64_t times);
+  [[nodiscard]] ExactNumber value() const;
+
+  void save(Packer& writer) const { value().save(writer); }
+  void load(Unpacker& reader) { others_.load(reader); }
+
+ private:
+  ExactNumber others_;
+  Term high_;  // the upper digits of those terms
+  Term low_;
+  std::uint32_t terms_ = 0;
 };
 
 }  // namespace kept::store

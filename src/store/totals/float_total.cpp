@@ -19,7 +19,7 @@ struct Moments {
   enum Special { NotANumber, Infinity, MinusInfinity, MinusZero };
 
   // Gives the value, or zero if it is not finite.
-  ExactNumber add(double value, Weight weight, bool with_squares) {
+  Term add(double value, Weight weight, bool with_squares) {
     if (!std::isfinite(value) || (value == 0 && std::signbit(value))) {
       counts[std::isnan(value) ? NotANumber
              : value == 0      ? MinusZero
@@ -27,10 +27,9 @@ struct Moments {
                                : MinusInfinity] += weight;
       return {};
     }
-    ExactNumber exact(value);
-    const ExactNumber term = weight == 1 ? exact : exact * ExactNumber(weight);
-    sum += term;
-    if (with_squares) squares += term * exact;
+    const Term exact(value);
+    sum.add(exact, weight);
+    if (with_squares) squares.add(exact * exact, weight);
     return exact;
   }
 
@@ -44,8 +43,8 @@ struct Moments {
   }
 
   std::array<std::int64_t, MinusZero + 1> counts{};
-  ExactNumber sum;
-  ExactNumber squares;
+  ExactSum sum;
+  ExactSum squares;
 };
 
 double inRange(double result) {
@@ -64,10 +63,8 @@ class FloatTotal : public Total {
   // The first argument of a pair is Y.
   void add(Datum value, Datum second, Weight weight) override {
     count_ += weight;
-    const ExactNumber y = y_.add(single_ ? DatumGetFloat4(value) : DatumGetFloat8(value), weight, squares_);
-    if (!pairs_) return;
-    const ExactNumber product = x_.add(DatumGetFloat8(second), weight, true) * y;
-    products_ += weight == 1 ? product : product * ExactNumber(weight);
+    const Term y = y_.add(single_ ? DatumGetFloat4(value) : DatumGetFloat8(value), weight, squares_);
+    if (pairs_) products_.add(x_.add(DatumGetFloat8(second), weight, true) * y, weight);
   }
 
   [[nodiscard]] std::optional<Datum> result() const override {
@@ -82,14 +79,13 @@ class FloatTotal : public Total {
   void save(Packer& writer) const override {
     writer << count_;
     forEachPart(
-        *this, [&](std::int64_t count) { writer << count; },
-        [&](const ExactNumber& sum) { sum.save(writer); });
+        *this, [&](std::int64_t count) { writer << count; }, [&](const ExactSum& sum) { sum.save(writer); });
   }
 
   void load(Unpacker& reader, std::optional<Datum> /*result*/) override {
     reader >> count_;
     forEachPart(
-        *this, [&](std::int64_t& count) { reader >> count; }, [&](ExactNumber& sum) { sum.load(reader); });
+        *this, [&](std::int64_t& count) { reader >> count; }, [&](ExactSum& sum) { sum.load(reader); });
   }
 
  private:
@@ -107,21 +103,21 @@ class FloatTotal : public Total {
   [[nodiscard]] double sum() const {
     if (!y_.isFinite()) return y_.specialSum();
     if (y_.counts[Moments::MinusZero] == count_) return -0.0;
-    const double result = y_.sum.over(ExactNumber(1.0), single_ ? FLT_MANT_DIG : DBL_MANT_DIG);
+    const double result = y_.sum.value().over(ExactNumber(1), single_ ? FLT_MANT_DIG : DBL_MANT_DIG);
     return inRange(single_ && std::abs(result) > FLT_MAX ? HUGE_VAL : result);
   }
 
   // `count` times the sum of the products of the deviations.
-  [[nodiscard]] ExactNumber spread(const ExactNumber& products, const Moments& left,
+  [[nodiscard]] ExactNumber spread(const ExactSum& products, const Moments& left,
                                    const Moments& right) const {
-    return ExactNumber(count_) * products - left.sum * right.sum;
+    return ExactNumber(count_) * products.value() - left.sum.value() * right.sum.value();
   }
 
   [[nodiscard]] std::optional<double> ofMoments(const ExactNumber& divisor) const {
     const ExactNumber count(count_);
     const Moments& one = name_ == "regr_avgx" || name_ == "regr_sxx" ? x_ : y_;
     if (name_.find("avg") != std::string::npos)
-      return one.isFinite() ? one.sum.over(count) : one.specialSum();
+      return one.isFinite() ? one.sum.value().over(count) : one.specialSum();
     if (pairs_ && name_ != "regr_sxx" && name_ != "regr_syy") return ofPairs(divisor);
     if (!one.isFinite()) return NAN;
     const ExactNumber deviations = spread(one.squares, one, one);
@@ -142,7 +138,7 @@ class FloatTotal : public Total {
     if (of_products) return inRange(xy.over(name_ == "regr_sxy" ? count : divisor));
     if (name_ == "corr") return xy.sign() * (xy * xy).rootOver(xx * yy);
     if (name_ == "regr_r2") return (xy * xy).over(xx * yy);
-    return name_ == "regr_slope" ? xy.over(xx) : (y_.sum * xx - x_.sum * xy).over(count * xx);
+    return name_ == "regr_slope" ? xy.over(xx) : (y_.sum.value() * xx - x_.sum.value() * xy).over(count * xx);
   }
 
   const std::string& name_;
@@ -152,7 +148,7 @@ class FloatTotal : public Total {
   std::int64_t count_ = 0;
   Moments y_;
   Moments x_;
-  ExactNumber products_;
+  ExactSum products_;
 };
 
 // The state of kept.exact_total, which ends with its memory context.

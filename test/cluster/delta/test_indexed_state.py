@@ -138,10 +138,21 @@ def test_groups_that_do_not_fit_in_memory_are_not_written_for_each_of_their_rows
     updates = "SELECT sum(n_tup_upd) FROM pg_stat_xact_sys_tables WHERE relname ~ '^kept_state_'"
     db.execute("BEGIN")
     db.keep("v", query, "kept.maintain = 'immediate'")
-    assert 0 < db.value(updates) < 20_000
+    assert db.value(updates) == 0
     db.execute("INSERT INTO t SELECT -id, g FROM t; DELETE FROM t WHERE id % 3 = 0")
-    assert db.value(updates) < 60_000
+    assert db.value(updates) == 20_000
     assert not difference(db, "v", query)
+
+
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
+def test_groups_that_outgrow_memory_are_written_early_and_visited_again(db):
+    queries = ["SELECT g, max(body), min(n), percentile_disc(0.5) WITHIN GROUP (ORDER BY n) FROM t GROUP BY g"]
+    rows = "SELECT i % 400 AS g, {} * i AS n, repeat('{}', i / 400 % 3 * 2000) AS body FROM generate_series(0, 1199) i"
+    db.execute(f"CREATE TABLE t AS {rows.format(1, 'a')}")
+    recomputes = keep_all(db, queries, "immediate")
+    assert_all_follow(db, queries, recomputes)
+    db.execute(f"WITH gone AS (DELETE FROM t WHERE n < 400) INSERT INTO t {rows.format(2, 'bbb')} WHERE i >= 400")
+    assert_all_follow(db, queries, recomputes)
 
 
 @pytest.mark.settings({"kept.memory_limit": "8MB"})

@@ -281,6 +281,36 @@ def test_steps_that_pass_while_the_server_is_down(clock, server, db, stop):
     assert counts(db, "recomputes") == before
 
 
+HORIZONS = [
+    "at > now() - interval '30 days'", "at <= now() + interval '1 month'", "now() - at < interval '5 days'",
+    "at - now() > interval '-400 days'", "extract(epoch FROM now() - at) / 86400 < n", "at::date = current_date - 45",
+    "at >= date_trunc('year', now(), zone)", "at >= date_trunc('month', localtimestamp) - interval '11 months'",
+    "at > now() AT TIME ZONE zone", "at > now() - interval '3 days' OR at < now() - interval '90 days'",
+]
+NO_HORIZONS = ["at > now() - n * interval '1 day'", "n > extract(day FROM now())"]
+
+
+@pytest.mark.once
+def test_rows_that_the_time_has_passed_are_not_indexed_until_the_clock_is_set_back(clock, server, db):
+    db.execute("""CREATE TABLE big (id int PRIMARY KEY, at timestamptz, n int, zone text);
+                  INSERT INTO big SELECT i, now() + i * interval '11 hours', i % 50,
+                                         (ARRAY['Pacific/Apia', 'UTC+160', 'UTC-160'])[abs(i) % 3 + 1]
+                  FROM generate_series(-20000, 1000) i""")
+    views = keep_all(db, [f"SELECT id FROM big WHERE {condition}" for condition in HORIZONS + NO_HORIZONS] + [
+        """SELECT b.id, f.id AS ferry FROM big b JOIN ferry f ON b.at BETWEEN f.sailed - 3000 AND f.sailed - 2990
+           WHERE b.at < now()"""])
+    sizes, before = counts(db, "state_bytes"), counts(db, "recomputes")
+    assert [sizes[view] < 500_000 for view in views] == [True] * len(HORIZONS) + [False] * (len(NO_HORIZONS) + 1)
+    for time in ("2031-03-31 12:00-04:00", "2031-03-08 03:00-05:00", "2031-03-06 03:00-05:00", "2032-01-01 00:01-05:00",
+                 "2028-02-29 00:01-05:00", "2028-03-31 00:01-04:00"):
+        db.execute(f"UPDATE big SET at = at + interval '40 days' WHERE id % 97 = 0; {WRITES}")
+        server.stop("fast")
+        clock.set(time)
+        db = server.start().connect()
+        assert faults_of(db, views) == [], time
+    assert counts(db, "recomputes") == before
+
+
 @pytest.mark.once
 def test_views_on_views_step_together(clock, db):
     db.keep("below", "SELECT id, current_date AS day FROM ferry")

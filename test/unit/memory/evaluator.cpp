@@ -309,10 +309,14 @@ Rows Evaluator::ranked(const Plan& plan, const Scope* outer) {
   for (auto& [key, group] : groupsOf(rowsOf(plan.input(), outer), plan)) {
     std::ranges::sort(group, sooner);
     std::int64_t first_peer = 0;
+    std::int64_t earlier_keys = 0;
     for (std::int64_t i = 0; i < std::ssize(group); ++i) {
-      if (sooner(group[first_peer], group[i])) first_peer = i;
+      if (sooner(group[first_peer], group[i]))
+        std::tie(first_peer, earlier_keys) = std::pair(i, earlier_keys + 1);
       if (const auto* top = plan.as<TopK>()) {
-        const bool leads = !top->limit || (top->with_ties ? first_peer : i) < top->offset + *top->limit;
+        const bool leads = !top->limit || (top->dense       ? earlier_keys
+                                           : top->with_ties ? first_peer
+                                                            : i) < top->offset + *top->limit;
         if (i >= top->offset && leads) rows.push_back(group[i]);
         continue;
       }

@@ -61,16 +61,28 @@ class MemoryOrder final : public delta::OrderedState {
     return std::make_shared<Held>(tuple(entry.row), entry.number);
   }
 
-  void replace(delta::Producer entries) override {
+  std::int64_t groupHashOf(Row /*row*/) override { return 0; }
+  void forEachNearby(delta::Change& change, delta::Sink sink) override { change.forEach(sink); }
+
+  void sampleGroups(delta::Sink sink) override {
+    for (const Stored& stored : seen_) sink(RowOf(stored.first).row(), 1);
+  }
+
+  // It stores every row, so no group is ever depleted.
+  void refill(delta::Change& /*keys*/, delta::Producer /*rows*/, std::size_t /*spare*/) override {
+    throw std::logic_error("a group is refilled that is stored whole");
+  }
+
+  void replace(delta::Producer entries, std::size_t /*spare*/) override {
     written_.clear();
     MemoryChange counted(plan_.columns.size());
     entries([&](Row row, std::int64_t number) {
       plan_.as<Window>() ? insert({row, number}) : counted.add(row, number);
     });
-    plan_.as<Window>() ? flush() : apply(counted);
+    plan_.as<Window>() ? flush() : apply(counted, counted);
   }
 
-  void apply(delta::Change& change) override {
+  void apply(delta::Change& change, delta::Sink /*depleted*/) override {
     Bag counts(written_.begin(), written_.end());
     for (const auto& [row, weight] : bagIn(change)) addTo(counts, row, weight);
     written_.assign(counts.begin(), counts.end());

@@ -144,6 +144,10 @@ class Terms final : public Scalars {
 
   Expr groupHash(const Exprs& keys) override { return call(Function::Image, keys); }
   Expr inOrder(Expr low, Expr high) override { return negate(call(Function::Greater, {low, high})); }
+  Expr linear(Expr /*position*/, Linear /*function*/) override {
+    throw std::logic_error("no search here has a horizon");
+  }
+  Expr timePosition() override { throw std::logic_error("no search here has a horizon"); }
   Expr extent(Expr hash, Expr /*low*/, Expr /*high*/) override { return hash; }
   Expr overlap(Expr extent, Expr other) override { return call(Function::Equal, {extent, other}); }
 

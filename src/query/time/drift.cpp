@@ -1,0 +1,137 @@
+#include "query/time/drift.hpp"
+
+#include <cmath>
+
+#include "pg/names.hpp"
+#include "query/make.hpp"
+#include "query/search/positions.hpp"
+#include "query/time/clock.hpp"
+#include "query/time/time_units.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/datetime.h"
+}
+
+namespace kept::query {
+namespace {
+
+using Known = std::optional<Drift>;
+
+constexpr double kDayLength = USECS_PER_DAY;
+constexpr double kLatestTime = 1e19;
+// More than any two zones differ: an offset is accepted if it is under a week.
+constexpr double kZones = 15 * kDayLength;
+
+Known widened(Known drift, double margin) {
+  return drift ? Known({drift->rate, drift->low - margin, drift->high + margin}) : std::nullopt;
+}
+
+Known scaled(Known drift, Known factor) {
+  if (!drift || !factor || factor->rate != 0 || factor->low != factor->high) return std::nullopt;
+  const auto [low, high] = std::minmax({drift->low * factor->low, drift->high * factor->low});
+  return Drift{drift->rate * factor->low, low, high};
+}
+
+Known scaled(Known drift, double factor) { return scaled(drift, Drift{0, factor, factor}); }
+
+Known added(Known left, Known right) {
+  if (!left || !right || left->rate * right->rate < 0) return std::nullopt;
+  return Drift{left->rate + right->rate, left->low + right->low, left->high + right->high};
+}
+
+Known eitherOf(Known left, Known right) {
+  if (!left || !right || left->rate != right->rate) return std::nullopt;
+  return Drift{left->rate, std::min(left->low, right->low), std::max(left->high, right->high)};
+}
+
+double largestOf(const Drift& drift) {
+  return std::abs(drift.rate) * kLatestTime + std::max(std::abs(drift.low), std::abs(drift.high));
+}
+
+// Null for one that a setting could change, since every process must arrive at the same drift.
+const Const* constantOf(const Node* node) {
+  return pg::call(contain_mutable_functions, pg::as<Node>(node)) ? nullptr : fixedValueOf(node);
+}
+
+// By how much adding the interval moves a time. Its position counts 30 days for a month.
+Known shiftBy(const Node* interval) {
+  const Const* value = constantOf(interval);
+  if (value == nullptr) return std::nullopt;
+  const Interval* span = DatumGetIntervalP(value->constvalue);
+  const double length = positionOf(value->constvalue, INTERVALOID);
+  const bool in_zone = span->month != 0 || span->day != 0;
+  return widened(Drift{0, length, length},
+                 in_zone ? kZones + (2.0 * std::abs(1.0 * span->month) + 3) * kDayLength : 0);
+}
+
+Known truncationTo(const Node* unit) {
+  const auto code = timeUnitOf(unit);
+  if (!code || code == DTK_DECADE || code == DTK_CENTURY || code == DTK_MILLENNIUM) return std::nullopt;
+  const int days = code == DTK_YEAR || code == DTK_QUARTER ? 366 : code == DTK_MONTH ? 31 : 7;
+  return widened(Drift{0, -days * kDayLength, 0}, kZones);
+}
+
+Known rangeOf(const Node* node) {
+  pg::checkStackDepth();
+  if (isClockParameter(node)) return Drift{1};
+  if (const Const* value = constantOf(node); value != nullptr && hasPositions(value->consttype))
+    return scaled(Drift{0, 1, 1}, positionOf(value->constvalue, pg::call(getBaseType, value->consttype)));
+  const auto [function, arguments] = callIn(node);
+  const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
+  const auto of = [&](int position) { return rangeOf(argument(position)); };
+  switch (function) {
+    case F_FLOAT8PL:
+      return added(of(0), of(1));
+    case F_FLOAT8MI:
+      return added(of(0), scaled(of(1), -1));
+    case F_FLOAT8MUL:
+      return scaled(of(0), of(1));
+    case F_FLOAT8SMALLER:
+    case F_FLOAT8LARGER:
+      return eitherOf(of(0), of(1));
+    case F_FLOAT8ABS: {
+      const Known inner = of(0);
+      return inner ? Known({0, 0, largestOf(*inner)}) : std::nullopt;
+    }
+    case F_TIMESTAMPTZ_PL_INTERVAL:
+    case F_TIMESTAMP_PL_INTERVAL:
+    case F_DATE_PL_INTERVAL:
+      return added(of(0), shiftBy(argument(1)));
+    case F_TIMESTAMPTZ_MI_INTERVAL:
+    case F_TIMESTAMP_MI_INTERVAL:
+    case F_DATE_MI_INTERVAL:
+      return added(of(0), scaled(shiftBy(argument(1)), -1));
+    case F_DATE_PLI:
+    case F_DATE_MII:
+      return added(of(0), scaled(of(1), function == F_DATE_PLI ? kDayLength : -kDayLength));
+    case F_DATE_TIMESTAMPTZ:
+    case F_DATE_TIMESTAMP:
+    case F_TIMESTAMP_TIMESTAMPTZ:
+    case F_TIMESTAMP_DATE:
+    case F_TIMESTAMPTZ_TIMESTAMP:
+    case F_TIMESTAMPTZ_DATE:
+      return widened(of(0), kZones);
+    case F_TIMEZONE_TEXT_TIMESTAMPTZ:
+    case F_TIMEZONE_TEXT_TIMESTAMP:
+      return widened(of(1), kZones);
+    case F_DATE_TRUNC_TEXT_TIMESTAMP:
+    case F_DATE_TRUNC_TEXT_TIMESTAMPTZ:
+    case F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT:
+      return added(of(1), truncationTo(argument(0)));
+    default:
+      return function == pg::extensionFunction("sort_position") ? of(0) : std::nullopt;
+  }
+}
+
+}  // namespace
+
+// A minute more covers all rounding, unless the constants are far larger than any time.
+std::optional<Drift> driftOf(const Node* position) {
+  const Known drift = readsClockParameter(position) ? rangeOf(position) : std::nullopt;
+  if (!drift || !(largestOf(*drift) < 2 * std::abs(drift->rate) * kLatestTime)) return std::nullopt;
+  return widened(drift, std::abs(drift->rate) * kMinute);
+}
+
+}  // namespace kept::query
