@@ -227,7 +227,7 @@ struct Ordered {
   Keys groups{};
   Keys order{};
   Ends ends{};
-  bool built_above = false;  // by the Totals that it serves, from their own reading of the input
+  bool built_above = false;  // by the operator that it serves, from rows which that reads anyway
 
   [[nodiscard]] Properties properties() const {
     return {{}, true, true, groups, order, {ends.first_rows, ends.last_rows, ends.dense ? 1 : 0}};

@@ -43,6 +43,7 @@ struct Equality {
 struct Inequality {
   Equality sides;  // as written
   bool left_is_smaller = false;
+  bool strict = true;  // false of equal values
 };
 
 enum class Arithmetic { Subtract, Multiply, Divide, Least, Equal, Greater };

@@ -36,7 +36,8 @@ AllTraits traitsOf(const PlanPtr& root, const Scalars& scalars) {
     }
     const Properties properties = propertiesOf(*node);
     const auto* top = node->as<TopK>();
-    if (node->as<Aggregate>() || (top && top->limit)) own.bounded = own.bounded || properties.groups.empty();
+    if (node->as<Aggregate>() || (top && top->limit && !top->dense))
+      own.bounded = own.bounded || properties.groups.empty();
     if (properties.stateful) {
       own.multiplies = false;
       own.has_domain = std::ranges::count(properties.groups, 0U, &Key::equality) > 0;

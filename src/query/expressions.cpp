@@ -216,7 +216,9 @@ std::optional<algebra::Inequality> Expressions::asInequality(Handle expr) const 
       return std::nullopt;
   }
   if (strategy == 0 || strategy == BTEqualStrategyNumber) return std::nullopt;
-  return algebra::Inequality{{{linitial(op->args)}, {lsecond(op->args)}}, strategy < BTEqualStrategyNumber};
+  return algebra::Inequality{{{linitial(op->args)}, {lsecond(op->args)}},
+                             strategy < BTEqualStrategyNumber,
+                             strategy == BTLessStrategyNumber || strategy == BTGreaterStrategyNumber};
 }
 
 std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {

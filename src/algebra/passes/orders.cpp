@@ -42,7 +42,7 @@ class Orderer : Builder {
       Keys row = groupKeys(*plan.inputs[1]);
       for (Key& key : row)
         key.column = plan.input()->columns[positionOf(plan.inputs[1]->columns, key.column)];
-      plan.inputs[0] = makePlan(Ordered{row, depth}, {plan.input()}, plan.input()->columns);
+      plan.inputs[0] = makePlan(Ordered{row, depth, {}, true}, {plan.input()}, plan.input()->columns);
     }
     if (const auto* op = plan.as<Window>();
         op && !isLimited(*old.input()) && isIndexable(propertiesOf(plan).order))

@@ -25,6 +25,7 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = joinPartitionTotals(result, scalars, of_every_row);
   result = joinComparisons(result, scalars, catalog, of_every_row);
   result = pushFilters(result, scalars);
+  result = limitSelfJoins(result, scalars);
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);
   result = limitQueries(result, scalars);

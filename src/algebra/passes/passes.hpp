@@ -58,6 +58,8 @@ PlanPtr joinComparisons(const PlanPtr& plan, Scalars& scalars, Catalog& catalog,
                         const ColumnSet& of_every_row);
 // Moves conditions towards the sources, and merges adjacent inner joins.
 PlanPtr pushFilters(const PlanPtr& plan, Scalars& scalars);
+// Makes a limit of an anti join that finds each group's first or last rows in one table.
+PlanPtr limitSelfJoins(const PlanPtr& plan, Scalars& scalars);
 // Gives each outer, semi and anti join the input that tells it which rows have a match.
 PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Marks the aggregates that running totals can keep.

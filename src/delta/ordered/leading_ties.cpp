@@ -14,7 +14,17 @@ bool isBeyond(OrderedState& input, Row row, const HeldEntry& cutoff) {
   return cutoff && input.precedes({cutoff->row, 0}, {row, 0});
 }
 
-// Remembers the cutoffs of recent partitions, while the input stays as it is.
+// The rows after the ties of one cutoff, and up to those of another, or with none to the partition's end.
+void readBetween(OrderedState& input, Row from, const HeldEntry& to, Sink sink) {
+  input.scan(from, OrderedState::kLast, false, [&](const Entry& entry) {
+    if (isBeyond(input, entry.row, to)) return false;
+    sink(entry.row, entry.number);
+    return true;
+  });
+}
+
+// A cutoff is a tie of the last leading row, and null if the partition does not reach the limit. Those of
+// recent partitions are remembered, so the input must stay as it is.
 class Cutoffs {
  public:
   Cutoffs(const TopK& op, OrderedState& input) : op_(op), input_(input) {}
@@ -24,7 +34,8 @@ class Cutoffs {
     if (known_.size() == kMostKnown) known_.clear();
     auto& [member, cutoff] = known_[input_.groupHashOf(row)];
     if (!member || input_.agreement(member->row, row) == OrderedState::Agreement::None)
-      std::tie(member, cutoff) = std::pair(input_.hold({row, 0}), cutoffOf(op_, input_, row));
+      std::tie(member, cutoff) = std::pair(
+          input_.hold({row, 0}), input_.nth(row, std::nullopt, false, op_.limit.value_or(0), op_.dense));
     return cutoff;
   }
 
@@ -35,19 +46,6 @@ class Cutoffs {
 };
 
 }  // namespace
-
-HeldEntry cutoffOf(const TopK& op, OrderedState& input, Row row) {
-  return input.nth(row, std::nullopt, false, op.limit.value_or(0), op.dense);
-}
-
-void readBetween(OrderedState& input, Row row, const HeldEntry& from, const HeldEntry& to, Sink sink) {
-  input.scan(from ? from->row : row, from ? std::optional(OrderedState::kLast) : std::nullopt, false,
-             [&](const Entry& entry) {
-               if (isBeyond(input, entry.row, to)) return false;
-               sink(entry.row, entry.number);
-               return true;
-             });
-}
 
 ChangePtr changeWithTies(const Plan& plan, Change& input, Batch& batch) {
   OrderedState& order = batch.orderOf(*plan.inputs[1]);
@@ -65,18 +63,15 @@ ChangePtr changeWithTies(const Plan& plan, Change& input, Batch& batch) {
   Cutoffs after(*plan.as<TopK>(), order);
   const auto leave = [&](Row row, Weight weight) { difference->add(row, -weight); };
   old_cutoffs->forEach([&](Row row, Weight /*weight*/) {
-    const HeldEntry old = order.hold({row, 0});
     const HeldEntry cutoff = after.of(row);
-    cutoff&& isBeyond(order, row, cutoff) ? readBetween(order, row, cutoff, old, leave)
-                                          : readBetween(order, row, old, cutoff, *difference);
+    isBeyond(order, row, cutoff) ? readBetween(order, cutoff->row, order.hold({row, 0}), leave)
+                                 : readBetween(order, row, cutoff, *difference);
   });
   const ChangePtr first_cutoffs = batch.engine.newChange(plan.columns);
   had_none->forEach([&](Row row, Weight /*weight*/) {
     if (const HeldEntry cutoff = after.of(row)) first_cutoffs->add(cutoff->row, 1);
   });
-  first_cutoffs->forEach([&](Row row, Weight /*weight*/) {
-    readBetween(order, row, order.hold({row, 0}), nullptr, leave);
-  });
+  first_cutoffs->forEach([&](Row row, Weight /*weight*/) { readBetween(order, row, nullptr, leave); });
   batch.stateOf(plan).apply(*difference);
   return difference;
 }

@@ -15,7 +15,7 @@ using namespace algebra;  // NOLINT(google-build-using-namespace)
 
 constexpr std::size_t kFewestSpareRows = 1000;
 constexpr double kShareOfAll = 1.0 / 64;
-constexpr double kShareForAGroup = 1.0 / 256;
+constexpr double kShareForAGroup = 1.0 / 512;
 
 std::size_t spareRows(const Plan& plan, Batch& batch) {
   if (!plan.as<Ordered>()->ends.any()) return 0;

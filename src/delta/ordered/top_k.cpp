@@ -15,11 +15,15 @@ using namespace algebra;  // NOLINT(google-build-using-namespace)
 
 // Gives the first rows of the partition that a row is in.
 void readLeadingRows(const TopK& op, OrderedState& input, Row row, Sink sink) {
-  if (op.with_ties) return readBetween(input, row, nullptr, cutoffOf(op, input, row), sink);
   std::int64_t wanted = op.limit.value_or(0);
+  HeldEntry last;
   input.scan(row, std::nullopt, false, [&](const Entry& entry) {
-    sink(entry.row, std::min(entry.number, wanted));
-    return (wanted -= entry.number) > 0;
+    const bool ties = last && input.agreement(last->row, entry.row) == OrderedState::Agreement::Ties;
+    if (wanted <= 0 && !ties) return false;
+    sink(entry.row, op.with_ties ? entry.number : std::min(entry.number, wanted));
+    wanted -= !op.dense ? entry.number : ties ? 0 : 1;
+    if (op.with_ties && !ties) last = input.hold(entry);
+    return wanted > 0 || op.with_ties;
   });
 }
 

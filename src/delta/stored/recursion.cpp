@@ -7,7 +7,7 @@
 // a cycle that has lost its way in would go on deriving each other.
 #include <map>
 
-#include "delta/batch.hpp"
+#include "delta/ordered/ordered.hpp"
 
 namespace kept::delta {
 namespace {
@@ -18,6 +18,26 @@ using namespace algebra;  // NOLINT(google-build-using-namespace)
 // that fills only temporary files, and no WAL.
 constexpr std::int64_t kMostUnprovedSteps = 10'000;
 constexpr std::size_t kMostUnprovedRows = 1'000'000;
+
+// A Bloom filter.
+class HashFilter {
+ public:
+  // Answers whether the hash is surely new.
+  bool add(std::int64_t hash) {
+    constexpr unsigned kPlaceBits = 24;
+    bits_.resize(std::size_t{1} << kPlaceBits);
+    bool is_new = false;
+    for (const std::uint64_t odd : {0x9E3779B97F4A7C15ULL, 0xC2B2AE3D27D4EB4FULL, 0x165667B19E3779F9ULL}) {
+      auto bit = bits_[static_cast<std::uint64_t>(hash) * odd >> (64 - kPlaceBits)];
+      is_new = is_new || !bit;
+      bit = true;
+    }
+    return is_new;
+  }
+
+ private:
+  std::vector<bool> bits_;
+};
 
 class Fixpoint {
  public:
@@ -32,6 +52,42 @@ class Fixpoint {
   }
 
   void run() {
+    descend(*plan_.input(), *this,
+            [&](std::int64_t depth, const ChangePtr& rows) { return settle(depth, rows); });
+  }
+
+  // For empty states, and a step that reads none of R. The rows that are surely new are followed without a
+  // lookup, and stored at once. Any others that turn out to be new are left for `run`.
+  void fill() {
+    const Plan& step = op_.all ? *plan_.input() : *plan_.input()->input();
+    const ChangePtr doubtful = batch_.engine.newChange(keyColumns());
+    const auto explore = [&](Sink found, Sink derived) {
+      Fixpoint ahead(plan_, batch_, nullptr);
+      HashFilter seen;
+      const auto follow = [&](Row row, Weight weight) {
+        derived(row, weight);
+        ahead(row, weight);
+      };
+      batch_.readAll(batch_.circuit.current(step), follow);
+      ahead.descend(step, follow, [&](std::int64_t /*depth*/, const ChangePtr& rows) {
+        const ChangePtr fresh = op_.all ? rows : surelyNew(*rows, seen, *doubtful);
+        fresh->forEach(found);
+        return fresh;
+      });
+    };
+    const auto rows = [&](Sink found) {
+      op_.all ? explore(found, [](Row /*row*/, Weight /*weight*/) {})
+              : rebuildOrder(
+                    *plan_.input(), [&](Sink derived) { explore(found, derived); }, batch_);
+    };
+    batch_.stateOf(table_).replace(rows, nullptr);
+    if (doubtful->size() > 0) takeMissing(*doubtful);
+  }
+
+ private:
+  // Takes the depths in ascending order. `settle` gives each one's change of R, which goes through the step.
+  void descend(const Plan& step, Sink derived,
+               FunctionRef<ChangePtr(std::int64_t, const ChangePtr&)> settle) {
     bool ends = false;
     std::size_t rows = 0;
     for (std::int64_t steps = 0; !pending_.empty(); ++steps) {
@@ -39,8 +95,7 @@ class Fixpoint {
       const ChangePtr change = settle(level.key(), level.mapped());
       if (change->size() == 0) continue;
       if (output_ != nullptr) change->forEach(*output_);
-      if (const ChangePtr derived = Batch(batch_, table_, change).changeOf(*plan_.input()))
-        derived->forEach(*this);
+      if (const ChangePtr next = Batch(batch_, table_, change).changeOf(step)) next->forEach(derived);
 
       rows += change->size();
       if ((steps > kMostUnprovedSteps || rows > kMostUnprovedRows) && !std::exchange(ends, true))
@@ -48,7 +103,38 @@ class Fixpoint {
     }
   }
 
- private:
+  [[nodiscard]] Columns keyColumns() const { return columnsOf(groupKeys(table_)); }
+
+  ChangePtr surelyNew(Change& rows, HashFilter& seen, Sink other_keys) {
+    const ChangePtr fresh = batch_.engine.newChange(table_.columns);
+    OrderedState& derivations = batch_.orderOf(*plan_.input());
+    const auto others = [&](Sink sink) {
+      rows.forEach([&](Row row, Weight /*weight*/) {
+        seen.add(derivations.groupHashOf(row)) ? fresh->add(row, 1) : sink(row, 1);
+      });
+    };
+    Batch::copy(others, table_.columns, keyColumns(), Weigh::One, other_keys);
+    return fresh;
+  }
+
+  // Those of the keys that R lacks. At depth 0, `settle` finds the true depth of each.
+  void takeMissing(Change& keys) {
+    const Columns key = keyColumns();
+    const ChangePtr missing = batch_.engine.newChange(key);
+    Batch::copy(keys, key, key, Weigh::One, *missing);
+    Batch::copy([&](Sink sink) { batch_.stateOf(table_).readGroups(keys, sink); }, table_.columns, key,
+                Weigh::Negated, *missing);
+    std::vector<std::uintptr_t> values(table_.columns.size());
+    boost::container::small_vector<bool, 16> nulls(values.size());
+    missing->forEach([&](Row row, Weight weight) {
+      for (std::size_t i = 0; i < key.size(); ++i) {
+        const std::size_t position = positionOf(table_.columns, key[i]);
+        std::tie(values[position], nulls[position]) = std::pair(row.values[i], row.nulls[i]);
+      }
+      if (weight > 0) (*this)({values.data(), nulls.data()}, 1);
+    });
+  }
+
   [[nodiscard]] std::int64_t depthOf(Row row) const {
     return static_cast<std::int64_t>(row.values[table_.columns.size() - 1]);
   }
@@ -67,7 +153,7 @@ class Fixpoint {
         return false;
       });
     });
-    const Columns key = columnsOf(groupKeys(table_));
+    const Columns key = keyColumns();
     const ChangePtr keys = batch_.engine.newChange(key);
     Batch::copy(*rows, table_.columns, key, Weigh::One, *keys);
     return batch_.replaceGroups(table_, *keys, [&](Sink sink) {
@@ -100,12 +186,33 @@ class RecursionOperator final : public Operator {
   // The states below have just been rebuilt for an empty R.
   void rebuild(Batch& batch) override {
     Fixpoint fixpoint(plan, batch, nullptr);
-    batch.readAll(batch.current(plan.input()), fixpoint);
+    if (stepReadsRows(batch.circuit)) {
+      const auto first_rows = [&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); };
+      if (!plan.as<Recursion>()->all) rebuildOrder(*plan.input(), first_rows, batch);
+      first_rows(fixpoint);
+    } else {
+      fixpoint.fill();
+    }
     fixpoint.run();
   }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
     return {"Recursion", "reads the rows that are derived from a changed one, a depth at a time"};
+  }
+
+ private:
+  // A rule does if it has a state, or joins R with something that is made of R too.
+  [[nodiscard]] bool stepReadsRows(const Circuit& circuit) const {
+    const Plan& table = *plan.inputs[1];
+    const auto follows = [&](const PlanPtr& node) { return circuit.follows(*node, table); };
+    return std::ranges::any_of(nodesOf(plan.input()), [&](const Plan* node) {
+      if (node == &table || !circuit.follows(*node, table)) return false;
+      const auto* join = node->as<Join>();
+      if (join == nullptr)
+        return isStateful(*node) && (node != plan.input().get() || plan.as<Recursion>()->all);
+      return std::ranges::count_if(node->inputs, follows) > 1 ||
+             (join->kind != Join::Kind::Inner && !follows(node->input()));
+    });
   }
 };
 

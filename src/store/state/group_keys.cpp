@@ -11,6 +11,15 @@ extern "C" {
 }
 
 namespace kept::store {
+namespace {
+
+FmgrInfo* functionInfo(Oid function) {
+  auto* info = pg::allocate<FmgrInfo>();
+  pg::call(fmgr_info, function, info);
+  return info;
+}
+
+}  // namespace
 
 bool isExact(const algebra::Key& key, const ColumnType& type) {
   if (!OidIsValid(key.equality)) return true;
@@ -28,12 +37,6 @@ bool isExact(const algebra::Key& key, const ColumnType& type) {
                                entry->btree_opintype, BTEQUALIMAGE_PROC);
   return OidIsValid(promise) && DatumGetBool(pg::call(OidFunctionCall1Coll, promise, type.collation,
                                                       ObjectIdGetDatum(entry->btree_opintype)));
-}
-
-FmgrInfo* functionInfo(Oid function) {
-  auto* info = pg::allocate<FmgrInfo>();
-  pg::call(fmgr_info, function, info);
-  return info;
 }
 
 GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expressions)

@@ -42,6 +42,4 @@ class GroupKeys {
   bool exact_ = true;
 };
 
-FmgrInfo* functionInfo(Oid function);  // in the current memory context
-
 }  // namespace kept::store

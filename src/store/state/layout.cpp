@@ -11,6 +11,17 @@ extern "C" {
 }
 
 namespace kept::store {
+namespace {
+
+SortSupportData* newSortSupport(Oid collation, bool nulls_first) {
+  auto* support = pg::allocate<SortSupportData>();
+  support->ssup_cxt = CurrentMemoryContext;
+  support->ssup_collation = collation;
+  support->ssup_nulls_first = nulls_first;
+  return support;
+}
+
+}  // namespace
 
 StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressions)
     : plan(plan),
@@ -43,9 +54,9 @@ void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expre
     }
     call.descending = how.descending;
     call.element_type = pg::call(get_element_type, format->types()[op.keys.size() + calls.size()].type);
-    const Oid order =
+    call.order =
         how.kind == algebra::Accumulable::Kind::Percentile ? how.order.order : call.accumulation.order;
-    if (OidIsValid(order)) call.precedes = functionInfo(pg::call(get_opcode, order));
+    call.support = newSortSupport(call.accumulation.collation, false);
     calls.push_back(std::move(call));
   }
 }
@@ -58,10 +69,7 @@ void StateLayout::addOrder() {
   stored.push_back({INT8OID});
   for (const algebra::Key& key : sort_keys) {
     const std::size_t position = algebra::positionOf(plan.columns, key.column);
-    auto* support = pg::allocate<SortSupportData>();
-    support->ssup_cxt = CurrentMemoryContext;
-    support->ssup_collation = format->types()[position].collation;
-    support->ssup_nulls_first = key.nulls_first;
+    SortSupportData* support = newSortSupport(format->types()[position].collation, key.nulls_first);
     pg::call(PrepareSortSupportFromOrderingOp, key.order, support);
     const Oid type = pg::call(getBaseType, format->types()[position].type);
     if (ranked_keys == order.size() && query::hasPositions(type)) ++ranked_keys;
@@ -83,7 +91,7 @@ std::vector<std::size_t> StateLayout::rowIndexColumns() const {
 }
 
 void StateLayout::create(Oid view, int number) const {
-  const Oid state = createState(view, number, stored);
+  const Oid state = createState(view, number, stored, plan.as<algebra::Totals>() != nullptr);
   const IndexColumn group_hash{stored.size()};
   const IndexColumn row_hash{stored.size() + 1};
   if (!plan.as<algebra::Ordered>()) {

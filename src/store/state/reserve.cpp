@@ -10,8 +10,6 @@
 namespace kept::store {
 namespace {
 
-constexpr std::size_t kMostGroups = 256;
-
 constexpr std::size_t kMostShrinkage = 16;
 
 }  // namespace
@@ -37,10 +35,12 @@ std::size_t Reserve::wantedRows() const {
 Reserve::Group* Reserve::groupOf(Row row) {
   if (!choosing_ && groups_.empty()) return nullptr;
   const std::int64_t hash = order_.groupHashOf(row);
-  if (const auto known = groups_.find(hash); known != groups_.end())
-    return order_.sameGroup(known->second.first->row, row) ? &known->second : nullptr;
+  std::size_t slot = static_cast<std::uint32_t>(hash ^ hash >> 32) % slots_.size();
+  for (; slots_[slot] != nullptr; slot = (slot + 1) % slots_.size()) {
+    if (slots_[slot]->hash == hash && order_.sameGroup(slots_[slot]->first->row, row)) return slots_[slot];
+  }
   if (!choosing_ || groups_.size() == kMostGroups) return nullptr;
-  return &groups_.emplace(hash, Group{order_.hold({row, 0}), 2 * wantedRows()}).first->second;
+  return slots_[slot] = &groups_.emplace_back(Group{hash, order_.hold({row, 0}), 2 * wantedRows()});
 }
 
 void Reserve::add(Row row, Weight weight) {
@@ -60,7 +60,7 @@ void Reserve::add(Row row, Weight weight) {
 void Reserve::shrink() {
   spare_ /= 2;
   bytes_ = 0;
-  for (auto& [hash, group] : groups_) {
+  for (Group& group : groups_) {
     cut(group);
     group.candidates.shrink_to_fit();
     group.images.shrink_to_fit();
@@ -117,10 +117,10 @@ void Reserve::cut(Group& group) {
 }
 
 void Reserve::release() {
-  for (auto& [hash, group] : groups_) {
+  for (Group& group : groups_) {
     if (group.gap.exists()) cut(group);
     for (const Candidate& each : group.candidates) chosen_(rowOf(group, each, left_), each.weight);
-    group = {group.first, 0, group.gap};
+    group = {group.hash, group.first, 0, group.gap};
   }
   choosing_ = false;
 }
@@ -128,7 +128,7 @@ void Reserve::release() {
 std::vector<Gap> Reserve::finish() {
   release();
   std::vector<Gap> gaps;
-  for (const auto& [hash, group] : groups_) {
+  for (const Group& group : groups_) {
     if (group.gap.exists()) gaps.push_back(group.gap);
   }
   return gaps;

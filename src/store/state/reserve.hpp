@@ -2,7 +2,8 @@
 // at that end is stored.
 #pragma once
 
-#include <unordered_map>
+#include <array>
+#include <deque>
 
 #include "store/state/row_order.hpp"
 
@@ -35,6 +36,8 @@ class Reserve {
   std::vector<Gap> finish();
 
  private:
+  static constexpr std::size_t kMostGroups = 256;
+
   struct Candidate {
     std::uint64_t rank;
     std::size_t offset;  // of its image
@@ -42,6 +45,7 @@ class Reserve {
     Weight weight;
   };
   struct Group {
+    std::int64_t hash;
     delta::HeldEntry first;
     std::size_t cut_at;
     Gap gap{};
@@ -66,7 +70,8 @@ class Reserve {
   Sink chosen_;
   std::size_t spare_;
   std::size_t least_spare_;
-  std::unordered_map<std::int64_t, Group> groups_;
+  std::deque<Group> groups_;
+  std::array<Group*, 2 * kMostGroups> slots_{};  // by hash
   std::size_t bytes_ = 0;
   bool choosing_;  // else the gaps stay as they are
   std::string image_;

@@ -76,10 +76,7 @@ class Percentile : public Total {
     std::int64_t below = 0;
   };
 
-  [[nodiscard]] bool precedes(Datum left, Datum right) const {
-    return DatumGetBool(
-        pg::call(FunctionCall2Coll, call_.precedes, call_.accumulation.collation, left, right));
-  }
+  [[nodiscard]] bool precedes(Datum left, Datum right) const { return call_.compare(left, right) < 0; }
 
   void moveTo(Cursor& cursor, Datum value) const {
     const Datum copy = format_.value(0).copy(value);

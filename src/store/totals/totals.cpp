@@ -4,6 +4,10 @@
 
 #include "pg/postgres.hpp"
 
+extern "C" {
+#include "utils/sortsupport.h"
+}
+
 namespace kept::store {
 namespace {
 
@@ -94,9 +98,10 @@ class Extreme : public Total {
   explicit Extreme(const CallInfo& call) : call_(call) {}
 
   void add(Datum value, Datum /*second*/, Weight weight) override {
-    if (count_ > 0 && call_.result_format.sameImage(value, *best_)) {
+    const int order = count_ == 0 ? -1 : OidIsValid(call_.order) ? call_.compare(value, *best_) : 0;
+    if (order == 0 && call_.result_format.sameImage(value, *best_)) {
       copies_ += weight;
-    } else if (weight > 0 && (count_ == 0 || precedesBest(value))) {
+    } else if (order < 0 && weight > 0) {
       if (best_) call_.result_format.free(*best_);
       best_ = call_.result_format.copy(value);
       copies_ = weight;
@@ -108,7 +113,7 @@ class Extreme : public Total {
   // No value precedes the one that left. The index before it holds only dead entries, which a transaction
   // that has deleted them would step over again and again.
   void settle(Values values) override {
-    if (call_.precedes == nullptr) return;
+    if (!OidIsValid(call_.order)) return;
     values(best_, call_.descending, [&](Datum value, Weight copies) {
       best_ = call_.result_format.copy(value);
       copies_ = copies;
@@ -124,11 +129,6 @@ class Extreme : public Total {
   }
 
  private:
-  [[nodiscard]] bool precedesBest(Datum value) const {
-    return call_.precedes != nullptr && DatumGetBool(pg::call(FunctionCall2Coll, call_.precedes,
-                                                              call_.accumulation.collation, value, *best_));
-  }
-
   const CallInfo& call_;
   std::optional<Datum> best_;
   std::int64_t count_ = 0;
@@ -136,6 +136,14 @@ class Extreme : public Total {
 };
 
 }  // namespace
+
+// Values of no decided collation fail only once two of them are compared, as they do in the query.
+int CallInfo::compare(Datum left, Datum right) const {
+  return pg::guard([&] {
+    if (support->comparator == nullptr) PrepareSortSupportFromOrderingOp(order, support);
+    return ApplySortComparator(left, false, right, false, support);
+  });
+}
 
 WideInteger integerOf(Datum value, Oid type) {
   if (type == INT2OID) return DatumGetInt16(value);

@@ -10,7 +10,7 @@
 #include "row/packer.hpp"
 #include "row/row_format.hpp"
 
-struct FmgrInfo;
+struct SortSupportData;
 
 namespace kept::store {
 
@@ -20,8 +20,11 @@ struct CallInfo {
   Oid argument_type = 0;                 // or its base type
   Oid element_type = 0;                  // of a result that is an array
   std::vector<std::size_t> arguments{};  // their positions in the input
-  FmgrInfo* precedes = nullptr;  // as the result sorts for min and max, and ascending for a percentile
+  Oid order = 0;  // an operator: as the result sorts for min and max, and ascending for a percentile
+  SortSupportData* support = nullptr;
   bool descending = false;
+
+  [[nodiscard]] int compare(Datum left, Datum right) const;
 };
 
 // Keeps its values in the memory context that is current during its calls.

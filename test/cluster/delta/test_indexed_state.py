@@ -121,6 +121,31 @@ def test_views_follow_small_and_large_changes(db, maintain):
     assert set(db.column("SELECT kept.verify(matview) FROM kept.views")) == {0}
 
 
+def has_no_other(own, other):
+    return f"SELECT id, x FROM t o WHERE {own} AND NOT EXISTS (SELECT FROM t WHERE {other})"
+
+
+FIRST_OF_GROUPS = [has_no_other(*parts) for parts in [
+    ("true", "g = o.g AND k > o.k"), ("x > 50", "o.k > k AND o.g = g AND at::date = o.at::date"),
+    ("k < 30 AND id > 9", "k < 30 AND -g < -o.g"), ("true", "k = o.k AND amount < o.amount"),
+    ("true", "amount = o.amount AND body > o.body")]]
+OTHER_ANTI_JOINS = [has_no_other(*parts) for parts in [
+    ("true", "g = o.g AND k >= o.k"), ("true", "g = o.k AND k > o.g"), ("true", "k < 30 AND g = o.g AND k > o.k"),
+    ("true", "g = o.g AND k > o.k AND x > o.x"), ("true", "g = o.g AND k > o.k + 1"), ("true", "k = o.k")]]
+
+
+@MODES
+def test_an_anti_join_that_finds_the_first_of_each_group_is_a_limit(db, maintain):
+    queries = FIRST_OF_GROUPS + OTHER_ANTI_JOINS
+    db.execute(TABLE)
+    recomputes = keep_all(db, queries, maintain)
+    for number, query in enumerate(queries):
+        assert ("Anti join" in db.value(f"SELECT kept.explain('v{number}')")) == (query in OTHER_ANTI_JOINS), query
+    for writes in (0, 1, 5, 200):
+        db.execute("CALL stir(%s)", writes)
+        assert_all_follow(db, queries, recomputes)
+
+
 @pytest.mark.settings({"kept.memory_limit": "8MB", "kept.recompute_when_cheaper": "off"})
 def test_more_groups_than_fit_in_memory(db):
     queries = ["SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY x), sum(x) FROM t GROUP BY g"]
@@ -277,6 +302,20 @@ def test_a_recursion_loses_a_cycle_that_loses_its_way_in(db, maintain):
     for parent in (7, 1, 3, 2):
         db.execute("UPDATE t SET parent = %s WHERE id = 3", parent)
         assert_all_follow(db, queries, recomputes)
+
+
+# Equal numbers can be written in two ways. A number and its negative hash alike, and are not equal.
+@pytest.mark.parametrize("sign", ["1", "round(1, e.id % 2)", "1.0 - e.id % 2 * 2"])
+def test_a_recursion_is_filled_with_each_row_at_its_least_depth(db, sign):
+    queries = [f"""WITH RECURSIVE r (id, sign) AS (SELECT 1, 1::numeric UNION
+                   SELECT e.target, {sign} FROM r JOIN edge e ON e.source = r.id) SELECT id, sign::int FROM r"""]
+    db.execute("""CREATE TABLE edge (id int PRIMARY KEY, source int, target int);
+                  INSERT INTO edge SELECT i, i % 3000, hashint4(i) & 4095 FROM generate_series(1, 6000) i""")
+    recomputes = keep_all(db, queries, "immediate")
+    for part in (97, 11, 3):
+        assert_all_follow(db, queries, recomputes)
+        db.execute(f"DELETE FROM edge WHERE id % {part} = 2")
+    assert_all_follow(db, queries, recomputes)
 
 
 @pytest.mark.settings({"temp_file_limit": "8MB"})
