@@ -140,7 +140,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   algebra::Searches searchesOf(Expr, const algebra::ColumnSet&) override { unused(); }
   Expr groupHash(const Exprs&) override { unused(); }
   Expr inOrder(Expr, Expr) override { unused(); }
-  Expr linear(Expr, Linear) override { unused(); }
+  Expr linear(Expr, algebra::Linear) override { unused(); }
   Expr timePosition() override { unused(); }
   Expr extent(Expr, Expr, Expr) override { unused(); }
   Expr overlap(Expr, Expr) override { unused(); }
