@@ -128,8 +128,7 @@ struct Join {
 struct Aggregate {
   Keys keys{};
   Exprs calls{};
-  bool scalar = false;    // no keys, and one row even from an empty input
-  bool by_index = false;  // it is scalar, and each call is a min or max that one of the user's has at an end
+  bool scalar = false;  // no keys, and one row even from an empty input
 
   Properties properties() { return {placesOf(calls), false, true, keys, {}, {scalar ? 1 : 0}}; }
 };
@@ -139,6 +138,11 @@ struct Totals : Aggregate {
   static constexpr int kByIndex = -1;  // of the user's
   // For each call, where a group's values can be read in order: an Ordered input, kByIndex, or 0 for nowhere.
   std::vector<int> orders{};
+
+  // If not, an index tells all that it needs, and no row has to be read to build it.
+  [[nodiscard]] bool countsRows() const {
+    return !scalar || orders.empty() || orders != std::vector(orders.size(), kByIndex);
+  }
 };
 
 // columns: the input's, then one for each call.

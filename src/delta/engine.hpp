@@ -86,8 +86,8 @@ class OrderedState {
   virtual std::int64_t groupHashOf(Row row) = 0;
   // Gives a row of each group, and perhaps several.
   virtual void sampleGroups(Sink sink) = 0;
-  // Gives a change's rows in an order in which they are quick to look up.
-  virtual void forEachNearby(Change& change, Sink sink) = 0;
+  // Gives a change's rows group by group, in an order in which they are quick to look up.
+  virtual void forEachByGroup(Change& change, Sink sink) = 0;
 
   // The entry at which such a scan has seen that many rows, or if `dense` sets of ties. Null if it ends
   // first.
@@ -138,6 +138,8 @@ class Engine {
 
   // Runs a query whose last column is each row's weight, on the sources as they are after the batch.
   virtual void run(const Step& step, const Changes& arguments, PlanBuilder build, Sink sink) = 0;
+  // For work that is long, but done once for very many changes: it is no reason to recompute the view.
+  virtual void seldom(FunctionRef<void()> work) { work(); }
   virtual double estimateRows(PlanBuilder build) = 0;
 
   virtual bool sourceChanged(const algebra::Scan& scan) = 0;

@@ -41,6 +41,11 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
   program_.plans.run(step, std::move(inputs), sizes, build, sink);
 }
 
+void Engine::seldom(FunctionRef<void()> work) {
+  const auto uncounted = program_.plans.doingSeldomWork();
+  work();
+}
+
 double Engine::estimateRows(delta::PlanBuilder build) {
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);

@@ -31,6 +31,7 @@ class Engine : public delta::Engine {
   delta::OrderedState& orderedState(int number) override;
   void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
            delta::Sink sink) override;
+  void seldom(FunctionRef<void()> work) override;
   double estimateRows(delta::PlanBuilder build) override;
   bool sourceChanged(const algebra::Scan& scan) override;
   void readSourceChange(const algebra::Scan& scan, delta::Sink sink) override;

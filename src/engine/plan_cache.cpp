@@ -28,7 +28,7 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
                              query::Workload workload, std::size_t found_rows) {
   RulePlan result;
   for (const std::size_t rows : argument_rows) found_rows = std::max(found_rows, rows);
-  const pg::Scoped planning(planning_, true);
+  const auto planning = doingSeldomWork();
   const std::size_t columns = program_.expressions().columnCount();
   algebra::PlanPtr plan = build();
   if (workload == query::Workload::Change) {

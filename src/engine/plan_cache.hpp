@@ -33,7 +33,9 @@ class PlanCache {
   // Plans are made anew as changes add up, since the sources may have outgrown them.
   void noteChangedRows(std::size_t rows);
   void clear() { plans_.clear(); }
-  [[nodiscard]] bool isPlanning() const { return planning_; }
+  // Such as planning.
+  [[nodiscard]] pg::Scoped<bool> doingSeldomWork() { return {in_seldom_work_, true}; }
+  [[nodiscard]] bool isInSeldomWork() const { return in_seldom_work_; }
   double sourceRows();  // an estimate that is as old as the plans
 
  private:
@@ -48,7 +50,7 @@ class PlanCache {
   std::map<std::pair<const algebra::Plan*, boost::container::small_vector<std::uint64_t, 4>>, RulePlan>
       plans_;
   std::map<const algebra::Plan*, std::optional<RowwiseQuery>> rowwise_queries_;
-  bool planning_ = false;
+  bool in_seldom_work_ = false;
   std::optional<double> source_rows_;
   std::size_t changed_rows_ = 0;
   std::size_t changed_rows_at_planning_ = 0;

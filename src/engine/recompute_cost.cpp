@@ -37,12 +37,13 @@ void runWhileCheaper(Program& program, const catalog::Progress& progress, Functi
   // After one batch has given way, the next is likely to.
   const Timestamp limit = std::max(kLeastTime, progress.failed_batches > 0 && !steps ? cost * 3 / 10 : cost);
 
-  // Planning does not count: it is done once, and a recompute would only throw it away.
+  // Planning and the refill of a reserve do not count: each serves many batches, and a recompute would only
+  // throw it away.
   Timestamp last = 0;
   Timestamp spent = 0;
   const auto is_over = [&] {
     const Timestamp before = std::exchange(last, processorTime());
-    if (before != 0 && !program.plans.isPlanning()) spent += last - before;
+    if (before != 0 && !program.plans.isInSeldomWork()) spent += last - before;
     return spent > limit;
   };
   try {

@@ -81,8 +81,8 @@ PlannedStmt* planLarge(Query* query) {
   return quick->planTree->total_cost < kWorthSearching ? quick : planWith(query, "8", {});
 }
 
-// A session that waits for a fill has them as it would for a stock view. A user's function must run where its
-// reads are checked.
+// A session that waits for a fill has them as it would for a stock view. But the rows may have to wait in a
+// temporary file, and a user's function must run where its reads are checked.
 bool mayHaveWorkers(const Query* query) {
   const auto is_users = [](Oid function) {
     return !pg::isBuiltIn(function) && pg::call(get_func_namespace, function) != pg::extensionSchema();
@@ -90,7 +90,7 @@ bool mayHaveWorkers(const Query* query) {
   const auto calls_users = [&](Node* node, int /*depth*/) {
     return std::ranges::any_of(functionsOf(node), is_users);
   };
-  return MyBackendType == B_BACKEND && !pg::contains(query, calls_users);
+  return MyBackendType == B_BACKEND && temp_file_limit < 0 && !pg::contains(query, calls_users);
 }
 
 // Nothing can be written while there are parallel workers, so the rows wait until those are done.

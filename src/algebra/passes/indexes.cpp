@@ -94,8 +94,7 @@ class Indexer : Builder {
       }
       return nullptr;
     }
-    if (const auto* op = plan.as<Aggregate>())
-      return op->by_index ? nullptr : "an aggregate whose value is made of every row";
+    if (plan.as<Aggregate>()) return "an aggregate whose value is made of every row";
     if (plan.as<Window>() && !plan.as<OrderedWindow>())
       return "a window whose rows cannot be stored in order";
     const auto* top = plan.as<TopK>();

@@ -30,12 +30,7 @@ class Orderer : Builder {
 
   PlanPtr rewrite(const Plan& old, Plans inputs) {
     Plan plan{old.op, std::move(inputs), old.columns};
-    if (auto* op = std::get_if<Totals>(&plan.op)) {
-      orderTotals(*op, *old.input(), plan.inputs);
-      // Totals would first have to count the rows.
-      if (op->scalar && !op->orders.empty() && op->orders == std::vector(op->orders.size(), Totals::kByIndex))
-        plan.op = Aggregate{{}, op->calls, true, true};
-    }
+    if (auto* op = std::get_if<Totals>(&plan.op)) orderTotals(*op, *old.input(), plan.inputs);
     if (auto* op = std::get_if<TopK>(&plan.op)) orderTopK(*op, *old.input(), plan.inputs);
     if (auto* op = std::get_if<Recursion>(&plan.op); op && !op->all) {
       const Keys depth{scalars.groupingKey(plan.input()->columns.back())};

@@ -23,26 +23,23 @@ void readBetween(OrderedState& input, Row from, const HeldEntry& to, Sink sink) 
   });
 }
 
-// A cutoff is a tie of the last leading row, and null if the partition does not reach the limit. Those of
-// recent partitions are remembered, so the input must stay as it is.
+// A cutoff is a tie of the last leading row, and null if the partition does not reach the limit. That of the
+// latest partition is remembered, so the input must stay as it is.
 class Cutoffs {
  public:
   Cutoffs(const TopK& op, OrderedState& input) : op_(op), input_(input) {}
 
-  HeldEntry of(Row row) {
-    constexpr std::size_t kMostKnown = 1000;
-    if (known_.size() == kMostKnown) known_.clear();
-    auto& [member, cutoff] = known_[input_.groupHashOf(row)];
-    if (!member || input_.agreement(member->row, row) == OrderedState::Agreement::None)
-      std::tie(member, cutoff) = std::pair(
-          input_.hold({row, 0}), input_.nth(row, std::nullopt, false, op_.limit.value_or(0), op_.dense));
-    return cutoff;
+  const HeldEntry& of(Row row) {
+    if (member_ && input_.agreement(member_->row, row) != OrderedState::Agreement::None) return cutoff_;
+    member_ = input_.hold({row, 0});
+    return cutoff_ = input_.nth(row, std::nullopt, false, op_.limit.value_or(0), op_.dense);
   }
 
  private:
   const TopK& op_;
   OrderedState& input_;
-  std::unordered_map<std::int64_t, std::pair<HeldEntry, HeldEntry>> known_;
+  HeldEntry member_;
+  HeldEntry cutoff_;
 };
 
 }  // namespace
@@ -53,8 +50,8 @@ ChangePtr changeWithTies(const Plan& plan, Change& input, Batch& batch) {
   const ChangePtr old_cutoffs = batch.engine.newChange(plan.columns);
   const ChangePtr had_none = batch.engine.newChange(plan.columns);  // the rows whose partitions did not
   Cutoffs before(*plan.as<TopK>(), order);
-  order.forEachNearby(input, [&](Row row, Weight weight) {
-    const HeldEntry cutoff = before.of(row);
+  order.forEachByGroup(input, [&](Row row, Weight weight) {
+    const HeldEntry& cutoff = before.of(row);
     if (!isBeyond(order, row, cutoff)) difference->add(row, weight);
     cutoff ? old_cutoffs->add(cutoff->row, 1) : had_none->add(row, 1);
   });
@@ -63,13 +60,13 @@ ChangePtr changeWithTies(const Plan& plan, Change& input, Batch& batch) {
   Cutoffs after(*plan.as<TopK>(), order);
   const auto leave = [&](Row row, Weight weight) { difference->add(row, -weight); };
   old_cutoffs->forEach([&](Row row, Weight /*weight*/) {
-    const HeldEntry cutoff = after.of(row);
+    const HeldEntry& cutoff = after.of(row);
     isBeyond(order, row, cutoff) ? readBetween(order, cutoff->row, order.hold({row, 0}), leave)
                                  : readBetween(order, row, cutoff, *difference);
   });
   const ChangePtr first_cutoffs = batch.engine.newChange(plan.columns);
-  had_none->forEach([&](Row row, Weight /*weight*/) {
-    if (const HeldEntry cutoff = after.of(row)) first_cutoffs->add(cutoff->row, 1);
+  order.forEachByGroup(*had_none, [&](Row row, Weight /*weight*/) {
+    if (const HeldEntry& cutoff = after.of(row)) first_cutoffs->add(cutoff->row, 1);
   });
   first_cutoffs->forEach([&](Row row, Weight /*weight*/) { readBetween(order, row, nullptr, leave); });
   batch.stateOf(plan).apply(*difference);

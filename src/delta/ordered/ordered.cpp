@@ -39,7 +39,7 @@ class OrderedOperator final : public Operator {
     batch.orderOf(plan).apply(*change, *depleted);
     if (depleted->size() == 0) return change;
     const auto rows = [&](Sink sink) { batch.readGroups(plan, depleted, std::identity(), sink); };
-    batch.orderOf(plan).refill(*depleted, rows, spareRows(plan, batch));
+    batch.engine.seldom([&] { batch.orderOf(plan).refill(*depleted, rows, spareRows(plan, batch)); });
     return change;
   }
 

@@ -24,9 +24,7 @@ class AggregateOperator final : public Operator {
     const Aggregate& op = *plan.as<Aggregate>();
     return {(op.calls.empty() ? "Distinct" : "Aggregate") +
                 words.keys(op.calls.empty() ? " on " : " by ", op.keys),
-            op.by_index       ? "each min or max comes from your index"
-            : op.keys.empty() ? "reads all of its input"
-                              : "reads each group that a change touches",
+            op.keys.empty() ? "reads all of its input" : "reads each group that a change touches",
             "its results"};
   }
 };

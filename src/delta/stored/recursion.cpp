@@ -147,7 +147,7 @@ class Fixpoint {
     }
     const ChangePtr least = batch_.engine.newChange(table_.columns);
     OrderedState& derivations = batch_.orderOf(*plan_.input());
-    derivations.forEachNearby(*rows, [&](Row row, Weight /*weight*/) {
+    derivations.forEachByGroup(*rows, [&](Row row, Weight /*weight*/) {
       derivations.scan(row, std::nullopt, false, [&](const Entry& first) {
         depthOf(first.row) <= depth ? least->add(first.row, 1) : (*this)(first.row, 1);
         return false;

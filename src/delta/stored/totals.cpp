@@ -105,8 +105,10 @@ class TotalsOperator final : public Operator {
   void rebuild(Batch& batch) override {
     State& state = batch.stateOf(plan);
     state.clear();
-    state.accumulate([&](Sink sink) { readBuildingOrders(1, batch, sink); },
-                     ValueReader(plan, extremes(batch.scalars), batch), nullptr, nullptr);
+    const auto rows = [&](Sink sink) {
+      if (plan.as<Totals>()->countsRows()) readBuildingOrders(1, batch, sink);
+    };
+    state.accumulate(rows, ValueReader(plan, extremes(batch.scalars), batch), nullptr, nullptr);
   }
 
  private:

@@ -83,7 +83,7 @@ class OperatorState::Accumulator {
     key_.pick(row, layout_.input_key_positions);
     Group& group = groupOf(key_.row());
     if (!layout_.keys.exact()) countKey(group, weight);
-    group.rows += weight;
+    group.rows += layout_.counts_rows ? weight : 0;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
     for (std::size_t i = 0; i < group.totals.size(); ++i) {
       std::array<Datum, 2> arguments{};

@@ -40,6 +40,7 @@ StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressi
 
 void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expressions) {
   scalar = op.scalar;
+  counts_rows = op.countsRows();
   const algebra::Columns& input = plan.input()->columns;
   input_format.emplace(expressions.typesOf(input));
   for (const algebra::Key& key : op.keys)
@@ -53,6 +54,7 @@ void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expre
       call.argument_type = pg::call(getBaseType, expressions.typeOf(column).type);
     }
     call.descending = how.descending;
+    call.counts_rows = counts_rows;
     call.element_type = pg::call(get_element_type, format->types()[op.keys.size() + calls.size()].type);
     call.order =
         how.kind == algebra::Accumulable::Kind::Percentile ? how.order.order : call.accumulation.order;

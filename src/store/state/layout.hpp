@@ -9,7 +9,7 @@ struct SortSupportData;
 
 namespace kept::store {
 
-// A change of this size is written in the order of the state's index.
+// A change of this size is written in bulk, and in the order of the state's index.
 inline constexpr std::size_t kFewestSortedRows = 1000;
 
 // Allocates in the current memory context.
@@ -33,6 +33,7 @@ struct StateLayout {
 
   // For running totals.
   bool scalar = false;
+  bool counts_rows = true;
   std::optional<RowFormat> input_format;
   std::vector<std::size_t> input_key_positions;
   std::vector<CallInfo> calls;

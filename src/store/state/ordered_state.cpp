@@ -246,7 +246,7 @@ void OrderedState::addToCount(Row row, Weight weight, Table::Insert insert) {
 
 void OrderedState::addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored) {
   const auto write = [&](Table::Insert insert) {
-    forEachNearby(change, [&](Row row, Weight weight) {
+    forEachByGroup(change, [&](Row row, Weight weight) {
       if (is_stored(row, weight)) addToCount(row, weight, insert);
     });
   };
@@ -313,9 +313,8 @@ void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
   sort.forEach(sink);
 }
 
-void OrderedState::forEachNearby(delta::Change& change, Sink sink) {
-  change.size() < kFewestSortedRows ? change.forEach(sink)
-                                    : inIndexOrder([&](Sink each) { change.forEach(each); }, sink);
+void OrderedState::forEachByGroup(delta::Change& change, Sink sink) {
+  change.size() <= 2 ? change.forEach(sink) : inIndexOrder([&](Sink each) { change.forEach(each); }, sink);
 }
 
 void OrderedState::load(delta::Producer entries) {

@@ -22,7 +22,7 @@ class OrderedState final : public delta::OrderedState {
 
   std::int64_t groupHashOf(Row row) override;
   void sampleGroups(Sink sink) override;
-  void forEachNearby(delta::Change& change, Sink sink) override;
+  void forEachByGroup(delta::Change& change, Sink sink) override;
 
   void replace(delta::Producer entries, std::size_t spare) override;
   void apply(delta::Change& change, Sink depleted) override;

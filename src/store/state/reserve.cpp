@@ -40,7 +40,7 @@ Reserve::Group* Reserve::groupOf(Row row) {
     if (slots_[slot]->hash == hash && order_.sameGroup(slots_[slot]->first->row, row)) return slots_[slot];
   }
   if (!choosing_ || groups_.size() == kMostGroups) return nullptr;
-  return slots_[slot] = &groups_.emplace_back(Group{hash, order_.hold({row, 0}), 2 * wantedRows()});
+  return slots_[slot] = &groups_.emplace_back(Group{hash, order_.holdKeys(row), 2 * wantedRows()});
 }
 
 void Reserve::add(Row row, Weight weight) {
@@ -104,8 +104,8 @@ void Reserve::cut(Group& group) {
     return (!low || less(*low, each)) && (!high || less(each, *high));
   };
   if (std::erase_if(group.candidates, is_in_gap) > 0) {
-    if (low) group.gap.after = order_.hold({rowOf(group, *low, left_), 0});
-    if (high) group.gap.before = order_.hold({rowOf(group, *high, left_), 0});
+    if (low) group.gap.after = order_.holdKeys(rowOf(group, *low, left_));
+    if (high) group.gap.before = order_.holdKeys(rowOf(group, *high, left_));
   }
   std::size_t end = 0;
   for (Candidate& each : group.candidates) {

@@ -82,4 +82,13 @@ delta::HeldEntry RowOrder::hold(const delta::Entry& entry) const {
   return std::make_shared<const OwnedEntry>(*layout.format, entry);
 }
 
+delta::HeldEntry RowOrder::holdKeys(Row row) const {
+  RowBuffer keys(layout.format->width());
+  std::ranges::fill(keys.nulls, true);
+  const auto take = [&](std::size_t at) { keys.set(at, row.values[at], row.nulls[at]); };
+  std::ranges::for_each(layout.key_positions, take);
+  std::ranges::for_each(layout.order, take, &StateLayout::SortKey::position);
+  return hold({keys.row(), 0});
+}
+
 }  // namespace kept::store

@@ -27,6 +27,7 @@ class RowOrder {
   void appendRanks(Row row, SortKey& to);
 
   [[nodiscard]] delta::HeldEntry hold(const delta::Entry& entry) const;
+  [[nodiscard]] delta::HeldEntry holdKeys(Row row) const;  // with nulls in the other columns
 
   const StateLayout& layout;
 

@@ -93,12 +93,13 @@ class Bits : public Total {
 };
 
 // min, max, or with no order any value. It counts the rows that have the chosen value's very image.
+// Where all rows are not counted, its count says only whether there may be any.
 class Extreme : public Total {
  public:
-  explicit Extreme(const CallInfo& call) : call_(call) {}
+  explicit Extreme(const CallInfo& call) : call_(call), count_(call.counts_rows ? 0 : 1) {}
 
   void add(Datum value, Datum /*second*/, Weight weight) override {
-    const int order = count_ == 0 ? -1 : OidIsValid(call_.order) ? call_.compare(value, *best_) : 0;
+    const int order = count_ == 0 || !best_ ? -1 : OidIsValid(call_.order) ? call_.compare(value, *best_) : 0;
     if (order == 0 && call_.result_format.sameImage(value, *best_)) {
       copies_ += weight;
     } else if (order < 0 && weight > 0) {
@@ -106,7 +107,7 @@ class Extreme : public Total {
       best_ = call_.result_format.copy(value);
       copies_ = weight;
     }
-    count_ += weight;
+    count_ = call_.counts_rows ? count_ + weight : 1;
   }
   [[nodiscard]] std::optional<Datum> result() const override { return count_ > 0 ? best_ : std::nullopt; }
   [[nodiscard]] bool stale() const override { return count_ != 0 && copies_ <= 0; }
@@ -119,6 +120,7 @@ class Extreme : public Total {
       copies_ = copies;
       return false;
     });
+    if (!call_.counts_rows && stale()) count_ = 0;
   }
 
   void save(Packer& writer) const override { writer << count_ << copies_; }
@@ -131,7 +133,7 @@ class Extreme : public Total {
  private:
   const CallInfo& call_;
   std::optional<Datum> best_;
-  std::int64_t count_ = 0;
+  std::int64_t count_;
   std::int64_t copies_ = 0;
 };
 

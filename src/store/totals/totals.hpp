@@ -23,6 +23,7 @@ struct CallInfo {
   Oid order = 0;  // an operator: as the result sorts for min and max, and ascending for a percentile
   SortSupportData* support = nullptr;
   bool descending = false;
+  bool counts_rows = true;  // as algebra::Totals::countsRows
 
   [[nodiscard]] int compare(Datum left, Datum right) const;
 };

@@ -200,6 +200,24 @@ def test_the_next_extremes_from_the_users_index_outlast_their_queries(db, mainta
     assert_all_follow(db, queries, recomputes)
 
 
+def test_the_extremes_of_a_whole_table_are_built_from_its_index_and_ask_it_only_when_they_leave(db):
+    query = "SELECT min(n), max(n), max(id) AS last FROM t"
+    read = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
+              WHERE relname IN ('t', 't_pkey', 't_n_idx')"""
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, n int); CREATE INDEX ON t (n);
+                  INSERT INTO t SELECT i, nullif(i / 2, 7) FROM generate_series(2, 9000) i; ANALYZE t; BEGIN""")
+    before = db.value(read)
+    db.keep("v", query, "kept.maintain = 'immediate'")
+    built = db.value(read)
+    db.execute("INSERT INTO t VALUES (0, 50), (9001, 5000)")
+    assert db.value(read) == built < before + 20
+    for change in ("DELETE FROM t WHERE id = 2", "DELETE FROM t WHERE id = 3", "DELETE FROM t WHERE n IS NOT NULL",
+                   "DELETE FROM t", "INSERT INTO t VALUES (5, NULL), (4, 4)", "UPDATE t SET n = id + 1, id = -id"):
+        db.execute(change)
+        assert not difference(db, "v", query), change
+    assert db.status("v", "recomputes") == 0
+
+
 def test_writers_share_ordered_state(server, db):
     queries = [QUERIES[2], "SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY k) FROM t GROUP BY g",
                "SELECT DISTINCT ON (g) id FROM t ORDER BY g, x, id", "SELECT k, array_agg(x ORDER BY id) FROM t "

@@ -105,6 +105,21 @@ def test_always_deleting_the_first_reads_the_table_once_for_each_reserve(db, que
     assert not difference(db, "v", query)
 
 
+def test_a_slow_refill_is_no_reason_to_recompute(db):
+    query = "SELECT min(n) FROM t WHERE md5(repeat('x', effort)) <> ''"
+    db.execute("""CREATE TABLE t (n int PRIMARY KEY, effort int);
+                  INSERT INTO t SELECT n, 1 FROM generate_series(1, 3000) n""")
+    db.keep("v", query)
+    # Each of these is far quicker than the least time that rules are given, and all together are far slower.
+    for first in range(4000, 5000, 20):
+        db.execute("INSERT INTO t SELECT n, 600000 FROM generate_series(%s, %s) n", first, first + 19)
+        db.sync()
+    recomputes = db.status("v", "recomputes")
+    db.execute("DELETE FROM t WHERE n < 2000")
+    db.sync()
+    assert (db.value("TABLE v"), db.status("v", "recomputes")) == (2000, recomputes)
+
+
 @pytest.mark.settings({"kept.memory_limit": "8MB"})
 @pytest.mark.parametrize("width, most_stored", [(600, 2000), (20_000, None)])
 def test_reserves_that_do_not_fit_in_memory_are_smaller_or_whole(db, width, most_stored):

@@ -41,6 +41,12 @@ def test_a_users_function_runs_where_its_reads_are_checked(server, db):
     assert_matches_query(db, "v")
 
 
+def test_a_fill_needs_no_temporary_file_that_its_query_does_not(db):
+    db.execute(f"{TABLE}; SET temp_file_limit = '1MB'")
+    db.keep("v", "SELECT id, repeat(body, 20) AS body FROM t WHERE md5(body) > '1'", "kept.require_incremental")
+    assert_matches_query(db, "v")
+
+
 def test_an_error_in_a_worker_is_the_views(db):
     db.execute(TABLE)
     with raises("22012", "division by zero"):

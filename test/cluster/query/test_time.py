@@ -286,6 +286,7 @@ HORIZONS = [
     "at - now() > interval '-400 days'", "extract(epoch FROM now() - at) / 86400 < n", "at::date = current_date - 45",
     "at >= date_trunc('year', now(), zone)", "at >= date_trunc('month', localtimestamp) - interval '11 months'",
     "at > now() AT TIME ZONE zone", "at > now() - interval '3 days' OR at < now() - interval '90 days'",
+    "abs(extract(epoch FROM now() - at)) < 900000",
 ]
 NO_HORIZONS = ["at > now() - n * interval '1 day'", "n > extract(day FROM now())"]
 

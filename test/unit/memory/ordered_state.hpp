@@ -62,7 +62,7 @@ class MemoryOrder final : public delta::OrderedState {
   }
 
   std::int64_t groupHashOf(Row /*row*/) override { return 0; }
-  void forEachNearby(delta::Change& change, delta::Sink sink) override { change.forEach(sink); }
+  void forEachByGroup(delta::Change& change, delta::Sink sink) override { change.forEach(sink); }
 
   void sampleGroups(delta::Sink sink) override {
     for (const Stored& stored : seen_) sink(RowOf(stored.first).row(), 1);
