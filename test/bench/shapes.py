@@ -39,7 +39,7 @@ def creation(session: Session, shape: Shape, mode: str) -> str:
                          "kept": partial(create_kept, session, shape, mode)}, CREATIONS)
     except psycopg2.errors.QueryCanceled:
         kept = create_kept(session, shape, mode)
-        return f"{kept * 1000:,.0f} | under {kept / PATIENCE:.1f}"
+        return f"{kept * 1000:,.0f} | under {max(kept / PATIENCE, 0.1):.1f}"
     return f"{times['kept'] * 1000:,.0f} | {times['kept'] / times['stock']:.1f}"
 
 
