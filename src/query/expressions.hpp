@@ -72,6 +72,7 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr inOrder(algebra::Expr low, algebra::Expr high) override;
   algebra::Expr linear(algebra::Expr position, algebra::Linear function) override;
   algebra::Expr timePosition() override;
+  static std::optional<algebra::Linear> horizonOf(const algebra::Search& search);
   algebra::Expr extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) override;
   algebra::Expr overlap(algebra::Expr extent, algebra::Expr other) override;
   algebra::Expr sum(algebra::Expr integer) override;

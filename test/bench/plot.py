@@ -31,7 +31,9 @@ def measure(runs: int, file: Path | None) -> dict[str, float]:
         for colour, name in enumerate(DRAWN, 1):
             times = {}
             for rows in SIZES:
-                shapes.create(session, SHAPES[name], "drawn", rows, "async")
+                shapes.fill(session, SHAPES[name], "drawn", rows)
+                shapes.create_stock(session, SHAPES[name])
+                shapes.create_kept(session, SHAPES[name], "async")
                 times[rows] = medians({
                     "kept": partial(shapes.change, session, SHAPES[name], "drawn"),
                     "refresh": partial(seconds, session, "REFRESH MATERIALIZED VIEW stock")}, runs)

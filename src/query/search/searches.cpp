@@ -5,7 +5,6 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
-#include "query/time/drift.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -49,14 +48,6 @@ struct Comparand {
                   makeHash(other_hash, other, collation).handle);
   }
 
-  [[nodiscard]] Search byPosition(Search::Kind kind, const Node* key, const Node* bound) const {
-    Search found = search(kind, key, bound);
-    const bool from_below = kind == Search::Kind::AtLeast;
-    if (const auto drift = driftOf(bound); drift && (drift->rate > 0) == from_below)
-      found.horizon = {drift->rate, from_below ? drift->low : drift->high};
-    return found;
-  }
-
   [[nodiscard]] Searches byOverlap() const {
     const bool overlaps =
         op == OID_RANGE_OVERLAP_OP || op == OID_RANGE_CONTAINS_ELEM_OP || op == OID_RANGE_ELEM_CONTAINED_OP;
@@ -76,9 +67,8 @@ struct Comparand {
                               : name == ">" || name == ">=" ? AtLeast
                                                             : Other;
     if (const auto sides = kind != Other ? positionsOfSides(own, other) : std::nullopt) {
-      if (kind != Equal) return {byPosition(kind, sides->first, sides->second)};
-      return {byPosition(AtMost, sides->first, sides->second),
-              byPosition(AtLeast, sides->first, sides->second)};
+      if (kind != Equal) return {search(kind, sides->first, sides->second)};
+      return {search(AtMost, sides->first, sides->second), search(AtLeast, sides->first, sides->second)};
     }
     Search as_written = search(kind, withoutRelabels(own), other);
     as_written.indexable = false;
@@ -137,6 +127,7 @@ Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnS
       searches = algebra::concat(std::move(searches), searchesOf({part}, own));
   } else if (const auto* op = pg::as<OpExpr>(node); IsA(node, OpExpr)) {
     if (const auto sides = comparand(op->opno, op->args, op->inputcollid)) searches = sides->searches();
+    for (Search& search : searches) search.horizon = horizonOf(search);
   } else if (is_notclause(node) && IsA(get_notclausearg(node), DistinctExpr)) {
     op = pg::as<OpExpr>(get_notclausearg(node));
     if (const auto sides = comparand(op->opno, op->args, op->inputcollid))

@@ -92,8 +92,8 @@ def test_a_recompute_chooses_the_reserves_anew(db):
                                    "SELECT id FROM t ORDER BY n FETCH FIRST 10 ROWS WITH TIES"])
 @pytest.mark.parametrize("rows", [20_000, 200_000])
 def test_always_deleting_the_first_reads_the_table_once_for_each_reserve(db, query, rows):
-    db.execute(f"""CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t SELECT i, i FROM generate_series(1, {rows}) i;
-                   ANALYZE t; BEGIN""")
+    db.execute(f"""CREATE TABLE t (id int PRIMARY KEY, n int);
+                   INSERT INTO t SELECT i, i FROM generate_series(1, {rows}) i; ANALYZE t; BEGIN""")
     db.keep("v", query, "kept.maintain = 'immediate'")
     spare = max(SPARE, rows // 64)
     assert spare < db.value(STORED_ROWS) < spare + 50

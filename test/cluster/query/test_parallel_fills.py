@@ -8,8 +8,8 @@ from harness import assert_matches_query
 pytestmark = pytest.mark.settings({"parallel_setup_cost": 0, "parallel_tuple_cost": 0, "log_min_messages": "debug1",
                                    "min_parallel_table_scan_size": 0, "max_parallel_maintenance_workers": 0})
 TABLE = """CREATE TABLE t (id int PRIMARY KEY, g int, at timestamptz, body text);
-           INSERT INTO t SELECT i, i % 100, now() - i * interval '1 hour', md5(i::text) FROM generate_series(1, 20000) i;
-           ANALYZE t"""
+           INSERT INTO t SELECT i, i % 100, now() - i * interval '1 hour', md5(i::text)
+           FROM generate_series(1, 20000) i; ANALYZE t"""
 
 
 def workers_started(server):

@@ -1,17 +1,17 @@
 // A comparison changes only when some difference between a row's value and the time changes its sign. This
 // file knows which differences those are. `now() - created < '30 days'` has one, and `valid @> now()` has one
 // for each end of the range.
-#include "query/time/bands.hpp"
+#include "query/crossing/bands.hpp"
 
 #include <array>
 #include <string_view>
 
 #include "pg/names.hpp"
 #include "pg/values/builtins.hpp"
+#include "query/crossing/linear_form.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
-#include "query/time/linear_form.hpp"
 #include "query/time/time_units.hpp"
 
 #include "pg/postgres.hpp"

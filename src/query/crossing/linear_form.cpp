@@ -1,4 +1,4 @@
-#include "query/time/linear_form.hpp"
+#include "query/crossing/linear_form.hpp"
 
 #include "algebra/build.hpp"
 #include "query/make.hpp"

@@ -1,8 +1,8 @@
-#include "query/time/drift.hpp"
-
+// How a position that is computed from the time follows it, whatever the columns that it reads.
 #include <cmath>
 
 #include "pg/names.hpp"
+#include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
@@ -17,6 +17,13 @@ extern "C" {
 namespace kept::query {
 namespace {
 
+// The position lies between `low` and `high` above `rate` times that of the time. If it reads the previous
+// time too, that holds for some time between the two.
+struct Drift {
+  double rate = 0;
+  double low = 0;
+  double high = 0;
+};
 using Known = std::optional<Drift>;
 
 constexpr double kDayLength = USECS_PER_DAY;
@@ -128,10 +135,14 @@ Known rangeOf(const Node* node) {
 }  // namespace
 
 // A minute more covers all rounding, unless the constants are far larger than any time.
-std::optional<Drift> driftOf(const Node* position) {
-  const Known drift = readsClockParameter(position) ? rangeOf(position) : std::nullopt;
-  if (!drift || !(largestOf(*drift) < 2 * std::abs(drift->rate) * kLatestTime)) return std::nullopt;
-  return widened(drift, std::abs(drift->rate) * kMinute);
+std::optional<algebra::Linear> Expressions::horizonOf(const algebra::Search& search) {
+  const bool from_below = search.kind == algebra::Search::Kind::AtLeast;
+  if (!search.indexable || (!from_below && search.kind != algebra::Search::Kind::AtMost)) return std::nullopt;
+  const Known drift = readsClockParameter(search.other.handle) ? rangeOf(nodeOf(search.other)) : std::nullopt;
+  if (!drift || (drift->rate > 0) != from_below ||
+      !(largestOf(*drift) < 2 * std::abs(drift->rate) * kLatestTime))
+    return std::nullopt;
+  return algebra::Linear{drift->rate, (from_below ? drift->low : drift->high) - drift->rate * kMinute};
 }
 
 }  // namespace kept::query

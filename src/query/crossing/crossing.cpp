@@ -2,10 +2,10 @@
 // lie in its bands: `now() - created < '30 days'` changes where `created` is between the old and the new time
 // less 30 days. In `created > now() AT TIME ZONE zone`, the zone is a parameter, and each has a band.
 #include "algebra/build.hpp"
+#include "query/crossing/bands.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
-#include "query/time/bands.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/steps.hpp"
 
