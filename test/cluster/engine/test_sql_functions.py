@@ -297,7 +297,8 @@ def test_rights(server, db):
 
 @pytest.mark.once
 def test_a_row_that_no_call_reaches_is_shown_to_no_client(server, db):
-    hidden = function("f(p int) RETURNS int", "SELECT max(s::int) FROM public.secret WHERE id = p", "SECURITY DEFINER")
+    hidden = function("f(p int) RETURNS int", "SELECT max(id) FROM public.secret WHERE id = p AND s::int > 0",
+                      "SECURITY DEFINER")
     db.execute(f"""{TABLES}; CREATE TABLE secret AS SELECT 77 AS id, 'hidden' AS s; {hidden} CREATE ROLE ann LOGIN;
                    GRANT CREATE ON SCHEMA public TO ann; GRANT ALL ON boat TO ann; GRANT TRIGGER ON secret TO ann""")
     ann = server.connect(user="ann")
