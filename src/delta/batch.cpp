@@ -31,7 +31,8 @@ Weight weighed(Weight weight, Weigh weigh) {
 // The planner would run a subquery for each row, where a left join reads its right input once.
 PlanPtr withMarksJoined(const PlanPtr& rows, Builder& build) {
   Scalars& scalars = build.scalars;
-  return transform(rows, [&](const PlanPtr& node) {
+  return rebuild(rows, [&](const PlanPtr& old, Plans inputs) {
+    const PlanPtr node = inputs == old->inputs ? old : makePlan(old->op, std::move(inputs), old->columns);
     const auto* op = node->as<Join>();
     if (!op || op->kind != Join::Kind::Mark || !op->one_match) return node;
     const ColumnId found = scalars.newColumn(scalars.boolean(true));

@@ -55,9 +55,9 @@ class MatchValues : Builder {
   Matcher anyOther(const PlanPtr& rows, Exprs conditions, Catalog& catalog) {
     const Columns keys = columnsOf(equal_);
     const Expr value = scalars.reference(other_->value.column);
-    PlanPtr values = whereNotNull(rows, value);
-    if (!catalog.isUnique(rows, concat(keys, {other_->value.column})))
-      values = distinct(values, concat(equal_, {other_->value}));
+    const Columns columns = concat(keys, {other_->value.column});
+    PlanPtr values = select(whereNotNull(rows, value), columns);
+    if (!catalog.isUnique(rows, columns)) values = distinct(values, concat(equal_, {other_->value}));
     const PlanPtr first = makePlan(TopK{equal_, {other_->value}, 1}, {values}, values->columns);
     const ColumnId counted = scalars.newColumn(scalars.boolean(true));
     const Columns all = concat(values->columns, {counted});
