@@ -80,8 +80,8 @@ QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for
     """SELECT id, low IS NOT NULL, CASE WHEN low > 0 THEN k > 90 / low END FROM t
        LEFT JOIN (SELECT g, min(k) AS low FROM t WHERE g > 0 GROUP BY g) s USING (g)""",
     "SELECT id, EXISTS (SELECT FROM t WHERE at::date = o.at::date AND g <> o.g) FROM t o",
-    """SELECT b.id, a.has FROM (SELECT id, EXISTS (SELECT FROM t WHERE k = o.id) AS has FROM t o) a
-       JOIN t b ON b.k = a.id""",
+    """SELECT a.has, b.x FROM (SELECT 1 AS one, EXISTS (SELECT FROM t) AS has FROM t GROUP BY g) a
+       FULL JOIN t b ON true WHERE a.one <> b.id""",
     "SELECT id FROM t o WHERE id IN (SELECT k FROM t WHERE id <> o.id)",
     "SELECT * FROM (SELECT id, dense_rank() OVER (PARTITION BY g ORDER BY k DESC) AS place FROM t) t WHERE 4 > place",
     "SELECT * FROM (SELECT id, rank() OVER (ORDER BY g DESC) AS place FROM t) t WHERE place IN (1, 70)",
