@@ -1,7 +1,7 @@
 """Operators that step through an index, on more rows and odder values than the random test has."""
 
 import random
-import threading
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import psycopg2
@@ -232,19 +232,10 @@ def test_writers_share_ordered_state(server, db):
         dice = random.Random(seed)
         with server.connect() as session:
             for _ in range(40):
-                try:
-                    session.execute("UPDATE t SET x = %s, k = %s WHERE id = %s", *(dice.randrange(n) for n in (99, 9,
-                                                                                                               400)))
-                except psycopg2.Error as error:
-                    errors.append(error)
+                session.execute("UPDATE t SET x = %s, k = %s WHERE id = %s", *map(dice.randrange, (99, 9, 400)))
 
-    errors = []
-    writers = [threading.Thread(target=write, args=(seed,)) for seed in range(4)]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert errors == []
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))  # raises any writer's error
     assert_all_follow(db, queries, recomputes)
 
 

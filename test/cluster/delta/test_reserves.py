@@ -1,7 +1,7 @@
 """Of a large group, a limit or an extreme stores only a reserve of rows, and reads the group when that runs out."""
 
 import random
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2
 import pytest
@@ -153,17 +153,10 @@ def test_writers_share_a_reserve(server, db, isolation):
             session.execute(statement)
         except psycopg2.errors.SerializationFailure:
             return False
-        except psycopg2.Error as error:
-            errors.append(error)
         return True
 
-    errors = []
-    writers = [threading.Thread(target=write, args=(writer,)) for writer in range(4)]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert errors == []
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))  # raises any writer's error
     for bound in (2600, 6000, 11000):
         assert not any(difference(db, f"v{number}", query) for number, query in enumerate(queries))
         db.execute("DELETE FROM t WHERE n < %s", bound)
