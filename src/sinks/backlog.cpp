@@ -101,6 +101,8 @@ void addMark(Oid view, const std::string& sink, const Mark& mark) {
   addEntry(kMarks, view, sink, mark.held ? std::nullopt : std::optional<std::string_view>(mark.error));
 }
 
+void lockMarks(Oid view, int mode) { pg::call(LockDatabaseObject, RelationRelationId, view, 1, mode); }
+
 void eraseMarks(Oid view, const std::string& sink) { eraseAll(kMarks, view, sink); }
 
 std::string originOf(Oid view, const std::string& sink) {

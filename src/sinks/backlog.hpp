@@ -36,6 +36,9 @@ std::optional<Mark> markOf(Oid view, const catalog::DeclaredSink& sink);
 bool isHeld(Oid view, const catalog::DeclaredSink& sink);
 void addMark(Oid view, const std::string& sink, const Mark& mark);
 void eraseMarks(Oid view, const std::string& sink);
+// A statement that changes a target holds this to its end, so that no repair erases its mark too early.
+// ATTACH PARTITION has no lock that would do, and others see its commit before they learn of the partition.
+void lockMarks(Oid view, int mode);
 
 void eraseQueued(Oid view, const std::string& sink);
 

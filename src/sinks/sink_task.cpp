@@ -101,6 +101,8 @@ class Stopwatch : boost::noncopyable {
 void repairLocal(SinkState& state) {
   const Stopwatch watch(state.time_on_view);
   withView(state, ShareRowExclusiveLock, [&](const catalog::Declaration& declaration) {
+    lockMarks(state.view, ExclusiveLock);
+    const pg::UseSnapshot after_lock(pg::call(GetLatestSnapshot));
     const Sink sink = openSink(state.view, declaration, state.declared);
     makeEqual(sink, allRows(sink));
     eraseMarks(state.view, sink.name);

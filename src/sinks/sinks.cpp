@@ -210,7 +210,9 @@ void declarationChanged(Oid view, const Declaration& before) {
 
 void compareAgain(Oid table, FunctionRef<bool(const DeclaredSink&)> concerns) {
   for (const auto& [view, sink] : sinksInto(table)) {
-    if (!concerns(sink) || markOf(view, sink)) continue;
+    if (!concerns(sink)) continue;
+    lockMarks(view, RowShareLock);
+    if (markOf(view, sink)) continue;
     isForeign(sink) ? queueEverything(view, sink.name) : addMark(view, sink.name, {});
     callSinkTaskAtCommit();
   }

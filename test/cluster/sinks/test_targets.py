@@ -42,6 +42,19 @@ def test_a_table_is_repaired_after_statements_that_change_its_rows(db):
         await_equal(db)
 
 
+def test_a_repair_does_not_pass_a_statement_that_attaches_rows(server, db):
+    keep_with_sink(db)
+    db.execute("CREATE TABLE extra (LIKE out INCLUDING ALL); INSERT INTO extra VALUES (11, 1)")
+    with server.connect() as holder, server.connect() as attacher:
+        holder.execute("BEGIN; CREATE INDEX ON v (x)")  # keeps the repair from starting
+        db.execute("TRUNCATE low")
+        attacher.execute("BEGIN; ALTER TABLE out ATTACH PARTITION extra FOR VALUES FROM (10) TO (20)")
+        holder.execute("ROLLBACK")
+        wait_until(lambda: db.value(STATE) != "hydrating", "the repair to be tried")
+        attacher.execute("COMMIT")
+    await_equal(db)
+
+
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
 def test_a_column_that_the_table_gains_after_the_view_is_written(db, maintain):
     keep_with_sink(db, maintain)
