@@ -27,13 +27,15 @@ bool outweighsSources(const Program& program, double changed_rows, double about_
 void runWhileCheaper(Program& program, const catalog::Progress& progress, FunctionRef<void()> rules) {
   constexpr Timestamp kLeastTime = 300 * pg::kMillisecond;
   if (!recompute_when_cheaper || !program.recomputedParts().empty()) return rules();
-  // The sources may have grown since the last recompute, and none is faster than these rates.
-  const auto by_size = static_cast<Timestamp>(0.2 * program.plans.sourceRows()) + progress.rows;
+  // The sources may have grown since the last recompute, and none is faster than these rates. It may also
+  // have been a first fill, which had no stored rows to compare with.
+  const auto by_size = static_cast<Timestamp>(0.2 * program.plans.sourceRows());
+  const Timestamp recomputing = std::max(progress.recompute_time, by_size) + progress.rows;
   // A step of the time is meant to read every row. That takes longer than a first fill, though less than a
   // recompute that compares its rows with the stored ones.
   constexpr int kStepFactor = 10;
   const bool steps = program.schedule().stepsBetween(progress.clock, progress.last_refreshed);
-  const Timestamp cost = std::max(progress.recompute_time, by_size) * (steps ? kStepFactor : 1);
+  const Timestamp cost = recomputing * (steps ? kStepFactor : 1);
   // After one batch has given way, the next is likely to.
   const Timestamp limit = std::max(kLeastTime, progress.failed_batches > 0 && !steps ? cost * 3 / 10 : cost);
 
