@@ -44,6 +44,15 @@ CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
 COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';
 
+-- The first argument keeps SQL from calling these two.
+CREATE FUNCTION kept.seek(internal, state int4, lower_bounds int4, VARIADIC "any") RETURNS SETOF internal
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 5 AS 'MODULE_PATHNAME', 'kept_seek';
+COMMENT ON FUNCTION kept.seek IS 'internal: the rows that a view''s own index finds';
+
+CREATE FUNCTION kept.found_value(internal, int4) RETURNS record
+LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'kept_found_value';
+COMMENT ON FUNCTION kept.found_value IS 'internal: a column of such a row';
+
 CREATE FUNCTION kept.exact_total_step(internal, oid, float8, float8) RETURNS internal
 LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'kept_exact_total_step';
 COMMENT ON FUNCTION kept.exact_total_step IS 'internal: the transition function of kept.exact_total';

@@ -112,6 +112,10 @@ PlanPtr withInputs(const Plan& plan, Plans inputs) {
   return makePlan(plan.op, std::move(inputs), std::move(columns));
 }
 
+PlanPtr withSameColumns(const PlanPtr& plan, Plans inputs) {
+  return inputs == plan->inputs ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
+}
+
 PlanPtr withChangedInputs(const PlanPtr& plan, Plans inputs) {
   return inputs == plan->inputs ? plan : withInputs(*plan, std::move(inputs));
 }
@@ -191,6 +195,10 @@ Exprs Builder::substitute(const Exprs& exprs, const Substitution& replacements) 
   Exprs result;
   for (const Expr expr : exprs) result.push_back(scalars.substitute(expr, replacements));
   return result;
+}
+
+bool Builder::contains(const Exprs& list, Expr wanted) {
+  return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
 }
 
 ColumnSet Builder::reads(const Exprs& exprs) const {

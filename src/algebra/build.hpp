@@ -38,6 +38,8 @@ Columns addedColumns(const Plan& plan);
 // The same operator over other inputs, which may have more or fewer columns where it passes them on.
 PlanPtr withInputs(const Plan& plan, Plans inputs);
 PlanPtr withChangedInputs(const PlanPtr& plan, Plans inputs);  // the same pointer if they are its own
+// The same over inputs that have its own inputs' columns. A join that has been narrowed stays so.
+PlanPtr withSameColumns(const PlanPtr& plan, Plans inputs);
 
 // The same Aggregate, Window or TopK over another input, in groups split further by these keys.
 PlanPtr withGroupKeys(const Plan& plan, PlanPtr input, const Keys& added);
@@ -66,6 +68,7 @@ class Builder {
   // The plan's columns in terms of one input's. Empty if the operator passes them on as they are.
   Substitution definitionsOf(const Plan& plan, std::size_t input = 0);
   Exprs substitute(const Exprs& exprs, const Substitution& replacements);
+  bool contains(const Exprs& list, Expr wanted);
   [[nodiscard]] ColumnSet reads(const Exprs& exprs) const;
   // What the operator's own expressions and keys read.
   [[nodiscard]] ColumnSet reads(const Plan& plan) const;

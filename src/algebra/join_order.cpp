@@ -197,7 +197,7 @@ PlanPtr ordered(const PlanPtr& plan, Scalars& scalars, FreeColumns& free, std::s
   }
   Plans inputs;
   for (const PlanPtr& input : plan->inputs) inputs.push_back(ordered(input, scalars, free, most));
-  return inputs == plan->inputs ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
+  return withSameColumns(plan, std::move(inputs));
 }
 
 }  // namespace

@@ -251,8 +251,10 @@ struct Index {
   enum class Range { None, Position, Extent } range = Range::None;
   Keys keys{};
   unsigned primary_key = 0;  // the constraint
+  Keys order{};              // by any position
 
-  [[nodiscard]] Properties properties() const { return {{}, true, true, keys, {}, {primary_key}}; }
+  [[nodiscard]] bool isOrdered() const { return range != Range::Extent; }
+  [[nodiscard]] Properties properties() const { return {{}, true, true, keys, order, {primary_key}}; }
 };
 
 // The rows of its first input, which rules look up in these ways.
@@ -265,6 +267,7 @@ struct Indexed {
     std::vector<std::size_t> state_columns{};
     std::vector<int> primary_key{};   // attributes, if the Index has only those
     std::optional<Linear> horizon{};  // as in Search; the Index lacks the rows beyond it
+    bool by_partition = false;        // `equal` has the keys of the window below, whose own index serves
 
     [[nodiscard]] bool servesEqualitiesAlone() const {
       return range.empty() || (input > 0 && !equal.empty() && range.size() == 1 && !horizon);
@@ -288,12 +291,25 @@ struct OldRowMap {
 };
 
 // Only in the queries that change rules run: the rows stored for the operator with this number.
-// One column more than the operator's is the hash of each row's group.
 struct Stored {
   int state = 0;
   bool one_row = false;  // as in Argument
 
   static Properties properties() { return {}; }
+};
+
+// Likewise: the rows of one group of an ordered state, or those whose position is within all of the bounds.
+// columns: the last few of the state's.
+struct Seek {
+  int state = 0;
+  std::size_t first_column = 0;
+  Exprs keys{};
+  Exprs lower_bounds{};
+  Exprs upper_bounds{};
+
+  Properties properties() {
+    return {concat(concat(placesOf(keys), placesOf(lower_bounds)), placesOf(upper_bounds))};
+  }
 };
 
 // Likewise: the change that is passed as this argument.
@@ -318,7 +334,7 @@ struct NoOperator : std::exception {
 struct Plan {
   std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
                Totals, Window, OrderedWindow, TopK, WorkTable, Recursion, Opaque, Copy, Ordered, Horizon,
-               Index, Indexed, OldRowMap, Stored, Argument>
+               Index, Indexed, OldRowMap, Stored, Seek, Argument>
       op;
   Plans inputs;
   Columns columns;

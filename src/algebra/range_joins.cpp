@@ -24,7 +24,7 @@ class RangeJoins : Builder {
 
   PlanPtr rewrite(const PlanPtr& plan, Plans inputs) {
     if (plan->as<Join>()) inputs = withLookups(*plan, inputs);
-    return inputs == plan->inputs ? plan : makePlan(plan->op, std::move(inputs), plan->columns);
+    return withSameColumns(plan, std::move(inputs));
   }
 
  private:

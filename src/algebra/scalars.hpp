@@ -76,6 +76,7 @@ struct Search {
   // Where `other` follows the time: this function of the position of any earlier time bounds `own` too, from
   // below if it rises and else from above.
   std::optional<Linear> horizon{};
+  std::optional<Expr> key_value{};  // if the operand should be a key's `groupValue`, what that key must be
 };
 using Searches = std::vector<Search>;
 
@@ -131,6 +132,8 @@ class Scalars {
   virtual Expr image(const Columns& columns) = 0;
   virtual Key imageKey(ColumnId image) = 0;
 
+  virtual Exprs conjunctsOf(Expr condition) = 0;
+
   // A value that is never null, and equal for two rows exactly if the key puts them in one group.
   virtual std::optional<Expr> groupValue(const Key& key) = 0;
 
@@ -160,7 +163,7 @@ class Scalars {
   // What the condition says of rows that have the columns `own`. A position is a number that never falls as
   // its value rises.
   virtual Searches searchesOf(Expr condition, const ColumnSet& own) = 0;
-  virtual Expr groupHash(const Exprs& keys) = 0;  // as a state stores it
+  virtual Expr groupHash(const Exprs& keys) = 0;
   virtual Expr inOrder(Expr low, Expr high) = 0;  // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;
   virtual Expr timePosition() = 0;

@@ -27,6 +27,7 @@ class Router : Builder {
     if (plan->as<Indexed>()) {
       const Indexed::Path* path = pathFor(*plan, searches);
       if (path != nullptr && path->input > 0) return probe(*plan, *path, searches);
+      if (path != nullptr && path->by_partition) return probePartition(*plan, *path, searches);
       return route(plan->input(), path != nullptr ? Searches() : searches);
     }
     if (plan->as<Join>()) return joined(*plan, searches);
@@ -39,7 +40,9 @@ class Router : Builder {
   Access accessTo(const Plan& plan, const Searches& searches) {
     if (searches.empty()) return Access::None;
     if (const Indexed::Path* path = plan.as<Indexed>() ? pathFor(plan, searches) : nullptr)
-      return path->input == 0 ? Access::Native : path->range.size() == 2 ? Access::OwnExtents : Access::Own;
+      return path->input == 0 && !path->by_partition ? Access::Native
+             : path->range.size() == 2               ? Access::OwnExtents
+                                                     : Access::Own;
     Access best = Access::None;
     for (std::size_t i = 0; i < (plan.as<Indexed>() ? 1 : plan.inputs.size()); ++i)
       best = std::max(best, accessTo(*plan.inputs[i], below(plan, i, searches)));
@@ -67,7 +70,10 @@ class Router : Builder {
   }
 
   bool serves(const Indexed::Path& path, const Searches& searches) {
-    const auto is_given = [&](Expr own) { return find(searches, own, Search::Kind::Equal) != nullptr; };
+    const auto is_given = [&](Expr own) {
+      const Search* search = find(searches, own, Search::Kind::Equal);
+      return search != nullptr && (search->key_value || !path.by_partition);
+    };
     return std::ranges::all_of(path.equal, is_given) &&
            (path.servesEqualitiesAlone() || usesRange(path, searches));
   }
@@ -103,38 +109,48 @@ class Router : Builder {
 
   // An Index may have no statistics yet. Saying a condition twice keeps the planner from expecting so many
   // rows of it that it would scan the tables that follow.
-  Exprs conditionsOn(const Columns& index, const Indexed::Path& path, const Searches& searches) {
+  PlanPtr overlapping(const Plan& stored, const Columns& columns, const Indexed::Path& path,
+                      const Searches& searches) {
     using enum Search::Kind;
     Exprs hashes;
     Exprs conditions;
     for (const Expr own : path.equal) {
       const Search* search = find(searches, own, Equal);
-      if (search->strict) conditions.push_back(equal(index[hashes.size()], search->other));
+      if (search->strict) conditions.push_back(equal(columns[hashes.size()], search->other));
       hashes.push_back(search->other);
     }
-    const Expr hash = scalars.groupHash(hashes);
-    const Expr key = scalars.reference(index[hashes.size()]);
-    if (path.range.size() == 2) {
-      const Expr overlap =
-          scalars.overlap(key, scalars.extent(hash, find(searches, path.range[1], AtLeast)->other,
-                                              find(searches, path.range[0], AtMost)->other));
-      return concat(conditions, {overlap, overlap});
+    const Expr overlap = scalars.overlap(
+        scalars.reference(columns[hashes.size()]),
+        scalars.extent(scalars.groupHash(hashes), find(searches, path.range[1], AtLeast)->other,
+                       find(searches, path.range[0], AtMost)->other));
+    return fenced(makePlan(stored.op, {}, columns), concat(conditions, {overlap, overlap}));
+  }
+
+  PlanPtr sought(const Plan& stored, const Columns& payload, const Indexed::Path& path,
+                 const Searches& searches) {
+    using enum Search::Kind;
+    Seek op{stored.as<Stored>()->state, stored.columns.size() - payload.size()};
+    Exprs conditions;
+    for (const Expr own : path.equal) {
+      const Search* search = find(searches, own, Equal);
+      if (search->strict) conditions.push_back(scalars.negate(scalars.isNull(search->other)));
+      op.keys.push_back(search->other);
     }
-    conditions.push_back(equal(index.back(), hash));
     for (const Search& search : searches) {
       if (path.range.empty() || !scalars.same(search.own, path.range[0])) continue;
-      if (search.kind == AtLeast) conditions.push_back(scalars.inOrder(search.other, key));
-      if (search.kind == AtMost) conditions.push_back(scalars.inOrder(key, search.other));
+      if (search.kind == AtLeast) op.lower_bounds.push_back(search.other);
+      if (search.kind == AtMost) op.upper_bounds.push_back(search.other);
     }
-    return conditions;
+    return fenced(makePlan(std::move(op), {}, payload), conditions);
   }
 
   PlanPtr probe(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
     const Plan& stored = *plan.inputs[path.input];
-    const Columns columns = newColumns(concat(references(stored.columns), {scalars.integer(0)}));
+    const Columns columns = newColumns(references(stored.columns));
     const Columns payload(columns.begin() + std::ssize(path.equal) + (path.range.empty() ? 0 : 1),
-                          columns.end() - 1);
-    const PlanPtr found = fenced(makePlan(stored.op, {}, columns), conditionsOn(columns, path, searches));
+                          columns.end());
+    const PlanPtr found = path.range.size() == 2 ? overlapping(stored, columns, path, searches)
+                                                 : sought(stored, payload, path, searches);
     if (path.primary_key.empty()) return rename(select(found, payload), plan.columns);
 
     Columns key = newColumns(references(payload));
@@ -143,6 +159,16 @@ class Router : Builder {
     for (std::size_t i = 0; i < key.size(); ++i)
       same_key.push_back(scalars.equalAs(scalars.groupingKey(key[i]), payload[i]));
     return makePlan(Join{}, {found, fenced(table, same_key)}, plan.columns);
+  }
+
+  PlanPtr probePartition(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
+    Exprs keys;
+    for (const Expr own : path.equal)
+      keys.push_back(find(searches, own, Search::Kind::Equal)->key_value.value());
+    return transform(plan.input(), [&](const PlanPtr& node) {
+      const auto* stored = node->as<Stored>();
+      return stored != nullptr ? makePlan(Seek{stored->state, 0, keys}, {}, node->columns) : node;
+    });
   }
 
   // Of the inputs, the one that is best reached. Their number if none is.
@@ -200,8 +226,10 @@ bool hasArgument(const Plan& query) {
 }
 
 bool hasOwnIndex(const PlanPtr& query) {
-  return std::ranges::any_of(nodesOf(query),
-                             [](const Plan* node) { return node->as<Indexed>() && node->inputs.size() > 1; });
+  return std::ranges::any_of(nodesOf(query), [](const Plan* node) {
+    const auto* op = node->as<Indexed>();
+    return op && (node->inputs.size() > 1 || std::ranges::any_of(op->paths, &Indexed::Path::by_partition));
+  });
 }
 
 Access accessTo(const Plan& query, const Searches& searches, Scalars& scalars) {

@@ -25,7 +25,8 @@ class Explainer final : delta::Wording {
     if (description.what.empty()) return addOperator(*node.input(), depth);
     const std::string indent(2 * depth, ' ');
 
-    const bool repeated = !shown_.insert(&node).second && !node.inputs.empty();
+    const bool repeated =
+        !shown_.insert(&node).second && (!node.inputs.empty() || !description.state.empty());
     lines.push_back(indent + description.what + ": " + (repeated ? "the same as above" : description.how));
     if (repeated) return;
     if (!description.state.empty()) lines.push_back(indent + "  Stores " + description.state + sizeOf(node));

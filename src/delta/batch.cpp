@@ -32,7 +32,7 @@ Weight weighed(Weight weight, Weigh weigh) {
 PlanPtr withMarksJoined(const PlanPtr& rows, Builder& build) {
   Scalars& scalars = build.scalars;
   return rebuild(rows, [&](const PlanPtr& old, Plans inputs) {
-    const PlanPtr node = inputs == old->inputs ? old : makePlan(old->op, std::move(inputs), old->columns);
+    const PlanPtr node = withSameColumns(old, std::move(inputs));
     const auto* op = node->as<Join>();
     if (!op || op->kind != Join::Kind::Mark || !op->one_match) return node;
     const ColumnId found = scalars.newColumn(scalars.boolean(true));
@@ -128,6 +128,20 @@ void Batch::copy(Producer rows, const Columns& columns, const Columns& wanted, W
     for (std::size_t i = 0; i < positions.size(); ++i) {
       values[i] = row.values[positions[i]];
       nulls[i] = row.nulls[positions[i]];
+    }
+    sink({values.data(), nulls.data()}, weight);
+  });
+}
+
+void Batch::pad(Change& change, const Columns& columns, const Columns& wider, Sink sink) {
+  boost::container::small_vector<std::size_t, 16> positions;
+  for (const ColumnId column : columns) positions.push_back(positionOf(wider, column));
+  boost::container::small_vector<std::uintptr_t, 16> values(wider.size());
+  boost::container::small_vector<bool, 16> nulls(wider.size(), true);
+  change.forEach([&](Row row, Weight weight) {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      values[positions[i]] = row.values[i];
+      nulls[positions[i]] = row.nulls[i];
     }
     sink({values.data(), nulls.data()}, weight);
   });

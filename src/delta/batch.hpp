@@ -48,6 +48,8 @@ class Batch : public algebra::Builder {
   // Gives the sink the `wanted` columns of a change that has `columns`.
   static void copy(Change& change, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink);
   static void copy(Producer rows, const Columns& columns, const Columns& wanted, Weigh weigh, Sink sink);
+  // The reverse: `wider` has all of the columns, and its others are null, with a value of zero.
+  static void pad(Change& change, const Columns& columns, const Columns& wider, Sink sink);
   // The keys of the operator's groups that occur in a change of its input.
   ChangePtr touchedGroups(const Plan& plan, Change& input);
   // Runs `over` on the rows of the operator's input that are in those groups.

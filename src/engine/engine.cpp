@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include "row/row_bag.hpp"
+#include "store/ordered/seek.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -18,7 +19,7 @@ delta::State& Engine::state(int number) {
   return *state;
 }
 
-delta::OrderedState& Engine::orderedState(int number) {
+store::OrderedState& Engine::orderedState(int number) {
   auto& state = ordered_states_[number];
   if (!state)
     state = std::make_unique<store::OrderedState>(program_.storage.layoutOf(number),
@@ -38,6 +39,8 @@ void Engine::run(const delta::Step& step, const delta::Changes& arguments, delta
     sizes.push_back(argument->size());
     inputs.arguments.push_back(static_cast<RowBag&>(*argument).asArgument());
   }
+  const auto open = [&](int number) -> store::OrderedState& { return orderedState(number); };
+  const store::Seeks seeks(open);
   program_.plans.run(step, std::move(inputs), sizes, build, sink);
 }
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/program.hpp"
-#include "store/state/ordered_state.hpp"
+#include "store/ordered/ordered_state.hpp"
 
 namespace kept::engine {
 
@@ -28,7 +28,7 @@ class Engine : public delta::Engine {
 
   delta::ChangePtr newChange(const algebra::Columns& columns) override;
   delta::State& state(int number) override;
-  delta::OrderedState& orderedState(int number) override;
+  store::OrderedState& orderedState(int number) override;
   void run(const delta::Step& step, const delta::Changes& arguments, delta::PlanBuilder build,
            delta::Sink sink) override;
   void seldom(FunctionRef<void()> work) override;

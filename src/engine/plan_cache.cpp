@@ -11,9 +11,18 @@ namespace kept::engine {
 namespace {
 
 // For a change that concerns more rows of a table, reading that whole is faster than looking each row up.
-std::size_t mostRowsToLookUp(Oid state) {
-  pg::call(LockRelationOid, state, AccessShareLock);
-  return static_cast<std::size_t>(std::max(1000.0, estimatedRows({state}) / 50));
+std::size_t mostRowsToLookUp(int index, Program& program) {
+  std::vector<Oid> relations;
+  const delta::Circuit& circuit = *program.circuit();
+  for (const algebra::Plan* node : algebra::nodesOf(circuit.current(*circuit.states().at(index)->input()))) {
+    if (const auto* stored = node->as<algebra::Stored>())
+      relations.push_back(program.storage.states().at(stored->state));
+    if (const auto* scan = node->as<algebra::Scan>()) {
+      for (const Leaf& leaf : program.sourceOf(*scan).leaves) relations.push_back(leaf.relation);
+    }
+  }
+  for (const Oid relation : relations) pg::call(LockRelationOid, relation, AccessShareLock);
+  return static_cast<std::size_t>(std::max(1000.0, estimatedRows(relations) / 50));
 }
 
 }  // namespace
@@ -35,7 +44,7 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
     const algebra::PlanPtr ordered = algebra::orderLargeJoins(plan, program_.expressions());
     if (ordered != plan) workload = query::Workload::OrderedChange;
     plan = algebra::useIndexes(ordered, program_.expressions(), [&](int state) {
-      const std::size_t most = mostRowsToLookUp(program_.storage.states().at(state));
+      const std::size_t most = mostRowsToLookUp(state, program_);
       if (found_rows >= most) return false;
       if (result.most_rows == 0 || 2 * most < result.most_rows) result.most_rows = 2 * most;
       return true;

@@ -16,7 +16,7 @@ bool Storage::bind() {
   for (const Oid state : states_) relations_.push_back(store::relationsOf(state));
   return std::ranges::equal(layouts_, relations_, [](const auto& layout, const auto& found) {
     return OidIsValid(found.byGroup()) && OidIsValid(found.by_order) == layout.isOrdered() &&
-           OidIsValid(found.by_hash) == (layout.plan.template as<algebra::Ordered>() == nullptr);
+           OidIsValid(found.by_hash) == !layout.hasCounts();
   });
 }
 

@@ -1,6 +1,8 @@
 #include "pg/memory.hpp"
 
+#include <algorithm>
 #include <new>
+#include <utility>
 
 #include "pg/postgres.hpp"
 
@@ -15,7 +17,20 @@ Arena::~Arena() {
 
 std::size_t Arena::bytes() const { return context_->mem_allocated; }
 
-void Arena::reset() { MemoryContextReset(context_); }
+char* Arena::take(std::size_t size) {
+  if (free_ == nullptr || free_bytes_ < size) {
+    const std::size_t block = std::max(size, std::clamp<std::size_t>(bytes() / 8, 1024, 1 << 20));
+    free_ = static_cast<char*>(allocate(block));
+    free_bytes_ = block;
+  }
+  free_bytes_ -= size;
+  return std::exchange(free_, free_ + size);
+}
+
+void Arena::reset() {
+  MemoryContextReset(context_);
+  free_ = nullptr;
+}
 
 void* Arena::do_allocate(std::size_t bytes, std::size_t /*alignment*/) {
   if (!AllocHugeSizeIsValid(bytes)) throw std::bad_alloc();

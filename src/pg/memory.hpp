@@ -18,6 +18,8 @@ class Arena final : public boost::container::pmr::memory_resource, boost::noncop
 
   [[nodiscard]] MemoryContextData* context() const { return context_; }
   [[nodiscard]] std::size_t bytes() const;
+  // Space that has no header and lasts until a reset. The size is a multiple of 8, as the address then is.
+  char* take(std::size_t size);
   void reset();
 
  private:
@@ -26,6 +28,8 @@ class Arena final : public boost::container::pmr::memory_resource, boost::noncop
   [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override;
 
   MemoryContextData* context_;
+  char* free_ = nullptr;
+  std::size_t free_bytes_ = 0;
 };
 
 // Makes a context the current one for a scope.

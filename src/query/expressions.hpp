@@ -53,6 +53,7 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr series(algebra::Expr count) override;
   algebra::Expr image(const algebra::Columns& columns) override;
   algebra::Key imageKey(ColumnId image) override;
+  algebra::Exprs conjunctsOf(algebra::Expr condition) override;
   std::optional<algebra::Expr> groupValue(const algebra::Key& key) override;
   algebra::Expr replaceTests(algebra::Expr expr, FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
   std::optional<algebra::Expr> deniedEquality(algebra::Expr condition) override;

@@ -130,6 +130,7 @@ class Lowering : algebra::Builder {
       return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
     if (const auto* op = plan->as<algebra::Stored>())
       return op->one_row ? constants(plan, into) : stored(*plan, *op, into);
+    if (const auto* op = plan->as<algebra::Seek>()) return seek(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Opaque>()) {
       return entry(addSubquery(into, pg::copy(pg::as<Query>(op->query.handle))), plan->columns, op->outputs);
     }
@@ -182,6 +183,29 @@ class Lowering : algebra::Builder {
     From rows = entry(relation(bindings_.states.at(op.state), false, into), plan.columns);
     for (auto& column : rows.columns) column.second = asComputed(pg::as<Var>(column.second));
     return rows;
+  }
+
+  // In a select list the function gives its rows one by one, and its equal calls are made only once.
+  From seek(const algebra::Plan& plan, const algebra::Seek& op, Query* into) {
+    const auto number = [](std::size_t value) { return makeIntegerConstant(static_cast<int>(value)); };
+    List* arguments = pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid),
+                                 makeIntegerConstant(op.state), number(op.lower_bounds.size()));
+    for (const algebra::Expr value :
+         algebra::concat(algebra::concat(op.keys, op.lower_bounds), op.upper_bounds))
+      pg::append(arguments, From().bind(value));
+    Node* rows = makeCall(pg::extensionFunction("seek"), INTERNALOID, arguments);
+    pg::as<FuncExpr>(rows)->funcretset = true;
+    Query* select = makeSelect();
+    select->hasTargetSRFs = select->hasSubLinks = true;
+    for (std::size_t i = 0; i < plan.columns.size(); ++i) {
+      const ColumnType& type = expressions_.typeOf(plan.columns[i]);
+      Node* value = makeCall(pg::extensionFunction("found_value"), type.type,
+                             pg::listOf(pg::copy(rows), number(op.first_column + i)));
+      pg::as<FuncExpr>(value)->funccollid = type.collation;
+      addOutput(select, value);
+    }
+    if (plan.columns.empty()) addOutput(select, rows);
+    return entry(addSubquery(into, select), plan.columns);
   }
 
   From values(const algebra::Plan& plan, const algebra::Values& op, Query* into) {

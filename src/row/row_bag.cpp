@@ -1,7 +1,5 @@
 #include "row/row_bag.hpp"
 
-#include <array>
-
 #include "pg/process/memory_budget.hpp"
 
 #include "pg/postgres.hpp"
@@ -9,7 +7,6 @@
 extern "C" {
 #include "commands/tablespace.h"
 #include "port/pg_bswap.h"
-#include "utils/tuplesort.h"
 }
 
 namespace kept {
@@ -18,28 +15,23 @@ namespace {
 
 std::size_t bytes_in_all_bags = 0;
 
-// In the sort, a row is a bytea of these fields and its image, then its weight, so that identical
-// rows are neighbours whatever their weights.
-struct SortedHeader {
-  std::uint32_t varlena;
-  std::array<char, 8> first_column;     // its leading bytes, the most significant first
-  std::array<std::uint32_t, 2> hashes;  // of the first two columns
-};
-
-SortedHeader headerOf(const RowFormat& format, Row row) {
-  SortedHeader header{};
-  for (std::size_t i = 0; i < std::min(format.width(), header.hashes.size()); ++i) {
+// The first column's leading bytes, and the hashes of the first two.
+SortKey keyOf(const RowFormat& format, Row row) {
+  std::uint64_t leading = 0;
+  std::uint64_t hashes = 0;
+  for (std::size_t i = 0; i < std::min<std::size_t>(format.width(), 2); ++i) {
+    hashes <<= 32U;
     if (row.nulls[i]) continue;
     const ValueFormat& value = format.value(i);
     const std::uint64_t number = pg_hton64(row.values[i]);
     const std::string_view bytes =
         value.byValue() ? std::string_view(reinterpret_cast<const char*>(&number), sizeof(number))
                         : value.decodedBytes(row.values[i]);
-    if (i == 0) bytes.copy(header.first_column.data(), header.first_column.size());
-    header.hashes.at(i) =
+    if (i == 0) bytes.copy(reinterpret_cast<char*>(&leading), sizeof(leading));
+    hashes |=
         hash_bytes(reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
   }
-  return header;
+  return SortKey() << std::uint64_t{pg_ntoh64(leading)} << hashes;
 }
 
 }  // namespace
@@ -68,22 +60,13 @@ void RowBag::add(Row row, Weight weight) {
     size_ -= entry.weight == 0 ? 1 : 0;
     return;
   }
-  table_->entries.push_back({keep(image_), length, hash, weight});
+  char* kept = table_->memory.take(length);
+  image_.copy(kept, length);
+  table_->entries.push_back({kept, length, hash, weight});
   table_->slots[slot] = static_cast<std::uint32_t>(table_->entries.size());
   ++size_;
   if (table_->entries.size() * 2 > table_->slots.size()) grow();
   account();
-}
-
-const char* RowBag::keep(const std::string& image) {
-  if (table_->free == nullptr || table_->free_bytes < image.size()) {
-    table_->free_bytes =
-        std::max(image.size(), std::clamp<std::size_t>(table_->memory.bytes() / 8, 1024, 1 << 20));
-    table_->free = static_cast<char*>(table_->memory.allocate(table_->free_bytes, alignof(Datum)));
-  }
-  table_->free_bytes -= image.size();
-  std::memcpy(table_->free, image.data(), image.size());
-  return std::exchange(table_->free, table_->free + image.size());
 }
 
 void RowBag::grow() {
@@ -110,22 +93,13 @@ void RowBag::prepareOverflow() {
 
 void RowBag::spill() {
   prepareOverflow();
-  const pg::InContext in_overflow(*overflow_);
-  if (sort_ == nullptr) {
-    sort_ = pg::call(tuplesort_begin_datum, BYTEAOID, ByteaLessOperator, InvalidOid, false,
-                     operatorBudgetKb(), nullptr, TUPLESORT_NONE);
-  }
+  if (!sort_) sort_.emplace(*format_);
   const auto in_files = files_->use();
   RowBuffer row(format_->width());
   for (const Entry& entry : table_->entries) {
     if (entry.weight == 0) continue;
     format_->decode(entry.image, row);
-    const SortedHeader header = headerOf(*format_, row.row());
-    image_.assign(reinterpret_cast<const char*>(&header), sizeof(header));
-    image_.append(entry.image, entry.length)
-        .append(reinterpret_cast<const char*>(&entry.weight), sizeof(Weight));
-    SET_VARSIZE(image_.data(), image_.size());
-    pg::call(tuplesort_putdatum, sort_, PointerGetDatum(image_.data()), false);
+    sort_->add(keyOf(*format_, row.row()), row.row(), entry.weight);
   }
   spilled_ = true;
   table_.reset();
@@ -146,9 +120,8 @@ class ArgumentWriter {
     written.rows = pg::call(tuplestore_begin_heap, false, false, operatorBudgetKb());
   }
 
-  void put(const char* image, Weight weight) {
-    if (weight == 0) return;
-    format_.decode(image, row_);
+  void operator()(Row row, Weight weight) {
+    row_.pick(row, format_.allColumns());
     row_.set(format_.width(), Int64GetDatum(weight), false);
     row_.set(format_.width() + 1, UInt64GetDatum(++count), false);
     pg::call(tuplestore_putvalues, written.rows, written.descriptor, row_.values.data(), row_.nulls.data());
@@ -165,30 +138,13 @@ class ArgumentWriter {
 }  // namespace
 
 void RowBag::mergeSpilled() {
-  if (sort_ == nullptr) return;
+  if (!sort_) return;
   if (table_) spill();
   const pg::InContext in_overflow(*overflow_);
   ArgumentWriter writer(*format_, *files_);
   const auto in_files = files_->use();
-  pg::call(tuplesort_performsort, sort_);
-  std::string current;
-  current.reserve(64);  // on the heap, where it is aligned
-  Weight total = 0;
-  Datum next = 0;
-  while (pg::call(pg::nextSortedDatum, sort_, &next)) {
-    pg::checkForInterrupts();
-    const std::string_view sorted(DatumGetPointer(next), VARSIZE(DatumGetPointer(next)));
-    const std::string_view image =
-        sorted.substr(sizeof(SortedHeader), sorted.size() - sizeof(SortedHeader) - sizeof(Weight));
-    if (image != current) writer.put(current.data(), std::exchange(total, 0));
-    current = image;
-    Weight weight = 0;
-    std::memcpy(&weight, image.data() + image.size(), sizeof(weight));
-    total += weight;
-    pfree(DatumGetPointer(next));
-  }
-  writer.put(current.data(), total);
-  pg::call(tuplesort_end, std::exchange(sort_, nullptr));
+  sort_->forEach(writer);
+  sort_.reset();
   stored_ = writer.written;
   size_ = writer.count;
 }
@@ -233,7 +189,7 @@ ArgumentRows RowBag::asArgument() {
   prepareOverflow();
   const pg::InContext in_overflow(*overflow_);
   ArgumentWriter writer(*format_, *files_);
-  forEachImage([&](const char* image, Weight weight) { writer.put(image, weight); });
+  forEach(writer);
   return stored_ = writer.written;
 }
 

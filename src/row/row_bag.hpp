@@ -9,9 +9,7 @@
 
 #include "pg/handles.hpp"
 #include "pg/memory.hpp"
-#include "row/row_format.hpp"
-
-struct Tuplesortstate;
+#include "row/row_sort.hpp"
 
 namespace kept {
 
@@ -51,11 +49,8 @@ class RowBag final : public delta::Change {
     pg::Arena memory;
     Vector<Entry> entries;
     Vector<std::uint32_t> slots;  // an entry's position plus one
-    char* free = nullptr;
-    std::size_t free_bytes = 0;
   };
 
-  const char* keep(const std::string& image);
   void grow();
   void account();
   void prepareOverflow();
@@ -67,10 +62,11 @@ class RowBag final : public delta::Change {
   std::string image_;
   std::size_t size_ = 0;
   std::size_t accounted_ = 0;
-  // These two hold all of what follows, so nothing has to be ended, or flushed, when the bag goes.
+  std::optional<RowSort> sort_;
+  // These two hold its files and all of what follows, so nothing has to be ended, or flushed, when the bag
+  // goes.
   std::optional<pg::Arena> overflow_;
   std::optional<pg::TemporaryFiles> files_;
-  Tuplesortstate* sort_ = nullptr;
   ArgumentRows stored_{};
   bool spilled_ = false;
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <boost/container/small_vector.hpp>
+#include <compare>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ using delta::Weight;
 struct RowId {
   std::uint32_t block;
   std::uint16_t offset;
+
+  auto operator<=>(const RowId&) const = default;
 };
 
 // Space for one row's values.

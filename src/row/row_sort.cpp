@@ -33,8 +33,11 @@ SortKey& SortKey::operator<<(std::uint64_t number) {
   return *this;
 }
 
-SortKey& SortKey::operator<<(std::int64_t number) {
-  return *this << (static_cast<std::uint64_t>(number) ^ std::uint64_t{1} << 63U);
+SortKey& SortKey::operator<<(std::int64_t number) { return *this << rankOf(number); }
+
+SortKey& SortKey::operator<<(bool flag) {
+  bytes_.push_back(static_cast<char>(flag));
+  return *this;
 }
 
 SortKey& SortKey::operator<<(std::string_view text) {
@@ -46,6 +49,10 @@ SortKey& SortKey::operator<<(std::string_view text) {
 std::uint64_t rankOf(double number) {
   const auto bits = std::bit_cast<std::uint64_t>(number);
   return number < 0 ? ~bits : bits | std::uint64_t{1} << 63U;
+}
+
+std::uint64_t rankOf(std::int64_t number) {
+  return static_cast<std::uint64_t>(number) ^ std::uint64_t{1} << 63U;
 }
 
 // The row's image follows, and then the rest of its key. A spilled row is a bytea of its key, its image and
@@ -73,16 +80,6 @@ void RowSort::account() {
   bytes_in_all_sorts += bytes - std::exchange(accounted_, bytes);
 }
 
-RowSort::Body* RowSort::allocate(std::size_t bytes) {
-  if (!run_) run_.emplace();
-  if (run_->free_bytes < bytes) {
-    run_->free_bytes = std::max(bytes, std::clamp<std::size_t>(run_->memory.bytes() / 8, 1024, 1 << 20));
-    run_->free = static_cast<char*>(run_->memory.allocate(run_->free_bytes, alignof(Body)));
-  }
-  run_->free_bytes -= bytes;
-  return reinterpret_cast<Body*>(std::exchange(run_->free, run_->free + bytes));
-}
-
 void RowSort::add(const SortKey& key, Row row, Weight weight) {
   format_.encode(row, image_);
   Item item{};
@@ -90,7 +87,9 @@ void RowSort::add(const SortKey& key, Row row, Weight weight) {
   rest.remove_prefix(rest.copy(reinterpret_cast<char*>(item.start.data()), sizeof(item.start)));
   for (std::uint64_t& word : item.start) boost::endian::big_to_native_inplace(word);
 
-  item.body = allocate(MAXALIGN(sizeof(Body) + image_.size() + rest.size()));
+  if (!run_) run_.emplace();
+  item.body =
+      reinterpret_cast<Body*>(run_->memory.take(MAXALIGN(sizeof(Body) + image_.size() + rest.size())));
   *item.body = {weight, static_cast<std::uint32_t>(image_.size()), static_cast<std::uint32_t>(rest.size())};
   std::ranges::copy(rest, std::ranges::copy(image_, reinterpret_cast<char*>(item.body + 1)).out);
   run_->items.push_back(item);

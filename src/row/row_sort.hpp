@@ -18,6 +18,7 @@ class SortKey {
  public:
   SortKey& operator<<(std::uint64_t number);
   SortKey& operator<<(std::int64_t number);
+  SortKey& operator<<(bool flag);
   SortKey& operator<<(std::string_view text);
   [[nodiscard]] std::string_view bytes() const { return {bytes_.data(), bytes_.size()}; }
 
@@ -27,6 +28,7 @@ class SortKey {
 
 // A number that rises as the given one does, which is not NaN.
 std::uint64_t rankOf(double number);
+std::uint64_t rankOf(std::int64_t number);
 
 class RowSort : boost::noncopyable {
  public:
@@ -48,11 +50,8 @@ class RowSort : boost::noncopyable {
     Run() : items(&memory) {}
     pg::Arena memory{"pg_kept sorted run"};
     boost::container::vector<Item, boost::container::pmr::polymorphic_allocator<Item>> items;
-    char* free = nullptr;
-    std::size_t free_bytes = 0;
   };
 
-  Body* allocate(std::size_t bytes);
   void account();
   void takeRun(FunctionRef<void(const Item&)> visit);
   void spill();

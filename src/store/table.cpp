@@ -138,11 +138,12 @@ void Table::insert(Row row) {
 
 // An index is built faster than it is filled. That locks it, so it is done only for a state that is new, and
 // only if that grows by a large part.
-void Table::load(FunctionRef<void(Insert)> produce, std::size_t expected_rows) {
+void Table::load(std::optional<std::size_t> expected_rows, FunctionRef<void(Insert)> produce) {
+  if (expected_rows.value_or(kManyRows) < kManyRows) return produce([&](Row row) { insert(row); });
   constexpr std::size_t kManyRowsForAPage = 50;
   const std::size_t pages = pg::call(RelationGetNumberOfBlocksInFork, relation_.get(), MAIN_FORKNUM);
   const bool rebuilds = mayBeState(relation_.get()) && relation_->rd_createSubid != InvalidSubTransactionId &&
-                        expected_rows >= kManyRowsForAPage * pages;
+                        expected_rows.value_or(0) >= kManyRowsForAPage * pages;
   std::size_t count = 0;
   {
     BulkLoad rows(relation_.get());

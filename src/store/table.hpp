@@ -2,6 +2,7 @@
 // refuses to change a materialized view. Reads go by the active snapshot.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "pg/handles.hpp"
@@ -21,6 +22,9 @@ enum class WalVisibility {
   Logged,  // they are logged with whole old rows
 };
 
+// From this size on, a change repays sorting it and writing it in bulk.
+inline constexpr std::size_t kManyRows = 1000;
+
 class Table {
  public:
   using Visitor = FunctionRef<bool(Row, RowId)>;  // answers whether to go on
@@ -35,10 +39,10 @@ class Table {
   [[nodiscard]] bool neverWritten() const;
 
   void insert(Row row);
-  // The same for all rows that `produce` passes to its argument, but notes no written pages. It may meanwhile
-  // look up and change the rows that were there before.
+  // The same for all rows that `produce` passes to its argument. It may meanwhile look up and change the rows
+  // that were there before. Unless the rows are known to be few, no written pages are noted.
   using Insert = FunctionRef<void(Row)>;
-  void load(FunctionRef<void(Insert)> produce, std::size_t expected_rows = 0);
+  void load(std::optional<std::size_t> expected_rows, FunctionRef<void(Insert)> produce);
   void update(RowId id, Row row);
   void eraseAll();
   void erase(RowId id);

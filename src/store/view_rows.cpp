@@ -32,7 +32,7 @@ std::int64_t ViewRows::retractAll(delta::Change& change) {
 std::int64_t ViewRows::fill(delta::Producer rows, bool updated_in_place) {
   std::int64_t count = 0;
   if (updated_in_place) leaveRoomForUpdates(table_.relation());
-  table_.load([&](Table::Insert insert) {
+  table_.load(std::nullopt, [&](Table::Insert insert) {
     rows([&](Row row, Weight weight) {
       for (; weight > 0; --weight, ++count) insert(row);
     });

@@ -65,6 +65,8 @@ def main() -> None:
     runs, duration = arguments.runs, arguments.seconds
     measures: dict[str, tuple[str, Callable[[], accounts.Figures]]] = {
         "writers": ("throughput over no view; at least 0.9", lambda: accounts.writers(runs, duration)),
+        "own-index": ("throughput over that where the user's index spares the view its own; about 1",
+                      lambda: accounts.own_index(runs, duration)),
         "one-row": ("time until visible over the update; at most 1.5", lambda: accounts.one_row(runs)),
         "large-update": ("time until visible over the update; at most 1.5", lambda: accounts.large_update(runs)),
         "fan-out": ("one row that changes 400,000, over their update; at most 1.3", lambda: accounts.fan_out(runs)),

@@ -139,6 +139,20 @@ def writers(runs: int, duration: int) -> Figures:
     }
 
 
+def own_index(runs: int, duration: int) -> Figures:
+    def rate(server: Server) -> float:
+        return rate_in(server.run("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", duration))
+
+    with bank("pg_kept", list(QUERIES)) as own, bank("pg_kept", list(QUERIES)) as indexed:
+        indexed.execute("CREATE INDEX ON pgbench_accounts (bid)")
+        indexed.execute("REFRESH MATERIALIZED VIEW joined")
+        assert indexed.value("SELECT state_bytes FROM kept.views WHERE matview = 'joined'::regclass") == 0
+        for server in (own, indexed):
+            settle(server)
+            warm_up(server)
+        return compared(rate, indexed, own, runs)
+
+
 def latency(server: Server, script: str, transactions: int = 1000) -> float:
     scale = server.value("SELECT count(*) FROM pgbench_branches")
     return 1 / script_rate(server, script, "-t", transactions, "-s", scale)

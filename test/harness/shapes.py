@@ -25,6 +25,7 @@ TABLES = {
 APPEND = """INSERT INTO events SELECT id + 1, device, kind, at + interval '1 min', -id, x / 2, y, label, code,
             price, note
             FROM events ORDER BY id DESC LIMIT 1"""
+APPEND_NOW = APPEND.replace("at + interval '1 min'", "now()")
 DELETE_OLDEST = "DELETE FROM events WHERE id = (SELECT min(id) FROM events)"
 DELETE_NEWEST = "DELETE FROM events WHERE id = (SELECT max(id) FROM events)"
 CORRECT = "UPDATE events SET x = x + 0.25, score = score + 1 WHERE id = 500"
@@ -67,7 +68,7 @@ def recursion(union: str, output: str, step: str) -> Shape:
 
 
 def timed(condition: str, source: str = "events e") -> Shape:
-    return Shape(f"SELECT e.id FROM {source} WHERE {condition}", APPEND, "id")
+    return Shape(f"SELECT e.id FROM {source} WHERE {condition}", APPEND_NOW, "id")
 
 
 SHAPES = {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "algebra/bounds.hpp"
+#include "algebra/horizon.hpp"
 #include "algebra/passes/passes.hpp"
 #include "algebra/search.hpp"
 #include "algebra/traits.hpp"
@@ -13,18 +14,16 @@ namespace {
 
 constexpr std::size_t kMostKeys = 16;  // any further equalities are only tested
 
-std::optional<Linear> furtherOf(std::optional<Linear> first, std::optional<Linear> second) {
-  if (!first || !second || first->rate != second->rate) return std::nullopt;
-  return (first->offset < second->offset) == (first->rate > 0) ? first : second;
-}
-
 class Indexer : Builder {
   using Path = Indexed::Path;
   using Kind = Search::Kind;
 
  public:
   Indexer(const PlanPtr& root, Scalars& scalars, Catalog& catalog)
-      : Builder(scalars), catalog_(catalog), traits_(traitsOf(root, scalars)) {}
+      : Builder(scalars),
+        catalog_(catalog),
+        traits_(traitsOf(root, scalars)),
+        cutoffs_(cutoffsOf(root, scalars)) {}
 
   void planLookups(const Plan& plan) {
     if (const auto* op = plan.as<Join>()) {
@@ -51,7 +50,7 @@ class Indexer : Builder {
       const PlanPtr domain = domainOf(inputs.front(), found->second);
       inputs.push_back(makePlan(Totals{*domain->as<Aggregate>()}, domain->inputs, domain->columns));
     }
-    const PlanPtr plan = inputs == old->inputs ? old : makePlan(old->op, std::move(inputs), old->columns);
+    const PlanPtr plan = withSameColumns(old, std::move(inputs));
     const auto found = paths_.find(old.get());
     if (found == paths_.end()) return plan;
     Indexed op{found->second};
@@ -61,13 +60,18 @@ class Indexer : Builder {
                return !other.range.empty() && other.servesEqualitiesAlone() && same(other.equal, path.equal);
              });
     });
+    const auto cutoff = cutoffs_.find(old.get());
+    bool is_cut_off = false;
     Plans all{plan};
     for (Path& path : op.paths) {
       if (path.input == 0) continue;
       path.input = static_cast<int>(all.size());
-      all.push_back(makeIndex(plan, path));
+      const bool takes_cutoff = !path.horizon && cutoff != cutoffs_.end();
+      all.push_back(makeIndex(plan, path, takes_cutoff ? &cutoff->second : nullptr));
+      is_cut_off = is_cut_off || takes_cutoff;
     }
-    return makePlan(std::move(op), std::move(all), plan->columns);
+    const PlanPtr indexed = makePlan(std::move(op), std::move(all), plan->columns);
+    return is_cut_off ? withinCutoff(indexed, cutoff->second, horizon(), plan->columns, scalars) : indexed;
   }
 
  private:
@@ -233,10 +237,6 @@ class Indexer : Builder {
     return catalog_.isUnique(plan, columns);
   }
 
-  bool contains(const Exprs& list, Expr wanted) {
-    return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
-  }
-
   bool same(const Exprs& left, const Exprs& right) {
     return left.size() == right.size() &&
            std::ranges::all_of(left, [&](Expr each) { return contains(right, each); });
@@ -277,6 +277,8 @@ class Indexer : Builder {
         lookup.range.push_back(search);
     }
     if (lookup.leaf != nullptr) path.index = catalog_.indexFor(lookup, path.state_columns);
+    if (const auto partition = path.index.empty() ? partitionPath(lookup, searches) : std::nullopt)
+      path = *partition;
     std::erase_if(searches, [](const Search& search) { return !search.indexable; });
     if (path.index.empty() && !searches.empty()) {
       path = pathFor(searches);
@@ -288,12 +290,29 @@ class Indexer : Builder {
     }
     std::vector<Path>& paths = paths_[plan.get()];
     const auto is_known = [&](const Path& known) {
-      return same(known.equal, path.equal) && same(known.range, path.range) && known.input == path.input;
+      return same(known.equal, path.equal) && same(known.range, path.range) && known.input == path.input &&
+             known.by_partition == path.by_partition;
     };
     const auto known = std::ranges::find_if(paths, is_known);
     known == paths.end() ? paths.push_back(path)
                          : void(known->horizon = furtherOf(known->horizon, path.horizon));
     return path.input > 0 || !path.index.empty();
+  }
+
+  // A window's own index has the rows of a partition together.
+  std::optional<Path> partitionPath(const Lookup& lookup, const Searches& searches) {
+    const auto* window = lookup.leaf != nullptr ? lookup.leaf->as<OrderedWindow>() : nullptr;
+    if (window == nullptr || searches.size() != window->partition.size()) return std::nullopt;
+    Path path{.index = "its state", .by_partition = true};
+    for (const Key& key : window->partition) {
+      const auto value = scalars.groupValue(key);
+      const auto found = std::ranges::find_if(lookup.equal, [&](const Search& search) {
+        return value && search.key_value && scalars.same(search.operand, *value);
+      });
+      if (found == lookup.equal.end()) return std::nullopt;
+      path.equal.push_back(found->own);
+    }
+    return path;
   }
 
   // Whether the search's operand is itself a range, and so bounded from both sides.
@@ -303,7 +322,7 @@ class Indexer : Builder {
     });
   }
 
-  PlanPtr makeIndex(const PlanPtr& plan, Path& path) {
+  PlanPtr makeIndex(const PlanPtr& plan, Path& path, const Cutoff* cutoff) {
     const Plan* leaf = plan.get();
     while (leaf->as<Project>() || leaf->as<Filter>() || leaf->as<Indexed>()) leaf = leaf->input().get();
     PrimaryKey key = leaf->as<Scan>() ? catalog_.primaryKeyOf(*leaf->as<Scan>()) : PrimaryKey();
@@ -316,27 +335,27 @@ class Indexer : Builder {
     if (op.range == Index::Range::Extent)
       values.push_back(scalars.extent(scalars.groupHash(path.equal), path.range[0], path.range[1]));
     PlanPtr rows = narrow ? withAttributes(plan, key.attributes, key.columns, scalars) : plan;
-    rows = project(rows, concat(values, references(narrow ? key.columns : plan->columns)));
+    values = concat(values, references(narrow ? key.columns : plan->columns));
+    const auto width = std::ssize(values);
+    if (cutoff != nullptr) values.push_back(cutoff->position);
+    rows = project(rows, values);
     if (narrow) rows = pruneColumns(rows, scalars, Joins::Narrow);
     for (std::size_t i = 0; i < path.equal.size(); ++i) op.keys.push_back({rows->columns[i]});
-    if (!path.horizon) return makePlan(std::move(op), {rows}, rows->columns);
-    rows = withinHorizon(rows, rows->columns[path.equal.size()], *path.horizon);
-    return makePlan(std::move(op), {rows, horizon_}, rows->columns);
+    if (op.range == Index::Range::Position)
+      op.order = {scalars.groupingKey(rows->columns[path.equal.size()])};
+    const Columns columns(rows->columns.begin(), rows->columns.begin() + width);
+    if (cutoff == nullptr && !path.horizon) return makePlan(std::move(op), {rows}, columns);
+    const Cutoff own{scalars.reference(cutoff != nullptr ? rows->columns.back() : columns[path.equal.size()]),
+                     cutoff != nullptr ? cutoff->bound : path.horizon.value()};
+    return makePlan(std::move(op), {withinCutoff(rows, own, horizon(), columns, scalars), horizon()},
+                    columns);
   }
 
-  // A comparison with the time never seeks the rows that the time has passed for good, which are most.
-  PlanPtr withinHorizon(const PlanPtr& rows, ColumnId position, Linear bound) {
-    if (!horizon_)
-      horizon_ = makePlan(Horizon{scalars.timePosition()}, {}, newColumns({scalars.timePosition()}));
-    const PlanPtr time = project(horizon_, references(horizon_->columns));
-    const Expr limit = scalars.linear(scalars.reference(time->columns.front()), bound);
-    const Expr own = scalars.reference(position);
-    const Expr is_within = bound.rate > 0 ? scalars.inOrder(limit, own) : scalars.inOrder(own, limit);
-    return makePlan(Join{Join::Kind::Inner, {is_within}}, {rows, time}, rows->columns);
-  }
+  const PlanPtr& horizon() { return horizon_ ? horizon_ : horizon_ = makeHorizon(scalars); }
 
   Catalog& catalog_;
   std::unordered_map<const Plan*, Traits> traits_;
+  std::unordered_map<const Plan*, Cutoff> cutoffs_;
   std::unordered_map<const Plan*, std::vector<Path>> paths_;
   std::unordered_map<const Plan*, Columns> domains_;
   PlanPtr horizon_;

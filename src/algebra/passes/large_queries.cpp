@@ -41,7 +41,7 @@ class QueryLimiter {
         traits_(traitsOf(root, scalars)) {}
 
   PlanPtr rewrite(const PlanPtr& old, Plans inputs) {
-    PlanPtr plan = inputs == old->inputs ? old : makePlan(old->op, std::move(inputs), old->columns);
+    PlanPtr plan = withSameColumns(old, std::move(inputs));
     Extent extent = extentOf(*old);
     if (isTooLarge(*old, extent)) {
       plan = makePlan(Copy{}, {plan}, plan->columns);

@@ -85,7 +85,7 @@ class ComparisonJoiner : Builder {
   Followed follow(const PlanPtr& old, std::vector<Followed> inputs, const Plans& narrow) {
     if (old->as<Join>()) return joined(*old, std::move(inputs), narrow);
     if (std::ranges::all_of(inputs, [](const Followed& input) { return input.summaries.empty(); }))
-      return {narrow == old->inputs ? old : makePlan(old->op, narrow, old->columns)};
+      return {withSameColumns(old, narrow)};
     Followed& rows = inputs.front();
     if (const auto* op = old->as<Filter>()) return filtered(std::move(rows), op->conditions);
     if (old->as<Project>()) return projected(*old, std::move(rows));

@@ -26,7 +26,7 @@ class SelfJoin : Builder {
     const auto as_left = left && right ? sameColumns(*right->scan, *left->scan) : std::nullopt;
     if (!as_left) return nullptr;
     const Exprs shared = substitute(right->conditions, *as_left);
-    if (!std::ranges::all_of(shared, [&](Expr each) { return isAmong(each, left->conditions); }))
+    if (!std::ranges::all_of(shared, [&](Expr each) { return contains(left->conditions, each); }))
       return nullptr;
 
     Substitution values = definitions(*plan.inputs[0], left->values);
@@ -41,16 +41,12 @@ class SelfJoin : Builder {
       any_null = scalars.choose(scalars.isNull(key), scalars.boolean(true), any_null);
     const PlanPtr leading = makePlan(*first, {filter(rows, {scalars.negate(any_null)})}, rows->columns);
     Exprs others = left->conditions;
-    std::erase_if(others, [&](Expr each) { return isAmong(each, shared); });
+    std::erase_if(others, [&](Expr each) { return contains(shared, each); });
     const PlanPtr unmatched = makePlan(UnionAll{}, {filter(rows, {any_null}), leading}, rows->columns);
     return makePlan(Project{left->values}, {filter(unmatched, others)}, plan.columns);
   }
 
  private:
-  bool isAmong(Expr wanted, const Exprs& list) {
-    return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
-  }
-
   static Substitution definitions(const Plan& plan, const Exprs& values) {
     Substitution all;
     for (std::size_t i = 0; i < values.size(); ++i) all[plan.columns[i]] = values[i];

@@ -227,6 +227,9 @@ class InnerJoinOperator final : public Operator {
   void stream(Batch& batch, Sink sink) override { InnerJoinRule(plan, batch, memory_, sink).addTerms(); }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+    const PlanPtr& last = plan.inputs.back();
+    if (last->as<Project>() && last->input()->as<Horizon>())
+      return {};  // the Index that it limits shows that
     return {"Join", "each input's change is joined to the other inputs"};
   }
 

@@ -31,17 +31,15 @@ class ClockedOperator final : public Operator {
     if (plan.inputs.size() > 1) batch.changeOf(*plan.inputs[1]);
     if (!batch.clockMoved()) return output;
 
-    const Columns domain = plan.inputs.size() > 1 ? plan.inputs[1]->columns : Columns();
-    const ChangePtr parameters = batch.engine.newChange(domain);
-    if (domain.empty()) {
-      parameters->add({}, 1);
-    } else {
-      batch.engine.run(
-          {&plan, {0}}, {}, [&] { return batch.once(batch.current(plan.inputs[1])); }, *parameters);
-    }
     const ChangePtr crossing = batch.engine.newChange(columns);
-    batch.engine.run(
-        {&plan, {}}, {parameters}, [&] { return crossingRows(domain, batch); }, *crossing);
+    if (plan.inputs.size() == 1) {
+      const auto build = [&] { return crossingRows(batch.scalars.changedWithTime(predicate, {}), batch); };
+      const ChangePtr no_parameters = batch.engine.newChange({});
+      no_parameters->add({}, 1);
+      batch.engine.run({&plan, {}}, {no_parameters}, build, *crossing);
+    } else {
+      for (const bool last : {false, true}) findByParameters(last, batch, *crossing);
+    }
     if (crossing->size() == 0) return output;
     emit(crossing, true, false);
     emit(crossing, false, true);
@@ -67,23 +65,49 @@ class ClockedOperator final : public Operator {
   }
 
  private:
-  // The argument has a row for each bound.
-  PlanPtr crossingRows(const Columns& domain, Batch& batch) const {
+  [[nodiscard]] Columns domain() const {
+    return plan.inputs.size() > 1 ? plan.inputs[1]->columns : Columns();
+  }
+
+  // The last condition has no index, and the planner might read all rows before it tests the parameters. So
+  // it has a query of its own, which runs only if some pass.
+  void findByParameters(bool last, Batch& batch, Sink sink) const {
     Scalars& scalars = batch.scalars;
     const Expr predicate = plan.as<Clocked>()->predicate;
+    const Columns values = domain();
+    const auto conditions = [&] {
+      Exprs all = scalars.changedWithTime(
+          predicate, batch.renaming(scalars.timeParameters(predicate), {values.begin() + 1, values.end()}));
+      return last ? Exprs{all.back()} : Exprs(all.begin(), all.end() - 1);
+    };
+    const auto wanted = [&] {
+      const Exprs own = conditions();
+      Exprs tests = last ? scalars.conjunctsOf(own.front()) : Exprs{scalars.boolean(!own.empty())};
+      std::erase_if(tests, [&](Expr test) { return !within(scalars.columnsOf(test), setOf(values)); });
+      return batch.once(filter(batch.current(plan.inputs[1]), tests));
+    };
+    const ChangePtr parameters = batch.engine.newChange(values);
+    batch.engine.run({&plan, {last ? 1U : 0U}}, {}, wanted, *parameters);
+    if (parameters->size() == 0) return;
+    batch.engine.run(
+        {&plan, {last ? 3U : 2U}}, {parameters}, [&] { return crossingRows(conditions(), batch); }, sink);
+  }
+
+  // The argument has a row for each list of parameters.
+  PlanPtr crossingRows(const Exprs& conditions, Batch& batch) const {
+    Scalars& scalars = batch.scalars;
     const Columns& columns = plan.input()->columns;
-    Substitution values;
+    const Columns values = domain();
     Exprs same_parameters;
-    if (!domain.empty()) {
-      const Columns parameters = scalars.timeParameters(predicate);
-      values = batch.renaming(parameters, {domain.begin() + 1, domain.end()});
-      same_parameters = {scalars.withOperands(scalars.equalAs(scalars.imageKey(domain[0]), domain[0]),
-                                              {scalars.image(parameters), scalars.reference(domain[0])})};
+    if (!values.empty()) {
+      const Columns parameters = scalars.timeParameters(plan.as<Clocked>()->predicate);
+      same_parameters = {scalars.withOperands(scalars.equalAs(scalars.imageKey(values[0]), values[0]),
+                                              {scalars.image(parameters), scalars.reference(values[0])})};
     }
     Plans ranges;
-    for (const Expr range : scalars.changedWithTime(predicate, values)) {
+    for (const Expr range : conditions) {
       ranges.push_back(makePlan(Join{Join::Kind::Inner, concat(same_parameters, {range})},
-                                {batch.argument(0, domain).plan, batch.current(plan.input())}, columns));
+                                {batch.argument(0, values).plan, batch.current(plan.input())}, columns));
     }
     return batch.once(ranges.size() == 1 ? ranges.front() : makePlan(UnionAll{}, ranges, columns));
   }

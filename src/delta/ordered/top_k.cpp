@@ -85,17 +85,8 @@ class TopKOperator final : public Operator {
  private:
   ChangePtr fromOrder(Change& keys, Batch& batch) {
     batch.changeOf(*plan.inputs[1]);
-    const Columns partition = columnsOf(groupKeys(plan));
-    std::vector<std::uintptr_t> values(plan.columns.size());
-    boost::container::small_vector<bool, 16> nulls(plan.columns.size(), true);
     const auto partitions = [&](Sink sink) {
-      keys.forEach([&](Row key, Weight weight) {
-        for (std::size_t i = 0; i < partition.size(); ++i) {
-          const std::size_t position = positionOf(plan.columns, partition[i]);
-          std::tie(values[position], nulls[position]) = std::pair(key.values[i], key.nulls[i]);
-        }
-        sink({values.data(), nulls.data()}, weight);
-      });
+      Batch::pad(keys, columnsOf(groupKeys(plan)), plan.columns, sink);
     };
     return batch.replaceGroups(plan, keys, [&](Sink sink) { readPartitions(partitions, batch, sink); });
   }

@@ -124,14 +124,8 @@ class Fixpoint {
     Batch::copy(keys, key, key, Weigh::One, *missing);
     Batch::copy([&](Sink sink) { batch_.stateOf(table_).readGroups(keys, sink); }, table_.columns, key,
                 Weigh::Negated, *missing);
-    std::vector<std::uintptr_t> values(table_.columns.size());
-    boost::container::small_vector<bool, 16> nulls(values.size());
-    missing->forEach([&](Row row, Weight weight) {
-      for (std::size_t i = 0; i < key.size(); ++i) {
-        const std::size_t position = positionOf(table_.columns, key[i]);
-        std::tie(values[position], nulls[position]) = std::pair(row.values[i], row.nulls[i]);
-      }
-      if (weight > 0) (*this)({values.data(), nulls.data()}, 1);
+    Batch::pad(*missing, key, table_.columns, [&](Row row, Weight weight) {
+      if (weight > 0) (*this)(row, 1);
     });
   }
 

@@ -20,7 +20,7 @@ namespace kept::engine {
 namespace {
 
 // Raise this when states are stored or rules work differently, and every view rebuilds itself.
-constexpr int kStateFormat = 5;
+constexpr int kStateFormat = 6;
 
 // A stored query may name its view and the view's columns. A replacement's must sign as its target's will.
 Query* withoutViewsOwnEntries(const void* stored) {

@@ -1,6 +1,7 @@
 #include "query/search/positions.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "pg/names.hpp"
@@ -18,6 +19,16 @@ extern "C" {
 namespace kept::query {
 namespace {
 
+// PostgreSQL's cast gives the same, but its strtod takes several times as long.
+double numberOfNumeric(Datum value) {
+  char* const text = DatumGetCString(pg::call(DirectFunctionCall1Coll, numeric_out, InvalidOid, value));
+  double number = 0;
+  if (std::from_chars(text, text + std::strlen(text), number).ec != std::errc())
+    number = std::strtod(text, nullptr);
+  pfree(text);
+  return number;
+}
+
 double numberOf(Datum value, Oid type) {
   switch (type) {
     case INT2OID:
@@ -29,7 +40,7 @@ double numberOf(Datum value, Oid type) {
     case FLOAT8OID:
       return DatumGetFloat8(value);
     case NUMERICOID:
-      return DatumGetFloat8(pg::call(DirectFunctionCall1Coll, numeric_float8_no_overflow, InvalidOid, value));
+      return numberOfNumeric(value);
     case DATEOID:
       return DatumGetDateADT(value) * (DATE_NOT_FINITE(DatumGetDateADT(value)) ? HUGE_VAL : USECS_PER_DAY);
     case TIMESTAMPOID:

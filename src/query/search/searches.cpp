@@ -27,6 +27,17 @@ algebra::Expr makeHash(Oid function, const void* value, Oid collation) {
   return {call};
 }
 
+algebra::Expr firstElementOf(Node* array) {
+  auto* element = KEPT_NODE(SubscriptingRef);
+  element->refcontainertype = baseTypeOf(array);
+  element->refelemtype = element->refrestype = pg::call(get_element_type, element->refcontainertype);
+  element->reftypmod = -1;
+  element->refcollid = pg::call(exprCollation, array);
+  element->refupperindexpr = pg::listOf(makeIntegerConstant(1));
+  element->refexpr = pg::as<::Expr>(array);
+  return {element};
+}
+
 // `own op other`, where the operator is strict.
 struct Comparand {
   Node* own;
@@ -44,8 +55,10 @@ struct Comparand {
     if (!pg::call(op_hashjoinable, op, typeOf(own)) ||
         !pg::call(get_op_hash_functions, op, &own_hash, &other_hash))
       return std::nullopt;
-    return search(Search::Kind::Equal, makeHash(own_hash, own, collation).handle,
-                  makeHash(other_hash, other, collation).handle);
+    Search found = search(Search::Kind::Equal, makeHash(own_hash, own, collation).handle,
+                          makeHash(other_hash, other, collation).handle);
+    if (op == ARRAY_EQ_OP) found.key_value = firstElementOf(other);
+    return found;
   }
 
   [[nodiscard]] Searches byOverlap() const {

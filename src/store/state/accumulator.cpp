@@ -9,11 +9,11 @@
 // A group's key is one of its rows' keys. Where equal keys can differ, as 1.0 and 1.00 do, the rows
 // that have that very image are counted, and the group is stale once the last of them has left.
 #include <array>
-#include <deque>
 
 #include "pg/process/memory_budget.hpp"
 #include "row/row_bag.hpp"
 #include "row/row_sort.hpp"
+#include "store/state/group_table.hpp"
 #include "store/state/operator_state.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -27,6 +27,7 @@ class OperatorState::Accumulator {
       : state_(state),
         values_(values),
         layout_(state.layout_),
+        counts_rows_(layout_.plan.as<algebra::Totals>()->countsRows()),
         output_(output),
         stale_(stale),
         key_(layout_.keys.size()),
@@ -37,10 +38,10 @@ class OperatorState::Accumulator {
 
   void run(delta::Producer rows) {
     if (layout_.scalar) visit(key_.row());
-    rows([&](Row row, Weight weight) { rest_ ? addOrDefer(row, weight) : add(row, weight); });
+    rows([&](Row row, Weight weight) { add(row, weight); });
     has_all_rows_ = true;
     if (state_.empty_) {
-      state_.table_.load([&](Insert insert) { finish(insert); });
+      state_.table_.load(std::nullopt, [&](Insert insert) { finish(insert); });
     } else {
       finish([&](Row row) { state_.table_.insert(row); });
     }
@@ -62,28 +63,29 @@ class OperatorState::Accumulator {
 
   [[nodiscard]] std::size_t bytes() const { return memory_.bytes() + groups_.size() * group_bytes_; }
 
+  // Leaves the row's key in `key_`.
+  std::int64_t hashOf(Row row) {
+    key_.pick(row, layout_.input_key_positions);
+    return layout_.keys.hash(key_.row());
+  }
+
+  // Among the rows that must wait, removals stay before additions.
   void add(Row row, Weight weight) {
-    fold(row, weight);
+    const std::int64_t hash = hashOf(row);
+    if (rest_ && find(key_.row(), hash) == nullptr)
+      return rest_->add(SortKey() << hash << (weight > 0), row, weight);
+    fold(row, weight, hash);
     if (!rest_ && bytes() > groupsBudget() / 2) rest_.emplace(layout_.input_format.value());
     if (bytes() <= groupsBudget()) return;
     state_.empty_ = false;
     flush([&](Row stored) { state_.table_.insert(stored); });
   }
 
-  // Removals stay before additions.
-  void addOrDefer(Row row, Weight weight) {
-    key_.pick(row, layout_.input_key_positions);
-    const std::int64_t hash = layout_.keys.hash(key_.row());
-    if (find(key_.row(), hash) != nullptr) return add(row, weight);
-    rest_->add(SortKey() << hash << std::uint64_t{weight > 0}, row, weight);
-  }
-
-  void fold(Row row, Weight weight) {
+  void fold(Row row, Weight weight, std::int64_t hash) {
     const pg::InContext in_groups(memory_);
-    key_.pick(row, layout_.input_key_positions);
-    Group& group = groupOf(key_.row());
+    Group& group = groupOf(key_.row(), hash);
     if (!layout_.keys.exact()) countKey(group, weight);
-    group.rows += layout_.counts_rows ? weight : 0;
+    group.rows += counts_rows_ ? weight : 0;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
     for (std::size_t i = 0; i < group.totals.size(); ++i) {
       std::array<Datum, 2> arguments{};
@@ -98,17 +100,16 @@ class OperatorState::Accumulator {
 
   void visit(Row key) {
     const pg::InContext in_groups(memory_);
-    groupOf(key);
+    groupOf(key, layout_.keys.hash(key));
   }
 
   void finish(Insert insert) {
     flush(insert);
     std::int64_t hash = 0;
     const auto fold_next = [&](Row row, Weight weight) {
-      key_.pick(row, layout_.input_key_positions);
-      const std::int64_t before = std::exchange(hash, layout_.keys.hash(key_.row()));
+      const std::int64_t before = std::exchange(hash, hashOf(row));
       if (hash != before && (groups_.size() >= kGroupsAtOnce || bytes() > groupsBudget() / 2)) flush(insert);
-      fold(row, weight);
+      fold(row, weight, hash);
     };
     if (rest_) rest_->forEach(fold_next);
     flush(insert);
@@ -157,33 +158,15 @@ class OperatorState::Accumulator {
     if (format.same(keyOf(group), key_.row(), format.allColumns())) group.rows_with_key += weight;
   }
 
-  // The slot of the key's group, or else the free one where that belongs.
-  Group*& slotOf(std::int64_t hash, FunctionRef<bool(const Group&)> is_its) {
-    const auto bits = static_cast<std::uint64_t>(hash);
-    for (std::size_t i = bits ^ bits >> 32U;; ++i) {
-      Group*& slot = slots_[i & (slots_.size() - 1)];
-      if (slot == nullptr || (slot->hash == hash && is_its(*slot))) return slot;
-    }
-  }
-
   Group* find(Row key, std::int64_t hash) {
-    return slotOf(hash, [&](const Group& group) { return layout_.keys.equal(keyOf(group), key); });
+    return groups_.find(hash, [&](const Group& group) {
+      return layout_.keys.isUnique(hash) || layout_.keys.equal(keyOf(group), key);
+    });
   }
 
-  Group& newGroup(std::int64_t hash) {
-    const auto enter = [&](Group& group) { slotOf(group.hash, [](const Group&) { return false; }) = &group; };
-    if (2 * groups_.size() >= slots_.size()) {
-      slots_.assign(2 * slots_.size(), nullptr);
-      std::ranges::for_each(groups_, enter);
-    }
-    enter(groups_.emplace_back(Group{hash}));
-    return groups_.back();
-  }
-
-  Group& groupOf(Row key) {
-    const std::int64_t hash = layout_.keys.hash(key);
+  Group& groupOf(Row key, std::int64_t hash) {
     if (Group* known = find(key, hash)) return *known;
-    Group& group = newGroup(hash);
+    Group& group = groups_.add({hash});
     for (const CallInfo& call : layout_.calls) group.totals.push_back(makeTotal(call));
     if (!state_.empty_) {
       state_.findGroup(key, hash, [&](Row stored, RowId id) {
@@ -237,30 +220,28 @@ class OperatorState::Accumulator {
   }
 
   void flush(Insert insert) {
-    if (groups_.empty()) return;
+    if (groups_.size() == 0) return;
     for (const Group& group : groups_) {
       pg::checkForInterrupts();
       const pg::InContext in_results(results_);
       store(group, insert);
       results_.reset();
     }
-    slots_.assign(kFewestSlots, nullptr);
     groups_.clear();
     memory_.reset();
     if (!state_.empty_) pg::seeOwnWrites();
   }
 
-  static constexpr std::size_t kFewestSlots = 16;
   static constexpr std::size_t kGroupsAtOnce = 1000;
 
   OperatorState& state_;
   delta::GroupValues values_;
   const StateLayout& layout_;
+  bool counts_rows_;
   delta::Change* output_;
   delta::Change* stale_;
   pg::Arena memory_{"pg_kept groups"};
-  std::deque<Group> groups_;
-  std::vector<Group*> slots_ = std::vector<Group*>(kFewestSlots);
+  GroupTable<Group> groups_;
   std::size_t group_bytes_ = sizeof(Group) + 64;  // besides those in memory_
   pg::Arena results_{"pg_kept results"};
   std::optional<RowSort> rest_;

@@ -51,6 +51,7 @@ GroupKeys::GroupKeys(const algebra::Keys& keys, const query::Expressions& expres
     if (key.hashable && pg::call(get_op_hash_functions, key.equality, &hashes, nullptr))
       part.hashes = functionInfo(hashes);
   }
+  one_word_ = exact_ && size() == 1 && format_.value(0).byValue();
 }
 
 std::uint64_t GroupKeys::hashByEquality(std::size_t part, Datum value) const {
@@ -69,7 +70,7 @@ bool GroupKeys::equalByOperator(std::size_t part, Datum left, Datum right) const
              pg::call(FunctionCall2Coll, parts_[part].equals, format_.types()[part].collation, left, right));
 }
 
-std::int64_t GroupKeys::hash(Row row, const std::vector<std::size_t>& positions) const {
+std::int64_t GroupKeys::hashOfParts(Row row, const std::vector<std::size_t>& positions) const {
   std::uint64_t result = 0;
   for (std::size_t i = 0; i < positions.size(); ++i) {
     const Datum value = row.values[positions[i]];

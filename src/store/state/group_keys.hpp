@@ -24,8 +24,15 @@ class GroupKeys {
   [[nodiscard]] std::int64_t hash(Row key) const { return hash(key, format_.allColumns()); }
   [[nodiscard]] bool equal(Row left, Row right) const { return equal(left, right, format_.allColumns()); }
   // The same for rows that have the keys at these positions.
-  [[nodiscard]] std::int64_t hash(Row row, const std::vector<std::size_t>& positions) const;
+  [[nodiscard]] std::int64_t hash(Row row, const std::vector<std::size_t>& positions) const {
+    if (!one_word_) return hashOfParts(row, positions);
+    return row.nulls[positions[0]]
+               ? 0
+               : static_cast<std::int64_t>(format_.value(0).hash(row.values[positions[0]]));
+  }
   [[nodiscard]] bool equal(Row left, Row right, const std::vector<std::size_t>& positions) const;
+  // Whether no two groups have this hash. No two words do, but a null has that of one.
+  [[nodiscard]] bool isUnique(std::int64_t hash) const { return parts_.empty() || (one_word_ && hash != 0); }
 
  private:
   struct Part {
@@ -34,12 +41,14 @@ class GroupKeys {
     bool by_fields = false;
   };
 
+  [[nodiscard]] std::int64_t hashOfParts(Row row, const std::vector<std::size_t>& positions) const;
   [[nodiscard]] std::uint64_t hashByEquality(std::size_t part, Datum value) const;
   [[nodiscard]] bool equalByOperator(std::size_t part, Datum left, Datum right) const;
 
   RowFormat format_;
   std::vector<Part> parts_;
   bool exact_ = true;
+  bool one_word_ = false;  // there is one key, which is exact and passed by value
 };
 
 }  // namespace kept::store

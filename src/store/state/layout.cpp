@@ -1,6 +1,7 @@
 #include "store/state/layout.hpp"
 
 #include "algebra/build.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/search/positions.hpp"
 #include "store/state/state_relation.hpp"
 
@@ -21,6 +22,8 @@ SortSupportData* newSortSupport(Oid collation, bool nulls_first) {
   return support;
 }
 
+bool isPlain(Oid type) { return query::hasPositions(type) && pg::call(get_typbyval, type); }
+
 }  // namespace
 
 StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressions)
@@ -40,7 +43,6 @@ StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressi
 
 void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expressions) {
   scalar = op.scalar;
-  counts_rows = op.countsRows();
   const algebra::Columns& input = plan.input()->columns;
   input_format.emplace(expressions.typesOf(input));
   for (const algebra::Key& key : op.keys)
@@ -53,11 +55,13 @@ void StateLayout::addTotals(const algebra::Totals& op, query::Expressions& expre
       call.arguments.push_back(algebra::positionOf(input, column));
       call.argument_type = pg::call(getBaseType, expressions.typeOf(column).type);
     }
+    call.is_stored_in_order = !op.orders.empty() && op.orders[calls.size()] > 0;
     call.descending = how.descending;
-    call.counts_rows = counts_rows;
+    call.counts_rows = op.countsRows();
     call.element_type = pg::call(get_element_type, format->types()[op.keys.size() + calls.size()].type);
     call.order =
         how.kind == algebra::Accumulable::Kind::Percentile ? how.order.order : call.accumulation.order;
+    call.plain = OidIsValid(call.order) && pg::isBuiltIn(call.order) && isPlain(call.argument_type);
     call.support = newSortSupport(call.accumulation.collation, false);
     calls.push_back(std::move(call));
   }
@@ -75,32 +79,24 @@ void StateLayout::addOrder() {
     pg::call(PrepareSortSupportFromOrderingOp, key.order, support);
     const Oid type = pg::call(getBaseType, format->types()[position].type);
     if (ranked_keys == order.size() && query::hasPositions(type)) ++ranked_keys;
-    has_plain_keys = has_plain_keys && query::hasPositions(type) && format->value(position).byValue();
-    order.push_back({position, position, support->ssup_reverse, key.nulls_first, support, type});
+    has_plain_keys = has_plain_keys && isPlain(type);
+    order.push_back(
+        {position, position, support->ssup_reverse, key.nulls_first, support, type, isPlain(type)});
     if (pg::call(get_typlen, format->types()[position].type) > 0) continue;
     if (!std::exchange(has_long_keys, true)) stored.push_back({BOOLOID});
     order.back().indexed = stored.size();
     stored.push_back(format->types()[position]);
   }
-}
-
-std::vector<std::size_t> StateLayout::rowIndexColumns() const {
-  if (isWindow()) return {stored.size() + 1};
-  const auto* index = plan.as<algebra::Index>();
-  if (index != nullptr && index->range == algebra::Index::Range::Position)
-    return {stored.size(), keys.size(), stored.size() + 1};
-  return {stored.size(), stored.size() + 1};
+  const auto holds_rows = [&](std::size_t column) { return format->value(column).holdsRows(); };
+  has_runs = !isWindow() && has_plain_keys && std::ranges::none_of(format->allColumns(), holds_rows);
 }
 
 void StateLayout::create(Oid view, int number) const {
-  const Oid state = createState(view, number, stored, plan.as<algebra::Totals>() != nullptr);
+  const Oid state = createState(view, number, stored, has_runs || plan.as<algebra::Totals>());
   const IndexColumn group_hash{stored.size()};
   const IndexColumn row_hash{stored.size() + 1};
-  if (!plan.as<algebra::Ordered>()) {
-    std::vector<IndexColumn> columns;
-    for (const std::size_t position : rowIndexColumns()) columns.push_back({position});
-    addStateIndex(state, "rows", "btree", columns);
-  }
+  if (isWindow()) addStateIndex(state, "rows", "btree", {row_hash});
+  if (!isOrdered()) addStateIndex(state, "rows", "btree", {group_hash, row_hash});
   if (isOrdered()) {
     std::vector<IndexColumn> columns{group_hash};
     if (has_long_keys) columns.push_back({format->width() + 1});
@@ -108,8 +104,7 @@ void StateLayout::create(Oid view, int number) const {
     columns.push_back(isWindow() ? IndexColumn{format->width()} : row_hash);
     addStateIndex(state, "order", "btree", columns);
   }
-  if (const auto* index = plan.as<algebra::Index>(); index && index->range == algebra::Index::Range::Extent)
-    addStateIndex(state, "range", "gist", {{keys.size()}});
+  if (plan.as<algebra::Index>() && !isOrdered()) addStateIndex(state, "range", "gist", {{keys.size()}});
 }
 
 }  // namespace kept::store

@@ -9,9 +9,6 @@ struct SortSupportData;
 
 namespace kept::store {
 
-// A change of this size is written in bulk, and in the order of the state's index.
-inline constexpr std::size_t kFewestSortedRows = 1000;
-
 // Allocates in the current memory context.
 struct StateLayout {
   StateLayout(const algebra::Plan& plan, query::Expressions& expressions);
@@ -25,15 +22,12 @@ struct StateLayout {
   GroupKeys keys;
   std::vector<std::size_t> key_positions;  // in the stored row
 
-  // The stored columns of the index that finds a row. A position is among them, so that it serves ranges too.
-  [[nodiscard]] std::vector<std::size_t> rowIndexColumns() const;
-
-  // The hash of such a row is left out, so that a group's versions are indexed in the order of their places.
+  // The hash of a group's only row is left out, so that its versions are indexed in the order of their
+  // places.
   bool one_row_in_group = false;
 
   // For running totals.
   bool scalar = false;
-  bool counts_rows = true;
   std::optional<RowFormat> input_format;
   std::vector<std::size_t> input_key_positions;
   std::vector<CallInfo> calls;
@@ -46,17 +40,24 @@ struct StateLayout {
     bool descending;
     bool nulls_first;
     SortSupportData* support;
-    Oid type;  // its base type
+    Oid type;    // its base type
+    bool plain;  // a number or a time in a Datum, so to compare it cannot fail
   };
   std::vector<SortKey> order;
   std::size_t peer_keys = 0;
   std::size_t ranked_keys = 0;  // the first few, whose types have positions
-  bool has_plain_keys = true;   // all are numbers or times in a Datum, so to compare them cannot fail
+  bool has_plain_keys = true;
   algebra::Ordered::Ends ends;
   bool has_long_keys = false;
+  bool has_runs = false;            // it takes plain keys, by which a RowSort gives exactly the index's order
   std::vector<std::size_t> hashed;  // the columns that the row's hash is of
 
-  [[nodiscard]] bool isOrdered() const { return plan.as<algebra::Ordered>() || isWindow(); }
+  [[nodiscard]] bool isOrdered() const { return hasCounts() || isWindow(); }
+  // Identical rows are then one entry, whose number is their count.
+  [[nodiscard]] bool hasCounts() const {
+    return plan.as<algebra::Ordered>() ||
+           (plan.as<algebra::Index>() && plan.as<algebra::Index>()->isOrdered());
+  }
   [[nodiscard]] bool isWindow() const { return plan.as<algebra::OrderedWindow>() != nullptr; }
 
  private:

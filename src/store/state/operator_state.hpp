@@ -1,6 +1,7 @@
 // An operator's state, open for one batch.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "store/state/layout.hpp"
@@ -26,7 +27,7 @@ class OperatorState final : public delta::State {
 
   void findGroup(Row key, std::int64_t hash, Table::Visitor visit);
   void visitGroups(delta::Change& keys, FunctionRef<void(Row, RowId)> visit);
-  void setHashes(Row row, RowBuffer& stored);
+  [[nodiscard]] std::array<Datum, 2> hashesOf(Row row) const;  // of its group, and its own
   void inIndexOrder(delta::Producer rows, Sink sink);
   void insert(Row row, Weight copies, Table::Insert store);
 

@@ -74,10 +74,10 @@ std::vector<Oid> statesOf(Oid view, int first) {
   return states;
 }
 
-Oid createState(Oid view, int number, const ColumnTypes& types, bool has_totals) {
+Oid createState(Oid view, int number, const ColumnTypes& types, bool has_bytes) {
   ColumnTypes all = types;
   // Without a bytea, a state may need no TOAST table.
-  all.insert(all.end(), {{INT8OID}, {INT8OID}, {has_totals ? Oid{BYTEAOID} : Oid{BOOLOID}}});
+  all.insert(all.end(), {{INT8OID}, {INT8OID}, {has_bytes ? Oid{BYTEAOID} : Oid{BOOLOID}}});
   for (ColumnType& type : all) {
     if (holdsRows(type.type)) type = {BYTEAOID};
     type.type = pg::call(getBaseTypeAndTypmod, type.type, &type.modifier);  // or ALTER DOMAIN would check it

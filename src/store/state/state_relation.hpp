@@ -2,7 +2,7 @@
 // internally on its view: so it is in no dump and no publication, and goes when the view goes.
 //
 // Its columns are those of its StateLayout, then the hash of the row's group, the hash of the row, and any
-// running totals. It has a btree that starts with the first of those.
+// running totals or rest of a run. It has a btree that starts with the first of those.
 #pragma once
 
 #include <set>
@@ -24,7 +24,7 @@ inline constexpr int kSpareStates = 1'000'000;
 // None after pg_upgrade.
 std::vector<Oid> statesOf(Oid view, int first = 0);
 
-Oid createState(Oid view, int number, const ColumnTypes& types, bool has_totals);
+Oid createState(Oid view, int number, const ColumnTypes& types, bool has_bytes);
 struct IndexColumn {
   std::size_t position;
   bool descending = false;

@@ -99,7 +99,14 @@ class Extreme : public Total {
   explicit Extreme(const CallInfo& call) : call_(call), count_(call.counts_rows ? 0 : 1) {}
 
   void add(Datum value, Datum /*second*/, Weight weight) override {
-    const int order = count_ == 0 || !best_ ? -1 : OidIsValid(call_.order) ? call_.compare(value, *best_) : 0;
+    if (call_.is_stored_in_order && ++added_ > kMostCompared) {
+      best_.reset();
+      copies_ = 0;
+    }
+    const int order = count_ == 0               ? -1
+                      : !best_                  ? 1
+                      : OidIsValid(call_.order) ? call_.compare(value, *best_)
+                                                : 0;
     if (order == 0 && call_.result_format.sameImage(value, *best_)) {
       copies_ += weight;
     } else if (order < 0 && weight > 0) {
@@ -131,7 +138,10 @@ class Extreme : public Total {
   }
 
  private:
+  static constexpr int kMostCompared = 1000;  // to look the result up afterwards is faster
+
   const CallInfo& call_;
+  std::int64_t added_ = 0;
   std::optional<Datum> best_;
   std::int64_t count_;
   std::int64_t copies_ = 0;
@@ -141,6 +151,7 @@ class Extreme : public Total {
 
 // Values of no decided collation fail only once two of them are compared, as they do in the query.
 int CallInfo::compare(Datum left, Datum right) const {
+  if (plain && support->comparator != nullptr) return ApplySortComparator(left, false, right, false, support);
   return pg::guard([&] {
     if (support->comparator == nullptr) PrepareSortSupportFromOrderingOp(order, support);
     return ApplySortComparator(left, false, right, false, support);

@@ -22,7 +22,9 @@ struct CallInfo {
   std::vector<std::size_t> arguments{};  // their positions in the input
   Oid order = 0;  // an operator: as the result sorts for min and max, and ascending for a percentile
   SortSupportData* support = nullptr;
+  bool plain = false;  // its values can be compared with no guard
   bool descending = false;
+  bool is_stored_in_order = false;
   bool counts_rows = true;  // as algebra::Totals::countsRows
 
   [[nodiscard]] int compare(Datum left, Datum right) const;

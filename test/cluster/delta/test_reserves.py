@@ -96,7 +96,7 @@ def test_always_deleting_the_first_reads_the_table_once_for_each_reserve(db, que
                    INSERT INTO t SELECT i, i FROM generate_series(1, {rows}) i; ANALYZE t; BEGIN""")
     db.keep("v", query, "kept.maintain = 'immediate'")
     spare = max(SPARE, rows // 64)
-    assert spare < db.value(STORED_ROWS) < spare + 50
+    assert spare / 65 < db.value(STORED_ROWS) < spare / 40 + 12  # in runs, beside the leading rows
     before = db.value(SCANS)
     db.execute(f"""DO $$ BEGIN FOR i IN 1..{spare * 5 // 2} BY 10 LOOP
                        DELETE FROM t WHERE id BETWEEN i AND i + 9;
@@ -121,7 +121,7 @@ def test_a_slow_refill_is_no_reason_to_recompute(db):
 
 
 @pytest.mark.settings({"kept.memory_limit": "8MB"})
-@pytest.mark.parametrize("width, most_stored", [(600, 2000), (20_000, None)])
+@pytest.mark.parametrize("width, most_stored", [(1100, 2000), (20_000, None)])
 def test_reserves_that_do_not_fit_in_memory_are_smaller_or_whole(db, width, most_stored):
     db.execute(f"""CREATE TABLE t AS SELECT i AS id, i % 2 AS g, repeat('.', {width}) AS body
                    FROM generate_series(1, 6000) i; BEGIN""")

@@ -288,6 +288,21 @@ HORIZONS = [
     "at > now() AT TIME ZONE zone", "at > now() - interval '3 days' OR at < now() - interval '90 days'",
     "abs(extract(epoch FROM now() - at)) < 900000",
 ]
+CUTOFFS = [
+    "SELECT b.id, z.id AS zone FROM big b JOIN zones z ON z.id = b.n WHERE b.at >= date_trunc('month', now(), z.name)",
+    "SELECT b.id, name FROM big b LEFT JOIN zones z ON z.id = b.n AND z.id > 5 WHERE b.at > now() - interval '9 days'",
+    """SELECT z.name, count(*) FROM zones z JOIN (SELECT n AS zone, at FROM big WHERE at > now() - interval '1 year') b
+       ON z.id = b.zone GROUP BY 1""",
+]
+# The rows that the time has passed are in these, or can be.
+NO_CUTOFFS = [
+    "SELECT b.id, z.name FROM big b JOIN zones z ON z.id = b.n WHERE b.at < now() - interval '9 days'",
+    "SELECT b.id, z.name FROM big b JOIN zones z ON z.id = b.n WHERE NOT b.at > now() - interval '9 days'",
+    "SELECT b.id, z.name FROM big b JOIN zones z ON z.id = b.n WHERE b.at > now() - interval '9 days' OR z.id = 3",
+    "SELECT b.id, z.name, b.at > now() - interval '9 days' AS recent FROM big b JOIN zones z ON z.id = b.n",
+    """WITH joined AS MATERIALIZED (SELECT b.id, b.at FROM big b JOIN zones z ON z.id = b.n)
+       SELECT id FROM joined WHERE at > now() - interval '9 days' UNION ALL SELECT id FROM joined WHERE id % 9 = 0""",
+]
 NO_HORIZONS = ["at > now() - n * interval '1 day'", "n > extract(day FROM now())"]
 
 
@@ -296,15 +311,20 @@ def test_rows_that_the_time_has_passed_are_not_indexed_until_the_clock_is_set_ba
     db.execute("""CREATE TABLE big (id int PRIMARY KEY, at timestamptz, n int, zone text);
                   INSERT INTO big SELECT i, now() + i * interval '11 hours', i % 50,
                                          (ARRAY['Pacific/Apia', 'UTC+160', 'UTC-160'])[abs(i) % 3 + 1]
-                  FROM generate_series(-20000, 1000) i""")
-    views = keep_all(db, [f"SELECT id FROM big WHERE {condition}" for condition in HORIZONS + NO_HORIZONS] + [
+                  FROM generate_series(-40000, 1000) i;
+                  CREATE TABLE zones (id int PRIMARY KEY, name text);
+                  INSERT INTO zones SELECT i, 'UTC-' || abs(i) % 12 FROM generate_series(-49, 49) i""")
+    small = [f"SELECT id FROM big WHERE {condition}" for condition in HORIZONS] + CUTOFFS
+    large = [f"SELECT id FROM big WHERE {condition}" for condition in NO_HORIZONS] + NO_CUTOFFS + [
         """SELECT b.id, f.id AS ferry FROM big b JOIN ferry f ON b.at BETWEEN f.sailed - 3000 AND f.sailed - 2990
-           WHERE b.at < now()"""])
+           WHERE b.at < now()"""]
+    views = keep_all(db, small + large)
     sizes, before = counts(db, "state_bytes"), counts(db, "recomputes")
-    assert [sizes[view] < 500_000 for view in views] == [True] * len(HORIZONS) + [False] * (len(NO_HORIZONS) + 1)
+    assert [sizes[view] < 400_000 for view in views] == [True] * len(small) + [False] * len(large)
     for time in ("2031-03-31 12:00-04:00", "2031-03-08 03:00-05:00", "2031-03-06 03:00-05:00", "2032-01-01 00:01-05:00",
                  "2028-02-29 00:01-05:00", "2028-03-31 00:01-04:00"):
         db.execute(f"UPDATE big SET at = at + interval '40 days' WHERE id % 97 = 0; {WRITES}")
+        db.execute("UPDATE zones SET name = 'UTC+' || length(name) * abs(id) % 11 WHERE id % 5 = 0")
         server.stop("fast")
         clock.set(time)
         db = server.start().connect()

@@ -148,6 +148,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr anyOf(Expr) override { unused(); }
   algebra::Frame frameOf(Expr, Expr, const algebra::Keys&) override { unused(); }
   std::optional<Expr> overPartition(Expr, Expr, const algebra::Keys&) override { unused(); }
+  Exprs conjunctsOf(Expr) override { unused(); }
   std::optional<Expr> groupValue(const algebra::Key&) override { unused(); }
   Expr replaceTests(Expr, FunctionRef<Expr(Expr)>) override { unused(); }
   std::optional<Expr> deniedEquality(Expr) override { unused(); }

@@ -106,7 +106,9 @@ class MemoryEngine::MemoryState final : public delta::State {
 MemoryEngine::MemoryEngine(const delta::Circuit& circuit, const Database& database, Terms& terms)
     : database_(database), terms_(terms), old_(database), circuit_(circuit) {
   for (const Plan* node : circuit.states()) {
-    if (node->as<Ordered>() || node->as<OrderedWindow>()) orders_.emplace(states_.size(), *node);
+    if (node->as<Ordered>() || node->as<OrderedWindow>() ||
+        (node->as<Index>() && node->as<Index>()->isOrdered()))
+      orders_.emplace(states_.size(), *node);
     states_.push_back(std::make_unique<MemoryState>(*node, *this));
   }
 }
@@ -128,14 +130,10 @@ delta::State& MemoryEngine::state(int number) { return *states_.at(number); }
 Rows MemoryEngine::evaluate(const PlanPtr& plan, const delta::Changes& arguments) {
   const auto leaves = [&](const Plan& leaf) {
     Rows rows;
-    if (const auto* state = leaf.as<Stored>()) {
-      const Plan& node = *circuit_.states().at(state->state);
-      rows = rowsIn(stored(state->state));
-      for (Tuple& row : rows) {
-        if (row.size() < leaf.columns.size())
-          row.push_back(imageOf(pick(row, node.columns, columnsOf(groupKeys(node)))));
-      }
-      probes += rows.empty() || leaf.columns.size() == node.columns.size() ? 0 : 1;
+    if (leaf.as<Stored>() || leaf.as<Seek>()) {
+      const int state = leaf.as<Seek>() ? leaf.as<Seek>()->state : leaf.as<Stored>()->state;
+      rows = rowsIn(stored(state));
+      probes += !rows.empty() && circuit_.states().at(state)->as<Index>() ? 1 : 0;
       return rows;
     }
     for (const auto& [row, weight] : bagIn(*arguments.at(leaf.as<Argument>()->position)))

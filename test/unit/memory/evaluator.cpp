@@ -123,7 +123,9 @@ Value Evaluator::resultOf(Expr call, const Columns& columns, const Rows& group, 
 Rows Evaluator::rowsOf(const PlanPtr& plan, const Scope* outer) {
   if (const auto found = known_.find(plan); found != known_.end()) return found->second;
   Rows rows;
-  if (plan->inputs.empty()) {
+  if (plan->as<Seek>()) {
+    rows = sought(*plan, outer);
+  } else if (plan->inputs.empty()) {
     rows = leaf(*plan);
   } else if (plan->as<UnionAll>()) {
     for (const PlanPtr& input : plan->inputs) rows = concat(std::move(rows), rowsOf(input, outer));
@@ -141,6 +143,24 @@ Rows Evaluator::rowsOf(const PlanPtr& plan, const Scope* outer) {
   if (!rows.empty() && rows.front().size() != plan->columns.size())
     throw std::logic_error("a plan's columns are not those of its operator");
   if (free_.of(plan).empty()) known_[plan] = rows;
+  return rows;
+}
+
+// Of an Index, whose keys and position come first.
+Rows Evaluator::sought(const Plan& plan, const Scope* outer) {
+  const Seek& op = *plan.as<Seek>();
+  const Tuple keys = valuesOf(op.keys, outer);
+  Rows rows;
+  for (const Tuple& row : leaves_(plan)) {
+    const auto is_within = [&](const Exprs& bounds, auto in_order) {
+      return std::ranges::all_of(valuesOf(bounds, outer), [&](Value bound) {
+        return bound && row[keys.size()] && in_order(bound, row[keys.size()]);
+      });
+    };
+    if (std::equal(keys.begin(), keys.end(), row.begin()) && is_within(op.lower_bounds, std::less_equal()) &&
+        is_within(op.upper_bounds, std::greater_equal()))
+      rows.emplace_back(row.begin() + static_cast<std::ptrdiff_t>(op.first_column), row.end());
+  }
   return rows;
 }
 

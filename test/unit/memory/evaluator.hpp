@@ -30,7 +30,8 @@ struct Database {
 // For one query, over a database that does not change meanwhile.
 class Evaluator {
  public:
-  using Leaves = std::function<Rows(const Plan&)>;  // gives the rows of Stored and Argument
+  using Leaves =
+      std::function<Rows(const Plan&)>;  // gives the rows of Stored and Argument, and all of a Seek's state
 
   Evaluator(const Database& database, Terms& terms, Leaves leaves = {})
       : database_(database), terms_(terms), leaves_(std::move(leaves)), free_(terms) {}
@@ -52,6 +53,7 @@ class Evaluator {
                                const Scope* outer) const;
 
   Rows rowsOf(const PlanPtr& plan, const Scope* outer);
+  Rows sought(const Plan& plan, const Scope* outer);
   Rows leaf(const Plan& plan);
   Rows rowwise(const Plan& plan, const Scope* outer);
   Rows setOperation(const Plan& plan, const Scope* outer);

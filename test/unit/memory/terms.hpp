@@ -102,6 +102,7 @@ class Terms final : public Scalars {
     return call(Function::Image, Builder(*this).references(columns));
   }
   Key imageKey(ColumnId image) override { return groupingKey(image); }
+  Exprs conjunctsOf(Expr condition) override { return {condition}; }
   std::optional<Expr> groupValue(const Key& key) override { return image({key.column}); }
   Expr replaceTests(Expr expr, FunctionRef<Expr(Expr)> replace) override {
     if (!asComparison(expr))

@@ -2,10 +2,8 @@
 // at that end is stored.
 #pragma once
 
-#include <array>
-#include <deque>
-
-#include "store/state/row_order.hpp"
+#include "store/ordered/row_order.hpp"
+#include "store/state/group_table.hpp"
 
 namespace kept::store {
 
@@ -70,8 +68,7 @@ class Reserve {
   Sink chosen_;
   std::size_t spare_;
   std::size_t least_spare_;
-  std::deque<Group> groups_;
-  std::array<Group*, 2 * kMostGroups> slots_{};  // by hash
+  GroupTable<Group> groups_;
   std::size_t bytes_ = 0;
   bool choosing_;  // else the gaps stay as they are
   std::string image_;

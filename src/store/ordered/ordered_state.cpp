@@ -1,7 +1,7 @@
 // The btree is on the group's hash, the sort keys and a tie-breaker. A row whose keys are too long for it is
 // indexed with a mark and without them. A scan sorts its group's marked rows, a few at a time, and merges
 // them in.
-#include "store/state/ordered_state.hpp"
+#include "store/ordered/ordered_state.hpp"
 
 #include <algorithm>
 
@@ -36,17 +36,16 @@ class OrderedState::LongEntries {
   bool visitBefore(const Entry* entry, Visitor visit) {
     for (;; next_.pop_back()) {
       if (next_.empty() && more_) fetch();
-      if (next_.empty() || (entry != nullptr && !isNearer(placeOf(*next_.back()), placeOf(*entry))))
+      if (next_.empty() ||
+          (entry != nullptr && !isNearer(state_.placeOf(*next_.back()), state_.placeOf(*entry))))
         return true;
       held_ = next_.back();
-      passed_ = placeOf(*held_);
+      passed_ = state_.placeOf(*held_);
       if (!visit(*held_)) return false;
     }
   }
 
  private:
-  [[nodiscard]] Entry placeOf(const Entry& entry) const { return {entry.row, state_.tieOf(entry)}; }
-
   bool isNearer(const Entry& left, const Entry& right) {
     return backward_ ? state_.precedes(right, left) : state_.precedes(left, right);
   }
@@ -54,7 +53,7 @@ class OrderedState::LongEntries {
   // Leaves the nearest last.
   void keepNearest() {
     std::ranges::sort(next_, [&](const auto& left, const auto& right) {
-      return isNearer(placeOf(*right), placeOf(*left));
+      return isNearer(state_.placeOf(*right), state_.placeOf(*left));
     });
     if (next_.size() <= kLongEntriesAtOnce) return;
     next_.erase(next_.begin(), next_.end() - kLongEntriesAtOnce);
@@ -67,7 +66,7 @@ class OrderedState::LongEntries {
                         {Bound::Test::Equal, BoolGetDatum(true)}};
     state_.table_.scanIndex(state_.relations_.by_order, marked, false, [&](Row stored, RowId /*id*/) {
       const Entry entry = state_.entryOf(stored);
-      if (state_.order_.sameGroup(stored, group_) && (!passed_ || isNearer(*passed_, placeOf(entry))))
+      if (state_.order_.sameGroup(stored, group_) && (!passed_ || isNearer(*passed_, state_.placeOf(entry))))
         next_.push_back(state_.hold(entry));
       if (next_.size() == 2 * kLongEntriesAtOnce) keepNearest();
       return true;
@@ -179,8 +178,8 @@ bool OrderedState::scanIndexed(Row row, std::optional<std::int64_t> number, bool
 }
 
 bool OrderedState::scan(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit) {
+  if (layout_.has_runs) return scanRuns(row, number, backward, visit);
   LongEntries long_entries(*this, row, number, backward);
-
   return scanIndexed(row, number, backward,
                      [&](Row stored, RowId /*id*/) {
                        if (!order_.sameGroup(stored, row)) return true;
@@ -211,19 +210,27 @@ std::optional<std::pair<RowId, std::int64_t>> OrderedState::locate(const Entry& 
   return found;
 }
 
-RowId OrderedState::placeOf(const Entry& entry, Row stored) {
+RowId OrderedState::idOf(const Entry& entry, Row stored) {
   const auto found = locate(entry, stored);
   if (!found) raiseMissingRow(relations_.state);
   return found->first;
 }
 
+void OrderedState::forEachStored(FunctionRef<void(const Entry&, RowId)> visit) {
+  table_.scan([&](Row stored, RowId id) {
+    return visitRun(stored, false, [&](const Entry& entry) {
+      visit(entry, id);
+      return true;
+    });
+  });
+}
+
 void OrderedState::sampleGroups(Sink sink) {
   delta::HeldEntry last;
-  table_.scan([&](Row stored, RowId /*id*/) {
-    if (last && order_.sameGroup(last->row, stored)) return true;
-    last = hold(entryOf(stored));
+  forEachStored([&](const Entry& entry, RowId /*id*/) {
+    if (last && order_.sameGroup(last->row, entry.row)) return;
+    last = hold(entry);
     sink(last->row, 1);
-    return true;
   });
 }
 
@@ -238,13 +245,15 @@ void OrderedState::addToCount(Row row, Weight weight, Table::Insert insert) {
 }
 
 void OrderedState::addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored) {
-  const auto write = [&](Table::Insert insert) {
+  const auto rows = [&](Sink sink) {
     forEachByGroup(change, [&](Row row, Weight weight) {
-      if (is_stored(row, weight)) addToCount(row, weight, insert);
+      if (is_stored(row, weight)) sink(row, weight);
     });
   };
-  change.size() < kFewestSortedRows ? write([&](Row stored) { table_.insert(stored); })
-                                    : table_.load(write, change.size());
+  table_.load(change.size(), [&](Table::Insert insert) {
+    if (layout_.has_runs) return mergeIntoRuns(rows, insert, change.size() < kManyRows);
+    rows([&](Row row, Weight weight) { addToCount(row, weight, insert); });
+  });
 }
 
 // The index is then built without a sort, or changed a page at a time, and a group's rows lie side by side. A
@@ -264,12 +273,14 @@ void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
 }
 
 void OrderedState::forEachByGroup(delta::Change& change, Sink sink) {
-  change.size() <= 2 ? change.forEach(sink) : inIndexOrder([&](Sink each) { change.forEach(each); }, sink);
+  change.size() == 1 ? change.forEach(sink) : inIndexOrder([&](Sink each) { change.forEach(each); }, sink);
 }
 
 void OrderedState::load(delta::Producer entries) {
-  table_.load([&](Table::Insert store) {
-    inIndexOrder(entries, [&](Row row, Weight number) { store(storedForm({row, number}).row()); });
+  const auto sorted = [&](Sink sink) { inIndexOrder(entries, sink); };
+  table_.load(std::nullopt, [&](Table::Insert insert) {
+    if (layout_.has_runs) return mergeIntoRuns(sorted, insert, false);
+    sorted([&](Row row, Weight number) { insert(storedForm({row, number}).row()); });
   });
 }
 
@@ -279,9 +290,8 @@ void OrderedState::replace(delta::Producer entries, std::size_t spare) {
     if (layout_.isWindow() || table_.neverWritten()) return load(chosen);
     RowBag difference(layout_.format);
     chosen(difference);
-    table_.scan([&](Row stored, RowId id) {
-      isBound(stored) ? table_.erase(id) : difference.add(stored, -entryOf(stored).number);
-      return true;
+    forEachStored([&](const Entry& entry, RowId id) {
+      isBound(entry) ? table_.erase(id) : difference.add(entry.row, -entry.number);
     });
     addToCounts(difference, [](Row /*row*/, Weight /*weight*/) { return true; });
   });
@@ -304,10 +314,10 @@ void OrderedState::insert(const Entry& entry) { table_.insert(storedForm(entry).
 
 void OrderedState::update(const Entry& entry) {
   const RowBuffer stored = storedForm(entry);
-  table_.update(placeOf(entry, stored.row()), stored.row());
+  table_.update(idOf(entry, stored.row()), stored.row());
 }
 
-void OrderedState::erase(const Entry& entry) { table_.erase(placeOf(entry, storedForm(entry).row())); }
+void OrderedState::erase(const Entry& entry) { table_.erase(idOf(entry, storedForm(entry).row())); }
 
 void OrderedState::flush() { pg::seeOwnWrites(); }
 

@@ -1,17 +1,23 @@
 // A state that is stored in order, open for one batch.
 #pragma once
 
-#include "store/state/reserve.hpp"
+#include "store/ordered/reserve.hpp"
 #include "store/state/state_relation.hpp"
 #include "store/table.hpp"
 
 namespace kept::store {
+
+class Run;
 
 class OrderedState final : public delta::OrderedState {
   using Entry = delta::Entry;
 
  public:
   OrderedState(const StateLayout& layout, const StateRelations& relations);
+
+  [[nodiscard]] const StateLayout& layout() const { return layout_; }
+  [[nodiscard]] std::int64_t tieOf(const Entry& entry) const;  // what the index has after the sort keys
+  [[nodiscard]] Entry placeOf(const Entry& entry) const { return {entry.row, tieOf(entry)}; }  // to scan from
 
   bool scan(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit) override;
   Agreement agreement(Row left, Row right) override;
@@ -36,18 +42,27 @@ class OrderedState final : public delta::OrderedState {
 
  private:
   class LongEntries;
+  class RunMerger;
 
   [[nodiscard]] Entry entryOf(Row stored) const;
-  [[nodiscard]] std::int64_t tieOf(const Entry& entry) const;  // what the index has after the sort keys
-  [[nodiscard]] bool isBound(Row stored) const;
+  static bool isBound(const Entry& entry);
   RowBuffer storedForm(const Entry& entry);
   bool scanIndexed(Row row, std::optional<std::int64_t> number, bool backward, Table::Visitor visit);
   std::optional<std::pair<RowId, std::int64_t>> locate(const Entry& entry, Row stored);
-  RowId placeOf(const Entry& entry, Row stored);
+  RowId idOf(const Entry& entry, Row stored);
   void addToCount(Row row, Weight weight, Table::Insert insert);
   void addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored);
+  void forEachStored(FunctionRef<void(const Entry&, RowId)> visit);
   void inIndexOrder(delta::Producer entries, Sink sink);
   void load(delta::Producer entries);
+
+  [[nodiscard]] bool hasRest(Row stored) const;
+  void readRun(Row stored, Run& into) const;
+  bool visitRun(Row stored, bool backward, Visitor visit) const;
+  void findRunAt(Row row, std::int64_t tie, FunctionRef<void(Row, RowId)> visit);
+  delta::HeldEntry placeOfRunAfter(const Entry& place);  // null if there is none
+  bool scanRuns(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit);
+  void mergeIntoRuns(delta::Producer rows_in_order, Table::Insert insert, bool is_small);
 
   void findBounds(Row row, Table::Visitor visit);
   Gap gapOf(Row row);

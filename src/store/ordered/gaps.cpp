@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "store/state/ordered_state.hpp"
+#include "store/ordered/ordered_state.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -15,7 +15,7 @@ constexpr std::int64_t kBefore = -1;
 
 }  // namespace
 
-bool OrderedState::isBound(Row stored) const { return entryOf(stored).number <= kAfter; }
+bool OrderedState::isBound(const Entry& entry) { return entry.number <= kAfter; }
 
 void OrderedState::findBounds(Row row, Table::Visitor visit) {
   table_.scanIndex(relations_.by_order, {{Bound::Test::Equal, Int64GetDatum(~order_.groupHashOf(row))}},
@@ -25,7 +25,6 @@ void OrderedState::findBounds(Row row, Table::Visitor visit) {
 
 Gap OrderedState::gapOf(Row row) {
   Gap gap;
-  if (!layout_.ends.any()) return gap;
   findBounds(row, [&](Row stored, RowId /*id*/) {
     const Entry bound = entryOf(stored);
     (bound.number == kAfter ? gap.after : gap.before) = hold(bound);
@@ -44,9 +43,13 @@ bool OrderedState::isDepleted(const Gap& gap) {
 
 void OrderedState::apply(delta::Change& change, Sink depleted) {
   std::vector<Gap> shrunk;  // few groups have one
+  delta::HeldEntry member;  // of the latest group
   Gap gap;
   addToCounts(change, [&](Row row, Weight weight) {
-    if (!gap.isOf(row, order_)) gap = gapOf(row);
+    if (layout_.ends.any() && !(member && order_.sameGroup(member->row, row))) {
+      member = order_.holdKeys(row);
+      gap = gapOf(row);
+    }
     if (gap.holds(row, order_)) return false;
     const auto is_known = [&](const Gap& known) { return known.isOf(row, order_); };
     if (weight < 0 && gap.exists() && std::ranges::none_of(shrunk, is_known)) shrunk.push_back(gap);

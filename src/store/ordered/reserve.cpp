@@ -1,7 +1,7 @@
 // A group's candidates are cut back whenever they have doubled, which widens its gap. When memory is short
 // the reserves are halved, a few times, and then no more rows are cut: to store more of them is always safe.
 // So the groups after the first few are stored whole too.
-#include "store/state/reserve.hpp"
+#include "store/ordered/reserve.hpp"
 
 #include <algorithm>
 
@@ -33,14 +33,13 @@ std::size_t Reserve::wantedRows() const {
 
 // Null for one that is stored whole.
 Reserve::Group* Reserve::groupOf(Row row) {
-  if (!choosing_ && groups_.empty()) return nullptr;
+  if (!choosing_ && groups_.size() == 0) return nullptr;
   const std::int64_t hash = order_.groupHashOf(row);
-  std::size_t slot = static_cast<std::uint32_t>(hash ^ hash >> 32) % slots_.size();
-  for (; slots_[slot] != nullptr; slot = (slot + 1) % slots_.size()) {
-    if (slots_[slot]->hash == hash && order_.sameGroup(slots_[slot]->first->row, row)) return slots_[slot];
-  }
-  if (!choosing_ || groups_.size() == kMostGroups) return nullptr;
-  return slots_[slot] = &groups_.emplace_back(Group{hash, order_.holdKeys(row), 2 * wantedRows()});
+  Group* known = groups_.find(hash, [&](const Group& group) {
+    return order_.layout.keys.isUnique(hash) || order_.sameGroup(group.first->row, row);
+  });
+  if (known != nullptr || !choosing_ || groups_.size() == kMostGroups) return known;
+  return &groups_.add({hash, order_.holdKeys(row), 2 * wantedRows()});
 }
 
 void Reserve::add(Row row, Weight weight) {

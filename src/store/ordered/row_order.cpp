@@ -1,4 +1,4 @@
-#include "store/state/row_order.hpp"
+#include "store/ordered/row_order.hpp"
 
 #include <cmath>
 
@@ -25,6 +25,14 @@ struct OwnedEntry : delta::Entry {
   std::string image;
   RowBuffer values;
 };
+
+std::uint64_t exactRankOf(Datum plain, Oid type) {
+  if (type == FLOAT4OID || type == FLOAT8OID) {
+    const double number = type == FLOAT4OID ? DatumGetFloat4(plain) : DatumGetFloat8(plain);
+    return std::isnan(number) ? UINT64_MAX : rankOf(number);
+  }
+  return rankOf(static_cast<std::int64_t>(integerOf(plain, type == DATEOID ? INT4OID : type)));
+}
 
 }  // namespace
 
@@ -70,12 +78,15 @@ std::uint64_t RowOrder::rankOf(Row row, std::size_t key) {
   if (key >= layout.ranked_keys) return 0;
   const StateLayout::SortKey& how = layout.order[key];
   if (row.nulls[how.position]) return how.nulls_first ? 0 : UINT64_MAX;
-  const std::uint64_t rank = kept::rankOf(positionOf(row, key));
+  const std::uint64_t rank =
+      how.plain ? exactRankOf(row.values[how.position], how.type) : kept::rankOf(positionOf(row, key));
   return how.descending ? ~rank : rank;
 }
 
+// A null has the rank of the value at its end, so a flag tells them apart.
 void RowOrder::appendRanks(Row row, SortKey& to) {
-  for (std::size_t key = 0; key < layout.ranked_keys; ++key) to << rankOf(row, key);
+  for (std::size_t key = 0; key < layout.ranked_keys; ++key)
+    to << rankOf(row, key) << (row.nulls[layout.order[key].position] != layout.order[key].nulls_first);
 }
 
 delta::HeldEntry RowOrder::hold(const delta::Entry& entry) const {

@@ -1,0 +1,39 @@
+// Entries that follow each other in an ordered state, and share one stored row. The first is in that row's
+// columns, so the index knows only it. The rest are packed in its last column.
+#pragma once
+
+#include <span>
+
+#include "row/row_format.hpp"
+
+namespace kept::store {
+
+class Run {
+ public:
+  explicit Run(const RowFormat& format) : format_(format), row_(format.width()) {}
+
+  [[nodiscard]] std::size_t size() const { return starts_.size(); }
+  [[nodiscard]] std::size_t bytes() const { return words_.size() * sizeof(Datum); }
+  // The entry is valid until the next call of any function that is not const.
+  delta::Entry operator[](std::size_t position);
+  delta::Entry last() { return (*this)[size() - 1]; }
+
+  // Refuses an entry with which it would have more than that many bytes.
+  bool add(const delta::Entry& entry, std::size_t most_bytes = SIZE_MAX);
+  void setCount(std::size_t position, std::int64_t count);
+  void clear();
+
+  void packRest(std::string& to) const;  // appends
+  void unpackRest(std::string_view packed);
+
+ private:
+  [[nodiscard]] std::span<const Datum> wordsOf(std::size_t position) const;
+
+  const RowFormat& format_;
+  std::vector<Datum> words_;
+  std::vector<std::size_t> starts_;
+  std::string image_;
+  RowBuffer row_;
+};
+
+}  // namespace kept::store
