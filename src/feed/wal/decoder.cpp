@@ -109,6 +109,25 @@ void resetCaches() {
   resetting = false;
 }
 
+// Decoding fills the caches with the catalog as it was, and maintenance with the catalog as it is. They can
+// share them only while the two are the same. Decoding reads them only for a table's rows.
+struct CacheUse {
+  bool catalogs_differ = false;
+  bool has_begun = false;
+
+  void begin() {
+    if (!std::exchange(has_begun, true) && catalogs_differ) resetCaches();
+  }
+} cache_use;
+
+// PostgreSQL asks this before it takes in a change.
+bool isOfNoUse(LogicalDecodingContext* context, RepOriginId origin) {
+  const pg::RowsOf rows = pg::rowsChangedBy(context->reader);
+  if (origin == DoNotReplicateId || rows == pg::RowsOf::Catalog) return true;
+  if (rows == pg::RowsOf::Table) collect([] { cache_use.begin(); });
+  return false;
+}
+
 void transact(FunctionRef<void()> body) { pg::require(pg::tryTransaction(body)); }
 
 void awaitWriters() { awaitTransactionsBefore(U64FromFullTransactionId(ReadNextFullTransactionId())); }
@@ -197,14 +216,12 @@ bool Decoder::catalogMayHaveChanged() {
   return position() < catalog_changes_until_;
 }
 
-// Decoding fills the caches with the catalog as it was, and maintenance with the catalog as it is.
-// They can share them only while the two are the same.
 void Decoder::decodeTo(Lsn end, Open open) {
   if (position() >= end) return;
-  const bool differs = catalogMayHaveChanged();
-  if (differs) resetCaches();
+  cache_use = {catalogMayHaveChanged()};
+  if (!dlist_is_empty(&context_->reorder->toplevel_by_lsn)) cache_use.begin();  // their rows are already in
   readRecords(end, open);
-  if (catalogMayHaveChanged() || differs) resetCaches();
+  if ((catalogMayHaveChanged() || cache_use.catalogs_differ) && cache_use.has_begun) resetCaches();
 }
 
 void Decoder::readRecords(Lsn end, Open open) {
@@ -254,7 +271,5 @@ void _PG_output_plugin_init(OutputPluginCallbacks* callbacks) {  // NOLINT(bugpr
   callbacks->truncate_cb = callbacks->stream_truncate_cb = onTruncate;
   callbacks->commit_cb = callbacks->stream_commit_cb = onCommit;
   callbacks->stream_abort_cb = onAbort;
-  callbacks->filter_by_origin_cb = [](LogicalDecodingContext* /*context*/, RepOriginId origin) {
-    return origin == DoNotReplicateId;
-  };
+  callbacks->filter_by_origin_cb = isOfNoUse;
 }

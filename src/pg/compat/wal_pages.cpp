@@ -79,6 +79,13 @@ void beginReadingAfter(XLogReaderState* reader, Lsn end) {
   reader->EndRecPtr = end;
 }
 
+RowsOf rowsChangedBy(XLogReaderState* reader) noexcept {
+  if (!writesHeapRows(reader)) return RowsOf::None;
+  RelationFile file{};
+  const bool has_page = XLogRecGetBlockTagExtended(reader, 0, &file, nullptr, nullptr, nullptr);
+  return has_page && idOf(file).back() < FirstUnpinnedObjectId ? RowsOf::Catalog : RowsOf::Table;
+}
+
 PagesByRelation pagesWrittenBetween(const std::vector<Oid>& relations, Lsn from, Lsn to) {
   PagesByRelation pages;
   forEachWrite(relations, from, to, [&](Oid relation, BlockNumber page, Lsn /*end*/) {

@@ -14,6 +14,10 @@ namespace kept::pg {
 // From the end of a record, which may be the end of a page too. Needs a guard.
 void beginReadingAfter(XLogReaderState* reader, Lsn end);
 
+// Whose rows a record changes. A catalog that has been rewritten passes for a table.
+enum class RowsOf { None, Catalog, Table };
+RowsOf rowsChangedBy(XLogReaderState* reader) noexcept;
+
 using PagesByRelation = std::map<Oid, std::set<std::uint32_t>>;
 
 // The pages of these locked relations on which a row was inserted, updated or deleted between two ends of
