@@ -69,7 +69,7 @@ PlanPtr withinCutoff(const PlanPtr& rows, const Cutoff& cutoff, const PlanPtr& h
   const Expr limit = scalars.linear(scalars.reference(time->columns.front()), cutoff.bound);
   const Expr is_within = cutoff.bound.rate > 0 ? scalars.inOrder(limit, cutoff.position)
                                                : scalars.inOrder(cutoff.position, limit);
-  return makePlan(Join{Join::Kind::Inner, {is_within}}, {rows, time}, columns);
+  return makePlan(Join{.conditions = {is_within}, .is_cutoff = true}, {rows, time}, columns);
 }
 
 }  // namespace kept::algebra

@@ -117,6 +117,7 @@ struct Join {
   // matches it under these conditions exactly when it matches the right input.
   Exprs match_conditions{};
   bool one_match = false;  // the equalities alone tie a left row to at most one row of the last input
+  bool is_cutoff = false;  // it only leaves out the rows beyond a Horizon
 
   Properties properties() {
     return {.expressions = concat(placesOf(conditions), placesOf(match_conditions)),

@@ -103,6 +103,19 @@ struct RankBound {
   bool dense = false;  // the limit counts groups of peers
 };
 
+// Conditions that exclude each other.
+struct Crossings {
+  Exprs ranges{};    // that an index can serve
+  Expr rest{};       // which none can
+  Expr rest_gate{};  // reads only parameters, and is true wherever `rest` is
+
+  [[nodiscard]] Exprs all() const {
+    Exprs conditions = ranges;
+    conditions.push_back(rest);
+    return conditions;
+  }
+};
+
 class Scalars {
  public:
   virtual ~Scalars() = default;
@@ -131,8 +144,6 @@ class Scalars {
   // Bytes that are equal exactly when the columns' stored values are, nulls included.
   virtual Expr image(const Columns& columns) = 0;
   virtual Key imageKey(ColumnId image) = 0;
-
-  virtual Exprs conjunctsOf(Expr condition) = 0;
 
   // A value that is never null, and equal for two rows exactly if the key puts them in one group.
   virtual std::optional<Expr> groupValue(const Key& key) = 0;
@@ -197,10 +208,8 @@ class Scalars {
   virtual Expr atPreviousTime(Expr predicate) = 0;
   // The columns, such as a time zone, that the predicate computes its bound from.
   virtual Columns timeParameters(Expr predicate) = 0;
-  // Conditions that exclude each other, and select the rows for which the predicate's value has changed since
-  // then. If there are several, all but the last are ranges that an index can serve, whose bounds read the
-  // parameters from `values`, and the last seldom needs any row to be read.
-  virtual Exprs changedWithTime(Expr predicate, const Substitution& values) = 0;
+  // The rows for which its value has changed since then. The parameters are read from `values`.
+  virtual Crossings changedWithTime(Expr predicate, const Substitution& values) = 0;
 };
 
 }  // namespace kept::algebra

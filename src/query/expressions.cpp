@@ -177,13 +177,6 @@ Handle Expressions::image(const algebra::Columns& columns) {
 
 algebra::Key Expressions::imageKey(ColumnId image) { return groupingKey(image); }
 
-algebra::Exprs Expressions::conjunctsOf(Handle condition) {
-  algebra::Exprs parts;
-  for (const Node* part : pg::each<Node>(pg::call(make_ands_implicit, pg::as<Expr>(condition.handle))))
-    parts.push_back({part});
-  return parts;
-}
-
 // Arrays take nulls for equal, and unlike IS NOT DISTINCT FROM their equality can be hashed.
 std::optional<Handle> Expressions::groupValue(const algebra::Key& key) {
   const Oid type = pg::call(getBaseType, typeOf(key.column).type);

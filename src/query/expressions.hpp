@@ -53,7 +53,6 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr series(algebra::Expr count) override;
   algebra::Expr image(const algebra::Columns& columns) override;
   algebra::Key imageKey(ColumnId image) override;
-  algebra::Exprs conjunctsOf(algebra::Expr condition) override;
   std::optional<algebra::Expr> groupValue(const algebra::Key& key) override;
   algebra::Expr replaceTests(algebra::Expr expr, FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
   std::optional<algebra::Expr> deniedEquality(algebra::Expr condition) override;
@@ -89,7 +88,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] bool movesInSteps(algebra::Expr predicate) const override;
   algebra::Expr atPreviousTime(algebra::Expr predicate) override;
   algebra::Columns timeParameters(algebra::Expr predicate) override;
-  algebra::Exprs changedWithTime(algebra::Expr predicate, const algebra::Substitution& values) override;
+  algebra::Crossings changedWithTime(algebra::Expr predicate, const algebra::Substitution& values) override;
   algebra::Frame frameOf(algebra::Expr call, algebra::Expr frames, const algebra::Keys& order) override;
   std::optional<algebra::Expr> overPartition(algebra::Expr call, algebra::Expr frames,
                                              const algebra::Keys& order) override;

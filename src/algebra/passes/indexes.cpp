@@ -109,8 +109,7 @@ class Indexer : Builder {
   bool planClocked(const Plan& plan, Expr predicate) {
     const Columns parameters = scalars.timeParameters(predicate);
     const Columns values = newColumns(references(parameters));
-    Exprs ranges = scalars.changedWithTime(predicate, renaming(parameters, values));
-    if (ranges.size() > 1) ranges.pop_back();
+    const Crossings crossings = scalars.changedWithTime(predicate, renaming(parameters, values));
     Searches by_parameters;
     if (!parameters.empty()) {
       domains_[&plan] = parameters;
@@ -121,7 +120,7 @@ class Indexer : Builder {
       by_parameters = searchesOn({same}, *plan.input(), {tag}, scalars);
     }
     bool served = true;
-    for (const Expr range : ranges) {
+    for (const Expr range : crossings.ranges.empty() ? crossings.all() : crossings.ranges) {
       const Searches searches =
           concat(searchesOn({range}, *plan.input(), setOf(values), scalars), by_parameters);
       served = trace(plan.input(), searches, true) && served;

@@ -227,9 +227,7 @@ class InnerJoinOperator final : public Operator {
   void stream(Batch& batch, Sink sink) override { InnerJoinRule(plan, batch, memory_, sink).addTerms(); }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {
-    const PlanPtr& last = plan.inputs.back();
-    if (last->as<Project>() && last->input()->as<Horizon>())
-      return {};  // the Index that it limits shows that
+    if (plan.as<Join>()->is_cutoff) return {};  // the Index that it limits shows that
     return {"Join", "each input's change is joined to the other inputs"};
   }
 

@@ -33,12 +33,12 @@ class ClockedOperator final : public Operator {
 
     const ChangePtr crossing = batch.engine.newChange(columns);
     if (plan.inputs.size() == 1) {
-      const auto build = [&] { return crossingRows(batch.scalars.changedWithTime(predicate, {}), batch); };
+      const auto build = [&] { return crossingRows(crossings(batch).all(), batch); };
       const ChangePtr no_parameters = batch.engine.newChange({});
       no_parameters->add({}, 1);
       batch.engine.run({&plan, {}}, {no_parameters}, build, *crossing);
     } else {
-      for (const bool last : {false, true}) findByParameters(last, batch, *crossing);
+      findByParameters(batch, *crossing);
     }
     if (crossing->size() == 0) return output;
     emit(crossing, true, false);
@@ -56,7 +56,7 @@ class ClockedOperator final : public Operator {
                                        : "a step reads all of its input, and nothing is read between steps"};
     }
     const char* how = has_parameters ? "reads the rows between each old and new bound"
-                      : scalars.changedWithTime(predicate, {}).size() > 1
+                      : !scalars.changedWithTime(predicate, {}).ranges.empty()
                           ? "reads the rows between the old and the new bound"
                       : scalars.movesInSteps(predicate)
                           ? "a step reads all of its input, and nothing is read between steps"
@@ -69,28 +69,27 @@ class ClockedOperator final : public Operator {
     return plan.inputs.size() > 1 ? plan.inputs[1]->columns : Columns();
   }
 
-  // The last condition has no index, and the planner might read all rows before it tests the parameters. So
-  // it has a query of its own, which runs only if some pass.
-  void findByParameters(bool last, Batch& batch, Sink sink) const {
-    Scalars& scalars = batch.scalars;
+  Crossings crossings(Batch& batch) const {
     const Expr predicate = plan.as<Clocked>()->predicate;
+    if (plan.inputs.size() == 1) return batch.scalars.changedWithTime(predicate, {});
     const Columns values = domain();
-    const auto conditions = [&] {
-      Exprs all = scalars.changedWithTime(
-          predicate, batch.renaming(scalars.timeParameters(predicate), {values.begin() + 1, values.end()}));
-      return last ? Exprs{all.back()} : Exprs(all.begin(), all.end() - 1);
+    return batch.scalars.changedWithTime(predicate, batch.renaming(batch.scalars.timeParameters(predicate),
+                                                                   {values.begin() + 1, values.end()}));
+  }
+
+  // The planner might read all rows for the rest before it tests the gate. So that has a query of its own.
+  void findByParameters(Batch& batch, Sink sink) const {
+    const auto find = [&](std::uint64_t part, FunctionRef<Expr()> gate, FunctionRef<Exprs()> conditions) {
+      const ChangePtr parameters = batch.engine.newChange(domain());
+      const auto passing = [&] { return batch.once(filter(batch.current(plan.inputs[1]), {gate()})); };
+      batch.engine.run({&plan, {part}}, {}, passing, *parameters);
+      const auto rows = [&] { return crossingRows(conditions(), batch); };
+      if (parameters->size() > 0) batch.engine.run({&plan, {part + 2}}, {parameters}, rows, sink);
     };
-    const auto wanted = [&] {
-      const Exprs own = conditions();
-      Exprs tests = last ? scalars.conjunctsOf(own.front()) : Exprs{scalars.boolean(!own.empty())};
-      std::erase_if(tests, [&](Expr test) { return !within(scalars.columnsOf(test), setOf(values)); });
-      return batch.once(filter(batch.current(plan.inputs[1]), tests));
-    };
-    const ChangePtr parameters = batch.engine.newChange(values);
-    batch.engine.run({&plan, {last ? 1U : 0U}}, {}, wanted, *parameters);
-    if (parameters->size() == 0) return;
-    batch.engine.run(
-        {&plan, {last ? 3U : 2U}}, {parameters}, [&] { return crossingRows(conditions(), batch); }, sink);
+    const auto has_ranges = [&] { return batch.scalars.boolean(!crossings(batch).ranges.empty()); };
+    const auto rest_gate = [&] { return crossings(batch).rest_gate; };
+    find(0, has_ranges, [&] { return crossings(batch).ranges; });
+    find(1, rest_gate, [&] { return Exprs{crossings(batch).rest}; });
   }
 
   // The argument has a row for each list of parameters.

@@ -1,5 +1,5 @@
 // An index takes its input's change as it is: ΔI = ΔX.
-#include "delta/batch.hpp"
+#include "delta/ordered/ordered.hpp"
 
 namespace kept::delta {
 namespace {
@@ -21,7 +21,7 @@ class IndexOperator final : public Operator {
 
   void rebuild(Batch& batch) override {
     if (!plan.as<Index>()->isOrdered()) return Operator::rebuild(batch);
-    batch.orderOf(plan).replace([&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); }, 0);
+    rebuildOrder(plan, batch);
   }
 
   [[nodiscard]] Description describe(const Wording& /*words*/) const override {

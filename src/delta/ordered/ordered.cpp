@@ -18,7 +18,7 @@ constexpr double kShareOfAll = 1.0 / 64;
 constexpr double kShareForAGroup = 1.0 / 512;
 
 std::size_t spareRows(const Plan& plan, Batch& batch) {
-  if (!plan.as<Ordered>()->ends.any()) return 0;
+  if (!plan.as<Ordered>() || !plan.as<Ordered>()->ends.any()) return 0;
   double rows = 0;
   for (const Plan* node : nodesOf(batch.current(plan.input()))) {
     if (node->as<Scan>() || node->as<Stored>())
@@ -44,9 +44,7 @@ class OrderedOperator final : public Operator {
   }
 
   void rebuild(Batch& batch) override {
-    if (!plan.as<Ordered>()->built_above)
-      rebuildOrder(
-          plan, [&](Sink sink) { batch.readAll(batch.current(plan.input()), sink); }, batch);
+    if (!plan.as<Ordered>()->built_above) rebuildOrder(plan, batch);
   }
 
   [[nodiscard]] Description describe(const Wording& words) const override {
@@ -66,6 +64,11 @@ const Registration<OrderedOperator, Ordered> kOrderedOperator;
 
 void rebuildOrder(const Plan& ordered, Producer rows, Batch& batch) {
   batch.orderOf(ordered).replace(rows, spareRows(ordered, batch));
+}
+
+void rebuildOrder(const Plan& ordered, Batch& batch) {
+  const auto rows = [&](Sink sink) { batch.readAll(batch.current(ordered.input()), sink); };
+  rebuildOrder(ordered, rows, batch);
 }
 
 }  // namespace kept::delta

@@ -6,5 +6,6 @@
 namespace kept::delta {
 
 void rebuildOrder(const Plan& ordered, Producer rows, Batch& batch);
+void rebuildOrder(const Plan& ordered, Batch& batch);  // from its input
 
 }  // namespace kept::delta

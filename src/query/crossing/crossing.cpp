@@ -56,18 +56,19 @@ algebra::Columns Expressions::timeParameters(algebra::Expr predicate) {
   return {columns.begin(), columns.end()};
 }
 
-algebra::Exprs Expressions::changedWithTime(algebra::Expr now, const algebra::Substitution& values) {
+algebra::Crossings Expressions::changedWithTime(algebra::Expr now, const algebra::Substitution& values) {
   if (!isCondition(now)) {
     const algebra::Expr value = substitute(now, values);
-    return {{makeDiffer(value.handle, atPreviousTime(value).handle)}};
+    const algebra::Expr differs{makeDiffer(value.handle, atPreviousTime(value).handle)};
+    return {{}, differs, differs};
   }
   const algebra::Expr before = atPreviousTime(now);
   const Node* changed = makeDiffer(now.handle, before.handle);
   const Node* moved = anyPartMoved(now, *this);
   const auto bands = bandsOf(now, *this);
-  if (!bands) return {{makeAnd(pg::listOf(moved, changed))}};
+  if (!bands) return {{}, {makeAnd(pg::listOf(moved, changed))}, {moved}};
 
-  algebra::Exprs conditions;
+  algebra::Exprs ranges;
   List* in_no_band = NIL;
   List* anywhere = NIL;  // the seldom cases in which any row can change
   for (const Band& band : *bands) {
@@ -76,9 +77,9 @@ algebra::Exprs Expressions::changedWithTime(algebra::Expr now, const algebra::Su
     pg::append(anywhere, makeTest("<>", isNull(bound).handle, isNull(old_bound).handle));
     const Node* within = isWithin(band, nodeOf(bound), nodeOf(old_bound));
     if (band.exact && values.empty()) {  // in this form the user's own index can serve too
-      return {{makeAnd(pg::listOf(moved, now.handle, negate(before).handle, within))},
-              {makeAnd(pg::listOf(moved, before.handle, negate(now).handle, within))},
-              {makeAnd(pg::listOf(makeOr(anywhere), changed))}};
+      const algebra::Expr entering{makeAnd(pg::listOf(moved, now.handle, negate(before).handle, within))};
+      const algebra::Expr leaving{makeAnd(pg::listOf(moved, before.handle, negate(now).handle, within))};
+      return {{entering, leaving}, {makeAnd(pg::listOf(makeOr(anywhere), changed))}, {makeOr(anywhere)}};
     }
     const bool reads_row = !columnsOf({band.value}).empty();
     if (!values.empty() || !reads_row)
@@ -87,12 +88,11 @@ algebra::Exprs Expressions::changedWithTime(algebra::Expr now, const algebra::Su
       pg::append(anywhere, within);
       continue;
     }
-    conditions.push_back({makeAnd(pg::call(list_concat, pg::listOf(moved, within, changed), in_no_band))});
+    ranges.push_back({makeAnd(pg::call(list_concat, pg::listOf(moved, within, changed), in_no_band))});
     pg::append(in_no_band, makeBooleanTest(makeAnd(pg::listOf(moved, within)), IS_NOT_TRUE));
   }
   const Node* seldom = anywhere != NIL ? makeOr(anywhere) : nodeOf(boolean(false));
-  conditions.push_back({makeAnd(pg::call(list_concat, pg::listOf(seldom, changed), in_no_band))});
-  return conditions;
+  return {ranges, {makeAnd(pg::call(list_concat, pg::listOf(seldom, changed), in_no_band))}, {seldom}};
 }
 
 bool Expressions::isCondition(algebra::Expr predicate) const { return query::isCondition(nodeOf(predicate)); }

@@ -148,7 +148,6 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr anyOf(Expr) override { unused(); }
   algebra::Frame frameOf(Expr, Expr, const algebra::Keys&) override { unused(); }
   std::optional<Expr> overPartition(Expr, Expr, const algebra::Keys&) override { unused(); }
-  Exprs conjunctsOf(Expr) override { unused(); }
   std::optional<Expr> groupValue(const algebra::Key&) override { unused(); }
   Expr replaceTests(Expr, FunctionRef<Expr(Expr)>) override { unused(); }
   std::optional<Expr> deniedEquality(Expr) override { unused(); }
@@ -161,7 +160,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   std::optional<Expr> overNoRows(Expr) override { unused(); }
   std::optional<algebra::RankBound> rankBound(Expr, ColumnId, Expr) const override { unused(); }
   Expr atPreviousTime(Expr) override { unused(); }
-  Exprs changedWithTime(Expr, const algebra::Substitution&) override { unused(); }
+  algebra::Crossings changedWithTime(Expr, const algebra::Substitution&) override { unused(); }
 
   Inference inference{*this, *this};
 

@@ -102,7 +102,6 @@ class Terms final : public Scalars {
     return call(Function::Image, Builder(*this).references(columns));
   }
   Key imageKey(ColumnId image) override { return groupingKey(image); }
-  Exprs conjunctsOf(Expr condition) override { return {condition}; }
   std::optional<Expr> groupValue(const Key& key) override { return image({key.column}); }
   Expr replaceTests(Expr expr, FunctionRef<Expr(Expr)> replace) override {
     if (!asComparison(expr))
@@ -244,8 +243,8 @@ class Terms final : public Scalars {
   [[nodiscard]] bool movesInSteps(Expr /*predicate*/) const override { return false; }
   Columns timeParameters(Expr /*predicate*/) override { return {}; }
 
-  Exprs changedWithTime(Expr predicate, const Substitution& /*values*/) override {
-    return {call(Function::Differ, {predicate, atPreviousTime(predicate)})};
+  Crossings changedWithTime(Expr predicate, const Substitution& /*values*/) override {
+    return {{}, call(Function::Differ, {predicate, atPreviousTime(predicate)}), boolean(true)};
   }
 
   bool indexable = true;
