@@ -73,8 +73,7 @@ void ActivityReport::expect(double rows) {
 
 void ActivityReport::countRow() {
   if (innermost_report == nullptr) return;
-  ++innermost_report->activity_.rows_done;
-  innermost_report->publish();
+  pgstat_progress_update_param(kCounters[1], ++innermost_report->activity_.rows_done);
 }
 
 void ActivityReport::publish() const {

@@ -20,6 +20,7 @@ Reserve::Reserve(RowOrder& order, std::size_t spare, Sink chosen)
       spare_(spare),
       least_spare_(spare / kMostShrinkage),
       choosing_(order.layout.ends.any()),
+      ranks_quickly_(order.layout.ranked_keys > 0 && order.layout.order[0].rank <= StateLayout::Rank::Prefix),
       left_(order.layout.format->width()),
       right_(order.layout.format->width()) {}
 
@@ -42,9 +43,17 @@ Reserve::Group* Reserve::groupOf(Row row) {
   return &groups_.add({hash, order_.holdKeys(row), 2 * wantedRows()});
 }
 
+bool Reserve::isInGap(const Group& group, Row row) {
+  if (ranks_quickly_) {
+    const std::uint64_t rank = order_.rankOf(row, 0);
+    if (rank > group.gap_ranks.first && rank < group.gap_ranks.second) return true;
+  }
+  return group.gap.holds(row, order_);
+}
+
 void Reserve::add(Row row, Weight weight) {
   Group* group = groupOf(row);
-  if (group != nullptr && group->gap.holds(row, order_)) return;
+  if (group != nullptr && isInGap(*group, row)) return;
   if (group == nullptr || !choosing_) return chosen_(row, weight);
 
   order_.layout.format->encode(row, image_);
@@ -105,6 +114,7 @@ void Reserve::cut(Group& group) {
   if (std::erase_if(group.candidates, is_in_gap) > 0) {
     if (low) group.gap.after = order_.holdKeys(rowOf(group, *low, left_));
     if (high) group.gap.before = order_.holdKeys(rowOf(group, *high, left_));
+    group.gap_ranks = {low ? low->rank : 0, high ? high->rank : UINT64_MAX};
   }
   std::size_t end = 0;
   for (Candidate& each : group.candidates) {
@@ -119,7 +129,7 @@ void Reserve::release() {
   for (Group& group : groups_) {
     if (group.gap.exists()) cut(group);
     for (const Candidate& each : group.candidates) chosen_(rowOf(group, each, left_), each.weight);
-    group = {group.hash, group.first, 0, group.gap};
+    group = {group.hash, group.first, 0, group.gap, group.gap_ranks};
   }
   choosing_ = false;
 }

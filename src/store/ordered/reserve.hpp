@@ -47,6 +47,7 @@ class Reserve {
     delta::HeldEntry first;
     std::size_t cut_at;
     Gap gap{};
+    std::pair<std::uint64_t, std::uint64_t> gap_ranks{};  // all rows between them are in it
     std::vector<Candidate> candidates{};
     std::vector<char> images{};
 
@@ -58,6 +59,7 @@ class Reserve {
   [[nodiscard]] std::size_t withSpare(std::int64_t rows) const;
   [[nodiscard]] std::size_t wantedRows() const;  // of a group
   Group* groupOf(Row row);
+  bool isInGap(const Group& group, Row row);
   Row rowOf(const Group& group, const Candidate& candidate, RowBuffer& into) const;
   bool precedes(const Group& group, const Candidate& left, const Candidate& right);
   void cut(Group& group);
@@ -71,6 +73,7 @@ class Reserve {
   GroupTable<Group> groups_;
   std::size_t bytes_ = 0;
   bool choosing_;  // else the gaps stay as they are
+  bool ranks_quickly_;
   std::string image_;
   RowBuffer left_;
   RowBuffer right_;

@@ -1,5 +1,8 @@
 #include "store/ordered/row_order.hpp"
 
+#include <array>
+#include <bit>
+#include <boost/endian/conversion.hpp>
 #include <cmath>
 
 #include "query/search/positions.hpp"
@@ -32,6 +35,12 @@ std::uint64_t exactRankOf(Datum plain, Oid type) {
     return std::isnan(number) ? UINT64_MAX : rankOf(number);
   }
   return rankOf(static_cast<std::int64_t>(integerOf(plain, type == DATEOID ? INT4OID : type)));
+}
+
+std::uint64_t prefixOf(Datum text, const ValueFormat& format) {
+  std::array<char, sizeof(std::uint64_t)> prefix{};
+  format.withBytes(text, [&](std::string_view bytes) { bytes.copy(prefix.data(), prefix.size()); });
+  return boost::endian::big_to_native(std::bit_cast<std::uint64_t>(prefix));
 }
 
 }  // namespace
@@ -74,12 +83,23 @@ double RowOrder::distance(Row left, Row right) {
   return std::abs(to - from) - 1e-12 * (std::abs(from) + std::abs(to)) - 1e-99;
 }
 
+std::uint64_t RowOrder::ascendingRankOf(Row row, std::size_t key) {
+  using enum StateLayout::Rank;
+  const StateLayout::SortKey& how = layout.order[key];
+  const Datum value = row.values[how.position];
+  if (how.rank == Plain) return exactRankOf(value, how.type);
+  if (how.rank == Prefix) return prefixOf(value, layout.format->value(how.position));
+  if (how.rank == Position) return kept::rankOf(positionOf(row, key));
+  scratch_.reset();
+  const pg::InContext in_scratch(scratch_);
+  return pg::call(how.abbreviation->abbrev_converter, value, how.abbreviation);
+}
+
 std::uint64_t RowOrder::rankOf(Row row, std::size_t key) {
   if (key >= layout.ranked_keys) return 0;
   const StateLayout::SortKey& how = layout.order[key];
   if (row.nulls[how.position]) return how.nulls_first ? 0 : UINT64_MAX;
-  const std::uint64_t rank =
-      how.plain ? exactRankOf(row.values[how.position], how.type) : kept::rankOf(positionOf(row, key));
+  const std::uint64_t rank = ascendingRankOf(row, key);
   return how.descending ? ~rank : rank;
 }
 

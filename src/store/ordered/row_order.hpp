@@ -21,8 +21,8 @@ class RowOrder {
   std::pair<int, std::size_t> compare(Row left, Row right);
   double distance(Row left, Row right);  // as in algebra::Reach
 
-  // A number that never falls along a sort key, and along a plain one rises. It is zero where the key's type
-  // has no positions.
+  // A number that never falls along a sort key, and along a plain one rises. It is zero for one that has
+  // none.
   std::uint64_t rankOf(Row row, std::size_t key);
   // Appends those of the leading keys that have them.
   void appendRanks(Row row, SortKey& to);
@@ -34,6 +34,7 @@ class RowOrder {
 
  private:
   double positionOf(Row row, std::size_t key);
+  std::uint64_t ascendingRankOf(Row row, std::size_t key);
 
   pg::Arena scratch_{"pg_kept comparison"};
 };

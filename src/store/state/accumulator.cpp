@@ -75,7 +75,8 @@ class OperatorState::Accumulator {
     if (rest_ && find(key_.row(), hash) == nullptr)
       return rest_->add(SortKey() << hash << (weight > 0), row, weight);
     fold(row, weight, hash);
-    if (!rest_ && bytes() > groupsBudget() / 2) rest_.emplace(layout_.input_format.value());
+    if (bytes() <= groupsBudget() / 2) return;
+    if (!rest_) rest_.emplace(layout_.input_format.value());
     if (bytes() <= groupsBudget()) return;
     state_.empty_ = false;
     flush([&](Row stored) { state_.table_.insert(stored); });
@@ -83,7 +84,8 @@ class OperatorState::Accumulator {
 
   void fold(Row row, Weight weight, std::int64_t hash) {
     const pg::InContext in_groups(memory_);
-    Group& group = groupOf(key_.row(), hash);
+    Group* const known = find(key_.row(), hash);
+    Group& group = known != nullptr ? *known : addGroup(key_.row(), hash);
     if (!layout_.keys.exact()) countKey(group, weight);
     group.rows += counts_rows_ ? weight : 0;
     if (group.rows < 0) raiseMissingRow(RelationGetRelid(state_.table_.relation()));
@@ -100,7 +102,7 @@ class OperatorState::Accumulator {
 
   void visit(Row key) {
     const pg::InContext in_groups(memory_);
-    groupOf(key, layout_.keys.hash(key));
+    if (const std::int64_t hash = layout_.keys.hash(key); find(key, hash) == nullptr) addGroup(key, hash);
   }
 
   void finish(Insert insert) {
@@ -164,8 +166,7 @@ class OperatorState::Accumulator {
     });
   }
 
-  Group& groupOf(Row key, std::int64_t hash) {
-    if (Group* known = find(key, hash)) return *known;
+  Group& addGroup(Row key, std::int64_t hash) {
     Group& group = groups_.add({hash});
     for (const CallInfo& call : layout_.calls) group.totals.push_back(makeTotal(call));
     if (!state_.empty_) {

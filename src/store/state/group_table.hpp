@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <utility>
 #include <vector>
 
 namespace kept::store {
@@ -14,20 +15,21 @@ class GroupTable {
   // Null if `is_wanted` accepts no group with that hash.
   template <class Test>
   Group* find(std::int64_t hash, Test is_wanted) {
-    return slotOf(hash, is_wanted);
+    return slotOf(hash, is_wanted).group;
   }
 
   Group& add(Group group) {
     if (2 * groups_.size() >= slots_.size()) {
-      slots_.assign(2 * slots_.size(), nullptr);
-      for (Group& each : groups_) enter(each);
+      for (const Slot& each : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+        if (each.group != nullptr) enter(each);
+      }
     }
-    enter(groups_.emplace_back(std::move(group)));
+    enter({group.hash, &groups_.emplace_back(std::move(group))});
     return groups_.back();
   }
 
   void clear() {
-    slots_.assign(kFewestSlots, nullptr);
+    slots_.assign(kFewestSlots, {});
     groups_.clear();
   }
 
@@ -38,21 +40,26 @@ class GroupTable {
  private:
   static constexpr std::size_t kFewestSlots = 16;
 
+  struct Slot {
+    std::int64_t hash = 0;  // so that a search reads no other group
+    Group* group = nullptr;
+  };
+
   template <class Test>
-  Group*& slotOf(std::int64_t hash, Test is_wanted) {
+  Slot& slotOf(std::int64_t hash, Test is_wanted) {
     const auto bits = static_cast<std::uint64_t>(hash);
     for (std::size_t i = bits ^ bits >> 32U;; ++i) {
-      Group*& slot = slots_[i & (slots_.size() - 1)];
-      if (slot == nullptr || (slot->hash == hash && is_wanted(*slot))) return slot;
+      Slot& slot = slots_[i & (slots_.size() - 1)];
+      if (slot.group == nullptr || (slot.hash == hash && is_wanted(*slot.group))) return slot;
     }
   }
 
-  void enter(Group& group) {
-    slotOf(group.hash, [](const Group& /*other*/) { return false; }) = &group;
+  void enter(const Slot& slot) {
+    slotOf(slot.hash, [](const Group& /*other*/) { return false; }) = slot;
   }
 
   std::deque<Group> groups_;
-  std::vector<Group*> slots_ = std::vector<Group*>(kFewestSlots);
+  std::vector<Slot> slots_ = std::vector<Slot>(kFewestSlots);
 };
 
 }  // namespace kept::store

@@ -1,6 +1,7 @@
 #include "store/state/layout.hpp"
 
 #include "algebra/build.hpp"
+#include "pg/compat/collations.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/search/positions.hpp"
 #include "store/state/state_relation.hpp"
@@ -23,6 +24,24 @@ SortSupportData* newSortSupport(Oid collation, bool nulls_first) {
 }
 
 bool isPlain(Oid type) { return query::hasPositions(type) && pg::call(get_typbyval, type); }
+
+void chooseRank(StateLayout::SortKey& key, Oid order) {
+  using enum StateLayout::Rank;
+  const Oid collation = key.support->ssup_collation;
+  if (query::hasPositions(key.type)) {
+    key.rank = isPlain(key.type) ? Plain : Position;
+  } else if ((key.type == TEXTOID || key.type == VARCHAROID) && pg::isBuiltIn(order) &&
+             pg::sortsByBytes(collation)) {
+    key.rank = Prefix;
+  } else {
+    key.abbreviation = newSortSupport(collation, key.nulls_first);
+    key.abbreviation->abbreviate = true;
+    pg::call(PrepareSortSupportFromOrderingOp, order, key.abbreviation);
+    if (key.abbreviation->abbrev_converter != nullptr &&
+        key.abbreviation->comparator == ssup_datum_unsigned_cmp)
+      key.rank = Abbreviation;
+  }
+}
 
 }  // namespace
 
@@ -78,10 +97,10 @@ void StateLayout::addOrder() {
     SortSupportData* support = newSortSupport(format->types()[position].collation, key.nulls_first);
     pg::call(PrepareSortSupportFromOrderingOp, key.order, support);
     const Oid type = pg::call(getBaseType, format->types()[position].type);
-    if (ranked_keys == order.size() && query::hasPositions(type)) ++ranked_keys;
-    has_plain_keys = has_plain_keys && isPlain(type);
-    order.push_back(
-        {position, position, support->ssup_reverse, key.nulls_first, support, type, isPlain(type)});
+    order.push_back({position, position, support->ssup_reverse, key.nulls_first, support, type});
+    chooseRank(order.back(), key.order);
+    if (ranked_keys + 1 == order.size() && order.back().rank != Rank::None) ++ranked_keys;
+    has_plain_keys = has_plain_keys && order.back().rank == Rank::Plain;
     if (pg::call(get_typlen, format->types()[position].type) > 0) continue;
     if (!std::exchange(has_long_keys, true)) stored.push_back({BOOLOID});
     order.back().indexed = stored.size();
@@ -92,7 +111,9 @@ void StateLayout::addOrder() {
 }
 
 void StateLayout::create(Oid view, int number) const {
-  const Oid state = createState(view, number, stored, has_runs || plan.as<algebra::Totals>());
+  constexpr std::size_t kMostSmallTotals = 16;
+  const bool has_large_totals = calls.size() > kMostSmallTotals || !std::ranges::all_of(calls, isSmall);
+  const Oid state = createState(view, number, stored, has_runs || has_large_totals);
   const IndexColumn group_hash{stored.size()};
   const IndexColumn row_hash{stored.size() + 1};
   if (isWindow()) addStateIndex(state, "rows", "btree", {row_hash});

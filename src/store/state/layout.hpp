@@ -32,6 +32,15 @@ struct StateLayout {
   std::vector<std::size_t> input_key_positions;
   std::vector<CallInfo> calls;
 
+  // What gives a sort key's rank: see RowOrder::rankOf. The first two take less time than a comparison.
+  enum class Rank {
+    Plain,   // a number or a time in a Datum, so to compare it cannot fail
+    Prefix,  // text that sorts by its bytes
+    Position,
+    Abbreviation,
+    None
+  };
+
   // For an ordered state. After the operator's columns it stores each row's number. If a sort key can be too
   // long for a btree, there follow a mark for the rows where it is, and for the others a copy of the key.
   struct SortKey {
@@ -40,12 +49,13 @@ struct StateLayout {
     bool descending;
     bool nulls_first;
     SortSupportData* support;
-    Oid type;    // its base type
-    bool plain;  // a number or a time in a Datum, so to compare it cannot fail
+    Oid type;  // its base type
+    Rank rank = Rank::None;
+    SortSupportData* abbreviation = nullptr;
   };
   std::vector<SortKey> order;
   std::size_t peer_keys = 0;
-  std::size_t ranked_keys = 0;  // the first few, whose types have positions
+  std::size_t ranked_keys = 0;  // the first few, which have ranks
   bool has_plain_keys = true;
   algebra::Ordered::Ends ends;
   bool has_long_keys = false;

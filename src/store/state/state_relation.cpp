@@ -3,6 +3,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "algebra/plan.hpp"
 #include "pg/handles.hpp"
 #include "pg/names.hpp"
 #include "store/indexes.hpp"
@@ -74,22 +75,23 @@ std::vector<Oid> statesOf(Oid view, int first) {
   return states;
 }
 
-Oid createState(Oid view, int number, const ColumnTypes& types, bool has_bytes) {
-  ColumnTypes all = types;
-  // Without a bytea, a state may need no TOAST table.
-  all.insert(all.end(), {{INT8OID}, {INT8OID}, {has_bytes ? Oid{BYTEAOID} : Oid{BOOLOID}}});
+Oid createState(Oid view, int number, const ColumnTypes& types, bool has_many_bytes) {
+  ColumnTypes all = algebra::concat(types, {{INT8OID}, {INT8OID}, {BYTEAOID}});
   for (ColumnType& type : all) {
     if (holdsRows(type.type)) type = {BYTEAOID};
     type.type = pg::call(getBaseTypeAndTypmod, type.type, &type.modifier);  // or ALTER DOMAIN would check it
     // A collation that the query leaves undecided is never used, but a column must have one.
     if (!OidIsValid(type.collation)) type.collation = pg::call(get_typcollation, type.type);
   }
+  TupleDesc columns = descriptorOf(all);
+  // The state may then need no TOAST table.
+  if (!has_many_bytes) TupleDescAttr(columns, columns->natts - 1)->attstorage = TYPSTORAGE_PLAIN;
   const std::string name = stateName(view, number);
   const Oid state =
       pg::call(heap_create_with_catalog, name.c_str(), PG_CATALOG_NAMESPACE,
                pg::call(get_rel_tablespace, view), InvalidOid, InvalidOid, InvalidOid, BOOTSTRAP_SUPERUSERID,
-               HEAP_TABLE_AM_OID, descriptorOf(all), NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false,
-               false, ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
+               HEAP_TABLE_AM_OID, columns, NIL, RELKIND_MATVIEW, RELPERSISTENCE_PERMANENT, false, false,
+               ONCOMMIT_NOOP, Datum{0}, false, true, true, InvalidOid, nullptr);
   const ObjectAddress part{RelationRelationId, state, 0};
   const ObjectAddress whole{RelationRelationId, view, 0};
   pg::guard([&] {

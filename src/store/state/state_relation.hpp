@@ -24,7 +24,7 @@ inline constexpr int kSpareStates = 1'000'000;
 // None after pg_upgrade.
 std::vector<Oid> statesOf(Oid view, int first = 0);
 
-Oid createState(Oid view, int number, const ColumnTypes& types, bool has_bytes);
+Oid createState(Oid view, int number, const ColumnTypes& types, bool has_many_bytes);
 struct IndexColumn {
   std::size_t position;
   bool descending = false;

@@ -163,6 +163,13 @@ WideInteger integerOf(Datum value, Oid type) {
   return type == INT4OID ? DatumGetInt32(value) : DatumGetInt64(value);
 }
 
+bool isSmall(const CallInfo& call) {
+  const Kind kind = call.accumulation.kind;
+  const Oid type = call.argument_type;
+  return kind == Kind::Count || kind == Kind::Extreme || kind == Kind::AnyValue ||
+         (kind == Kind::Sum && (type == INT2OID || type == INT4OID));
+}
+
 std::unique_ptr<Total> makeTotal(const CallInfo& call) {
   const Kind kind = call.accumulation.kind;
   if (kind == Kind::Count) return std::make_unique<Count>();

@@ -46,6 +46,7 @@ class Total {
   virtual void load(Unpacker& reader, std::optional<Datum> result) = 0;
 };
 
+bool isSmall(const CallInfo& call);  // whether its total never saves more than a few words
 std::unique_ptr<Total> makeTotal(const CallInfo& call);
 std::unique_ptr<Total> makeNumericTotal(const CallInfo& call);
 std::unique_ptr<Total> makeFloatTotal(const CallInfo& call);
