@@ -45,6 +45,12 @@ class Session:
     def keep(self, view: str, query: str, options: str = "kept.maintain = 'async'") -> None:
         self.execute(f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {query}")
 
+    def keep_each(self, queries: list[str], options: str) -> None:
+        """As v0, v1 and so on, whose columns are c0, c1 and so on."""
+        for number, query in enumerate(queries):
+            names = ", ".join(f"c{i}" for i in range(len(self.execute(query)[0])))
+            self.keep(f"v{number} ({names})", query, options)
+
     def sync(self, view: str | None = None) -> None:
         self.execute("CALL kept.sync(%s)", view)
 

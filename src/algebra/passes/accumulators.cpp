@@ -61,8 +61,7 @@ class TotalsMaker : Builder {
     const PlanPtr rows = extend(input_, computed_, definitions_);
     if (!mixed_) return makePlan(Totals{op_}, {rows}, columns);
 
-    if (!plain_.empty() || !has_all_groups_)
-      branches_.insert(branches_.begin(), select(rows, concat(keys_, plain_)));
+    if (!plain_.empty()) branches_.insert(branches_.begin(), select(rows, concat(keys_, plain_)));
     const Columns all = concat(concat(keys_, plain_), extra_);
     for (PlanPtr& branch : branches_) branch = padWithNulls(branch, all);
     return makePlan(Totals{op_},
@@ -90,10 +89,10 @@ class TotalsMaker : Builder {
     addBranch(groups, {groups->columns.begin() + std::ssize(keys_), groups->columns.end()});
   }
 
-  void addBranch(PlanPtr rows, const Columns& added, bool has_all_groups = true) {
+  // Each branch has a row for every group.
+  void addBranch(PlanPtr rows, const Columns& added) {
     branches_.push_back(select(std::move(rows), concat(keys_, added)));
     extra_ = concat(std::move(extra_), added);
-    has_all_groups_ = has_all_groups_ || has_all_groups;
   }
 
   PlanPtr keysWith(ColumnId column, Expr value) {
@@ -128,17 +127,17 @@ class TotalsMaker : Builder {
     return scalars.callOver(call, arguments);
   }
 
-  // The first of the values, by their counts and then in their own order.
+  // The first of the values, by their counts and then in their own order. Nulls have a count of zero.
   Expr mode(const Accumulable& how) {
     Key value = how.order;
     value.column = scalars.newColumn(how.arguments.front());
     const PlanPtr rows = keysWith(value.column, how.arguments.front());
     const Expr result = scalars.reference(value.column);
-    const Totals counting{{concat(op_.keys, {value}), {scalars.countRows()}}};
+    const Totals counting{{concat(op_.keys, {value}), {scalars.count(result)}}};
     const Columns columns = concat(columnsOf(counting.keys), newColumns(counting.calls));
-    const PlanPtr counts = makePlan(counting, {whereNotNull(rows, result)}, columns);
+    const PlanPtr counts = makePlan(counting, {rows}, columns);
     const TopK first{op_.keys, {scalars.reversed(scalars.groupingKey(columns.back())), value}, 1};
-    addBranch(makePlan(first, {counts}, columns), {value.column}, false);
+    addBranch(makePlan(first, {counts}, columns), {value.column});
     return scalars.anyOf(result);
   }
 
@@ -153,7 +152,6 @@ class TotalsMaker : Builder {
   Exprs definitions_;
   Columns extra_;
   Plans branches_;
-  bool has_all_groups_ = false;
 };
 
 }  // namespace

@@ -98,9 +98,7 @@ QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for
 
 
 def keep_all(db, queries, maintain):
-    for number, query in enumerate(queries):
-        names = ", ".join(f"c{i}" for i in range(len(db.execute(query)[0])))
-        db.keep(f"v{number} ({names})", query, f"kept.maintain = '{maintain}'")
+    db.keep_each(queries, f"kept.maintain = '{maintain}'")
     db.sync()
     return db.value("SELECT sum(recomputes) FROM kept.views")
 
@@ -380,3 +378,33 @@ def test_rows_leave_as_time_passes(db):
     wait_until(lambda: db.value("SELECT now() > at + '2.1 s' FROM t WHERE id = 1"), "the rows to be too old")
     wait_until(lambda: not any(difference(db, f"v{n}", query) for n, query in enumerate(queries)), "the rows to leave")
     assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
+
+
+@pytest.mark.parametrize("maintain", ["async", "immediate"])
+def test_a_mode_counts_no_nulls_and_keeps_a_group_that_has_only_those(db, maintain):
+    queries = ["SELECT g, mode() WITHIN GROUP (ORDER BY n) FROM t GROUP BY g",
+               "SELECT g, mode() WITHIN GROUP (ORDER BY n DESC) FILTER (WHERE n > 1) FROM t GROUP BY g",
+               "SELECT mode() WITHIN GROUP (ORDER BY n NULLS FIRST) FROM t",
+               "SELECT g, (mode() WITHIN GROUP (ORDER BY ROW(n, n)::pair))::text FROM t GROUP BY g"]
+    db.execute("""CREATE TYPE pair AS (a int, b int); CREATE TABLE t (g int, n int);
+                  INSERT INTO t VALUES (1, NULL), (1, NULL), (1, 1), (2, NULL), (3, 2)""")
+    recomputes = keep_all(db, queries, maintain)
+    for change in ["DELETE FROM t WHERE n = 1", "INSERT INTO t VALUES (2, 5), (4, NULL)",
+                   "UPDATE t SET n = NULL", "DELETE FROM t WHERE g < 3", "DELETE FROM t"]:
+        assert_all_follow(db, queries, recomputes)
+        db.execute(change)
+    assert_all_follow(db, queries, recomputes)
+
+
+@pytest.mark.parametrize("calls, has_toast", [
+    (["count(*)", "sum(n)", "min(id)"], False),
+    ([f"sum(n + {i})" for i in range(400)], True),
+    ([f"sum(n * 1e{i}::float8)" for i in range(16)], True)])
+def test_totals_have_a_toast_table_only_if_they_can_be_long(db, calls, has_toast):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    queries = [f"SELECT {', '.join(calls)} FROM t"]
+    recomputes = keep_all(db, queries, "immediate")
+    db.execute("INSERT INTO t VALUES (0, 2)")
+    assert_all_follow(db, queries, recomputes)
+    toasted = "SELECT reltoastrelid <> 0 FROM pg_class WHERE relname ^@ 'kept_state_' AND relkind = 'm'"
+    assert db.value(toasted) == has_toast

@@ -55,9 +55,7 @@ def random_change(dice):
 
 def keep_all(db, maintain):
     db.execute(TABLE)
-    for number, query in enumerate(QUERIES):
-        names = ", ".join(f"c{i}" for i in range(len(db.execute(query)[0])))
-        db.keep(f"v{number} ({names})", query, f"kept.maintain = '{maintain}', kept.require_incremental")
+    db.keep_each(QUERIES, f"kept.maintain = '{maintain}', kept.require_incremental")
     db.sync()
     return db.value("SELECT sum(recomputes) FROM kept.views")
 

@@ -49,9 +49,7 @@ QUERIES = [
 
 
 def keep_all(db, queries, maintain):
-    for number, query in enumerate(queries):
-        names = ", ".join(f"c{i}" for i in range(len(db.execute(query)[0])))
-        db.keep(f"v{number} ({names})", query, f"kept.maintain = '{maintain}', kept.require_incremental")
+    db.keep_each(queries, f"kept.maintain = '{maintain}', kept.require_incremental")
 
 
 def assert_follow(db, queries, changes):
