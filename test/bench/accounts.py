@@ -24,6 +24,7 @@ SYNC = "CALL kept.sync()"
 ONE_ROW = """\\set aid random(1, 100000 * :scale)
 UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid = :aid;
 """
+WRITERS = ("pgbench", "-n", "-N", "-M", "prepared", "-c", 8)
 UPDATE_SOME = "UPDATE pgbench_accounts SET abalance = abalance + 1 WHERE aid <= {}"
 
 
@@ -101,7 +102,7 @@ def memory_samples(server: Server) -> Iterator[list[float]]:
 
 def warm_up(server: Server) -> None:
     """Past the full-page images that follow a checkpoint, as a server is for most of the time."""
-    server.run("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", 10)
+    server.run(*WRITERS, "-T", 10)
 
 
 def writers(runs: int, duration: int) -> Figures:
@@ -110,7 +111,7 @@ def writers(runs: int, duration: int) -> Figures:
 
     def rate(name: str, server: Server) -> float:
         before, watcher = wal_position(server), server.connect()
-        client = server.spawn("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", duration)
+        client = server.spawn(*WRITERS, "-T", duration)
         while client.poll() is None:
             time.sleep(0.047)  # out of step with any timer
             if name == "kept":
@@ -141,7 +142,7 @@ def writers(runs: int, duration: int) -> Figures:
 
 def own_index(runs: int, duration: int) -> Figures:
     def rate(server: Server) -> float:
-        return rate_in(server.run("pgbench", "-n", "-N", "-M", "prepared", "-c", 8, "-T", duration))
+        return rate_in(server.run(*WRITERS, "-T", duration))
 
     with bank("pg_kept", list(QUERIES)) as own, bank("pg_kept", list(QUERIES)) as indexed:
         indexed.execute("CREATE INDEX ON pgbench_accounts (bid)")

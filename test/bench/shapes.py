@@ -10,6 +10,8 @@ from timing import medians, seconds, server_with
 
 GROWTH = 10
 CREATIONS = 3
+QUICK_CREATIONS = 15  # of a view whose stock one takes under QUICK seconds, as short times are the noisiest
+QUICK = 0.25
 PATIENCE = 10  # seconds; with no index, some stock views take time that grows as the square of their rows
 
 
@@ -39,8 +41,9 @@ def creation(session: Session, shape: Shape, mode: str) -> str:
     """Leaves the kept view, and gives its time, the part of kept.sync, and the ratio to a stock one with its index."""
     syncs: list[float] = []
     try:
+        runs = QUICK_CREATIONS if create_stock(session, shape) < QUICK else CREATIONS
         times = medians({"stock": partial(create_stock, session, shape),
-                         "kept": partial(create_kept, session, shape, mode, syncs)}, CREATIONS)
+                         "kept": partial(create_kept, session, shape, mode, syncs)}, runs)
         kept, ratio = times["kept"], f"{times['kept'] / times['stock']:.1f}"
     except psycopg2.errors.QueryCanceled:
         kept = create_kept(session, shape, mode, syncs)
