@@ -34,8 +34,9 @@ Node* overTable(algebra::Expr value, const algebra::Plan& leaf, Oid table, query
     auto* var = pg::as<Var>(expressions.reference(column).handle);
     const auto attribute =
         static_cast<AttrNumber>(scan.attributes[algebra::positionOf(leaf.columns, column)]);
-    var->varno = 1;
-    var->varattno = pg::call(get_attnum, table, pg::call(get_attname, scan.relation, attribute, false));
+    var->varnosyn = var->varno = 1;
+    var->varattnosyn = var->varattno =
+        pg::call(get_attnum, table, pg::call(get_attname, scan.relation, attribute, false));
     return pg::as<Node>(var);
   }));
 }
