@@ -40,6 +40,14 @@ CREATE FUNCTION kept.sort_position(anyelement, upper boolean) RETURNS float8
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_position';
 COMMENT ON FUNCTION kept.sort_position IS 'internal: what a view''s own index holds of a number, a time or a range';
 
+CREATE FUNCTION kept.only_days(interval) RETURNS interval
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_only_days';
+COMMENT ON FUNCTION kept.only_days IS 'internal: the months and days of an interval';
+
+CREATE FUNCTION kept.without_days(interval) RETURNS interval
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_without_days';
+COMMENT ON FUNCTION kept.without_days IS 'internal: the rest of an interval';
+
 CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
 COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';

@@ -161,6 +161,8 @@ class Scalars {
   [[nodiscard]] virtual std::optional<Inequality> asInequality(Expr expr) const = 0;
   // The equality that the condition denies, as `a <> b` does.
   virtual std::optional<Expr> deniedEquality(Expr condition) = 0;
+  // `value IS NULL OR` the opposite of a comparison, if that has one.
+  virtual std::optional<Expr> nullOrFails(Expr value, Expr comparison) = 0;
   // Whether the condition is never true while all of these columns are null.
   [[nodiscard]] virtual bool rejectsNulls(Expr condition, const ColumnSet& columns) const = 0;
   // For a comparison with the column `bound`, a condition on the rows for which it differs from that with
@@ -193,6 +195,12 @@ class Scalars {
   [[nodiscard]] virtual std::optional<RankBound> rankBound(Expr call, ColumnId result,
                                                            Expr condition) const = 0;
 
+  // A window's frames, of which the one has all rows up to the current one, and calls over that.
+  virtual Expr runningFrame() = 0;
+  virtual Expr lead(Expr value, std::int64_t rows) = 0;
+  virtual std::optional<Expr> asRunning(
+      Expr aggregate) = 0;  // if that can go on from the row before, exactly
+
   virtual Frame frameOf(Expr call, Expr frames, const Keys& order) = 0;
   // The accumulable aggregate call that gives a window call's result, if its frame is the whole partition.
   virtual std::optional<Expr> overPartition(Expr call, Expr frames, const Keys& order) = 0;
@@ -206,6 +214,9 @@ class Scalars {
   [[nodiscard]] virtual bool movesInSteps(Expr predicate) const = 0;
   // The predicate as it stood at the previous batch's time.
   virtual Expr atPreviousTime(Expr predicate) = 0;
+  // The same predicate, which adds a row's interval to the time in two steps: what `replace` gives for its
+  // months and days, and then the rest. Where that gives nothing, the interval stays whole.
+  virtual Expr withDaysApart(Expr predicate, FunctionRef<Expr(Expr)> replace) = 0;
   // The columns, such as a time zone, that the predicate computes its bound from.
   virtual Columns timeParameters(Expr predicate) = 0;
   // The rows for which its value has changed since then. The parameters are read from `values`.

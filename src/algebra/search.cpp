@@ -15,7 +15,18 @@ Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet&
       if (within(scalars.columnsOf(search.other), known)) searches.push_back(search);
     }
   }
-  return searches;
+  // No bound finds a null, so one that lets nulls pass needs another beside it.
+  const auto rejects_nulls_of = [&](const Search& loose) {
+    return std::ranges::any_of(
+        searches, [&](const Search& other) { return other.strict && scalars.same(other.own, loose.own); });
+  };
+  Searches sound;
+  for (Search search : searches) {
+    const bool is_bound = search.kind != Search::Kind::Equal;
+    search.strict = search.strict || (is_bound && rejects_nulls_of(search));
+    if (search.strict || !is_bound) sound.push_back(search);
+  }
+  return sound;
 }
 
 Searches searchesOn(const Keys& keys, Scalars& scalars) {

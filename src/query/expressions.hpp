@@ -60,6 +60,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::optional<algebra::Equality> asComparison(algebra::Expr expr) const override;
   [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;
   [[nodiscard]] std::optional<algebra::Inequality> asInequality(algebra::Expr expr) const override;
+  std::optional<algebra::Expr> nullOrFails(algebra::Expr value, algebra::Expr comparison) override;
   [[nodiscard]] bool rejectsNulls(algebra::Expr condition, const algebra::ColumnSet& columns) const override;
   std::optional<algebra::Expr> betweenBounds(algebra::Expr comparison, ColumnId bound,
                                              ColumnId old_bound) override;
@@ -87,8 +88,13 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] bool isCondition(algebra::Expr predicate) const override;
   [[nodiscard]] bool movesInSteps(algebra::Expr predicate) const override;
   algebra::Expr atPreviousTime(algebra::Expr predicate) override;
+  algebra::Expr withDaysApart(algebra::Expr predicate,
+                              FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
   algebra::Columns timeParameters(algebra::Expr predicate) override;
   algebra::Crossings changedWithTime(algebra::Expr predicate, const algebra::Substitution& values) override;
+  algebra::Expr runningFrame() override;
+  algebra::Expr lead(algebra::Expr value, std::int64_t rows) override;
+  std::optional<algebra::Expr> asRunning(algebra::Expr aggregate) override;
   algebra::Frame frameOf(algebra::Expr call, algebra::Expr frames, const algebra::Keys& order) override;
   std::optional<algebra::Expr> overPartition(algebra::Expr call, algebra::Expr frames,
                                              const algebra::Keys& order) override;

@@ -33,6 +33,8 @@ MOVE_BELOW_THE_MEDIAN = "UPDATE events SET x = -x WHERE id = 500"
 ANNOTATE = "UPDATE events SET note = note || '.' WHERE id = 500"
 RENAME_DEVICE = "UPDATE devices SET name = name || '.' WHERE id = 25"
 RENAME_SHIFT = "UPDATE shifts SET name = name || '.' WHERE id = 25"
+MOVE_SHIFT = "UPDATE shifts SET starts = starts + interval '1 s' WHERE id = 40"
+APPEND_SHIFT = "INSERT INTO shifts SELECT id + 1, starts + interval '20 min' FROM shifts ORDER BY id DESC LIMIT 1"
 MOVE_LEAF = "UPDATE nodes SET parent = parent - 1 WHERE id = (SELECT max(id) FROM nodes)"
 JOINED = "devices d JOIN events e ON e.device = d.id"
 
@@ -97,6 +99,23 @@ SHAPES = {
                              f"{RENAME_SHIFT}; {APPEND}", "id"),
     "join on a range type": Shape("SELECT e.id, s.name FROM events e LEFT JOIN shifts s ON s.during @> e.at",
                                   f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "join on an open range": Shape("""SELECT e.id, s.name FROM shifts s
+                                      JOIN events e ON e.at >= s.starts AND (s.ends IS NULL OR e.at < s.ends)""",
+                                   f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "full join": Shape("SELECT e.id, d.name FROM devices d FULL JOIN events e ON e.device = d.id", RENAME_DEVICE, "id"),
+    "last before, by LATERAL": Shape("""SELECT s.id, e.x FROM shifts s, LATERAL
+                                        (SELECT x FROM events WHERE at <= s.starts ORDER BY at DESC LIMIT 1) e""",
+                                     f"{CORRECT}; {MOVE_SHIFT}; {APPEND}", "id"),
+    "next of its kind, by min": Shape("""SELECT id, (SELECT min(at) FROM events
+                                         WHERE kind = s.id % 10 AND at > s.starts) FROM shifts s""", f"{DELETE_OLDEST}; {MOVE_SHIFT}", "id"),
+    "last before, by DISTINCT ON": Shape("""SELECT DISTINCT ON (s.id) s.id, e.x FROM shifts s
+                                            LEFT JOIN events e ON e.kind = s.id % 25 AND e.at <= s.starts
+                                            ORDER BY s.id, e.at DESC""",
+                                         f"{CORRECT}; {MOVE_SHIFT}", "id"),
+    "running total by a subquery": Shape("""SELECT id, (SELECT sum(id) FROM shifts WHERE starts <= s.starts)
+                                            FROM shifts s""", APPEND_SHIFT, "id"),
+    "EXCEPT": Shape("SELECT score FROM events EXCEPT SELECT id FROM devices", CORRECT, "score"),
+    "ROLLUP": Shape("SELECT kind, device, sum(score) FROM events GROUP BY ROLLUP (kind, device)", CORRECT, "kind"),
     "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device "
                     "AND length(name) % 2 = 0)",
                     RENAME_DEVICE, "id"),
@@ -147,6 +166,8 @@ SHAPES = {
     "lag": window("lag(x) OVER (ORDER BY at)", CORRECT),
     "first_value": window("first_value(x) OVER (PARTITION BY kind ORDER BY at)", CORRECT),
     "last_value": window("last_value(x) OVER (ORDER BY at ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)", CORRECT),
+    "nth_value": window("nth_value(x, 3) OVER (PARTITION BY kind ORDER BY at)", CORRECT),
+    "sum over three devices": window("sum(score) OVER (ORDER BY device GROUPS 2 PRECEDING)", CORRECT),
     "7-row average": window("avg(x) OVER (ORDER BY at ROWS 6 PRECEDING)", CORRECT),
     "sum over an hour": window("sum(score) OVER (ORDER BY at RANGE '1 hour' PRECEDING)", CORRECT),
     "rank, with a new last place": window("rank() OVER (ORDER BY score DESC)", APPEND),
@@ -160,4 +181,11 @@ SHAPES = {
     "age in seconds": timed("extract(epoch FROM now() - at) / 60 < score"),
     "today in each zone": timed("e.at >= date_trunc('day', now(), d.zone)", JOINED),
     "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
+}
+
+# Each stores much, or reads its table thrice, for a result that a stock view has after one quick pass.
+SLOW_TO_CREATE = {
+    "NOT IN": Shape("SELECT id FROM devices WHERE id NOT IN (SELECT device FROM events WHERE x > 0.9)", CORRECT, "id"),
+    "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
+    "each row's own interval": timed("at > now() - abs(score) * interval '1 s'"),
 }

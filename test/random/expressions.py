@@ -211,7 +211,7 @@ def condition(context: Context, depth: int = 2) -> Fragment:
 
 
 def link(context: Context, left: tuple[Fragment, ...], right: tuple[Fragment, ...], operator: str) -> Fragment:
-    """Compares a column of one side with one of the other, or for BETWEEN with two."""
+    """Compares a column of one side with one of the other, or with two: for BETWEEN, and for an OPEN range."""
     kind = context.pick(["int", *TYPES])
 
     def one_of(side: tuple[Fragment, ...]) -> Fragment:
@@ -220,6 +220,11 @@ def link(context: Context, left: tuple[Fragment, ...], right: tuple[Fragment, ..
     if operator == "BETWEEN":
         value, bounds = context.random.sample([left, right], 2)
         return sql("bool", "({} BETWEEN {} AND {})", one_of(value), one_of(bounds), one_of(bounds))
+    if operator == "OPEN":
+        value, bounds = context.random.sample([left, right], 2)
+        forms = ["({0} >= {1} AND ({2} IS NULL OR {0} < {2}))", "(({0} >= {1} OR {1} IS NULL) AND {2} >= {0})",
+                 "(({1} IS NULL OR {0} > {1}) AND ({2} IS NULL OR {0} <= {2}))"]
+        return sql("bool", context.pick(forms), one_of(value), one_of(bounds), one_of(bounds))
     return sql("bool", "({} {} {})", one_of(left), operator, one_of(right))
 
 

@@ -108,7 +108,7 @@ class Player:
         """Some rules read all of an input, as for a join on <>, and say so. They are rules all the same."""
         headline = self.session.value("SELECT kept.explain(%s)", view.name).splitlines()[0]
         parts = headline.rstrip(".").partition("recomputed on a change: ")[2].split("; ")
-        known = "no index can serve|every row|whole partition|stored in order|OFFSET without"
+        known = "no index can serve|every row|whole partition|stored in order|OFFSET without|one side of a bound"
         return all(re.search(known, part) for part in parts)
 
     def compare(self, view: View) -> None:

@@ -46,7 +46,7 @@ def filter_(context: Context) -> Fragment:
 
 def join_condition(context: Context, left: list[str], right: str, needs_equality: bool) -> Fragment:
     both = context.reading(*left, right)
-    others = [*COMPARISONS, "IS NOT DISTINCT FROM", "BETWEEN", "BETWEEN"]
+    others = [*COMPARISONS, "IS NOT DISTINCT FROM", "BETWEEN", "BETWEEN", "OPEN"]
     operator = "=" if needs_equality or context.chance(0.6) else context.pick(others)
     test = link(context, context.reading(*left).local, context.reading(right).local, operator)
     if context.chance(0.6):
@@ -139,6 +139,37 @@ def lateral(context: Context) -> Fragment:
     on = condition(both, 1) if context.chance(0.3) else sql("bool", "true")
     kind = context.pick(["INNER", "LEFT"])
     return select(both, sql("", "{} {} JOIN LATERAL ({}) {} ON {}", source, kind, inner, alias, on))
+
+
+def nearest(context: Context) -> Fragment:
+    """The rows that come just before or after each outer row, in each way that it is written."""
+    (outers, outer), (inners, inner) = context.source(), context.source()
+    own, around = context.reading(inner).local, context.reading(outer).local
+    value = f"{inner}.{context.pick('aabn')}"
+    bounds = [f"{value} {context.pick(['<', '<=', '>', '>='])} {outer}.{context.pick('abn')}"
+              for _ in range(context.pick([1, 1, 2]))]
+    tests = sql("bool", " AND ".join(bounds))
+    if context.chance(0.5):
+        tests = sql("bool", "{} AND {}", tests, link(context, own, around, "="))
+    order = f"{value}{context.pick(['', ' DESC', ' DESC NULLS LAST'])}, {total_order(context, inner)}"
+    kind, found = context.pick(["INNER", "LEFT"]), context.alias()
+    if context.chance(0.25):
+        table, name = context.pick(context.sources), context.pick("abn")
+        tests = sql("bool", f"{inner}.{name} {context.pick(['<', '<=', '>', '>='])} {outer}.{name}"
+                    + context.pick(["", f" AND {inner}.t = {outer}.t"]))
+        total = f"(SELECT {{}} FROM {{}} {inner} WHERE {{}})"
+        row = [sql(each, total, aggregate(replace(context.reading(inner), outer=()), each), table, tests)
+               if context.chance(0.4) else Fragment(each, f"{outer}.{shown}") for shown, each in COLUMNS.items()]
+        return sql("query", f"SELECT {{}} FROM {{}} {outer}", select_list(row), table)
+    if context.chance(0.25):
+        extreme = f"(SELECT trim_scale({context.pick(['min', 'max'])}({value})) FROM {{}} WHERE {{}})"
+        return sql("query", f"SELECT {outer}.a, {outer}.b, {extreme} AS n, {outer}.t FROM {{}}", inners, tests, outers)
+    if context.chance(0.3):
+        return sql("query", f"""SELECT DISTINCT ON ({outer}.a) {outer}.a, {inner}.b, {inner}.n, {inner}.t
+                   FROM {{}} {kind} JOIN {{}} ON {{}} ORDER BY {outer}.a, {order}""", outers, inners, tests)
+    limit = context.pick(["LIMIT 1", "LIMIT 1", "LIMIT 3", "LIMIT 2 OFFSET 1"])
+    rows = f"{{}} {kind} JOIN LATERAL (SELECT * FROM {{}} WHERE {{}} ORDER BY {order} {limit}) {found} ON true"
+    return select(context.reading(outer, found), sql("", rows, outers, inners, tests))
 
 
 def set_function(context: Context) -> Fragment:
@@ -339,6 +370,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "subquery": (subquery, 7),
     "against_summary": (against_summary, 3),
     "lateral": (lateral, 3),
+    "nearest": (nearest, 2),
     "set_function": (set_function, 2),
     "sql_function": (sql_function, 3),
     "values": (values, 1),

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "algebra/bounds.hpp"
-#include "algebra/horizon.hpp"
 #include "algebra/passes/passes.hpp"
 #include "algebra/search.hpp"
+#include "algebra/time/horizon.hpp"
 #include "algebra/traits.hpp"
 
 namespace kept::algebra {
@@ -37,6 +37,8 @@ class Indexer : Builder {
             planJoin({plan.input(), plan.inputs.back()}, conditions, movedBounds(plan), true) && bounded;
       }
       if (!bounded) catalog_.noteFullRead("a join on a condition that no index can serve");
+      if (inner && readsOneSide(plan))
+        catalog_.noteFullRead("a subquery over all rows on one side of a bound");
     } else if (const auto* clocked = plan.as<Clocked>()) {
       if (!planClocked(plan, clocked->predicate) && !scalars.movesInSteps(clocked->predicate))
         catalog_.noteFullRead("a comparison with the time that no index can serve");
@@ -86,6 +88,24 @@ class Indexer : Builder {
             scalars.betweenBounds(bound->comparison, bound->column, bound->column).value();
     }
     return ranges;
+  }
+
+  // For each new outer row, as in `(SELECT sum(x) FROM t WHERE at < outer.at)`.
+  bool readsOneSide(const Plan& plan) {
+    ColumnSet outer;
+    for (const PlanPtr& input : plan.inputs) {
+      const Traits& traits = traits_.at(input.get());
+      if (traits.has_domain && !traits.bounded) outer.merge(setOf(input->columns));
+    }
+    const Exprs& conditions = plan.as<Join>()->conditions;
+    return std::ranges::any_of(plan.inputs, [&](const PlanPtr& input) {
+      const Searches searches = searchesOn(conditions, *input, outer, scalars);
+      const auto are_all = [&](Kind kind) {
+        return std::ranges::count(searches, kind, &Search::kind) == std::ssize(searches);
+      };
+      return !traits_.at(input.get()).bounded && !searches.empty() &&
+             (are_all(Kind::AtMost) || are_all(Kind::AtLeast));
+    });
   }
 
   // Names an operator that reads a group's rows again.
@@ -266,6 +286,8 @@ class Indexer : Builder {
     for (const Search& search : searches) operands.push_back(search.operand);
     Lookup lookup{.leaf = leafOf(*plan, operands, scalars),
                   .needs_range = path.range.size() == 1 || path.equal.empty()};
+    // A window's partitions may be few, so its keys alone will not do.
+    if (lookup.leaf != nullptr && lookup.leaf->as<Window>() && !path.range.empty()) lookup.needs_range = true;
     for (std::size_t i = 0; i < searches.size(); ++i) {
       Search search = searches[i];
       search.operand = operands[i];
@@ -275,6 +297,8 @@ class Indexer : Builder {
       if (search.kind != Kind::Equal && contains(path.range, search.own) && !is_end)
         lookup.range.push_back(search);
     }
+    // No index of the user's can end its scan at a bound that has no operator.
+    if (std::ranges::count(lookup.range, 0U, &Search::op) > 0) lookup.range.clear();
     if (lookup.leaf != nullptr) path.index = catalog_.indexFor(lookup, path.state_columns);
     if (const auto partition = path.index.empty() ? partitionPath(lookup, searches) : std::nullopt)
       path = *partition;

@@ -173,6 +173,37 @@ struct WindowCall {
 
 }  // namespace
 
+algebra::Expr Expressions::runningFrame() {
+  constexpr int kUpToTheRow = FRAMEOPTION_NONDEFAULT | FRAMEOPTION_ROWS |
+                              FRAMEOPTION_START_UNBOUNDED_PRECEDING | FRAMEOPTION_END_CURRENT_ROW;
+  return {pg::listOf(makeFrame(kUpToTheRow, 1))};
+}
+
+algebra::Expr Expressions::lead(algebra::Expr value, std::int64_t rows) {
+  auto* call = pg::as<WindowFunc>(makeRankingCall(F_LEAD_ANYELEMENT_INT4));
+  call->wintype = query::typeOf(value.handle);
+  call->args = pg::listOf(value.handle, makeIntegerConstant(static_cast<int>(rows)));
+  return {call};
+}
+
+std::optional<algebra::Expr> Expressions::asRunning(algebra::Expr aggregate) {
+  const auto accumulation = accumulationOf(aggregate);
+  const auto* given = pg::as<Aggref>(aggregate.handle);
+  if (!accumulation || accumulation->kind == Accumulation::Kind::Float || given->aggdistinct != NIL ||
+      given->aggorder != NIL)
+    return std::nullopt;
+  auto* call = pg::as<WindowFunc>(makeRankingCall(given->aggfnoid));
+  call->wintype = given->aggtype;
+  call->wincollid = given->aggcollid;
+  call->inputcollid = given->inputcollid;
+  call->aggfilter = given->aggfilter;
+  call->winstar = given->aggstar;
+  call->winagg = true;
+  for (const auto* argument : pg::each<TargetEntry>(given->args)) pg::append(call->args, argument->expr);
+  return WindowCall({call}, runningFrame()).resultIsState() ? std::optional(algebra::Expr{call})
+                                                            : std::nullopt;
+}
+
 Frame Expressions::frameOf(algebra::Expr call, algebra::Expr frames, const algebra::Keys& order) {
   const WindowCall window(call, frames);
   const std::string& name = window.name;

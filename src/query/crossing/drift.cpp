@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "pg/names.hpp"
+#include "query/crossing/interval_parts.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
@@ -88,6 +89,7 @@ Known rangeOf(const Node* node) {
   const auto [function, arguments] = callIn(node);
   const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
   const auto of = [&](int position) { return rangeOf(argument(position)); };
+  if (const int sign = signOfInterval(function)) return added(of(0), scaled(shiftBy(argument(1)), sign));
   switch (function) {
     case F_FLOAT8PL:
       return added(of(0), of(1));
@@ -102,14 +104,6 @@ Known rangeOf(const Node* node) {
       const Known inner = of(0);
       return inner ? Known({0, 0, largestOf(*inner)}) : std::nullopt;
     }
-    case F_TIMESTAMPTZ_PL_INTERVAL:
-    case F_TIMESTAMP_PL_INTERVAL:
-    case F_DATE_PL_INTERVAL:
-      return added(of(0), shiftBy(argument(1)));
-    case F_TIMESTAMPTZ_MI_INTERVAL:
-    case F_TIMESTAMP_MI_INTERVAL:
-    case F_DATE_MI_INTERVAL:
-      return added(of(0), scaled(shiftBy(argument(1)), -1));
     case F_DATE_PLI:
     case F_DATE_MII:
       return added(of(0), scaled(of(1), function == F_DATE_PLI ? kDayLength : -kDayLength));

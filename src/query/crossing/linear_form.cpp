@@ -1,6 +1,7 @@
 #include "query/crossing/linear_form.hpp"
 
 #include "algebra/build.hpp"
+#include "query/crossing/interval_parts.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
@@ -93,6 +94,8 @@ LinearForm::Sum LinearForm::partsOf(const Node* term) {
   const auto [function, arguments] = callIn(term);
   const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
   constexpr double kDay = USECS_PER_DAY;
+  if (const int sign = signOfInterval(function); sign != 0 && lacksDays(argument(1)))
+    return {{argument(0), 1}, {argument(1), sign}};
   switch (function) {
     case F_TIMESTAMPTZ_MI:
     case F_TIMESTAMP_MI:

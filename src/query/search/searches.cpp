@@ -97,6 +97,40 @@ Searches withNulls(std::optional<Search> search) {
   return {*search};
 }
 
+// The value and the comparison of `value IS NULL OR value > x`, in either order.
+std::optional<std::pair<Node*, Node*>> asOpenBound(const Node* condition) {
+  const List* arms = is_orclause(condition) ? pg::as<BoolExpr>(condition)->args : NIL;
+  if (list_length(arms) != 2) return std::nullopt;
+  const int first = IsA(linitial(arms), NullTest) ? 0 : 1;
+  const auto* test = pg::as<NullTest>(list_nth(arms, first));
+  auto* comparison = pg::as<Node>(list_nth(arms, 1 - first));
+  if (!IsA(test, NullTest) || test->nulltesttype != IS_NULL || !IsA(comparison, OpExpr)) return std::nullopt;
+  Node* value = withoutRelabels(test->arg);
+  const auto is_value = [&](const Node* side) { return pg::call(equal, withoutRelabels(side), value); };
+  if (!pg::each<Node>(pg::as<OpExpr>(comparison)->args).any(is_value)) return std::nullopt;
+  return std::pair(value, comparison);
+}
+
+algebra::Expr orFarthest(algebra::Expr position, bool highest) {
+  auto* either = KEPT_NODE(CoalesceExpr);
+  either->coalescetype = FLOAT8OID;
+  either->args =
+      pg::listOf(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition));
+  either->location = -1;
+  return {either};
+}
+
+// A null of the value stands for no bound, and then a null on the other side passes too.
+Search opened(Search search, const Node* value) {
+  const bool from_below = search.kind == Search::Kind::AtLeast;
+  search.strict = pg::call(equal, search.operand.handle, value);
+  if (search.strict) search.own = orFarthest(search.own, from_below);
+  search.other = orFarthest(search.other, !from_below);
+  search.op = InvalidOid;
+  search.horizon.reset();
+  return search;
+}
+
 // Whether it is only arithmetic on that column, and so is null only if the column is.
 bool isArithmeticOn(algebra::Expr value, ColumnId column, const Expressions& expressions) {
   const auto is_other = [](Node* node, int /*depth*/) {
@@ -141,6 +175,10 @@ Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnS
   } else if (const auto* op = pg::as<OpExpr>(node); IsA(node, OpExpr)) {
     if (const auto sides = comparand(op->opno, op->args, op->inputcollid)) searches = sides->searches();
     for (Search& search : searches) search.horizon = horizonOf(search);
+  } else if (const auto open = asOpenBound(node)) {
+    const Searches closed = searchesOf({open->second}, own);
+    if (closed.size() == 1 && closed.front().indexable && closed.front().kind != Search::Kind::Equal)
+      searches = {opened(closed.front(), open->first)};
   } else if (is_notclause(node) && IsA(get_notclausearg(node), DistinctExpr)) {
     op = pg::as<OpExpr>(get_notclausearg(node));
     if (const auto sides = comparand(op->opno, op->args, op->inputcollid))
@@ -158,6 +196,14 @@ Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnS
       searches.emplace_back(sides->search(Search::Kind::Other, sides->own, sides->other)).indexable = false;
   }
   return searches;
+}
+
+std::optional<algebra::Expr> Expressions::nullOrFails(algebra::Expr value, algebra::Expr comparison) {
+  OpExpr* opposite = pg::copy(pg::as<OpExpr>(comparison.handle));
+  opposite->opno = pg::call(get_negator, opposite->opno);
+  if (!OidIsValid(opposite->opno)) return std::nullopt;
+  opposite->opfuncid = pg::call(get_opcode, opposite->opno);
+  return algebra::Expr{makeOr(pg::listOf(isNull(value).handle, opposite))};
 }
 
 algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {

@@ -30,7 +30,6 @@ SELECT id, CASE WHEN id < 5 THEN (SELECT total FROM orders WHERE id = c.id) ELSE
 SELECT id, CASE (SELECT count(*) FROM orders WHERE customer = c.id) WHEN 0 THEN 'none' WHEN 1 THEN 'one' END FROM customers c
 SELECT id, CASE WHEN (SELECT count(*) FROM orders WHERE customer = c.id) = 1 THEN (SELECT total FROM orders WHERE customer = c.id) END FROM customers c
 SELECT id, (SELECT total FROM orders WHERE customer = c.id ORDER BY placed DESC, id LIMIT 1) FROM customers c
-SELECT id, (SELECT count(*) + c.id FROM orders WHERE customer < c.id HAVING count(*) > 2) FROM customers c
 SELECT id, ARRAY(SELECT id FROM orders WHERE customer = c.id ORDER BY id DESC) FROM customers c
 SELECT id, (SELECT json_agg(x ORDER BY x.id) FROM (SELECT id, total FROM orders WHERE customer = c.id) x) FROM customers c
 SELECT id, (SELECT array_to_json(array_agg(x)) FROM (SELECT id, total FROM orders WHERE customer = c.id ORDER BY id) x) FROM customers c
@@ -38,7 +37,6 @@ SELECT id, (SELECT row_to_json(x) FROM (SELECT count(*), sum(total) FROM orders 
 SELECT id, (SELECT count(*) FROM unnest(tags) t WHERE t = 'a') FROM customers
 SELECT id, (SELECT count(*) FROM orders WHERE customer = (note ->> 'k')::int + spot[0]) FROM customers
 SELECT id FROM customers c WHERE EXISTS (SELECT FROM orders WHERE customer = c.id UNION ALL SELECT FROM lines WHERE order_id = c.id OFFSET 2)
-SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE customer = c.id AND NOT EXISTS (SELECT FROM lines WHERE order_id = o.id AND product < c.id))
 SELECT id FROM orders WHERE total > (SELECT avg(total) FROM orders) AND (SELECT max(quantity) FROM lines WHERE product = 1) <= customer
 SELECT c.id, o.total FROM customers c LEFT JOIN orders o ON o.customer = c.id WHERE o.total > 3 OR o.total < c.id
 SELECT id, total / nullif((SELECT sum(total) FROM orders), 0) AS share FROM orders
@@ -55,9 +53,7 @@ SELECT name FROM customers UNION SELECT 'b' COLLATE "C"
 SELECT id, array_agg(x), string_agg(x::text, '') FROM customers, unnest(ARRAY[referrer, 3, id]) x GROUP BY id
 SELECT id, row_number() OVER (), x FROM customers LEFT JOIN unnest(ARRAY[referrer, 3, id]) x ON true WHERE id = 2
 SELECT c.id, o.* FROM customers c, LATERAL (SELECT total FROM orders WHERE customer = c.id ORDER BY total::text, id LIMIT 2 OFFSET 1) o
-SELECT c.id, o.* FROM customers c LEFT JOIN LATERAL (SELECT id AS order_id, c.name FROM orders WHERE id >= c.id ORDER BY id LIMIT c.id % 3) o ON o.order_id % 2 = 0
 SELECT c.id, x.* FROM customers c, LATERAL (SELECT paid, count(*) FROM orders WHERE customer = c.id GROUP BY ROLLUP (paid)) x
-SELECT c.id, x.* FROM customers c, LATERAL (SELECT quantity FROM lines WHERE order_id > c.id EXCEPT SELECT c.referrer) x
 SELECT c.id, x.* FROM customers c, LATERAL (VALUES (c.name), (c.region), ((SELECT min(body) FROM lines WHERE order_id = c.id))) x
 SELECT c.id, x.* FROM customers c, LATERAL (WITH mine AS (SELECT id FROM orders WHERE customer = c.id) SELECT max(a.id - b.id) FROM mine a, mine b) x
 SELECT id, tag, n FROM customers LEFT JOIN unnest(tags) WITH ORDINALITY t (tag, n) ON true
@@ -143,8 +139,22 @@ SELECT x.id, (SELECT jsonb_agg(to_jsonb(x) || to_jsonb(o) ORDER BY o.id) FROM or
 SELECT CASE product WHEN 1 THEN 'one' ELSE 'other' END, product = 1 AS first FROM lines WHERE now() > '2020-01-01' GROUP BY ROLLUP (product = 1, product)
 WITH RECURSIVE chain AS (SELECT id, referrer FROM customers WHERE id < 4 UNION SELECT c.id, c.referrer FROM customers c JOIN chain ON c.id = chain.referrer) SELECT * FROM chain
 WITH RECURSIVE chain AS (SELECT id FROM customers WHERE id < 3 UNION ALL SELECT c.id FROM customers c JOIN chain ON c.referrer = chain.id) CYCLE id SET seen USING path SELECT id, seen FROM chain
+SELECT id, (SELECT total FROM orders p WHERE p.customer = o.customer AND p.placed < o.placed ORDER BY placed DESC, id LIMIT 1) FROM orders o
+SELECT id, (SELECT trim_scale(min(total)) FROM orders p WHERE p.total > o.total), (SELECT max(weight) FROM orders p WHERE p.weight <= o.weight AND p.weight > o.weight - 1) FROM orders o
+SELECT c.id, n.id AS next FROM customers c, LATERAL (SELECT id FROM orders WHERE id >= c.referrer ORDER BY id LIMIT 2 OFFSET 1) n
+SELECT c.id, n.* FROM customers c LEFT JOIN LATERAL (SELECT due FROM orders WHERE customer < c.id ORDER BY customer, id LIMIT 2) n ON true
+SELECT id, (SELECT c.name FROM orders p JOIN customers c ON c.id = p.customer WHERE p.due < o.due ORDER BY p.due DESC, p.id LIMIT 1) FROM orders o
+SELECT * FROM (SELECT o.id, p.id AS earlier, row_number() OVER (PARTITION BY o.id ORDER BY p.wait DESC, p.id) AS place FROM orders o JOIN orders p ON p.wait < o.wait) r WHERE place <= 2
+SELECT o.id, c.id AS customer FROM orders o LEFT JOIN customers c ON o.customer >= c.id AND (c.referrer IS NULL OR o.customer < c.referrer)
+SELECT id, (SELECT sum(total) FROM orders p WHERE p.id <= o.id), (SELECT count(*) FILTER (WHERE paid) FROM orders p WHERE p.customer = o.customer AND p.due > o.due) FROM orders o
+SELECT o.id, o.total, max(p.weight), sum(p.wait), count(*) FROM orders o JOIN orders p ON p.placed < o.placed GROUP BY o.id
 
 -- reads all
+SELECT id, (SELECT count(*) + c.id FROM orders WHERE customer < c.id HAVING count(*) > 2) FROM customers c
+SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE customer = c.id AND NOT EXISTS (SELECT FROM lines WHERE order_id = o.id AND product < c.id))
+SELECT c.id, o.* FROM customers c LEFT JOIN LATERAL (SELECT id AS order_id, c.name FROM orders WHERE id >= c.id ORDER BY id LIMIT c.id % 3) o ON o.order_id % 2 = 0
+SELECT c.id, x.* FROM customers c, LATERAL (SELECT quantity FROM lines WHERE order_id > c.id EXCEPT SELECT c.referrer) x
+SELECT id, (SELECT avg(total) FROM orders p WHERE p.id <= o.id) FROM orders o
 SELECT id, ntile(3) OVER (PARTITION BY paid ORDER BY id) FROM orders
 SELECT id, count(*) OVER (PARTITION BY tags) FROM customers
 SELECT id, abs(id - (SELECT avg(id) FROM orders)) > 3 AS far FROM orders

@@ -88,7 +88,9 @@ def rewrite(db, matview, statement):
 @pytest.mark.parametrize("maintain", ["async", "immediate"])
 def test_state_of_an_older_format_is_rebuilt(server, db, maintain):
     db.execute("CREATE TABLE t AS SELECT id, id % 3 AS n FROM generate_series(1, 30) id")
-    db.keep("v", "SELECT n, sum(id), count(DISTINCT id / 4) FROM t GROUP BY n", f"kept.maintain = '{maintain}'")
+    db.keep("v", """WITH RECURSIVE r AS (TABLE t UNION SELECT r.id + 100, t.n FROM r JOIN t ON t.id = r.id + 1)
+                    SELECT n, sum(id), count(DISTINCT id / 4), min(id), lag(n) OVER (ORDER BY n) FROM r GROUP BY n""",
+            f"kept.maintain = '{maintain}'")
     db.sync()
     recomputes = db.status("v", "recomputes")
     server.configure({"max_worker_processes": 0})

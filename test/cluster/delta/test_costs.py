@@ -3,15 +3,32 @@
 The fill of a join on a range does not compare every pair of rows.
 """
 
+import re
+
 import pytest
 
 from harness import Server, difference
-from harness.shapes import SHAPES, Shape
+from harness.shapes import APPEND, SHAPES, SLOW_TO_CREATE, Shape
 
+
+class Partitioned(Shape):
+    def setup(self, rows):
+        return f"""{super().setup(rows)}; ALTER TABLE events RENAME TO plain;
+                   CREATE TABLE events (LIKE plain, PRIMARY KEY (id, at)) PARTITION BY RANGE (at);
+                   CREATE TABLE early PARTITION OF events FOR VALUES FROM (MINVALUE) TO ('2020-01-01 12:00');
+                   CREATE TABLE late PARTITION OF events DEFAULT;
+                   INSERT INTO events TABLE plain; CREATE INDEX ON events (at); ANALYZE events"""
+
+
+# Rings of ten, each with a way in at its first node.
+RINGS = """WITH RECURSIVE reached AS (SELECT id FROM nodes WHERE id % 10 = 0 AND parent > 0 UNION
+           SELECT n.id FROM reached r JOIN nodes n ON n.id = r.id / 10 * 10 + (r.id + 1) % 10) TABLE reached"""
+ALL = SHAPES | SLOW_TO_CREATE | {
+    "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
+    "a cycle that is cut off": Shape(RINGS, "UPDATE nodes SET parent = -parent WHERE id = 500", "id"),
+}
 SIZES = (1500, 15000)
 MODES = ("async", "immediate")
-CASES = [(mode, name) for mode in MODES for name, shape in SHAPES.items()
-         if mode == "async" or not shape.reads_the_time]
 
 # Rows from tables and entries from indexes, for each schema: its own, and those of its view's states.
 ROWS_READ = r"""
@@ -31,49 +48,72 @@ def rows_read(db):
     return dict(db.execute(ROWS_READ))
 
 
-def measure(db, mode):
-    schemas = {(name, size): f"s{number}_{size}" for number, (own, name) in enumerate(CASES) if own == mode
-               for size in SIZES}
-    for (name, size), schema in schemas.items():
-        db.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {SHAPES[name].setup(size)}")
-        db.keep("v", SHAPES[name].query, f"kept.maintain = '{mode}', kept.require_incremental")
-    db.execute("RESET search_path")
-    db.sync()
-    recomputes = dict(db.execute("SELECT split_part(matview::text, '.', 1), recomputes FROM kept.views"))
-    before = rows_read(db)
-    for _ in range(3):
-        for (name, _size), schema in schemas.items():
-            db.execute(f"SET search_path = {schema}; {SHAPES[name].change}")
-        db.sync()
-    after = rows_read(db)
-    return {case: (schema, after[schema] - before[schema], recomputes[schema]) for case, schema in schemas.items()}
-
-
-@pytest.fixture(scope="module")
-def measured():
-    """Gives a session and the figures for a mode, which are taken once."""
-    known = {}
+@pytest.fixture
+def quiet():
     with Server({"autovacuum": "off", "client_min_messages": "warning", "max_locks_per_transaction": 256}) as server:
-        db = server.start().connect()
-        db.execute("CREATE EXTENSION pg_kept")
-        yield lambda mode: (db, known.get(mode) or known.setdefault(mode, measure(db, mode)))
+        server.start().execute("CREATE EXTENSION pg_kept")
+        yield server
         assert server.crashes() == []
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_ten_times_the_rows_cost_no_more(measured, mode):
-    db, figures = measured(mode)
+def create(db, mode, names):
+    schemas = {(name, size): f"s{number}_{size}" for number, name in enumerate(names) for size in SIZES}
+    for (name, size), schema in schemas.items():
+        db.execute(f"CREATE SCHEMA {schema}; SET search_path = {schema}; {ALL[name].setup(size)}")
+        db.keep("v", ALL[name].query, f"kept.maintain = '{mode}', kept.require_incremental")
+    return schemas
+
+
+def faults_of_changes(db, schemas):
+    db.execute("RESET search_path")
+    db.sync()
+    recomputes = dict(db.execute("SELECT matview::text, recomputes FROM kept.views"))
+    before = rows_read(db)
+    for _ in range(3):
+        for (name, _size), schema in schemas.items():
+            db.execute(f"SET search_path = {schema}; {ALL[name].change}")
+        db.sync()
+    after = rows_read(db)
     faults = []
-    for name in (name for own, name in CASES if own == mode):
-        (_, few, _), (schema, many, recomputes) = (figures[name, size] for size in SIZES)
-        view = f"{schema}.v"
+    for name in dict.fromkeys(name for name, _ in schemas):
+        few, many = (after[schemas[name, size]] - before[schemas[name, size]] for size in SIZES)
+        view = f"{schemas[name, SIZES[-1]]}.v"
         if not 0 < many <= few * 1.5 + 30:
             faults.append(f"{name} read {few} and then {many} rows:\n{db.value('SELECT kept.explain(%s)', view)}")
-        if db.status(view, "(strategy, recomputes)::text") != f"(incremental,{recomputes})":
+        if db.status(view, "(strategy, recomputes)::text") != f"(incremental,{recomputes[view]})":
             faults.append(f"{name} was recomputed")
-        if db.value("SELECT kept.verify(%s)", view) or (SHAPES[name].exact and difference(db, view)):
+        if db.value("SELECT kept.verify(%s)", view) or (ALL[name].exact and difference(db, view)):
             faults.append(f"{name} differs from its query")
-    assert not faults, "\n".join(faults)
+    return "\n".join(faults)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_ten_times_the_rows_cost_no_more(quiet, mode):
+    db = quiet.connect()
+    names = [name for name, shape in ALL.items() if mode == "async" or not shape.reads_the_time]
+    assert faults_of_changes(db, create(db, mode, names)) == ""
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_costs_hold_after_a_crash_a_replacement_and_with_little_memory(quiet, mode):
+    db = quiet.connect()
+    schemas = create(db, mode, ["median", "min", "join", "top 100", "running total", "reachability"])
+    for (name, _size), schema in schemas.items():
+        db.execute(f"SET search_path = {schema}; {ALL[name].change}")
+    quiet.restart("immediate")
+    db = quiet.connect()
+    assert faults_of_changes(db, schemas) == ""
+    for (name, _size), schema in schemas.items():
+        db.execute(f"SET search_path = {schema}")
+        other = re.sub(r"FROM (events|nodes|devices d)\b(?! n)", r"FROM ONLY \1", ALL[name].query)  # with the same rows
+        db.execute("CALL kept.execute(%s)", f"CREATE OR REPLACE MATERIALIZED VIEW v AS {other}")
+    assert faults_of_changes(db, schemas) == ""
+    quiet.configure({"kept.memory_limit": "8MB"})
+    quiet.restart()
+    db = quiet.connect()
+    for schema in schemas.values():
+        db.execute(f"REFRESH MATERIALIZED VIEW {schema}.v")
+    assert faults_of_changes(db, schemas) == ""
 
 
 RANGE_JOINS = [

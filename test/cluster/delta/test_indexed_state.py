@@ -3,6 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from math import isqrt
 
 import psycopg2
 import pytest
@@ -254,11 +255,27 @@ def test_row_numbers_stay_with_their_rows(db, maintain):
     assert numbers() == {g: number for g, number in first.items() if g != 4} | {-1: first[4]}
 
 
+def exact_results(xs, ys):
+    def root(value):
+        return Fraction(isqrt(int(value * 4**2000)), 2**2000)
+
+    n, x_mean, y_mean = len(xs), Fraction(sum(xs), len(xs)), Fraction(sum(ys), len(ys))
+    xx, xy = (sum((x - x_mean) * other for x, other in zip(xs, others)) for others in (xs, ys))
+    yy = sum((y - y_mean) * y for y in ys)
+    pairs = {"covar_pop": xy / n, "covar_samp": xy / (n - 1), "corr": xy / root(xx * yy), "regr_count": n,
+             "regr_avgx": x_mean, "regr_avgy": y_mean, "regr_sxx": xx, "regr_sxy": xy, "regr_syy": yy,
+             "regr_slope": xy / xx, "regr_intercept": y_mean - x_mean * xy / xx, "regr_r2": xy * xy / (xx * yy)}
+    singles = {"sum": sum(xs), "avg": x_mean, "var_pop": xx / n, "var_samp": xx / (n - 1),
+               "stddev_pop": root(xx / n), "stddev_samp": root(xx / (n - 1))}
+    return {f"{name}(x)": value for name, value in singles.items()} | {
+        f"{name}(y, x)": value for name, value in pairs.items()}
+
+
 @MODES
 def test_floats_are_rounded_once(db, maintain):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, x float8, y float8); SET extra_float_digits = 3")
-    db.keep("v", "SELECT sum(x), avg(x), var_samp(x), covar_pop(y, x), regr_slope(y, x) FROM t",
-            f"kept.maintain = '{maintain}'")
+    calls = ", ".join(f"{call} AS c{number}" for number, call in enumerate(exact_results([1, 2], [1, 2])))
+    db.keep("v", f"SELECT {calls} FROM t", f"kept.maintain = '{maintain}'")
     dice, rows = random.Random(1), {}
     for step in range(60):
         if step % 3 == 2 and len(rows) > 3:
@@ -271,10 +288,9 @@ def test_floats_are_rounded_once(db, maintain):
         if len(rows) < 2:
             continue
         xs, ys = ([Fraction(row[i]) for row in rows.values()] for i in (0, 1))
-        n, mean = len(xs), sum(xs) / len(xs)
-        xx, xy = (sum((x - mean) * other for x, other in zip(xs, others)) for others in (xs, ys))
         db.sync()
-        assert db.execute("TABLE v") == [tuple(map(float, (sum(xs), mean, xx / (n - 1), xy / n, xy / xx)))]
+        expected = exact_results(xs, ys)
+        assert dict(zip(expected, db.execute("TABLE v")[0])) == {call: float(value) for call, value in expected.items()}
     assert db.value("SELECT kept.verify('v')") == 0
 
 
@@ -358,6 +374,17 @@ def test_own_indexes_follow_the_users(db, maintain):
     assert after("DROP INDEX by_p")[0] == "(t,incremental)"
     for change in ("ALTER id TYPE int USING id + 1000", "DROP CONSTRAINT c_pkey", "ADD PRIMARY KEY (id)"):
         assert after(f"ALTER TABLE c {change}")[0] == "(t,incremental)"
+
+
+@MODES
+def test_a_new_column_does_not_make_a_view_take_up_an_index(db, maintain):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, x int); CREATE TABLE u (LIKE t INCLUDING ALL);
+                  INSERT INTO t SELECT i, i FROM generate_series(1, 200) i; INSERT INTO u TABLE t""")
+    queries = ["SELECT t.id, u.x FROM t JOIN u USING (x)"]
+    recomputes = keep_all(db, queries, maintain)
+    db.execute("CREATE INDEX ON u (x); ALTER TABLE t ADD z int")
+    db.execute("UPDATE t SET x = x + 1 WHERE id = 1")
+    assert_all_follow(db, queries, recomputes)
 
 
 CLOCKS = ["now() - at < '2 s'", "extract(epoch FROM now() - at) / 60 < 2 / 60.0", "at + '2 s' > now()",

@@ -117,3 +117,20 @@ def test_a_batch_that_outlasts_a_recompute_gives_way(shared_db, neighbours):
     assert_matches_query(db, "v")
     assert db.status("v", "recomputes") == before + 1
     assert "longer than a recompute" in db.status("v", "last_recompute")
+
+
+def test_a_view_whose_batches_give_way_again_and_again_is_not_called_incremental(db):
+    db.execute("""CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 20000) i;
+                  CREATE TABLE b AS SELECT id, 0 AS x FROM a;
+                  CREATE TABLE idle AS SELECT generate_series(1, 400000) AS x""")
+    db.keep("v", "SELECT sum(a.id - b.id) FROM a JOIN b USING (x) WHERE NOT EXISTS (SELECT FROM idle WHERE x = -a.id)")
+    db.sync()
+    strategies = []
+    # Each time, all rows of one table take the value that all of the other's give up.
+    for joining, leaving in ("ab", "ba", "ab"):
+        db.execute(f"UPDATE {joining} SET x = 0; UPDATE {leaving} SET x = -id")
+        assert_matches_query(db, "v")
+        strategies.append(db.status("v", "strategy"))
+    db.execute("UPDATE a SET x = -1 WHERE id = 1")
+    assert_matches_query(db, "v")
+    assert [*strategies, db.status("v", "strategy")] == ["incremental", "incremental", "recompute", "incremental"]

@@ -58,7 +58,8 @@ PLACES = [
     "SELECT id FROM ferry ORDER BY (current_date - sailed) % 3, id LIMIT 2",
     "SELECT id FROM loaf ORDER BY id LIMIT extract(dow FROM now())",
     "SELECT l.id, f.day FROM loaf l FULL JOIN (SELECT id, current_date AS day FROM ferry) f ON f.id = l.id + 1",
-    "SELECT id, current_date - (SELECT max(sailed) FROM ferry WHERE ferry.id <= loaf.id) AS days FROM loaf",
+    """SELECT id, current_date - (SELECT max(sailed) FROM ferry WHERE ferry.id BETWEEN loaf.id - 9 AND loaf.id) AS days
+       FROM loaf""",
     "SELECT id FROM loaf WHERE current_date - 1 IN (SELECT sailed FROM ferry)",
     "WITH run AS (SELECT now() AS at) SELECT id, at::date, date_trunc('hour', at) FROM run, ferry",
     "SELECT day, current_date AS today, count(*) FROM (SELECT current_date AS day FROM ferry) s GROUP BY ROLLUP (day)",
@@ -412,6 +413,8 @@ COMPARISONS = [
     "(extract(epoch FROM now() - at) / 86400)::int < 2", "abs(extract(epoch FROM now() - at)) < 7200",
     "coalesce(ends, now()) - at > '1 day'", "coalesce(ends, now()) >= now()", "least(ends, now()) - at > '20 h'",
     "at > (SELECT now() - max(score) * interval '1 day' FROM loaf)",
+    "at > now() - id * interval '1 min'", "now() + (id % 3 * interval '1 month 2 days' - id * interval '1 h') < ends",
+    "at::timestamp <= localtimestamp - make_interval(days => id % 2, secs => id)", "at > now() - (ends - at)",
     "age(coalesce(ends, now()), at) > '1 month'", "CASE WHEN id % 2 = 0 THEN now() ELSE ends END > at",
 ]
 

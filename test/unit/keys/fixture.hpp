@@ -151,6 +151,11 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   std::optional<Expr> groupValue(const algebra::Key&) override { unused(); }
   Expr replaceTests(Expr, FunctionRef<Expr(Expr)>) override { unused(); }
   std::optional<Expr> deniedEquality(Expr) override { unused(); }
+  std::optional<Expr> nullOrFails(Expr, Expr) override { unused(); }
+  Expr runningFrame() override { unused(); }
+  Expr lead(Expr, std::int64_t) override { unused(); }
+  std::optional<Expr> asRunning(Expr) override { unused(); }
+  Expr withDaysApart(Expr, FunctionRef<Expr(Expr)>) override { unused(); }
   bool mayFail(Expr) const override { unused(); }
   std::optional<algebra::Equality> asComparison(Expr) const override { unused(); }
   Expr resumed(Expr, Expr, ColumnId, ColumnId) override { unused(); }

@@ -172,6 +172,10 @@ class Terms final : public Scalars {
     if (term.function != Function::Greater || asColumn(term.arguments[1]) != bound) return std::nullopt;
     return call(Function::Differ, {comparison, substitute(comparison, {{bound, reference(old_bound)}})});
   }
+  std::optional<Expr> nullOrFails(Expr /*value*/, Expr /*comparison*/) override { return std::nullopt; }
+  Expr runningFrame() override { throw std::logic_error("no comparison here has an opposite"); }
+  Expr lead(Expr /*value*/, std::int64_t /*rows*/) override { return runningFrame(); }
+  std::optional<Expr> asRunning(Expr /*aggregate*/) override { return std::nullopt; }
   Expr withOperands(Expr comparison, const Equality& operands) override {
     return call(termOf(comparison).function, {operands.left, operands.right});
   }
@@ -241,6 +245,7 @@ class Terms final : public Scalars {
   }
   [[nodiscard]] bool isCondition(Expr /*predicate*/) const override { return true; }
   [[nodiscard]] bool movesInSteps(Expr /*predicate*/) const override { return false; }
+  Expr withDaysApart(Expr predicate, FunctionRef<Expr(Expr)> /*replace*/) override { return predicate; }
   Columns timeParameters(Expr /*predicate*/) override { return {}; }
 
   Crossings changedWithTime(Expr predicate, const Substitution& /*values*/) override {

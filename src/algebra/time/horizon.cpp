@@ -1,4 +1,4 @@
-#include "algebra/horizon.hpp"
+#include "algebra/time/horizon.hpp"
 
 #include "algebra/search.hpp"
 

@@ -1,0 +1,80 @@
+#include "query/crossing/interval_parts.hpp"
+
+#include "pg/names.hpp"
+#include "query/expressions.hpp"
+#include "query/make.hpp"
+#include "query/time/clock.hpp"
+#include "query/time/time_units.hpp"
+
+#include "pg/postgres.hpp"
+
+namespace kept::query {
+namespace {
+
+Node* partOf(const char* function, const void* interval) {
+  return makeCall(pg::extensionFunction(function), INTERVALOID, pg::listOf(interval));
+}
+
+// An infinite one has all of its fields at their limits.
+bool isFinite(Datum interval) {
+  return DatumGetBool(pg::call(DirectFunctionCall1Coll, interval_finite, InvalidOid, interval));
+}
+
+}  // namespace
+
+int signOfInterval(Oid function) {
+  switch (function) {
+    case F_TIMESTAMPTZ_PL_INTERVAL:
+    case F_TIMESTAMP_PL_INTERVAL:
+    case F_DATE_PL_INTERVAL:
+      return 1;
+    case F_TIMESTAMPTZ_MI_INTERVAL:
+    case F_TIMESTAMP_MI_INTERVAL:
+    case F_DATE_MI_INTERVAL:
+      return -1;
+    default:
+      return 0;
+  }
+}
+
+bool lacksDays(const Node* interval) {
+  return callIn(interval).first == pg::extensionFunction("without_days");
+}
+
+// PostgreSQL adds the parts in this order too.
+algebra::Expr Expressions::withDaysApart(algebra::Expr predicate,
+                                         FunctionRef<algebra::Expr(algebra::Expr)> replace) {
+  return {pg::rewrite(predicate.handle, [&](Node* node, int /*depth*/) -> Node* {
+    // What these compute may fail where it is not reached.
+    if (IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) || IsA(node, SubLink))
+      return node;
+    const auto [function, arguments] = callIn(node);
+    const int sign = signOfInterval(function);
+    if (sign == 0 || !readsClockParameter(linitial(arguments))) return nullptr;
+    const void* interval = lsecond(arguments);
+    const bool is_of_row = !readsClockParameter(interval) && !columnsOf({interval}).empty();
+    const algebra::Expr days = is_of_row ? replace({partOf("only_days", interval)}) : algebra::Expr();
+    if (!days) return nullptr;
+    const Oid type = query::typeOf(node);
+    const Node* sum = makeCall(function, type, pg::listOf(linitial(arguments), days.handle));
+    const Oid adds = type == TIMESTAMPTZOID ? function
+                     : sign > 0             ? F_TIMESTAMP_PL_INTERVAL
+                                            : F_TIMESTAMP_MI_INTERVAL;
+    return makeCall(adds, type, pg::listOf(sum, partOf("without_days", interval)));
+  })};
+}
+
+}  // namespace kept::query
+
+KEPT_FUNCTION(kept_only_days) {
+  auto* part = kept::pg::allocate<Interval>();
+  *part = *PG_GETARG_INTERVAL_P(0);
+  if (kept::query::isFinite(PG_GETARG_DATUM(0))) part->time = 0;
+  PG_RETURN_INTERVAL_P(part);
+}
+
+KEPT_FUNCTION(kept_without_days) {
+  auto* part = kept::pg::allocate<Interval>();
+  *part = {kept::query::isFinite(PG_GETARG_DATUM(0)) ? PG_GETARG_INTERVAL_P(0)->time : 0, 0, 0};
+  PG_RETURN_INTERVAL_P(part);
+}
