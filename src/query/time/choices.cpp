@@ -85,11 +85,12 @@ class Distributor {
   }
 
  private:
-  // The operand of IN, ANY or ALL is a value by which a join finds its matches.
+  // The operand of IN, ANY or ALL is a value by which a join finds its matches. An aggregate is an outer
+  // query's.
   void noteConditions(const FromExpr* joins) {
     pg::walk(joins, [&](Node* node, int /*depth*/) {
       in_conditions_.insert(node);
-      return !IsA(node, Query) && !(IsA(node, SubLink) && readsRelations(node));
+      return !IsA(node, Query) && !IsA(node, Aggref) && !(IsA(node, SubLink) && readsRelations(node));
     });
   }
 

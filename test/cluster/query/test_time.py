@@ -71,6 +71,7 @@ PLACES = [
        100 / CASE WHEN opens > now() AND id = 0 THEN 0 ELSE 1 END AS share FROM permit""",
     """SELECT coalesce(closes, now())::date AS day, count(*), coalesce(max(closes), now())::date AS last FROM permit
        GROUP BY 1 HAVING coalesce(closes, now())::date > '2031-03-08'""",
+    "SELECT (SELECT count(*) FROM ferry WHERE sailed = max(least(closes, now())::date)) FROM permit",
     "SELECT id, until::date FROM (SELECT id, coalesce(closes, now()) AS until FROM permit) p",
     """SELECT id, (SELECT name FROM (VALUES ('new', interval '1 hour'), ('fresh', '1 day')) grade (name, most)
                    WHERE now() - baked < most ORDER BY most LIMIT 1) FROM loaf""",
