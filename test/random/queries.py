@@ -157,6 +157,10 @@ def nearest(context: Context) -> Fragment:
         table, name = context.pick(context.sources), context.pick("abn")
         tests = sql("bool", f"{inner}.{name} {context.pick(['<', '<=', '>', '>='])} {outer}.{name}"
                     + context.pick(["", f" AND {inner}.t = {outer}.t"]))
+        if context.chance(0.4):
+            totals = [aggregate(replace(context.reading(inner), outer=()), each) for each in TYPES[1:]]
+            return sql("query", f"SELECT {{}} FROM keyed {outer} {kind} JOIN keyed {inner} ON {{}} GROUP BY {outer}.a",
+                       select_list([Fragment("int", f"{outer}.a"), *totals]), tests)
         total = f"(SELECT {{}} FROM {{}} {inner} WHERE {{}})"
         row = [sql(each, total, aggregate(replace(context.reading(inner), outer=()), each), table, tests)
                if context.chance(0.4) else Fragment(each, f"{outer}.{shown}") for shown, each in COLUMNS.items()]

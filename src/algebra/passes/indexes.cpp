@@ -26,6 +26,9 @@ class Indexer : Builder {
         cutoffs_(cutoffsOf(root, scalars)) {}
 
   void planLookups(const Plan& plan) {
+    const bool sums_up = plan.as<Aggregate>() || plan.as<TopK>();
+    if (readsOneSide(sums_up ? *plan.input() : plan, references(columnsOf(groupKeys(plan)))))
+      catalog_.noteFullRead("a total or a limit over all rows on one side of a bound");
     if (const auto* op = plan.as<Join>()) {
       const bool inner = op->kind == Join::Kind::Inner;
       const bool pairs = inner || op->kind == Join::Kind::Left;
@@ -37,8 +40,6 @@ class Indexer : Builder {
             planJoin({plan.input(), plan.inputs.back()}, conditions, movedBounds(plan), true) && bounded;
       }
       if (!bounded) catalog_.noteFullRead("a join on a condition that no index can serve");
-      if (inner && readsOneSide(plan))
-        catalog_.noteFullRead("a subquery over all rows on one side of a bound");
     } else if (const auto* clocked = plan.as<Clocked>()) {
       if (!planClocked(plan, clocked->predicate) && !scalars.movesInSteps(clocked->predicate))
         catalog_.noteFullRead("a comparison with the time that no index can serve");
@@ -90,22 +91,29 @@ class Indexer : Builder {
     return ranges;
   }
 
-  // For each new outer row, as in `(SELECT sum(x) FROM t WHERE at < outer.at)`.
-  bool readsOneSide(const Plan& plan) {
+  // Whether each new group, or each new row of a domain, reads those, as in `(SELECT avg(x) FROM t WHERE at <
+  // outer.at)`.
+  bool readsOneSide(const Plan& plan, const Exprs& groups) {
+    if (isStateful(plan) || !traits_.at(&plan).multiplies) return false;
     ColumnSet outer;
-    for (const PlanPtr& input : plan.inputs) {
-      const Traits& traits = traits_.at(input.get());
-      if (traits.has_domain && !traits.bounded) outer.merge(setOf(input->columns));
+    for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
+      const Plan& input = *plan.inputs[i];
+      const Exprs below = substitute(groups, definitionsOf(plan, i));
+      const bool gives_groups = intersects(reads(below), setOf(input.columns));
+      if (gives_groups && readsOneSide(input, below)) return true;
+      if ((gives_groups || traits_.at(&input).has_domain) && !traits_.at(&input).bounded)
+        outer.merge(setOf(input.columns));
     }
-    const Exprs& conditions = plan.as<Join>()->conditions;
-    return std::ranges::any_of(plan.inputs, [&](const PlanPtr& input) {
-      const Searches searches = searchesOn(conditions, *input, outer, scalars);
-      const auto are_all = [&](Kind kind) {
-        return std::ranges::count(searches, kind, &Search::kind) == std::ssize(searches);
-      };
-      return !traits_.at(input.get()).bounded && !searches.empty() &&
-             (are_all(Kind::AtMost) || are_all(Kind::AtLeast));
-    });
+    const auto is_read_by_half = [&](const PlanPtr& input) {
+      const Searches searches = searchesOn(plan.as<Join>()->conditions, *input, outer, scalars);
+      const auto is_other = [&](const Search& search) { return search.kind != searches.front().kind; };
+      return !traits_.at(input.get()).bounded && !intersects(outer, setOf(input->columns)) &&
+             !searches.empty() &&
+             (searches.front().kind == Kind::AtMost || searches.front().kind == Kind::AtLeast) &&
+             std::ranges::none_of(searches, is_other);
+    };
+    return plan.as<Join>() && plan.as<Join>()->kind <= Join::Kind::Left &&
+           std::ranges::any_of(plan.inputs, is_read_by_half);
   }
 
   // Names an operator that reads a group's rows again.
@@ -286,8 +294,9 @@ class Indexer : Builder {
     for (const Search& search : searches) operands.push_back(search.operand);
     Lookup lookup{.leaf = leafOf(*plan, operands, scalars),
                   .needs_range = path.range.size() == 1 || path.equal.empty()};
-    // A window's partitions may be few, so its keys alone will not do.
-    if (lookup.leaf != nullptr && lookup.leaf->as<Window>() && !path.range.empty()) lookup.needs_range = true;
+    // The equalities alone may find a long history.
+    if (lookup.leaf != nullptr && !lookup.leaf->as<Aggregate>() && !path.range.empty())
+      lookup.needs_range = true;
     for (std::size_t i = 0; i < searches.size(); ++i) {
       Search search = searches[i];
       search.operand = operands[i];

@@ -148,8 +148,11 @@ SELECT * FROM (SELECT o.id, p.id AS earlier, row_number() OVER (PARTITION BY o.i
 SELECT o.id, c.id AS customer FROM orders o LEFT JOIN customers c ON o.customer >= c.id AND (c.referrer IS NULL OR o.customer < c.referrer)
 SELECT id, (SELECT sum(total) FROM orders p WHERE p.id <= o.id), (SELECT count(*) FILTER (WHERE paid) FROM orders p WHERE p.customer = o.customer AND p.due > o.due) FROM orders o
 SELECT o.id, o.total, max(p.weight), sum(p.wait), count(*) FROM orders o JOIN orders p ON p.placed < o.placed GROUP BY o.id
+SELECT o.id, o.paid, count(*), count(p.id) AS ids, sum(coalesce(p.total, 1)), min(p.due) FROM orders o LEFT JOIN orders p ON p.total < o.total AND o.paid GROUP BY o.id
 
 -- reads all
+SELECT o.id, avg(p.total) FROM orders o LEFT JOIN orders p ON p.id < o.id GROUP BY o.id
+SELECT id, (SELECT count(*) FROM orders p WHERE p.id <= o.id) FROM orders o WHERE paid
 SELECT id, (SELECT count(*) + c.id FROM orders WHERE customer < c.id HAVING count(*) > 2) FROM customers c
 SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE customer = c.id AND NOT EXISTS (SELECT FROM lines WHERE order_id = o.id AND product < c.id))
 SELECT c.id, o.* FROM customers c LEFT JOIN LATERAL (SELECT id AS order_id, c.name FROM orders WHERE id >= c.id ORDER BY id LIMIT c.id % 3) o ON o.order_id % 2 = 0

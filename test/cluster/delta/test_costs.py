@@ -8,7 +8,7 @@ import re
 import pytest
 
 from harness import Server, difference
-from harness.shapes import APPEND, SHAPES, SLOW_TO_CREATE, Shape
+from harness.shapes import APPEND, APPEND_SHIFT, CORRECT, SHAPES, SLOW_TO_CREATE, Shape
 
 
 class Partitioned(Shape):
@@ -20,11 +20,23 @@ class Partitioned(Shape):
                    INSERT INTO events TABLE plain; CREATE INDEX ON events (at); ANALYZE events"""
 
 
+class Indexed(Shape):
+    def setup(self, rows):
+        return f"{super().setup(rows)}; CREATE INDEX ON shifts ((id % 2), starts); CREATE INDEX ON events (kind, at)"
+
+
+CORRECT_TIME = "UPDATE events SET at = at + '1 s' WHERE id = (SELECT max(id) - 10 FROM events)"
 # Rings of ten, each with a way in at its first node.
 RINGS = """WITH RECURSIVE reached AS (SELECT id FROM nodes WHERE id % 10 = 0 AND parent > 0 UNION
            SELECT n.id FROM reached r JOIN nodes n ON n.id = r.id / 10 * 10 + (r.id + 1) % 10) TABLE reached"""
 ALL = SHAPES | SLOW_TO_CREATE | {
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
+    "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
+                                              LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""", APPEND_SHIFT, "id"),
+    "totals of a few rows": Shape("""SELECT id, (SELECT sum(score) FROM events WHERE kind = e.kind AND at <= e.at)
+                                     FROM events e WHERE id < 9""", CORRECT, "id"),
+    "a history with an index on its key": Indexed("""SELECT e.id, s.id AS s FROM events e JOIN shifts s
+        ON s.id % 2 = e.kind AND e.at >= s.starts AND (s.ends IS NULL OR e.at < s.ends)""", CORRECT_TIME, "id"),
     "a cycle that is cut off": Shape(RINGS, "UPDATE nodes SET parent = -parent WHERE id = 500", "id"),
 }
 SIZES = (1500, 15000)
