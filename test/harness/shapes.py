@@ -107,7 +107,8 @@ SHAPES = {
                                         (SELECT x FROM events WHERE at <= s.starts ORDER BY at DESC LIMIT 1) e""",
                                      f"{CORRECT}; {MOVE_SHIFT}; {APPEND}", "id"),
     "next of its kind, by min": Shape("""SELECT id, (SELECT min(at) FROM events
-                                         WHERE kind = s.id % 10 AND at > s.starts) FROM shifts s""", f"{DELETE_OLDEST}; {MOVE_SHIFT}", "id"),
+                                         WHERE kind = s.id % 10 AND at > s.starts) FROM shifts s""",
+                                      f"{DELETE_OLDEST}; {MOVE_SHIFT}", "id"),
     "last before, by DISTINCT ON": Shape("""SELECT DISTINCT ON (s.id) s.id, e.x FROM shifts s
                                             LEFT JOIN events e ON e.kind = s.id % 25 AND e.at <= s.starts
                                             ORDER BY s.id, e.at DESC""",

@@ -91,8 +91,8 @@ class Indexer : Builder {
     return ranges;
   }
 
-  // Whether each new group, or each new row of a domain, reads those, as in `(SELECT avg(x) FROM t WHERE at <
-  // outer.at)`.
+  // Whether a new group, or a new row of a domain, reads all rows on one side of a bound, as it does in
+  // `(SELECT avg(x) FROM t WHERE at < outer.at)`.
   bool readsOneSide(const Plan& plan, const Exprs& groups) {
     if (isStateful(plan) || !traits_.at(&plan).multiplies) return false;
     ColumnSet outer;

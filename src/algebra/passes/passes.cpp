@@ -28,7 +28,8 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = joinComparisons(result, scalars, catalog, of_every_row);
   result = pushFilters(result, scalars);
   result = limitSelfJoins(result, scalars);
-  result = joinAsOf(result, scalars, catalog);
+  result = joinNearestRows(result, scalars, catalog);
+  result = joinRunningTotals(result, scalars, catalog);
   result = splitIntervals(result, scalars);
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);

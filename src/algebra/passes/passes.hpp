@@ -60,8 +60,10 @@ PlanPtr joinComparisons(const PlanPtr& plan, Scalars& scalars, Catalog& catalog,
 PlanPtr pushFilters(const PlanPtr& plan, Scalars& scalars);
 // Makes a limit of an anti join that finds each group's first or last rows in one table.
 PlanPtr limitSelfJoins(const PlanPtr& plan, Scalars& scalars);
-// Under a limit or a total, joins each row only to the nearest of those that lie on one side of it.
-PlanPtr joinAsOf(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
+// Under a limit or an extreme, joins each row only to the nearest of those that lie on one side of it.
+PlanPtr joinNearestRows(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
+// Likewise under a total of a table's own earlier rows, which the nearest row then carries.
+PlanPtr joinRunningTotals(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Gives each outer, semi and anti join the input that tells it which rows have a match.
 PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Marks the aggregates that running totals can keep.

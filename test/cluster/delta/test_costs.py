@@ -32,7 +32,8 @@ RINGS = """WITH RECURSIVE reached AS (SELECT id FROM nodes WHERE id % 10 = 0 AND
 ALL = SHAPES | SLOW_TO_CREATE | {
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
-                                              LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""", APPEND_SHIFT, "id"),
+                                              LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""",
+                                           APPEND_SHIFT, "id"),
     "totals of a few rows": Shape("""SELECT id, (SELECT sum(score) FROM events WHERE kind = e.kind AND at <= e.at)
                                      FROM events e WHERE id < 9""", CORRECT, "id"),
     "a history with an index on its key": Indexed("""SELECT e.id, s.id AS s FROM events e JOIN shifts s
