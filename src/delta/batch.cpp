@@ -178,14 +178,15 @@ void Batch::forEachPattern(const Plan& plan, std::uint64_t query, const ChangePt
   for (const NullPattern& pattern : patterns) {
     const auto build_for_pattern = [&] {
       if (group.empty()) return once(build(nullptr, {}));
-      Keys distinct_keys = group;
+      Keys distinct_keys;
       const Columns wanted = newColumns(references(columnsOf(group)));
       Exprs same_pattern;
       Exprs conditions;
       for (std::size_t i = 0; i < group.size(); ++i) {
-        distinct_keys[i].column = wanted[i];
         const Expr absent = scalars.isNull(scalars.reference(wanted[i]));
         same_pattern.push_back(pattern[i] ? absent : scalars.negate(absent));
+        if (group[i].equality == 0) continue;  // a domain's image stands for it
+        distinct_keys.emplace_back(group[i]).column = wanted[i];
         conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column))
                                         : scalars.equalAs(group[i], wanted[i]));
       }

@@ -44,9 +44,12 @@ class Parts {
                            {makeFloatConstant(0)});
   }
 
+  // A rule may pair a new row with the count from before it came.
   algebra::Expr cumulativeShare() {
     const algebra::Expr so_far = count(nullptr, FRAMEOPTION_DEFAULTS);
-    return share(so_far, count(nullptr, kWholeFrame));
+    const algebra::Expr all = count(nullptr, kWholeFrame);
+    return scalars_.choose(scalars_.compute(Arithmetic::Greater, all, scalars_.integer(0)),
+                           share(so_far, all), {makeFloatConstant(0)});
   }
 
   // PostgreSQL starts an average's sum from zero, so that it is never -0.

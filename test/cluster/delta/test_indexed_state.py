@@ -435,3 +435,27 @@ def test_totals_have_a_toast_table_only_if_they_can_be_long(db, calls, has_toast
     assert_all_follow(db, queries, recomputes)
     toasted = "SELECT reltoastrelid <> 0 FROM pg_class WHERE relname ^@ 'kept_state_' AND relkind = 'm'"
     assert db.value(toasted) == has_toast
+
+
+@MODES
+def test_a_share_of_all_rows_is_tested_when_the_first_row_comes(db, maintain):
+    db.execute("CREATE TABLE t (n int)")
+    query = "SELECT n FROM (SELECT n, cume_dist() OVER (ORDER BY n) AS share FROM t) t WHERE (share * 7)::int < 4"
+    db.keep("v0", query, f"kept.maintain = '{maintain}'")
+    db.sync()
+    recomputes = db.status("v0", "recomputes")
+    db.execute("INSERT INTO t VALUES (1), (2), (3)")
+    assert_matches_query(db, "v0")
+    assert db.status("v0", "recomputes") == recomputes
+
+
+def test_a_domain_whose_key_has_lost_its_spelling_is_read_again(db):
+    db.execute("""CREATE TABLE t (id int, n numeric, b int); INSERT INTO t VALUES (1, 1.0, 5), (2, 1.00, 5);
+                  CREATE TABLE wanted AS SELECT 1::numeric AS n""")
+    query = """SELECT found.* FROM wanted w,
+               LATERAL (SELECT id, (SELECT count(*) FROM t o WHERE o.id <> t.b) FROM t WHERE n = w.n) found"""
+    db.keep("v", query, "kept.maintain = 'immediate'")
+    for change in ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 1.0, 5)", "DELETE FROM t WHERE id = 2"):
+        db.execute(change)
+        assert_matches_query(db, "v")
+    assert db.status("v", "recomputes") == 0
