@@ -144,7 +144,7 @@ void Writer::advance(engine::Engine& engine, FunctionRef<void(RowBag&)> before_w
   batch_ ? engine::runWhileCheaper(program_, progress, rules) : rules();
   wrote_ = engine.closeStates() || change;
   if (engine.recomputed()) countRecompute(Cause::NoRule);
-  progress.failed_batches = 0;
+  if (wrote_) progress.failed_batches = 0;  // an empty batch shows nothing
   if (batch_) progress.clock = engine.now();
   if (!change) return;
   before_writing(*change);
