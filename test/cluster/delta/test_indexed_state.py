@@ -407,7 +407,7 @@ def test_rows_leave_as_time_passes(db):
     assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
 
 
-@pytest.mark.parametrize("maintain", ["async", "immediate"])
+@MODES
 def test_a_mode_counts_no_nulls_and_keeps_a_group_that_has_only_those(db, maintain):
     queries = ["SELECT g, mode() WITHIN GROUP (ORDER BY n) FROM t GROUP BY g",
                "SELECT g, mode() WITHIN GROUP (ORDER BY n DESC) FILTER (WHERE n > 1) FROM t GROUP BY g",
