@@ -55,6 +55,14 @@ def terminate_worker(db):
     assert db.value("SELECT pg_terminate_backend(%s, 60000)", worker_pid(db))
 
 
+def statistics(db, query):
+    """The query's answer once the worker has handed in its counts, which it does as it ends."""
+    db.sync()
+    db.execute(f"SELECT pg_terminate_backend(pid, 60000) FROM ({WORKERS}) w; SELECT pg_stat_force_next_flush()")
+    db.sync()
+    return db.execute(query)
+
+
 def wait_for_gate(db, backend_type):
     waiting = "SELECT max(pid) FROM pg_stat_activity WHERE backend_type = %s AND wait_event = 'PgSleep'"
     return wait_until(lambda: db.value(waiting, backend_type), f"a {backend_type} to reach the gate")

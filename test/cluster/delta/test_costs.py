@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from faults import statistics
 from harness import Server, difference
 from harness.shapes import APPEND, APPEND_SHIFT, CORRECT, SHAPES, SLOW_TO_CREATE, Shape
 
@@ -53,12 +54,7 @@ GROUP BY 1"""
 
 
 def rows_read(db):
-    """A process hands in its counts as it ends."""
-    db.sync()
-    db.execute("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_kept worker';
-                  SELECT pg_stat_force_next_flush()""")
-    db.sync()
-    return dict(db.execute(ROWS_READ))
+    return dict(statistics(db, ROWS_READ))
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from faults import raises
+from faults import raises, statistics
 from harness import Server, assert_matches_query, difference, row_texts, wait_until
 from harness.clock import Clock
 
@@ -233,13 +233,8 @@ def test_a_step_comes_by_itself_in_the_pinned_zone(clock, db):
 
 
 def rows_read(db):
-    """A process hands in its counts as it ends."""
-    db.sync()
-    db.execute("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE backend_type = 'pg_kept worker';
-                  SELECT pg_stat_force_next_flush()""")
-    db.sync()
-    return db.value(r"""SELECT sum(pg_stat_get_tuples_returned(oid))::int8 FROM pg_class
-                        WHERE relname LIKE 'big%' OR relname LIKE 'kept\_state%'""")
+    return dict(statistics(db, r"""SELECT relname::text, pg_stat_get_tuples_returned(oid) FROM pg_class
+                                   WHERE relname LIKE 'big%' OR relname LIKE 'kept\_state%'"""))
 
 
 @pytest.mark.once
@@ -437,7 +432,8 @@ def test_comparisons_read_only_the_rows_that_cross(clock, db):
     for _ in range(5):
         clock.advance(seconds=1)
         db.sync()
-    assert rows_read(db) - read < 1000, "one view that read the table would have read more"
+    # Each real second adds a few rows to every state's count, so the bound is on each relation and not on their sum.
+    assert {name: rows - read[name] for name, rows in rows_read(db).items() if rows - read[name] >= 1000} == {}
 
     for hours in [1] * 5 + [7, 19, 24 * 20, 11] + [5] * 8 + [24 * 29, 13, 13, 13]:
         clock.advance(hours=hours)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from faults import statistics
 from harness import assert_matches_query, wait_until
 
 
@@ -76,12 +77,7 @@ ROWS_READ = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_sta
 
 
 def rows_read(db):
-    """A process hands in its counts as it ends."""
-    worker = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'pg_kept worker' AND datname = 'postgres'"
-    db.sync()
-    db.execute(f"SELECT pg_terminate_backend(pid, 60000) FROM ({worker}) w; SELECT pg_stat_force_next_flush()")
-    db.sync()
-    return db.value(ROWS_READ)
+    return statistics(db, ROWS_READ)[0][0]
 
 
 @pytest.mark.settings({"autovacuum": "off"})
