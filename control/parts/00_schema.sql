@@ -48,6 +48,10 @@ CREATE FUNCTION kept.without_days(interval) RETURNS interval
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_without_days';
 COMMENT ON FUNCTION kept.without_days IS 'internal: the rest of an interval';
 
+CREATE FUNCTION kept.bucket_bound(start timestamptz, length float8, upper boolean) RETURNS timestamptz
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_bucket_bound';
+COMMENT ON FUNCTION kept.bucket_bound IS 'internal: a time that no row of a time bucket lies beyond';
+
 CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
 COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';

@@ -197,6 +197,11 @@ Exprs Builder::substitute(const Exprs& exprs, const Substitution& replacements) 
   return result;
 }
 
+bool Builder::sameSet(const Exprs& left, const Exprs& right) {
+  return left.size() == right.size() &&
+         std::ranges::all_of(left, [&](Expr each) { return contains(right, each); });
+}
+
 bool Builder::contains(const Exprs& list, Expr wanted) {
   return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
 }

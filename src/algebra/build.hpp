@@ -69,6 +69,7 @@ class Builder {
   Substitution definitionsOf(const Plan& plan, std::size_t input = 0);
   Exprs substitute(const Exprs& exprs, const Substitution& replacements);
   bool contains(const Exprs& list, Expr wanted);
+  bool sameSet(const Exprs& left, const Exprs& right);
   [[nodiscard]] ColumnSet reads(const Exprs& exprs) const;
   // What the operator's own expressions and keys read.
   [[nodiscard]] ColumnSet reads(const Plan& plan) const;

@@ -2,7 +2,9 @@
 // parents. The inputs of one join never have a column in common.
 #pragma once
 
+#include <algorithm>
 #include <exception>
+#include <map>
 #include <memory>
 #include <string>
 #include <variant>
@@ -118,6 +120,14 @@ struct Join {
   Exprs match_conditions{};
   bool one_match = false;  // the equalities alone tie a left row to at most one row of the last input
   bool is_cutoff = false;  // it only leaves out the rows beyond a Horizon
+  // For an input, the conditions that close a cycle: its rows meet the other inputs by the rest.
+  using Positions = std::map<std::size_t, std::vector<std::size_t>>;
+  Positions only_tested{};
+
+  [[nodiscard]] bool follows(std::size_t input, std::size_t condition) const {
+    const auto found = only_tested.find(input);
+    return found == only_tested.end() || std::ranges::count(found->second, condition) == 0;
+  }
 
   Properties properties() {
     return {.expressions = concat(placesOf(conditions), placesOf(match_conditions)),
@@ -166,7 +176,16 @@ struct Window {
 
 // A window whose rows are stored in its order.
 struct OrderedWindow : Window {
+  static constexpr std::int64_t kNoCap = INT64_MAX;
   Columns identity{};  // a key of the input, if one is known
+  // For each call, if it ranks rows: the rank that is stored for any later one, as nothing tells those apart.
+  std::vector<std::int64_t> caps{};
+
+  Properties properties() {
+    Properties own = Window::properties();
+    own.parameters = concat(std::move(own.parameters), caps);
+    return own;
+  }
 };
 
 // LIMIT and OFFSET, within each partition. DISTINCT ON is a limit of 1. With neither, it keeps the planner
@@ -261,17 +280,26 @@ struct Index {
 // The rows of its first input, which rules look up in these ways.
 struct Indexed {
   struct Path {
-    Exprs equal{};        // as in Search::own
-    Exprs range{};        // a position, or the two ends of an extent
-    int input = 0;        // the Index that serves; or else
-    std::string index{};  // one on the table or state below, if there is one
+    enum class Means {
+      None,       // all rows are read
+      Planner,    // it finds `index`, on the table or state below
+      Bucket,     // `index` is on the time of which one of `equal` is a bucket
+      Partition,  // `equal` has the keys of the window below, whose state is in their order
+      OwnIndex,   // with a group for each value of `equal`
+      OwnHashes,  // an Index whose position is the hash of `equal`
+    } means = Means::None;
+    Exprs equal{};  // as in Search::own
+    Exprs range{};  // a position, or the two ends of an extent
+    int input = 0;  // its Index
+    std::string index{};
     std::vector<std::size_t> state_columns{};
     std::vector<int> primary_key{};   // attributes, if the Index has only those
     std::optional<Linear> horizon{};  // as in Search; the Index lacks the rows beyond it
-    bool by_partition = false;        // `equal` has the keys of the window below, whose own index serves
 
+    [[nodiscard]] bool hasOwnIndex() const { return means >= Means::OwnIndex; }
+    [[nodiscard]] bool isUnknownToPlanner() const { return means > Means::Planner; }
     [[nodiscard]] bool servesEqualitiesAlone() const {
-      return range.empty() || (input > 0 && !equal.empty() && range.size() == 1 && !horizon);
+      return range.empty() || (hasOwnIndex() && !equal.empty() && range.size() == 1 && !horizon);
     }
     // Whether all the rows that a search on its position can find are there.
     [[nodiscard]] bool covers(const Search& search) const {

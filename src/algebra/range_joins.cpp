@@ -12,8 +12,7 @@ namespace {
 
 // A bound on one side alone finds about half of the rows.
 bool beatsHash(const Searches& searches) {
-  const auto has = [&](Search::Kind kind) { return std::ranges::count(searches, kind, &Search::kind) > 0; };
-  return (has(Search::Kind::AtLeast) && has(Search::Kind::AtMost)) ||
+  return hasBothBounds(searches) ||
          std::ranges::any_of(searches, [](const Search& search) { return !search.strict; });
 }
 

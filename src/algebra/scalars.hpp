@@ -32,12 +32,17 @@ struct Key {
   unsigned order = 0;     // an operator; none if the type can only be hashed
   bool nulls_first = false;
   bool hashable = false;
+
+  // As a domain's values are, beside their image: no query compares them.
+  [[nodiscard]] bool isCarried() const { return equality == 0; }
 };
 using Keys = std::vector<Key>;
 
 struct Equality {
   Expr left;
   Expr right;
+  // If not, two values of one side can equal one of the other, as times with no zone do where clocks change.
+  bool is_one_to_one = true;
 };
 
 struct Inequality {
@@ -73,6 +78,8 @@ struct Search {
   Expr operand{};         // as written
   unsigned op = 0;
   unsigned collation = 0;
+  Expr value{};    // what the operand is compared with
+  char scale = 0;  // the same for two times, or for two numbers
   // Where `other` follows the time: this function of the position of any earlier time bounds `own` too, from
   // below if it rises and else from above.
   std::optional<Linear> horizon{};
@@ -159,6 +166,8 @@ class Scalars {
 
   // Likewise for a comparison by each side's own order.
   [[nodiscard]] virtual std::optional<Inequality> asInequality(Expr expr) const = 0;
+  [[nodiscard]] virtual Exprs armsOf(
+      Expr condition) const = 0;  // of an OR; anything else is its own only arm
   // The equality that the condition denies, as `a <> b` does.
   virtual std::optional<Expr> deniedEquality(Expr condition) = 0;
   // `value IS NULL OR` the opposite of a comparison, if that has one.
@@ -176,8 +185,13 @@ class Scalars {
   // What the condition says of rows that have the columns `own`. A position is a number that never falls as
   // its value rises.
   virtual Searches searchesOf(Expr condition, const ColumnSet& own) = 0;
+  // If an equality's operand is a bucket of a time, as an hour is, a search for a range of that time.
+  virtual std::optional<Search> rangeOfBucket(const Search& equality) = 0;
+  // A condition that holds for the rows of an equality. For a bucket, it is on that range.
+  virtual Expr indexCondition(const Search& equality) = 0;
   virtual Expr groupHash(const Exprs& keys) = 0;
-  virtual Expr inOrder(Expr low, Expr high) = 0;  // of two positions
+  virtual Expr hashPosition(const Exprs& keys) = 0;  // never null
+  virtual Expr inOrder(Expr low, Expr high) = 0;     // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;
   virtual Expr timePosition() = 0;
   virtual Expr extent(Expr hash, Expr low, Expr high) = 0;
@@ -194,6 +208,9 @@ class Scalars {
   // The bound, if the call numbers or ranks rows and the condition bounds its result from above.
   [[nodiscard]] virtual std::optional<RankBound> rankBound(Expr call, ColumnId result,
                                                            Expr condition) const = 0;
+
+  // If the expression only compares a column of integers with constants, the greatest of those.
+  [[nodiscard]] virtual std::optional<std::int64_t> greatestCompared(Expr expr, ColumnId column) const = 0;
 
   // A window's frames, of which the one has all rows up to the current one, and calls over that.
   virtual Expr runningFrame() = 0;

@@ -29,10 +29,44 @@ Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet&
   return sound;
 }
 
+bool areBothBounds(const Search& at_most, const Search& at_least) {
+  return at_most.kind == Search::Kind::AtMost && at_least.kind == Search::Kind::AtLeast &&
+         at_most.scale == at_least.scale;
+}
+
+bool hasBothBounds(const Searches& searches) {
+  return std::ranges::any_of(searches, [&](const Search& first) {
+    return std::ranges::any_of(searches, [&](const Search& second) { return areBothBounds(first, second); });
+  });
+}
+
+bool isNarrow(const Searches& searches) {
+  return std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0 || hasBothBounds(searches);
+}
+
+Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars) {
+  constexpr std::size_t kMostArms = 8;  // each may need an index
+  ColumnSet available = setOf(input.columns);
+  available.insert(known.begin(), known.end());
+  for (const Expr condition : conditions) {
+    const Exprs all = scalars.armsOf(condition);
+    if (all.size() < 2 || all.size() > kMostArms || !within(scalars.columnsOf(condition), available))
+      continue;
+    Arms arms;
+    for (const Expr arm : all) {
+      Searches searches = searchesOn({arm}, input, known, scalars);
+      std::erase_if(searches, [&](const Search& search) { return scalars.columnsOf(search.other).empty(); });
+      if (isNarrow(searches)) arms.push_back({arm, searches});
+    }
+    if (arms.size() == all.size()) return arms;
+  }
+  return {};
+}
+
 Searches searchesOn(const Keys& keys, Scalars& scalars) {
   Searches searches;
   for (const Key& key : keys) {
-    if (key.equality == 0) continue;
+    if (key.isCarried()) continue;
     const ColumnId wanted = scalars.newColumn(scalars.reference(key.column));
     searches = concat(std::move(searches), scalars.searchesOf(scalars.equalAs(key, wanted), {key.column}));
   }

@@ -8,6 +8,19 @@ namespace kept::algebra {
 
 // Those that the conditions make of the input, given the `known` columns.
 Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
+// Whether the first is from above and the second from below, on one scale.
+bool areBothBounds(const Search& at_most, const Search& at_least);
+bool hasBothBounds(const Searches& searches);
+bool isNarrow(const Searches& searches);  // with an equality, or both bounds
+
+struct Arm {
+  Expr condition;
+  Searches searches;
+};
+using Arms = std::vector<Arm>;
+// Those of an OR among the conditions, if each has an equality or a range of the input. Else none.
+Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
+
 // Those that find a group's rows by its keys.
 Searches searchesOn(const Keys& keys, Scalars& scalars);
 // Those of the searches on a plan's rows that hold of one of its inputs, in that input's terms.

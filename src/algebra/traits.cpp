@@ -5,8 +5,6 @@
 namespace kept::algebra {
 namespace {
 
-using AllTraits = std::unordered_map<const Plan*, Traits>;
-
 // An inequality beside an equality mostly thins out a join. With a domain it is a subquery's own condition,
 // as in "the last price before each order", and pairs each row with half of its group.
 bool pairsRows(const Plan& plan, const Traits& own, const AllTraits& all, const Scalars& scalars) {
@@ -40,7 +38,7 @@ AllTraits traitsOf(const PlanPtr& root, const Scalars& scalars) {
       own.bounded = own.bounded || properties.groups.empty();
     if (properties.stateful) {
       own.multiplies = false;
-      own.has_domain = std::ranges::count(properties.groups, 0U, &Key::equality) > 0;
+      own.has_domain = std::ranges::any_of(properties.groups, &Key::isCarried);
     }
     own.multiplies = own.multiplies || pairsRows(*node, own, all, scalars);
     all[node] = own;

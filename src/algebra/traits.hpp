@@ -12,6 +12,7 @@ struct Traits {
   bool has_domain = false;
 };
 
-std::unordered_map<const Plan*, Traits> traitsOf(const PlanPtr& root, const Scalars& scalars);
+using AllTraits = std::unordered_map<const Plan*, Traits>;
+AllTraits traitsOf(const PlanPtr& root, const Scalars& scalars);
 
 }  // namespace kept::algebra

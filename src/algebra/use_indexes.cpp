@@ -5,6 +5,7 @@
 #include "algebra/use_indexes.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "algebra/plan.hpp"
 
@@ -19,6 +20,8 @@ PlanPtr fenced(PlanPtr rows, Exprs conditions) {
 }
 
 class Router : Builder {
+  using Means = Indexed::Path::Means;
+
  public:
   Router(Scalars& scalars, FunctionRef<bool(int)> worthwhile) : Builder(scalars), worthwhile_(worthwhile) {}
 
@@ -26,9 +29,10 @@ class Router : Builder {
   PlanPtr route(const PlanPtr& plan, const Searches& searches) {
     if (plan->as<Indexed>()) {
       const Indexed::Path* path = pathFor(*plan, searches);
-      if (path != nullptr && path->input > 0) return probe(*plan, *path, searches);
-      if (path != nullptr && path->by_partition) return probePartition(*plan, *path, searches);
-      return route(plan->input(), path != nullptr ? Searches() : searches);
+      if (path == nullptr) return route(plan->input(), searches);
+      if (path->hasOwnIndex()) return probe(*plan, *path, searches);
+      if (path->means == Means::Partition) return probePartition(*plan, *path, searches);
+      return path->means == Means::Bucket ? probeBucket(*plan, *path, searches) : route(plan->input(), {});
     }
     if (plan->as<Join>()) return joined(*plan, searches);
     Plans inputs;
@@ -40,9 +44,9 @@ class Router : Builder {
   Access accessTo(const Plan& plan, const Searches& searches) {
     if (searches.empty()) return Access::None;
     if (const Indexed::Path* path = plan.as<Indexed>() ? pathFor(plan, searches) : nullptr)
-      return path->input == 0 && !path->by_partition ? Access::Native
-             : path->range.size() == 2               ? Access::OwnExtents
-                                                     : Access::Own;
+      return !path->isUnknownToPlanner() ? Access::Native
+             : path->range.size() == 2   ? Access::OwnExtents
+                                         : Access::Own;
     Access best = Access::None;
     for (std::size_t i = 0; i < (plan.as<Indexed>() ? 1 : plan.inputs.size()); ++i)
       best = std::max(best, accessTo(*plan.inputs[i], below(plan, i, searches)));
@@ -72,7 +76,7 @@ class Router : Builder {
   bool serves(const Indexed::Path& path, const Searches& searches) {
     const auto is_given = [&](Expr own) {
       const Search* search = find(searches, own, Search::Kind::Equal);
-      return search != nullptr && (search->key_value || !path.by_partition);
+      return search != nullptr && (search->key_value || path.means != Means::Partition);
     };
     return std::ranges::all_of(path.equal, is_given) &&
            (path.servesEqualitiesAlone() || usesRange(path, searches));
@@ -89,12 +93,12 @@ class Router : Builder {
   const Indexed::Path* pathFor(const Plan& plan, const Searches& searches) {
     const auto merit = [&](const Indexed::Path& path) {
       return std::pair(path.equal.size() + (usesRange(path, searches) ? path.range.size() : 0),
-                       path.input == 0);
+                       !path.hasOwnIndex());
     };
     const Indexed::Path* best = nullptr;
     for (const Indexed::Path& path : plan.as<Indexed>()->paths) {
-      if ((path.input == 0 && path.index.empty()) || !serves(path, searches)) continue;
-      if (path.input > 0 && canHash(path, searches) &&
+      if (path.means == Means::None || !serves(path, searches)) continue;
+      if (path.hasOwnIndex() && canHash(path, searches) &&
           !worthwhile_(plan.inputs[path.input]->as<Stored>()->state))
         continue;
       if (best == nullptr || merit(path) > merit(*best)) best = &path;
@@ -136,6 +140,8 @@ class Router : Builder {
       if (search->strict) conditions.push_back(scalars.negate(scalars.isNull(search->other)));
       op.keys.push_back(search->other);
     }
+    if (path.means == Means::OwnHashes)
+      op.lower_bounds = op.upper_bounds = {scalars.hashPosition(std::exchange(op.keys, {}))};
     for (const Search& search : searches) {
       if (path.range.empty() || !scalars.same(search.own, path.range[0])) continue;
       if (search.kind == AtLeast) op.lower_bounds.push_back(search.other);
@@ -147,8 +153,9 @@ class Router : Builder {
   PlanPtr probe(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
     const Plan& stored = *plan.inputs[path.input];
     const Columns columns = newColumns(references(stored.columns));
-    const Columns payload(columns.begin() + std::ssize(path.equal) + (path.range.empty() ? 0 : 1),
-                          columns.end());
+    const auto leading =
+        path.means == Means::OwnHashes ? 1 : std::ssize(path.equal) + (path.range.empty() ? 0 : 1);
+    const Columns payload(columns.begin() + leading, columns.end());
     const PlanPtr found = path.range.size() == 2 ? overlapping(stored, columns, path, searches)
                                                  : sought(stored, payload, path, searches);
     if (path.primary_key.empty()) return rename(select(found, payload), plan.columns);
@@ -171,6 +178,19 @@ class Router : Builder {
     });
   }
 
+  PlanPtr probeBucket(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
+    Exprs conditions;
+    for (const Expr own : path.equal) {
+      Search search = *find(searches, own, Search::Kind::Equal);
+      Exprs operand{search.operand};
+      leafOf(plan, operand, scalars);
+      search.operand = operand.front();
+      conditions.push_back(scalars.indexCondition(search));
+    }
+    return transform(plan.input(),
+                     [&](const PlanPtr& node) { return node->as<Scan>() ? fenced(node, conditions) : node; });
+  }
+
   // Of the inputs, the one that is best reached. Their number if none is.
   std::size_t bestOf(const Plans& inputs, FunctionRef<Searches(std::size_t)> searches) {
     std::size_t best = inputs.size();
@@ -182,37 +202,79 @@ class Router : Builder {
     return best;
   }
 
+  // The rows of an OR are looked up for each arm, but for those that an earlier arm has found. Null if the
+  // planner can do that itself, or if nothing can.
+  PlanPtr probeArms(const PlanPtr& plan, const Exprs& conditions, const ColumnSet& known) {
+    Router always(scalars, kAlways);  // no hash could join these
+    const Arms arms = armsOn(conditions, *plan, known, scalars);
+    const auto has = [&](Access access) {
+      return [&, access](const Arm& arm) { return always.accessTo(*plan, arm.searches) == access; };
+    };
+    if (std::ranges::any_of(arms, has(Access::None)) || std::ranges::all_of(arms, has(Access::Native)))
+      return nullptr;
+    Plans branches;
+    Exprs not_earlier;
+    for (const Arm& arm : arms) {
+      branches.push_back(fenced(always.route(plan, arm.searches), concat(not_earlier, {arm.condition})));
+      not_earlier.push_back(scalars.choose(arm.condition, scalars.boolean(false), scalars.boolean(true)));
+    }
+    return makePlan(UnionAll{}, std::move(branches), plan->columns);
+  }
+
   PlanPtr joined(const Plan& plan, const Searches& searches) {
     Join op = *plan.as<Join>();
     Plans waiting = plan.inputs;
     if (op.kind != Join::Kind::Inner) waiting.resize(2);
     Plans inputs;
     ColumnSet known;
-    const auto take = [&](std::size_t next, const Searches& by) {
-      inputs.push_back(route(waiting[next], by));
+    const auto take = [&](std::size_t next, PlanPtr routed) {
+      inputs.push_back(std::move(routed));
       known.merge(setOf(waiting[next]->columns));
       waiting.erase(waiting.begin() + static_cast<std::ptrdiff_t>(next));
     };
 
     for (std::size_t i = 0; i < waiting.size();) {
       const bool drives = hasArgument(*waiting[i]) && (i == 0 || op.kind == Join::Kind::Inner);
-      drives ? take(i, {}) : void(++i);
+      drives ? take(i, route(waiting[i], {})) : void(++i);
     }
+    Exprs links = op.conditions;
     if (inputs.empty()) {
       const auto from_above = [&](std::size_t input) { return below(plan, input, searches); };
       const std::size_t first = bestOf(waiting, from_above);
       if (first == waiting.size()) return std::make_shared<const Plan>(plan);
+      std::size_t position = 0;
+      std::erase_if(links, [&](Expr /*condition*/) { return !op.follows(first, position++); });
       if (first > 0) op = {Join::Kind::Inner, op.conditions};  // the searches reject a row that has no match
-      take(first, from_above(first));
+      take(first, route(waiting[first], from_above(first)));
     }
     const auto from_known = [&](std::size_t input) {
-      return searchesOn(op.conditions, *waiting[input], known, scalars);
+      return searchesOn(links, *waiting[input], known, scalars);
     };
     while (!waiting.empty()) {
-      const std::size_t next = bestOf(waiting, from_known) % waiting.size();
-      take(next, from_known(next));
+      std::size_t next = bestOf(waiting, from_known);
+      PlanPtr routed;
+      if (next == waiting.size() || !isNarrow(from_known(next))) {
+        for (std::size_t i = 0; i < waiting.size() && !routed; ++i) {
+          routed = probeArms(waiting[i], links, known);
+          if (routed) next = i;
+        }
+      }
+      if (next == waiting.size()) next = firstLinked(waiting, links, known);
+      take(next, routed ? routed : route(waiting[next], from_known(next)));
     }
+    op.only_tested.clear();
     return makePlan(std::move(op), std::move(inputs), plan.columns);
+  }
+
+  // Such as a small table, which needs no path but may lead to one that has.
+  std::size_t firstLinked(const Plans& inputs, const Exprs& conditions, const ColumnSet& known) {
+    for (const Expr condition : conditions) {
+      const ColumnSet read = scalars.columnsOf(condition);
+      for (std::size_t i = 0; i < inputs.size() && intersects(read, known); ++i) {
+        if (intersects(read, setOf(inputs[i]->columns))) return i;
+      }
+    }
+    return 0;
   }
 
   FunctionRef<bool(int)> worthwhile_;
@@ -228,7 +290,7 @@ bool hasArgument(const Plan& query) {
 bool hasOwnIndex(const PlanPtr& query) {
   return std::ranges::any_of(nodesOf(query), [](const Plan* node) {
     const auto* op = node->as<Indexed>();
-    return op && (node->inputs.size() > 1 || std::ranges::any_of(op->paths, &Indexed::Path::by_partition));
+    return op && std::ranges::any_of(op->paths, &Indexed::Path::isUnknownToPlanner);
   });
 }
 

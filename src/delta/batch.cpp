@@ -28,13 +28,17 @@ Weight weighed(Weight weight, Weigh weigh) {
   return weight;
 }
 
-// The planner would run a subquery for each row, where a left join reads its right input once.
-PlanPtr withMarksJoined(const PlanPtr& rows, Builder& build) {
+// Where a row has at most one match, a plain join will do. For a mark the planner would run a subquery for
+// each row, and for a semi join it would guess that a state with no statistics has few distinct values.
+PlanPtr withPlainJoins(const PlanPtr& rows, Builder& build) {
   Scalars& scalars = build.scalars;
   return rebuild(rows, [&](const PlanPtr& old, Plans inputs) {
     const PlanPtr node = withSameColumns(old, std::move(inputs));
     const auto* op = node->as<Join>();
-    if (!op || op->kind != Join::Kind::Mark || !op->one_match) return node;
+    if (!op || !op->one_match) return node;
+    if (op->kind == Join::Kind::Semi)
+      return makePlan(Join{Join::Kind::Inner, op->conditions}, node->inputs, node->columns);
+    if (op->kind != Join::Kind::Mark) return node;
     const ColumnId found = scalars.newColumn(scalars.boolean(true));
     const PlanPtr joined = join(
         Join::Kind::Left, {node->input(), build.extend(node->inputs[1], {found}, {scalars.boolean(true)})},
@@ -96,7 +100,7 @@ void Batch::readAll(const PlanPtr& rows, Sink sink) {
   }
   const auto pays = [&](const PossibleLookup& lookup) { return lookupPays(lookup, *this); };
   engine.run(
-      {}, {}, [&] { return once(withMarksJoined(probeRangeJoins(rows, scalars, pays), *this)); }, sink);
+      {}, {}, [&] { return once(withPlainJoins(probeRangeJoins(rows, scalars, pays), *this)); }, sink);
 }
 
 ChangeScan Batch::argument(int position, const Columns& columns, bool one_row) {
@@ -185,7 +189,7 @@ void Batch::forEachPattern(const Plan& plan, std::uint64_t query, const ChangePt
       for (std::size_t i = 0; i < group.size(); ++i) {
         const Expr absent = scalars.isNull(scalars.reference(wanted[i]));
         same_pattern.push_back(pattern[i] ? absent : scalars.negate(absent));
-        if (group[i].equality == 0) continue;  // a domain's image stands for it
+        if (group[i].isCarried()) continue;
         distinct_keys.emplace_back(group[i]).column = wanted[i];
         conditions.push_back(pattern[i] ? scalars.isNull(scalars.reference(group[i].column))
                                         : scalars.equalAs(group[i], wanted[i]));

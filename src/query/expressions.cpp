@@ -200,7 +200,7 @@ std::optional<algebra::Equality> Expressions::asEquality(Handle expr) const {
   const auto* left = pg::as<Node>(linitial(op->args));
   const auto* right = pg::as<Node>(lsecond(op->args));
   if (!groupsAsItCompares(op, left) || !groupsAsItCompares(op, right)) return std::nullopt;
-  return algebra::Equality{{left}, {right}};
+  return algebra::Equality{{left}, {right}, pg::call(op_volatile, op->opno) == PROVOLATILE_IMMUTABLE};
 }
 
 // Between times with and without a zone the operator is only stable, and breaks the order where clocks

@@ -55,6 +55,7 @@ class Expressions final : public algebra::Scalars {
   algebra::Key imageKey(ColumnId image) override;
   std::optional<algebra::Expr> groupValue(const algebra::Key& key) override;
   algebra::Expr replaceTests(algebra::Expr expr, FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
+  [[nodiscard]] algebra::Exprs armsOf(algebra::Expr condition) const override;
   std::optional<algebra::Expr> deniedEquality(algebra::Expr condition) override;
   [[nodiscard]] bool mayFail(algebra::Expr value) const override;
   [[nodiscard]] std::optional<algebra::Equality> asComparison(algebra::Expr expr) const override;
@@ -69,7 +70,10 @@ class Expressions final : public algebra::Scalars {
   algebra::Key reversed(const algebra::Key& key) override;
   [[nodiscard]] bool isIndexable(const algebra::Key& key, algebra::Expr value) const override;
   algebra::Searches searchesOf(algebra::Expr condition, const algebra::ColumnSet& own) override;
+  std::optional<algebra::Search> rangeOfBucket(const algebra::Search& equality) override;
+  algebra::Expr indexCondition(const algebra::Search& equality) override;
   algebra::Expr groupHash(const algebra::Exprs& keys) override;
+  algebra::Expr hashPosition(const algebra::Exprs& keys) override;
   algebra::Expr inOrder(algebra::Expr low, algebra::Expr high) override;
   algebra::Expr linear(algebra::Expr position, algebra::Linear function) override;
   algebra::Expr timePosition() override;
@@ -82,6 +86,8 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr count(algebra::Expr value) override;
   [[nodiscard]] std::optional<algebra::RankBound> rankBound(algebra::Expr call, ColumnId result,
                                                             algebra::Expr condition) const override;
+  [[nodiscard]] std::optional<std::int64_t> greatestCompared(algebra::Expr expr,
+                                                             ColumnId column) const override;
   std::optional<algebra::Accumulable> asAccumulable(algebra::Expr call) override;
   algebra::Expr callOver(algebra::Expr call, const algebra::Columns& arguments) override;
   std::optional<algebra::Expr> overNoRows(algebra::Expr call) override;

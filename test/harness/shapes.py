@@ -102,6 +102,14 @@ SHAPES = {
     "join on an open range": Shape("""SELECT e.id, s.name FROM shifts s
                                       JOIN events e ON e.at >= s.starts AND (s.ends IS NULL OR e.at < s.ends)""",
                                    f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "join on a range, each pair once": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
+        ON a.id < b.id AND a.starts < b.ends + '5 min' AND a.ends + '5 min' > b.starts""", RENAME_SHIFT, "id"),
+    "join on a difference": Shape("""SELECT a.id, b.name FROM shifts a
+        JOIN shifts b ON b.starts > a.starts AND b.starts - a.starts < '1 hour'""", RENAME_SHIFT, "id"),
+    "join on either of two columns": Shape("""SELECT a.id, b.name FROM shifts a
+        JOIN shifts b ON a.id <> b.id AND (b.starts = a.ends + '1 min' OR b.ends = a.ends)""", RENAME_SHIFT, "id"),
+    "chain whose ends are compared": Shape("""SELECT e.id, s.name FROM events e JOIN devices d ON d.id = e.device
+        JOIN shifts s ON s.id = d.id WHERE e.kind % 2 = s.id % 2""", RENAME_SHIFT, "id"),
     "full join": Shape("SELECT e.id, d.name FROM devices d FULL JOIN events e ON e.device = d.id", RENAME_DEVICE, "id"),
     "last before, by LATERAL": Shape("""SELECT s.id, e.x FROM shifts s, LATERAL
                                         (SELECT x FROM events WHERE at <= s.starts ORDER BY at DESC LIMIT 1) e""",
@@ -120,6 +128,7 @@ SHAPES = {
     "exists": Shape("SELECT id FROM events e WHERE EXISTS (SELECT FROM devices WHERE id = e.device "
                     "AND length(name) % 2 = 0)",
                     RENAME_DEVICE, "id"),
+    "NOT IN": Shape("SELECT id FROM devices WHERE id NOT IN (SELECT device FROM events WHERE x > 0.9)", CORRECT, "id"),
     "at least all others": Shape("SELECT id FROM events WHERE at >= ALL (SELECT at FROM events)", APPEND, "id"),
     "latest by NOT EXISTS": Shape("""SELECT device, id FROM events e
                                      WHERE NOT EXISTS (SELECT FROM events WHERE device = e.device AND at > e.at)""",
@@ -155,6 +164,9 @@ SHAPES = {
     "latest with the one before": Shape("""SELECT * FROM (SELECT id, row_number() OVER w AS place, lead(x) OVER w
                                            FROM events WINDOW w AS (PARTITION BY kind ORDER BY at DESC)) e
                                            WHERE place = 1""", APPEND, "id"),
+    "is the latest": window("row_number() OVER (PARTITION BY kind ORDER BY at DESC) = 1", APPEND),
+    "all but the first": Shape("""SELECT id FROM (SELECT id, rank() OVER (ORDER BY at) AS place FROM events) e
+                                  WHERE place > 1""", DELETE_OLDEST, "id"),
     "running total": window("sum(score) OVER (ORDER BY at)", APPEND),
     "running average": window("avg(x) OVER (PARTITION BY kind ORDER BY at)", APPEND),
     "running maximum": window("max(x) OVER (ORDER BY at)", "UPDATE events SET x = -abs(x) / 2 WHERE id = 500"),
@@ -186,7 +198,6 @@ SHAPES = {
 
 # Each stores much, or reads its table thrice, for a result that a stock view has after one quick pass.
 SLOW_TO_CREATE = {
-    "NOT IN": Shape("SELECT id FROM devices WHERE id NOT IN (SELECT device FROM events WHERE x > 0.9)", CORRECT, "id"),
     "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
     "each row's own interval": timed("at > now() - abs(score) * interval '1 s'"),
 }

@@ -80,6 +80,33 @@ def outer_join(context: Context) -> Fragment:
     return join_of(context, ["LEFT", "LEFT", "RIGHT", "FULL", "FULL", "INNER"])
 
 
+def narrow_link(context: Context, left: str, right: str) -> Fragment:
+    """An equality, a bound on a difference, or a choice of two of those."""
+    def one() -> Fragment:
+        if context.chance(0.6):
+            return link(context, context.reading(left).local, context.reading(right).local, "=")
+        first, second = context.random.sample([f"{left}.{context.pick('abn')}", f"{right}.{context.pick('abn')}"], 2)
+        forms = ["abs({0}) <= 1", "{0} BETWEEN -1 AND 2", "({0}) * -2.0 < 3", "1 > {0} AND {0} >= -1", "{0} > 1"]
+        return Fragment("bool", f"({context.pick(forms).format(f'{first}::numeric - {second}')})"
+                        if context.chance(0.3) else f"({context.pick(forms).format(f'{first} - {second}')})")
+
+    return one() if context.chance(0.7) else sql("bool", "({} OR {})", one(), one())
+
+
+def cycle(context: Context) -> Fragment:
+    """A chain of joins, whose ends are compared if it has more than two inputs."""
+    tree, first = context.source()
+    aliases = [first]
+    for _ in range(context.pick([1, 2, 2, 3])):
+        source, alias = context.source()
+        kind = context.pick(["INNER"] * 5 + ["LEFT"])
+        tree = sql("", "{} {} JOIN {} ON {}", tree, kind, source, narrow_link(context, aliases[-1], alias))
+        aliases.append(alias)
+    ends = link(context, context.reading(first).local, context.reading(aliases[-1]).local, context.pick(COMPARISONS))
+    closing = sql("", " WHERE {}", ends) if len(aliases) > 2 else sql("", "")
+    return sql("query", "SELECT {} FROM {}{}", outputs(context.reading(*aliases)), tree, closing)
+
+
 def join_using(context: Context) -> Fragment:
     (left, first), (right, second) = context.source(), context.source()
     kind = context.pick(["INNER", "LEFT", "RIGHT", "FULL"])
@@ -325,7 +352,8 @@ def top_per_group(context: Context) -> Fragment:
     order = total_order(context, alias) if function == "row_number" else str(context.pick(rows.local))
     place = f"{function}() OVER (PARTITION BY {context.pick(rows.local)} ORDER BY {order})"
     inner = sql("", "SELECT a, b, n, t, {} AS place FROM {}{}", place, source, where(rows))
-    bound = context.pick(["place = 1", "place <= 2", "place < 4", "3 > place", "place IN (1, 3)"])
+    bound = context.pick(["place = 1", "place <= 2", "place < 4", "3 > place", "place IN (1, 3)", "place > 1",
+                          "place <> 2", "place NOT IN (1, 3)", "place = 1 OR b > 1", "place = 1 OR place = b"])
     template = f"SELECT {{}} FROM ({{}}) {ranked} WHERE {bound}"
     return sql("query", template, outputs(context.reading(ranked)), inner)
 
@@ -370,6 +398,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "filter": (filter_, 2),
     "join": (join, 4),
     "outer_join": (outer_join, 6),
+    "cycle": (cycle, 3),
     "join_using": (join_using, 1),
     "subquery": (subquery, 7),
     "against_summary": (against_summary, 3),
@@ -385,7 +414,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "set_operation": (set_operation, 4),
     "window": (window, 5),
     "recursion": (recursion, 2),
-    "top_per_group": (top_per_group, 1),
+    "top_per_group": (top_per_group, 2),
     "limit": (limit, 3),
     "cte": (cte, 2),
 }

@@ -35,6 +35,8 @@ class MatchValues : Builder {
     return Matcher{makePlan(TopK{equal_, {*extreme_}, 1}, {known}, rows->columns), conditions};
   }
 
+  bool is_one_to_one = true;  // as each equality is
+
  private:
   bool readsRight(Expr expr) { return intersects(scalars.columnsOf(expr), columns_); }
 
@@ -88,6 +90,7 @@ class MatchValues : Builder {
     Expr& value = is_left ? sides->left : sides->right;
     if (!within(scalars.columnsOf(value), columns_)) return false;
     values_.push_back(value);
+    is_one_to_one = is_one_to_one && sides->is_one_to_one;
     const Key key = scalars.groupingKey(value_columns_.emplace_back(scalars.newColumn(value)));
     if (inequality) {
       extreme_ = is_left == inequality->left_is_smaller ? key : scalars.reversed(key);
@@ -117,7 +120,9 @@ class MatchValues : Builder {
 };
 
 Matcher matcherFor(const PlanPtr& right, const Exprs& conditions, Builder& build, Catalog& catalog) {
-  if (auto matcher = MatchValues(right, build.scalars).matcher(conditions, catalog)) return *matcher;
+  MatchValues values(right, build.scalars);
+  if (const auto matcher = values.matcher(conditions, catalog))
+    return {matcher->plan, matcher->conditions, values.is_one_to_one};
   const PlanPtr copy = build.project(right, build.references(right->columns));
   return {copy, build.substitute(conditions, build.renaming(right->columns, copy->columns)), false};
 }

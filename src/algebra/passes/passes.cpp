@@ -37,6 +37,7 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = materializeJoinInputs(result);
   result = pruneColumns(result, scalars, Joins::Narrow);
   result = withFewStates(addOrders(withFewStates(result), scalars, catalog));
+  result = capRanks(result, scalars);
   return withFewStates(addIndexes(result, scalars, catalog));
 }
 

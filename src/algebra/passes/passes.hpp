@@ -84,6 +84,9 @@ PlanPtr pruneColumns(const PlanPtr& plan, Scalars& scalars, Joins joins);
 // Has rows stored in order for the operators that look for the next one.
 PlanPtr addOrders(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 
+// Has one rank stored for all those that no condition tells apart.
+PlanPtr capRanks(const PlanPtr& plan, Scalars& scalars);
+
 // Finds or makes an index for each way in which a rule looks rows up.
 PlanPtr addIndexes(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 

@@ -26,6 +26,7 @@ bool OneSidedJoin::take(Expr condition) {
   auto sides = inequality ? inequality->sides : scalars.asEquality(condition);
   if (searches.empty() || !sides) return false;
   if (!intersects(scalars.columnsOf(sides->left), own)) std::swap(sides->left, sides->right);
+  if (!within(scalars.columnsOf(sides->left), own)) return false;
   if (inequality) {
     bounds.push_back({condition, sides->left, searches.front()});
     return isBounded(sides->left);

@@ -116,10 +116,10 @@ class RunningTotals : Builder {
     Exprs values = references(columns);
     const Plan* leaf = leafOf(*rows, values, scalars);
     const auto is_among = [&](const Key& key) {
-      return key.equality == 0 || contains(values, scalars.reference(key.column));
+      return key.isCarried() || contains(values, scalars.reference(key.column));
     };
     const Keys keys = leaf != nullptr && leaf->as<Aggregate>() ? groupKeys(*leaf) : Keys();
-    return (keys.size() > 1 && keys.back().equality == 0 && std::ranges::all_of(keys, is_among)) ||
+    return (keys.size() > 1 && keys.back().isCarried() && std::ranges::all_of(keys, is_among)) ||
            catalog_.isUnique(rows, columns);
   }
 

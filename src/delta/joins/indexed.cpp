@@ -18,10 +18,10 @@ class IndexedOperator final : public Operator {
   [[nodiscard]] Description describe(const Wording& words) const override {
     std::string ways;
     for (const Indexed::Path& path : plan.as<Indexed>()->paths) {
-      const std::string means = path.input > 0 ? "in an index of the view's own"
-                                : !path.state_columns.empty() || path.by_partition ? "in the state below"
-                                : !path.index.empty()                              ? "in " + path.index
-                                                                                   : "by reading every row";
+      const std::string means = path.hasOwnIndex()                         ? "in an index of the view's own"
+                                : path.means == Indexed::Path::Means::None ? "by reading every row"
+                                : path.index.empty() || !path.state_columns.empty() ? "in the state below"
+                                                                                    : "in " + path.index;
       ways +=
           (ways.empty() ? "by " : "; by ") + words.columnsIn(concat(path.equal, path.range)) + ' ' + means;
     }

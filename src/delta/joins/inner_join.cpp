@@ -43,7 +43,8 @@ class InnerJoinRule {
  public:
   InnerJoinRule(const Plan& plan, Batch& batch, JoinMemory& memory, Sink output)
       : plan_(plan),
-        conditions_(plan.as<Join>()->conditions),
+        op_(*plan.as<Join>()),
+        conditions_(op_.conditions),
         batch_(batch),
         reads_(memory.reads),
         orders_(memory.orders),
@@ -89,15 +90,17 @@ class InnerJoinRule {
     return read;
   }
 
-  // Those that `inputs` can check and a join of the inputs `done` has not.
-  [[nodiscard]] Exprs conditionsFor(InputSet inputs, InputSet done) const {
+  // The join of these plans, which are `inputs`, under the conditions that a join of the inputs `done` has
+  // not checked. No index is used for those that stand above it.
+  [[nodiscard]] PlanPtr joinOf(Plans plans, InputSet inputs, InputSet done) const {
     const bool joined_before = (done & (done - 1)) != 0;
-    Exprs conditions;
+    Exprs followed;
+    Exprs tested;
     for (std::size_t i = 0; i < conditions_.size(); ++i) {
       if (isAmong(reads_[i].inputs, inputs) && !(joined_before && isAmong(reads_[i].inputs, done)))
-        conditions.push_back(conditions_[i]);
+        (op_.follows(changed_, i) ? followed : tested).push_back(conditions_[i]);
     }
-    return conditions;
+    return filter(join(Join::Kind::Inner, std::move(plans), followed), tested);
   }
 
   [[nodiscard]] Columns stillNeeded(InputSet inputs) const {
@@ -127,8 +130,9 @@ class InnerJoinRule {
   std::size_t bestNext(InputSet joined) {
     std::vector<std::size_t> candidates;
     InputSet connected = 0;
-    for (const ConditionReads& read : reads_) {
-      if (std::has_single_bit(read.inputs & ~joined)) connected |= read.inputs & ~joined;
+    for (std::size_t i = 0; i < reads_.size(); ++i) {
+      const InputSet added = reads_[i].inputs & ~joined;
+      if (std::has_single_bit(added) && op_.follows(changed_, i)) connected |= added;
     }
     for (std::size_t i = plan_.inputs.size(); i-- > 0;) {
       if ((connected & only(i)) != 0) candidates.push_back(i);
@@ -138,8 +142,8 @@ class InnerJoinRule {
     double fewest = std::numeric_limits<double>::infinity();
     for (const std::size_t candidate : candidates) {
       const InputSet inputs = joined | only(candidate);
-      const double rows = batch_.engine.estimateRows(
-          [&] { return join(Join::Kind::Inner, currentInputs(inputs), conditionsFor(inputs, 0)); });
+      const double rows =
+          batch_.engine.estimateRows([&] { return joinOf(currentInputs(inputs), inputs, 0); });
       if (rows <= fewest) std::tie(fewest, best) = std::pair(rows, candidate);
     }
     return best;
@@ -159,6 +163,7 @@ class InnerJoinRule {
   }
 
   void addTerm(std::size_t changed, const ChangePtr& change, InputSet old_inputs) {
+    changed_ = changed;
     Partial partial{only(changed), plan_.inputs[changed]->columns, change};
     std::vector<std::size_t>& order = orders_[changed];
     InputSet waiting = 0;
@@ -187,11 +192,11 @@ class InnerJoinRule {
     if (partial.rows->size() == 0) return result;
     const auto build = [&] {
       const ChangeScan rows = batch_.argument(0, partial.columns);
-      return batch_.weighted(join(Join::Kind::Inner, concat({rows.plan}, currentInputs(added)),
-                                  conditionsFor(inputs, partial.inputs)),
+      return batch_.weighted(joinOf(concat({rows.plan}, currentInputs(added)), inputs, partial.inputs),
                              result.columns, rows.weight);
     };
-    batch_.engine.run({&plan_, {0, partial.inputs, added}}, {partial.rows}, build, sinkOf(result));
+    batch_.engine.run({&plan_, {0, partial.inputs, added, op_.only_tested.empty() ? 0 : changed_}},
+                      {partial.rows}, build, sinkOf(result));
     return result;
   }
 
@@ -200,21 +205,22 @@ class InnerJoinRule {
     const auto build = [&] {
       const ChangeScan rows = batch_.argument(0, partial.columns);
       const ChangeScan change = batch_.argument(1, plan_.inputs[input]->columns);
-      return batch_.weighted(
-          join(Join::Kind::Inner, {rows.plan, change.plan}, conditionsFor(result.inputs, partial.inputs)),
-          result.columns, batch_.minus(batch_.times(rows.weight, change.weight)));
+      return batch_.weighted(joinOf({rows.plan, change.plan}, result.inputs, partial.inputs), result.columns,
+                             batch_.minus(batch_.times(rows.weight, change.weight)));
     };
     batch_.engine.run({&plan_, {1, partial.inputs, input}}, {partial.rows, changes_[input]}, build,
                       sinkOf(result));
   }
 
   const Plan& plan_;
+  const Join& op_;
   const Exprs& conditions_;
   Batch& batch_;
   std::vector<ConditionReads>& reads_;
   std::map<std::size_t, std::vector<std::size_t>>& orders_;
   Sink output_;
   Changes changes_;
+  std::size_t changed_ = 0;  // the input whose term is being added
 };
 
 class InnerJoinOperator final : public Operator {

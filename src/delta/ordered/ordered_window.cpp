@@ -40,6 +40,13 @@ struct Frames {
   }
 };
 
+void applyCaps(const Plan& plan, RowParts& row) {
+  const std::vector<std::int64_t>& caps = plan.as<OrderedWindow>()->caps;
+  for (std::size_t i = 0, at = plan.input()->columns.size(); i < caps.size(); ++i, ++at) {
+    if (caps[i] != OrderedWindow::kNoCap) row.values[at] = std::min<std::uintptr_t>(row.values[at], caps[i]);
+  }
+}
+
 class SliceEvaluator {
  public:
   SliceEvaluator(WindowChange& window, const Frames& frames)
@@ -203,6 +210,7 @@ class SliceEvaluator {
       row.append(old, 0, window_.inputWidth());
       row.append(old, width + 2, width + 2 + results_.size());
       for (std::size_t i = 0; slice.seed && i < results_.size(); ++i) resumeRank(slice, i, at_seed[i], row);
+      applyCaps(window_.plan, row);
       differs = !state_.same(old, row.row(), results_);
       if (!differs) return;
       state_.update({row.row(), static_cast<std::int64_t>(old.values[width])});
@@ -273,7 +281,10 @@ class OrderedWindowOperator final : public Operator {
           batch.readAll(batch.circuit.computed(plan), [&](Row row, Weight /*weight*/) {
             if (!ties || state.agreement(ties->row, row) != Agreement::Ties)
               std::tie(ties, number) = std::pair(state.hold({row, 0}), 0);
-            sink(row, ++number);
+            RowParts capped;
+            capped.append(row, 0, plan.columns.size());
+            applyCaps(plan, capped);
+            sink(capped.row(), ++number);
           });
         },
         0);

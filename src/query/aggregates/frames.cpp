@@ -23,46 +23,8 @@ namespace {
 using algebra::Frame;
 
 constexpr Frame kWholePartition{Frame::Resume::No, {.all = true}, {.all = true}};
-constexpr double kFarthestOffset = 1e15;
 // Adding months or days to a time does not keep its order: January 28 to 31 all become February 28.
 constexpr double kCalendarSlack = 4.0 * USECS_PER_DAY;
-
-const Const* constantIn(const void* expression) {
-  const auto* folded = pg::as<Const>(pg::call(eval_const_expressions, nullptr, pg::as<Node>(expression)));
-  return IsA(folded, Const) && !folded->constisnull && hasPositions(folded->consttype) ? folded : nullptr;
-}
-
-std::optional<std::int64_t> integerIn(const void* expression) {
-  const Const* constant = constantIn(expression);
-  if (constant == nullptr) return std::nullopt;
-  return std::clamp(positionOf(constant->constvalue, constant->consttype), -kFarthestOffset, kFarthestOffset);
-}
-
-// The greatest value that a condition allows a column of integers.
-std::optional<std::int64_t> upperBound(const Node* condition, ColumnId column,
-                                       const Expressions& expressions) {
-  if (const auto* list = pg::as<ScalarArrayOpExpr>(condition); IsA(condition, ScalarArrayOpExpr)) {
-    const auto* values = pg::as<ArrayExpr>(lsecond(list->args));
-    if (!list->useOr || !IsA(values, ArrayExpr) || expressions.asColumn({linitial(list->args)}) != column ||
-        !pg::isBuiltIn(list->opno) || std::strcmp(pg::call(get_opname, list->opno), "=") != 0)
-      return std::nullopt;
-    std::int64_t most = 0;
-    for (const Node* value : pg::each<Node>(values->elements)) {
-      const auto number = integerIn(value);
-      if (!number) return std::nullopt;
-      most = std::max(most, *number);
-    }
-    return most;
-  }
-  const auto sides = expressions.asComparison({condition});
-  if (!sides) return std::nullopt;
-  const bool first = expressions.asColumn(sides->left) == column;
-  if (!first && expressions.asColumn(sides->right) != column) return std::nullopt;
-  const auto bound = integerIn((first ? sides->right : sides->left).handle);
-  const std::string name = pg::call(get_opname, pg::as<OpExpr>(condition)->opno);
-  if (bound && name == (first ? "<" : ">")) return *bound - 1;
-  return name == "=" || name == (first ? "<=" : ">=") ? bound : std::nullopt;
-}
 
 struct WindowCall {
   WindowCall(algebra::Expr expr, algebra::Expr frames)
@@ -232,15 +194,6 @@ std::optional<algebra::Expr> Expressions::overPartition(algebra::Expr call, alge
   if (!whole || !window.call->winagg) return std::nullopt;
   const algebra::Expr aggregate = window.asAggregate();
   return accumulationOf(aggregate) ? std::optional(aggregate) : std::nullopt;
-}
-
-std::optional<algebra::RankBound> Expressions::rankBound(algebra::Expr call, ColumnId result,
-                                                         algebra::Expr condition) const {
-  const Oid function = pg::as<WindowFunc>(call.handle)->winfnoid;
-  if (function != F_ROW_NUMBER && function != F_RANK_ && function != F_DENSE_RANK_) return std::nullopt;
-  const auto limit = upperBound(nodeOf(condition), result, *this);
-  if (!limit || *limit < 1) return std::nullopt;
-  return algebra::RankBound{*limit, function != F_ROW_NUMBER, function == F_DENSE_RANK_};
 }
 
 // The stored result takes the place of the arguments that it was made from.

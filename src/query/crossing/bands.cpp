@@ -4,6 +4,7 @@
 #include "query/crossing/bands.hpp"
 
 #include <array>
+#include <cmath>
 #include <string_view>
 
 #include "pg/names.hpp"
@@ -12,7 +13,7 @@
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -41,6 +42,20 @@ Node* floatCall(Oid function, const void* left, double right) {
 bool isAge(const Node* node) {
   const Oid function = callIn(node).first;
   return function == F_AGE_TIMESTAMPTZ_TIMESTAMPTZ || function == F_AGE_TIMESTAMP_TIMESTAMP;
+}
+
+// The age in a count of its seconds, and the limit as its position. The two differ only from a year on.
+std::optional<std::pair<const Node*, const Node*>> asSecondsOfAge(const Node* value, const Node* limit) {
+  const auto [seconds, factor] = withoutFactors(value);
+  const Oid function = callIn(seconds).first;
+  const Const* constant = constantOf(limit);
+  if ((function != F_EXTRACT_TEXT_INTERVAL && function != F_DATE_PART_TEXT_INTERVAL) || constant == nullptr ||
+      timeUnitOf(argumentOf(seconds, 0)) != DTK_EPOCH || !isAge(argumentOf(seconds, 1)))
+    return std::nullopt;
+  const double position =
+      positionOf(constant->constvalue, pg::call(getBaseType, constant->consttype)) / factor * USECS_PER_SEC;
+  if (!(std::abs(position) < MONTHS_PER_YEAR * kOneMonth - kOneDay)) return std::nullopt;
+  return std::pair(argumentOf(seconds, 1), makeFloatConstant(position));
 }
 
 // A whole number of some unit in a quantity.
@@ -198,6 +213,7 @@ class BandFinder {
     if (commuted) std::swap(left, right);
     if (readsClockParameter(right) || !readsRow(left)) return addDifference(left, right, 1, true);
     if (isAge(left)) return addAgeAgainst(left, right);
+    if (const auto age = asSecondsOfAge(left, right)) return addAgeAgainst(age->first, age->second);
     const auto rounding = asRounding(left);
     if (!rounding) return addDifference(left, right, 1, true);
 

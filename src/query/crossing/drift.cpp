@@ -7,7 +7,7 @@
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -56,11 +56,6 @@ Known eitherOf(Known left, Known right) {
 
 double largestOf(const Drift& drift) {
   return std::abs(drift.rate) * kLatestTime + std::max(std::abs(drift.low), std::abs(drift.high));
-}
-
-// Null for one that a setting could change, since every process must arrive at the same drift.
-const Const* constantOf(const Node* node) {
-  return pg::call(contain_mutable_functions, pg::as<Node>(node)) ? nullptr : fixedValueOf(node);
 }
 
 // By how much adding the interval moves a time. Its position counts 30 days for a month.

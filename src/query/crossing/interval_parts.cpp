@@ -4,7 +4,7 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "query/expressions.hpp"
+#include "query/search/sums.hpp"
 
 namespace kept::query {
 
@@ -28,8 +29,6 @@ class LinearForm {
   std::vector<const Node*> candidates;
 
  private:
-  using Sum = std::vector<std::pair<const Node*, double>>;
-
   static Sum partsOf(const Node* term);
   bool isExtreme(const Node* term);
 
@@ -39,8 +38,5 @@ class LinearForm {
   Sum constants_;
   bool split_ = false;
 };
-
-// For now() − created, whose value has days and no months.
-bool isDifferenceOfTimes(const Node* node);
 
 }  // namespace kept::query

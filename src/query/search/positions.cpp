@@ -71,6 +71,18 @@ double positionOf(Datum value, Oid base_type) {
   return std::abs(number) < kLeastPosition ? 0 : std::clamp(number, -kHighestPosition, kHighestPosition);
 }
 
+const Const* constantIn(const void* expression) {
+  const auto* folded = pg::as<Const>(pg::call(eval_const_expressions, nullptr, pg::as<Node>(expression)));
+  return IsA(folded, Const) && !folded->constisnull && hasPositions(folded->consttype) ? folded : nullptr;
+}
+
+std::optional<std::int64_t> integerIn(const void* expression) {
+  constexpr double kFarthest = 1e15;
+  const Const* constant = constantIn(expression);
+  if (constant == nullptr) return std::nullopt;
+  return std::clamp(positionOf(constant->constvalue, constant->consttype), -kFarthest, kFarthest);
+}
+
 Node* makeFloatCall(Oid function, const void* left, const void* right) {
   return makeCall(function, FLOAT8OID, pg::listOf(left, right));
 }

@@ -7,6 +7,8 @@
 
 #include "pg/fwd.hpp"
 
+struct Const;
+
 namespace kept::query {
 
 // The area of a box, which its index computes, must neither overflow nor underflow.
@@ -15,6 +17,10 @@ inline constexpr double kLeastPosition = 1e-100;
 
 bool hasPositions(Oid type);
 double positionOf(Datum value, Oid base_type);
+
+// Null unless the expression folds to a constant that has a position.
+const Const* constantIn(const void* expression);
+std::optional<std::int64_t> integerIn(const void* expression);  // its position, cut to at most 15 digits
 
 Node* makeFloatCall(Oid function, const void* left, const void* right);  // arithmetic on positions
 

@@ -4,6 +4,7 @@
 #include "pg/values/builtins.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
+#include "query/search/differences.hpp"
 #include "query/search/positions.hpp"
 
 #include "pg/postgres.hpp"
@@ -11,6 +12,7 @@
 extern "C" {
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
+#include "parser/parse_coerce.h"
 }
 
 namespace kept::query {
@@ -46,7 +48,16 @@ struct Comparand {
   Oid collation;
 
   [[nodiscard]] Search search(Search::Kind kind, const void* key, const void* bound) const {
-    return {kind, {key}, {bound}, true, true, {withoutRelabels(own)}, op, collation};
+    return {kind,
+            {key},
+            {bound},
+            true,
+            true,
+            {withoutRelabels(own)},
+            op,
+            collation,
+            {withoutRelabels(other)},
+            pg::call(TypeCategory, baseTypeOf(own))};
   }
 
   [[nodiscard]] std::optional<Search> byHash() const {
@@ -175,6 +186,7 @@ Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnS
   } else if (const auto* op = pg::as<OpExpr>(node); IsA(node, OpExpr)) {
     if (const auto sides = comparand(op->opno, op->args, op->inputcollid)) searches = sides->searches();
     for (Search& search : searches) search.horizon = horizonOf(search);
+    if (searches.empty()) searches = searchesOfDifference(condition, own, *this);
   } else if (const auto open = asOpenBound(node)) {
     const Searches closed = searchesOf({open->second}, own);
     if (closed.size() == 1 && closed.front().indexable && closed.front().kind != Search::Kind::Equal)
@@ -211,6 +223,10 @@ algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
   for (const algebra::Expr key : keys) pg::append(arguments, key.handle);
   return keys.empty() ? integer(0)
                       : algebra::Expr{makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments)};
+}
+
+algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
+  return {makeCall(F_FLOAT8_INT8, FLOAT8OID, pg::listOf(groupHash(keys).handle))};
 }
 
 algebra::Expr Expressions::inOrder(algebra::Expr low, algebra::Expr high) {

@@ -45,6 +45,14 @@ algebra::Expr Expressions::replaceTests(algebra::Expr expr,
   })};
 }
 
+algebra::Exprs Expressions::armsOf(algebra::Expr condition) const {
+  if (!is_orclause(condition.handle)) return {condition};
+  algebra::Exprs arms;
+  for (const auto* arm : pg::each<Node>(pg::as<BoolExpr>(condition.handle)->args))
+    std::ranges::copy(armsOf({arm}), std::back_inserter(arms));
+  return arms;
+}
+
 std::optional<algebra::Expr> Expressions::deniedEquality(algebra::Expr condition) {
   if (!asComparison(condition) ||
       std::string_view(pg::call(get_opname, pg::as<OpExpr>(condition.handle)->opno)) != "<>")

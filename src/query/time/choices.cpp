@@ -10,7 +10,7 @@
 #include "query/make.hpp"
 #include "query/time/clock.hpp"
 #include "query/time/steps.hpp"
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 

@@ -13,7 +13,7 @@
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time/clock.hpp"
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 

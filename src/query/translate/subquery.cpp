@@ -34,6 +34,21 @@ std::vector<algebra::Equality> comparisonsOf(algebra::Expr test, const Expressio
   return comparisons;
 }
 
+// The probes of IN then share the subquery's distinct values, which are stored anyway, and do not each read
+// it.
+algebra::Expr overDistinctValues(algebra::Expr test, PlanPtr& rows, Expressions& expressions) {
+  auto sides = expressions.asEquality(expressions.deniedEquality(test).value_or(test));
+  const algebra::ColumnSet read = sides ? expressions.columnsOf(sides->right) : algebra::ColumnSet();
+  if (read.empty() || !algebra::within(read, algebra::setOf(rows->columns)) ||
+      !algebra::FreeColumns(expressions).of(rows).empty())
+    return test;
+  const PlanPtr values = algebra::Builder(expressions).project(rows, {sides->right});
+  if (SubplanKeys(expressions).within(values, values->columns)) return test;
+  rows = algebra::distinct(values, {expressions.groupingKey(values->columns.front())});
+  sides->right = expressions.reference(values->columns.front());
+  return expressions.withOperands(test, *sides);
+}
+
 }  // namespace
 
 // The first probe matches the rows that decide the answer. The others match those for which the
@@ -48,6 +63,7 @@ std::vector<Translator::Probe> Translator::probes(const SubLink* link, Scope& sc
 
   Value test = withSubqueryRow(outer_test, references(rows.outputs));
   if (is_clocked) test = scalars.reference(clockedColumn(nodeOf(test), rows.plan));
+  test = overDistinctValues(test, rows.plan, expressions_);
   Probe deciding{rows.plan, {}};
   if (link->subLinkType == ALL_SUBLINK) {
     deciding.conditions = {{pg::call(negate_clause, nodeOf(test))}};
@@ -59,9 +75,9 @@ std::vector<Translator::Probe> Translator::probes(const SubLink* link, Scope& sc
 
   List* outer_nulls = NIL;
   List* inner_nulls = NIL;
-  for (const auto& [outer, inner] : comparisons) {
-    pg::append(outer_nulls, scalars.isNull(outer).handle);
-    pg::append(inner_nulls, scalars.isNull(inner).handle);
+  for (const algebra::Equality& sides : comparisons) {
+    pg::append(outer_nulls, scalars.isNull(sides.left).handle);
+    pg::append(inner_nulls, scalars.isNull(sides.right).handle);
   }
   const Values unknown = comparisons.size() > 1 ? Values{scalars.isNull(test)} : Values{};
   return {deciding,

@@ -9,7 +9,7 @@ import pytest
 
 from faults import statistics
 from harness import Server, difference
-from harness.shapes import APPEND, APPEND_SHIFT, CORRECT, SHAPES, SLOW_TO_CREATE, Shape
+from harness.shapes import APPEND, APPEND_SHIFT, CORRECT, RENAME_DEVICE, RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape
 
 
 class Partitioned(Shape):
@@ -23,13 +23,15 @@ class Partitioned(Shape):
 
 class Indexed(Shape):
     def setup(self, rows):
-        return f"{super().setup(rows)}; CREATE INDEX ON shifts ((id % 2), starts); CREATE INDEX ON events (kind, at)"
+        return f"""{Shape('events, shifts', '', '').setup(rows)};
+                   CREATE INDEX ON shifts ((id % 2), starts); CREATE INDEX ON events (kind, at)"""
 
 
 CORRECT_TIME = "UPDATE events SET at = at + '1 s' WHERE id = (SELECT max(id) - 10 FROM events)"
 # Rings of ten, each with a way in at its first node.
 RINGS = """WITH RECURSIVE reached AS (SELECT id FROM nodes WHERE id % 10 = 0 AND parent > 0 UNION
            SELECT n.id FROM reached r JOIN nodes n ON n.id = r.id / 10 * 10 + (r.id + 1) % 10) TABLE reached"""
+CHAIN = "SELECT a.id, c.score FROM events a JOIN events b ON b.id = a.id + 1 JOIN events c ON c.id = b.id + 1 WHERE "
 ALL = SHAPES | SLOW_TO_CREATE | {
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
@@ -39,6 +41,30 @@ ALL = SHAPES | SLOW_TO_CREATE | {
                                      FROM events e WHERE id < 9""", CORRECT, "id"),
     "a history with an index on its key": Indexed("""SELECT e.id, s.id AS s FROM events e JOIN shifts s
         ON s.id % 2 = e.kind AND e.at >= s.starts AND (s.ends IS NULL OR e.at < s.ends)""", CORRECT_TIME, "id"),
+    "a chain whose ends differ": Shape(CHAIN + "a.kind <> c.kind", CORRECT, "id"),
+    "a chain whose ends are equal": Shape(CHAIN + "a.kind % 2 = c.kind % 2", CORRECT, "id"),
+    "a chain of left joins whose ends are equal": Shape("""SELECT a.id, c.score FROM events a
+        LEFT JOIN events b ON b.id = a.id + 1 LEFT JOIN events c ON c.kind % 2 = a.kind % 2 AND c.id = b.id + 1""",
+                                                        CORRECT, "id"),
+    "two ways to one parent, in one list": Shape("""SELECT e.id, e.score, s.name FROM devices z, devices d, shifts s,
+        events e WHERE d.id = e.device AND z.id = d.id % 3 AND s.id = e.id / 10 AND s.id % 3 = z.id""",
+                                                 f"{CORRECT}; {RENAME_SHIFT}; {RENAME_DEVICE}", "id"),
+    "a chain whose ends are in order": Shape(CHAIN + "a.at < c.at", CORRECT, "id"),
+    "two ways to one parent": Shape("""SELECT e.id, e.score, s.name FROM events e JOIN devices d ON d.id = e.device
+        JOIN devices z ON z.id = d.id % 3 JOIN shifts s ON s.id = e.id / 10 AND s.id % 3 = z.id""",
+                                    f"{CORRECT}; {RENAME_SHIFT}; {RENAME_DEVICE}", "id"),
+    "a range after an order of keys": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b ON a.id % 2 = b.id % 2
+        AND a.id < b.id AND b.starts BETWEEN a.starts AND a.starts + '2 h'""", RENAME_SHIFT, "id"),
+    "a distance": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
+                           ON abs(extract(epoch FROM a.starts - b.starts)) / 60 < 30""", RENAME_SHIFT, "id"),
+    "in two columns": Shape("""SELECT d.id, d.name FROM devices d
+        WHERE EXISTS (SELECT FROM events e WHERE d.id IN (e.device, e.score))""", f"{CORRECT}; {RENAME_DEVICE}", "id"),
+    "the last two, by a CTE": Shape("""WITH r AS (SELECT kind, x, row_number() OVER (PARTITION BY kind ORDER BY at DESC)
+        AS n FROM events) SELECT kind, a.x - b.x AS step FROM r a JOIN r b USING (kind) WHERE a.n = 1 AND b.n = 2""",
+                                    APPEND, "kind"),
+    "an array by hour, over partitions": Partitioned(SHAPES["array_agg by hour"].query, CORRECT, "hour"),
+    "an array by kind and day": Indexed("SELECT kind, at::date, array_agg(score ORDER BY id) FROM events GROUP BY 1, 2",
+                                        CORRECT, "kind"),
     "a cycle that is cut off": Shape(RINGS, "UPDATE nodes SET parent = -parent WHERE id = 500", "id"),
 }
 SIZES = (1500, 15000)

@@ -58,6 +58,8 @@ WINDOWS = [
        nth_value(k, 9) OVER (w RANGE BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
        FROM t WINDOW w AS (PARTITION BY g ORDER BY k)""",
     "min(at) OVER (PARTITION BY body, g), k > avg(k) OVER (PARTITION BY g), x <> max(x) OVER ()",
+    """rank() OVER w <= 20, dense_rank() OVER w NOT IN (1, 3), row_number() OVER (PARTITION BY g ORDER BY k, id) > 2
+       FROM t WINDOW w AS (PARTITION BY g ORDER BY k DESC)""",
     "CASE WHEN k = 0 THEN NULL WHEN x / k > (SELECT avg(k) FROM t) THEN 1 END FROM t",
 ]
 QUERIES = [f"SELECT id, {calls}" + ("" if " FROM t" in calls else " FROM t") for calls in WINDOWS] + [

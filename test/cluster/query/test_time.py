@@ -403,6 +403,7 @@ COMPARISONS = [
     "daterange(at::date, ends::date) @> current_date", "(at, ends) OVERLAPS (now(), interval '2 h')",
     "age(now(), at) < '30 days'", "age(now(), at) >= '1 month 1 day 5 hours'", "'-1 day' < age(at, now())",
     "age(localtimestamp, at::timestamp) < id * interval '1 h'", "extract(year FROM age(now(), at)) >= 1",
+    "extract(epoch FROM age(now(), at)) / 3600 < 800", "-90000 > date_part('epoch', age(at, now()))",
     "age(at) > '2 months'", "extract(day FROM now() - at) < 3", "extract(day FROM now() - at) <= -1.5",
     "id % 40 = date_part('days', now() - at)::int", "0 <> extract(day FROM at - now())",
     "floor(extract(epoch FROM now() - at) / 3600) > 30", "ceil(extract(epoch FROM now() - at) / 86400) >= id % 9",

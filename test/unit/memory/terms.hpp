@@ -137,12 +137,22 @@ class Terms final : public Scalars {
       return {{term.function == Function::Equal ? Equal
                : side == 0                      ? AtLeast
                                                 : AtMost,
-               value, other, true, true, value}};
+               value, other, true, true, value, 0, 0, other}};
     }
     return {};
   }
 
+  [[nodiscard]] Exprs armsOf(Expr condition) const override { return {condition}; }
+  [[nodiscard]] std::optional<std::int64_t> greatestCompared(Expr /*expr*/,
+                                                             ColumnId /*column*/) const override {
+    return std::nullopt;
+  }
+  std::optional<Search> rangeOfBucket(const Search& /*equality*/) override { return std::nullopt; }
+  Expr indexCondition(const Search& /*equality*/) override {
+    throw std::logic_error("no value here is a bucket");
+  }
   Expr groupHash(const Exprs& keys) override { return call(Function::Image, keys); }
+  Expr hashPosition(const Exprs& keys) override { return groupHash(keys); }
   Expr inOrder(Expr low, Expr high) override { return negate(call(Function::Greater, {low, high})); }
   Expr linear(Expr /*position*/, Linear /*function*/) override {
     throw std::logic_error("no search here has a horizon");

@@ -17,6 +17,8 @@ std::pair<Oid, const List*> callIn(const Node* node);
 bool isFixed(const Node* node);
 // Null unless it is fixed and has a value.
 const Const* fixedValueOf(const Node* node);
+// Null too if a setting could change it, for what every process must agree on.
+const Const* constantOf(const Node* node);
 
 // The DTK_ code of a field of extract or date_trunc, in any of its spellings.
 std::optional<int> timeUnitOf(const Node* name);

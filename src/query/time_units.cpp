@@ -1,4 +1,4 @@
-#include "query/time/time_units.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/values/builtins.hpp"
 #include "query/make.hpp"
@@ -36,6 +36,10 @@ const Const* fixedValueOf(const Node* node) {
     return evaluate_expr(expression_planner(pg::as<Expr>(node)), exprType(node), -1, exprCollation(node));
   }));
   return value->constisnull ? nullptr : value;
+}
+
+const Const* constantOf(const Node* node) {
+  return pg::call(contain_mutable_functions, pg::as<Node>(node)) ? nullptr : fixedValueOf(node);
 }
 
 std::optional<int> timeUnitOf(const Node* name) {

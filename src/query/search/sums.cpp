@@ -1,0 +1,91 @@
+#include "query/search/sums.hpp"
+
+#include <cmath>
+
+#include "query/search/positions.hpp"
+#include "query/time_units.hpp"
+
+#include "pg/postgres.hpp"
+
+extern "C" {
+#include "utils/datetime.h"
+}
+
+namespace kept::query {
+namespace {
+
+std::optional<double> constantNumber(const Node* expression) {
+  const Const* value = constantOf(expression);
+  const double number = value != nullptr ? positionOf(value->constvalue, value->consttype) : 0;
+  return std::abs(number) > 1e-9 && std::abs(number) < 1e18 ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+bool isDifferenceOfTimes(const Node* node) {
+  const Oid function = callIn(node).first;
+  return function == F_TIMESTAMPTZ_MI || function == F_TIMESTAMP_MI;
+}
+
+Sum termsOf(const Node* term) {
+  const auto [function, arguments] = callIn(term);
+  const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
+  constexpr double kDay = USECS_PER_DAY;
+  switch (function) {
+    case F_TIMESTAMPTZ_MI:
+    case F_TIMESTAMP_MI:
+    case F_INTERVAL_MI:
+    case F_NUMERIC_SUB:
+    case F_FLOAT8MI:
+    case F_INT4MI:
+    case F_INT8MI:
+      return {{argument(0), 1}, {argument(1), -1}};
+    case F_INTERVAL_PL:
+    case F_NUMERIC_ADD:
+    case F_FLOAT8PL:
+    case F_INT4PL:
+    case F_INT8PL:
+      return {{argument(0), 1}, {argument(1), 1}};
+    case F_INTERVAL_UM:
+    case F_NUMERIC_UMINUS:
+    case F_FLOAT8UM:
+    case F_INT4UM:
+      return {{argument(0), -1}};
+    case F_DATE_MI:
+      return {{argument(0), 1 / kDay}, {argument(1), -1 / kDay}};
+    case F_DATE_PLI:
+    case F_DATE_MII:
+      return {{argument(0), 1}, {argument(1), function == F_DATE_PLI ? kDay : -kDay}};
+    case F_NUMERIC_INT4:
+    case F_NUMERIC_INT8:
+    case F_FLOAT8_INT4:
+    case F_FLOAT8_NUMERIC:
+      return {{argument(0), 1}};
+    case F_EXTRACT_TEXT_INTERVAL:
+    case F_DATE_PART_TEXT_INTERVAL:  // the epoch of an interval with years is not its position
+      return timeUnitOf(argument(0)) == DTK_EPOCH && isDifferenceOfTimes(argument(1))
+                 ? Sum{{argument(1), 1.0 / USECS_PER_SEC}}
+                 : Sum();
+    case F_NUMERIC_DIV:
+    case F_FLOAT8DIV:
+    case F_NUMERIC_MUL:
+    case F_FLOAT8MUL: {
+      const auto number = constantNumber(argument(1));
+      const bool divides = function == F_NUMERIC_DIV || function == F_FLOAT8DIV;
+      return number ? Sum{{argument(0), divides ? 1 / *number : *number}} : Sum();
+    }
+    default:
+      return {};
+  }
+}
+
+std::pair<const Node*, double> withoutFactors(const Node* value) {
+  double factor = 1;
+  for (Sum terms = termsOf(value); terms.size() == 1; terms = termsOf(value)) {
+    value = terms.front().first;
+    factor *= terms.front().second;
+  }
+  return {value, factor};
+}
+
+}  // namespace kept::query
