@@ -288,9 +288,10 @@ struct Indexed {
       OwnIndex,   // with a group for each value of `equal`
       OwnHashes,  // an Index whose position is the hash of `equal`
     } means = Means::None;
-    Exprs equal{};  // as in Search::own
-    Exprs range{};  // a position, or the two ends of an extent
-    int input = 0;  // its Index
+    Exprs equal{};         // as in Search::own
+    Exprs range{};         // a position, or the two ends of an extent
+    bool is_list = false;  // of positions, so a row is in its Index once for each
+    int input = 0;         // its Index
     std::string index{};
     std::vector<std::size_t> state_columns{};
     std::vector<int> primary_key{};   // attributes, if the Index has only those
@@ -299,7 +300,7 @@ struct Indexed {
     [[nodiscard]] bool hasOwnIndex() const { return means >= Means::OwnIndex; }
     [[nodiscard]] bool isUnknownToPlanner() const { return means > Means::Planner; }
     [[nodiscard]] bool servesEqualitiesAlone() const {
-      return range.empty() || (hasOwnIndex() && !equal.empty() && range.size() == 1 && !horizon);
+      return range.empty() || (hasOwnIndex() && !equal.empty() && range.size() == 1 && !horizon && !is_list);
     }
     // Whether all the rows that a search on its position can find are there.
     [[nodiscard]] bool covers(const Search& search) const {

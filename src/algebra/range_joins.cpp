@@ -12,7 +12,7 @@ namespace {
 
 // A bound on one side alone finds about half of the rows.
 bool beatsHash(const Searches& searches) {
-  return hasBothBounds(searches) ||
+  return hasRange(searches) ||
          std::ranges::any_of(searches, [](const Search& search) { return !search.strict; });
 }
 

@@ -68,9 +68,10 @@ struct Linear {
 };
 
 // A condition as an index sees it. Every row that passes has `own` equal to, at least or at most `other`.
-// Those are hashes for Equal and else positions, so the converse need not hold.
+// Those are hashes for Equal and else positions, so the converse need not hold. For `x = ANY (array)` the
+// array's side is a list of distinct positions: `own` is Among the other's, or Contains `other`.
 struct Search {
-  enum class Kind { Equal, AtLeast, AtMost, Other } kind = Kind::Other;
+  enum class Kind { Equal, Among, Contains, AtLeast, AtMost, Other } kind = Kind::Other;
   Expr own{};             // reads the rows that are sought
   Expr other{};           // reads none of their columns
   bool indexable = true;  // if not, `own` is the operand, which only an index of the user's can serve
@@ -84,6 +85,8 @@ struct Search {
   // below if it rises and else from above.
   std::optional<Linear> horizon{};
   std::optional<Expr> key_value{};  // if the operand should be a key's `groupValue`, what that key must be
+
+  [[nodiscard]] bool hasList() const { return kind == Kind::Among || kind == Kind::Contains; }
 };
 using Searches = std::vector<Search>;
 
@@ -101,7 +104,8 @@ struct Frame {
   enum class Resume { No, ByArgument, Number, Rank } resume = Resume::No;
   Reach before{};
   Reach after{};
-  bool of_group = false;  // an aggregate whose value is made of all of its rows
+  bool of_first_row = false;  // every row of a partition has the result that its first row has alone
+  bool of_group = false;      // an aggregate whose value is made of all of its rows
 };
 
 struct RankBound {
@@ -191,6 +195,7 @@ class Scalars {
   virtual Expr indexCondition(const Search& equality) = 0;
   virtual Expr groupHash(const Exprs& keys) = 0;
   virtual Expr hashPosition(const Exprs& keys) = 0;  // never null
+  virtual Expr positionsIn(Expr list) = 0;           // an Unnest function
   virtual Expr inOrder(Expr low, Expr high) = 0;     // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;
   virtual Expr timePosition() = 0;

@@ -34,14 +34,15 @@ bool areBothBounds(const Search& at_most, const Search& at_least) {
          at_most.scale == at_least.scale;
 }
 
-bool hasBothBounds(const Searches& searches) {
+bool hasRange(const Searches& searches) {
   return std::ranges::any_of(searches, [&](const Search& first) {
-    return std::ranges::any_of(searches, [&](const Search& second) { return areBothBounds(first, second); });
+    return first.hasList() ||
+           std::ranges::any_of(searches, [&](const Search& second) { return areBothBounds(first, second); });
   });
 }
 
 bool isNarrow(const Searches& searches) {
-  return std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0 || hasBothBounds(searches);
+  return std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0 || hasRange(searches);
 }
 
 Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars) {
@@ -97,6 +98,26 @@ const Plan* leafOf(const Plan& plan, Exprs& values, Scalars& scalars) {
   Builder build(scalars);
   if (!values.empty()) values = build.substitute(values, build.definitionsOf(plan, input));
   return leafOf(*plan.inputs[input], values, scalars);
+}
+
+PlanPtr originOf(const PlanPtr& plan, Exprs& values, Scalars& scalars) {
+  Builder build(scalars);
+  if (plan->as<Project>()) {
+    values = build.substitute(values, build.definitionsOf(*plan));
+    return originOf(plan->input(), values, scalars);
+  }
+  if (isStateful(*plan) || plan->as<UnionAll>()) return plan;
+  const ColumnSet read = build.reads(values);
+  for (const PlanPtr& input : plan->inputs) {
+    if (within(read, setOf(input->columns))) return originOf(input, values, scalars);
+  }
+  return plan;
+}
+
+std::pair<PlanPtr, Expr> withEachPosition(const PlanPtr& rows, Expr list, Scalars& scalars) {
+  const ColumnId position = scalars.newColumn(scalars.hashPosition({}));
+  return {makePlan(Unnest{scalars.positionsIn(list)}, {rows}, concat(rows->columns, {position})),
+          scalars.reference(position)};
 }
 
 PlanPtr withAttributes(const PlanPtr& plan, const std::vector<int>& attributes, Columns& columns,

@@ -10,8 +10,8 @@ namespace kept::algebra {
 Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
 // Whether the first is from above and the second from below, on one scale.
 bool areBothBounds(const Search& at_most, const Search& at_least);
-bool hasBothBounds(const Searches& searches);
-bool isNarrow(const Searches& searches);  // with an equality, or both bounds
+bool hasRange(const Searches& searches);  // with both bounds, or a list
+bool isNarrow(const Searches& searches);  // with an equality or a range
 
 struct Arm {
   Expr condition;
@@ -29,6 +29,13 @@ Searches searchesBelow(const Plan& plan, std::size_t input, const Searches& sear
 // The table or state that the plan only filters and projects, if that is all it does. `values` are then
 // rewritten to read that.
 const Plan* leafOf(const Plan& plan, Exprs& values, Scalars& scalars);
+
+// The lowest part of the plan that has all that the values read, short of a state or a union. They are
+// rewritten to read that.
+PlanPtr originOf(const PlanPtr& plan, Exprs& values, Scalars& scalars);
+
+// Each row beside each position in its list, and that position.
+std::pair<PlanPtr, Expr> withEachPosition(const PlanPtr& rows, Expr list, Scalars& scalars);
 
 // A plan that only filters and projects a table, with these attributes passed up in `columns`, which come in
 // as new columns of their types.

@@ -130,6 +130,17 @@ class Router : Builder {
     return fenced(makePlan(stored.op, {}, columns), concat(conditions, {overlap, overlap}));
   }
 
+  const Search* listFor(const Searches& searches, Expr own) {
+    const Search* among = find(searches, own, Search::Kind::Among);
+    return among != nullptr ? among : find(searches, own, Search::Kind::Contains);
+  }
+
+  PlanPtr soughtForEach(Seek op, const Columns& payload, Expr list, const Exprs& conditions) {
+    const auto [positions, position] = withEachPosition(oneRow(), list, scalars);
+    op.lower_bounds = op.upper_bounds = {position};
+    return fenced(makePlan(Join{}, {positions, makePlan(std::move(op), {}, payload)}, payload), conditions);
+  }
+
   PlanPtr sought(const Plan& stored, const Columns& payload, const Indexed::Path& path,
                  const Searches& searches) {
     using enum Search::Kind;
@@ -142,6 +153,10 @@ class Router : Builder {
     }
     if (path.means == Means::OwnHashes)
       op.lower_bounds = op.upper_bounds = {scalars.hashPosition(std::exchange(op.keys, {}))};
+    if (const Search* list = path.range.empty() ? nullptr : listFor(searches, path.range[0])) {
+      if (list->kind == Among) return soughtForEach(std::move(op), payload, list->other, conditions);
+      op.lower_bounds = op.upper_bounds = {list->other};
+    }
     for (const Search& search : searches) {
       if (path.range.empty() || !scalars.same(search.own, path.range[0])) continue;
       if (search.kind == AtLeast) op.lower_bounds.push_back(search.other);

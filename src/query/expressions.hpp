@@ -74,6 +74,7 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr indexCondition(const algebra::Search& equality) override;
   algebra::Expr groupHash(const algebra::Exprs& keys) override;
   algebra::Expr hashPosition(const algebra::Exprs& keys) override;
+  algebra::Expr positionsIn(algebra::Expr list) override;
   algebra::Expr inOrder(algebra::Expr low, algebra::Expr high) override;
   algebra::Expr linear(algebra::Expr position, algebra::Linear function) override;
   algebra::Expr timePosition() override;

@@ -1,7 +1,6 @@
 """The cost of one change to each everyday shape, at two sizes."""
 
 from functools import partial
-from statistics import median
 
 import psycopg2
 from harness import Server, Session, difference
@@ -21,13 +20,12 @@ def fill(session: Session, shape: Shape, schema: str, rows: int) -> None:
                                                                 "WHERE schemaname = %s", schema)))
 
 
-def create_kept(session: Session, shape: Shape, mode: str, syncs: list[float]) -> float:
-    """The time includes a kept.sync, in which the worker takes the view up. `syncs` gets that part."""
+def create_kept(session: Session, shape: Shape, mode: str) -> float:
+    """The time includes a kept.sync, in which the worker takes the view up."""
     session.execute("DROP MATERIALIZED VIEW IF EXISTS v")
     session.sync()
-    statement = seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}")
-    syncs.append(seconds(session, "CALL kept.sync()"))
-    return statement + syncs[-1]
+    return seconds(session, f"CREATE MATERIALIZED VIEW v WITH (kept.maintain = '{mode}') AS {shape.query}",
+                   "CALL kept.sync()")
 
 
 def create_stock(session: Session, shape: Shape) -> float:
@@ -38,17 +36,16 @@ def create_stock(session: Session, shape: Shape) -> float:
 
 
 def creation(session: Session, shape: Shape, mode: str) -> str:
-    """Leaves the kept view, and gives its time, the part of kept.sync, and the ratio to a stock one with its index."""
-    syncs: list[float] = []
+    """Leaves the kept view, and gives its time and the ratio to a stock one with its index."""
     try:
         runs = QUICK_CREATIONS if create_stock(session, shape) < QUICK else CREATIONS
         times = medians({"stock": partial(create_stock, session, shape),
-                         "kept": partial(create_kept, session, shape, mode, syncs)}, runs)
+                         "kept": partial(create_kept, session, shape, mode)}, runs)
         kept, ratio = times["kept"], f"{times['kept'] / times['stock']:.1f}"
     except psycopg2.errors.QueryCanceled:
-        kept = create_kept(session, shape, mode, syncs)
+        kept = create_kept(session, shape, mode)
         ratio = f"under {max(kept / PATIENCE, 0.1):.1f}"
-    return f"{kept * 1000:,.1f} | {median(syncs) * 1000:,.1f} | {ratio}"
+    return f"{kept * 1000:,.1f} | {ratio}"
 
 
 def change(session: Session, shape: Shape, schema: str) -> float:
@@ -59,7 +56,7 @@ def change(session: Session, shape: Shape, schema: str) -> float:
 def measure_shape(server: Server, shape: Shape, rows: int, runs: int, mode: str) -> str:
     with server.connect() as session:
         fill(session, shape, "few", rows)
-        create_kept(session, shape, mode, [])
+        create_kept(session, shape, mode)
         fill(session, shape, "many", rows * GROWTH)
         created = creation(session, shape, mode)
         changes = {schema: partial(change, session, shape, schema) for schema in ("few", "many")}
@@ -78,7 +75,7 @@ def measure_shape(server: Server, shape: Shape, rows: int, runs: int, mode: str)
 
 def measure(rows: int, runs: int, mode: str, only: list[str]) -> dict[str, float]:
     print(f"  | Shape | ms at {rows:,} | ms at {rows * GROWTH:,} | Ratio | State, MB | WAL, kB | Creation, ms | "
-          "Of that kept.sync | Over stock |")
+          "Over stock |")
     with server_with("pg_kept") as server:
         server.execute("CREATE MATERIALIZED VIEW keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
         for name, shape in (SHAPES | SLOW_TO_CREATE).items():

@@ -108,6 +108,8 @@ SHAPES = {
         JOIN shifts b ON b.starts > a.starts AND b.starts - a.starts < '1 hour'""", RENAME_SHIFT, "id"),
     "join on either of two columns": Shape("""SELECT a.id, b.name FROM shifts a
         JOIN shifts b ON a.id <> b.id AND (b.starts = a.ends + '1 min' OR b.ends = a.ends)""", RENAME_SHIFT, "id"),
+    "join on an array": Shape("""SELECT a.id, b.name FROM shifts a
+        LEFT JOIN shifts b ON b.id = ANY (ARRAY[a.id / 2, a.id + 1])""", RENAME_SHIFT, "id"),
     "chain whose ends are compared": Shape("""SELECT e.id, s.name FROM events e JOIN devices d ON d.id = e.device
         JOIN shifts s ON s.id = d.id WHERE e.kind % 2 = s.id % 2""", RENAME_SHIFT, "id"),
     "full join": Shape("SELECT e.id, d.name FROM devices d FULL JOIN events e ON e.device = d.id", RENAME_DEVICE, "id"),
@@ -164,6 +166,8 @@ SHAPES = {
     "latest with the one before": Shape("""SELECT * FROM (SELECT id, row_number() OVER w AS place, lead(x) OVER w
                                            FROM events WINDOW w AS (PARTITION BY kind ORDER BY at DESC)) e
                                            WHERE place = 1""", APPEND, "id"),
+    "latest by DISTINCT first_value": Shape("""SELECT DISTINCT kind, first_value(x)
+        OVER (PARTITION BY kind ORDER BY at DESC) FROM events""", APPEND, "kind"),
     "is the latest": window("row_number() OVER (PARTITION BY kind ORDER BY at DESC) = 1", APPEND),
     "all but the first": Shape("""SELECT id FROM (SELECT id, rank() OVER (ORDER BY at) AS place FROM events) e
                                   WHERE place > 1""", DELETE_OLDEST, "id"),

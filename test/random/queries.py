@@ -81,10 +81,13 @@ def outer_join(context: Context) -> Fragment:
 
 
 def narrow_link(context: Context, left: str, right: str) -> Fragment:
-    """An equality, a bound on a difference, or a choice of two of those."""
+    """An equality, a test of an array, a bound on a difference, or a choice of two of those."""
     def one() -> Fragment:
         if context.chance(0.6):
             return link(context, context.reading(left).local, context.reading(right).local, "=")
+        if context.chance(0.3):
+            (value, array), name = context.random.sample([left, right], 2), context.pick("abn")
+            return Fragment("bool", f"({value}.{name} = ANY (ARRAY[{array}.a, {array}.{context.pick('abn')}]))")
         first, second = context.random.sample([f"{left}.{context.pick('abn')}", f"{right}.{context.pick('abn')}"], 2)
         forms = ["abs({0}) <= 1", "{0} BETWEEN -1 AND 2", "({0}) * -2.0 < 3", "1 > {0} AND {0} >= -1", "{0} > 1"]
         return Fragment("bool", f"({context.pick(forms).format(f'{first}::numeric - {second}')})"
@@ -345,6 +348,19 @@ def window(context: Context) -> Fragment:
     return sql("query", "SELECT {} FROM {}{}", select_list(row), source, where(rows))
 
 
+def distinct_partitions(context: Context) -> Fragment:
+    source, alias = context.source()
+    rows, key = context.reading(alias), f"{alias}.{context.pick('abt')}"
+    if context.chance(0.5):
+        calls = [aggregate(rows, kind, over=f" OVER (PARTITION BY {key})") for kind in TYPES]
+    else:
+        first = f"first_value({{}}) OVER (PARTITION BY {key} ORDER BY {total_order(context, alias)})"
+        calls = [sql(kind, first, column(rows, kind)) for kind in TYPES]
+    row = [Fragment(kind, key) if key.endswith(name) and context.chance(0.7) else call
+           for (name, kind), call in zip(COLUMNS.items(), calls)]
+    return with_trimmed_scale(context, sql("", "SELECT DISTINCT {} FROM {}{}", select_list(row), source, where(rows)))
+
+
 def top_per_group(context: Context) -> Fragment:
     source, alias = context.source()
     rows, ranked = context.reading(alias), context.alias()
@@ -413,6 +429,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "distinct_on": (distinct_on, 2),
     "set_operation": (set_operation, 4),
     "window": (window, 5),
+    "distinct_partitions": (distinct_partitions, 1),
     "recursion": (recursion, 2),
     "top_per_group": (top_per_group, 2),
     "limit": (limit, 3),

@@ -13,13 +13,14 @@ namespace {
 
 std::uint64_t bitOf(std::size_t input) { return std::uint64_t{1} << input; }
 
-// The part of the plan in which all of the searches end, and they in its terms.
-std::pair<PlanPtr, Searches> originOf(const PlanPtr& plan, const Searches& searches, Scalars& scalars) {
-  for (std::size_t i = 0; i < plan->inputs.size() && !isStateful(*plan) && !plan->as<UnionAll>(); ++i) {
-    const Searches below = searchesBelow(*plan, i, searches, scalars);
-    if (!below.empty() && below.size() == searches.size()) return originOf(plan->inputs[i], below, scalars);
+// Those of the equalities, or else of all.
+Exprs operandsOf(const Searches& searches) {
+  const bool has_equality = std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0;
+  Exprs operands;
+  for (const Search& search : searches) {
+    if (!has_equality || search.kind == Search::Kind::Equal) operands.push_back(search.operand);
   }
-  return {plan, searches};
+  return operands;
 }
 
 }  // namespace
@@ -74,8 +75,8 @@ void JoinTrees::addEdges(InputSet sources, std::size_t target, const Exprs& cond
   const ColumnSet known = columnsIn(sources);
   std::vector<const Plan*> origins;
   for (const Expr condition : conditions) {
-    const Searches searches = searchesOn({condition}, *inputs_[target], known, scalars);
-    origins.push_back(searches.empty() ? nullptr : originOf(inputs_[target], searches, scalars).first.get());
+    Exprs operands = operandsOf(searchesOn({condition}, *inputs_[target], known, scalars));
+    origins.push_back(operands.empty() ? nullptr : originOf(inputs_[target], operands, scalars).get());
   }
   std::set<const Plan*> done{nullptr};
   for (const Plan* origin : origins) {
@@ -95,21 +96,22 @@ void JoinTrees::addEdge(Edge edge, const Exprs& conditions) {
   const ColumnSet known = columnsIn(sources);
   Searches searches = searchesOn(conditions, *rows, known, scalars);
   std::erase_if(searches, [&](const Search& search) { return inputsOf(search.other) == 0; });
-  Columns compared;
+  Exprs compared;
   for (const Search& search : searches) {
-    if (search.kind != Search::Kind::Equal) continue;
-    edge.yield = Yield::Equals;
-    if (const auto column = scalars.asColumn(search.value)) compared.push_back(*column);
+    if (search.kind == Search::Kind::Equal) compared.push_back(search.value);
   }
-  edge.is_from_key = std::has_single_bit(sources) && !compared.empty() &&
-                     finder_.catalog.isUnique(inputs_[std::countr_zero(sources)], compared);
-  if (edge.is_from_key) edge.yield = Yield::Children;
-  if (hasBothBounds(searches)) edge.yield = std::min(edge.yield, Yield::Range);
-  if (edge.yield != Yield::Half) {
-    const auto [origin, below] = originOf(rows, searches, scalars);
-    if (finder_.findsOne(origin, below)) edge.yield = std::min(edge.yield, Yield::Parent);
-    if (finder_.findsOne(rows, searches)) edge.yield = Yield::One;
+  if (!compared.empty()) {
+    Exprs operands = operandsOf(searches);
+    const bool finds_one = finder_.isKey(rows, operands);
+    const PlanPtr origin = originOf(rows, operands, scalars);
+    edge.is_from_key =
+        std::has_single_bit(sources) && finder_.isKey(inputs_[std::countr_zero(sources)], compared);
+    edge.yield = finds_one                         ? Yield::One
+                 : edge.is_from_key                ? Yield::Children
+                 : finder_.isKey(origin, operands) ? Yield::Parent
+                                                   : Yield::Equals;
   }
+  if (hasRange(searches)) edge.yield = std::min(edge.yield, Yield::Range);
 
   for (const Arm& arm : edge.yield == Yield::Half ? armsOn(conditions, *rows, known, scalars) : Arms())
     edge.lookups.push_back(arm.searches);

@@ -55,6 +55,7 @@ PlanPtr IndexMaker::makeIndex(const PlanPtr& plan, Path& path, const Cutoff* cut
   if (op.range == Index::Range::Extent)
     values.push_back(scalars.extent(scalars.groupHash(keys), range[0], range[1]));
   PlanPtr rows = narrow ? withAttributes(plan, key.attributes, key.columns, scalars) : plan;
+  if (path.is_list) std::tie(rows, values.back()) = withEachPosition(rows, values.back(), scalars);
   values = concat(values, references(narrow ? key.columns : plan->columns));
   const auto width = std::ssize(values);
   if (cutoff != nullptr) values.push_back(cutoff->position);

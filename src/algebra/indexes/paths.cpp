@@ -34,21 +34,24 @@ bool PathFinder::trace(const PlanPtr& plan, const Searches& searches, bool by_al
   return !own.multiplies && addPath(plan, searches);
 }
 
-bool PathFinder::findsOne(const PlanPtr& plan, const Searches& searches) {
+bool PathFinder::isKey(const PlanPtr& plan, const Exprs& values) {
   Columns columns;
-  for (const Search& search : searches) {
-    const auto column = scalars.asColumn(search.operand);
-    if (column && search.kind == Search::Kind::Equal) columns.push_back(*column);
+  for (const Expr value : values) {
+    if (const auto column = scalars.asColumn(value)) columns.push_back(*column);
   }
   return catalog.isUnique(plan, columns);
 }
 
+bool PathFinder::findsOne(const PlanPtr& plan, const Searches& searches) {
+  Exprs operands;
+  for (const Search& search : searches) {
+    if (search.kind == Search::Kind::Equal) operands.push_back(search.operand);
+  }
+  return isKey(plan, operands);
+}
+
 // The two bounds that are likeliest to be on the ends of one thing, as `a.id < b.id` is not beside a range.
 Exprs PathFinder::rangeFor(const PlanPtr& plan, const Searches& searches) {
-  const auto is_key = [&](const Search& search) {
-    const auto column = scalars.asColumn(search.operand);
-    return column && catalog.isUnique(plan, {*column});
-  };
   Exprs range;
   std::tuple<bool, bool, bool> most{};
   for (const Search& low : searches) {
@@ -57,7 +60,7 @@ Exprs PathFinder::rangeFor(const PlanPtr& plan, const Searches& searches) {
       const bool is_point = scalars.same(low.own, high.own);
       const std::tuple merit(is_point,
                              scalars.same(low.operand, high.operand) || scalars.same(low.value, high.value),
-                             !is_key(low) && !is_key(high));
+                             !isKey(plan, {low.operand}) && !isKey(plan, {high.operand}));
       if (!range.empty() && merit <= most) continue;
       most = merit;
       range = is_point ? Exprs{low.own} : Exprs{low.own, high.own};
@@ -74,6 +77,11 @@ Path PathFinder::pathFor(const PlanPtr& plan, const Searches& searches) {
     if (search.kind == Search::Kind::Equal && path.equal.size() < kMostKeys &&
         !contains(path.equal, search.own))
       path.equal.push_back(search.own);
+  }
+  if (const auto list = std::ranges::find_if(searches, &Search::hasList);
+      list != searches.end() && path.range.empty()) {
+    path.range = {list->own};
+    path.is_list = list->kind == Search::Kind::Contains;
   }
   if (path.equal.empty() && path.range.empty() && !searches.empty())
     path.range = {std::ranges::min(searches, {}, &Search::kind).own};

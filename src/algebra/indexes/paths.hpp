@@ -18,13 +18,14 @@ class PathFinder : Builder {
   // all. Part of a join's key will do, but part of a group's might find many other groups.
   bool trace(const PlanPtr& plan, const Searches& searches, bool by_all);
 
-  bool findsOne(const PlanPtr& plan, const Searches& searches);
+  bool isKey(const PlanPtr& plan, const Exprs& values);  // by those that are columns
 
   const AllTraits& traits;
   Catalog& catalog;
   PathsByNode paths;
 
  private:
+  bool findsOne(const PlanPtr& plan, const Searches& searches);
   bool filtersByRank(const Plan& plan);
   Exprs rangeFor(const PlanPtr& plan, const Searches& searches);
   Path pathFor(const PlanPtr& plan, const Searches& searches);

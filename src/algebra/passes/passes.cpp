@@ -23,6 +23,7 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = pruneColumns(result, scalars, Joins::KeepColumns);
   result = decorrelate(result, scalars);
   result = limitExpressions(result, scalars);
+  result = reduceDistinctPartitions(result, scalars);
   ColumnSet of_every_row;
   result = joinPartitionTotals(result, scalars, of_every_row);
   result = joinComparisons(result, scalars, catalog, of_every_row);

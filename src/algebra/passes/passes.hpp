@@ -50,6 +50,8 @@ PlanPtr cutLongChains(const PlanPtr& plan, Scalars& scalars, ChainLimits limits 
 PlanPtr decorrelate(const PlanPtr& plan, Scalars& scalars);
 // Stores the columns that would make an expression large if they were written out in it.
 PlanPtr limitExpressions(const PlanPtr& plan, Scalars& scalars);
+// Under a DISTINCT of what is the same throughout a window's partitions, leaves one row of each.
+PlanPtr reduceDistinctPartitions(const PlanPtr& plan, Scalars& scalars);
 // Makes an aggregate over a window's whole partition a join with the partitions' totals. `of_every_row` gets
 // the results that nearly any change alters for all rows.
 PlanPtr joinPartitionTotals(const PlanPtr& plan, Scalars& scalars, ColumnSet& of_every_row);

@@ -1,22 +1,9 @@
 #include "algebra/time/intervals.hpp"
 
+#include "algebra/search.hpp"
 #include "algebra/traits.hpp"
 
 namespace kept::algebra {
-namespace {
-
-// The lowest part of the plan that has all of the expression's columns.
-const Plan& originOf(const Plan& plan, Expr value, Scalars& scalars) {
-  if (plan.as<Project>())
-    return originOf(*plan.input(), scalars.substitute(value, Builder(scalars).definitionsOf(plan)), scalars);
-  for (const PlanPtr& input : plan.inputs) {
-    if (!isStateful(plan) && !plan.as<UnionAll>() && within(scalars.columnsOf(value), setOf(input->columns)))
-      return originOf(*input, value, scalars);
-  }
-  return plan;
-}
-
-}  // namespace
 
 // An index then has the row beside its interval. That is no gain for a few intervals, and too large for a
 // product.
@@ -26,7 +13,10 @@ PlanPtr splitIntervals(const PlanPtr& plan, Scalars& scalars) {
   return rebuild(plan, [&](const PlanPtr& old, Plans inputs) {
     const PlanPtr node = withChangedInputs(old, std::move(inputs));
     const auto* op = node->as<Clocked>();
-    const auto traits_of = [&](Expr value) { return traits.at(&originOf(*old->input(), value, scalars)); };
+    const auto traits_of = [&](Expr value) {
+      Exprs values{value};
+      return traits.at(originOf(old->input(), values, scalars).get());
+    };
     if (op == nullptr || !scalars.isCondition(op->predicate) || scalars.movesInSteps(op->predicate) ||
         traits_of(op->predicate).multiplies)
       return node;

@@ -94,7 +94,8 @@ struct WindowCall {
   }
 
   [[nodiscard]] Frame fromStart(Frame frame) const {
-    if (name == "first_value" && !has(FRAMEOPTION_END_OFFSET_PRECEDING)) return {Frame::Resume::ByArgument};
+    if (name == "first_value" && !has(FRAMEOPTION_END_OFFSET_PRECEDING))
+      return {.resume = Frame::Resume::ByArgument, .of_first_row = true};
     const auto end = endOffset();
     const auto nth = name == "nth_value" ? integerIn(lsecond(call->args)) : 1;
     if (name == "nth_value" && nth > 0 && has(FRAMEOPTION_END_UNBOUNDED_FOLLOWING))

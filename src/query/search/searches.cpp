@@ -5,12 +5,12 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/differences.hpp"
+#include "query/search/hashes.hpp"
 #include "query/search/positions.hpp"
 
 #include "pg/postgres.hpp"
 
 extern "C" {
-#include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "parser/parse_coerce.h"
 }
@@ -20,14 +20,6 @@ namespace {
 
 using algebra::Search;
 using algebra::Searches;
-
-// Deterministic collations all hash alike.
-algebra::Expr makeHash(Oid function, const void* value, Oid collation) {
-  Node* call = makeCall(function, INT4OID, pg::listOf(withoutRelabels(value)));
-  const bool plain = OidIsValid(collation) && pg::call(get_collation_isdeterministic, collation);
-  pg::as<FuncExpr>(call)->inputcollid = plain ? C_COLLATION_OID : collation;
-  return {call};
-}
 
 algebra::Expr firstElementOf(Node* array) {
   auto* element = KEPT_NODE(SubscriptingRef);
@@ -99,6 +91,20 @@ struct Comparand {
     return {as_written};
   }
 };
+
+Searches searchesOfAny(const Node* test, const Comparand& sides, Expressions& expressions) {
+  using enum Search::Kind;
+  const bool owns_value = sides.own == linitial(pg::as<ScalarArrayOpExpr>(test)->args);
+  const auto positions =
+      expressions.columnsOf({sides.other}).empty() ? std::nullopt : positionsOfAny(test, expressions);
+  if (!positions && !owns_value) return {};
+  Search search = !positions   ? sides.search(Other, sides.own, sides.other)
+                  : owns_value ? sides.search(Among, positions->left.handle, positions->right.handle)
+                               : sides.search(Contains, positions->right.handle, positions->left.handle);
+  search.indexable = positions.has_value();
+  if (!owns_value) search.op = InvalidOid;
+  return {search};
+}
 
 // An index of ours finds nulls as it does any other value.
 Searches withNulls(std::optional<Search> search) {
@@ -202,10 +208,8 @@ Searches Expressions::searchesOf(algebra::Expr condition, const algebra::ColumnS
                           typeOf(like).collation};
     if (OidIsValid(sides.op)) searches = withNulls(sides.byHash());
   } else if (const auto* any = pg::as<ScalarArrayOpExpr>(node); IsA(node, ScalarArrayOpExpr) && any->useOr) {
-    const auto sides =
-        is_own(linitial(any->args)) ? comparand(any->opno, any->args, any->inputcollid) : std::nullopt;
-    if (sides)
-      searches.emplace_back(sides->search(Search::Kind::Other, sides->own, sides->other)).indexable = false;
+    const auto sides = comparand(any->opno, any->args, any->inputcollid);
+    if (sides) searches = searchesOfAny(node, *sides, *this);
   }
   return searches;
 }
@@ -216,17 +220,6 @@ std::optional<algebra::Expr> Expressions::nullOrFails(algebra::Expr value, algeb
   if (!OidIsValid(opposite->opno)) return std::nullopt;
   opposite->opfuncid = pg::call(get_opcode, opposite->opno);
   return algebra::Expr{makeOr(pg::listOf(isNull(value).handle, opposite))};
-}
-
-algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
-  List* arguments = NIL;
-  for (const algebra::Expr key : keys) pg::append(arguments, key.handle);
-  return keys.empty() ? integer(0)
-                      : algebra::Expr{makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments)};
-}
-
-algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
-  return {makeCall(F_FLOAT8_INT8, FLOAT8OID, pg::listOf(groupHash(keys).handle))};
 }
 
 algebra::Expr Expressions::inOrder(algebra::Expr low, algebra::Expr high) {

@@ -72,19 +72,19 @@ class OperatorState::Accumulator {
   // Among the rows that must wait, removals stay before additions.
   void add(Row row, Weight weight) {
     const std::int64_t hash = hashOf(row);
-    if (rest_ && find(key_.row(), hash) == nullptr)
-      return rest_->add(SortKey() << hash << (weight > 0), row, weight);
-    fold(row, weight, hash);
-    if (bytes() <= groupsBudget() / 2) return;
+    Group* const known = find(key_.row(), hash);
+    if (rest_ && known == nullptr) return rest_->add(SortKey() << hash << (weight > 0), row, weight);
+    fold(row, weight, hash, known);
+    const std::size_t held = bytes();
+    if (held <= groupsBudget() / 2) return;
     if (!rest_) rest_.emplace(layout_.input_format.value());
-    if (bytes() <= groupsBudget()) return;
+    if (held <= groupsBudget()) return;
     state_.empty_ = false;
     flush([&](Row stored) { state_.table_.insert(stored); });
   }
 
-  void fold(Row row, Weight weight, std::int64_t hash) {
+  void fold(Row row, Weight weight, std::int64_t hash, Group* known) {
     const pg::InContext in_groups(memory_);
-    Group* const known = find(key_.row(), hash);
     Group& group = known != nullptr ? *known : addGroup(key_.row(), hash);
     if (!layout_.keys.exact()) countKey(group, weight);
     group.rows += counts_rows_ ? weight : 0;
@@ -111,7 +111,7 @@ class OperatorState::Accumulator {
     const auto fold_next = [&](Row row, Weight weight) {
       const std::int64_t before = std::exchange(hash, hashOf(row));
       if (hash != before && (groups_.size() >= kGroupsAtOnce || bytes() > groupsBudget() / 2)) flush(insert);
-      fold(row, weight, hash);
+      fold(row, weight, hash, find(key_.row(), hash));
     };
     if (rest_) rest_->forEach(fold_next);
     flush(insert);

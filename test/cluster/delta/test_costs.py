@@ -57,6 +57,9 @@ ALL = SHAPES | SLOW_TO_CREATE | {
         AND a.id < b.id AND b.starts BETWEEN a.starts AND a.starts + '2 h'""", RENAME_SHIFT, "id"),
     "a distance": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
                            ON abs(extract(epoch FROM a.starts - b.starts)) / 60 < 30""", RENAME_SHIFT, "id"),
+    "in an array, with no index": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
+        ON a.id % 2 = b.id % 2 AND b.starts = ANY (ARRAY[a.starts, a.starts + '40 min'])""", RENAME_SHIFT, "id"),
+    "distinct totals": Shape("SELECT DISTINCT kind, sum(score) OVER (PARTITION BY kind) FROM events", CORRECT, "kind"),
     "in two columns": Shape("""SELECT d.id, d.name FROM devices d
         WHERE EXISTS (SELECT FROM events e WHERE d.id IN (e.device, e.score))""", f"{CORRECT}; {RENAME_DEVICE}", "id"),
     "the last two, by a CTE": Shape("""WITH r AS (SELECT kind, x, row_number() OVER (PARTITION BY kind ORDER BY at DESC)

@@ -83,6 +83,33 @@ def test_differences_and_alternatives(db, mode):
     assert_follow(db, queries, mode, ["CALL fill(1)", "DELETE FROM t WHERE id % 2 = 0", "CALL fill(5)"])
 
 
+ARRAYS = """CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+    CREATE DOMAIN numbers AS int2[];
+    CREATE TABLE t (id serial PRIMARY KEY, n int8, list numbers, amounts numeric[], name varchar, names varchar[]);
+    CREATE PROCEDURE fill(step int) BEGIN ATOMIC
+        INSERT INTO t (n, list, amounts, name, names)
+        SELECT nullif((k + step) % 5, 4), v::numbers, replace(v, '1,', '1.0,')::numeric[], (ARRAY['a', 'A', 'b'])[(k + step) % 4],
+               translate(v, '0123', 'aAbB')::text[]
+        FROM unnest(ARRAY['{}', NULL, '{1,1,2}', '{{0,1},{3,0}}', '{NULL}', '{3,NULL}', '[5:6]={2,0}'])
+        WITH ORDINALITY u (v, k);
+    END;
+    CALL fill(0)"""
+ELEMENTS = ["a.n = ANY (b.list)", "b.n = ANY (a.amounts)", "a.name = ANY (b.names) AND a.n = b.n",
+            "a.n = ANY (b.list) AND a.id = ANY (b.list)", "b.id = ANY (a.list) OR a.n = b.n",
+            "a.name COLLATE any_case = ANY (b.names)"]
+
+
+@both_modes
+@pytest.mark.once
+@pytest.mark.settings(SETTINGS)
+def test_the_elements_of_arrays(db, mode):
+    db.execute(ARRAYS)
+    queries = [form.format(condition) for condition in ELEMENTS for form in (
+        "SELECT a.id, b.id FROM t a LEFT JOIN t b ON {}", "SELECT id, (SELECT count(*) FROM t b WHERE {}) FROM t a")]
+    assert_follow(db, queries, mode, ["CALL fill(1)", "DELETE FROM t WHERE id % 2 = 0", "CALL fill(2)",
+                                      "UPDATE t SET list = '{2,2}', n = 1 WHERE id % 3 = 0"])
+
+
 def test_a_bound_on_one_side_beside_another_test_reads_all(db):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, name text, n numeric)")
     conditions = {"a.id < b.id": "incremental", "a.id < b.id AND a.name <> b.name": "incremental",

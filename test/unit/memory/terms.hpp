@@ -153,6 +153,7 @@ class Terms final : public Scalars {
   }
   Expr groupHash(const Exprs& keys) override { return call(Function::Image, keys); }
   Expr hashPosition(const Exprs& keys) override { return groupHash(keys); }
+  Expr positionsIn(Expr /*list*/) override { throw std::logic_error("no search here has a list"); }
   Expr inOrder(Expr low, Expr high) override { return negate(call(Function::Greater, {low, high})); }
   Expr linear(Expr /*position*/, Linear /*function*/) override {
     throw std::logic_error("no search here has a horizon");
