@@ -59,7 +59,12 @@ Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, 
       std::erase_if(searches, [&](const Search& search) { return scalars.columnsOf(search.other).empty(); });
       if (isNarrow(searches)) arms.push_back({arm, searches});
     }
-    if (arms.size() == all.size()) return arms;
+    if (arms.size() < all.size()) continue;
+    for (const Search& search : searchesOn(conditions, input, known, scalars)) {
+      if (search.kind != Search::Kind::Equal || scalars.columnsOf(search.other).empty()) continue;
+      for (Arm& arm : arms) arm.searches.push_back(search);
+    }
+    return arms;
   }
   return {};
 }

@@ -18,7 +18,8 @@ struct Arm {
   Searches searches;
 };
 using Arms = std::vector<Arm>;
-// Those of an OR among the conditions, if each has an equality or a range of the input. Else none.
+// Those of an OR among the conditions, if each has an equality or a range of the input. Else none. Each
+// gets the equalities beside the OR too.
 Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
 
 // Those that find a group's rows by its keys.

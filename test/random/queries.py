@@ -350,14 +350,17 @@ def window(context: Context) -> Fragment:
 
 def distinct_partitions(context: Context) -> Fragment:
     source, alias = context.source()
-    rows, key = context.reading(alias), f"{alias}.{context.pick('abt')}"
-    if context.chance(0.5):
-        calls = [aggregate(rows, kind, over=f" OVER (PARTITION BY {key})") for kind in TYPES]
-    else:
-        first = f"first_value({{}}) OVER (PARTITION BY {key} ORDER BY {total_order(context, alias)})"
-        calls = [sql(kind, first, column(rows, kind)) for kind in TYPES]
-    row = [Fragment(kind, key) if key.endswith(name) and context.chance(0.7) else call
-           for (name, kind), call in zip(COLUMNS.items(), calls)]
+    rows, name = context.reading(alias), context.pick("abt")
+    key = f"({alias}.{name}{context.pick(['', ' % 2']) if name != 't' else ''})"
+
+    def call(kind: str) -> Fragment:
+        if context.chance(0.5):
+            return aggregate(rows, kind, over=f" OVER (PARTITION BY {key})")
+        window = f"PARTITION BY {key} ORDER BY {total_order(context, alias)}"
+        return sql(kind, f"first_value({{}}) OVER ({window})", column(rows, kind))
+
+    row = [Fragment(kind, key) if shown == name and context.chance(0.7) else call(kind)
+           for shown, kind in COLUMNS.items()]
     return with_trimmed_scale(context, sql("", "SELECT DISTINCT {} FROM {}{}", select_list(row), source, where(rows)))
 
 

@@ -63,8 +63,10 @@ void JoinTrees::addEdgesTo(std::size_t target, const Exprs& conditions) {
   std::set<InputSet> sources;
   InputSet all = 0;
   for (const Expr condition : conditions) all |= *sources.insert(inputsOf(condition) & ~bitOf(target)).first;
-  for (const Search& search : searchesOn(conditions, *inputs_[target], columnsIn(all), scalars))
-    sources.insert(inputsOf(search.other));
+  if (std::popcount(all) > 1) {
+    for (const Search& search : searchesOn(conditions, *inputs_[target], columnsIn(all), scalars))
+      sources.insert(inputsOf(search.other));
+  }
   sources.insert(all);
   sources.erase(0);
   for (const InputSet each : sources) addEdges(each, target, conditions);
@@ -72,6 +74,8 @@ void JoinTrees::addEdgesTo(std::size_t target, const Exprs& conditions) {
 
 // A target that is a join itself can be entered at each of its tables.
 void JoinTrees::addEdges(InputSet sources, std::size_t target, const Exprs& conditions) {
+  if (Exprs none; conditions.size() == 1 || leafOf(*inputs_[target], none, scalars) != nullptr)
+    return addEdge({sources, target}, conditions);
   const ColumnSet known = columnsIn(sources);
   std::vector<const Plan*> origins;
   for (const Expr condition : conditions) {
@@ -91,37 +95,42 @@ void JoinTrees::addEdges(InputSet sources, std::size_t target, const Exprs& cond
 }
 
 void JoinTrees::addEdge(Edge edge, const Exprs& conditions) {
-  const InputSet sources = edge.sources;
-  const PlanPtr& rows = inputs_[edge.target];
-  const ColumnSet known = columnsIn(sources);
-  Searches searches = searchesOn(conditions, *rows, known, scalars);
+  const Plan& rows = *inputs_[edge.target];
+  const ColumnSet known = columnsIn(edge.sources);
+  Searches searches = searchesOn(conditions, rows, known, scalars);
   std::erase_if(searches, [&](const Search& search) { return inputsOf(search.other) == 0; });
+  const Arms arms = armsOn(conditions, rows, known, scalars);
+  if (inputs_.size() > 2 || !edge.unused.empty() || !arms.empty()) estimate(edge, searches);
+  if (!arms.empty() && edge.yield >= Yield::Equals) {
+    for (const Arm& arm : arms) edge.lookups.push_back(arm.searches);
+    edge.yield = std::min(edge.yield, Yield::Equals);
+  } else {
+    if (!isNarrow(searches) && hasOtherTest(edge.sources, edge.target))
+      std::erase_if(searches, [](const Search& search) { return search.kind != Search::Kind::Other; });
+    if (searches.empty()) return;
+    edge.lookups = {searches};
+  }
+  edges_.push_back(std::move(edge));
+}
+
+void JoinTrees::estimate(Edge& edge, const Searches& searches) {
   Exprs compared;
   for (const Search& search : searches) {
     if (search.kind == Search::Kind::Equal) compared.push_back(search.value);
   }
-  if (!compared.empty()) {
-    Exprs operands = operandsOf(searches);
-    const bool finds_one = finder_.isKey(rows, operands);
-    const PlanPtr origin = originOf(rows, operands, scalars);
-    edge.is_from_key =
-        std::has_single_bit(sources) && finder_.isKey(inputs_[std::countr_zero(sources)], compared);
-    edge.yield = finds_one                         ? Yield::One
-                 : edge.is_from_key                ? Yield::Children
-                 : finder_.isKey(origin, operands) ? Yield::Parent
-                                                   : Yield::Equals;
-  }
-  if (hasRange(searches)) edge.yield = std::min(edge.yield, Yield::Range);
-
-  for (const Arm& arm : edge.yield == Yield::Half ? armsOn(conditions, *rows, known, scalars) : Arms())
-    edge.lookups.push_back(arm.searches);
-  if (!edge.lookups.empty()) {
-    edge.yield = Yield::Equals;
-  } else if (edge.yield == Yield::Half && hasOtherTest(sources, edge.target)) {
-    std::erase_if(searches, [](const Search& search) { return search.kind != Search::Kind::Other; });
-  }
-  if (edge.lookups.empty() && !searches.empty()) edge.lookups = {searches};
-  if (!edge.lookups.empty()) edges_.push_back(std::move(edge));
+  if (hasRange(searches))
+    edge.yield =
+        compared.empty() && std::ranges::none_of(searches, &Search::hasList) ? Yield::Range : Yield::Few;
+  if (compared.empty()) return;
+  Exprs operands = operandsOf(searches);
+  const bool finds_one = finder_.isKey(inputs_[edge.target], operands);
+  const PlanPtr origin = originOf(inputs_[edge.target], operands, scalars);
+  edge.is_from_key =
+      std::has_single_bit(edge.sources) && finder_.isKey(inputs_[std::countr_zero(edge.sources)], compared);
+  edge.yield = finds_one                         ? Yield::One
+               : edge.is_from_key                ? Yield::Children
+               : finder_.isKey(origin, operands) ? Yield::Parent
+                                                 : std::min(edge.yield, Yield::Equals);
 }
 
 // A bound on one side finds about half of the rows. That is in proportion to a change only if most of those
@@ -140,8 +149,8 @@ bool JoinTrees::hasOtherTest(InputSet sources, std::size_t target) {
   return false;
 }
 
-// The children of a row that many others share, such as a country, are as many as any equals. Among edges
-// that are as good, the one from the latest input keeps two lists of children from being multiplied.
+// An input is shared if many of the rows so far have the same one of its rows, as they do of a country. The
+// children of such a row would multiply them, so those count as any equals.
 JoinTrees::Edge* JoinTrees::bestEdge(const std::vector<std::size_t>& order, InputSet reached,
                                      InputSet shared) {
   const auto cost = [&](const Edge& edge) {
@@ -194,7 +203,10 @@ JoinTree JoinTrees::from(std::size_t root) {
       return finder_.trace(inputs_[edge->target], each, false);
     };
     if (!edge->is_served) edge->is_served = std::ranges::all_of(edge->lookups, trace);
-    if (edge->is_served == true) reach(edge->target, edge->sources, !edge->is_from_key, edge->unused);
+    if (edge->is_served == false) continue;
+    const InputSet before = reached;
+    reach(edge->target, edge->sources, !edge->is_from_key, edge->unused);
+    if (edge->yield != Yield::One) shared |= before;
   }
   JoinTree tree;
   for (std::size_t i = 0; i < inputs_.size(); ++i) tree.is_served = tree.is_served && !isTied(i, reached);

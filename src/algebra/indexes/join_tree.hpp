@@ -29,8 +29,9 @@ class JoinTrees : Builder {
     One,
     Children,  // by a key of the source
     Parent,    // one row of a table within the target, which is a join
-    Range,
+    Few,       // by an equality and a range, or by a list
     Equals,
+    Range,
     Half
   };
 
@@ -49,6 +50,7 @@ class JoinTrees : Builder {
   void addEdgesTo(std::size_t target, const Exprs& conditions);
   void addEdges(InputSet sources, std::size_t target, const Exprs& conditions);
   void addEdge(Edge edge, const Exprs& conditions);
+  void estimate(Edge& edge, const Searches& searches);
   bool hasOtherTest(InputSet sources, std::size_t target);
   Edge* bestEdge(const std::vector<std::size_t>& order, InputSet reached, InputSet shared);
   [[nodiscard]] bool isTied(std::size_t input, InputSet reached) const;

@@ -36,10 +36,14 @@ bool PathFinder::trace(const PlanPtr& plan, const Searches& searches, bool by_al
 
 bool PathFinder::isKey(const PlanPtr& plan, const Exprs& values) {
   Columns columns;
+  Exprs known;
   for (const Expr value : values) {
-    if (const auto column = scalars.asColumn(value)) columns.push_back(*column);
+    const auto column = scalars.asColumn(value);
+    if (!column) continue;
+    columns.push_back(*column);
+    known.push_back(scalars.negate(scalars.isNull(value)));
   }
-  return catalog.isUnique(plan, columns);
+  return catalog.isUnique(filter(plan, known), columns);
 }
 
 bool PathFinder::findsOne(const PlanPtr& plan, const Searches& searches) {

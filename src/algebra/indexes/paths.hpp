@@ -18,7 +18,7 @@ class PathFinder : Builder {
   // all. Part of a join's key will do, but part of a group's might find many other groups.
   bool trace(const PlanPtr& plan, const Searches& searches, bool by_all);
 
-  bool isKey(const PlanPtr& plan, const Exprs& values);  // by those that are columns
+  bool isKey(const PlanPtr& plan, const Exprs& values);  // by those that are columns, but for nulls
 
   const AllTraits& traits;
   Catalog& catalog;

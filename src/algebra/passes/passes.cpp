@@ -32,6 +32,7 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = joinNearestRows(result, scalars, catalog);
   result = joinRunningTotals(result, scalars, catalog);
   result = splitIntervals(result, scalars);
+  result = mergeJoinCycles(result, scalars);
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);
   result = limitQueries(result, scalars);

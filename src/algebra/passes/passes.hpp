@@ -66,6 +66,8 @@ PlanPtr limitSelfJoins(const PlanPtr& plan, Scalars& scalars);
 PlanPtr joinNearestRows(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Likewise under a total of a table's own earlier rows, which the nearest row then carries.
 PlanPtr joinRunningTotals(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
+// Makes one join of nested inner joins whose conditions form a cycle.
+PlanPtr mergeJoinCycles(const PlanPtr& plan, Scalars& scalars);
 // Gives each outer, semi and anti join the input that tells it which rows have a match.
 PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Marks the aggregates that running totals can keep.

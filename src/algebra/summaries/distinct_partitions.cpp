@@ -1,69 +1,152 @@
 // `SELECT DISTINCT p, first_value(x) OVER (PARTITION BY p ORDER BY at)` has one row for each partition, but a
-// new first row would change the window's result for all the others. So the window is given only the first.
-// Likewise, totals over whole partitions become those of groups.
+// new first row would change the window's result for all the others. So each window is given only the first,
+// totals over whole partitions become those of groups, and a partition's results are then gathered in one
+// row.
 #include "algebra/passes/passes.hpp"
 
 namespace kept::algebra {
 namespace {
 
-bool areUsual(const Keys& keys, Scalars& scalars) {
-  return std::ranges::all_of(
-      keys, [&](const Key& key) { return key.equality == scalars.groupingKey(key.column).equality; });
-}
+using ParentCounts = std::unordered_map<const Plan*, int>;
 
-// Null unless all that is read of the window's rows is the same throughout a partition.
-PlanPtr oneRowEach(const Plan& window, const Exprs& values, Builder& build) {
-  Scalars& scalars = build.scalars;
-  const Window& op = *window.as<Window>();
-  const Columns keys = columnsOf(op.partition);
-  const Columns results = addedColumns(window);
-  // Equal keys may be spelled in several ways, which an expression could tell apart.
-  const auto is_same = [&](Expr value) {
-    return within(scalars.columnsOf(value), setOf(scalars.asColumn(value) ? concat(keys, results) : results));
-  };
-  if (!std::ranges::all_of(values, is_same) || setOf(keys).size() < keys.size() ||
-      !areUsual(op.partition, scalars))
-    return nullptr;
+class PartitionRows : Builder {
+ public:
+  PartitionRows(const ParentCounts& parents, Scalars& scalars) : Builder(scalars), parents_(parents) {}
 
-  Aggregate totals{op.partition};
-  for (const Expr call : op.calls) {
-    if (const auto total = scalars.overPartition(call, op.frame, op.order)) totals.calls.push_back(*total);
+  // Null unless all that the DISTINCT reads is the same throughout a partition. `old` is it, before the pass.
+  PlanPtr rewrite(const Plan& old, const Plan& plan) {
+    if (!areUsual(groupKeys(plan)) || !findWindows(old, plan) || !findKeys()) return nullptr;
+    Exprs values;
+    for (const Expr column : references(plan.columns)) {
+      const Expr value = inBaseTerms(column);
+      const auto key =
+          std::ranges::find_if(key_values_, [&](Expr each) { return scalars.same(each, value); });
+      // Equal keys may be spelled in several ways, which a further expression could tell apart.
+      if (key == key_values_.end() && !within(scalars.columnsOf(value), setOf(results_))) return nullptr;
+      values.push_back(key != key_values_.end() ? scalars.reference(keys_[key - key_values_.begin()].column)
+                                                : value);
+    }
+    if (!std::ranges::all_of(windows_, [&](const Plan* window) { return addCalls(*window); })) return nullptr;
+    const PlanPtr rows = gathered(values);
+    return withInputs(plan, {makePlan(Project{values}, {rows}, plan.columns)});
   }
-  if (totals.calls.size() == op.calls.size()) return makePlan(totals, window.inputs, concat(keys, results));
-  const auto is_first = [&](Expr call) { return scalars.frameOf(call, op.frame, op.order).of_first_row; };
-  if (!std::ranges::all_of(op.calls, is_first)) return nullptr;
-  const TopK first{op.partition, concat(op.order, op.presort), 1};
-  return withInputs(window, {makePlan(first, window.inputs, window.input()->columns)});
-}
 
-PlanPtr withOneRowEach(const PlanPtr& plan, const Exprs& values, Builder& build) {
-  if (plan->as<Window>()) return oneRowEach(*plan, values, build);
-  if (!plan->as<Project>()) return nullptr;
-  const Substitution definitions = build.definitionsOf(*plan);
-  const Exprs below = build.substitute(values, definitions);
-  const PlanPtr input = withOneRowEach(plan->input(), below, build);
-  if (!input) return nullptr;
-  const ColumnSet read = build.reads(values);
-  const Columns columns(read.begin(), read.end());
-  return makePlan(Project{build.substitute(build.references(columns), definitions)}, {input}, columns);
-}
+ private:
+  bool areUsual(const Keys& keys) {
+    return std::ranges::all_of(
+        keys, [&](const Key& key) { return key.equality == scalars.groupingKey(key.column).equality; });
+  }
+
+  // Another reader of a window would have to find its ties in the same order.
+  bool findWindows(const Plan& old, const Plan& plan) {
+    base_ = plan.input();
+    for (const Plan* before = old.input().get(); base_->as<Project>() || base_->as<Window>();
+         base_ = base_->input(), before = before->input().get()) {
+      if (parents_.at(before) > 1) break;
+      if (base_->as<Project>()) definitions_.push_back(definitionsOf(*base_));
+      if (!base_->as<Window>()) continue;
+      windows_.push_back(base_.get());
+      depths_[base_.get()] = definitions_.size();
+      results_ = concat(std::move(results_), addedColumns(*base_));
+    }
+    return !windows_.empty();
+  }
+
+  Expr inBaseTerms(Expr value, const Plan* window = nullptr) {
+    for (std::size_t i = window != nullptr ? depths_.at(window) : 0; i < definitions_.size(); ++i)
+      value = scalars.substitute(value, definitions_[i]);
+    return value;
+  }
+
+  bool isOfBase(Expr value) { return within(scalars.columnsOf(value), setOf(base_->columns)); }
+
+  // All windows must have the same partitions.
+  bool findKeys() {
+    for (const Plan* window : windows_) {
+      const Keys& partition = window->as<Window>()->partition;
+      Exprs values;
+      for (const Key& key : partition) {
+        const Expr value = inBaseTerms(scalars.reference(key.column), window);
+        if (!isOfBase(value) || !areUsual({key})) return false;
+        if (!contains(values, value)) values.push_back(value);
+      }
+      if (window == windows_.front()) key_values_ = values;
+      if (!sameSet(values, key_values_)) return false;
+    }
+    if (key_values_.empty()) key_values_ = {scalars.boolean(true)};  // so that no rows are no group
+    const Columns columns = newColumns(key_values_);
+    for (const ColumnId column : columns) keys_.push_back(scalars.groupingKey(column));
+    rows_ = extend(base_, columns, key_values_);
+    return true;
+  }
+
+  bool addCalls(const Plan& window) {
+    const Window& op = *window.as<Window>();
+    const Columns results = addedColumns(window);
+    Window first{keys_, op.order, op.presort, op.frame};
+    Columns first_results;
+    for (std::size_t i = 0; i < op.calls.size(); ++i) {
+      const Expr call = inBaseTerms(op.calls[i], &window);
+      const auto total = scalars.overPartition(call, op.frame, op.order);
+      if (!isOfBase(call) || (!total && !scalars.frameOf(call, op.frame, op.order).of_first_row))
+        return false;
+      (total ? totals_ : first.calls).push_back(total.value_or(call));
+      (total ? total_results_ : first_results).push_back(results[i]);
+    }
+    if (first.calls.empty()) return true;
+    PlanPtr rows = rows_;
+    for (Keys* keys : {&first.order, &first.presort}) {
+      for (Key& key : *keys) {
+        const Expr value = inBaseTerms(scalars.reference(key.column), &window);
+        if (!isOfBase(value)) return false;
+        key.column = columnFor(rows, value);
+      }
+    }
+    rows = makePlan(TopK{keys_, concat(first.order, first.presort), 1}, {rows}, rows->columns);
+    rows = makePlan(first, {rows}, concat(rows->columns, first_results));
+    branches_.push_back(select(rows, concat(columnsOf(keys_), first_results)));
+    return true;
+  }
+
+  // The values are rewritten to read it.
+  PlanPtr gathered(Exprs& values) {
+    const Columns keys = columnsOf(keys_);
+    if (!totals_.empty())
+      branches_.push_back(makePlan(Aggregate{keys_, totals_}, {rows_}, concat(keys, total_results_)));
+    if (branches_.size() == 1) return branches_.front();
+    const Columns all = concat(keys, results_);
+    for (PlanPtr& branch : branches_) branch = padWithNulls(branch, all);
+    Aggregate any{keys_};
+    for (const Expr result : references(results_)) any.calls.push_back(scalars.anyOf(result));
+    const Columns columns = newColumns(any.calls);
+    values = substitute(values, renaming(results_, columns));
+    return makePlan(std::move(any), {makePlan(UnionAll{}, branches_, all)}, concat(keys, columns));
+  }
+
+  const ParentCounts& parents_;
+  PlanPtr base_;                           // below the windows and the projections around them
+  std::vector<Substitution> definitions_;  // of those, from the top
+  std::vector<const Plan*> windows_;
+  std::unordered_map<const Plan*, std::size_t> depths_;  // the projections above each
+  Columns results_;
+  Exprs key_values_;
+  Keys keys_;
+  PlanPtr rows_;  // the base, with those
+  Exprs totals_;
+  Columns total_results_;
+  Plans branches_;
+};
 
 }  // namespace
 
 PlanPtr reduceDistinctPartitions(const PlanPtr& plan, Scalars& scalars) {
-  Builder build(scalars);
-  const auto parents = parentCounts(plan);
+  const ParentCounts parents = parentCounts(plan);
   return rebuild(plan, [&](const PlanPtr& old, Plans inputs) {
     const PlanPtr node = withChangedInputs(old, std::move(inputs));
-    const auto* op = node->as<Aggregate>();
-    if (op == nullptr || !op->calls.empty() || !areUsual(op->keys, scalars)) return node;
-    // Another reader of the window must find its ties in the same order.
-    for (const Plan* above = old.get(); above == old.get() || above->as<Project>();
-         above = above->input().get()) {
-      if (parents.at(above->input().get()) > 1) return node;
-    }
-    const PlanPtr input = withOneRowEach(node->input(), build.references(node->columns), build);
-    return input ? withInputs(*node, {input}) : node;
+    const bool is_distinct =
+        node->as<Aggregate>() && node->as<Aggregate>()->calls.empty() && !node->as<Aggregate>()->scalar;
+    const PlanPtr reduced = is_distinct ? PartitionRows(parents, scalars).rewrite(*old, *node) : nullptr;
+    return reduced ? reduced : node;
   });
 }
 

@@ -5,6 +5,7 @@
 #include "pg/values/builtins.hpp"
 #include "query/expressions.hpp"
 #include "query/search/positions.hpp"
+#include "query/time_units.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -16,21 +17,46 @@ struct RankTest {
   std::optional<std::int64_t> limit;  // the greatest rank that passes, if there is one
 };
 
-std::optional<RankTest> asListTest(const ScalarArrayOpExpr* list, ColumnId column,
-                                   const Expressions& expressions) {
-  const auto* values = pg::as<ArrayExpr>(lsecond(list->args));
-  if (!IsA(values, ArrayExpr) || expressions.asColumn({linitial(list->args)}) != column ||
-      !pg::isBuiltIn(list->opno))
-    return std::nullopt;
-  const std::string_view name = pg::call(get_opname, list->opno);
-  if (name != "=" && name != "<>") return std::nullopt;
+bool isRank(const void* value, ColumnId column, const Expressions& expressions) {
+  const auto [function, arguments] = callIn(pg::as<Node>(value));
+  return expressions.asColumn({function == F_INT4_INT8 ? linitial(arguments) : value}) == column;
+}
+
+// Nothing unless all are constants.
+std::optional<std::int64_t> greatestOf(const List* values) {
   std::int64_t most = 0;
-  for (const Node* value : pg::each<Node>(values->elements)) {
+  for (const Node* value : pg::each<Node>(values)) {
     const auto number = integerIn(value);
     if (!number) return std::nullopt;
     most = std::max(most, *number);
   }
-  return RankTest{most, list->useOr && name == "=" ? std::optional(most) : std::nullopt};
+  return most;
+}
+
+std::optional<RankTest> asListTest(const ScalarArrayOpExpr* list, ColumnId column,
+                                   const Expressions& expressions) {
+  const auto* values = pg::as<ArrayExpr>(lsecond(list->args));
+  if (!IsA(values, ArrayExpr) || !isRank(linitial(list->args), column, expressions) ||
+      !pg::isBuiltIn(list->opno))
+    return std::nullopt;
+  const std::string_view name = pg::call(get_opname, list->opno);
+  const auto most = name == "=" || name == "<>" ? greatestOf(values->elements) : std::nullopt;
+  if (!most) return std::nullopt;
+  return RankTest{*most, list->useOr && name == "=" ? most : std::nullopt};
+}
+
+// Of the values in `CASE rank WHEN 1 THEN ...`.
+std::optional<std::int64_t> greatestCase(const Node* node, ColumnId column, const Expressions& expressions) {
+  const auto* choice = pg::as<CaseExpr>(node);
+  if (!IsA(node, CaseExpr) || choice->arg == nullptr || !isRank(choice->arg, column, expressions))
+    return std::nullopt;
+  List* values = NIL;
+  for (const auto* when : pg::each<CaseWhen>(choice->args)) {
+    const auto sides = expressions.asComparison({when->expr});
+    if (!sides || !IsA(sides->left.handle, CaseTestExpr)) return std::nullopt;
+    pg::append(values, sides->right.handle);
+  }
+  return greatestOf(values);
 }
 
 std::optional<RankTest> asRankTest(const Node* condition, ColumnId column, const Expressions& expressions) {
@@ -38,8 +64,8 @@ std::optional<RankTest> asRankTest(const Node* condition, ColumnId column, const
     return asListTest(pg::as<ScalarArrayOpExpr>(condition), column, expressions);
   const auto sides = expressions.asComparison({condition});
   if (!sides) return std::nullopt;
-  const bool first = expressions.asColumn(sides->left) == column;
-  if (!first && expressions.asColumn(sides->right) != column) return std::nullopt;
+  const bool first = isRank(sides->left.handle, column, expressions);
+  if (!first && !isRank(sides->right.handle, column, expressions)) return std::nullopt;
   const auto bound = integerIn((first ? sides->right : sides->left).handle);
   if (!bound) return std::nullopt;
   const std::string_view name = pg::call(get_opname, pg::as<OpExpr>(condition)->opno);
@@ -63,11 +89,13 @@ std::optional<std::int64_t> Expressions::greatestCompared(algebra::Expr expr, Co
   std::int64_t greatest = 0;
   auto others = std::ranges::count(referencesIn(expr), column);
   pg::walk(expr.handle, [&](Node* node, int depth) {
-    const auto test = depth == 0 ? asRankTest(node, column, *this) : std::nullopt;
-    if (!test) return true;
-    greatest = std::max(greatest, test->greatest);
-    --others;
-    return false;
+    if (depth > 0) return false;
+    const auto test = asRankTest(node, column, *this);
+    if (const auto compared = test ? test->greatest : greatestCase(node, column, *this)) {
+      greatest = std::max(greatest, *compared);
+      --others;
+    }
+    return !test;
   });
   return others == 0 ? std::optional(greatest) : std::nullopt;
 }

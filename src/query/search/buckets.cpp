@@ -13,6 +13,7 @@
 
 extern "C" {
 #include "pgtime.h"
+#include "utils/date.h"
 #include "utils/datetime.h"
 }
 
@@ -62,6 +63,17 @@ std::optional<Bucket> bucketIn(algebra::Expr value) {
   }
 }
 
+// A date beyond all times has no rows, so any other will do that does not fail the cast.
+Node* makeStart(algebra::Expr value, Oid type) {
+  if (baseTypeOf(value.handle) != DATEOID) return makeCast(value.handle, type);
+  const auto date = [](DateADT days) {
+    return pg::call(makeConst, DATEOID, -1, InvalidOid, sizeof(DateADT), DateADTGetDatum(days), false, true);
+  };
+  const Node* day = makeCast(value.handle, DATEOID);
+  const Node* is_beyond = makeTest(">=", day, date(TIMESTAMP_END_JULIAN - POSTGRES_EPOCH_JDATE));
+  return makeCast(makeCase(is_beyond, date(DATEVAL_NOEND), day), type);
+}
+
 // The function takes a time with no zone too, as both types are stored alike.
 Node* makeBound(const char* op, const Bucket& bucket, algebra::Expr start) {
   const Oid type = baseTypeOf(bucket.time);
@@ -69,7 +81,7 @@ Node* makeBound(const char* op, const Bucket& bucket, algebra::Expr start) {
   const Node* upper = pg::call(makeBoolConst, *op == '>', false);
   return makeTest(op,
                   makeCall(pg::extensionFunction("bucket_bound"), type,
-                           pg::listOf(makeCast(start.handle, type), length, upper)),
+                           pg::listOf(makeStart(start, type), length, upper)),
                   bucket.time);
 }
 

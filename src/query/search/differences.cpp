@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "algebra/build.hpp"
+#include "pg/values/builtins.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/search/sums.hpp"
@@ -19,7 +20,9 @@ namespace {
 
 using algebra::Search;
 
+// The shares that rounding can take from a position, and from a difference of reals.
 constexpr double kShareLostInRounding = 1e-13;
+constexpr double kShareLostInReals = 1e-6;
 constexpr double kFarthestLimit = 1e18;
 
 // The positions of `first` less `second`, times the factor.
@@ -33,12 +36,14 @@ struct Difference {
 std::optional<Difference> differenceIn(const Node* value) {
   const auto [inner, factor] = withoutFactors(value);
   const auto [function, arguments] = callIn(inner);
-  if (function == F_ABS_NUMERIC || function == F_ABS_FLOAT8 || function == F_ABS_INT4 ||
-      function == F_ABS_INT8) {
+  if (OidIsValid(function) && pg::isBuiltIn(function) &&
+      std::strcmp(pg::call(get_func_name, function), "abs") == 0) {
     const auto signed_one = factor > 0 ? differenceIn(pg::as<Node>(linitial(arguments))) : std::nullopt;
     if (!signed_one) return std::nullopt;
     return Difference{signed_one->first, signed_one->second, std::abs(factor * signed_one->factor), true};
   }
+  if (function == F_FLOAT4MI)
+    return Difference{pg::as<Node>(linitial(arguments)), pg::as<Node>(lsecond(arguments)), factor};
   const Sum terms = termsOf(inner);
   if (terms.size() != 2 || terms[0].second != -terms[1].second) return std::nullopt;
   return Difference{terms[0].first, terms[1].first, factor * terms[0].second};
@@ -47,7 +52,7 @@ std::optional<Difference> differenceIn(const Node* value) {
 // The search for `own` beyond or short of `other` plus the distance.
 Search boundAt(const Node* own, const Node* other, double distance, bool from_above) {
   const double sign = from_above ? 1 : -1;
-  const double widened = distance + sign * (kShareLostInRounding * std::abs(distance) + 2 * kLeastPosition);
+  const double widened = distance + sign * (kShareLostInReals * std::abs(distance) + 2 * kLeastPosition);
   Node* position = makePosition(other);
   Node* slack = makeFloatCall(F_FLOAT8MUL, makeCall(F_FLOAT8ABS, FLOAT8OID, pg::listOf(position)),
                               makeFloatConstant(sign * kShareLostInRounding));
@@ -89,7 +94,8 @@ algebra::Searches searchesOfDifference(algebra::Expr condition, const algebra::C
 
   const bool is_less = (op == '<') != commuted;
   // NaN is greater than any limit, whatever the other value is.
-  const bool has_nan = baseTypeOf(other) == FLOAT8OID || baseTypeOf(other) == NUMERICOID;
+  const Oid type = baseTypeOf(other);
+  const bool has_nan = type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID;
   if (!is_less && (has_nan || difference->is_absolute)) return {};
   if (difference->is_absolute)
     return {boundAt(sought, other, distance, true), boundAt(sought, other, -distance, false)};

@@ -14,13 +14,11 @@ namespace {
 
 Oid elementTypeOf(const void* array) { return pg::call(get_element_type, baseTypeOf(array)); }
 
-List* makeUnnest(const void* array) {
-  auto* function = KEPT_NODE(RangeTblFunction);
-  function->funcexpr =
+Node* makeUnnest(const void* array) {
+  Node* call =
       makeCall(F_UNNEST_ANYARRAY, elementTypeOf(array), pg::listOf(makeCast(array, baseTypeOf(array))));
-  pg::as<FuncExpr>(function->funcexpr)->funcretset = true;
-  function->funccolcount = 1;
-  return pg::listOf(function);
+  pg::as<FuncExpr>(call)->funcretset = true;
+  return call;
 }
 
 }  // namespace
@@ -43,11 +41,10 @@ std::optional<algebra::Equality> positionsOfAny(const Node* test, Expressions& e
       !pg::call(get_op_hash_functions, any->opno, &of_value, &of_element))
     return std::nullopt;
 
+  // In FROM, the function would give an element of a row type as its fields.
   Query* elements = makeSelect();
-  elements->hasSubLinks = true;
-  const int entry = addFunctions(elements, makeUnnest(shifted(array, 1)), 1, false);
-  pg::append(elements->jointree->fromlist, makeEntryReference(entry));
-  const Var* element = pg::call(makeVar, entry, 1, elementTypeOf(array), -1, InvalidOid, 0);
+  elements->hasTargetSRFs = elements->hasSubLinks = true;
+  const Node* element = makeUnnest(shifted(array, 1));
   const algebra::Expr position = expressions.hashPosition({makeHash(of_element, element, any->inputcollid)});
   addOutput(elements, position.handle);
   pg::as<TargetEntry>(linitial(elements->targetList))->ressortgroupref = 1;
@@ -68,6 +65,11 @@ algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
   return {makeCall(F_FLOAT8_INT8, FLOAT8OID, pg::listOf(groupHash(keys).handle))};
 }
 
-algebra::Expr Expressions::positionsIn(algebra::Expr list) { return {makeUnnest(list.handle)}; }
+algebra::Expr Expressions::positionsIn(algebra::Expr list) {
+  auto* function = KEPT_NODE(RangeTblFunction);
+  function->funcexpr = makeUnnest(list.handle);
+  function->funccolcount = 1;
+  return {pg::listOf(function)};
+}
 
 }  // namespace kept::query

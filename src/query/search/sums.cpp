@@ -37,7 +37,12 @@ Sum termsOf(const Node* term) {
     case F_INTERVAL_MI:
     case F_NUMERIC_SUB:
     case F_FLOAT8MI:
+    case F_INT2MI:
     case F_INT4MI:
+    case F_INT24MI:
+    case F_INT42MI:
+    case F_INT48MI:
+    case F_INT84MI:
     case F_INT8MI:
       return {{argument(0), 1}, {argument(1), -1}};
     case F_INTERVAL_PL:

@@ -9,7 +9,8 @@ import pytest
 
 from faults import statistics
 from harness import Server, difference
-from harness.shapes import APPEND, APPEND_SHIFT, CORRECT, RENAME_DEVICE, RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape
+from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, RENAME_DEVICE, RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape,
+                            window)
 
 
 class Partitioned(Shape):
@@ -59,6 +60,18 @@ ALL = SHAPES | SLOW_TO_CREATE | {
                            ON abs(extract(epoch FROM a.starts - b.starts)) / 60 < 30""", RENAME_SHIFT, "id"),
     "in an array, with no index": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
         ON a.id % 2 = b.id % 2 AND b.starts = ANY (ARRAY[a.starts, a.starts + '40 min'])""", RENAME_SHIFT, "id"),
+    "a cycle that begins with its widest join": Shape("""SELECT e.id, d.name, s.name AS shift FROM devices d
+        JOIN shifts s ON s.id % 3 = d.id % 3 JOIN events e ON e.device = d.id AND e.id / 20 = s.id""",
+                                                      f"{RENAME_SHIFT}; {RENAME_DEVICE}", "id"),
+    "a tenant's rows that are equal": Shape("""SELECT d.name, a.id, b.score FROM devices d JOIN events a
+        ON a.kind = d.id JOIN events b ON b.kind = d.id AND b.label = a.label""", CORRECT, "id"),
+    "either column, in a tenant": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
+        ON a.id % 2 = b.id % 2 AND (a.starts = b.starts OR a.ends = b.ends + '40 min')""", RENAME_SHIFT, "id"),
+    "a rank in a CASE": window("CASE rank() OVER (ORDER BY at DESC)::int WHEN 1 THEN 'new' WHEN 2 THEN 'old' END",
+                               APPEND),
+    "distinct ends and totals": Shape("""SELECT DISTINCT id % 2 AS half, first_value(x) OVER (w ORDER BY at) AS first,
+        first_value(x) OVER (w ORDER BY at DESC), count(*) OVER w FROM events WINDOW w AS (PARTITION BY id % 2)""",
+                                      APPEND, "half"),
     "distinct totals": Shape("SELECT DISTINCT kind, sum(score) OVER (PARTITION BY kind) FROM events", CORRECT, "kind"),
     "in two columns": Shape("""SELECT d.id, d.name FROM devices d
         WHERE EXISTS (SELECT FROM events e WHERE d.id IN (e.device, e.score))""", f"{CORRECT}; {RENAME_DEVICE}", "id"),

@@ -51,9 +51,11 @@ def test_a_time_bucket_is_found_by_the_index_on_its_time(db, mode, zone, day):
 def test_a_join_finds_a_bucket_at_the_ends_of_time(db, mode):
     db.execute("""CREATE TABLE t (id serial PRIMARY KEY, at timestamp); CREATE INDEX ON t (at);
                   INSERT INTO t (at) VALUES ('4713-01-01 05:00 BC'), ('294276-12-31 23:59'), ('1950-06-06 06:00');
-                  CREATE TABLE days (day timestamp PRIMARY KEY)""")
-    assert_follow(db, ["SELECT id, day FROM days LEFT JOIN t ON date_trunc('day', at) = day"], mode,
-                  ["INSERT INTO days SELECT date_trunc('day', at) FROM t", "INSERT INTO days VALUES ('infinity')"])
+                  CREATE TABLE days (start timestamp, day date PRIMARY KEY)""")
+    queries = [f"SELECT id, day FROM days LEFT JOIN t ON {each}"
+               for each in ("date_trunc('day', at) = start", "at::date = day")]
+    assert_follow(db, queries, mode, ["INSERT INTO days SELECT at::date, at::date FROM t",
+                                      "INSERT INTO days VALUES ('infinity', 'infinity'), (NULL, '300000-01-01')"])
     assert 'in index "t_at_idx"' in db.value("SELECT kept.explain('v0')")
 
 
@@ -70,7 +72,7 @@ DIFFERENCES = [
     "abs(a.x - b.x) <= 0.1", "abs(b.n - a.n) <= 0.1", "a.n - b.n < 0.2 AND b.n - a.n <= 0", "a.i - b.i BETWEEN 1 AND 2",
     "2 >= abs(a.day - b.day)", "a.at - b.at BETWEEN '-1 day' AND '12 hours'", "a.x >= b.x AND (b.x - a.x) * -10 <= 1",
     "b.at > a.at AND extract(epoch FROM b.at - a.at) / 3600 <= 24", "a.x = b.x OR a.i = b.i OR abs(a.day - b.day) < 2",
-    "a.n IN (b.n, -b.n)"]
+    "a.n IN (b.n, -b.n)", "abs(a.id::int2 - b.id::int2) < 2", "abs((a.id / 10.0)::real - (b.id / 10.0)::real) <= 0.1::real"]
 
 
 @both_modes
@@ -84,7 +86,7 @@ def test_differences_and_alternatives(db, mode):
 
 
 ARRAYS = """CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-    CREATE DOMAIN numbers AS int2[];
+    CREATE DOMAIN numbers AS int2[]; CREATE TYPE pair AS (n int8, name varchar);
     CREATE TABLE t (id serial PRIMARY KEY, n int8, list numbers, amounts numeric[], name varchar, names varchar[]);
     CREATE PROCEDURE fill(step int) BEGIN ATOMIC
         INSERT INTO t (n, list, amounts, name, names)
@@ -96,7 +98,7 @@ ARRAYS = """CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2
     CALL fill(0)"""
 ELEMENTS = ["a.n = ANY (b.list)", "b.n = ANY (a.amounts)", "a.name = ANY (b.names) AND a.n = b.n",
             "a.n = ANY (b.list) AND a.id = ANY (b.list)", "b.id = ANY (a.list) OR a.n = b.n",
-            "a.name COLLATE any_case = ANY (b.names)"]
+            "a.name COLLATE any_case = ANY (b.names)", "(a.n, a.name)::pair = ANY (ARRAY[(b.id, b.name)::pair])"]
 
 
 @both_modes

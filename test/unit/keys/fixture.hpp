@@ -117,6 +117,12 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
 
   ColumnId newColumn(Expr) override { unused(); }
   Expr boolean(bool) override { unused(); }
+  Exprs armsOf(Expr) const override { unused(); }
+  std::optional<std::int64_t> greatestCompared(Expr, ColumnId) const override { unused(); }
+  std::optional<algebra::Search> rangeOfBucket(const algebra::Search&) override { unused(); }
+  Expr indexCondition(const algebra::Search&) override { unused(); }
+  Expr hashPosition(const Exprs&) override { unused(); }
+  Expr positionsIn(Expr) override { unused(); }
   Expr compute(algebra::Arithmetic, Expr, Expr) override { unused(); }
   Expr negate(Expr) override { unused(); }
   Expr isNull(Expr) override { unused(); }
