@@ -200,8 +200,9 @@ SHAPES = {
     "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
 }
 
-# Each stores much, or reads its table thrice, for a result that a stock view has after one quick pass.
+# Each indexes or counts all rows of a table, for a small result that a stock view has after one quick pass.
 SLOW_TO_CREATE = {
+    "join that few rows pass": Shape("SELECT d.id, e.x FROM devices d JOIN events e ON e.score = d.id", CORRECT, "id"),
     "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
     "each row's own interval": timed("at > now() - abs(score) * interval '1 s'"),
 }
