@@ -1,5 +1,5 @@
-// PostgreSQL joins on a range, or on IS NOT DISTINCT FROM, by comparing each row with every other. The rules
-// have an Index for that, and it is filled before anything above it is read.
+// PostgreSQL joins on a range, an OR or IS NOT DISTINCT FROM by comparing each row with every other. The
+// rules have an Index for that, and it is filled before anything above it is read.
 #include "algebra/range_joins.hpp"
 
 #include <algorithm>
@@ -32,6 +32,7 @@ class RangeJoins : Builder {
     std::size_t target;
     Access access;
     Searches searches;
+    PlanPtr by_arms{};  // the target's rows, if an OR finds them
   };
 
   // The best first.
@@ -41,12 +42,21 @@ class RangeJoins : Builder {
     std::vector<Link> links;
     for (std::size_t target = inner ? 0 : 1; target < (inner ? join.inputs.size() : 2); ++target) {
       const Plan& sought = *join.inputs[target];
-      if (!beatsHash(searchesOn(op.conditions, sought, reads(op.conditions), scalars))) continue;
+      const ColumnSet read = reads(op.conditions);
+      if (!beatsHash(searchesOn(op.conditions, sought, read, scalars)) &&
+          armsOn(op.conditions, sought, read, scalars).empty())
+        continue;
       for (std::size_t driver = 0; driver < (inner ? join.inputs.size() : 1); ++driver) {
-        Searches searches = searchesOn(op.conditions, sought, setOf(join.inputs[driver]->columns), scalars);
-        const Access access =
-            driver != target && beatsHash(searches) ? accessTo(sought, searches, scalars) : Access::None;
-        if (access != Access::None) links.push_back({driver, target, access, std::move(searches)});
+        if (driver == target) continue;
+        const ColumnSet known = setOf(join.inputs[driver]->columns);
+        Searches searches = searchesOn(op.conditions, sought, known, scalars);
+        const Access access = accessTo(sought, searches, scalars);
+        if (access != Access::None && beatsHash(searches)) {
+          links.push_back({driver, target, access, std::move(searches)});
+        } else if (access == Access::None || !isNarrow(searches)) {
+          if (const PlanPtr found = lookUpArms(join.inputs[target], op.conditions, known, scalars))
+            links.push_back({driver, target, Access::Own, {}, found});
+        }
       }
     }
     std::ranges::stable_sort(links, std::ranges::greater(), &Link::access);
@@ -55,12 +65,13 @@ class RangeJoins : Builder {
 
   PossibleLookup lookupOf(const Plan& join, const Plans& inputs, const Link& link) {
     const Join& op = *join.as<Join>();
-    PossibleLookup lookup{inputs[link.driver],
-                          inputs[link.target],
-                          lookUp(join.inputs[link.target], link.searches, scalars),
-                          inputs[link.driver]->columns,
-                          op.conditions,
-                          op.kind == Join::Kind::Inner && inputs.size() > 2};
+    PossibleLookup lookup{
+        inputs[link.driver],
+        inputs[link.target],
+        link.by_arms ? link.by_arms : lookUp(join.inputs[link.target], link.searches, scalars),
+        inputs[link.driver]->columns,
+        op.conditions,
+        op.kind == Join::Kind::Inner && inputs.size() > 2};
     const ColumnSet read = reads(op.conditions);
     std::erase_if(lookup.read, [&](ColumnId column) { return !read.contains(column); });
     const ColumnSet both = setOf(concat(lookup.read, lookup.target->columns));

@@ -5,19 +5,13 @@
 #include "algebra/use_indexes.hpp"
 
 #include <algorithm>
-#include <utility>
 
-#include "algebra/plan.hpp"
+#include "algebra/indexes/probes.hpp"
 
 namespace kept::algebra {
 namespace {
 
 constexpr auto kAlways = [](int /*state*/) { return true; };
-
-PlanPtr fenced(PlanPtr rows, Exprs conditions) {
-  Columns columns = rows->columns;
-  return makePlan(TopK{}, {filter(std::move(rows), std::move(conditions))}, std::move(columns));
-}
 
 class Router : Builder {
   using Means = Indexed::Path::Means;
@@ -30,9 +24,7 @@ class Router : Builder {
     if (plan->as<Indexed>()) {
       const Indexed::Path* path = pathFor(*plan, searches);
       if (path == nullptr) return route(plan->input(), searches);
-      if (path->hasOwnIndex()) return probe(*plan, *path, searches);
-      if (path->means == Means::Partition) return probePartition(*plan, *path, searches);
-      return path->means == Means::Bucket ? probeBucket(*plan, *path, searches) : route(plan->input(), {});
+      return path->isUnknownToPlanner() ? probe(*plan, *path, searches, scalars) : route(plan->input(), {});
     }
     if (plan->as<Join>()) return joined(*plan, searches);
     Plans inputs;
@@ -58,16 +50,11 @@ class Router : Builder {
     return isStateful(plan) ? Searches() : searchesBelow(plan, input, searches, scalars);
   }
 
-  const Search* find(const Searches& searches, Expr own, Search::Kind kind) {
-    const auto found = std::ranges::find_if(
-        searches, [&](const Search& search) { return search.kind == kind && scalars.same(search.own, own); });
-    return found != searches.end() ? &*found : nullptr;
-  }
-
   bool usesRange(const Indexed::Path& path, const Searches& searches) {
     using enum Search::Kind;
     if (path.range.size() == 2)
-      return find(searches, path.range[0], AtMost) && find(searches, path.range[1], AtLeast);
+      return findSearch(searches, path.range[0], AtMost, scalars) &&
+             findSearch(searches, path.range[1], AtLeast, scalars);
     return !path.range.empty() && std::ranges::any_of(searches, [&](const Search& each) {
       return scalars.same(each.own, path.range[0]) && path.covers(each);
     });
@@ -75,7 +62,7 @@ class Router : Builder {
 
   bool serves(const Indexed::Path& path, const Searches& searches) {
     const auto is_given = [&](Expr own) {
-      const Search* search = find(searches, own, Search::Kind::Equal);
+      const Search* search = findSearch(searches, own, Search::Kind::Equal, scalars);
       return search != nullptr && (search->key_value || path.means != Means::Partition);
     };
     return std::ranges::all_of(path.equal, is_given) &&
@@ -86,7 +73,7 @@ class Router : Builder {
   // row.
   bool canHash(const Indexed::Path& path, const Searches& searches) {
     return !usesRange(path, searches) && std::ranges::all_of(path.equal, [&](Expr own) {
-      return find(searches, own, Search::Kind::Equal)->strict;
+      return findSearch(searches, own, Search::Kind::Equal, scalars)->strict;
     });
   }
 
@@ -106,106 +93,6 @@ class Router : Builder {
     return best;
   }
 
-  Expr equal(ColumnId column, Expr value) {
-    return scalars.withOperands(scalars.equalAs(scalars.groupingKey(column), column),
-                                {scalars.reference(column), value});
-  }
-
-  // An Index may have no statistics yet. Saying a condition twice keeps the planner from expecting so many
-  // rows of it that it would scan the tables that follow.
-  PlanPtr overlapping(const Plan& stored, const Columns& columns, const Indexed::Path& path,
-                      const Searches& searches) {
-    using enum Search::Kind;
-    Exprs hashes;
-    Exprs conditions;
-    for (const Expr own : path.equal) {
-      const Search* search = find(searches, own, Equal);
-      if (search->strict) conditions.push_back(equal(columns[hashes.size()], search->other));
-      hashes.push_back(search->other);
-    }
-    const Expr overlap = scalars.overlap(
-        scalars.reference(columns[hashes.size()]),
-        scalars.extent(scalars.groupHash(hashes), find(searches, path.range[1], AtLeast)->other,
-                       find(searches, path.range[0], AtMost)->other));
-    return fenced(makePlan(stored.op, {}, columns), concat(conditions, {overlap, overlap}));
-  }
-
-  const Search* listFor(const Searches& searches, Expr own) {
-    const Search* among = find(searches, own, Search::Kind::Among);
-    return among != nullptr ? among : find(searches, own, Search::Kind::Contains);
-  }
-
-  PlanPtr soughtForEach(Seek op, const Columns& payload, Expr list, const Exprs& conditions) {
-    const auto [positions, position] = withEachPosition(oneRow(), list, scalars);
-    op.lower_bounds = op.upper_bounds = {position};
-    return fenced(makePlan(Join{}, {positions, makePlan(std::move(op), {}, payload)}, payload), conditions);
-  }
-
-  PlanPtr sought(const Plan& stored, const Columns& payload, const Indexed::Path& path,
-                 const Searches& searches) {
-    using enum Search::Kind;
-    Seek op{stored.as<Stored>()->state, stored.columns.size() - payload.size()};
-    Exprs conditions;
-    for (const Expr own : path.equal) {
-      const Search* search = find(searches, own, Equal);
-      if (search->strict) conditions.push_back(scalars.negate(scalars.isNull(search->other)));
-      op.keys.push_back(search->other);
-    }
-    if (path.means == Means::OwnHashes)
-      op.lower_bounds = op.upper_bounds = {scalars.hashPosition(std::exchange(op.keys, {}))};
-    if (const Search* list = path.range.empty() ? nullptr : listFor(searches, path.range[0])) {
-      if (list->kind == Among) return soughtForEach(std::move(op), payload, list->other, conditions);
-      op.lower_bounds = op.upper_bounds = {list->other};
-    }
-    for (const Search& search : searches) {
-      if (path.range.empty() || !scalars.same(search.own, path.range[0])) continue;
-      if (search.kind == AtLeast) op.lower_bounds.push_back(search.other);
-      if (search.kind == AtMost) op.upper_bounds.push_back(search.other);
-    }
-    return fenced(makePlan(std::move(op), {}, payload), conditions);
-  }
-
-  PlanPtr probe(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
-    const Plan& stored = *plan.inputs[path.input];
-    const Columns columns = newColumns(references(stored.columns));
-    const auto leading =
-        path.means == Means::OwnHashes ? 1 : std::ssize(path.equal) + (path.range.empty() ? 0 : 1);
-    const Columns payload(columns.begin() + leading, columns.end());
-    const PlanPtr found = path.range.size() == 2 ? overlapping(stored, columns, path, searches)
-                                                 : sought(stored, payload, path, searches);
-    if (path.primary_key.empty()) return rename(select(found, payload), plan.columns);
-
-    Columns key = newColumns(references(payload));
-    const PlanPtr table = withAttributes(plan.input(), path.primary_key, key, scalars);
-    Exprs same_key;
-    for (std::size_t i = 0; i < key.size(); ++i)
-      same_key.push_back(scalars.equalAs(scalars.groupingKey(key[i]), payload[i]));
-    return makePlan(Join{}, {found, fenced(table, same_key)}, plan.columns);
-  }
-
-  PlanPtr probePartition(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
-    Exprs keys;
-    for (const Expr own : path.equal)
-      keys.push_back(find(searches, own, Search::Kind::Equal)->key_value.value());
-    return transform(plan.input(), [&](const PlanPtr& node) {
-      const auto* stored = node->as<Stored>();
-      return stored != nullptr ? makePlan(Seek{stored->state, 0, keys}, {}, node->columns) : node;
-    });
-  }
-
-  PlanPtr probeBucket(const Plan& plan, const Indexed::Path& path, const Searches& searches) {
-    Exprs conditions;
-    for (const Expr own : path.equal) {
-      Search search = *find(searches, own, Search::Kind::Equal);
-      Exprs operand{search.operand};
-      leafOf(plan, operand, scalars);
-      search.operand = operand.front();
-      conditions.push_back(scalars.indexCondition(search));
-    }
-    return transform(plan.input(),
-                     [&](const PlanPtr& node) { return node->as<Scan>() ? fenced(node, conditions) : node; });
-  }
-
   // Of the inputs, the one that is best reached. Their number if none is.
   std::size_t bestOf(const Plans& inputs, FunctionRef<Searches(std::size_t)> searches) {
     std::size_t best = inputs.size();
@@ -215,25 +102,6 @@ class Router : Builder {
       if (access > most) std::tie(most, best) = std::pair(access, i);
     }
     return best;
-  }
-
-  // The rows of an OR are looked up for each arm, but for those that an earlier arm has found. Null if the
-  // planner can do that itself, or if nothing can.
-  PlanPtr probeArms(const PlanPtr& plan, const Exprs& conditions, const ColumnSet& known) {
-    Router always(scalars, kAlways);  // no hash could join these
-    const Arms arms = armsOn(conditions, *plan, known, scalars);
-    const auto has = [&](Access access) {
-      return [&, access](const Arm& arm) { return always.accessTo(*plan, arm.searches) == access; };
-    };
-    if (std::ranges::any_of(arms, has(Access::None)) || std::ranges::all_of(arms, has(Access::Native)))
-      return nullptr;
-    Plans branches;
-    Exprs not_earlier;
-    for (const Arm& arm : arms) {
-      branches.push_back(fenced(always.route(plan, arm.searches), concat(not_earlier, {arm.condition})));
-      not_earlier.push_back(scalars.choose(arm.condition, scalars.boolean(false), scalars.boolean(true)));
-    }
-    return makePlan(UnionAll{}, std::move(branches), plan->columns);
   }
 
   PlanPtr joined(const Plan& plan, const Searches& searches) {
@@ -270,7 +138,7 @@ class Router : Builder {
       PlanPtr routed;
       if (next == waiting.size() || !isNarrow(from_known(next))) {
         for (std::size_t i = 0; i < waiting.size() && !routed; ++i) {
-          routed = probeArms(waiting[i], links, known);
+          routed = lookUpArms(waiting[i], links, known, scalars);
           if (routed) next = i;
         }
       }
@@ -315,6 +183,24 @@ Access accessTo(const Plan& query, const Searches& searches, Scalars& scalars) {
 
 PlanPtr lookUp(const PlanPtr& query, const Searches& searches, Scalars& scalars) {
   return Router(scalars, kAlways).route(query, searches);
+}
+
+// Each arm passes over the rows that an earlier one has found.
+PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSet& known, Scalars& scalars) {
+  Router always(scalars, kAlways);  // no hash could join these
+  const Arms arms = armsOn(conditions, *query, known, scalars);
+  const auto has = [&](Access access) {
+    return [&, access](const Arm& arm) { return always.accessTo(*query, arm.searches) == access; };
+  };
+  if (std::ranges::any_of(arms, has(Access::None)) || std::ranges::all_of(arms, has(Access::Native)))
+    return nullptr;
+  Plans branches;
+  Exprs not_earlier;
+  for (const Arm& arm : arms) {
+    branches.push_back(fenced(always.route(query, arm.searches), concat(not_earlier, {arm.condition})));
+    not_earlier.push_back(scalars.choose(arm.condition, scalars.boolean(false), scalars.boolean(true)));
+  }
+  return makePlan(UnionAll{}, std::move(branches), query->columns);
 }
 
 PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile) {

@@ -14,6 +14,8 @@ Access accessTo(const Plan& query, const Searches& searches, Scalars& scalars);
 
 // At least those of the query's rows that the searches find. It reads the columns that they do.
 PlanPtr lookUp(const PlanPtr& query, const Searches& searches, Scalars& scalars);
+// Likewise for an OR among the conditions. Null if the planner can do that itself, or if nothing can.
+PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSet& known, Scalars& scalars);
 
 // Makes a rule's query look rows up in the Index nodes that are `worthwhile`, going out from its changes.
 PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile);

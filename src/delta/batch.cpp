@@ -32,11 +32,13 @@ Weight weighed(Weight weight, Weigh weigh) {
 // each row, and for a semi join it would guess that a state with no statistics has few distinct values.
 PlanPtr withPlainJoins(const PlanPtr& rows, Builder& build) {
   Scalars& scalars = build.scalars;
+  constexpr int kMostFreeJoins = 6;  // the planner would try more inner joins in too many orders
+  const auto joins = std::ranges::count_if(nodesOf(rows), [](const Plan* node) { return node->as<Join>(); });
   return rebuild(rows, [&](const PlanPtr& old, Plans inputs) {
     const PlanPtr node = withSameColumns(old, std::move(inputs));
     const auto* op = node->as<Join>();
     if (!op || !op->one_match) return node;
-    if (op->kind == Join::Kind::Semi)
+    if (op->kind == Join::Kind::Semi && joins <= kMostFreeJoins)
       return makePlan(Join{Join::Kind::Inner, op->conditions}, node->inputs, node->columns);
     if (op->kind != Join::Kind::Mark) return node;
     const ColumnId found = scalars.newColumn(scalars.boolean(true));

@@ -264,7 +264,7 @@ void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
   std::uint64_t position = 0;
   entries([&](Row row, Weight number) {
     SortKey key;
-    key << order_.groupHashOf(row);
+    if (layout_.keys.size() > 0) key << order_.groupHashOf(row);  // a key's first bytes sort fastest
     if (!layout_.isWindow()) order_.appendRanks(row, key);
     layout_.isWindow() ? key << ++position : key << tieOf({row, number});
     sort.add(key, row, number);

@@ -181,11 +181,12 @@ RANGE_JOINS = [
        WHERE upper(s.name) = 'NAME' AND lower(e.note) = ''""",
     """SELECT id FROM events e WHERE kind = 1 OR EXISTS (
            SELECT FROM shifts s WHERE compared(e.id, s.id) AND s.id % 2 = e.kind % 2 AND s.during @> e.at)""",
+    "SELECT e.id, s.id AS s FROM shifts s JOIN events e ON compared(e.id, s.id) AND s.id + 1 IN (e.device, e.score)",
 ]
 
 
-@pytest.mark.parametrize("query", RANGE_JOINS,
-                         ids=["inner", "left", "grouped", "anti", "null-safe", "misjudged filters", "with an equality"])
+@pytest.mark.parametrize("query", RANGE_JOINS, ids=[
+    "inner", "left", "grouped", "anti", "null-safe", "misjudged filters", "with an equality", "either column"])
 @pytest.mark.settings({"track_functions": "all"})
 def test_a_join_that_no_hash_serves_is_filled_without_comparing_every_pair(db, query):
     rows = 20000

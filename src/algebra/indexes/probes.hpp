@@ -1,0 +1,17 @@
+// The queries that read rows by a path which the planner does not know of.
+#pragma once
+
+#include "algebra/build.hpp"
+
+namespace kept::algebra {
+
+// The planner does not merge these rows with the query around them, so it looks them up for each outer row.
+PlanPtr fenced(PlanPtr rows, Exprs conditions);
+
+// Null if there is none.
+const Search* findSearch(const Searches& searches, Expr own, Search::Kind kind, const Scalars& scalars);
+
+// At least those rows of an Indexed that the searches find, which the path must serve.
+PlanPtr probe(const Plan& indexed, const Indexed::Path& path, const Searches& searches, Scalars& scalars);
+
+}  // namespace kept::algebra
