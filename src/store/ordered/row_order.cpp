@@ -103,10 +103,14 @@ std::uint64_t RowOrder::rankOf(Row row, std::size_t key) {
   return how.descending ? ~rank : rank;
 }
 
-// A null has the rank of the value at its end, so a flag tells them apart.
+// A null has the rank of the value at its end, so there a flag tells them apart.
 void RowOrder::appendRanks(Row row, SortKey& to) {
-  for (std::size_t key = 0; key < layout.ranked_keys; ++key)
-    to << rankOf(row, key) << (row.nulls[layout.order[key].position] != layout.order[key].nulls_first);
+  for (std::size_t key = 0; key < layout.ranked_keys; ++key) {
+    const std::uint64_t rank = rankOf(row, key);
+    to << rank;
+    if (rank == 0 || rank == UINT64_MAX)
+      to << (row.nulls[layout.order[key].position] != layout.order[key].nulls_first);
+  }
 }
 
 delta::HeldEntry RowOrder::hold(const delta::Entry& entry) const {
