@@ -72,7 +72,8 @@ DIFFERENCES = [
     "abs(a.x - b.x) <= 0.1", "abs(b.n - a.n) <= 0.1", "a.n - b.n < 0.2 AND b.n - a.n <= 0", "a.i - b.i BETWEEN 1 AND 2",
     "2 >= abs(a.day - b.day)", "a.at - b.at BETWEEN '-1 day' AND '12 hours'", "a.x >= b.x AND (b.x - a.x) * -10 <= 1",
     "b.at > a.at AND extract(epoch FROM b.at - a.at) / 3600 <= 24", "a.x = b.x OR a.i = b.i OR abs(a.day - b.day) < 2",
-    "a.n IN (b.n, -b.n)", "abs(a.id::int2 - b.id::int2) < 2", "abs((a.id / 10.0)::real - (b.id / 10.0)::real) <= 0.1::real"]
+    "a.n IN (b.n, -b.n)", "abs(a.id::int2 - b.id::int2) < 2",
+    "abs((a.id / 10.0)::real - (b.id / 10.0)::real) <= 0.1::real"]
 
 
 @both_modes
@@ -90,7 +91,8 @@ ARRAYS = """CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2
     CREATE TABLE t (id serial PRIMARY KEY, n int8, list numbers, amounts numeric[], name varchar, names varchar[]);
     CREATE PROCEDURE fill(step int) BEGIN ATOMIC
         INSERT INTO t (n, list, amounts, name, names)
-        SELECT nullif((k + step) % 5, 4), v::numbers, replace(v, '1,', '1.0,')::numeric[], (ARRAY['a', 'A', 'b'])[(k + step) % 4],
+        SELECT nullif((k + step) % 5, 4), v::numbers, replace(v, '1,', '1.0,')::numeric[],
+               (ARRAY['a', 'A', 'b'])[(k + step) % 4],
                translate(v, '0123', 'aAbB')::text[]
         FROM unnest(ARRAY['{}', NULL, '{1,1,2}', '{{0,1},{3,0}}', '{NULL}', '{3,NULL}', '[5:6]={2,0}'])
         WITH ORDINALITY u (v, k);
