@@ -33,7 +33,7 @@ def measure(runs: int, file: Path | None) -> dict[str, float]:
             for rows in SIZES:
                 shapes.fill(session, SHAPES[name], "drawn", rows)
                 shapes.create_stock(session, SHAPES[name])
-                shapes.create_kept(session, SHAPES[name], "async", [])
+                shapes.create_kept(session, SHAPES[name], "async")
                 times[rows] = medians({
                     "kept": partial(shapes.change, session, SHAPES[name], "drawn"),
                     "refresh": partial(seconds, session, "REFRESH MATERIALIZED VIEW stock")}, runs)
