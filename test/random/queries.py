@@ -98,6 +98,8 @@ def narrow_link(context: Context, left: str, right: str) -> Fragment:
 
 def cycle(context: Context) -> Fragment:
     """A chain of joins, whose ends are compared if it has more than two inputs."""
+    # A CTE may be a large join already, and its cube would be too large to compute.
+    context = replace(context, sources=tuple(name for name in context.sources if "with_" not in name))
     tree, first = context.source()
     aliases = [first]
     for _ in range(context.pick([1, 2, 2, 3])):
