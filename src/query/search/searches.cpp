@@ -95,15 +95,18 @@ struct Comparand {
 Searches searchesOfAny(const Node* test, const Comparand& sides, Expressions& expressions) {
   using enum Search::Kind;
   const bool owns_value = sides.own == linitial(pg::as<ScalarArrayOpExpr>(test)->args);
-  const auto positions =
-      expressions.columnsOf({sides.other}).empty() ? std::nullopt : positionsOfAny(test, expressions);
-  if (!positions && !owns_value) return {};
-  Search search = !positions   ? sides.search(Other, sides.own, sides.other)
-                  : owns_value ? sides.search(Among, positions->left.handle, positions->right.handle)
-                               : sides.search(Contains, positions->right.handle, positions->left.handle);
-  search.indexable = positions.has_value();
-  if (!owns_value) search.op = InvalidOid;
-  return {search};
+  if (!expressions.columnsOf({sides.other}).empty()) {
+    if (const auto positions = positionsOfAny(test, expressions)) {
+      if (owns_value) return {sides.search(Among, positions->left.handle, positions->right.handle)};
+      Search search = sides.search(Contains, positions->right.handle, positions->left.handle);
+      search.op = InvalidOid;
+      return {search};
+    }
+  }
+  if (!owns_value) return {};
+  Search as_written = sides.search(Other, sides.own, sides.other);
+  as_written.indexable = false;
+  return {as_written};
 }
 
 // An index of ours finds nulls as it does any other value.
