@@ -74,10 +74,9 @@ def test_a_fill_blocks_no_writer_and_can_be_cut_short(module_server, shared_db):
     db, creator = shared_db, module_server.connect()
     db.execute(f"{TABLE}; {GATE}; SELECT pg_advisory_lock(1)")
     query = "SELECT g, sum(gated(n)) FROM t GROUP BY g"
-    creator.execute("SET statement_timeout = '100ms'")
     with raises("57014", "statement timeout"):
-        creator.keep("v", query)
-    creator.execute("RESET statement_timeout")
+        creator.execute(f"""SET LOCAL statement_timeout = '100ms';
+                            CREATE MATERIALIZED VIEW v WITH (kept.maintain = 'async') AS {query}""")
     with ThreadPoolExecutor() as pool:
         try:
             fill = pool.submit(creator.keep, "v", query)

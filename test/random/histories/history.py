@@ -22,6 +22,18 @@ INTERNAL_ERROR = re.compile(r"XX00\d (ERROR|FATAL)|\d{5} WARNING: .*(leak|not cl
 REPLAY_WITHOUT_MEMORY = "worker: XX000 FATAL:  RollbackAndReleaseCurrentSubTransaction: unexpected state DEFAULT"
 
 
+@contextmanager
+def meanwhile(work: Callable[[], None], done: Event) -> Iterator[None]:
+    """The work runs in a thread, and must end when `done` is set."""
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(work)
+        try:
+            yield
+        finally:
+            done.set()
+        working.result()
+
+
 class History:
     def __init__(self, seed: int) -> None:
         self.random = Random(seed)
@@ -177,13 +189,8 @@ class History:
             while not done.is_set():
                 self.other.execute(database.write(random, False))
 
-        with ThreadPoolExecutor() as pool:
-            writing = pool.submit(write)
-            try:
-                yield
-            finally:
-                done.set()
-            writing.result()
+        with meanwhile(write, done):
+            yield
 
     def maintenance(self) -> None:
         command = self.command()
@@ -196,19 +203,32 @@ class History:
         blocker = self.random.choice(["", "TABLE dated", "UPDATE docs SET n = n + 1 WHERE id = 1", "TABLE sunk"])
         if blocker:
             self.run(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {blocker}", self.other)
-        self.run(f"SET statement_timeout = {self.random.choice([1, 2, 4, 8, 16, 50, 120])}")
-        self.attempt(command, *CANCELLED)
-        self.reset()
+        with self.cancelled_after(self.random.choice([1, 2, 4, 8, 16, 50, 120])):
+            self.attempt(command, *CANCELLED)
+        self.await_quiet()
         self.run("COMMIT", self.other)
 
-    def reset(self) -> None:
+    @contextmanager
+    def cancelled_after(self, milliseconds: int) -> Iterator[None]:
+        """By requests, which an idle session ignores. A statement_timeout can strike after its statement has ended."""
+        self.lines.append(f"-- a cancel every {milliseconds} ms")
+        done = Event()
+
+        def cancel() -> None:
+            while not done.wait(milliseconds / 1000):
+                self.db.connection.cancel()
+
+        with meanwhile(cancel, done):
+            yield
+
+    def await_quiet(self) -> None:
         """A cancel can be late."""
-        def is_reset() -> bool:
+        def answers() -> bool:
             with suppress(psycopg2.errors.QueryCanceled):
-                return self.run("RESET statement_timeout") == []
+                return bool(self.db.value("SELECT true"))
             return False
 
-        wait_until(is_reset, "the session to be quiet")
+        wait_until(answers, "the session to be quiet")
 
     def end_process(self) -> None:
         self.run(database.write(self.random, True))
@@ -229,7 +249,7 @@ class History:
             self.other.execute("CALL kept.sync()")
         if self.db.connection.closed:
             self.db = self.server.connect()
-        self.reset()
+        self.await_quiet()
         self.db.execute("CALL kept.sync()")
         # Such a view would try again by itself: after ten seconds, or with no worker at the next write.
         failed = "SELECT matview::text, maintain FROM kept.views WHERE error ~ 'memory|space|alloc'"
