@@ -24,24 +24,27 @@ std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& s
   const Join& op = *join.as<Join>();
   const Plan& rows = *join.inputs[input];
   const bool inner = op.kind == Join::Kind::Inner;
-  if (rows.columns.size() > 1 ? !summarizes(rows) || !(inner || op.one_match) : inner && !alwaysOneRow(rows))
-    return std::nullopt;
   const Exprs& conditions = op.kind == Join::Kind::Left ? op.match_conditions : op.conditions;
   const auto finds_group = [&](Expr condition) {
     return scalars.asEquality(condition) && intersects(scalars.columnsOf(condition), setOf(rows.columns));
   };
-  const bool grouped = rows.columns.size() > 1;
-  if (grouped && std::ranges::none_of(conditions, finds_group)) return std::nullopt;
-  const ColumnSet compared = Builder(scalars).reads(conditions);
-  for (const ColumnId column : rows.columns) {
-    if (!compared.contains(column) || (grouped && !isResult(rows, column, scalars))) continue;
-    if (inner && std::ranges::count(join.columns, column) > 0) continue;
-    JoinBound bound{column, {}, {}};
-    for (const Expr condition : conditions)
-      scalars.columnsOf(condition).contains(column) ? void(bound.comparison = condition)
-                                                    : bound.others.push_back(condition);
-    if (bound.others.size() + 1 == conditions.size() &&
-        scalars.betweenBounds(bound.comparison, column, column))
+  const bool may_have_keys =
+      summarizes(rows) && (inner || op.one_match) && std::ranges::any_of(conditions, finds_group);
+  const bool may_lack_keys = !inner || alwaysOneRow(rows);
+  Builder build(scalars);
+  for (std::size_t i = 0; i < conditions.size() && (may_have_keys || may_lack_keys); ++i) {
+    JoinBound bound{rows.columns, conditions[i], conditions};
+    const ColumnSet compared = scalars.columnsOf(conditions[i]);
+    std::erase_if(bound.bounds, [&](ColumnId column) { return !compared.contains(column); });
+    const auto moves = [&](ColumnId column) { return isResult(rows, column, scalars); };
+    if (bound.bounds.empty() ||
+        !(bound.bounds == rows.columns ? may_lack_keys
+                                       : may_have_keys && std::ranges::all_of(bound.bounds, moves)))
+      continue;
+    bound.others.erase(bound.others.begin() + static_cast<std::ptrdiff_t>(i));
+    const ColumnSet own = setOf(bound.bounds);
+    if (!intersects(own, build.reads(bound.others)) && !(inner && intersects(own, setOf(join.columns))) &&
+        !scalars.betweenBounds(bound.comparison, build.renaming(bound.bounds, bound.bounds)).empty())
       return bound;
   }
   return std::nullopt;

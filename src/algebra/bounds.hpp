@@ -9,9 +9,10 @@ namespace kept::algebra {
 // Whether the plan only filters and projects one row for each group of many.
 bool summarizes(const Plan& plan);
 
-// A column of a join's input that one of its conditions compares with the other rows, and nothing else reads.
+// The columns of a join's input that one of its conditions compares with the other rows, and nothing else
+// reads.
 struct JoinBound {
-  ColumnId column;
+  Columns bounds;  // in the input's order
   Expr comparison;
   Exprs others;  // the remaining conditions
 };

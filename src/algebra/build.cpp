@@ -206,6 +206,13 @@ bool Builder::contains(const Exprs& list, Expr wanted) {
   return std::ranges::any_of(list, [&](Expr each) { return scalars.same(each, wanted); });
 }
 
+Expr Builder::anyIsNull(const Exprs& values) {
+  Expr any = scalars.isNull(values.front());
+  for (std::size_t i = 1; i < values.size(); ++i)
+    any = scalars.choose(scalars.isNull(values[i]), scalars.boolean(true), any);
+  return any;
+}
+
 ColumnSet Builder::reads(const Exprs& exprs) const {
   Columns columns;
   for (const Expr expr : exprs) columns = concat(std::move(columns), scalars.referencesIn(expr));

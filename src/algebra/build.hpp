@@ -70,6 +70,7 @@ class Builder {
   Exprs substitute(const Exprs& exprs, const Substitution& replacements);
   bool contains(const Exprs& list, Expr wanted);
   bool sameSet(const Exprs& left, const Exprs& right);
+  Expr anyIsNull(const Exprs& values);  // of at least one
   [[nodiscard]] ColumnSet reads(const Exprs& exprs) const;
   // What the operator's own expressions and keys read.
   [[nodiscard]] ColumnSet reads(const Plan& plan) const;

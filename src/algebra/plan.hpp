@@ -135,6 +135,13 @@ struct Join {
   }
 };
 
+// Some of a join's inputs, by their positions.
+using InputSet = std::uint64_t;
+inline InputSet bitOf(std::size_t input) { return InputSet{1} << input; }
+
+// Planning a wider join for each of its inputs would take minutes.
+inline constexpr std::size_t kWidestPlannedJoin = 12;
+
 // GROUP BY, and DISTINCT. columns: the keys' own, then one for each call.
 struct Aggregate {
   Keys keys{};

@@ -39,10 +39,10 @@ class RangeJoins : Builder {
   std::vector<Link> linksOf(const Plan& join) {
     const Join& op = *join.as<Join>();
     const bool inner = op.kind == Join::Kind::Inner;
+    const ColumnSet read = reads(op.conditions);
     std::vector<Link> links;
     for (std::size_t target = inner ? 0 : 1; target < (inner ? join.inputs.size() : 2); ++target) {
       const Plan& sought = *join.inputs[target];
-      const ColumnSet read = reads(op.conditions);
       if (!beatsHash(searchesOn(op.conditions, sought, read, scalars)) &&
           armsOn(op.conditions, sought, read, scalars).empty())
         continue;

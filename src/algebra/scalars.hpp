@@ -85,6 +85,9 @@ struct Search {
   // below if it rises and else from above.
   std::optional<Linear> horizon{};
   std::optional<Expr> key_value{};  // if the operand should be a key's `groupValue`, what that key must be
+  // The difference that the condition bounds. NaN passes a lower bound on it, whatever `own` is.
+  Expr difference{};
+  bool lets_nan_pass = false;
 
   [[nodiscard]] bool hasList() const { return kind == Kind::Among || kind == Kind::Contains; }
 };
@@ -162,6 +165,9 @@ class Scalars {
   // Replaces the outermost conditions that are not made of other conditions, in the order of their
   // evaluation. `replace` gives none for one that stays. Of `a <> b` it sees `a = b`.
   virtual Expr replaceTests(Expr expr, FunctionRef<Expr(Expr)> replace) = 0;
+  // Replaces the largest operands that read some of these columns and no other, among operators and
+  // functions.
+  virtual Expr replaceOperands(Expr expr, const ColumnSet& columns, FunctionRef<Expr(Expr)> replace) = 0;
   [[nodiscard]] virtual bool mayFail(Expr value) const = 0;  // other than by overflow
   // The operands of a built-in =, <>, <, <=, > or >=, which is null exactly when one of them is.
   [[nodiscard]] virtual std::optional<Equality> asComparison(Expr expr) const = 0;
@@ -178,9 +184,10 @@ class Scalars {
   virtual std::optional<Expr> nullOrFails(Expr value, Expr comparison) = 0;
   // Whether the condition is never true while all of these columns are null.
   [[nodiscard]] virtual bool rejectsNulls(Expr condition, const ColumnSet& columns) const = 0;
-  // For a comparison with the column `bound`, a condition on the rows for which it differs from that with
-  // `old_bound`, if neither is null. An index can serve it. Nothing for any other condition.
-  virtual std::optional<Expr> betweenBounds(Expr comparison, ColumnId bound, ColumnId old_bound) = 0;
+  // For a comparison with some columns, its bounds, conditions on the rows for which it differs from that
+  // with their `earlier` values, if none is null. They exclude each other, and an index on one value serves
+  // all. None for any other condition.
+  virtual Exprs betweenBounds(Expr comparison, const Substitution& earlier) = 0;
   virtual Expr withOperands(Expr comparison, const Equality& operands) = 0;
   virtual Key groupingKey(ColumnId column) = 0;  // by the type's default equality
   virtual Key reversed(const Key& key) = 0;
@@ -194,7 +201,7 @@ class Scalars {
   // A condition that holds for the rows of an equality. For a bucket, it is on that range.
   virtual Expr indexCondition(const Search& equality) = 0;
   virtual Expr groupHash(const Exprs& keys) = 0;
-  virtual Expr hashPosition(const Exprs& keys) = 0;  // never null
+  virtual Expr hashPosition(const Exprs& keys) = 0;  // of hashes, and never null
   virtual Expr positionsIn(Expr list) = 0;           // an Unnest function
   virtual Expr inOrder(Expr low, Expr high) = 0;     // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;

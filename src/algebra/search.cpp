@@ -15,13 +15,19 @@ Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet&
       if (within(scalars.columnsOf(search.other), known)) searches.push_back(search);
     }
   }
-  // No bound finds a null, so one that lets nulls pass needs another beside it.
+  // No bound finds a null, so one that lets nulls pass needs another beside it. So it is with NaN.
   const auto rejects_nulls_of = [&](const Search& loose) {
     return std::ranges::any_of(
         searches, [&](const Search& other) { return other.strict && scalars.same(other.own, loose.own); });
   };
+  const auto rejects_nan_of = [&](const Search& loose) {
+    return std::ranges::any_of(searches, [&](const Search& other) {
+      return other.difference && !other.lets_nan_pass && scalars.same(other.difference, loose.difference);
+    });
+  };
   Searches sound;
   for (Search search : searches) {
+    if (search.lets_nan_pass && !rejects_nan_of(search)) continue;
     const bool is_bound = search.kind != Search::Kind::Equal;
     search.strict = search.strict || (is_bound && rejects_nulls_of(search));
     if (search.strict || !is_bound) sound.push_back(search);
@@ -43,6 +49,14 @@ bool hasRange(const Searches& searches) {
 
 bool isNarrow(const Searches& searches) {
   return std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0 || hasRange(searches);
+}
+
+Exprs equatedIn(const Searches& searches) {
+  Exprs operands;
+  for (const Search& search : searches) {
+    if (search.kind == Search::Kind::Equal) operands.push_back(search.operand);
+  }
+  return operands;
 }
 
 Arms armsOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars) {

@@ -10,8 +10,9 @@ namespace kept::algebra {
 Searches searchesOn(const Exprs& conditions, const Plan& input, const ColumnSet& known, Scalars& scalars);
 // Whether the first is from above and the second from below, on one scale.
 bool areBothBounds(const Search& at_most, const Search& at_least);
-bool hasRange(const Searches& searches);  // with both bounds, or a list
-bool isNarrow(const Searches& searches);  // with an equality or a range
+bool hasRange(const Searches& searches);    // with both bounds, or a list
+bool isNarrow(const Searches& searches);    // with an equality or a range
+Exprs equatedIn(const Searches& searches);  // the operands of the equalities
 
 struct Arm {
   Expr condition;

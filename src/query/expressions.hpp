@@ -55,6 +55,8 @@ class Expressions final : public algebra::Scalars {
   algebra::Key imageKey(ColumnId image) override;
   std::optional<algebra::Expr> groupValue(const algebra::Key& key) override;
   algebra::Expr replaceTests(algebra::Expr expr, FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
+  algebra::Expr replaceOperands(algebra::Expr expr, const algebra::ColumnSet& columns,
+                                FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
   [[nodiscard]] algebra::Exprs armsOf(algebra::Expr condition) const override;
   std::optional<algebra::Expr> deniedEquality(algebra::Expr condition) override;
   [[nodiscard]] bool mayFail(algebra::Expr value) const override;
@@ -63,8 +65,7 @@ class Expressions final : public algebra::Scalars {
   [[nodiscard]] std::optional<algebra::Inequality> asInequality(algebra::Expr expr) const override;
   std::optional<algebra::Expr> nullOrFails(algebra::Expr value, algebra::Expr comparison) override;
   [[nodiscard]] bool rejectsNulls(algebra::Expr condition, const algebra::ColumnSet& columns) const override;
-  std::optional<algebra::Expr> betweenBounds(algebra::Expr comparison, ColumnId bound,
-                                             ColumnId old_bound) override;
+  algebra::Exprs betweenBounds(algebra::Expr comparison, const algebra::Substitution& earlier) override;
   algebra::Expr withOperands(algebra::Expr comparison, const algebra::Equality& operands) override;
   algebra::Key groupingKey(ColumnId column) override;
   algebra::Key reversed(const algebra::Key& key) override;

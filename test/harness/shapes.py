@@ -123,6 +123,12 @@ SHAPES = {
                                             LEFT JOIN events e ON e.kind = s.id % 25 AND e.at <= s.starts
                                             ORDER BY s.id, e.at DESC""",
                                          f"{CORRECT}; {MOVE_SHIFT}", "id"),
+    "last before, by a join on max": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b ON b.id % 2 = a.id % 2
+        AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = b.id % 2 AND starts < a.ends - '1 h'::interval)""",
+                                           f"{RENAME_SHIFT}; {MOVE_SHIFT}; {APPEND_SHIFT}", "id"),
+    "latest by a left join on a subquery": Shape("""SELECT d.id, e.x FROM devices d LEFT JOIN events e
+        ON e.id = (SELECT id FROM events WHERE device = d.id ORDER BY at DESC LIMIT 1)""",
+                                                 f"{DELETE_NEWEST}; {CORRECT}", "id"),
     "running total by a subquery": Shape("""SELECT id, (SELECT sum(id) FROM shifts WHERE starts <= s.starts)
                                             FROM shifts s""", APPEND_SHIFT, "id"),
     "EXCEPT": Shape("SELECT score FROM events EXCEPT SELECT id FROM devices", CORRECT, "score"),
@@ -144,6 +150,10 @@ SHAPES = {
     "above its group's average": Shape("""SELECT id FROM events e
                                           WHERE price > (SELECT avg(price) FROM events WHERE kind = e.kind)""",
                                        DELETE_OLDEST, "id"),
+    "outliers": Shape("""SELECT id FROM events, (SELECT avg(price), stddev(price) FROM events) s
+                         WHERE abs(price - avg) > 1.5 * stddev""", DELETE_OLDEST, "id"),
+    "outliers of each group": Shape("""SELECT id FROM events JOIN (SELECT kind, avg(price), stddev(price) FROM events
+        GROUP BY 1) s USING (kind) WHERE abs((price - avg) / stddev) > 1.5""", DELETE_OLDEST, "id"),
     "has another of its kind": Shape("""SELECT id FROM events e
                                         WHERE EXISTS (SELECT FROM events WHERE kind = e.kind AND id <> e.id)""",
                                      DELETE_OLDEST, "id"),

@@ -7,8 +7,6 @@
 namespace kept::algebra {
 namespace {
 
-constexpr std::size_t kMostMergedInputs = 12;
-
 class CycleMerger : Builder {
  public:
   CycleMerger(const PlanPtr& root, Scalars& scalars) : Builder(scalars), parents_(parentCounts(root)) {}
@@ -59,7 +57,7 @@ class CycleMerger : Builder {
                     inner->inputs.end());
       const PlanPtr merged =
           join(Join::Kind::Inner, inputs, concat(inner->as<Join>()->conditions, conditions));
-      if (inputs.size() <= kMostMergedInputs && setOf(merged->columns).size() == merged->columns.size())
+      if (inputs.size() <= kWidestPlannedJoin && setOf(merged->columns).size() == merged->columns.size())
         return merged;
     }
     return nullptr;

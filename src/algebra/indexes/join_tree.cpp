@@ -11,15 +11,10 @@
 namespace kept::algebra {
 namespace {
 
-std::uint64_t bitOf(std::size_t input) { return std::uint64_t{1} << input; }
-
 // Those of the equalities, or else of all.
 Exprs operandsOf(const Searches& searches) {
-  const bool has_equality = std::ranges::count(searches, Search::Kind::Equal, &Search::kind) > 0;
-  Exprs operands;
-  for (const Search& search : searches) {
-    if (!has_equality || search.kind == Search::Kind::Equal) operands.push_back(search.operand);
-  }
+  Exprs operands = equatedIn(searches);
+  if (operands.empty()) std::ranges::transform(searches, std::back_inserter(operands), &Search::operand);
   return operands;
 }
 
@@ -44,7 +39,7 @@ JoinTrees::JoinTrees(Plans inputs, Exprs conditions, const Substitution& moves, 
   }
 }
 
-JoinTrees::InputSet JoinTrees::inputsOf(Expr expr) const {
+InputSet JoinTrees::inputsOf(Expr expr) const {
   InputSet inputs = 0;
   for (const ColumnId column : scalars.referencesIn(expr)) {
     if (const auto found = input_of_.find(column); found != input_of_.end()) inputs |= found->second;
@@ -127,10 +122,11 @@ void JoinTrees::estimate(Edge& edge, const Searches& searches) {
   const PlanPtr origin = originOf(inputs_[edge.target], operands, scalars);
   edge.is_from_key =
       std::has_single_bit(edge.sources) && finder_.isKey(inputs_[std::countr_zero(edge.sources)], compared);
-  edge.yield = finds_one                         ? Yield::One
-               : edge.is_from_key                ? Yield::Children
-               : finder_.isKey(origin, operands) ? Yield::Parent
-                                                 : std::min(edge.yield, Yield::Equals);
+  edge.yield = finds_one          ? Yield::One
+               : edge.is_from_key ? Yield::Children
+               : origin != inputs_[edge.target] && finder_.isKey(origin, operands)
+                   ? Yield::Parent
+                   : std::min(edge.yield, Yield::Equals);
 }
 
 // A bound on one side finds about half of the rows. That is in proportion to a change only if most of those

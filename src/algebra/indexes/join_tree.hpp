@@ -15,15 +15,13 @@ struct JoinTree {
 
 class JoinTrees : Builder {
  public:
-  // `moves` has, for a column that is a group's bound, the condition on the rows that its move passes.
+  // `moves` has, for a column that is a bound, the condition on the rows that its move passes.
   JoinTrees(Plans inputs, Exprs conditions, const Substitution& moves, PathFinder& finder, Scalars& scalars);
 
   // Adds the paths that it takes.
   JoinTree from(std::size_t root);
 
  private:
-  using InputSet = std::uint64_t;
-
   // How many rows a lookup is likely to find, from the fewest.
   enum class Yield {
     One,

@@ -53,15 +53,14 @@ class Indexer : Builder {
   }
 
  private:
-  // A rule seeks the rows between a group's old bound and its new one.
+  // A rule seeks the rows between an old bound and its new one.
   Substitution movedBounds(const Plan& plan) {
     Substitution ranges;
     const std::size_t count = plan.inputs.size();
     for (std::size_t i = plan.as<Join>()->kind == Join::Kind::Inner ? 0 : count - 1; i < count; ++i) {
-      const auto bound = plan.inputs[i]->columns.size() > 1 ? boundOf(plan, i, scalars) : std::nullopt;
-      if (bound)
-        ranges[bound->column] =
-            scalars.betweenBounds(bound->comparison, bound->column, bound->column).value();
+      if (const auto bound = boundOf(plan, i, scalars))
+        ranges[bound->bounds.front()] =
+            scalars.betweenBounds(bound->comparison, renaming(bound->bounds, bound->bounds)).front();
     }
     return ranges;
   }
@@ -81,11 +80,9 @@ class Indexer : Builder {
     }
     const auto is_read_by_half = [&](const PlanPtr& input) {
       const Searches searches = searchesOn(plan.as<Join>()->conditions, *input, outer, scalars);
-      const auto is_other = [&](const Search& search) { return search.kind != searches.front().kind; };
       return !traits_.at(input.get()).bounded && !intersects(outer, setOf(input->columns)) &&
-             !searches.empty() &&
-             (searches.front().kind == Kind::AtMost || searches.front().kind == Kind::AtLeast) &&
-             std::ranges::none_of(searches, is_other);
+             !searches.empty() && !isNarrow(searches) &&
+             std::ranges::count(searches, Kind::Other, &Search::kind) == 0;
     };
     return plan.as<Join>() && plan.as<Join>()->kind <= Join::Kind::Left &&
            std::ranges::any_of(plan.inputs, is_read_by_half);

@@ -22,8 +22,8 @@ bool PathFinder::trace(const PlanPtr& plan, const Searches& searches, bool by_al
     if (!plan->as<Join>()) {
       found = trace(plan->inputs[i], below, by_all) && found;
       most.first = true;
-    } else if (const std::pair merit(below.size() == searches.size() || findsOne(plan->inputs[i], below),
-                                     below.size());
+    } else if (const std::pair merit(
+                   below.size() == searches.size() || isKey(plan->inputs[i], equatedIn(below)), below.size());
                merit > most) {
       std::tie(most, best) = std::pair(merit, i);
     }
@@ -44,14 +44,6 @@ bool PathFinder::isKey(const PlanPtr& plan, const Exprs& values) {
     known.push_back(scalars.negate(scalars.isNull(value)));
   }
   return catalog.isUnique(filter(plan, known), columns);
-}
-
-bool PathFinder::findsOne(const PlanPtr& plan, const Searches& searches) {
-  Exprs operands;
-  for (const Search& search : searches) {
-    if (search.kind == Search::Kind::Equal) operands.push_back(search.operand);
-  }
-  return isKey(plan, operands);
 }
 
 // The two bounds that are likeliest to be on the ends of one thing, as `a.id < b.id` is not beside a range.

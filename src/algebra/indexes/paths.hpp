@@ -25,7 +25,6 @@ class PathFinder : Builder {
   PathsByNode paths;
 
  private:
-  bool findsOne(const PlanPtr& plan, const Searches& searches);
   bool filtersByRank(const Plan& plan);
   Exprs rangeFor(const PlanPtr& plan, const Searches& searches);
   Path pathFor(const PlanPtr& plan, const Searches& searches);

@@ -12,7 +12,7 @@ namespace {
 struct Matcher {
   PlanPtr plan;
   Exprs conditions;
-  bool unique = true;  // by its equalities
+  bool unique;  // by its equalities
 };
 
 // Has each condition on the right side read one value of it, from a column.
@@ -21,21 +21,24 @@ class MatchValues : Builder {
   MatchValues(const PlanPtr& right, Scalars& scalars)
       : Builder(scalars), right_(right), columns_(setOf(right->columns)) {}
 
-  std::optional<Matcher> matcher(Exprs conditions, Catalog& catalog) {
-    for (std::size_t i = 0; i < conditions.size(); ++i) {
-      if (readsRight(conditions[i]) && !takeValue(conditions[i], i)) return std::nullopt;
-    }
+  Matcher matcher(const Exprs& written, Catalog& catalog) {
+    Exprs conditions = written;
+    bool takes_all = true;
+    for (std::size_t i = 0; i < conditions.size(); ++i)
+      takes_all = (!readsRight(conditions[i]) || takeValue(conditions[i], i)) && takes_all;
     const PlanPtr rows = makePlan(Project{values_}, {right_}, value_columns_);
-    if (catalog.isUnique(rows, columnsOf(equal_))) return Matcher{rows, conditions};
-    if (other_)
-      return hasUsersIndex(*rows, catalog) ? std::nullopt
-                                           : std::optional(anyOther(rows, conditions, catalog));
-    if (!extreme_) return Matcher{distinct(rows, equal_), conditions};
+    const bool is_unique = catalog.isUnique(rows, columnsOf(equal_));
+    if (!takes_all || (other_ && !is_unique && hasUsersIndex(*rows, catalog))) {
+      const PlanPtr copy = project(right_, references(right_->columns));
+      return {copy, substitute(written, renaming(right_->columns, copy->columns)),
+              is_unique && is_one_to_one_};
+    }
+    if (is_unique) return {rows, conditions, is_one_to_one_};
+    if (other_) return anyOther(rows, conditions, catalog);
+    if (!extreme_) return {distinct(rows, equal_), conditions, is_one_to_one_};
     const PlanPtr known = whereNotNull(rows, scalars.reference(extreme_->column));
-    return Matcher{makePlan(TopK{equal_, {*extreme_}, 1}, {known}, rows->columns), conditions};
+    return {makePlan(TopK{equal_, {*extreme_}, 1}, {known}, rows->columns), conditions, is_one_to_one_};
   }
-
-  bool is_one_to_one = true;  // as each equality is
 
  private:
   bool readsRight(Expr expr) { return intersects(scalars.columnsOf(expr), columns_); }
@@ -77,7 +80,7 @@ class MatchValues : Builder {
     differs = scalars.choose(scalars.isNull(value), scalars.negate(scalars.isNull(other_->own)), differs);
     return {makePlan(Project{concat(references(keys), {only})},
                      {makePlan(summary, {both}, concat(keys, results))}, values->columns),
-            conditions};
+            conditions, is_one_to_one_};
   }
 
   bool takeValue(Expr& condition, std::size_t position) {
@@ -90,7 +93,7 @@ class MatchValues : Builder {
     Expr& value = is_left ? sides->left : sides->right;
     if (!within(scalars.columnsOf(value), columns_)) return false;
     values_.push_back(value);
-    is_one_to_one = is_one_to_one && sides->is_one_to_one;
+    is_one_to_one_ = is_one_to_one_ && sides->is_one_to_one;
     const Key key = scalars.groupingKey(value_columns_.emplace_back(scalars.newColumn(value)));
     if (inequality) {
       extreme_ = is_left == inequality->left_is_smaller ? key : scalars.reversed(key);
@@ -110,6 +113,7 @@ class MatchValues : Builder {
   Exprs values_;
   Columns value_columns_;
   Keys equal_;
+  bool is_one_to_one_ = true;  // as each equality is
   std::optional<Key> extreme_;
   struct Denial {
     Key value;
@@ -119,22 +123,13 @@ class MatchValues : Builder {
   std::optional<Denial> other_;
 };
 
-Matcher matcherFor(const PlanPtr& right, const Exprs& conditions, Builder& build, Catalog& catalog) {
-  MatchValues values(right, build.scalars);
-  if (const auto matcher = values.matcher(conditions, catalog))
-    return {matcher->plan, matcher->conditions, values.is_one_to_one};
-  const PlanPtr copy = build.project(right, build.references(right->columns));
-  return {copy, build.substitute(conditions, build.renaming(right->columns, copy->columns)), false};
-}
-
 }  // namespace
 
 PlanPtr addMatchers(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
-  Builder build(scalars);
   return transform(plan, [&](const PlanPtr& node) {
     const auto* op = node->as<Join>();
     if (!op || op->kind == Join::Kind::Inner) return node;
-    const Matcher matcher = matcherFor(node->inputs[1], op->conditions, build, catalog);
+    const Matcher matcher = MatchValues(node->inputs[1], scalars).matcher(op->conditions, catalog);
     if (op->kind != Join::Kind::Left)
       return makePlan(Join{op->kind, matcher.conditions, {}, matcher.unique}, {node->input(), matcher.plan},
                       node->columns);

@@ -19,6 +19,7 @@ PlanPtr withFewStates(const PlanPtr& plan) {
 
 PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
   PlanPtr result = expandCompounds(plan, scalars);
+  result = placeSubqueries(result, scalars, catalog);
   result = cutLongChains(result, scalars);
   result = pruneColumns(result, scalars, Joins::KeepColumns);
   result = decorrelate(result, scalars);

@@ -40,6 +40,8 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
 
 // INTERSECT, EXCEPT, full joins and OFFSET, in terms of other operators.
 PlanPtr expandCompounds(const PlanPtr& plan, Scalars& scalars);
+// Moves a subquery whose result a join compares to the one input that it reads.
+PlanPtr placeSubqueries(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 struct ChainLimits {
   std::size_t longest = 64;  // correlated subqueries in a row that are left as they are
   std::size_t block = 16;

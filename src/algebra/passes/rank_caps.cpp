@@ -13,8 +13,9 @@ class RankCaps : Builder {
     const std::vector<const Plan*> nodes = nodesOf(root);
     for (const Plan* node : nodes) noteRanks(*node);
     if (caps_.empty()) return;
-    readExactly(root->columns);
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) noteReads(**node);
+    for (const Plan* node : nodes) noteDerived(*node);
+    for (const Plan* node : nodes) noteReads(*node);
+    read(references(root->columns));
   }
 
   PlanPtr rewrite(const PlanPtr& plan, Plans inputs) {
@@ -32,48 +33,51 @@ class RankCaps : Builder {
     return resume == Frame::Resume::Number || resume == Frame::Resume::Rank;
   }
 
-  // The ranks, and the columns that they are passed on in.
   void noteRanks(const Plan& plan) {
     const auto* window = plan.as<OrderedWindow>();
     for (std::size_t i = 0; window != nullptr && i < window->calls.size(); ++i) {
       if (ranks(*window, i)) caps_.emplace(addedColumns(plan)[i], 1);
     }
+  }
+
+  void noteDerived(const Plan& plan) {
     const auto* op = plan.as<Project>();
     for (std::size_t i = 0; op != nullptr && i < op->values.size(); ++i) {
-      if (const auto column = scalars.asColumn(op->values[i]); column && caps_.contains(*column))
-        caps_.emplace(plan.columns[i], 1);
+      const Expr value = scalars.substitute(op->values[i], derived_);
+      const Columns named = scalars.referencesIn(value);
+      if (named.size() == 1 && caps_.contains(named.front()) && !caps_.contains(plan.columns[i]))
+        derived_.emplace(plan.columns[i], value);
     }
   }
 
-  void raise(ColumnId column, std::int64_t cap) {
-    if (const auto found = caps_.find(column); found != caps_.end())
-      found->second = std::max(found->second, cap);
-  }
-
-  void readExactly(const Columns& columns) {
-    for (const ColumnId column : columns) raise(column, kNoCap);
-  }
-
-  void noteReads(const Plan& plan) {
-    const Properties properties = propertiesOf(plan);
-    readExactly(columnsOf(concat(properties.groups, properties.order)));
-    if (!properties.passes_columns && !plan.as<Project>() && !plan.as<Join>() && !plan.as<Aggregate>()) {
-      for (const PlanPtr& input : plan.inputs) readExactly(input->columns);
-    }
-    for (std::size_t i = 0; i < properties.expressions.size(); ++i) {
-      const Expr expr = *properties.expressions[i];
+  void read(const Exprs& exprs) {
+    for (const Expr expr : substitute(exprs, derived_)) {
       for (const ColumnId column : scalars.columnsOf(expr)) {
-        if (!caps_.contains(column)) continue;
-        if (plan.as<Project>() && scalars.asColumn(expr)) {
-          raise(column, caps_.at(plan.columns[i]));
-        } else {
-          const auto greatest = scalars.greatestCompared(expr, column);
-          raise(column, greatest ? *greatest + 1 : kNoCap);
-        }
+        const auto found = caps_.find(column);
+        if (found == caps_.end()) continue;
+        const auto greatest = scalars.greatestCompared(expr, column);
+        found->second = std::max(found->second, greatest ? *greatest + 1 : kNoCap);
       }
     }
   }
 
+  void noteReads(const Plan& plan) {
+    const Properties properties = propertiesOf(plan);
+    read(references(columnsOf(concat(properties.groups, properties.order))));
+    if (!properties.passes_columns && !plan.as<Project>() && !plan.as<Join>() && !plan.as<Aggregate>()) {
+      for (const PlanPtr& input : plan.inputs) read(references(input->columns));
+    }
+    for (std::size_t i = 0; i < properties.expressions.size(); ++i) {
+      const Expr expr = *properties.expressions[i];
+      // The branches of a union can each define a column in their own way.
+      const bool passes_on = plan.as<Project>() &&
+                             scalars.same(scalars.substitute(expr, derived_),
+                                          scalars.substitute(scalars.reference(plan.columns[i]), derived_));
+      if (!passes_on) read({expr});
+    }
+  }
+
+  Substitution derived_;  // the columns that are computed from one rank alone
   std::unordered_map<ColumnId, std::int64_t> caps_;
 };
 

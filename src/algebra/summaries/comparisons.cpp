@@ -259,7 +259,9 @@ class ComparisonJoiner : Builder {
     rows.plan = filter(rows.plan, conditions);
     for (Expr condition : tests) {
       const auto comparison = comparisonIn(condition, rows);
-      if (comparison && scalars.asInequality(condition) && !joinServes(*comparison)) {
+      // Arithmetic with a summary may be safe only under another test of that.
+      const bool is_safe = comparison && (comparison->is_plain || !comparison->may_fail || tests.size() == 1);
+      if (is_safe && scalars.asInequality(condition) && !joinServes(*comparison)) {
         rows.plan = match(Kind::Semi, rows.plan, *comparison, 0);
         continue;
       }
@@ -279,21 +281,29 @@ class ComparisonJoiner : Builder {
     return whole;
   }
 
-  // A value that summaries alone decide.
+  // Values that summaries alone decide.
   struct Bound {
     Summary summary;  // all of those, as one
-    Expr value;       // in terms of its rows
+    Exprs values;     // in terms of its rows
   };
 
+  // A test of one value of the row. It is null exactly if that is, or one of the bound's values.
   struct Comparison {
     Expr test;
     Expr own;
     Bound bound;
-    bool own_first;
+    Columns operands;  // which stand in the test for the bound's values
+    bool is_plain;     // one side is `own`, and the other the only operand
+    bool may_fail;
   };
 
-  std::optional<Bound> boundOf(Expr value, const Followed& rows) {
-    const ColumnSet read = scalars.columnsOf(value);
+  bool mayFail(Expr value) {
+    const auto sides = scalars.asComparison(value);
+    return sides ? scalars.mayFail(sides->left) || scalars.mayFail(sides->right) : scalars.mayFail(value);
+  }
+
+  std::optional<Bound> boundOf(Exprs values, const Followed& rows) {
+    const ColumnSet read = reads(values);
     const std::vector<Summary> parts = readIn(rows, read);
     if (parts.empty() || !within(read, decidedBy(parts))) return std::nullopt;
     Summary all = parts.front();
@@ -302,59 +312,66 @@ class ComparisonJoiner : Builder {
       all.rows = join(Kind::Inner, {all.rows, parts[i].rows}, {});
       all.values.insert(parts[i].values.begin(), parts[i].values.end());
     }
-    value = scalars.substitute(value, all.values);
-    // It is computed for every group, also for one that the query skips. For a missing group it is null.
-    const auto sides = scalars.asComparison(value);
-    const bool may_fail =
-        sides ? scalars.mayFail(sides->left) || scalars.mayFail(sides->right) : scalars.mayFail(value);
-    if (!all.links.empty() && may_fail) return std::nullopt;
-    if (all.padded && !scalars.rejectsNulls(value, setOf(all.rows->columns))) return std::nullopt;
-    return Bound{all, value};
+    values = substitute(values, all.values);
+    // They are computed for every group, also for one that the query skips. For a missing group one is null.
+    const auto is_strict = [&](Expr value) { return scalars.rejectsNulls(value, setOf(all.rows->columns)); };
+    if (!all.links.empty() && std::ranges::any_of(values, [&](Expr value) { return mayFail(value); }))
+      return std::nullopt;
+    if (all.padded && std::ranges::none_of(values, is_strict)) return std::nullopt;
+    return Bound{all, values};
   }
 
-  std::optional<Comparison> comparisonIn(Expr test, const Followed& rows) {
-    const auto sides = scalars.asComparison(test);
-    if (!sides) return std::nullopt;
-    const bool own_first = readIn(rows, scalars.columnsOf(sides->left)).empty();
-    const Expr own = own_first ? sides->left : sides->right;
-    const ColumnSet read = scalars.columnsOf(own);
-    const auto bound = boundOf(own_first ? sides->right : sides->left, rows);
-    if (!bound || read.empty() || !readIn(rows, read).empty()) return std::nullopt;
+  std::optional<Comparison> comparisonIn(Expr written, const Followed& rows) {
+    if (!scalars.asComparison(written)) return std::nullopt;
+    const ColumnSet decided = decidedBy(readIn(rows, scalars.columnsOf(written)));
+    Exprs values;
+    Columns operands;
+    const Expr test = scalars.replaceOperands(written, decided, [&](Expr value) {
+      return scalars.reference(operands.emplace_back(scalars.newColumn(values.emplace_back(value))));
+    });
+    ColumnSet others = scalars.columnsOf(test);
+    for (const ColumnId operand : operands) others.erase(operand);
+    Exprs own;
+    scalars.replaceOperands(test, others, [&](Expr value) { return own.emplace_back(value); });
+    const auto bound = own.size() == 1 && !intersects(others, decided) ? boundOf(values, rows) : std::nullopt;
+    if (!bound) return std::nullopt;
+
+    const Equality sides = scalars.asComparison(test).value();
+    const bool is_plain = sameSet(concat(own, references(operands)), {sides.left, sides.right});
+    if (!is_plain && scalars.betweenBounds(test, renaming(operands, operands)).empty()) return std::nullopt;
     found_.inequalities += scalars.asEquality(test) ? 0 : 1;
-    return Comparison{test, own, *bound, own_first};
-  }
-
-  Expr against(const Comparison& comparison, Expr value) {
-    return scalars.withOperands(comparison.test, comparison.own_first ? Equality{comparison.own, value}
-                                                                      : Equality{value, comparison.own});
+    return Comparison{test, own.front(), *bound, operands, is_plain, mayFail(is_plain ? test : written)};
   }
 
   // An inner join's rule can move one bound by itself, if that is a plain one.
   bool joinServes(const Comparison& comparison) {
-    const ColumnSet read = scalars.columnsOf(comparison.bound.value);
-    return earlier_.inequalities == 1 && read.size() == 1 &&
-           scalars.betweenBounds(against(comparison, comparison.bound.value), *read.begin(), *read.begin());
+    const ColumnSet read = reads(comparison.bound.values);
+    if (earlier_.inequalities != 1 || !comparison.is_plain || read.size() != 1) return false;
+    const Expr test =
+        scalars.substitute(comparison.test, {{comparison.operands.front(), comparison.bound.values.front()}});
+    return !scalars.betweenBounds(test, renaming({*read.begin()}, {*read.begin()})).empty();
   }
 
-  // The summary's keys and then the value, in new columns, and the links to those.
-  std::pair<PlanPtr, Exprs> keyed(const Summary& summary, Expr value) {
+  // The summary's keys and then the values, in new columns, and the links to those.
+  std::pair<PlanPtr, Exprs> keyed(const Summary& summary, const Exprs& values) {
     joins_any_ = true;
     Columns keys = summary.rows->columns;
     const ColumnSet linked = reads(summary.links);
     std::erase_if(keys, [&](ColumnId column) { return !linked.contains(column); });
-    const PlanPtr rows = project(summary.rows, concat(references(keys), {value}));
+    const PlanPtr rows = project(summary.rows, concat(references(keys), values));
     return {rows, substitute(summary.links, renaming(keys, rows->columns))};
   }
 
   PlanPtr match(Kind kind, const PlanPtr& plan, const Comparison& comparison, ColumnId mark) {
-    const auto [rows, links] = keyed(comparison.bound.summary, comparison.bound.value);
-    return join(kind, {plan, rows},
-                concat(links, {against(comparison, scalars.reference(rows->columns.back()))}), mark);
+    const auto [rows, links] = keyed(comparison.bound.summary, comparison.bound.values);
+    const Columns values(rows->columns.end() - std::ssize(comparison.operands), rows->columns.end());
+    const Expr test = scalars.substitute(comparison.test, renaming(comparison.operands, values));
+    return join(kind, {plan, rows}, concat(links, {test}), mark);
   }
 
   // Computed before the join, so that a change which leaves it as it was ends there.
   Expr flag(PlanPtr& plan, const Summary& summary, Expr value) {
-    const auto [rows, links] = keyed(summary, value);
+    const auto [rows, links] = keyed(summary, {value});
     plan = join(Kind::Left, {plan, rows}, links);
     return scalars.reference(rows->columns.back());
   }
@@ -363,7 +380,7 @@ class ComparisonJoiner : Builder {
     const ColumnId mark = scalars.newColumn(scalars.boolean(true));
     plan = match(Kind::Mark, plan, comparison, mark);
     const Expr known =
-        flag(plan, comparison.bound.summary, scalars.negate(scalars.isNull(comparison.bound.value)));
+        flag(plan, comparison.bound.summary, scalars.negate(anyIsNull(comparison.bound.values)));
     const Expr unknown = scalars.nullLike(mark);
     return scalars.choose(scalars.isNull(comparison.own), unknown,
                           scalars.choose(known, scalars.reference(mark), unknown));
@@ -377,9 +394,10 @@ class ComparisonJoiner : Builder {
       const bool guarded = !std::exchange(first, false);
       const std::vector<Summary> summaries = readIn(rows, scalars.columnsOf(test));
       if (summaries.empty()) return Expr();
-      if (const auto bound = boundOf(test, rows)) return flag(rows.plan, bound->summary, bound->value);
+      if (const auto bound = boundOf({test}, rows))
+        return flag(rows.plan, bound->summary, bound->values.front());
       const auto comparison = comparisonIn(test, rows);
-      if (comparison && !(guarded && scalars.mayFail(comparison->own))) return marked(rows.plan, *comparison);
+      if (comparison && !(guarded && comparison->may_fail)) return marked(rows.plan, *comparison);
       for (const Summary& summary : summaries)
         (summary.links.empty() ? found_.unserved : found_.shown).insert(summary.origin);
       return surveying_ ? scalars.boolean(true) : Expr();  // so that it does not count as shown

@@ -2,6 +2,7 @@
 // second bound, the join is on a range.
 #include "algebra/summaries/one_sided_join.hpp"
 
+#include "algebra/search.hpp"
 #include "algebra/traits.hpp"
 
 namespace kept::algebra {
@@ -18,17 +19,24 @@ std::optional<OneSidedJoin> OneSidedJoin::of(const PlanPtr& join, std::size_t in
   return fits && !found.bounds.empty() && found.pairsManyRows(catalog) ? std::optional(found) : std::nullopt;
 }
 
+std::optional<Equality> OneSidedJoin::sidesOf(Expr bound) const {
+  const auto inequality = scalars.asInequality(bound);
+  return inequality ? inequality->sides : scalars.asComparison(bound);
+}
+
 bool OneSidedJoin::take(Expr condition) {
   const ColumnSet own = setOf(join_->inputs[input_]->columns);
   if (!intersects(scalars.columnsOf(condition), own)) return true;
   const Searches searches = scalars.searchesOf(condition, own);
   const auto inequality = scalars.asInequality(condition);
-  auto sides = inequality ? inequality->sides : scalars.asEquality(condition);
+  const bool is_bound =
+      inequality || (searches.size() == 1 && searches.front().indexable && !isNarrow(searches));
+  auto sides = is_bound ? sidesOf(condition) : scalars.asEquality(condition);
   if (searches.empty() || !sides) return false;
   if (!intersects(scalars.columnsOf(sides->left), own)) std::swap(sides->left, sides->right);
   if (!within(scalars.columnsOf(sides->left), own)) return false;
-  if (inequality) {
-    bounds.push_back({condition, sides->left, searches.front()});
+  if (is_bound) {
+    bounds.push_back({condition, sides->left, searches.front(), inequality.has_value()});
     return isBounded(sides->left);
   }
   groups_.push_back(scalars.groupingKey(columnFor(rows, sides->left)));
@@ -67,14 +75,18 @@ PlanPtr OneSidedJoin::over(PlanPtr input, const Exprs& added) {
 }
 
 PlanPtr OneSidedJoin::withFirstRows(const Keys& order, std::int64_t count) {
+  if (!std::ranges::all_of(bounds, &Bound::is_in_order)) return nullptr;
   return over(
       makePlan(TopK{groups_, order, count}, {whereNotNull(rows, bounds.front().value)}, rows->columns), {});
 }
 
+// In any order, the last row that passes a bound has none after it that does.
 PlanPtr OneSidedJoin::withNearestRows(const Bound& bound, const Keys& order, std::int64_t count,
                                       const Exprs& calls, const Columns& results) {
+  const bool is_last_alone = count == 1 && calls.empty() && bounds.size() == 1;
+  if (!is_last_alone && !std::ranges::all_of(bounds, &Bound::is_in_order)) return nullptr;
   const ColumnId next = scalars.newColumn(bound.value);
-  Equality sides = scalars.asInequality(bound.condition).value().sides;
+  Equality sides = sidesOf(bound.condition).value();
   (scalars.same(sides.left, bound.value) ? sides.left : sides.right) = scalars.reference(next);
   const auto is_near =
       scalars.nullOrFails(scalars.reference(next), scalars.withOperands(bound.condition, sides));

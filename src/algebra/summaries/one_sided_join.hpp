@@ -12,6 +12,8 @@ class OneSidedJoin : Builder {
     Expr condition;
     Expr value;  // the input's side, as written
     Search search;
+    // Whether the rows that pass lie together in the value's order. Against an instant, local times need not.
+    bool is_in_order;
   };
 
   // Nothing unless the conditions are equalities and bounds on one value, and pair many rows with many.
@@ -19,7 +21,7 @@ class OneSidedJoin : Builder {
                                         Catalog& catalog);
 
   [[nodiscard]] bool isBounded(Expr value) const;
-  // The join, with the first rows of each of the input's groups in its place.
+  // The join, with the first rows of each of the input's groups in its place. Null if it cannot be made.
   PlanPtr withFirstRows(const Keys& order, std::int64_t count);
   // The join, where a row meets only the `count` rows that lie nearest to its bound. The order goes towards
   // that. Null if it cannot be made. `results` are for running calls in that order, which the join then has
@@ -33,6 +35,7 @@ class OneSidedJoin : Builder {
  private:
   OneSidedJoin(PlanPtr join, std::size_t input, Scalars& scalars);
 
+  [[nodiscard]] std::optional<Equality> sidesOf(Expr bound) const;
   bool take(Expr condition);
   bool pairsManyRows(Catalog& catalog);
   PlanPtr over(PlanPtr input, const Exprs& added);

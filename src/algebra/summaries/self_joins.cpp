@@ -36,9 +36,7 @@ class SelfJoin : Builder {
     const auto first = limitFor(plan, values, rows);
     if (!first) return nullptr;
 
-    Expr any_null = scalars.boolean(false);
-    for (const Expr key : references(columnsOf(concat(first->partition, first->order))))
-      any_null = scalars.choose(scalars.isNull(key), scalars.boolean(true), any_null);
+    const Expr any_null = anyIsNull(references(columnsOf(concat(first->partition, first->order))));
     const PlanPtr leading = makePlan(*first, {filter(rows, {scalars.negate(any_null)})}, rows->columns);
     Exprs others = left->conditions;
     std::erase_if(others, [&](Expr each) { return contains(shared, each); });

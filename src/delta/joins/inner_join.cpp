@@ -15,14 +15,8 @@ namespace {
 
 using namespace algebra;  // NOLINT(google-build-using-namespace)
 
-using InputSet = std::uint64_t;
-
-// Planning a wider join for each of its inputs would take minutes. It goes by its conditions alone instead,
-// a few inputs at a time.
-constexpr std::size_t kWidestPlannedJoin = 12;
+// A join that is too wide to plan goes by its conditions alone, a few inputs at a time.
 constexpr int kInputsInAStage = 4;
-
-InputSet only(std::size_t input) { return InputSet{1} << input; }
 
 bool isAmong(InputSet some, InputSet inputs) { return (some & ~inputs) == 0; }
 
@@ -56,12 +50,12 @@ class InnerJoinRule {
   void addTerms() {
     InputSet earlier = 0;
     for (std::size_t i = 0; i < changes_.size() && earlier == 0; ++i) {
-      if (changes_[i] && addTermOfMovedBound(i)) earlier = only(i);
+      if (changes_[i] && addTermOfMovedBound(i)) earlier = bitOf(i);
     }
     for (std::size_t i = 0; i < changes_.size(); ++i) {
-      if (!changes_[i] || (earlier & only(i)) != 0) continue;
+      if (!changes_[i] || (earlier & bitOf(i)) != 0) continue;
       addTerm(i, changes_[i], earlier);
-      earlier |= only(i);
+      earlier |= bitOf(i);
     }
   }
 
@@ -85,7 +79,7 @@ class InnerJoinRule {
     ConditionReads read{batch_.scalars.columnsOf(condition)};
     const auto is_read = [&](ColumnId column) { return read.columns.contains(column); };
     for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if (std::ranges::any_of(plan_.inputs[i]->columns, is_read)) read.inputs |= only(i);
+      if (std::ranges::any_of(plan_.inputs[i]->columns, is_read)) read.inputs |= bitOf(i);
     }
     return read;
   }
@@ -111,7 +105,7 @@ class InnerJoinRule {
     }
     Columns columns;
     for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if ((inputs & only(i)) == 0) continue;
+      if ((inputs & bitOf(i)) == 0) continue;
       std::ranges::copy_if(plan_.inputs[i]->columns, std::back_inserter(columns),
                            [&](ColumnId column) { return needed.contains(column); });
     }
@@ -121,7 +115,7 @@ class InnerJoinRule {
   [[nodiscard]] Plans currentInputs(InputSet inputs) const {
     Plans plans;
     for (std::size_t i = 0; i < plan_.inputs.size(); ++i) {
-      if ((inputs & only(i)) != 0) plans.push_back(batch_.current(plan_.inputs[i]));
+      if ((inputs & bitOf(i)) != 0) plans.push_back(batch_.current(plan_.inputs[i]));
     }
     return plans;
   }
@@ -135,13 +129,13 @@ class InnerJoinRule {
       if (std::has_single_bit(added) && op_.follows(changed_, i)) connected |= added;
     }
     for (std::size_t i = plan_.inputs.size(); i-- > 0;) {
-      if ((connected & only(i)) != 0) candidates.push_back(i);
+      if ((connected & bitOf(i)) != 0) candidates.push_back(i);
     }
     std::size_t best = std::countr_one(joined);
     if (candidates.size() <= 1 || isWide()) return candidates.empty() ? best : candidates.front();
     double fewest = std::numeric_limits<double>::infinity();
     for (const std::size_t candidate : candidates) {
-      const InputSet inputs = joined | only(candidate);
+      const InputSet inputs = joined | bitOf(candidate);
       const double rows =
           batch_.engine.estimateRows([&] { return joinOf(currentInputs(inputs), inputs, 0); });
       if (rows <= fewest) std::tie(fewest, best) = std::pair(rows, candidate);
@@ -154,7 +148,7 @@ class InnerJoinRule {
     if (!bound) return false;
     const auto build = [&] {
       Scalars& scalars = batch_.scalars;
-      return batch_.weighted(bound->between(currentInputs(all() & ~only(input)), batch_), plan_.columns,
+      return batch_.weighted(bound->between(currentInputs(all() & ~bitOf(input)), batch_), plan_.columns,
                              scalars.choose(bound->comparison, scalars.integer(1), scalars.integer(-1)));
     };
     batch_.engine.run({&plan_, {2, input}}, bound->moves, build, output_);
@@ -164,7 +158,7 @@ class InnerJoinRule {
 
   void addTerm(std::size_t changed, const ChangePtr& change, InputSet old_inputs) {
     changed_ = changed;
-    Partial partial{only(changed), plan_.inputs[changed]->columns, change};
+    Partial partial{bitOf(changed), plan_.inputs[changed]->columns, change};
     std::vector<std::size_t>& order = orders_[changed];
     InputSet waiting = 0;
     const InputSet staged = isWide() ? all() : old_inputs;
@@ -172,14 +166,14 @@ class InnerJoinRule {
       if (partial.rows->size() == 0) return;
       if (position == order.size()) order.push_back(bestNext(partial.inputs | waiting));
       const std::size_t next = order[position];
-      if ((old_inputs & only(next)) == 0) {
-        waiting |= only(next);
+      if ((old_inputs & bitOf(next)) == 0) {
+        waiting |= bitOf(next);
         if (isWide() && std::popcount(waiting) == kInputsInAStage)
           partial = joinCurrent(partial, std::exchange(waiting, 0));
         continue;
       }
       if (waiting != 0) partial = joinCurrent(partial, std::exchange(waiting, 0));
-      const Partial before = std::exchange(partial, joinCurrent(partial, only(next)));
+      const Partial before = std::exchange(partial, joinCurrent(partial, bitOf(next)));
       subtractChange(before, next, partial);
     }
     if (partial.inputs != all()) joinCurrent(partial, all() & ~partial.inputs);

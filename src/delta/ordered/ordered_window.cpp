@@ -274,6 +274,8 @@ class OrderedWindowOperator final : public Operator {
   // Ties are numbered in the order in which they were evaluated.
   void rebuild(Batch& batch) override {
     OrderedState& state = batch.orderOf(plan);
+    const bool has_caps = std::ranges::any_of(plan.as<OrderedWindow>()->caps,
+                                              [](std::int64_t cap) { return cap != OrderedWindow::kNoCap; });
     state.replace(
         [&](Sink sink) {
           HeldEntry ties;
@@ -281,6 +283,7 @@ class OrderedWindowOperator final : public Operator {
           batch.readAll(batch.circuit.computed(plan), [&](Row row, Weight /*weight*/) {
             if (!ties || state.agreement(ties->row, row) != Agreement::Ties)
               std::tie(ties, number) = std::pair(state.hold({row, 0}), 0);
+            if (!has_caps) return sink(row, ++number);
             RowParts capped;
             capped.append(row, 0, plan.columns.size());
             applyCaps(plan, capped);

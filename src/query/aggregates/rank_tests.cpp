@@ -33,14 +33,31 @@ std::optional<std::int64_t> greatestOf(const List* values) {
   return most;
 }
 
+// Null for an array that is not written out.
+List* elementsOf(const Node* array) {
+  if (IsA(array, ArrayExpr)) return pg::as<ArrayExpr>(array)->elements;
+  const Const* constant = constantOf(array);
+  if (constant == nullptr) return NIL;
+  return pg::guard([&] {
+    ArrayType* values = DatumGetArrayTypeP(constant->constvalue);
+    const TypeCacheEntry* type = lookup_type_cache(ARR_ELEMTYPE(values), 0);
+    List* elements = NIL;
+    ArrayIterator each = array_create_iterator(values, 0, nullptr);
+    bool null = false;
+    for (Datum value = 0; array_iterate(each, &value, &null);)
+      elements = lappend(elements,
+                         makeConst(type->type_id, -1, InvalidOid, type->typlen, value, null, type->typbyval));
+    return elements;
+  });
+}
+
 std::optional<RankTest> asListTest(const ScalarArrayOpExpr* list, ColumnId column,
                                    const Expressions& expressions) {
-  const auto* values = pg::as<ArrayExpr>(lsecond(list->args));
-  if (!IsA(values, ArrayExpr) || !isRank(linitial(list->args), column, expressions) ||
-      !pg::isBuiltIn(list->opno))
-    return std::nullopt;
+  if (!isRank(linitial(list->args), column, expressions) || !pg::isBuiltIn(list->opno)) return std::nullopt;
+  const List* values = elementsOf(pg::as<Node>(lsecond(list->args)));
+  if (values == NIL) return std::nullopt;
   const std::string_view name = pg::call(get_opname, list->opno);
-  const auto most = name == "=" || name == "<>" ? greatestOf(values->elements) : std::nullopt;
+  const auto most = name == "=" || name == "<>" ? greatestOf(values) : std::nullopt;
   if (!most) return std::nullopt;
   return RankTest{*most, list->useOr && name == "=" ? most : std::nullopt};
 }

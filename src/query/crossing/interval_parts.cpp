@@ -17,7 +17,22 @@ Node* partOf(const char* function, const void* interval) {
 
 // An infinite one has all of its fields at their limits.
 bool isFinite(Datum interval) {
-  return DatumGetBool(pg::call(DirectFunctionCall1Coll, interval_finite, InvalidOid, interval));
+  return DatumGetIntervalP(interval)->month == 0 ||
+         DatumGetBool(pg::call(DirectFunctionCall1Coll, interval_finite, InvalidOid, interval));
+}
+
+// As `seconds * interval '1 second'` is.
+bool isAlwaysOfTime(const Node* interval) {
+  if (const Const* value = constantOf(interval))
+    return DatumGetIntervalP(value->constvalue)->month == 0 && DatumGetIntervalP(value->constvalue)->day == 0;
+  const auto [function, arguments] = callIn(interval);
+  if (function == F_INTERVAL_MUL || function == F_MUL_D_INTERVAL)
+    return isAlwaysOfTime(pg::as<Node>(list_nth(arguments, function == F_INTERVAL_MUL ? 0 : 1)));
+  constexpr int kHours = 4;
+  const auto may_be_days = [](const Node* argument) {
+    return !IsA(argument, NamedArgExpr) || pg::as<NamedArgExpr>(argument)->argnumber < kHours;
+  };
+  return function == F_MAKE_INTERVAL && !pg::each<Node>(arguments).any(may_be_days);
 }
 
 }  // namespace
@@ -56,11 +71,14 @@ algebra::Expr Expressions::withDaysApart(algebra::Expr predicate,
     const algebra::Expr days = is_of_row ? replace({partOf("only_days", interval)}) : algebra::Expr();
     if (!days) return nullptr;
     const Oid type = query::typeOf(node);
+    const Node* rest = partOf("without_days", interval);
+    if (isAlwaysOfTime(pg::as<Node>(interval)))
+      return makeCall(function, type, pg::listOf(linitial(arguments), rest));
     const Node* sum = makeCall(function, type, pg::listOf(linitial(arguments), days.handle));
     const Oid adds = type == TIMESTAMPTZOID ? function
                      : sign > 0             ? F_TIMESTAMP_PL_INTERVAL
                                             : F_TIMESTAMP_MI_INTERVAL;
-    return makeCall(adds, type, pg::listOf(sum, partOf("without_days", interval)));
+    return makeCall(adds, type, pg::listOf(sum, rest));
   })};
 }
 
@@ -73,8 +91,12 @@ KEPT_FUNCTION(kept_only_days) {
   PG_RETURN_INTERVAL_P(part);
 }
 
+// An infinite one is both of its parts.
 KEPT_FUNCTION(kept_without_days) {
+  const Interval* whole = PG_GETARG_INTERVAL_P(0);
+  if ((whole->month == 0 && whole->day == 0) || !kept::query::isFinite(PG_GETARG_DATUM(0)))
+    return PG_GETARG_DATUM(0);
   auto* part = kept::pg::allocate<Interval>();
-  *part = {kept::query::isFinite(PG_GETARG_DATUM(0)) ? PG_GETARG_INTERVAL_P(0)->time : 0, 0, 0};
+  part->time = whole->time;
   PG_RETURN_INTERVAL_P(part);
 }

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "algebra/build.hpp"
-#include "pg/values/builtins.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/search/sums.hpp"
@@ -36,9 +35,8 @@ struct Difference {
 std::optional<Difference> differenceIn(const Node* value) {
   const auto [inner, factor] = withoutFactors(value);
   const auto [function, arguments] = callIn(inner);
-  if (OidIsValid(function) && pg::isBuiltIn(function) &&
-      std::strcmp(pg::call(get_func_name, function), "abs") == 0) {
-    const auto signed_one = factor > 0 ? differenceIn(pg::as<Node>(linitial(arguments))) : std::nullopt;
+  if (const Node* argument = argumentOfAbs(inner)) {
+    const auto signed_one = factor > 0 ? differenceIn(argument) : std::nullopt;
     if (!signed_one) return std::nullopt;
     return Difference{signed_one->first, signed_one->second, std::abs(factor * signed_one->factor), true};
   }
@@ -93,15 +91,20 @@ algebra::Searches searchesOfDifference(algebra::Expr condition, const algebra::C
     return {};
 
   const bool is_less = (op == '<') != commuted;
-  // NaN is greater than any limit, whatever the other value is.
-  const Oid type = baseTypeOf(other);
-  const bool has_nan = type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID;
-  if (!is_less && (has_nan || difference->is_absolute)) return {};
-  if (difference->is_absolute)
+  if (difference->is_absolute) {
+    if (!is_less) return {};
     return {boundAt(sought, other, distance, true), boundAt(sought, other, -distance, false)};
+  }
   const bool first_is_bounded_above = is_less == (difference->factor > 0);
-  return {
-      boundAt(sought, other, own_is_first ? distance : -distance, first_is_bounded_above == own_is_first)};
+  Search search =
+      boundAt(sought, other, own_is_first ? distance : -distance, first_is_bounded_above == own_is_first);
+  const auto has_nan = [](const Node* term) {
+    const Oid type = baseTypeOf(term);
+    return type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID;
+  };
+  search.difference = commuted ? sides->right : sides->left;
+  search.lets_nan_pass = !is_less && (has_nan(sought) || has_nan(other));
+  return {search};
 }
 
 }  // namespace kept::query

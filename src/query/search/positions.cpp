@@ -1,5 +1,7 @@
 #include "query/search/positions.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -13,6 +15,7 @@
 extern "C" {
 #include "utils/date.h"
 #include "utils/geo_decls.h"
+#include "utils/inet.h"
 #include "utils/rangetypes.h"
 }
 
@@ -29,8 +32,23 @@ double numberOfNumeric(Datum value) {
   return number;
 }
 
+// A network's first or last address. Those of IPv6 come after all of IPv4.
+double numberOfNetwork(Datum value, bool last) {
+  inet* network = pg::guard([&] { return DatumGetInetPP(value); });
+  __extension__ using Address = unsigned __int128;
+  Address address = 0;
+  for (int i = 0; i < ip_addrsize(network); ++i) address = address << 8U | ip_addr(network)[i];
+  const int host_bits = ip_maxbits(network) - ip_bits(network);
+  const Address host = host_bits > 0 ? ~Address{0} >> (128 - host_bits) : 0;
+  return static_cast<double>(last ? address | host : address & ~host) +
+         (ip_family(network) == PGSQL_AF_INET ? 0 : 0x1p32);
+}
+
 double numberOf(Datum value, Oid type) {
   switch (type) {
+    case INETOID:
+    case CIDROID:
+      return numberOfNetwork(value, false);
     case INT2OID:
       return DatumGetInt16(value);
     case INT4OID:
@@ -60,8 +78,9 @@ double numberOf(Datum value, Oid type) {
 }  // namespace
 
 bool hasPositions(Oid type) {
-  constexpr Oid kTypes[] = {INT2OID,  INT4OID, INT8OID,      FLOAT4OID,      FLOAT8OID, NUMERICOID,
-                            MONEYOID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID, TIMEOID,   INTERVALOID};
+  constexpr Oid kTypes[] = {INT2OID,    INT4OID,     INT8OID, FLOAT4OID,    FLOAT8OID,
+                            NUMERICOID, MONEYOID,    DATEOID, TIMESTAMPOID, TIMESTAMPTZOID,
+                            TIMEOID,    INTERVALOID, INETOID, CIDROID};
   return std::ranges::count(kTypes, pg::call(getBaseType, type)) > 0;
 }
 
@@ -123,10 +142,13 @@ KEPT_FUNCTION(kept_sort_position) {
     const Oid type = pg::call(getBaseType, pg::call(get_fn_expr_argtype, fcinfo->flinfo, 0));
     const Oid element = pg::isBuiltIn(type) ? pg::call(get_range_subtype, type) : InvalidOid;
     if (!OidIsValid(element) && !kept::query::hasPositions(type))
-      pg::raise({ERRCODE_DATATYPE_MISMATCH, "only numbers, times and their ranges have a position"});
+      pg::raise(
+          {ERRCODE_DATATYPE_MISMATCH, "only numbers, times, their ranges and networks have a position"});
     fcinfo->flinfo->fn_extra = pg::call(lookup_type_cache, type, TYPECACHE_RANGE_INFO);
   }
   auto* type = static_cast<TypeCacheEntry*>(fcinfo->flinfo->fn_extra);
+  if (type->type_id == INETOID || type->type_id == CIDROID)
+    return Float8GetDatum(kept::query::numberOfNetwork(PG_GETARG_DATUM(0), PG_GETARG_BOOL(1)));
   if (type->rngelemtype == nullptr)
     return Float8GetDatum(kept::query::positionOf(PG_GETARG_DATUM(0), type->type_id));
 

@@ -24,7 +24,7 @@ std::optional<std::int64_t> integerIn(const void* expression);  // its position,
 
 Node* makeFloatCall(Oid function, const void* left, const void* right);  // arithmetic on positions
 
-// Of a range, that of one of its ends.
+// Of a range or a network, that of one of its ends.
 Node* makePosition(const void* value, bool upper = false);
 // Those of a comparison's two sides, on one scale.
 std::optional<std::pair<Node*, Node*>> positionsOfSides(const void* left, const void* right);

@@ -65,10 +65,18 @@ struct Comparand {
   }
 
   [[nodiscard]] Searches byOverlap() const {
-    const bool overlaps =
-        op == OID_RANGE_OVERLAP_OP || op == OID_RANGE_CONTAINS_ELEM_OP || op == OID_RANGE_ELEM_CONTAINED_OP;
-    const auto is_range = [](const Node* side) { return pg::call(type_is_range, typeOf(side)); };
-    if (!overlaps || !pg::isBuiltIn(typeOf(is_range(own) ? own : other))) return {};
+    constexpr Oid kTests[] = {OID_RANGE_OVERLAP_OP,
+                              OID_RANGE_CONTAINS_ELEM_OP,
+                              OID_RANGE_ELEM_CONTAINED_OP,
+                              OID_INET_OVERLAP_OP,
+                              OID_INET_SUB_OP,
+                              OID_INET_SUBEQ_OP,
+                              OID_INET_SUP_OP,
+                              OID_INET_SUPEQ_OP};
+    const auto is_range = [](const Node* side) {
+      return typeOf(side) == INETOID || pg::call(type_is_range, typeOf(side));
+    };
+    if (std::ranges::count(kTests, op) == 0 || !pg::isBuiltIn(typeOf(is_range(own) ? own : other))) return {};
     return {search(Search::Kind::AtMost, makePosition(own), makePosition(other, is_range(other))),
             search(Search::Kind::AtLeast, makePosition(own, is_range(own)), makePosition(other))};
   }
@@ -132,12 +140,7 @@ std::optional<std::pair<Node*, Node*>> asOpenBound(const Node* condition) {
 }
 
 algebra::Expr orFarthest(algebra::Expr position, bool highest) {
-  auto* either = KEPT_NODE(CoalesceExpr);
-  either->coalescetype = FLOAT8OID;
-  either->args =
-      pg::listOf(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition));
-  either->location = -1;
-  return {either};
+  return {makeCoalesce(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition))};
 }
 
 // A null of the value stands for no bound, and then a null on the other side passes too.
@@ -149,24 +152,6 @@ Search opened(Search search, const Node* value) {
   search.op = InvalidOid;
   search.horizon.reset();
   return search;
-}
-
-// Whether it is only arithmetic on that column, and so is null only if the column is.
-bool isArithmeticOn(algebra::Expr value, ColumnId column, const Expressions& expressions) {
-  const auto is_other = [](Node* node, int /*depth*/) {
-    if (IsA(node, Const)) return pg::as<Const>(node)->constisnull;
-    if (IsA(node, FuncExpr))
-      return pg::as<FuncExpr>(node)->funcformat == COERCE_EXPLICIT_CALL ||
-             pg::as<FuncExpr>(node)->funcformat == COERCE_SQL_SYNTAX ||
-             !pg::isBuiltIn(pg::as<FuncExpr>(node)->funcid) ||
-             !hasPositions(typeOf(linitial(pg::as<FuncExpr>(node)->args)));
-    if (!IsA(node, OpExpr)) return !IsA(node, Var) && !IsA(node, List);
-    const Oid op = pg::as<OpExpr>(node)->opno;
-    const std::string name = pg::call(get_opname, op);
-    return !pg::isBuiltIn(op) || !hasPositions(typeOf(node)) ||
-           (name != "+" && name != "-" && name != "*" && name != "/");
-  };
-  return expressions.columnsOf(value) == algebra::ColumnSet{column} && !pg::contains(value.handle, is_other);
 }
 
 }  // namespace
@@ -242,25 +227,6 @@ algebra::Expr Expressions::extent(algebra::Expr hash, algebra::Expr low, algebra
 
 algebra::Expr Expressions::overlap(algebra::Expr extent, algebra::Expr other) {
   return {makeTest("&&", extent.handle, other.handle)};
-}
-
-// An equality needs no shortcut: only the rows at either bound match.
-std::optional<algebra::Expr> Expressions::betweenBounds(algebra::Expr comparison, ColumnId bound,
-                                                        ColumnId old_bound) {
-  auto sides = asComparison(comparison);
-  if (sides && columnsOf(sides->left).contains(bound)) std::swap(sides->left, sides->right);
-  if (!sides || !isArithmeticOn(sides->right, bound, *this) || columnsOf(sides->left).contains(bound) ||
-      asEquality(comparison))
-    return std::nullopt;
-  const algebra::Substitution earlier{{bound, reference(old_bound)}};
-  const algebra::Expr before = substitute(comparison, earlier);
-  List* conditions =
-      pg::listOf(makeOr(pg::listOf(makeAnd(pg::listOf(comparison.handle, negate(before).handle)),
-                                   makeAnd(pg::listOf(before.handle, negate(comparison).handle)))));
-  if (const auto positions = positionsOfSides(sides->left.handle, sides->right.handle))
-    pg::append(conditions, makeBetween(positions->first, positions->second,
-                                       nodeOf(substitute({positions->second}, earlier))));
-  return algebra::Expr{makeAnd(conditions)};
 }
 
 }  // namespace kept::query

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "pg/values/builtins.hpp"
 #include "query/search/positions.hpp"
 #include "query/time_units.hpp"
 
@@ -27,6 +28,13 @@ bool isDifferenceOfTimes(const Node* node) {
   return function == F_TIMESTAMPTZ_MI || function == F_TIMESTAMP_MI;
 }
 
+const Node* argumentOfAbs(const Node* node) {
+  const auto [function, arguments] = callIn(node);
+  const bool is_abs = OidIsValid(function) && pg::isBuiltIn(function) &&
+                      std::strcmp(pg::call(get_func_name, function), "abs") == 0;
+  return is_abs ? pg::as<Node>(linitial(arguments)) : nullptr;
+}
+
 Sum termsOf(const Node* term) {
   const auto [function, arguments] = callIn(term);
   const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
@@ -37,6 +45,8 @@ Sum termsOf(const Node* term) {
     case F_INTERVAL_MI:
     case F_NUMERIC_SUB:
     case F_FLOAT8MI:
+    case F_FLOAT48MI:
+    case F_FLOAT84MI:
     case F_INT2MI:
     case F_INT4MI:
     case F_INT24MI:
@@ -61,9 +71,12 @@ Sum termsOf(const Node* term) {
     case F_DATE_PLI:
     case F_DATE_MII:
       return {{argument(0), 1}, {argument(1), function == F_DATE_PLI ? kDay : -kDay}};
+    case F_NUMERIC_INT2:
     case F_NUMERIC_INT4:
     case F_NUMERIC_INT8:
+    case F_FLOAT8_INT2:
     case F_FLOAT8_INT4:
+    case F_FLOAT8_INT8:
     case F_FLOAT8_NUMERIC:
       return {{argument(0), 1}};
     case F_EXTRACT_TEXT_INTERVAL:

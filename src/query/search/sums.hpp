@@ -13,6 +13,8 @@ Sum termsOf(const Node* term);  // one level down; empty if it is no such arithm
 // If the value is a constant times another, that other. Else itself, times one.
 std::pair<const Node*, double> withoutFactors(const Node* value);
 
+const Node* argumentOfAbs(const Node* node);  // null for any other node
+
 // For now() − created, whose value has days and no months.
 bool isDifferenceOfTimes(const Node* node);
 

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <string_view>
 
+#include "algebra/build.hpp"
 #include "pg/values/builtins.hpp"
 #include "query/expressions.hpp"
 #include "query/make.hpp"
+#include "query/search/positions.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -17,10 +19,16 @@ bool isTest(const Node* node) {
          IsA(node, RowCompareExpr);
 }
 
+bool isNeverZero(const Node* divisor) {
+  if (!IsA(divisor, NullIfExpr)) return !pg::call(contain_var_clause, pg::as<Node>(divisor));
+  const Const* excluded = constantIn(lsecond(pg::as<NullIfExpr>(divisor)->args));
+  return excluded != nullptr && positionOf(excluded->constvalue, excluded->consttype) == 0;
+}
+
 bool isSafeOperator(const OpExpr* op) {
   if (!pg::isBuiltIn(op->opno)) return false;
   const std::string_view name = pg::call(get_opname, op->opno);
-  if (name == "/" || name == "%") return !pg::call(contain_var_clause, pg::as<Node>(llast(op->args)));
+  if (name == "/" || name == "%") return isNeverZero(pg::as<Node>(llast(op->args)));
   return name == "+" || name == "-" || name == "*";
 }
 
@@ -45,6 +53,17 @@ algebra::Expr Expressions::replaceTests(algebra::Expr expr,
   })};
 }
 
+algebra::Expr Expressions::replaceOperands(algebra::Expr expr, const algebra::ColumnSet& columns,
+                                           FunctionRef<algebra::Expr(algebra::Expr)> replace) {
+  return {pg::rewrite(expr.handle, [&](Node* node, int /*depth*/) -> Node* {
+    if (IsA(node, List)) return nullptr;
+    const algebra::ColumnSet read = columnsOf({node});
+    if (!read.empty() && algebra::within(read, columns) && !IsA(node, NamedArgExpr))
+      return nodeOf(replace({node}));
+    return algebra::intersects(read, columns) && (IsA(node, OpExpr) || IsA(node, FuncExpr)) ? nullptr : node;
+  })};
+}
+
 algebra::Exprs Expressions::armsOf(algebra::Expr condition) const {
   if (!is_orclause(condition.handle)) return {condition};
   algebra::Exprs arms;
@@ -66,6 +85,7 @@ std::optional<algebra::Expr> Expressions::deniedEquality(algebra::Expr condition
 bool Expressions::mayFail(algebra::Expr value) const {
   return pg::contains(value.handle, [](Node* node, int /*depth*/) {
     if (IsA(node, OpExpr)) return !isSafeOperator(pg::as<OpExpr>(node));
+    if (IsA(node, NullIfExpr)) return !pg::isBuiltIn(pg::as<NullIfExpr>(node)->opno);
     if (IsA(node, FuncExpr)) return !isSafeFunction(pg::as<FuncExpr>(node));
     return !IsA(node, Var) && !IsA(node, Const) && !IsA(node, List) && !IsA(node, RelabelType) &&
            !IsA(node, CoalesceExpr) && !IsA(node, MinMaxExpr);

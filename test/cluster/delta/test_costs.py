@@ -9,8 +9,8 @@ import pytest
 
 from faults import statistics
 from harness import Server, difference
-from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, RENAME_DEVICE, RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape,
-                            window)
+from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, RENAME_DEVICE, RENAME_SHIFT, SHAPES,
+                            SLOW_TO_CREATE, Shape, ranked, window)
 
 
 class Partitioned(Shape):
@@ -81,6 +81,35 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "an array by hour, over partitions": Partitioned(SHAPES["array_agg by hour"].query, CORRECT, "hour"),
     "an array by kind and day": Indexed("SELECT kind, at::date, array_agg(score ORDER BY id) FROM events GROUP BY 1, 2",
                                         CORRECT, "kind"),
+    "a rank that is cast in a subquery": Shape("""SELECT id, place = 1 AS latest, place = ANY ('{2,3}') AS recent FROM
+        (SELECT id, (row_number() OVER (PARTITION BY kind ORDER BY at DESC))::int AS place FROM events) e""", APPEND, "id"),
+    "a rank in a list": ranked("rank() OVER (ORDER BY at DESC)", "place = ANY ('{1,3}')", APPEND),
+    "last before, by a left join on max": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
+        ON b.id % 2 = a.id % 2 AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2
+                                               AND starts < a.starts)""", f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
+    "last before, by its key": Shape("""SELECT a.id, b.name FROM shifts a, shifts b WHERE a.id > 9 AND b.id =
+        (SELECT id FROM shifts WHERE starts < a.starts ORDER BY starts DESC LIMIT 1)""",
+                                     f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
+    "the last day before an instant": Shape("""SELECT a.id, b.name FROM shifts a, LATERAL (SELECT name FROM
+        (SELECT id, name, date '2020-01-01' + id AS day FROM shifts) s
+        WHERE id % 2 = a.id % 2 AND day <= a.starts + a.id * interval '1 day' ORDER BY day DESC LIMIT 1) b""",
+                                            f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
+    "a difference of floats, in a tenant": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
+        ON a.id % 2 = b.id % 2 AND b.id / 2.5::float8 - a.id / 2.5::float8 BETWEEN 0 AND 2""", RENAME_SHIFT, "id"),
+    "an address in a network": Shape("""SELECT e.id, d.name FROM events e
+        LEFT JOIN devices d ON inet '10.0.0.0' + e.id <<= set_masklen(inet '10.0.0.0' + d.id * 16, 28)""",
+                                     f"{RENAME_DEVICE}; {APPEND}", "id"),
+    "a range of addresses": Shape("""SELECT e.id, d.name FROM events e JOIN devices d
+        ON inet '10.0.0.0' + e.id BETWEEN inet '10.0.0.0' + d.id * 20 AND inet '10.0.0.19' + d.id * 20""",
+                                  f"{RENAME_DEVICE}; {APPEND}", "id"),
+    "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5", APPEND, "id"),
+    "near the latest": Shape("SELECT id FROM events WHERE (SELECT max(at) FROM events) - at < '1 day'", APPEND, "id"),
+    "far from two results": Shape("""SELECT id FROM events WHERE abs(price - (SELECT avg(price) FROM events))
+                                     > (SELECT stddev(price) FROM events)""", DELETE_OLDEST, "id"),
+    "an outlier of its partition": window("""abs(price - avg(price) OVER (PARTITION BY kind))
+        / nullif(stddev(price) OVER (PARTITION BY kind), 0) > 1""", DELETE_OLDEST),
+    "above its group's average by a margin": Shape("""SELECT id FROM shifts s
+        WHERE id - (SELECT avg(id) FROM shifts WHERE id % 2 = s.id % 2) > 10""", APPEND_SHIFT, "id"),
     "a cycle that is cut off": Shape(RINGS, "UPDATE nodes SET parent = -parent WHERE id = 500", "id"),
 }
 SIZES = (1500, 15000)

@@ -135,7 +135,8 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   std::optional<algebra::Inequality> asInequality(Expr) const override { unused(); }
   Expr withOperands(Expr, const algebra::Equality&) override { unused(); }
   [[nodiscard]] bool rejectsNulls(Expr, const algebra::ColumnSet&) const override { unused(); }
-  std::optional<Expr> betweenBounds(Expr, ColumnId, ColumnId) override { unused(); }
+  Exprs betweenBounds(Expr, const algebra::Substitution&) override { unused(); }
+  Expr replaceOperands(Expr, const algebra::ColumnSet&, FunctionRef<Expr(Expr)>) override { unused(); }
   algebra::Key groupingKey(ColumnId) override { unused(); }
   Expr sum(Expr) override { unused(); }
   Expr count(Expr) override { unused(); }

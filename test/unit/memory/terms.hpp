@@ -109,6 +109,10 @@ class Terms final : public Scalars {
     const Expr replacement = replace(expr);
     return replacement ? replacement : expr;
   }
+  Expr replaceOperands(Expr expr, const ColumnSet& columns, FunctionRef<Expr(Expr)> replace) override {
+    if (!columnsOf(expr).empty() && within(columnsOf(expr), columns)) return replace(expr);
+    return withArguments(expr, [&](Expr part) { return replaceOperands(part, columns, replace); });
+  }
   std::optional<Expr> deniedEquality(Expr condition) override {
     const Term& term = termOf(condition);
     const bool denies = term.function == Function::Subtract && same(term.arguments[0], integer(1)) &&
@@ -178,10 +182,18 @@ class Terms final : public Scalars {
     return term.function >= Function::Subtract && term.function <= Function::Greater &&
            (rejectsNulls(term.arguments[0], columns) || rejectsNulls(term.arguments[1], columns));
   }
-  std::optional<Expr> betweenBounds(Expr comparison, ColumnId bound, ColumnId old_bound) override {
-    const Term& term = termOf(comparison);
-    if (term.function != Function::Greater || asColumn(term.arguments[1]) != bound) return std::nullopt;
-    return call(Function::Differ, {comparison, substitute(comparison, {{bound, reference(old_bound)}})});
+  Exprs betweenBounds(Expr comparison, const Substitution& earlier) override {
+    if (termOf(comparison).function != Function::Greater) return {};
+    const auto is_bound = [&](ColumnId column) { return earlier.contains(column); };
+    if (std::ranges::all_of(referencesIn(comparison), is_bound) || !isStrict(comparison)) return {};
+    return {call(Function::Differ, {comparison, substitute(comparison, earlier)})};
+  }
+  [[nodiscard]] bool isStrict(Expr value) const {
+    const Term& term = termOf(value);
+    const bool is_arithmetic = term.function == Function::Subtract || term.function == Function::Multiply ||
+                               term.function == Function::Greater;
+    return term.value ||
+           (is_arithmetic && std::ranges::all_of(term.arguments, [&](Expr each) { return isStrict(each); }));
   }
   std::optional<Expr> nullOrFails(Expr /*value*/, Expr /*comparison*/) override { return std::nullopt; }
   Expr runningFrame() override { throw std::logic_error("no comparison here has an opposite"); }
