@@ -39,7 +39,6 @@ Node* makeCastThroughText(const void* value, Oid type, int form);     // a Coerc
 Node* makeTest(const char* op, const void* left, const void* right);  // a built-in one, on the left's type
 Node* makeBooleanTest(const void* condition, int test);               // a BoolTestType
 Node* makeCase(const void* condition, const void* then, const void* otherwise = nullptr);
-Node* makeCoalesce(const void* value, const void* otherwise);  // of a type with no collation
 Node* makeSubLink(int kind, Query* subquery);
 Node* makeAnd(List* conditions);  // null for none
 Node* makeOr(List* conditions);

@@ -80,13 +80,6 @@ void RowSort::account() {
   bytes_in_all_sorts += bytes - std::exchange(accounted_, bytes);
 }
 
-void RowSort::grow() {
-  const std::size_t count = run_->room.size() * 3 / 2 + 16;
-  void* room = run_->room.empty() ? run_->memory.allocate(count * sizeof(Item))
-                                  : pg::call(repalloc_huge, run_->room.data(), count * sizeof(Item));
-  run_->room = {static_cast<Item*>(room), count};
-}
-
 void RowSort::add(const SortKey& key, Row row, Weight weight) {
   format_.encode(row, image_);
   Item item{};
@@ -99,21 +92,20 @@ void RowSort::add(const SortKey& key, Row row, Weight weight) {
       reinterpret_cast<Body*>(run_->memory.take(MAXALIGN(sizeof(Body) + image_.size() + rest.size())));
   *item.body = {weight, static_cast<std::uint32_t>(image_.size()), static_cast<std::uint32_t>(rest.size())};
   std::ranges::copy(rest, std::ranges::copy(image_, reinterpret_cast<char*>(item.body + 1)).out);
-  if (run_->items == run_->room.size()) grow();
-  run_->room[run_->items++] = item;
+  run_->items.push_back(item);
   account();
   if (bytes_in_all_sorts > sortsBudget() && accounted_ > sortsBudget() / 64) spill();
 }
 
 void RowSort::takeRun(FunctionRef<void(const Item&)> visit) {
   if (!run_) return;
-  Item* const end = run_->room.data() + run_->items;
-  boost::sort::pdqsort_branchless(run_->room.data(), end, [](const Item& left, const Item& right) {
+  Item* const end = run_->items.data() + run_->items.size();
+  boost::sort::pdqsort_branchless(run_->items.data(), end, [](const Item& left, const Item& right) {
     __extension__ using Number = unsigned __int128;
     return (Number{left.start[0]} << 64U | left.start[1]) < (Number{right.start[0]} << 64U | right.start[1]);
   });
   constexpr std::ptrdiff_t kFetchedAhead = 8;
-  for (Item *first = run_->room.data(), *last = first; first != end; first = last) {
+  for (Item *first = run_->items.data(), *last = first; first != end; first = last) {
     while (last != end && last->start == first->start) ++last;
     std::sort(first, last,
               [](const Item& left, const Item& right) { return left.body->order() < right.body->order(); });

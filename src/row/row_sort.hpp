@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <boost/container/pmr/polymorphic_allocator.hpp>
+#include <boost/container/vector.hpp>
 #include <optional>
-#include <span>
 
 #include "pg/memory.hpp"
 #include "row/row_format.hpp"
@@ -46,12 +47,11 @@ class RowSort : boost::noncopyable {
   };
   // The rows that are in memory.
   struct Run {
+    Run() : items(&memory) {}
     pg::Arena memory{"pg_kept sorted run"};
-    std::span<Item> room;  // it grows in place, where a vector would be copied
-    std::size_t items = 0;
+    boost::container::vector<Item, boost::container::pmr::polymorphic_allocator<Item>> items;
   };
 
-  void grow();
   void account();
   void takeRun(FunctionRef<void(const Item&)> visit);
   void spill();

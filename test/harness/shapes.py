@@ -124,7 +124,7 @@ SHAPES = {
                                             ORDER BY s.id, e.at DESC""",
                                          f"{CORRECT}; {MOVE_SHIFT}", "id"),
     "last before, by a join on max": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b ON b.id % 2 = a.id % 2
-        AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = b.id % 2 AND starts < a.ends - '1 h'::interval)""",
+        AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2 AND starts < a.starts)""",
                                            f"{RENAME_SHIFT}; {MOVE_SHIFT}; {APPEND_SHIFT}", "id"),
     "latest by a left join on a subquery": Shape("""SELECT d.id, e.x FROM devices d LEFT JOIN events e
         ON e.id = (SELECT id FROM events WHERE device = d.id ORDER BY at DESC LIMIT 1)""",
@@ -206,6 +206,7 @@ SHAPES = {
     "last 30 days": timed("at > now() - interval '30 days'"),
     "age under 30 days": timed("now() - at < interval '30 days'"),
     "age in seconds": timed("extract(epoch FROM now() - at) / 60 < score"),
+    "each row's own seconds": timed("at > now() - abs(score) * interval '1 s'"),
     "today in each zone": timed("e.at >= date_trunc('day', now(), d.zone)", JOINED),
     "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
 }
@@ -214,5 +215,5 @@ SHAPES = {
 SLOW_TO_CREATE = {
     "join that few rows pass": Shape("SELECT d.id, e.x FROM devices d JOIN events e ON e.score = d.id", CORRECT, "id"),
     "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
-    "each row's own interval": timed("at > now() - abs(score) * interval '1 s'"),
+    "each row's own days": timed("at > now() - kind * interval '1 day'"),
 }

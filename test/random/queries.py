@@ -154,7 +154,9 @@ def against_summary(context: Context) -> Fragment:
     def test() -> Fragment:
         low, high, operator = f"{summary}.low", f"{summary}.high", context.pick(COMPARISONS)
         forms = [f"{{}} {operator} {low}", f"{high} - {low} {operator} {{}}", f"{{}} BETWEEN {low} AND {high}",
-                 f"{{}} {operator} coalesce({high}, 1)", f"({low} > 1 OR {{}} {operator} {high})"]
+                 f"{{}} {operator} coalesce({high}, 1)", f"({low} > 1 OR {{}} {operator} {high})",
+                 f"abs({{}} - {low}) {operator} 2 * {high}", f"({high} - {{}}::numeric) / nullif({low}, 0) {operator} 0.5",
+                 f"{low} {operator} {high} * {{}}::numeric + 1"]
         return sql("bool", f"({context.pick(forms)})", expression(rows, kind, 1))
 
     values = [column(rows, each) for each in TYPES]
@@ -206,6 +208,20 @@ def nearest(context: Context) -> Fragment:
     limit = context.pick(["LIMIT 1", "LIMIT 1", "LIMIT 3", "LIMIT 2 OFFSET 1"])
     rows = f"{{}} {kind} JOIN LATERAL (SELECT * FROM {{}} WHERE {{}} ORDER BY {order} {limit}) {found} ON true"
     return select(context.reading(outer, found), sql("", rows, outers, inners, tests))
+
+
+def as_of(context: Context) -> Fragment:
+    """Joins each row to those that have a value which a subquery finds for it."""
+    (outers, outer), (inners, inner), (sought, found) = context.source(), context.source(), context.source()
+    key, value = context.pick("abnt"), context.pick("ab")
+    tests = f"{found}.{key} = {context.pick([outer, inner])}.{key}" + context.pick(
+        ["", f" AND {found}.{value} {context.pick(['<', '<=', '>'])} {outer}.{context.pick('ab')}"] * 2 + [" AND true"])
+    subquery = context.pick([f"SELECT max({found}.{value}) FROM {{}} WHERE {tests}",
+                             f"SELECT {found}.{value} FROM {{}} WHERE {tests} ORDER BY 1 LIMIT 1"])
+    same_key = context.pick([f"{inner}.{key} = {outer}.{key}"] * 3 + [f"{inner}.a <> {outer}.b"])
+    kind, word = context.pick([("INNER", "AND"), ("INNER", "WHERE"), ("LEFT", "AND"), ("LEFT", "WHERE"), ("RIGHT", "AND")])
+    joined = sql("", f"{{}} {kind} JOIN {{}} ON {same_key} {word} {inner}.{value} = ({subquery})", outers, inners, sought)
+    return select(context.reading(outer, inner), joined, 0)
 
 
 def set_function(context: Context) -> Fragment:
@@ -425,6 +441,7 @@ OPERATORS: dict[str, tuple[Callable[[Context], Fragment], int]] = {
     "against_summary": (against_summary, 3),
     "lateral": (lateral, 3),
     "nearest": (nearest, 2),
+    "as_of": (as_of, 2),
     "set_function": (set_function, 2),
     "sql_function": (sql_function, 3),
     "values": (values, 1),

@@ -62,9 +62,6 @@ algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
 }
 
 algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
-  if (keys.size() == 1)
-    return {makeCall(F_FLOAT8_INT4, FLOAT8OID,
-                     pg::listOf(makeCoalesce(keys.front().handle, makeIntegerConstant(0))))};
   return {makeCall(F_FLOAT8_INT8, FLOAT8OID, pg::listOf(groupHash(keys).handle))};
 }
 

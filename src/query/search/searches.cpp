@@ -140,7 +140,12 @@ std::optional<std::pair<Node*, Node*>> asOpenBound(const Node* condition) {
 }
 
 algebra::Expr orFarthest(algebra::Expr position, bool highest) {
-  return {makeCoalesce(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition))};
+  auto* either = KEPT_NODE(CoalesceExpr);
+  either->coalescetype = FLOAT8OID;
+  either->args =
+      pg::listOf(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition));
+  either->location = -1;
+  return {either};
 }
 
 // A null of the value stands for no bound, and then a null on the other side passes too.

@@ -9,8 +9,8 @@ import pytest
 
 from faults import statistics
 from harness import Server, difference
-from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, RENAME_DEVICE, RENAME_SHIFT, SHAPES,
-                            SLOW_TO_CREATE, Shape, ranked, window)
+from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, MOVE_SHIFT, RENAME_DEVICE, RENAME_SHIFT,
+                            SHAPES, SLOW_TO_CREATE, Shape, ranked, window)
 
 
 class Partitioned(Shape):
@@ -87,6 +87,10 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "last before, by a left join on max": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
         ON b.id % 2 = a.id % 2 AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2
                                                AND starts < a.starts)""", f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
+    "last before, by a max that reads both": Indexed("""SELECT a.id, b.name FROM shifts a JOIN shifts b
+        ON b.id % 2 = a.id % 2 AND a.id % 9 = 0
+        WHERE b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = b.id % 2 AND starts < a.starts)""",
+                                                     f"{RENAME_SHIFT}; {MOVE_SHIFT}", "id"),
     "last before, by its key": Shape("""SELECT a.id, b.name FROM shifts a, shifts b WHERE a.id > 9 AND b.id =
         (SELECT id FROM shifts WHERE starts < a.starts ORDER BY starts DESC LIMIT 1)""",
                                      f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
