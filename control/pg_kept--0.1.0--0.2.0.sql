@@ -67,7 +67,7 @@ COMMENT ON FUNCTION kept.changes IS
 
 CREATE FUNCTION kept.sort_position(anyelement, upper boolean) RETURNS float8
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_position';
-COMMENT ON FUNCTION kept.sort_position IS 'internal: what a view''s own index holds of a number, a time or a range';
+COMMENT ON FUNCTION kept.sort_position IS 'internal: what a view''s own index holds of a number, a time, a network or a range';
 
 CREATE FUNCTION kept.only_days(interval) RETURNS interval
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_only_days';

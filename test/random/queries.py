@@ -155,7 +155,8 @@ def against_summary(context: Context) -> Fragment:
         low, high, operator = f"{summary}.low", f"{summary}.high", context.pick(COMPARISONS)
         forms = [f"{{}} {operator} {low}", f"{high} - {low} {operator} {{}}", f"{{}} BETWEEN {low} AND {high}",
                  f"{{}} {operator} coalesce({high}, 1)", f"({low} > 1 OR {{}} {operator} {high})",
-                 f"abs({{}} - {low}) {operator} 2 * {high}", f"({high} - {{}}::numeric) / nullif({low}, 0) {operator} 0.5",
+                 f"abs({{}} - {low}) {operator} 2 * {high}",
+                 f"({high} - {{}}::numeric) / nullif({low}, 0) {operator} 0.5",
                  f"{low} {operator} {high} * {{}}::numeric + 1"]
         return sql("bool", f"({context.pick(forms)})", expression(rows, kind, 1))
 
@@ -219,9 +220,9 @@ def as_of(context: Context) -> Fragment:
     subquery = context.pick([f"SELECT max({found}.{value}) FROM {{}} WHERE {tests}",
                              f"SELECT {found}.{value} FROM {{}} WHERE {tests} ORDER BY 1 LIMIT 1"])
     same_key = context.pick([f"{inner}.{key} = {outer}.{key}"] * 3 + [f"{inner}.a <> {outer}.b"])
-    kind, word = context.pick([("INNER", "AND"), ("INNER", "WHERE"), ("LEFT", "AND"), ("LEFT", "WHERE"), ("RIGHT", "AND")])
-    joined = sql("", f"{{}} {kind} JOIN {{}} ON {same_key} {word} {inner}.{value} = ({subquery})", outers, inners, sought)
-    return select(context.reading(outer, inner), joined, 0)
+    kind, word = context.pick(["INNER", "INNER", "LEFT", "LEFT", "RIGHT"]), context.pick(["AND", "WHERE"])
+    joined = f"{{}} {kind} JOIN {{}} ON {same_key} {word} {inner}.{value} = ({subquery})"
+    return select(context.reading(outer, inner), sql("", joined, outers, inners, sought), 0)
 
 
 def set_function(context: Context) -> Fragment:

@@ -82,7 +82,8 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "an array by kind and day": Indexed("SELECT kind, at::date, array_agg(score ORDER BY id) FROM events GROUP BY 1, 2",
                                         CORRECT, "kind"),
     "a rank that is cast in a subquery": Shape("""SELECT id, place = 1 AS latest, place = ANY ('{2,3}') AS recent FROM
-        (SELECT id, (row_number() OVER (PARTITION BY kind ORDER BY at DESC))::int AS place FROM events) e""", APPEND, "id"),
+        (SELECT id, (row_number() OVER (PARTITION BY kind ORDER BY at DESC))::int AS place FROM events) e""",
+                                   APPEND, "id"),
     "a rank in a list": ranked("rank() OVER (ORDER BY at DESC)", "place = ANY ('{1,3}')", APPEND),
     "last before, by a left join on max": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
         ON b.id % 2 = a.id % 2 AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2
@@ -106,7 +107,8 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "a range of addresses": Shape("""SELECT e.id, d.name FROM events e JOIN devices d
         ON inet '10.0.0.0' + e.id BETWEEN inet '10.0.0.0' + d.id * 20 AND inet '10.0.0.19' + d.id * 20""",
                                   f"{RENAME_DEVICE}; {APPEND}", "id"),
-    "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5", APPEND, "id"),
+    "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5",
+                                  APPEND, "id"),
     "near the latest": Shape("SELECT id FROM events WHERE (SELECT max(at) FROM events) - at < '1 day'", APPEND, "id"),
     "far from two results": Shape("""SELECT id FROM events WHERE abs(price - (SELECT avg(price) FROM events))
                                      > (SELECT stddev(price) FROM events)""", DELETE_OLDEST, "id"),

@@ -72,7 +72,8 @@ DIFFERENCES = [
     "abs(a.x - b.x) <= 0.1", "abs(b.n - a.n) <= 0.1", "a.n - b.n < 0.2 AND b.n - a.n <= 0", "a.i - b.i BETWEEN 1 AND 2",
     "2 >= abs(a.day - b.day)", "a.at - b.at BETWEEN '-1 day' AND '12 hours'", "a.x >= b.x AND (b.x - a.x) * -10 <= 1",
     "b.at > a.at AND extract(epoch FROM b.at - a.at) / 3600 <= 24", "a.x = b.x OR a.i = b.i OR abs(a.day - b.day) < 2",
-    "a.x - b.x BETWEEN 0 AND 0.1", "a.i = b.i AND a.n - b.n > -1 AND b.id - a.id < 9", "a.n IN (b.n, -b.n)", "abs(a.id::int2 - b.id::int2) < 2",
+    "a.x - b.x BETWEEN 0 AND 0.1", "a.i = b.i AND a.n - b.n > -1 AND b.id - a.id < 9", "a.n IN (b.n, -b.n)",
+    "abs(a.id::int2 - b.id::int2) < 2",
     "abs((a.id / 10.0)::real - (b.id / 10.0)::real) <= 0.1::real"]
 
 
@@ -147,16 +148,18 @@ THRESHOLDS = [
     "abs(x - low) > high", "abs(n - low_n) <= 2 * high_n", "(x - low) / nullif(high, 0) > 1", "low_n - n >= 0.1",
     "n * low_n < 0.12", "-abs(3 * (n + 1) - low_n) / 2 < high_n", "i - 4611686018427387904 - low_n > high_n",
     "abs((n - low_n) * high_n) - 1 > low_n", "last - at < '1 day'", "abs(day - last::date) > 2"]
-BOUNDS = ["0.3, 0.1", "0.4, 0.1", "0.1, 0.3", "0.2, -0.1", "-2, 0", "1e15, 1e-30", "0.1, NULL", "0, 1", "'NaN', 1", "1, 2",
-          "1, 'Infinity'", "1e30, 3", "0.3, 0.1"]
+BOUNDS = ["0.3, 0.1", "0.4, 0.1", "0.1, 0.3", "0.2, -0.1", "-2, 0", "1e15, 1e-30", "0.1, NULL", "0, 1", "'NaN', 1",
+          "1, 2", "1, 'Infinity'", "1e30, 3", "0.3, 0.1"]
 
 
 @both_modes
 @pytest.mark.settings(SETTINGS)
 def test_arithmetic_with_a_bound_that_moves(db, mode):
     db.execute(f"""{NUMBERS}; CALL fill(3); DELETE FROM t WHERE abs(x) BETWEEN 1e200 AND 1e300;
-                   CREATE TABLE b (half int, low numeric, high numeric, at timestamptz); INSERT INTO b VALUES (0), (1)""")
-    bounds = "max(low) AS low_n, max(high) AS high_n, max(low::float8) AS low, max(high::float8) AS high, max(at) AS last"
+                   CREATE TABLE b (half int, low numeric, high numeric, at timestamptz);
+                   INSERT INTO b VALUES (0), (1)""")
+    bounds = """max(low) AS low_n, max(high) AS high_n, max(low::float8) AS low, max(high::float8) AS high,
+                max(at) AS last"""
     queries = [form.format(bounds, test) for test in THRESHOLDS for form in (
         "SELECT id FROM t, (SELECT {} FROM b) b WHERE {}",
         "SELECT id, {1} FROM t LEFT JOIN (SELECT half, {0} FROM b GROUP BY 1) b ON half = id % 3")]
@@ -198,10 +201,12 @@ def test_the_last_row_before_each_where_clocks_change(db, mode):
     db.execute("""CREATE TABLE o (id serial PRIMARY KEY, item int, at timestamptz);
                   CREATE TABLE p (id serial PRIMARY KEY, item int, at timestamptz, day date, local timestamp);
                   CREATE PROCEDURE fill(step int) BEGIN ATOMIC
-                      INSERT INTO o (item, at) SELECT nullif(i % 3, 2), timestamptz '2021-03-14 01:00' + i * step * '1 min'::interval
+                      INSERT INTO o (item, at)
+                      SELECT nullif(i % 3, 2), timestamptz '2021-03-14 01:00' + i * step * '1 min'::interval
                       FROM generate_series(0, 19) i;
                       INSERT INTO p (item, at, day, local) SELECT i % 2, t, date '2021-03-05' + i, t
-                      FROM generate_series(0, 11) i, LATERAL (SELECT timestamp '2021-03-14 01:30' + i * step * '1 min'::interval) s (t);
+                      FROM generate_series(0, 11) i,
+                           LATERAL (SELECT timestamp '2021-03-14 01:30' + i * step * '1 min'::interval) s (t);
                   END; CALL fill(11)""")
     assert_follow(db, AS_OF, mode, ["CALL fill(7)", "DELETE FROM p WHERE id % 3 = 0", "UPDATE o SET item = 1 - item",
                                     "UPDATE p SET item = NULL, at = NULL WHERE id % 5 = 0", "DELETE FROM p"])

@@ -412,6 +412,7 @@ COMPARISONS = [
     "at > (SELECT now() - max(score) * interval '1 day' FROM loaf)",
     "at > now() - id * interval '1 min'", "now() + (id % 3 * interval '1 month 2 days' - id * interval '1 h') < ends",
     "at::timestamp <= localtimestamp - make_interval(days => id % 2, secs => id)", "at > now() - (ends - at)",
+    "at > now() - make_interval(secs => id * 25.5)", "now() - interval '90 s' * -id <= ends",
     "age(coalesce(ends, now()), at) > '1 month'", "CASE WHEN id % 2 = 0 THEN now() ELSE ends END > at",
 ]
 
