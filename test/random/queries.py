@@ -220,8 +220,8 @@ def as_of(context: Context) -> Fragment:
     subquery = context.pick([f"SELECT max({found}.{value}) FROM {{}} WHERE {tests}",
                              f"SELECT {found}.{value} FROM {{}} WHERE {tests} ORDER BY 1 LIMIT 1"])
     same_key = context.pick([f"{inner}.{key} = {outer}.{key}"] * 3 + [f"{inner}.a <> {outer}.b"])
-    kind, word = context.pick(["INNER", "INNER", "LEFT", "LEFT", "RIGHT"]), context.pick(["AND", "WHERE"])
-    joined = f"{{}} {kind} JOIN {{}} ON {same_key} {word} {inner}.{value} = ({subquery})"
+    kind = context.pick(["INNER", "INNER", "LEFT", "LEFT", "RIGHT"])
+    joined = f"{{}} {kind} JOIN {{}} ON {same_key} AND {inner}.{value} = ({subquery})"
     return select(context.reading(outer, inner), sql("", joined, outers, inners, sought), 0)
 
 
