@@ -20,6 +20,10 @@ bool summarizes(const Plan& plan) {
   return plan.as<Aggregate>() || (plan.as<TopK>() && plan.as<TopK>()->limit == 1);
 }
 
+bool hasThresholds(Expr comparison, const Columns& bounds, Scalars& scalars) {
+  return !scalars.betweenBounds(comparison, Builder(scalars).renaming(bounds, bounds)).empty();
+}
+
 std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& scalars) {
   const Join& op = *join.as<Join>();
   const Plan& rows = *join.inputs[input];
@@ -44,7 +48,7 @@ std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& s
     bound.others.erase(bound.others.begin() + static_cast<std::ptrdiff_t>(i));
     const ColumnSet own = setOf(bound.bounds);
     if (!intersects(own, build.reads(bound.others)) && !(inner && intersects(own, setOf(join.columns))) &&
-        !scalars.betweenBounds(bound.comparison, build.renaming(bound.bounds, bound.bounds)).empty())
+        hasThresholds(bound.comparison, bound.bounds, scalars))
       return bound;
   }
   return std::nullopt;

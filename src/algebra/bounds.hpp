@@ -9,6 +9,9 @@ namespace kept::algebra {
 // Whether the plan only filters and projects one row for each group of many.
 bool summarizes(const Plan& plan);
 
+// Whether a move of these columns changes the comparison only for the rows in a few ranges.
+bool hasThresholds(Expr comparison, const Columns& bounds, Scalars& scalars);
+
 // The columns of a join's input that one of its conditions compares with the other rows, and nothing else
 // reads.
 struct JoinBound {

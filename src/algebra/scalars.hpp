@@ -169,6 +169,8 @@ class Scalars {
   // functions.
   virtual Expr replaceOperands(Expr expr, const ColumnSet& columns, FunctionRef<Expr(Expr)> replace) = 0;
   [[nodiscard]] virtual bool mayFail(Expr value) const = 0;  // other than by overflow
+  // The value of one of the expression's columns, but null where it is zero, if that column is a divisor.
+  virtual Expr asDivisor(Expr expr, ColumnId column, Expr value) = 0;
   // The operands of a built-in =, <>, <, <=, > or >=, which is null exactly when one of them is.
   [[nodiscard]] virtual std::optional<Equality> asComparison(Expr expr) const = 0;
   // An equality, never true of nulls, under which each side can be grouped: see groupingKey.

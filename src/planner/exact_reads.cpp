@@ -60,15 +60,12 @@ void requireNoStoredRows(const Query* level, const RangeTblEntry* entry, int ind
 RangeTblEntry* callInPlaceOf(const RangeTblEntry* stored) {
   const Oid row_type = pg::call(get_rel_type_id, stored->relid);
   const ColumnTypes columns = catalog::columnsOf(stored->relid);
-  auto* function = KEPT_NODE(RangeTblFunction);
-  function->funcexpr = query::makeCall(pg::extensionFunction("exact_rows"), row_type,
-                                       pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid),
-                                                  pg::call(makeNullConst, row_type, -1, InvalidOid)));
-  pg::as<FuncExpr>(function->funcexpr)->funcretset = true;
-  function->funccolcount = static_cast<int>(columns.size());
+  Node* call = query::makeCall(pg::extensionFunction("exact_rows"), row_type,
+                               pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid),
+                                          pg::call(makeNullConst, row_type, -1, InvalidOid)));
   auto* entry = KEPT_NODE(RangeTblEntry);
   entry->rtekind = RTE_FUNCTION;
-  entry->functions = pg::listOf(function);
+  entry->functions = query::makeFunctionList(call, static_cast<int>(columns.size()));
   entry->eref = pg::call(makeAlias, stored->eref->aliasname,
                          catalog::nameList(catalog::mapped(columns, &ColumnType::name)));
   entry->inFromCl = true;

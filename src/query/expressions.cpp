@@ -161,12 +161,8 @@ Handle Expressions::equalAs(const algebra::Key& key, ColumnId other) {
 }
 
 Handle Expressions::series(Handle count) {
-  auto* function = KEPT_NODE(RangeTblFunction);
-  function->funcexpr =
-      makeCall(F_GENERATE_SERIES_INT8_INT8, INT8OID, pg::listOf(integer(1).handle, count.handle));
-  pg::as<FuncExpr>(function->funcexpr)->funcretset = true;
-  function->funccolcount = 1;
-  return {pg::listOf(function)};
+  return {makeFunctionList(
+      makeCall(F_GENERATE_SERIES_INT8_INT8, INT8OID, pg::listOf(integer(1).handle, count.handle)))};
 }
 
 Handle Expressions::image(const algebra::Columns& columns) {
@@ -234,8 +230,19 @@ std::optional<algebra::Equality> Expressions::asComparison(Handle expr) const {
   return algebra::Equality{{linitial(op->args)}, {lsecond(op->args)}};
 }
 
+namespace {
+
+// PostgreSQL does not know that NULLIF is null if its first argument is.
+Node* withoutNullIf(const void* expression) {
+  return pg::rewrite(expression, [](Node* node, int /*depth*/) {
+    return IsA(node, NullIfExpr) ? withoutNullIf(linitial(pg::as<NullIfExpr>(node)->args)) : nullptr;
+  });
+}
+
+}  // namespace
+
 bool Expressions::rejectsNulls(Handle condition, const algebra::ColumnSet& columns) const {
-  const Bitmapset* strict = pg::call(find_nonnullable_rels, nodeOf(condition));
+  const Bitmapset* strict = pg::call(find_nonnullable_rels, withoutNullIf(condition.handle));
   return std::ranges::any_of(columns, [&](ColumnId column) { return bms_is_member(column, strict); });
 }
 

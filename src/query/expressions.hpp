@@ -59,6 +59,7 @@ class Expressions final : public algebra::Scalars {
                                 FunctionRef<algebra::Expr(algebra::Expr)> replace) override;
   [[nodiscard]] algebra::Exprs armsOf(algebra::Expr condition) const override;
   std::optional<algebra::Expr> deniedEquality(algebra::Expr condition) override;
+  algebra::Expr asDivisor(algebra::Expr expr, ColumnId column, algebra::Expr value) override;
   [[nodiscard]] bool mayFail(algebra::Expr value) const override;
   [[nodiscard]] std::optional<algebra::Equality> asComparison(algebra::Expr expr) const override;
   [[nodiscard]] std::optional<algebra::Equality> asEquality(algebra::Expr expr) const override;

@@ -165,15 +165,27 @@ Node* makeCastThroughText(const void* value, Oid type, int form) {
   return pg::as<Node>(cast);
 }
 
-Node* makeTest(const char* op, const void* left, const void* right) {
-  const Oid type = typeOf(left);
+namespace {
+
+Node* makeOperation(const char* op, Oid result, Oid left_type, const void* first, const void* second) {
+  const Oid type = baseTypeOf(first);
   return pg::guard([&] {
     List* name = list_make2(makeString(pstrdup("pg_catalog")), makeString(pstrdup(op)));
-    Expr* test = make_opclause(OpernameGetOprid(name, type, type), BOOLOID, false, pg::as<Expr>(left),
-                               pg::as<Expr>(right), InvalidOid, InvalidOid);
-    set_opfuncid(pg::as<OpExpr>(test));
-    return pg::as<Node>(test);
+    Expr* call = make_opclause(OpernameGetOprid(name, left_type, type), result, false, pg::as<Expr>(first),
+                               pg::as<Expr>(second), InvalidOid, InvalidOid);
+    set_opfuncid(pg::as<OpExpr>(call));
+    return pg::as<Node>(call);
   });
+}
+
+}  // namespace
+
+Node* makeTest(const char* op, const void* left, const void* right) {
+  return makeOperation(op, BOOLOID, baseTypeOf(left), left, right);
+}
+
+Node* makeNegation(const void* number) {
+  return makeOperation("-", baseTypeOf(number), InvalidOid, number, nullptr);
 }
 
 Node* withoutRelabels(const void* expression) {
@@ -212,6 +224,14 @@ Node* makeSubLink(int kind, Query* subquery) {
   link->subselect = pg::as<Node>(subquery);
   link->location = -1;
   return pg::as<Node>(link);
+}
+
+List* makeFunctionList(Node* call, int columns) {
+  pg::as<FuncExpr>(call)->funcretset = true;
+  auto* function = KEPT_NODE(RangeTblFunction);
+  function->funcexpr = call;
+  function->funccolcount = columns;
+  return pg::listOf(function);
 }
 
 Node* makeAnd(List* conditions) {

@@ -37,10 +37,12 @@ Node* makeFloatConstant(double value);
 Node* makeCast(const void* value, Oid type, int modifier = -1);
 Node* makeCastThroughText(const void* value, Oid type, int form);     // a CoercionForm
 Node* makeTest(const char* op, const void* left, const void* right);  // a built-in one, on the left's type
-Node* makeBooleanTest(const void* condition, int test);               // a BoolTestType
+Node* makeNegation(const void* number);
+Node* makeBooleanTest(const void* condition, int test);  // a BoolTestType
 Node* makeCase(const void* condition, const void* then, const void* otherwise = nullptr);
 Node* makeSubLink(int kind, Query* subquery);
-Node* makeAnd(List* conditions);  // null for none
+List* makeFunctionList(Node* call, int columns = 1);  // for FROM; it marks the call as one that gives a set
+Node* makeAnd(List* conditions);                      // null for none
 Node* makeOr(List* conditions);
 Node* makeNullTest(void* value, bool is_null);
 

@@ -157,7 +157,8 @@ def against_summary(context: Context) -> Fragment:
                  f"{{}} {operator} coalesce({high}, 1)", f"({low} > 1 OR {{}} {operator} {high})",
                  f"abs({{}} - {low}) {operator} 2 * {high}",
                  f"({high} - {{}}::numeric) / nullif({low}, 0) {operator} 0.5",
-                 f"{low} {operator} {high} * {{}}::numeric + 1"]
+                 f"{low} {operator} {high} * {{}}::numeric + 1", f"{{}} * {low} {operator} {high}",
+                 f"CASE WHEN {low} <> 0 THEN {{}}::numeric / {low} {operator} 0.5 END"]
         return sql("bool", f"({context.pick(forms)})", expression(rows, kind, 1))
 
     values = [column(rows, each) for each in TYPES]
@@ -221,7 +222,12 @@ def as_of(context: Context) -> Fragment:
                              f"SELECT {found}.{value} FROM {{}} WHERE {tests} ORDER BY 1 LIMIT 1"])
     same_key = context.pick([f"{inner}.{key} = {outer}.{key}"] * 3 + [f"{inner}.a <> {outer}.b"])
     kind = context.pick(["INNER", "INNER", "LEFT", "LEFT", "RIGHT"])
-    joined = f"{{}} {kind} JOIN {{}} ON {same_key} AND {inner}.{value} = ({subquery})"
+    matches = f"{same_key} AND {inner}.{value} {context.pick(['=', '=', 'IN'])} ({subquery})"
+    joined = f"{{}} {kind} JOIN {{}} ON {matches}"
+    if kind != "RIGHT" and context.chance(0.5):
+        result = context.pick([f"{inner}.*", f"count(*)::int AS a, min({inner}.b) AS b, sum({inner}.a) AS n, "
+                               f"max({inner}.t) AS t"])
+        joined = f"{{}} {kind} JOIN LATERAL (SELECT {result} FROM {{}} WHERE {matches}) {inner} ON true"
     return select(context.reading(outer, inner), sql("", joined, outers, inners, sought), 0)
 
 

@@ -19,11 +19,9 @@ class Placer : Builder {
 
   PlanPtr rewrite(const PlanPtr& plan) {
     const auto* op = plan->as<Join>();
-    const bool is_outer = op != nullptr && (op->kind == Kind::Left || op->kind == Kind::Anti);
-    if ((!is_outer && !plan->as<Filter>()) || !isUnconditional(*plan->inputs.back()) ||
-        !free_.of(plan).empty())
-      return plan;
-    const PlanPtr placed = is_outer ? besideLeft(*plan) : belowInnerJoin(*plan);
+    if ((op == nullptr && !plan->as<Filter>()) || !free_.of(plan).empty()) return plan;
+    PlanPtr placed = op == nullptr ? belowInnerJoin(*plan) : besideLeft(*plan);
+    if (!placed && op != nullptr) placed = op->kind == Kind::Semi ? asInnerJoin(*plan) : besideRight(*plan);
     return placed ? select(placed, plan->columns) : plan;
   }
 
@@ -33,33 +31,67 @@ class Placer : Builder {
     PlanPtr rows;
   };
 
+  // What the plan joins to each row of its first input, if that is exactly one row.
+  std::optional<Subquery> subqueryOf(const Plan& plan) {
+    if (!isUnconditional(plan)) return std::nullopt;
+    const Subquery subquery{plan.as<Join>()->kind, plan.inputs[1]};
+    const bool is_one =
+        subquery.kind == Kind::Inner ? alwaysOneRow(*subquery.rows) : catalog_.isUnique(subquery.rows, {});
+    return is_one ? std::optional(subquery) : std::nullopt;
+  }
+
   // These give null where they do not apply.
   PlanPtr besideLeft(const Plan& plan) {
     const Join& op = *plan.as<Join>();
-    const Plan& right = *plan.inputs[1];
-    const PlanPtr& written = right.inputs[1];
-    const Kind kind = right.as<Join>()->kind;
-    if (!intersects(free_.of(written), setOf(plan.input()->columns)) ||
-        !(kind == Kind::Inner ? alwaysOneRow(*written) : catalog_.isUnique(written, {})))
-      return nullptr;
-    PlanPtr subquery = readingOnly(written, *plan.input(), op.conditions);
-    if (!subquery) return nullptr;
+    PlanPtr left = plan.input();
+    const bool is_outer = op.kind == Kind::Left || op.kind == Kind::Anti;
+    const PlanPtr right = liftedFrom(plan.inputs[1], left, op.conditions, is_outer);
+    return right ? withInputs(plan, {left, right}) : nullptr;
+  }
 
-    subquery = project(subquery, references(subquery->columns));
-    PlanPtr others = right.input();
-    const Expr matched = scalars.reference(columnFor(others, scalars.boolean(true)));
-    const PlanPtr joined = join(op.kind, {beside(plan.input(), {kind, subquery}, op.conditions), others},
-                                substitute(op.conditions, renaming(written->columns, subquery->columns)));
-    if (op.kind == Kind::Anti) return joined;
-    Exprs values;
-    for (const ColumnId column : subquery->columns)
-      values.push_back(scalars.choose(matched, scalars.reference(column), scalars.nullLike(column)));
-    return extend(joined, written->columns, values);
+  // The lateral plan without a subquery that reads only `outer`, which gains that. Deeper than an outer
+  // join's own condition, one that is correlated by equalities alone is better shared by many outer rows.
+  PlanPtr liftedFrom(const PlanPtr& plan, PlanPtr& outer, Exprs conditions, bool takes_any) {
+    const ColumnSet own = setOf(outer->columns);
+    if (!intersects(free_.of(plan), own) || (plan->inputs.size() != 1 && !plan->as<Join>())) return nullptr;
+    const auto written = subqueryOf(*plan);
+    if (written && intersects(free_.of(written->rows), own) &&
+        (takes_any || hasOtherCorrelation(written->rows))) {
+      if (const auto* op = plan->input()->as<Filter>()) conditions = concat(conditions, op->conditions);
+      if (PlanPtr rows = readingOnly(written->rows, *outer, conditions)) {
+        rows = project(rows, references(rows->columns));
+        outer = beside(outer, {written->kind, rows}, conditions);
+        return extend(plan->input(), written->rows->columns, references(rows->columns));
+      }
+    }
+    Plans inputs = plan->inputs;
+    inputs.front() = liftedFrom(plan->input(), outer,
+                                plan->as<Filter>() ? plan->as<Filter>()->conditions : Exprs(), false);
+    return inputs.front() ? withInputs(*plan, inputs) : nullptr;
+  }
+
+  PlanPtr besideRight(const Plan& plan) {
+    const Exprs& conditions = plan.as<Join>()->conditions;
+    const Plan& right = *plan.inputs[1];
+    const auto written = conditions.empty() ? std::nullopt : subqueryOf(right);
+    if (!written || !hasOtherCorrelation(written->rows) || !free_.of(right.input()).empty()) return nullptr;
+    const PlanPtr rows = readingOnly(written->rows, *right.input(), conditions);
+    return rows ? withInputs(plan, {plan.input(), beside(right.input(), {written->kind, rows}, conditions)})
+                : nullptr;
+  }
+
+  // `x IN (a subquery of one row)` is `x = (that subquery)`.
+  PlanPtr asInnerJoin(const Plan& plan) {
+    const Exprs& conditions = plan.as<Join>()->conditions;
+    if (conditions.empty() || !hasOtherCorrelation(plan.inputs[1]) || !catalog_.isUnique(plan.inputs[1], {}))
+      return nullptr;
+    return belowInnerJoin(*filter(join(Kind::Inner, plan.inputs, {}), conditions));
   }
 
   // A subquery that is correlated by equalities alone becomes an input of the join anyway.
   PlanPtr belowInnerJoin(const Plan& plan) {
     const Plan& joined = *plan.input();
+    if (!isUnconditional(joined)) return nullptr;
     const Subquery subquery{joined.as<Join>()->kind, joined.inputs[1]};
     if (!hasOtherCorrelation(subquery.rows)) return nullptr;
     const ColumnSet results = setOf(subquery.rows->columns);

@@ -260,13 +260,15 @@ class ComparisonJoiner : Builder {
     for (Expr condition : tests) {
       const auto comparison = comparisonIn(condition, rows);
       // Arithmetic with a summary may be safe only under another test of that.
-      const bool is_safe = comparison && (comparison->is_plain || !comparison->may_fail || tests.size() == 1);
+      const bool is_safe = comparison && (comparison->is_plain || tests.size() == 1 ||
+                                          !(comparison->may_fail || comparison->divides));
       if (is_safe && scalars.asInequality(condition) && !joinServes(*comparison)) {
-        rows.plan = match(Kind::Semi, rows.plan, *comparison, 0);
+        rows.plan = match(Kind::Semi, rows.plan, *comparison, comparison->bound.values, 0);
         continue;
       }
       // The join takes a single test for its own condition, and the last pass judges that.
-      if (!isOneTest(condition)) condition = withoutTests(condition, rows);
+      if (!isOneTest(condition) || (!is_safe && comparison && !comparison->may_fail))
+        condition = withoutTests(condition, rows);
       rows.plan = filter(rows.plan, {condition});
     }
     return rows;
@@ -292,9 +294,11 @@ class ComparisonJoiner : Builder {
     Expr test;
     Expr own;
     Bound bound;
-    Columns operands;  // which stand in the test for the bound's values
-    bool is_plain;     // one side is `own`, and the other the only operand
-    bool may_fail;
+    Columns operands;       // which stand in the test for the bound's values
+    bool is_plain;          // one side is `own`, and the other the only operand
+    Exprs safe_values{};    // those of the bound, with null for a divisor of zero
+    bool divides = false;   // so that they differ
+    bool may_fail = false;  // even with those
   };
 
   bool mayFail(Expr value) {
@@ -338,9 +342,17 @@ class ComparisonJoiner : Builder {
 
     const Equality sides = scalars.asComparison(test).value();
     const bool is_plain = sameSet(concat(own, references(operands)), {sides.left, sides.right});
-    if (!is_plain && scalars.betweenBounds(test, renaming(operands, operands)).empty()) return std::nullopt;
+    if (!is_plain && !hasThresholds(test, operands, scalars)) return std::nullopt;
     found_.inequalities += scalars.asEquality(test) ? 0 : 1;
-    return Comparison{test, own.front(), *bound, operands, is_plain, mayFail(is_plain ? test : written)};
+    Comparison result{test, own.front(), *bound, operands, is_plain};
+    Substitution safe;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      safe[operands[i]] = scalars.asDivisor(test, operands[i], values[i]);
+      result.safe_values.push_back(scalars.asDivisor(test, operands[i], bound->values[i]));
+      result.divides = result.divides || !scalars.same(safe[operands[i]], values[i]);
+    }
+    result.may_fail = mayFail(is_plain ? test : scalars.substitute(test, safe));
+    return result;
   }
 
   // An inner join's rule can move one bound by itself, if that is a plain one.
@@ -349,7 +361,7 @@ class ComparisonJoiner : Builder {
     if (earlier_.inequalities != 1 || !comparison.is_plain || read.size() != 1) return false;
     const Expr test =
         scalars.substitute(comparison.test, {{comparison.operands.front(), comparison.bound.values.front()}});
-    return !scalars.betweenBounds(test, renaming({*read.begin()}, {*read.begin()})).empty();
+    return hasThresholds(test, {*read.begin()}, scalars);
   }
 
   // The summary's keys and then the values, in new columns, and the links to those.
@@ -362,28 +374,37 @@ class ComparisonJoiner : Builder {
     return {rows, substitute(summary.links, renaming(keys, rows->columns))};
   }
 
-  PlanPtr match(Kind kind, const PlanPtr& plan, const Comparison& comparison, ColumnId mark) {
-    const auto [rows, links] = keyed(comparison.bound.summary, comparison.bound.values);
+  PlanPtr match(Kind kind, const PlanPtr& plan, const Comparison& comparison, const Exprs& bounds,
+                ColumnId mark) {
+    const auto [rows, links] = keyed(comparison.bound.summary, bounds);
     const Columns values(rows->columns.end() - std::ssize(comparison.operands), rows->columns.end());
     const Expr test = scalars.substitute(comparison.test, renaming(comparison.operands, values));
     return join(kind, {plan, rows}, concat(links, {test}), mark);
   }
 
-  // Computed before the join, so that a change which leaves it as it was ends there.
-  Expr flag(PlanPtr& plan, const Summary& summary, Expr value) {
-    const auto [rows, links] = keyed(summary, {value});
+  // Computed before the join, so that a change which leaves them as they were ends there.
+  Exprs flags(PlanPtr& plan, const Summary& summary, const Exprs& values) {
+    const auto [rows, links] = keyed(summary, values);
     plan = join(Kind::Left, {plan, rows}, links);
-    return scalars.reference(rows->columns.back());
+    return references({rows->columns.end() - std::ssize(values), rows->columns.end()});
   }
 
+  // Only while a divisor is zero do the bound's values reach the rows, whose test then fails as written.
   Expr marked(PlanPtr& plan, const Comparison& comparison) {
     const ColumnId mark = scalars.newColumn(scalars.boolean(true));
-    plan = match(Kind::Mark, plan, comparison, mark);
-    const Expr known =
-        flag(plan, comparison.bound.summary, scalars.negate(anyIsNull(comparison.bound.values)));
+    plan = match(Kind::Mark, plan, comparison, comparison.safe_values, mark);
+    Exprs values{scalars.negate(anyIsNull(comparison.safe_values))};
+    for (std::size_t i = 0; comparison.divides && i < comparison.operands.size(); ++i) {
+      values.push_back(scalars.choose(values.front(), scalars.nullLike(comparison.operands[i]),
+                                      comparison.bound.values[i]));
+    }
+    values = flags(plan, comparison.bound.summary, values);
+    Substitution as_written;
+    for (std::size_t i = 1; i < values.size(); ++i) as_written[comparison.operands[i - 1]] = values[i];
     const Expr unknown = scalars.nullLike(mark);
+    const Expr otherwise = comparison.divides ? scalars.substitute(comparison.test, as_written) : unknown;
     return scalars.choose(scalars.isNull(comparison.own), unknown,
-                          scalars.choose(known, scalars.reference(mark), unknown));
+                          scalars.choose(values.front(), scalars.reference(mark), otherwise));
   }
 
   // A join makes its test for every row. Only the first is sure to be made for all in the query as written.
@@ -395,7 +416,7 @@ class ComparisonJoiner : Builder {
       const std::vector<Summary> summaries = readIn(rows, scalars.columnsOf(test));
       if (summaries.empty()) return Expr();
       if (const auto bound = boundOf({test}, rows))
-        return flag(rows.plan, bound->summary, bound->values.front());
+        return flags(rows.plan, bound->summary, bound->values).front();
       const auto comparison = comparisonIn(test, rows);
       if (comparison && !(guarded && comparison->may_fail)) return marked(rows.plan, *comparison);
       for (const Summary& summary : summaries)

@@ -64,21 +64,18 @@ Node* LinearForm::bound(bool plain) const {
 }
 
 bool LinearForm::isExtreme(const Node* term) {
-  const auto [function, arguments] = callIn(term);
   if (IsA(term, MinMaxExpr)) {
     for (const auto* argument : pg::each<Node>(pg::as<MinMaxExpr>(term)->args))
       candidates.push_back(argument);
-  } else if (function == F_ABS_NUMERIC || function == F_ABS_FLOAT8 || function == F_ABS_INT4) {
-    const Oid minus = function == F_ABS_NUMERIC  ? F_NUMERIC_UMINUS
-                      : function == F_ABS_FLOAT8 ? F_FLOAT8UM
-                                                 : F_INT4UM;
-    candidates = {pg::as<Node>(linitial(arguments)), makeCall(minus, typeOf(term), pg::copy(arguments))};
+  } else if (const Node* value = argumentOfAbs(term)) {
+    candidates = {value, makeNegation(value)};
   }
   extreme = candidates.empty() ? nullptr : term;
   return extreme != nullptr;
 }
 
 Sum LinearForm::partsOf(const Node* term) {
+  if (typeOf(term) == FLOAT4OID) return {};  // it rounds by more than a band's margin
   const auto [function, arguments] = callIn(term);
   const int sign = signOfInterval(function);
   if (sign == 0 || !lacksDays(pg::as<Node>(lsecond(arguments)))) return termsOf(term);

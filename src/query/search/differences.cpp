@@ -19,9 +19,8 @@ namespace {
 
 using algebra::Search;
 
-// The shares that rounding can take from a position, and from a difference of reals.
+// The share that rounding can take from a position.
 constexpr double kShareLostInRounding = 1e-13;
-constexpr double kShareLostInReals = 1e-6;
 constexpr double kFarthestLimit = 1e18;
 
 // The positions of `first` less `second`, times the factor.
@@ -34,14 +33,11 @@ struct Difference {
 
 std::optional<Difference> differenceIn(const Node* value) {
   const auto [inner, factor] = withoutFactors(value);
-  const auto [function, arguments] = callIn(inner);
   if (const Node* argument = argumentOfAbs(inner)) {
     const auto signed_one = factor > 0 ? differenceIn(argument) : std::nullopt;
     if (!signed_one) return std::nullopt;
     return Difference{signed_one->first, signed_one->second, std::abs(factor * signed_one->factor), true};
   }
-  if (function == F_FLOAT4MI)
-    return Difference{pg::as<Node>(linitial(arguments)), pg::as<Node>(lsecond(arguments)), factor};
   const Sum terms = termsOf(inner);
   if (terms.size() != 2 || terms[0].second != -terms[1].second) return std::nullopt;
   return Difference{terms[0].first, terms[1].first, factor * terms[0].second};

@@ -66,10 +66,7 @@ algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
 }
 
 algebra::Expr Expressions::positionsIn(algebra::Expr list) {
-  auto* function = KEPT_NODE(RangeTblFunction);
-  function->funcexpr = makeUnnest(list.handle);
-  function->funccolcount = 1;
-  return {pg::listOf(function)};
+  return {makeFunctionList(makeUnnest(list.handle))};
 }
 
 }  // namespace kept::query

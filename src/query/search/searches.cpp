@@ -73,12 +73,12 @@ struct Comparand {
                               OID_INET_SUBEQ_OP,
                               OID_INET_SUP_OP,
                               OID_INET_SUPEQ_OP};
-    const auto is_range = [](const Node* side) {
+    const auto has_ends = [](const Node* side) {
       return typeOf(side) == INETOID || pg::call(type_is_range, typeOf(side));
     };
-    if (std::ranges::count(kTests, op) == 0 || !pg::isBuiltIn(typeOf(is_range(own) ? own : other))) return {};
-    return {search(Search::Kind::AtMost, makePosition(own), makePosition(other, is_range(other))),
-            search(Search::Kind::AtLeast, makePosition(own, is_range(own)), makePosition(other))};
+    if (std::ranges::count(kTests, op) == 0 || !pg::isBuiltIn(typeOf(has_ends(own) ? own : other))) return {};
+    return {search(Search::Kind::AtMost, makePosition(own), makePosition(other, has_ends(other))),
+            search(Search::Kind::AtLeast, makePosition(own, has_ends(own)), makePosition(other))};
   }
 
   [[nodiscard]] Searches searches() const {

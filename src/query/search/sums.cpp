@@ -1,8 +1,10 @@
 #include "query/search/sums.hpp"
 
 #include <cmath>
+#include <string_view>
 
 #include "pg/values/builtins.hpp"
+#include "query/make.hpp"
 #include "query/search/positions.hpp"
 #include "query/time_units.hpp"
 
@@ -21,7 +23,23 @@ std::optional<double> constantNumber(const Node* expression) {
   return std::abs(number) > 1e-9 && std::abs(number) < 1e18 ? std::optional(number) : std::nullopt;
 }
 
+bool hasFractions(Oid type) { return type == FLOAT4OID || type == FLOAT8OID || type == NUMERICOID; }
+
+bool isNumber(Oid type) {
+  return hasFractions(type) || type == INT2OID || type == INT4OID || type == INT8OID || type == MONEYOID;
+}
+
 }  // namespace
+
+char arithmeticOf(const Node* node) {
+  if (!IsA(node, OpExpr) || !pg::isBuiltIn(pg::as<OpExpr>(node)->opno)) return 0;
+  const List* operands = pg::as<OpExpr>(node)->args;
+  if (!isNumber(baseTypeOf(linitial(operands))) || !isNumber(baseTypeOf(llast(operands)))) return 0;
+  const std::string_view name = pg::call(get_opname, pg::as<OpExpr>(node)->opno);
+  const bool is_exact = name == "+" || name == "-" || (name == "*" && typeOf(node) != MONEYOID) ||
+                        (name == "/" && hasFractions(typeOf(node)));
+  return is_exact ? name.front() : '\0';
+}
 
 bool isDifferenceOfTimes(const Node* node) {
   const Oid function = callIn(node).first;
@@ -39,38 +57,29 @@ Sum termsOf(const Node* term) {
   const auto [function, arguments] = callIn(term);
   const auto argument = [list = arguments](int position) { return pg::as<Node>(list_nth(list, position)); };
   constexpr double kDay = USECS_PER_DAY;
+  if (const char op = arithmeticOf(term); op == '+' || op == '-') {
+    const double sign = op == '+' ? 1 : -1;
+    return list_length(arguments) == 1 ? Sum{{argument(0), sign}}
+                                       : Sum{{argument(0), 1}, {argument(1), sign}};
+  }
   switch (function) {
     case F_TIMESTAMPTZ_MI:
     case F_TIMESTAMP_MI:
     case F_INTERVAL_MI:
-    case F_NUMERIC_SUB:
-    case F_FLOAT8MI:
-    case F_FLOAT48MI:
-    case F_FLOAT84MI:
-    case F_INT2MI:
-    case F_INT4MI:
-    case F_INT24MI:
-    case F_INT42MI:
-    case F_INT48MI:
-    case F_INT84MI:
-    case F_INT8MI:
       return {{argument(0), 1}, {argument(1), -1}};
     case F_INTERVAL_PL:
-    case F_NUMERIC_ADD:
-    case F_FLOAT8PL:
-    case F_INT4PL:
-    case F_INT8PL:
       return {{argument(0), 1}, {argument(1), 1}};
     case F_INTERVAL_UM:
-    case F_NUMERIC_UMINUS:
-    case F_FLOAT8UM:
-    case F_INT4UM:
       return {{argument(0), -1}};
     case F_DATE_MI:
       return {{argument(0), 1 / kDay}, {argument(1), -1 / kDay}};
     case F_DATE_PLI:
     case F_DATE_MII:
       return {{argument(0), 1}, {argument(1), function == F_DATE_PLI ? kDay : -kDay}};
+    case F_INT4_INT2:
+    case F_INT8_INT2:
+    case F_INT8_INT4:
+    case F_FLOAT8_FLOAT4:
     case F_NUMERIC_INT2:
     case F_NUMERIC_INT4:
     case F_NUMERIC_INT8:

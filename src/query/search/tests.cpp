@@ -7,6 +7,7 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
+#include "query/search/sums.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -25,6 +26,11 @@ bool isNeverZero(const Node* divisor) {
   return excluded != nullptr && positionOf(excluded->constvalue, excluded->consttype) == 0;
 }
 
+Const* makeZero(Oid type) {
+  return pg::as<Const>(
+      pg::call(evaluate_expr, pg::as<Expr>(makeCast(makeIntegerConstant(0), type)), type, -1, InvalidOid));
+}
+
 bool isSafeOperator(const OpExpr* op) {
   if (!pg::isBuiltIn(op->opno)) return false;
   const std::string_view name = pg::call(get_opname, op->opno);
@@ -32,10 +38,17 @@ bool isSafeOperator(const OpExpr* op) {
   return name == "+" || name == "-" || name == "*";
 }
 
+// A cast that need not have been written, such as from an integer to numeric.
+bool isWidening(const FuncExpr* call) {
+  if (call->funcformat != COERCE_EXPLICIT_CAST || list_length(call->args) != 1) return false;
+  const Oid from = typeOf(pg::as<Node>(linitial(call->args)));
+  return pg::call(can_coerce_type, 1, &from, &call->funcresulttype, COERCION_IMPLICIT);
+}
+
 bool isSafeFunction(const FuncExpr* call) {
   constexpr std::string_view kNames[] = {"abs", "ceil", "date_trunc", "floor", "length", "round"};
   return pg::isBuiltIn(call->funcid) &&
-         (call->funcformat == COERCE_IMPLICIT_CAST ||
+         (call->funcformat == COERCE_IMPLICIT_CAST || isWidening(call) ||
           std::ranges::count(kNames, pg::call(get_func_name, call->funcid)) > 0);
 }
 
@@ -80,6 +93,18 @@ std::optional<algebra::Expr> Expressions::deniedEquality(algebra::Expr condition
   if (!IsA(equality, OpExpr)) return std::nullopt;
   pg::call(set_opfuncid, pg::as<OpExpr>(equality));
   return algebra::Expr{equality};
+}
+
+algebra::Expr Expressions::asDivisor(algebra::Expr expr, ColumnId column, algebra::Expr value) {
+  const auto divides = [&](Node* node, int /*depth*/) {
+    return arithmeticOf(node) == '/' && asColumn({llast(pg::as<OpExpr>(node)->args)}) == column;
+  };
+  if (isNeverZero(nodeOf(value)) || !pg::contains(expr.handle, divides)) return value;
+  const Oid type = baseTypeOf(value.handle);
+  Node* result = makeTest("=", makeCast(value.handle, type), makeZero(type));
+  result->type = T_NullIfExpr;
+  pg::as<NullIfExpr>(result)->opresulttype = type;
+  return {result};
 }
 
 bool Expressions::mayFail(algebra::Expr value) const {

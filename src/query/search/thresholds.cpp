@@ -66,7 +66,7 @@ class Solution {
   // For each threshold, the condition on the rows that it has passed and no earlier one has.
   [[nodiscard]] std::vector<List*> bands() const {
     const Node* larger = makeFloatCall(F_FLOAT8LARGER, size_, before(size_));
-    const Node* slack = makeFloatCall(F_FLOAT8MUL, sizeOf(larger), makeFloatConstant(kShareLostInSolving));
+    const Node* slack = makeFloatCall(F_FLOAT8MUL, sizeOf(larger), makeFloatConstant(share_lost_));
     std::vector<List*> all;
     List* in_no_band = NIL;
     for (const Node* threshold : thresholds_) {
@@ -113,26 +113,16 @@ class Solution {
 
   // These give the argument that reads the row, or null if they cannot.
   const Node* undo(const Node* value) {
+    if (typeOf(value) == FLOAT4OID) share_lost_ += kShareLostInReals;
     if (const Sum terms = termsOf(value); !terms.empty()) return undoSum(terms);
     if (const Node* inner = argumentOfAbs(value); inner != nullptr && thresholds_.size() == 1) {
       thresholds_.push_back(floatFunction(F_FLOAT8UM, thresholds_.front()));
       return inner;
     }
-    const auto [function, arguments] = callIn(value);
-    switch (function) {
-      case F_FLOAT8MUL:
-      case F_FLOAT48MUL:
-      case F_FLOAT84MUL:
-      case F_NUMERIC_MUL:
-        return undoFactor(F_FLOAT8DIV, arguments, readsRow(linitial(arguments)) ? 0 : 1);
-      case F_FLOAT8DIV:
-      case F_FLOAT48DIV:
-      case F_FLOAT84DIV:
-      case F_NUMERIC_DIV:
-        return undoFactor(F_FLOAT8MUL, arguments, 0);
-      default:
-        return nullptr;
-    }
+    const List* arguments = callIn(value).second;
+    if (arithmeticOf(value) == '*')
+      return undoFactor(F_FLOAT8DIV, arguments, readsRow(linitial(arguments)) ? 0 : 1);
+    return arithmeticOf(value) == '/' ? undoFactor(F_FLOAT8MUL, arguments, 0) : nullptr;
   }
 
   const Node* undoSum(const Sum& terms) {
@@ -167,6 +157,7 @@ class Solution {
   const Node* own_ = nullptr;
   std::vector<const Node*> thresholds_;
   const Node* size_ = nullptr;  // of all that went into a threshold, for its rounding
+  double share_lost_ = kShareLostInSolving;
   List* is_regular_ = NIL;
   int factors_ = 0;
 };
@@ -182,7 +173,7 @@ algebra::Exprs Expressions::betweenBounds(algebra::Expr comparison, const algebr
   if (algebra::within(columnsOf(sides->left), bounds)) std::swap(sides->left, sides->right);
   const auto positions = positionsOfSides(sides->left.handle, sides->right.handle);
 
-  std::vector<List*> bands{NIL};
+  std::vector<List*> bands{NIL};  // with no positions, all rows are in one
   if (algebra::intersects(columnsOf(sides->left), bounds)) {
     const auto value_of = [](const Node* position) {
       return pg::as<Node>(linitial(callIn(position).second));

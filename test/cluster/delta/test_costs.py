@@ -33,6 +33,16 @@ CORRECT_TIME = "UPDATE events SET at = at + '1 s' WHERE id = (SELECT max(id) - 1
 RINGS = """WITH RECURSIVE reached AS (SELECT id FROM nodes WHERE id % 10 = 0 AND parent > 0 UNION
            SELECT n.id FROM reached r JOIN nodes n ON n.id = r.id / 10 * 10 + (r.id + 1) % 10) TABLE reached"""
 CHAIN = "SELECT a.id, c.score FROM events a JOIN events b ON b.id = a.id + 1 JOIN events c ON c.id = b.id + 1 WHERE "
+LAST = """b.id % 2 = a.id % 2
+    AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2 AND starts < a.starts)"""
+AS_OF_CHANGES = f"{RENAME_SHIFT}; {MOVE_SHIFT}; {APPEND_SHIFT}"
+
+
+def of_kind(value, condition="true", change=APPEND):
+    return Shape(f"""SELECT id, {value} AS result FROM events JOIN (SELECT kind, max(price) AS most, sum(id) AS total,
+                     count(*) AS size FROM events GROUP BY 1) s USING (kind) WHERE {condition}""", change, "id")
+
+
 ALL = SHAPES | SLOW_TO_CREATE | {
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
@@ -92,6 +102,18 @@ ALL = SHAPES | SLOW_TO_CREATE | {
         ON b.id % 2 = a.id % 2 AND a.id % 9 = 0
         WHERE b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = b.id % 2 AND starts < a.starts)""",
                                                      f"{RENAME_SHIFT}; {MOVE_SHIFT}", "id"),
+    "last before, by max in a subquery": Shape(f"SELECT a.id, (SELECT name FROM shifts b WHERE {LAST}) FROM shifts a",
+                                               AS_OF_CHANGES, "id"),
+    "last before, by max in LATERAL": Shape(f"""SELECT a.id, name FROM (SELECT id, starts FROM shifts) a
+        LEFT JOIN LATERAL (SELECT name FROM shifts b WHERE {LAST}) b ON true""", AS_OF_CHANGES, "id"),
+    "last before, by max in EXISTS": Shape(f"""SELECT id FROM shifts a
+        WHERE EXISTS (SELECT FROM shifts b WHERE {LAST} AND length(name) % 2 = 0)""", AS_OF_CHANGES, "id"),
+    "last before, by IN": Shape(f"SELECT a.id, b.name FROM shifts a JOIN shifts b ON {LAST.replace('= (', 'IN (')}",
+                                AS_OF_CHANGES, "id"),
+    "last before, by a right join": Shape(f"SELECT a.id, b.name FROM shifts a RIGHT JOIN shifts b ON {LAST}",
+                                          AS_OF_CHANGES, "id"),
+    "last before, by a right join on both": Shape(f"""SELECT a.id, b.name FROM shifts a RIGHT JOIN shifts b
+        ON {LAST.replace('WHERE id % 2 = a', 'WHERE id % 2 = b')}""", AS_OF_CHANGES, "id"),
     "last before, by its key": Shape("""SELECT a.id, b.name FROM shifts a, shifts b WHERE a.id > 9 AND b.id =
         (SELECT id FROM shifts WHERE starts < a.starts ORDER BY starts DESC LIMIT 1)""",
                                      f"{RENAME_SHIFT}; {APPEND_SHIFT}", "id"),
@@ -109,6 +131,16 @@ ALL = SHAPES | SLOW_TO_CREATE | {
                                   f"{RENAME_DEVICE}; {APPEND}", "id"),
     "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5",
                                   APPEND, "id"),
+    "a share behind a guard": of_kind("CASE WHEN most = 0 THEN false ELSE price / most > 0.5 END"),
+    "classes of shares": of_kind("CASE WHEN price / most > 0.8 THEN 'A' WHEN price / most > 0.5 THEN 'B' END"),
+    "between two shares": of_kind("1", "price / most BETWEEN 0.5 AND 0.8"),
+    "a share of reals": of_kind("price::real / most::real > 0.5"),
+    "a share of a cast total": of_kind("id::float8 / total::float8 > 0.0001", change=DELETE_OLDEST),
+    "a share of money": Shape("""SELECT id, id::money / total > 0.0001 AS large FROM events
+        JOIN (SELECT kind, sum(id::money) AS total FROM events GROUP BY 1) s USING (kind)""", DELETE_OLDEST, "id"),
+    "a product of integers": of_kind("id * size > total", change=DELETE_OLDEST),
+    "a share of a subquery's result": Shape("""SELECT id FROM events e
+        WHERE price / nullif((SELECT max(price) FROM events WHERE kind = e.kind), 0) > 0.5""", APPEND, "id"),
     "near the latest": Shape("SELECT id FROM events WHERE (SELECT max(at) FROM events) - at < '1 day'", APPEND, "id"),
     "far from two results": Shape("""SELECT id FROM events WHERE abs(price - (SELECT avg(price) FROM events))
                                      > (SELECT stddev(price) FROM events)""", DELETE_OLDEST, "id"),

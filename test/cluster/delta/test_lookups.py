@@ -1,6 +1,7 @@
 """A lookup finds every row that matches, also at the edges of its types and time zones."""
 
 import pytest
+from psycopg2.errors import DivisionByZero
 
 from faults import both_modes
 from harness import difference
@@ -169,6 +170,35 @@ def test_arithmetic_with_a_bound_that_moves(db, mode):
         for step, pair in enumerate(BOUNDS)])
 
 
+SHARES = ["CASE WHEN d = 0 THEN NULL WHEN {0} / d > 0.3 THEN 'A' WHEN {0} / d > 0.1 THEN 'B' ELSE 'C' END",
+          "CASE WHEN d <> 0 THEN ({0} - e) / d >= 0.1 END", "{0} * d <= e", "{0} / nullif(d, 0) < 0.1"]
+
+
+@both_modes
+@pytest.mark.settings(SETTINGS)
+def test_shares_of_each_type_behind_a_guard(db, mode):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(-20, 20);
+                  CREATE TABLE b (half int, d numeric, e numeric); INSERT INTO b VALUES (0, 10, 1), (1, 0, 1)""")
+    queries = [f"""SELECT id, {test.format(f'id::{kind}')} FROM t
+                   LEFT JOIN (SELECT half, max(d::{kind}) AS d, max(e::{kind}) AS e FROM b GROUP BY 1) b
+                   ON half = id % 3""" for kind in ("numeric", "real", "float8") for test in SHARES]
+    queries += ["SELECT id FROM t, (SELECT max(d::int) AS d, max(e::int2) AS e FROM b) b WHERE id * d > e",
+                "SELECT id FROM t, (SELECT max(abs(d) + 1)::money AS d FROM b) b WHERE id::money / d >= 0.1"]
+    assert_follow(db, queries, mode, [f"UPDATE b SET (d, e) = ({pair}) WHERE half <= {step % 2}" for step, pair in
+                                      enumerate(["0, 2", "30, 0", "29.999999, 0", "30.000002, 0", "-10, 1", "0, NULL",
+                                                 "NULL, 3", "10, 3", "9.9999995, 3", "0, 0", "7, 70"])])
+
+
+def test_a_divisor_of_zero_fails_where_the_query_does(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, kind int, n numeric); INSERT INTO t VALUES (1, 0, 1), (2, 0, 0)")
+    query = "SELECT id, CASE WHEN id > 2 THEN n / sum(n) OVER (PARTITION BY kind) > 0.5 END AS large FROM t"
+    db.keep("v", query, "kept.maintain = 'immediate', kept.require_incremental")
+    db.execute("UPDATE t SET n = 0; INSERT INTO t VALUES (3, 0, NULL)")
+    assert not difference(db, "v", query)
+    with pytest.raises(DivisionByZero):
+        db.execute("UPDATE t SET n = 0")
+
+
 @both_modes
 @pytest.mark.settings(SETTINGS)
 def test_networks(db, mode):
@@ -186,7 +216,12 @@ def test_networks(db, mode):
 
 LAST_PRICE = "(SELECT max({0}) FROM p WHERE item = {1}.item AND {0} <= o.at)"
 AS_OF = [f"SELECT o.id, p.id FROM o {join} p ON p.item = o.item AND p.{time} = {LAST_PRICE.format(time, owner)}"
-         for join in ("JOIN", "LEFT JOIN") for owner in "op" for time in ("at", "day", "local")] + [
+         for join in ("JOIN", "LEFT JOIN", "RIGHT JOIN") for owner in "op" for time in ("at", "day", "local")] + [
+    form.format(f"p.item = o.item AND p.{time} {test} {LAST_PRICE.format(time, owner)}")
+    for time, test, owner in [("at", "=", "o"), ("local", "=", "p"), ("day", "IN", "o"), ("at", "<", "o")]
+    for form in ("SELECT id, (SELECT sum(id) FROM p WHERE {}) FROM o", "SELECT o.id, p.id FROM o, p WHERE {}",
+                 "SELECT o.id, p.id FROM o LEFT JOIN LATERAL (SELECT id FROM p WHERE {}) p ON p.id > 2",
+                 "SELECT id, NOT EXISTS (SELECT FROM p WHERE {}) FROM o")] + [
     f"SELECT o.id, p.id FROM o JOIN p ON p.item = o.item WHERE o.id % 3 > 0 AND p.at = {LAST_PRICE.format('at', 'o')}",
     f"SELECT o.id, p.id, last FROM o LEFT JOIN (p CROSS JOIN LATERAL {LAST_PRICE.format('at', 'o')} m (last)) "
     "ON p.at = last AND p.id % 2 = 0",

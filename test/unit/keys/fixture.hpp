@@ -163,6 +163,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr lead(Expr, std::int64_t) override { unused(); }
   std::optional<Expr> asRunning(Expr) override { unused(); }
   Expr withDaysApart(Expr, FunctionRef<Expr(Expr)>) override { unused(); }
+  Expr asDivisor(Expr, ColumnId, Expr) override { unused(); }
   bool mayFail(Expr) const override { unused(); }
   std::optional<algebra::Equality> asComparison(Expr) const override { unused(); }
   Expr resumed(Expr, Expr, ColumnId, ColumnId) override { unused(); }

@@ -119,6 +119,7 @@ class Terms final : public Scalars {
                         asEquality(term.arguments[1]);
     return denies ? std::optional(term.arguments[1]) : std::nullopt;
   }
+  Expr asDivisor(Expr /*expr*/, ColumnId /*column*/, Expr value) override { return value; }
   [[nodiscard]] bool mayFail(Expr /*value*/) const override { return false; }
   [[nodiscard]] std::optional<Equality> asComparison(Expr expr) const override {
     const auto inequality = asInequality(expr);
