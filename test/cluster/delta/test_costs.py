@@ -93,7 +93,7 @@ ALL = SHAPES | SLOW_TO_CREATE | {
                                         CORRECT, "kind"),
     "a rank that is cast in a subquery": Shape("""SELECT id, place = 1 AS latest, place = ANY ('{2,3}') AS recent FROM
         (SELECT id, (row_number() OVER (PARTITION BY kind ORDER BY at DESC))::int AS place FROM events) e""",
-                                   APPEND, "id"),
+                                               APPEND, "id"),
     "a rank in a list": ranked("rank() OVER (ORDER BY at DESC)", "place = ANY ('{1,3}')", APPEND),
     "last before, by a left join on max": Shape("""SELECT a.id, b.name FROM shifts a LEFT JOIN shifts b
         ON b.id % 2 = a.id % 2 AND b.starts = (SELECT max(starts) FROM shifts WHERE id % 2 = a.id % 2
