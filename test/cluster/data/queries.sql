@@ -93,6 +93,7 @@ SELECT c.id FROM customers c JOIN orders o ON o.customer = c.id WHERE o.id <> (S
 SELECT id, min(name) OVER (PARTITION BY nick, region), max(code) OVER (PARTITION BY tier), count(*) OVER (PARTITION BY code) FROM customers
 SELECT id, max(placed) OVER (PARTITION BY total), sum(price) OVER (PARTITION BY span, wait), min(due) OVER () FROM orders
 SELECT id, CASE WHEN total > (SELECT avg(total) FROM orders) THEN 'high' WHEN id = (SELECT max(order_id) FROM lines) THEN 'last' END FROM orders
+SELECT id, abs(id - (SELECT avg(id) FROM orders)) > 3 AS far FROM orders
 SELECT id, customer > (SELECT referrer FROM customers WHERE id = 3) AS later FROM orders
 SELECT id FROM customers c WHERE EXISTS (SELECT FROM customers WHERE region = c.region AND nick <> c.nick)
 SELECT product, row_number() OVER w, count(*) OVER (w ROWS UNBOUNDED PRECEDING), lag(product) OVER (ORDER BY product ROWS 1 PRECEDING) FROM lines WINDOW w AS (ORDER BY product)
@@ -160,7 +161,7 @@ SELECT c.id, x.* FROM customers c, LATERAL (SELECT quantity FROM lines WHERE ord
 SELECT id, (SELECT avg(total) FROM orders p WHERE p.id <= o.id) FROM orders o
 SELECT id, ntile(3) OVER (PARTITION BY paid ORDER BY id) FROM orders
 SELECT id, count(*) OVER (PARTITION BY tags) FROM customers
-SELECT id, abs(id - (SELECT avg(id) FROM orders)) > 3 AS far FROM orders
+SELECT id, id > (SELECT avg(id) FROM orders) * customer AS far FROM orders
 SELECT c.id, o.id AS order_id FROM customers c RIGHT JOIN orders o ON o.customer < c.id OR o.total IS NULL
 SELECT id FROM customers WHERE (id, referrer) NOT IN (SELECT order_id, quantity FROM lines)
 SELECT id, (id, referrer) IN (SELECT order_id, quantity FROM lines) AS found FROM customers
