@@ -106,6 +106,11 @@ class Server:
     def promote(self) -> None:
         self._pg_ctl("promote")
 
+    def upgrade_from(self, old: "Server") -> None:
+        """Runs pg_upgrade, for which both servers must be stopped."""
+        self.run_as_server_user("/usr/bin/env", "-C", self.folder, self.bindir / "pg_upgrade", "-NU", "postgres",
+                                "-b", old.bindir, "-d", old.data, "-D", self.data)
+
     def standby(self, settings: dict[str, object] | None = None) -> "Server":
         """A started streaming standby of this server, for the caller to destroy."""
         standby = Server(pg_config=self.pg_config)

@@ -58,8 +58,7 @@ def test_pg_upgrade_brings_back_the_same_declarations(server: Server, new_server
     upgraded = new_server(extension=False)
     server.stop()
     upgraded.stop()
-    upgrade = [upgraded.bindir / "pg_upgrade", "-U", "postgres", "-N", "-d", server.data, "-D", upgraded.data]
-    upgraded.run_as_server_user("/usr/bin/env", "-C", upgraded.folder, *upgrade, "-b", server.bindir)
+    upgraded.upgrade_from(server)
 
     session = upgraded.start().connect()
     assert described(session) == before

@@ -329,8 +329,7 @@ def test_dumps_and_upgrades_make_a_view_after_what_its_bodies_name(server, db):
     server.execute("DROP DATABASE copy WITH (FORCE)")
     server.stop()
     with Server() as new:
-        folders = ["-b", server.bindir, "-B", new.bindir, "-d", server.data, "-D", new.data, "-s", new.folder]
-        new.run_as_server_user("/usr/bin/env", "-C", new.folder, new.bindir / "pg_upgrade", "-NU", "postgres", *folders)
+        new.upgrade_from(server)
         assert_follows(new.start().connect())
 
 

@@ -193,8 +193,7 @@ def test_views_are_kept_after_pg_upgrade(server, db):
     create(db, BY_TURNS)
     server.stop()
     with Server() as new:
-        folders = ["-b", server.bindir, "-B", new.bindir, "-d", server.data, "-D", new.data, "-s", new.folder]
-        new.run_as_server_user("/usr/bin/env", "-C", new.folder, new.bindir / "pg_upgrade", "-NU", "postgres", *folders)
+        new.upgrade_from(server)
         assert_still_kept(new.start().connect())
 
 

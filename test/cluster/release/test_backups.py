@@ -76,8 +76,7 @@ def test_pg_upgrade(server, db):
     with Server(pg_config=os.environ.get("KEPT_UPGRADE_TO")) as new:
         if new.version >= 18 and checksums == "off":
             new.run_as_server_user("pg_checksums", "--disable", "--no-sync", new.data)
-        upgrade = [new.bindir / "pg_upgrade", "-U", "postgres", "-N", "-d", server.data, "-D", new.data]
-        new.run_as_server_user("/usr/bin/env", "-C", new.folder, *upgrade, "-b", server.bindir)
+        new.upgrade_from(server)
         assert_came_back(new.start().connect(), described)
         assert new.crashes() == []
         print(f"upgraded from {server.version} to {new.version}")

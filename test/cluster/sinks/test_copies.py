@@ -163,8 +163,7 @@ def test_pg_upgrade(server, db, remote, old_starts):
     start_sink(db, remote)
     server.stop()
     with Server() as new:
-        upgrade = [new.bindir / "pg_upgrade", "-U", "postgres", "-N", "-d", server.data, "-D", new.data]
-        new.run_as_server_user("/usr/bin/env", "-C", new.folder, *upgrade, "-b", server.bindir)
+        new.upgrade_from(server)
         if old_starts == "first":
             server.start()
         copy = new.start().connect()
