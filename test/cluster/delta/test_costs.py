@@ -152,6 +152,8 @@ ALL = SHAPES | SLOW_TO_CREATE | {
 }
 SIZES = (1500, 15000)
 MODES = ("async", "immediate")
+KINDS_OF_STATE = ["median", "min", "join", "top 100", "running total", "reachability"]
+QUIET = {"autovacuum": "off", "client_min_messages": "warning", "max_locks_per_transaction": 256}
 
 # Rows from tables and entries from indexes, for each schema: its own, and those of its view's states.
 ROWS_READ = r"""
@@ -168,7 +170,7 @@ def rows_read(db):
 
 @pytest.fixture
 def quiet():
-    with Server({"autovacuum": "off", "client_min_messages": "warning", "max_locks_per_transaction": 256}) as server:
+    with Server(QUIET) as server:
         server.start().execute("CREATE EXTENSION pg_kept")
         yield server
         assert server.crashes() == []
@@ -222,7 +224,7 @@ def test_ten_times_the_rows_cost_no_more(quiet, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_costs_hold_after_a_crash_a_replacement_and_with_little_memory(quiet, mode):
     db = quiet.connect()
-    schemas = create(db, mode, ["median", "min", "join", "top 100", "running total", "reachability"])
+    schemas = create(db, mode, KINDS_OF_STATE)
     for (name, _size), schema in schemas.items():
         db.execute(f"SET search_path = {schema}; {ALL[name].change}")
     quiet.restart("immediate")
@@ -239,6 +241,15 @@ def test_costs_hold_after_a_crash_a_replacement_and_with_little_memory(quiet, mo
     for schema in schemas.values():
         db.execute(f"REFRESH MATERIALIZED VIEW {schema}.v")
     assert faults_of_changes(db, schemas) == ""
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_costs_hold_after_pg_upgrade(quiet, mode):
+    schemas = create(quiet.connect(), mode, KINDS_OF_STATE)
+    quiet.stop()
+    with Server(QUIET) as new:
+        new.upgrade_from(quiet)
+        assert faults_of_changes(new.start().connect(), schemas) == ""
 
 
 RANGE_JOINS = [
