@@ -48,11 +48,11 @@ void requireMaintained(Oid view, Oid named, std::set<Oid>& seen) {
 }
 
 // A restart can outdate one, and a worker may not have come to it yet.
-void reviewImmediateViews() {
+void reviewImmediateViews(std::int64_t timeout) {
   static pg::Remembered<bool, bool> outdated;
   if (XactReadOnly || IsolationUsesXactSnapshot() || pg::isWriting()) return;
   if (GetTopTransactionIdIfAny() == InvalidTransactionId &&
-      outdated.to(true, [] { return immediate::anyOutdated(); }))
+      outdated.to(true, [&] { return immediate::anyOutdatedAfterReviews(timeout); }))
     immediate::reviewAllLater();
 }
 
@@ -114,7 +114,7 @@ void syncViews(std::optional<Oid> view, std::int64_t timeout) {
   warnOfOwnWrites(view);
   view::awaitFills(view, timeout);
   immediate::awaitEnumValues(view, timeout);
-  reviewImmediateViews();
+  reviewImmediateViews(timeout);
   feed::awaitViews(view, timeout);
   awaitStaleness(view, timeout);
   pg::call(AcceptInvalidationMessages);

@@ -16,6 +16,7 @@
 #include "pg/hooks/writes.hpp"
 #include "pg/locks.hpp"
 #include "pg/names.hpp"
+#include "pg/process/process.hpp"
 #include "pg/values/builtins.hpp"
 #include "stats/statistics.hpp"
 
@@ -172,7 +173,7 @@ bool mayHaveLostName(Oid view, const std::vector<Note>& taken) {
   });
 }
 
-// After pg_upgrade the first writer finds the states missing, and recomputes the view.
+// After pg_upgrade the states are missing, so the next review or write recomputes the view.
 void review(Oid view, const std::vector<Note>& taken, bool any_view, bool amid_write) {
   if (IsBinaryUpgrade) return static_cast<void>(attach(view, {}));
   SessionViewPtr session_view = enter(view);
@@ -259,18 +260,40 @@ void addOtherViews(const std::vector<Note>& taken, bool any_view, std::set<Oid>&
   }
 }
 
+// Those who review all views do not hold each other up, but one who asks for their result waits.
+void lockReviews(LOCKMODE mode) { pg::call(LockDatabaseObject, RelationRelationId, InvalidOid, 1, mode); }
+
 }  // namespace
 
 void installReviewHook() { pg::onObjectChange(noteObjectChange); }
 
 void reviewLater(Oid view) { notes.push_back({Note::Kind::View, view}); }
 
-void reviewAllLater() { notes.push_back({Note::Kind::Surroundings}); }
+void reviewAllLater() {
+  lockReviews(RowExclusiveLock);
+  notes.push_back({Note::Kind::Surroundings});
+}
 
 bool anyOutdated() {
   if (!OidIsValid(pg::extensionSchema()) || catalog::versionMismatch()) return false;
   return std::ranges::any_of(catalog::keptViews(),
                              [](Oid view) { return isMaintained(view) && isFoundTo(view, needsReview); });
+}
+
+bool anyOutdatedAfterReviews(std::int64_t timeout) {
+  const auto patience =
+      pg::lockTimeout(static_cast<int>(std::clamp<std::int64_t>(timeout / pg::kMillisecond, 1, INT_MAX)));
+  bool outdated = false;
+  const auto error = pg::tryAside([&] {
+    lockReviews(ShareLock);
+    outdated = anyOutdated();
+  });
+  if (!pg::tolerate(ERRCODE_LOCK_NOT_AVAILABLE, error)) {
+    pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up",
+               "Another process is recomputing the 'immediate' views that are out of date.",
+               "Wait with a longer timeout."});
+  }
+  return outdated;
 }
 
 void noteConcurrentDetach(const Node* statement) {

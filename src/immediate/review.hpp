@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "pg/fwd.hpp"
 #include "pg/scoped.hpp"
@@ -17,6 +18,8 @@ void reviewLater(Oid view);
 // and goes into error if that fails.
 void reviewAllLater();
 bool anyOutdated();  // it passes over a view that is locked
+// The same, once those who are reviewing all views, and so have them locked, have ended.
+bool anyOutdatedAfterReviews(std::int64_t timeout);
 
 // Before the statement runs. DETACH CONCURRENTLY commits halfway, and may end there.
 void noteConcurrentDetach(const Node* statement);

@@ -2,11 +2,12 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from faults import both_modes, needs_mounts, raises
+from faults import GATE, both_modes, needs_mounts, raises, wait_for_gate
 from harness import assert_matches_query, difference, wait_until
 
 WORDS = "CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'the running'), (2, 'z'), (3, 'ä')"
@@ -95,6 +96,27 @@ def test_a_new_collation_version(server, db, mode):
     server.restart()
     db = server.connect()
     wait_until(lambda: db.column("TABLE v") == ["ä"], "the view to follow by itself")
+
+
+@pytest.mark.settings({"max_worker_processes": 0})
+def test_a_sync_waits_for_the_recompute_that_another_has_begun(server, db):
+    db.execute(f"{WORDS}; {GATE}")
+    db.keep("v", "SELECT sum(gated(id)) FROM t", "kept.maintain = 'immediate'")
+    db.execute("UPDATE pg_proc SET prosrc = replace(prosrc, 'RETURN n', 'RETURN -n') WHERE proname = 'gated'")
+    server.restart()
+    db = server.connect()
+    db.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(server.connect().sync)
+        try:
+            wait_for_gate(db, "client backend")
+            with raises("57014", "timed out"):
+                db.execute("CALL kept.sync(timeout => '100 ms')")
+        finally:
+            db.execute("SELECT pg_advisory_unlock(1)")
+        db.sync()
+        assert db.column("TABLE v") == [-6]
+        first.result()
 
 
 @needs_mounts
