@@ -56,6 +56,51 @@ CREATE FUNCTION kept.extent(hash int8, float8, float8) RETURNS box
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_extent';
 COMMENT ON FUNCTION kept.extent IS 'internal: what a view''s own index holds of two positions';
 
+CREATE FUNCTION kept.sort_value(anyelement) RETURNS anyarray
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_sort_value';
+COMMENT ON FUNCTION kept.sort_value IS 'internal: what a view''s own index holds of any other value that has an order';
+
+CREATE FUNCTION kept.span(low anyarray, high anyarray) RETURNS anyarray
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span';
+COMMENT ON FUNCTION kept.span IS 'internal: what a view''s own index holds of two such values';
+
+CREATE FUNCTION kept.spans_meet(anyarray, anyarray) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_spans_meet';
+COMMENT ON FUNCTION kept.spans_meet IS 'internal: whether each span begins before the other has ended';
+
+CREATE OPERATOR kept.&&& (LEFTARG = anyarray, RIGHTARG = anyarray, FUNCTION = kept.spans_meet,
+                          RESTRICT = areasel, JOIN = areajoinsel);
+COMMENT ON OPERATOR kept.&&& (anyarray, anyarray) IS 'internal: kept.spans_meet';
+
+CREATE FUNCTION kept.span_consistent(internal, anyarray, int2, oid, internal) RETURNS boolean
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_consistent';
+COMMENT ON FUNCTION kept.span_consistent IS 'internal: a part of kept.span_ops';
+
+CREATE FUNCTION kept.span_union(internal, internal) RETURNS internal
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_union';
+COMMENT ON FUNCTION kept.span_union IS 'internal: a part of kept.span_ops';
+
+CREATE FUNCTION kept.span_compress(internal) RETURNS internal
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_compress';
+COMMENT ON FUNCTION kept.span_compress IS 'internal: a part of kept.span_ops';
+
+CREATE FUNCTION kept.span_penalty(internal, internal, internal) RETURNS internal
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_penalty';
+COMMENT ON FUNCTION kept.span_penalty IS 'internal: a part of kept.span_ops';
+
+CREATE FUNCTION kept.span_split(internal, internal) RETURNS internal
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_split';
+COMMENT ON FUNCTION kept.span_split IS 'internal: a part of kept.span_ops';
+
+CREATE FUNCTION kept.span_same(anyarray, anyarray, internal) RETURNS internal
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_same';
+COMMENT ON FUNCTION kept.span_same IS 'internal: a part of kept.span_ops';
+
+CREATE OPERATOR CLASS kept.span_ops FOR TYPE anyarray USING gist AS
+OPERATOR 1 kept.&&&, FUNCTION 1 kept.span_consistent, FUNCTION 2 kept.span_union, FUNCTION 3 kept.span_compress,
+FUNCTION 5 kept.span_penalty, FUNCTION 6 kept.span_split, FUNCTION 7 kept.span_same;
+COMMENT ON OPERATOR CLASS kept.span_ops USING gist IS 'internal: finds spans in a view''s own index';
+
 -- The first argument keeps SQL from calling these two.
 CREATE FUNCTION kept.seek(internal, state int4, lower_bounds int4, VARIADIC "any") RETURNS SETOF internal
 LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 5 AS 'MODULE_PATHNAME', 'kept_seek';

@@ -54,4 +54,20 @@ std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& s
   return std::nullopt;
 }
 
+bool spreadsResults(const Plan& join, std::size_t input, Scalars& scalars) {
+  const Plan& rows = *join.inputs[input];
+  const auto is_summary = [](const PlanPtr& each) { return summarizes(*each); };
+  if (!summarizes(rows) || std::ranges::all_of(join.inputs, is_summary)) return false;
+  Exprs tests = join.as<Join>()->conditions;
+  std::erase_if(tests, [&](Expr condition) {
+    return std::ranges::count(scalars.searchesOf(condition, setOf(rows.columns)), Search::Kind::Equal,
+                              &Search::kind) > 0;
+  });
+  ColumnSet read = Builder(scalars).reads(tests);
+  read.merge(setOf(join.columns));
+  return std::ranges::any_of(rows.columns, [&](ColumnId column) {
+    return read.contains(column) && isResult(rows, column, scalars);
+  });
+}
+
 }  // namespace kept::algebra

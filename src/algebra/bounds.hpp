@@ -22,4 +22,7 @@ struct JoinBound {
 // For an inner join's input, or else for the last.
 std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& scalars);
 
+// Whether a new result of that input's aggregates concerns every row that its group is joined to.
+bool spreadsResults(const Plan& join, std::size_t input, Scalars& scalars);
+
 }  // namespace kept::algebra

@@ -279,6 +279,7 @@ struct Index {
   Keys keys{};
   unsigned primary_key = 0;  // the constraint
   Keys order{};              // by any position
+  std::size_t extent_parts = 0;
 
   [[nodiscard]] bool isOrdered() const { return range != Range::Extent; }
   [[nodiscard]] Properties properties() const { return {{}, true, true, keys, order, {primary_key}}; }

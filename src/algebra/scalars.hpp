@@ -79,8 +79,8 @@ struct Search {
   Expr operand{};         // as written
   unsigned op = 0;
   unsigned collation = 0;
-  Expr value{};    // what the operand is compared with
-  char scale = 0;  // the same for two times, or for two numbers
+  Expr value{};             // what the operand is compared with
+  std::uint64_t scale = 0;  // the same for two times, two numbers, or two values of a type and collation
   // Where `other` follows the time: this function of the position of any earlier time bounds `own` too, from
   // below if it rises and else from above.
   std::optional<Linear> horizon{};
@@ -195,8 +195,8 @@ class Scalars {
   virtual Key reversed(const Key& key) = 0;
   [[nodiscard]] virtual bool isIndexable(const Key& key, Expr value) const = 0;  // by a btree, in that order
 
-  // What the condition says of rows that have the columns `own`. A position is a number that never falls as
-  // its value rises.
+  // What the condition says of rows that have the columns `own`. A position never falls as its value
+  // rises.
   virtual Searches searchesOf(Expr condition, const ColumnSet& own) = 0;
   // If an equality's operand is a bucket of a time, as an hour is, a search for a range of that time.
   virtual std::optional<Search> rangeOfBucket(const Search& equality) = 0;
@@ -208,8 +208,8 @@ class Scalars {
   virtual Expr inOrder(Expr low, Expr high) = 0;     // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;
   virtual Expr timePosition() = 0;
-  virtual Expr extent(Expr hash, Expr low, Expr high) = 0;
-  virtual Expr overlap(Expr extent, Expr other) = 0;
+  virtual Exprs extent(const Exprs& keys, Expr low, Expr high) = 0;  // in one part or more
+  virtual Expr overlap(Expr extent, Expr other) = 0;                 // of one part
 
   virtual Expr sum(Expr integer) = 0;  // an aggregate call; zero rows give null
   virtual Expr count(Expr value) = 0;

@@ -18,6 +18,10 @@ TABLES = {
                'name' AS name
         FROM generate_series(0, {rows} / 20) id,
         LATERAL (SELECT timestamptz '2020-01-01' + id * interval '20 min') s (starts)""",
+    "shards": """CREATE TABLE shards AS
+        SELECT id, lpad(to_hex(id * width), 8, '0') AS low, lpad(to_hex((id + 1) * width), 8, '0') AS high,
+               'name' AS name
+        FROM generate_series(0, {rows} / 20) id, div(4294967295, {rows} / 20 + 1) n, int8(n) width""",
     "nodes": """CREATE TABLE nodes AS
         SELECT id, nullif(id / 4, 0) AS parent FROM generate_series(1, {rows}) id""",
 }
@@ -33,6 +37,7 @@ MOVE_BELOW_THE_MEDIAN = "UPDATE events SET x = -x WHERE id = 500"
 ANNOTATE = "UPDATE events SET note = note || '.' WHERE id = 500"
 RENAME_DEVICE = "UPDATE devices SET name = name || '.' WHERE id = 25"
 RENAME_SHIFT = "UPDATE shifts SET name = name || '.' WHERE id = 25"
+RENAME_SHARD = "UPDATE shards SET name = name || '.' WHERE id = 25"
 MOVE_SHIFT = "UPDATE shifts SET starts = starts + interval '1 s' WHERE id = 40"
 APPEND_SHIFT = "INSERT INTO shifts SELECT id + 1, starts + interval '20 min' FROM shifts ORDER BY id DESC LIMIT 1"
 MOVE_LEAF = "UPDATE nodes SET parent = parent - 1 WHERE id = (SELECT max(id) FROM nodes)"
@@ -102,6 +107,8 @@ SHAPES = {
     "join on an open range": Shape("""SELECT e.id, s.name FROM shifts s
                                       JOIN events e ON e.at >= s.starts AND (s.ends IS NULL OR e.at < s.ends)""",
                                    f"{RENAME_SHIFT}; {APPEND}", "id"),
+    "join on a range of text": Shape("""SELECT e.id, s.name FROM shards s
+        JOIN events e ON e.label >= s.low AND e.label < s.high""", f"{RENAME_SHARD}; {APPEND}", "id"),
     "join on a range, each pair once": Shape("""SELECT a.id, b.name FROM shifts a JOIN shifts b
         ON a.id < b.id AND a.starts < b.ends + '5 min' AND a.ends + '5 min' > b.starts""", RENAME_SHIFT, "id"),
     "join on a difference": Shape("""SELECT a.id, b.name FROM shifts a

@@ -52,8 +52,10 @@ PlanPtr IndexMaker::makeIndex(const PlanPtr& plan, Path& path, const Cutoff* cut
   Index op{static_cast<Index::Range>(range.size()), {}, key.constraint};
   Exprs values = keys;
   if (op.range == Index::Range::Position) values.push_back(range[0]);
-  if (op.range == Index::Range::Extent)
-    values.push_back(scalars.extent(scalars.groupHash(keys), range[0], range[1]));
+  if (op.range == Index::Range::Extent) {
+    values = concat(values, scalars.extent(keys, range[0], range[1]));
+    op.extent_parts = values.size() - keys.size();
+  }
   PlanPtr rows = narrow ? withAttributes(plan, key.attributes, key.columns, scalars) : plan;
   if (path.is_list) std::tie(rows, values.back()) = withEachPosition(rows, values.back(), scalars);
   values = concat(values, references(narrow ? key.columns : plan->columns));

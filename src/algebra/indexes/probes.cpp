@@ -18,9 +18,8 @@ class Prober : Builder {
   PlanPtr byOwnIndex(const Plan& plan) {
     const Plan& stored = *plan.inputs[path_.input];
     const Columns columns = newColumns(references(stored.columns));
-    const auto leading =
-        path_.means == Means::OwnHashes ? 1 : std::ssize(path_.equal) + (path_.range.empty() ? 0 : 1);
-    const Columns payload(columns.begin() + leading, columns.end());
+    const auto width = path_.primary_key.empty() ? std::ssize(plan.columns) : std::ssize(path_.primary_key);
+    const Columns payload(columns.end() - width, columns.end());
     const PlanPtr found = path_.range.size() == 2 ? overlapping(stored, columns) : sought(stored, payload);
     if (path_.primary_key.empty()) return rename(select(found, payload), plan.columns);
 
@@ -73,11 +72,11 @@ class Prober : Builder {
       if (search->strict) conditions.push_back(equal(columns[hashes.size()], search->other));
       hashes.push_back(search->other);
     }
-    const Expr overlap =
-        scalars.overlap(scalars.reference(columns[hashes.size()]),
-                        scalars.extent(scalars.groupHash(hashes), find(path_.range[1], AtLeast)->other,
-                                       find(path_.range[0], AtMost)->other));
-    return fenced(makePlan(stored.op, {}, columns), concat(conditions, {overlap, overlap}));
+    std::size_t column = hashes.size();
+    for (const Expr part :
+         scalars.extent(hashes, find(path_.range[1], AtLeast)->other, find(path_.range[0], AtMost)->other))
+      conditions.insert(conditions.end(), 2, scalars.overlap(scalars.reference(columns[column++]), part));
+    return fenced(makePlan(stored.op, {}, columns), conditions);
   }
 
   const Search* listFor(Expr own) {

@@ -233,9 +233,11 @@ class ComparisonJoiner : Builder {
     for (Summary& summary : summaries) {
       for (const ColumnId column : reads(summary.links)) {
         if (summary.values.empty() || setOf(summary.rows->columns).contains(column)) continue;
-        op.values.push_back(scalars.reference(column));
-        columns.push_back(scalars.newColumn(op.values.back()));
-        summary.links = substitute(summary.links, renaming({column}, {columns.back()}));
+        const auto is_it = [&](Expr value) { return scalars.asColumn(value) == column; };
+        const auto at = std::ranges::find_if(op.values, is_it) - op.values.begin();
+        if (at == std::ssize(columns))
+          columns.push_back(scalars.newColumn(op.values.emplace_back(scalars.reference(column))));
+        summary.links = substitute(summary.links, renaming({column}, {columns[at]}));
       }
     }
     return {makePlan(std::move(op), {rows.plan}, std::move(columns)), summaries};
@@ -306,32 +308,81 @@ class ComparisonJoiner : Builder {
     return sides ? scalars.mayFail(sides->left) || scalars.mayFail(sides->right) : scalars.mayFail(value);
   }
 
+  // What joins two summaries, if a row finds its own of each in the same way.
+  std::optional<Exprs> sameGroups(const Summary& first, const Summary& second) {
+    if (first.links.size() != second.links.size()) return std::nullopt;
+    const auto key_in = [&](const Summary& summary, Expr link) {
+      return keysOf({.rows = summary.rows, .links = {link}}).front();
+    };
+    Exprs conditions;
+    for (const Expr link : first.links) {
+      const ColumnId key = key_in(first, link);
+      const auto twin = std::ranges::find_if(second.links, [&](Expr other) {
+        return scalars.same(scalars.substitute(other, renaming({key_in(second, other)}, {key})), link);
+      });
+      if (twin == second.links.end() || !scalars.rejectsNulls(link, {key})) return std::nullopt;
+      conditions.push_back(scalars.equalAs(scalars.groupingKey(key), key_in(second, *twin)));
+    }
+    return conditions;
+  }
+
   std::optional<Bound> boundOf(Exprs values, const Followed& rows) {
     const ColumnSet read = reads(values);
     const std::vector<Summary> parts = readIn(rows, read);
     if (parts.empty() || !within(read, decidedBy(parts))) return std::nullopt;
     Summary all = parts.front();
     for (std::size_t i = 1; i < parts.size(); ++i) {
-      if (!parts[i].links.empty() || !parts.front().links.empty()) return std::nullopt;
-      all.rows = join(Kind::Inner, {all.rows, parts[i].rows}, {});
+      const auto conditions = sameGroups(parts.front(), parts[i]);
+      if (!conditions) return std::nullopt;
+      all.rows = join(Kind::Inner, {all.rows, parts[i].rows}, *conditions);
       all.values.insert(parts[i].values.begin(), parts[i].values.end());
     }
     values = substitute(values, all.values);
     // They are computed for every group, also for one that the query skips. For a missing group one is null.
-    const auto is_strict = [&](Expr value) { return scalars.rejectsNulls(value, setOf(all.rows->columns)); };
     if (!all.links.empty() && std::ranges::any_of(values, [&](Expr value) { return mayFail(value); }))
       return std::nullopt;
-    if (all.padded && std::ranges::none_of(values, is_strict)) return std::nullopt;
-    return Bound{all, values};
+    for (const Summary& part : parts) {
+      const auto is_strict = [&](Expr value) {
+        return scalars.rejectsNulls(value, setOf(part.rows->columns));
+      };
+      if (part.padded && std::ranges::none_of(values, is_strict)) return std::nullopt;
+    }
+    return parts.size() > 1 && !all.links.empty() ? asOneSummary({all, values}) : Bound{all, values};
+  }
+
+  // A join's rule moves a group's bound only if that comes from an aggregate.
+  Bound asOneSummary(Bound bound) {
+    Aggregate op;
+    for (const ColumnId key : keysOf(bound.summary)) op.keys.push_back(scalars.groupingKey(key));
+    for (const Expr value : bound.values) op.calls.push_back(scalars.anyOf(value));
+    const Columns results = newColumns(op.calls);
+    bound.summary.rows = makePlan(op, {bound.summary.rows}, concat(columnsOf(op.keys), results));
+    return {bound.summary, references(results)};
+  }
+
+  Columns keysOf(const Summary& summary) {
+    Columns keys = summary.rows->columns;
+    const ColumnSet linked = reads(summary.links);
+    std::erase_if(keys, [&](ColumnId column) { return !linked.contains(column); });
+    return keys;
   }
 
   std::optional<Comparison> comparisonIn(Expr written, const Followed& rows) {
     if (!scalars.asComparison(written)) return std::nullopt;
-    const ColumnSet decided = decidedBy(readIn(rows, scalars.columnsOf(written)));
+    const std::vector<Summary> parts = readIn(rows, scalars.columnsOf(written));
+    const ColumnSet decided = decidedBy(parts);
     Exprs values;
     Columns operands;
-    const Expr test = scalars.replaceOperands(written, decided, [&](Expr value) {
+    const auto operand_for = [&](Expr value) {
       return scalars.reference(operands.emplace_back(scalars.newColumn(values.emplace_back(value))));
+    };
+    const Expr test = scalars.replaceOperands(written, decided, [&](Expr value) {
+      // No one join has the groups of two summaries, so the test must take arithmetic that may fail.
+      if (parts.size() < 2 || parts.front().links.empty() || !mayFail(value)) return operand_for(value);
+      Substitution columns;
+      for (const ColumnId column : scalars.columnsOf(value))
+        columns[column] = operand_for(scalars.reference(column));
+      return scalars.substitute(value, columns);
     });
     ColumnSet others = scalars.columnsOf(test);
     for (const ColumnId operand : operands) others.erase(operand);
@@ -367,9 +418,7 @@ class ComparisonJoiner : Builder {
   // The summary's keys and then the values, in new columns, and the links to those.
   std::pair<PlanPtr, Exprs> keyed(const Summary& summary, const Exprs& values) {
     joins_any_ = true;
-    Columns keys = summary.rows->columns;
-    const ColumnSet linked = reads(summary.links);
-    std::erase_if(keys, [&](ColumnId column) { return !linked.contains(column); });
+    const Columns keys = keysOf(summary);
     const PlanPtr rows = project(summary.rows, concat(references(keys), values));
     return {rows, substitute(summary.links, renaming(keys, rows->columns))};
   }

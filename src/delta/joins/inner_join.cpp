@@ -226,9 +226,10 @@ class InnerJoinOperator final : public Operator {
   ChangePtr change(Batch& batch) override { return collect(batch); }
   void stream(Batch& batch, Sink sink) override { InnerJoinRule(plan, batch, memory_, sink).addTerms(); }
 
-  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+  [[nodiscard]] Description describe(const Wording& words) const override {
     if (plan.as<Join>()->is_cutoff) return {};  // the Index that it limits shows that
-    return {"Join", "each input's change is joined to the other inputs"};
+    return {"Join",
+            "each input's change is joined to the other inputs" + describeResults(plan, words.scalars())};
   }
 
   void forgetEstimates() override { memory_.orders.clear(); }

@@ -23,4 +23,7 @@ struct MovedBound : algebra::JoinBound {
   ChangePtr rest;  // of the change, if there is any
 };
 
+// For kept.explain: what a join reads when an aggregate below it changes. Empty if that is nothing more.
+std::string describeResults(const algebra::Plan& join, algebra::Scalars& scalars);
+
 }  // namespace kept::delta

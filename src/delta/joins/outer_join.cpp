@@ -169,13 +169,14 @@ class OuterJoinOperator final : public Operator {
   ChangePtr change(Batch& batch) override { return collect(batch); }
   void stream(Batch& batch, Sink sink) override { OuterJoinRule(plan, batch).addTerms(sink); }
 
-  [[nodiscard]] Description describe(const Wording& /*words*/) const override {
+  [[nodiscard]] Description describe(const Wording& words) const override {
     const Kind kind = plan.as<Join>()->kind;
     const char* what = kind == Kind::Left   ? "Outer join"
                        : kind == Kind::Semi ? "Semi join"
                        : kind == Kind::Anti ? "Anti join"
                                             : "Subquery test";
-    return {what, "changed rows are joined, and rows that gain or lose a match are corrected"};
+    return {what, "changed rows are joined, and rows that gain or lose a match are corrected" +
+                      describeResults(plan, words.scalars())};
   }
 };
 

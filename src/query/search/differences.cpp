@@ -56,7 +56,7 @@ Search boundAt(const Node* own, const Node* other, double distance, bool from_ab
                                   makeFloatConstant(widened))},
           .operand = {withoutRelabels(own)},
           .value = {other},
-          .scale = pg::call(TypeCategory, baseTypeOf(own))};
+          .scale = static_cast<std::uint64_t>(pg::call(TypeCategory, baseTypeOf(own)))};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "query/search/differences.hpp"
 #include "query/search/hashes.hpp"
 #include "query/search/positions.hpp"
+#include "query/search/sort_values.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -49,7 +50,13 @@ struct Comparand {
             op,
             collation,
             {withoutRelabels(other)},
-            pg::call(TypeCategory, baseTypeOf(own))};
+            static_cast<std::uint64_t>(pg::call(TypeCategory, baseTypeOf(own)))};
+  }
+
+  [[nodiscard]] Searches bounds(Search::Kind kind, const void* position, const void* bound) const {
+    using enum Search::Kind;
+    if (kind != Equal) return {search(kind, position, bound)};
+    return {search(AtMost, position, bound), search(AtLeast, position, bound)};
   }
 
   [[nodiscard]] std::optional<Search> byHash() const {
@@ -90,9 +97,14 @@ struct Comparand {
                               : name == "<" || name == "<=" ? AtMost
                               : name == ">" || name == ">=" ? AtLeast
                                                             : Other;
-    if (const auto sides = kind != Other ? positionsOfSides(own, other) : std::nullopt) {
-      if (kind != Equal) return {search(kind, sides->first, sides->second)};
-      return {search(AtMost, sides->first, sides->second), search(AtLeast, sides->first, sides->second)};
+    if (const auto sides = kind != Other ? positionsOfSides(own, other) : std::nullopt)
+      return bounds(kind, sides->first, sides->second);
+    if (const auto sides = sortValuesOf(op, collation, own, other)) {
+      const Search::Kind side = sides->strategy < BTEqualStrategyNumber ? AtMost : AtLeast;
+      Searches found =
+          bounds(sides->strategy == BTEqualStrategyNumber ? Equal : side, sides->left, sides->right);
+      for (Search& each : found) each.scale = std::uint64_t{typeOf(sides->left)} << 32U | collation;
+      return found;
     }
     Search as_written = search(kind, withoutRelabels(own), other);
     as_written.indexable = false;
@@ -141,9 +153,12 @@ std::optional<std::pair<Node*, Node*>> asOpenBound(const Node* condition) {
 
 algebra::Expr orFarthest(algebra::Expr position, bool highest) {
   auto* either = KEPT_NODE(CoalesceExpr);
-  either->coalescetype = FLOAT8OID;
+  either->coalescetype = typeOf(position.handle);
+  either->coalescecollid = pg::call(exprCollation, nodeOf(position));
   either->args =
-      pg::listOf(position.handle, makeFloatConstant(highest ? kHighestPosition : -kHighestPosition));
+      pg::listOf(position.handle, either->coalescetype == FLOAT8OID
+                                      ? makeFloatConstant(highest ? kHighestPosition : -kHighestPosition)
+                                      : makeFarthestSortValue(position.handle, highest));
   either->location = -1;
   return {either};
 }
@@ -225,13 +240,21 @@ algebra::Expr Expressions::linear(algebra::Expr position, algebra::Linear functi
                         makeFloatConstant(function.offset))};
 }
 
-algebra::Expr Expressions::extent(algebra::Expr hash, algebra::Expr low, algebra::Expr high) {
-  return {
-      makeCall(pg::extensionFunction("extent"), BOXOID, pg::listOf(hash.handle, low.handle, high.handle))};
+// A span has no room for the hash, so a box beside it has that alone.
+algebra::Exprs Expressions::extent(const algebra::Exprs& keys, algebra::Expr low, algebra::Expr high) {
+  const auto box = [&](const void* from, const void* to) {
+    return algebra::Expr{
+        makeCall(pg::extensionFunction("extent"), BOXOID, pg::listOf(groupHash(keys).handle, from, to))};
+  };
+  if (query::typeOf(low.handle) == FLOAT8OID) return {box(low.handle, high.handle)};
+  const algebra::Expr span{makeSpan(low.handle, high.handle)};
+  if (keys.empty()) return {span};
+  return {box(makeFloatConstant(0), makeFloatConstant(1)), span};
 }
 
 algebra::Expr Expressions::overlap(algebra::Expr extent, algebra::Expr other) {
-  return {makeTest("&&", extent.handle, other.handle)};
+  return {query::typeOf(extent.handle) == BOXOID ? makeTest("&&", extent.handle, other.handle)
+                                                 : makeSpansMeet(extent.handle, other.handle)};
 }
 
 }  // namespace kept::query

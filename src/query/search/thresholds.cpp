@@ -7,6 +7,7 @@
 #include "query/expressions.hpp"
 #include "query/make.hpp"
 #include "query/search/positions.hpp"
+#include "query/search/sort_values.hpp"
 #include "query/search/sums.hpp"
 #include "query/time_units.hpp"
 
@@ -173,7 +174,7 @@ algebra::Exprs Expressions::betweenBounds(algebra::Expr comparison, const algebr
   if (algebra::within(columnsOf(sides->left), bounds)) std::swap(sides->left, sides->right);
   const auto positions = positionsOfSides(sides->left.handle, sides->right.handle);
 
-  std::vector<List*> bands{NIL};  // with no positions, all rows are in one
+  std::vector<List*> bands{NIL};  // with no order that an index knows, all rows are in one
   if (algebra::intersects(columnsOf(sides->left), bounds)) {
     const auto value_of = [](const Node* position) {
       return pg::as<Node>(linitial(callIn(position).second));
@@ -186,6 +187,9 @@ algebra::Exprs Expressions::betweenBounds(algebra::Expr comparison, const algebr
   } else if (positions) {
     bands = {pg::listOf(
         makeBetween(positions->first, positions->second, nodeOf(substitute({positions->second}, earlier))))};
+  } else if (Node* band = makeBetweenValues(comparison.handle, sides->left.handle, sides->right.handle,
+                                            substitute(sides->right, earlier).handle)) {
+    bands = {pg::listOf(band)};
   }
 
   const algebra::Expr before = substitute(comparison, earlier);

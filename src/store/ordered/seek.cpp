@@ -6,7 +6,6 @@
 
 extern "C" {
 #include "funcapi.h"
-#include "utils/float.h"
 }
 
 namespace kept::store {
@@ -38,13 +37,9 @@ class Seeks::Cursor {
 
     const std::span<const NullableDatum> bounds = arguments.subspan(layout_.keys.size());
     if (std::ranges::any_of(bounds, &NullableDatum::isnull)) return;
-    double low = -HUGE_VAL;
-    double high = HUGE_VAL;
-    for (const NullableDatum& bound : bounds.first(lows)) low = float8_max(low, DatumGetFloat8(bound.value));
-    for (const NullableDatum& bound : bounds.subspan(lows))
-      high = float8_min(high, DatumGetFloat8(bound.value));
-    high_ = bounds.empty() ? std::nullopt : std::optional(high);
-    if (lows > 0) from.set(layout_.order.front().position, Float8GetDatum(low), false);
+    has_end_ = bounds.size() > lows;
+    takeTightest(bounds.first(lows), false, from);
+    takeTightest(bounds.subspan(lows), true, end_);
     readAhead(from.row(), lows > 0 ? std::optional(OrderedState::kFirst) : std::nullopt);
   }
 
@@ -66,10 +61,13 @@ class Seeks::Cursor {
   }
 
  private:
-  [[nodiscard]] bool isPastEnd(Row row) const {
-    if (!high_) return false;
-    const std::size_t position = layout_.order.front().position;
-    return row.nulls[position] || DatumGetFloat8(row.values[position]) > *high_;
+  void takeTightest(std::span<const NullableDatum> bounds, bool upper, RowBuffer& into) {
+    for (const NullableDatum& bound : bounds) {
+      const std::size_t position = layout_.order.front().position;
+      bound_.set(position, bound.value, false);
+      if (&bound == bounds.data() || state_.precedes({bound_.row(), 0}, {into.row(), 0}) == upper)
+        into.set(position, bound.value, false);
+    }
   }
 
   // It stops only where the index can take it up again.
@@ -78,7 +76,7 @@ class Seeks::Cursor {
     next_ = 0;
     more_ = false;
     state_.scan(from, number, false, [&](const delta::Entry& entry) {
-      if (isPastEnd(entry.row)) return false;
+      if (has_end_ && state_.precedes({end_.row(), 0}, {entry.row, 0})) return false;
       more_ = ahead_.bytes() >= most_bytes_ &&
               state_.precedes(state_.placeOf(ahead_.last()), state_.placeOf(entry));
       return !more_ && ahead_.add(entry);
@@ -87,7 +85,9 @@ class Seeks::Cursor {
 
   OrderedState& state_;
   const StateLayout& layout_;
-  std::optional<double> high_;
+  RowBuffer bound_{layout_.format->width()};
+  RowBuffer end_{layout_.format->width()};
+  bool has_end_ = false;
   Run ahead_;
   std::size_t most_bytes_ = 0;
   bool more_ = false;

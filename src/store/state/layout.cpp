@@ -125,7 +125,12 @@ void StateLayout::create(Oid view, int number) const {
     columns.push_back(isWindow() ? IndexColumn{format->width()} : row_hash);
     addStateIndex(state, "order", "btree", columns);
   }
-  if (plan.as<algebra::Index>() && !isOrdered()) addStateIndex(state, "range", "gist", {{keys.size()}});
+  if (const auto* index = plan.as<algebra::Index>(); index != nullptr && !isOrdered()) {
+    std::vector<IndexColumn> columns;
+    for (std::size_t at = keys.size(); at < keys.size() + index->extent_parts; ++at)
+      columns.push_back({.position = at, .is_span = stored[at].type != BOXOID});
+    addStateIndex(state, "range", "gist", columns);
+  }
 }
 
 }  // namespace kept::store

@@ -110,12 +110,16 @@ void addStateIndex(Oid state, const char* label, const char* method,
   for (const IndexColumn& column : columns) {
     auto* element = KEPT_NODE(IndexElem);
     element->name = pg::copyText(columnName(column.position));
+    if (column.is_span)
+      element->opclass = pg::listOf(pg::call(makeString, pg::copyText("kept")),
+                                    pg::call(makeString, pg::copyText("span_ops")));
     if (column.descending) element->ordering = SORTBY_DESC;
     if (column.nulls_first != column.descending)
       element->nulls_ordering = column.nulls_first ? SORTBY_NULLS_FIRST : SORTBY_NULLS_LAST;
     pg::append(elements, element);
   }
   const Oid tablespace = pg::call(get_rel_tablespace, state);
+  const pg::AsRole owner(BOOTSTRAP_SUPERUSERID);  // the view's may have no rights in the schema kept
   buildIndex(state, label, method, elements,
              pg::call(get_tablespace_name, OidIsValid(tablespace) ? tablespace : MyDatabaseTableSpace));
 }

@@ -29,6 +29,7 @@ struct IndexColumn {
   std::size_t position;
   bool descending = false;
   bool nulls_first = false;
+  bool is_span = false;
 };
 void addStateIndex(Oid state, const char* label, const char* method, const std::vector<IndexColumn>& columns);
 

@@ -9,8 +9,8 @@ import pytest
 
 from faults import statistics
 from harness import Server, difference
-from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, MOVE_SHIFT, RENAME_DEVICE, RENAME_SHIFT,
-                            SHAPES, SLOW_TO_CREATE, Shape, ranked, window)
+from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, MOVE_SHIFT, RENAME_DEVICE, RENAME_SHARD,
+                            RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape, ranked, window)
 
 
 class Partitioned(Shape):
@@ -129,6 +129,15 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "a range of addresses": Shape("""SELECT e.id, d.name FROM events e JOIN devices d
         ON inet '10.0.0.0' + e.id BETWEEN inet '10.0.0.0' + d.id * 20 AND inet '10.0.0.19' + d.id * 20""",
                                   f"{RENAME_DEVICE}; {APPEND}", "id"),
+    "an open range of text, in a tenant": Shape("""SELECT a.id, b.name FROM shards a LEFT JOIN shards b
+        ON a.id / 500 = b.id / 500 AND a.high >= b.low AND (b.high IS NULL OR a.high < b.high)""", RENAME_SHARD, "id"),
+    "the last text before": Shape("""SELECT a.id, b.name FROM shards a,
+        LATERAL (SELECT name FROM shards WHERE low < a.low ORDER BY low DESC LIMIT 1) b""", RENAME_SHARD, "id"),
+    "after the least text": Shape("""WITH padded AS (SELECT id, lpad(id::text, 9, '0') AS word FROM events)
+        SELECT id FROM padded WHERE word > (SELECT min(word) FROM padded)""", DELETE_OLDEST, "id"),
+    "far from two results of its group": Shape("""SELECT id FROM events e WHERE abs(price - (SELECT avg(price)
+        FROM events WHERE kind = e.kind)) > 1.5 * (SELECT stddev(price) FROM events WHERE kind = e.kind)""",
+                                               DELETE_OLDEST, "id"),
     "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5",
                                   APPEND, "id"),
     "a share behind a guard": of_kind("CASE WHEN most = 0 THEN false ELSE price / most > 0.5 END"),

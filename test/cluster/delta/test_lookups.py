@@ -1,26 +1,13 @@
 """A lookup finds every row that matches, also at the edges of its types and time zones."""
 
+import re
+
 import pytest
 from psycopg2.errors import DivisionByZero
 
 from faults import both_modes
 from harness import difference
-
-SETTINGS = {"kept.recompute_when_cheaper": "off"}
-
-
-def assert_follow(db, queries, mode, writes):
-    for number, query in enumerate(queries):
-        db.keep(f"v{number} (first)", query, f"{mode}, kept.require_incremental")
-    db.sync()
-    recomputes = db.value("SELECT sum(recomputes) FROM kept.views")
-    for write in ["SELECT", *writes]:
-        db.execute(write)
-        db.sync()
-        for number, query in enumerate(queries):
-            assert not difference(db, f"v{number}", query), (write, query)
-    assert db.value("SELECT sum(recomputes) FROM kept.views") == recomputes
-
+from lookups import SETTINGS, assert_follow
 
 BUCKETS = [f"date_trunc('{unit}', at)" for unit in ("minute", "hour", "day", "week", "month", "quarter", "year")] + [
     "at::date", "date(plain)", "date_trunc('DAYS', plain)", "date_bin('7 hours', at, '2001-01-01 00:00+00')",
@@ -125,6 +112,18 @@ def test_a_bound_on_one_side_beside_another_test_reads_all(db):
     assert [db.status(f"v{number}", "strategy") for number in range(len(conditions))] == list(conditions.values())
 
 
+def test_explain_tells_what_a_new_result_of_a_group_reads(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, x float8, y float8)")
+    mean, spread = (f"(SELECT {call}(x) FROM t WHERE g = o.g)" for call in ("avg", "stddev"))
+    between, whole = "the rows between it and the old one", "all rows that it is joined to"
+    reads = {f"x > {mean}": {between}, f"abs(x - {mean}) > 2 * {spread}": {between}, f"x > {mean} * y": {whole},
+             f"x = {mean}": set()}
+    for number, (condition, expected) in enumerate(reads.items()):
+        db.keep(f"v{number}", f"SELECT id FROM t o WHERE {condition}")
+        plan = db.value("SELECT kept.explain(%s)", f"v{number}")
+        assert set(re.findall("a new result of an aggregate reads (.*)", plan)) == expected, plan
+
+
 @both_modes
 @pytest.mark.settings({"timezone": "America/New_York"})
 def test_two_local_times_that_are_one_instant_are_one_match(db, mode):
@@ -148,7 +147,8 @@ def test_an_index_of_distinct_values_shares_stored_rows(db):
 THRESHOLDS = [
     "abs(x - low) > high", "abs(n - low_n) <= 2 * high_n", "(x - low) / nullif(high, 0) > 1", "low_n - n >= 0.1",
     "n * low_n < 0.12", "-abs(3 * (n + 1) - low_n) / 2 < high_n", "i - 4611686018427387904 - low_n > high_n",
-    "abs((n - low_n) * high_n) - 1 > low_n", "last - at < '1 day'", "abs(day - last::date) > 2"]
+    "abs((n - low_n) * high_n) - 1 > low_n", "last - at < '1 day'", "abs(day - last::date) > 2",
+    "id::text > word"]
 BOUNDS = ["0.3, 0.1", "0.4, 0.1", "0.1, 0.3", "0.2, -0.1", "-2, 0", "1e15, 1e-30", "0.1, NULL", "0, 1", "'NaN', 1",
           "1, 2", "1, 'Infinity'", "1e30, 3", "0.3, 0.1"]
 
@@ -160,10 +160,14 @@ def test_arithmetic_with_a_bound_that_moves(db, mode):
                    CREATE TABLE b (half int, low numeric, high numeric, at timestamptz);
                    INSERT INTO b VALUES (0), (1)""")
     bounds = """max(low) AS low_n, max(high) AS high_n, max(low::float8) AS low, max(high::float8) AS high,
-                max(at) AS last"""
+                max(at) AS last, max(low::text) AS word"""
     queries = [form.format(bounds, test) for test in THRESHOLDS for form in (
         "SELECT id FROM t, (SELECT {} FROM b) b WHERE {}",
         "SELECT id, {1} FROM t LEFT JOIN (SELECT half, {0} FROM b GROUP BY 1) b ON half = id % 3")]
+    low, high = (f"(SELECT max({bound}) FROM b WHERE half = id % 3)" for bound in ("low", "high"))
+    queries += [f"SELECT id FROM t WHERE abs(n - {low}) > 2 * {high}", f"SELECT id, n - {low} <= {high} FROM t",
+                f"SELECT id, n < coalesce({low}, 1) + {high} FROM t", f"SELECT id, n < greatest({low}, {high}) FROM t",
+                f"SELECT id FROM t WHERE n - {low} < {high.replace('% 3', '% 2')}"]
     assert_follow(db, queries, mode, [
         f"""UPDATE b SET (low, high, at) = ({pair}, timestamptz '2021-03-13' + {step % 5} * interval '1 day')
             WHERE half <= {step % 2}; UPDATE t SET x = -x, n = -n WHERE id = {step + 1}"""

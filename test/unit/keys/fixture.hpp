@@ -149,7 +149,7 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr inOrder(Expr, Expr) override { unused(); }
   Expr linear(Expr, algebra::Linear) override { unused(); }
   Expr timePosition() override { unused(); }
-  Expr extent(Expr, Expr, Expr) override { unused(); }
+  algebra::Exprs extent(const algebra::Exprs&, Expr, Expr) override { unused(); }
   Expr overlap(Expr, Expr) override { unused(); }
   Expr countRows() override { unused(); }
   Expr anyOf(Expr) override { unused(); }

@@ -164,7 +164,7 @@ class Terms final : public Scalars {
     throw std::logic_error("no search here has a horizon");
   }
   Expr timePosition() override { throw std::logic_error("no search here has a horizon"); }
-  Expr extent(Expr hash, Expr /*low*/, Expr /*high*/) override { return hash; }
+  Exprs extent(const Exprs& keys, Expr /*low*/, Expr /*high*/) override { return {groupHash(keys)}; }
   Expr overlap(Expr extent, Expr other) override { return call(Function::Equal, {extent, other}); }
 
   [[nodiscard]] std::optional<Equality> asEquality(Expr expr) const override {
