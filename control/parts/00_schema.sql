@@ -76,7 +76,7 @@ CREATE FUNCTION kept.span_consistent(internal, anyarray, int2, oid, internal) RE
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_consistent';
 COMMENT ON FUNCTION kept.span_consistent IS 'internal: a part of kept.span_ops';
 
-CREATE FUNCTION kept.span_union(internal, internal) RETURNS internal
+CREATE FUNCTION kept.span_union(internal, internal) RETURNS bytea
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_union';
 COMMENT ON FUNCTION kept.span_union IS 'internal: a part of kept.span_ops';
 
@@ -92,11 +92,11 @@ CREATE FUNCTION kept.span_split(internal, internal) RETURNS internal
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_split';
 COMMENT ON FUNCTION kept.span_split IS 'internal: a part of kept.span_ops';
 
-CREATE FUNCTION kept.span_same(anyarray, anyarray, internal) RETURNS internal
+CREATE FUNCTION kept.span_same(bytea, bytea, internal) RETURNS internal
 LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'kept_span_same';
 COMMENT ON FUNCTION kept.span_same IS 'internal: a part of kept.span_ops';
 
-CREATE OPERATOR CLASS kept.span_ops FOR TYPE anyarray USING gist AS
+CREATE OPERATOR CLASS kept.span_ops FOR TYPE anyarray USING gist AS STORAGE bytea,
 OPERATOR 1 kept.&&&, FUNCTION 1 kept.span_consistent, FUNCTION 2 kept.span_union, FUNCTION 3 kept.span_compress,
 FUNCTION 5 kept.span_penalty, FUNCTION 6 kept.span_split, FUNCTION 7 kept.span_same;
 COMMENT ON OPERATOR CLASS kept.span_ops USING gist IS 'internal: finds spans in a view''s own index';

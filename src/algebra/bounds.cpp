@@ -13,6 +13,15 @@ bool isResult(const Plan& summary, ColumnId column, Scalars& scalars) {
   return !within(scalars.columnsOf(values.front()), setOf(columnsOf(groupKeys(*groups))));
 }
 
+// Not a limit's row, nor a value that reads an aggregate only through tests, and so seldom changes.
+bool isShownResult(const Plan& summary, ColumnId column, Scalars& scalars) {
+  Exprs values{scalars.reference(column)};
+  const Plan* groups = leafOf(summary, values, scalars);
+  const Expr rest = scalars.replaceTests(
+      values.front(), [&](Expr test) { return scalars.asColumn(test) ? Expr() : scalars.boolean(true); });
+  return groups->as<Aggregate>() && !within(scalars.columnsOf(rest), setOf(columnsOf(groupKeys(*groups))));
+}
+
 }  // namespace
 
 bool summarizes(const Plan& plan) {
@@ -54,20 +63,31 @@ std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& s
   return std::nullopt;
 }
 
-bool spreadsResults(const Plan& join, std::size_t input, Scalars& scalars) {
+ResultReads resultReadsOf(const Plan& join, std::size_t input, Scalars& scalars) {
+  const Join& op = *join.as<Join>();
   const Plan& rows = *join.inputs[input];
   const auto is_summary = [](const PlanPtr& each) { return summarizes(*each); };
-  if (!summarizes(rows) || std::ranges::all_of(join.inputs, is_summary)) return false;
-  Exprs tests = join.as<Join>()->conditions;
+  if (!summarizes(rows) || std::ranges::all_of(join.inputs, is_summary)) return ResultReads::Matches;
+  Builder build(scalars);
+  if (const auto bound = op.kind != Join::Kind::Left ? boundOf(join, input, scalars) : std::nullopt) {
+    const Exprs bands =
+        scalars.betweenBounds(bound->comparison, build.renaming(bound->bounds, bound->bounds));
+    const auto is_sought = [&](const PlanPtr& other) {
+      return hasRange(searchesOn({bands.front()}, *other, setOf(bound->bounds), scalars));
+    };
+    return std::ranges::any_of(join.inputs, is_sought) ? ResultReads::Between : ResultReads::All;
+  }
+  Exprs tests = op.conditions;
   std::erase_if(tests, [&](Expr condition) {
-    return std::ranges::count(scalars.searchesOf(condition, setOf(rows.columns)), Search::Kind::Equal,
-                              &Search::kind) > 0;
+    return !equatedIn(scalars.searchesOf(condition, setOf(rows.columns))).empty();
   });
-  ColumnSet read = Builder(scalars).reads(tests);
-  read.merge(setOf(join.columns));
-  return std::ranges::any_of(rows.columns, [&](ColumnId column) {
-    return read.contains(column) && isResult(rows, column, scalars);
+  const ColumnSet tested = build.reads(tests);
+  const bool is_read = std::ranges::any_of(rows.columns, [&](ColumnId column) {
+    return tested.contains(column)
+               ? isResult(rows, column, scalars)
+               : setOf(join.columns).contains(column) && isShownResult(rows, column, scalars);
   });
+  return is_read ? ResultReads::All : ResultReads::Matches;
 }
 
 }  // namespace kept::algebra

@@ -22,7 +22,9 @@ struct JoinBound {
 // For an inner join's input, or else for the last.
 std::optional<JoinBound> boundOf(const Plan& join, std::size_t input, Scalars& scalars);
 
-// Whether a new result of that input's aggregates concerns every row that its group is joined to.
-bool spreadsResults(const Plan& join, std::size_t input, Scalars& scalars);
+// Which of a join's other rows a new result of that input's aggregates concerns: those that it equals, those
+// between it and the old one, or all of its group.
+enum class ResultReads { Matches, Between, All };
+ResultReads resultReadsOf(const Plan& join, std::size_t input, Scalars& scalars);
 
 }  // namespace kept::algebra

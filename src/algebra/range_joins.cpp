@@ -78,6 +78,10 @@ class RangeJoins : Builder {
     std::erase_if(lookup.equalities, [&](Expr condition) {
       return !scalars.asEquality(condition) || !within(scalars.columnsOf(condition), both);
     });
+    for (const Search& search : link.searches) {
+      const auto test = search.indexable && !search.hasList() ? scalars.isTooLong(search.own) : std::nullopt;
+      if (test && !contains(lookup.too_long, *test)) lookup.too_long.push_back(*test);
+    }
     return lookup;
   }
 

@@ -13,6 +13,7 @@ struct PossibleLookup {
   Columns read;      // of the driver, by any condition
   Exprs equalities;  // between the two, which the planner would join by
   bool has_other_inputs;
+  Exprs too_long{};  // each holds of rows of the target that every lookup reads
 };
 
 // Makes those lookups that pay.

@@ -93,6 +93,12 @@ struct Search {
 };
 using Searches = std::vector<Search>;
 
+// The rows whose position is not beyond a function of the horizon, as in Search::horizon.
+struct Cutoff {
+  Expr position{};
+  Linear bound{};
+};
+
 // How far from a row a window call looks, in one direction: as far as any of these say.
 struct Reach {
   std::int64_t rows = 0;
@@ -208,6 +214,10 @@ class Scalars {
   virtual Expr inOrder(Expr low, Expr high) = 0;     // of two positions
   virtual Expr linear(Expr position, Linear function) = 0;
   virtual Expr timePosition() = 0;
+  // For a comparison with the time in which both sides read the row, and which so has no search.
+  virtual std::optional<Cutoff> cutoffOfOwnDays(Expr condition) = 0;
+  // Whether an index holds a position only in a way that every lookup reads. None if it never does.
+  virtual std::optional<Expr> isTooLong(Expr position) = 0;
   virtual Exprs extent(const Exprs& keys, Expr low, Expr high) = 0;  // in one part or more
   virtual Expr overlap(Expr extent, Expr other) = 0;                 // of one part
 

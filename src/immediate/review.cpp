@@ -289,9 +289,10 @@ bool anyOutdatedAfterReviews(std::int64_t timeout) {
     outdated = anyOutdated();
   });
   if (!pg::tolerate(ERRCODE_LOCK_NOT_AVAILABLE, error)) {
-    pg::raise({ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up",
-               "Another process is recomputing the 'immediate' views that are out of date.",
-               "Wait with a longer timeout."});
+    pg::raise(
+        {ERRCODE_QUERY_CANCELED, "timed out waiting for kept views to catch up",
+         "Another process has yet to commit its recompute of the 'immediate' views that are out of date.",
+         "Wait with a longer timeout."});
   }
   return outdated;
 }

@@ -81,6 +81,8 @@ class Expressions final : public algebra::Scalars {
   algebra::Expr linear(algebra::Expr position, algebra::Linear function) override;
   algebra::Expr timePosition() override;
   static std::optional<algebra::Linear> horizonOf(const algebra::Search& search);
+  std::optional<algebra::Cutoff> cutoffOfOwnDays(algebra::Expr condition) override;
+  std::optional<algebra::Expr> isTooLong(algebra::Expr position) override;
   algebra::Exprs extent(const algebra::Exprs& keys, algebra::Expr low, algebra::Expr high) override;
   algebra::Expr overlap(algebra::Expr extent, algebra::Expr other) override;
   algebra::Expr sum(algebra::Expr integer) override;

@@ -214,6 +214,7 @@ SHAPES = {
     "age under 30 days": timed("now() - at < interval '30 days'"),
     "age in seconds": timed("extract(epoch FROM now() - at) / 60 < score"),
     "each row's own seconds": timed("at > now() - abs(score) * interval '1 s'"),
+    "each row's own days": timed("at > now() - kind * interval '1 day'"),
     "today in each zone": timed("e.at >= date_trunc('day', now(), d.zone)", JOINED),
     "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
 }
@@ -222,5 +223,4 @@ SHAPES = {
 SLOW_TO_CREATE = {
     "join that few rows pass": Shape("SELECT d.id, e.x FROM devices d JOIN events e ON e.score = d.id", CORRECT, "id"),
     "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
-    "each row's own days": timed("at > now() - kind * interval '1 day'"),
 }

@@ -138,7 +138,8 @@ def against_summary(context: Context) -> Fragment:
     (source, alias), (inner, summed), summary = context.source(), context.source(), context.alias()
     rows, group, kind = context.reading(alias), context.reading(summed), context.pick(["int", "numeric"])
     calls = sql("", "{} AS low, {} AS high", aggregate(group, kind), aggregate(group, kind))
-    form = context.pick(["CROSS", "INNER", "LEFT", "window"])
+    form = context.pick(["CROSS", "INNER", "LEFT", "window", "apart", "limit"])
+    low, high = f"{summary}.low", f"{summary}.high"
     if form == "window":
         over = f" OVER ({context.pick(['', f'PARTITION BY {context.pick(rows.local)}'])})"
         bounds = [aggregate(rows, kind, over=over) for _ in range(2)]
@@ -146,13 +147,23 @@ def against_summary(context: Context) -> Fragment:
         rows = context.reading(summary)
     elif form == "CROSS":
         joined = sql("", f"{{}} CROSS JOIN (SELECT {{}} FROM {{}}) {summary}", source, calls, inner)
+    elif form == "limit":
+        joined = sql("", f"{{}} CROSS JOIN (SELECT {{}} AS low, {{}} AS high FROM {{}} ORDER BY 1, 2 LIMIT 1) {summary}",
+                     source, column(group, "int"), column(group, "int"), inner)
+    elif form == "apart":
+        key, second, joined = context.pick("abnt"), context.alias(), source
+        high = f"{second}.high"
+        for name, result in ((summary, "low"), (second, "high")):
+            totals = f"(SELECT {summed}.{key} AS k, {{}} AS {result} FROM {{}} GROUP BY 1) {name}"
+            joined = sql("", f"{{}} {context.pick(['INNER', 'LEFT'])} JOIN {totals} ON {name}.k = {alias}.{key}",
+                         joined, aggregate(group, kind), inner)
     else:
         key = context.pick("abnt")
         totals = f"(SELECT {summed}.{key} AS k, {{}} FROM {{}} GROUP BY 1) {summary}"
         joined = sql("", f"{{}} {form} JOIN {totals} ON k = {alias}.{key}", source, calls, inner)
 
     def test() -> Fragment:
-        low, high, operator = f"{summary}.low", f"{summary}.high", context.pick(COMPARISONS)
+        operator = context.pick(COMPARISONS)
         forms = [f"{{}} {operator} {low}", f"{high} - {low} {operator} {{}}", f"{{}} BETWEEN {low} AND {high}",
                  f"{{}} {operator} coalesce({high}, 1)", f"({low} > 1 OR {{}} {operator} {high})",
                  f"abs({{}} - {low}) {operator} 2 * {high}",

@@ -84,7 +84,7 @@ class Indexer : Builder {
              !searches.empty() && !isNarrow(searches) &&
              std::ranges::count(searches, Kind::Other, &Search::kind) == 0;
     };
-    return plan.as<Join>() && plan.as<Join>()->kind <= Join::Kind::Left &&
+    return !outer.empty() && plan.as<Join>() && plan.as<Join>()->kind <= Join::Kind::Left &&
            std::ranges::any_of(plan.inputs, is_read_by_half);
   }
 

@@ -190,7 +190,9 @@ bool PathFinder::addPath(const PlanPtr& plan, const Searches& searches) {
   const Path path = existing ? *existing : ownPath(plan, searches);
   std::vector<Path>& known = paths[plan.get()];
   const auto same = std::ranges::find_if(known, [&](const Path& other) {
-    return other.means == path.means && sameSet(other.equal, path.equal) && sameSet(other.range, path.range);
+    return other.means == path.means && sameSet(other.equal, path.equal) &&
+           std::ranges::equal(other.range, path.range,
+                              [&](Expr left, Expr right) { return scalars.same(left, right); });
   });
   if (same == known.end()) {
     known.push_back(path);

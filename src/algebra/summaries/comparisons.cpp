@@ -1,13 +1,14 @@
 // In `CASE WHEN x > (SELECT avg(x) ...)` a new average changes every row of the join, and few of the CASE. So
-// a *summary*, the one row that a join gives to all rows or to each group, is followed up the plan. Where it
-// is only ever compared, each comparison becomes a mark join with that one value, whose rule reads just the
-// rows between the old value and the new. The first join is left with no column that changes.
+// a summary is followed up the plan. Where it is only ever compared, each comparison becomes a mark join with
+// that one value, whose rule reads just the rows between the old value and the new. The first join is left
+// with no column that changes.
 //
 // The plan is walked twice. The first walk finds the summaries that are shown or computed with.
 #include <set>
 
 #include "algebra/bounds.hpp"
 #include "algebra/passes/passes.hpp"
+#include "algebra/summaries/summary.hpp"
 #include "algebra/traits.hpp"
 
 namespace kept::algebra {
@@ -17,18 +18,6 @@ using Kind = Join::Kind;
 
 // Each is carried through every operator above it, so the earliest of more are taken as shown.
 constexpr std::size_t kMostSummaries = 16;
-
-struct Summary {
-  const Plan* origin = nullptr;  // the join's input, as it was
-  PlanPtr rows{};
-  Exprs links{};          // the equalities that find a row's own among `rows`
-  bool padded = false;    // there may be none
-  Substitution values{};  // the columns that it alone decides, in terms of `rows`
-
-  [[nodiscard]] bool decidesAny(const ColumnSet& columns) const {
-    return std::ranges::any_of(columns, [&](ColumnId column) { return values.contains(column); });
-  }
-};
 
 // A plan that may have more columns than it had, for the links to read.
 struct Followed {
@@ -103,14 +92,6 @@ class ComparisonJoiner : Builder {
     return {makePlan(old->op, narrow, old->columns)};
   }
 
-  static ColumnSet decidedBy(const std::vector<Summary>& summaries) {
-    ColumnSet columns;
-    for (const Summary& summary : summaries) {
-      for (const auto& value : summary.values) columns.insert(value.first);
-    }
-    return columns;
-  }
-
   static std::vector<Summary> readIn(const Followed& rows, const ColumnSet& read) {
     std::vector<Summary> summaries;
     for (const Summary& summary : rows.summaries) {
@@ -170,6 +151,7 @@ class ComparisonJoiner : Builder {
     for (const Expr value : references(origin->columns)) only.calls.push_back(scalars.anyOf(value));
     summary.rows = makePlan(only, {summary.rows}, newColumns(only.calls));
     summary.padded = false;
+    summary.is_rebuilt = true;
     return true;
   }
 
@@ -285,87 +267,17 @@ class ComparisonJoiner : Builder {
     return whole;
   }
 
-  // Values that summaries alone decide.
-  struct Bound {
-    Summary summary;  // all of those, as one
-    Exprs values;     // in terms of its rows
-  };
-
   // A test of one value of the row. It is null exactly if that is, or one of the bound's values.
   struct Comparison {
     Expr test;
     Expr own;
-    Bound bound;
+    SummaryValues bound;
     Columns operands;       // which stand in the test for the bound's values
     bool is_plain;          // one side is `own`, and the other the only operand
     Exprs safe_values{};    // those of the bound, with null for a divisor of zero
     bool divides = false;   // so that they differ
     bool may_fail = false;  // even with those
   };
-
-  bool mayFail(Expr value) {
-    const auto sides = scalars.asComparison(value);
-    return sides ? scalars.mayFail(sides->left) || scalars.mayFail(sides->right) : scalars.mayFail(value);
-  }
-
-  // What joins two summaries, if a row finds its own of each in the same way.
-  std::optional<Exprs> sameGroups(const Summary& first, const Summary& second) {
-    if (first.links.size() != second.links.size()) return std::nullopt;
-    const auto key_in = [&](const Summary& summary, Expr link) {
-      return keysOf({.rows = summary.rows, .links = {link}}).front();
-    };
-    Exprs conditions;
-    for (const Expr link : first.links) {
-      const ColumnId key = key_in(first, link);
-      const auto twin = std::ranges::find_if(second.links, [&](Expr other) {
-        return scalars.same(scalars.substitute(other, renaming({key_in(second, other)}, {key})), link);
-      });
-      if (twin == second.links.end() || !scalars.rejectsNulls(link, {key})) return std::nullopt;
-      conditions.push_back(scalars.equalAs(scalars.groupingKey(key), key_in(second, *twin)));
-    }
-    return conditions;
-  }
-
-  std::optional<Bound> boundOf(Exprs values, const Followed& rows) {
-    const ColumnSet read = reads(values);
-    const std::vector<Summary> parts = readIn(rows, read);
-    if (parts.empty() || !within(read, decidedBy(parts))) return std::nullopt;
-    Summary all = parts.front();
-    for (std::size_t i = 1; i < parts.size(); ++i) {
-      const auto conditions = sameGroups(parts.front(), parts[i]);
-      if (!conditions) return std::nullopt;
-      all.rows = join(Kind::Inner, {all.rows, parts[i].rows}, *conditions);
-      all.values.insert(parts[i].values.begin(), parts[i].values.end());
-    }
-    values = substitute(values, all.values);
-    // They are computed for every group, also for one that the query skips. For a missing group one is null.
-    if (!all.links.empty() && std::ranges::any_of(values, [&](Expr value) { return mayFail(value); }))
-      return std::nullopt;
-    for (const Summary& part : parts) {
-      const auto is_strict = [&](Expr value) {
-        return scalars.rejectsNulls(value, setOf(part.rows->columns));
-      };
-      if (part.padded && std::ranges::none_of(values, is_strict)) return std::nullopt;
-    }
-    return parts.size() > 1 && !all.links.empty() ? asOneSummary({all, values}) : Bound{all, values};
-  }
-
-  // A join's rule moves a group's bound only if that comes from an aggregate.
-  Bound asOneSummary(Bound bound) {
-    Aggregate op;
-    for (const ColumnId key : keysOf(bound.summary)) op.keys.push_back(scalars.groupingKey(key));
-    for (const Expr value : bound.values) op.calls.push_back(scalars.anyOf(value));
-    const Columns results = newColumns(op.calls);
-    bound.summary.rows = makePlan(op, {bound.summary.rows}, concat(columnsOf(op.keys), results));
-    return {bound.summary, references(results)};
-  }
-
-  Columns keysOf(const Summary& summary) {
-    Columns keys = summary.rows->columns;
-    const ColumnSet linked = reads(summary.links);
-    std::erase_if(keys, [&](ColumnId column) { return !linked.contains(column); });
-    return keys;
-  }
 
   std::optional<Comparison> comparisonIn(Expr written, const Followed& rows) {
     if (!scalars.asComparison(written)) return std::nullopt;
@@ -378,7 +290,8 @@ class ComparisonJoiner : Builder {
     };
     const Expr test = scalars.replaceOperands(written, decided, [&](Expr value) {
       // No one join has the groups of two summaries, so the test must take arithmetic that may fail.
-      if (parts.size() < 2 || parts.front().links.empty() || !mayFail(value)) return operand_for(value);
+      if (parts.size() < 2 || parts.front().links.empty() || !sidesMayFail(value, scalars))
+        return operand_for(value);
       Substitution columns;
       for (const ColumnId column : scalars.columnsOf(value))
         columns[column] = operand_for(scalars.reference(column));
@@ -388,7 +301,8 @@ class ComparisonJoiner : Builder {
     for (const ColumnId operand : operands) others.erase(operand);
     Exprs own;
     scalars.replaceOperands(test, others, [&](Expr value) { return own.emplace_back(value); });
-    const auto bound = own.size() == 1 && !intersects(others, decided) ? boundOf(values, rows) : std::nullopt;
+    const auto bound =
+        own.size() == 1 && !intersects(others, decided) ? valuesOf(values, parts, scalars) : std::nullopt;
     if (!bound) return std::nullopt;
 
     const Equality sides = scalars.asComparison(test).value();
@@ -402,14 +316,16 @@ class ComparisonJoiner : Builder {
       result.safe_values.push_back(scalars.asDivisor(test, operands[i], bound->values[i]));
       result.divides = result.divides || !scalars.same(safe[operands[i]], values[i]);
     }
-    result.may_fail = mayFail(is_plain ? test : scalars.substitute(test, safe));
+    result.may_fail = sidesMayFail(is_plain ? test : scalars.substitute(test, safe), scalars);
     return result;
   }
 
   // An inner join's rule can move one bound by itself, if that is a plain one.
   bool joinServes(const Comparison& comparison) {
     const ColumnSet read = reads(comparison.bound.values);
-    if (earlier_.inequalities != 1 || !comparison.is_plain || read.size() != 1) return false;
+    if (earlier_.inequalities != 1 || !comparison.is_plain || read.size() != 1 ||
+        comparison.bound.summary.is_rebuilt)
+      return false;
     const Expr test =
         scalars.substitute(comparison.test, {{comparison.operands.front(), comparison.bound.values.front()}});
     return hasThresholds(test, {*read.begin()}, scalars);
@@ -418,7 +334,7 @@ class ComparisonJoiner : Builder {
   // The summary's keys and then the values, in new columns, and the links to those.
   std::pair<PlanPtr, Exprs> keyed(const Summary& summary, const Exprs& values) {
     joins_any_ = true;
-    const Columns keys = keysOf(summary);
+    const Columns keys = keysOf(summary, scalars);
     const PlanPtr rows = project(summary.rows, concat(references(keys), values));
     return {rows, substitute(summary.links, renaming(keys, rows->columns))};
   }
@@ -464,7 +380,7 @@ class ComparisonJoiner : Builder {
       const bool guarded = !std::exchange(first, false);
       const std::vector<Summary> summaries = readIn(rows, scalars.columnsOf(test));
       if (summaries.empty()) return Expr();
-      if (const auto bound = boundOf({test}, rows))
+      if (const auto bound = valuesOf({test}, summaries, scalars))
         return flags(rows.plan, bound->summary, bound->values).front();
       const auto comparison = comparisonIn(test, rows);
       if (comparison && !(guarded && comparison->may_fail)) return marked(rows.plan, *comparison);

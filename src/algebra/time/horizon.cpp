@@ -30,6 +30,8 @@ class CutoffFinder : Builder {
  private:
   // An expression could fail on a row that the query never computes it for.
   void noteCutoff(const Plan& leaf, Expr condition) {
+    const auto own = scalars.cutoffOfOwnDays(condition);
+    if (own && within(scalars.columnsOf(own->position), setOf(leaf.columns))) cutoffs[&leaf] = *own;
     for (const Search& search : scalars.searchesOf(condition, setOf(leaf.columns))) {
       if (search.horizon && scalars.asColumn(search.operand)) cutoffs[&leaf] = {search.own, *search.horizon};
     }

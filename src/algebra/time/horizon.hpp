@@ -5,12 +5,6 @@
 
 namespace kept::algebra {
 
-// The rows whose position is not beyond a function of the horizon, as in Search::horizon.
-struct Cutoff {
-  Expr position{};
-  Linear bound{};
-};
-
 // The bound that keeps the rows of both, if there is one.
 std::optional<Linear> furtherOf(std::optional<Linear> first, std::optional<Linear> second);
 

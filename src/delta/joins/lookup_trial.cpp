@@ -54,6 +54,7 @@ bool lookupPays(const PossibleLookup& lookup, Batch& batch) {
   // Another input may leave few of the target's rows to compare, so lookups must then take linear time.
   if (lookup.has_other_inputs)
     most = std::min(most, kMostFoundPerRow * (drivers + targets) * sampled / drivers);
+  for (const Expr test : lookup.too_long) most -= sampled * rowsOf(filter(lookup.target, {test}), {}, batch);
   return most > 0 &&
          rowsOf(makePlan(TopK{.limit = most}, {joined(lookup.found, {})}, {}), {sample}, batch) < most;
 }

@@ -37,15 +37,12 @@ PlanPtr pairs(const Columns& columns, const Columns& keys, const Columns& bounds
 
 std::string describeResults(const Plan& join, Scalars& scalars) {
   const bool inner = join.as<Join>()->kind == Join::Kind::Inner;
-  std::string words;
-  for (std::size_t i = inner ? 0 : 1; i < (inner ? join.inputs.size() : 2); ++i) {
-    const bool is_bound = boundOf(join, inner ? i : join.inputs.size() - 1, scalars).has_value();
-    if (!spreadsResults(join, i, scalars)) continue;
-    if (!is_bound || join.as<Join>()->kind == Join::Kind::Left)
-      return "; a new result of an aggregate reads all rows that it is joined to";
-    words = "; a new result of an aggregate reads the rows between it and the old one";
-  }
-  return words;
+  ResultReads most = ResultReads::Matches;
+  for (std::size_t i = inner ? 0 : 1; i < (inner ? join.inputs.size() : 2); ++i)
+    most = std::max(most, resultReadsOf(join, i, scalars));
+  if (most == ResultReads::Matches) return "";
+  return std::string("; a new result of an aggregate reads ") +
+         (most == ResultReads::All ? "all rows that it is joined to" : "the rows between it and the old one");
 }
 
 std::optional<MovedBound> MovedBound::of(const Plan& join, std::size_t input, const ChangePtr& change,

@@ -134,4 +134,27 @@ std::optional<algebra::Linear> Expressions::horizonOf(const algebra::Search& sea
   return algebra::Linear{drift->rate, (from_below ? drift->low : drift->high) - drift->rate * kMinute};
 }
 
+// `at > now() - days * interval '1 day'` needs `at` plus the most that those days can be to come after the
+// time.
+std::optional<algebra::Cutoff> Expressions::cutoffOfOwnDays(algebra::Expr condition) {
+  auto sides = asComparison(condition);
+  if (!sides) return std::nullopt;
+  const char direction = *pg::call(get_opname, pg::as<OpExpr>(condition.handle)->opno);
+  if (direction == '<') std::swap(sides->left, sides->right);
+  const auto [function, arguments] = callIn(nodeOf(sides->right));
+  const int sign = signOfInterval(function);
+  if (sign == 0 || deniedEquality(condition) || !asColumn(sides->left)) return std::nullopt;
+  const auto days = asDayCount(pg::as<Node>(lsecond(arguments)));
+  const Known time = widened(rangeOf(pg::as<Node>(linitial(arguments))), 2 * kZones + 3 * kDayLength);
+  if (!days || !asColumn({days->count}) || !time || time->rate != 1) return std::nullopt;
+
+  const double length = -sign * positionOf(days->unit->constvalue, INTERVALOID);
+  const double margin = 2 * kDayLength * std::abs(1.0 * DatumGetIntervalP(days->unit->constvalue)->month);
+  const auto times = [&](double each) {
+    return makeFloatCall(F_FLOAT8MUL, makeCast(days->count, FLOAT8OID), makeFloatConstant(each));
+  };
+  const Node* most = makeFloatCall(F_FLOAT8LARGER, times(length + margin), times(length - margin));
+  return algebra::Cutoff{{makeFloatCall(F_FLOAT8PL, makePosition(sides->left.handle), most)}, {1, time->low}};
+}
+
 }  // namespace kept::query

@@ -52,6 +52,18 @@ int signOfInterval(Oid function) {
   }
 }
 
+std::optional<DayCount> asDayCount(const Node* interval) {
+  const auto [function, arguments] = callIn(interval);
+  if ((function != F_INTERVAL_MUL && function != F_MUL_D_INTERVAL) || isAlwaysOfTime(interval))
+    return std::nullopt;
+  const int at = function == F_INTERVAL_MUL ? 0 : 1;
+  const Const* unit = constantOf(pg::as<Node>(list_nth(arguments, at)));
+  const auto [cast, counts] = callIn(pg::as<Node>(list_nth(arguments, 1 - at)));
+  if (unit == nullptr || (cast != F_FLOAT8_INT2 && cast != F_FLOAT8_INT4 && cast != F_FLOAT8_INT8))
+    return std::nullopt;
+  return DayCount{pg::as<Node>(linitial(counts)), unit};
+}
+
 bool lacksDays(const Node* interval) {
   return callIn(interval).first == pg::extensionFunction("without_days");
 }
@@ -66,14 +78,19 @@ algebra::Expr Expressions::withDaysApart(algebra::Expr predicate,
     const auto [function, arguments] = callIn(node);
     const int sign = signOfInterval(function);
     if (sign == 0 || !readsClockParameter(linitial(arguments))) return nullptr;
-    const void* interval = lsecond(arguments);
+    const auto* interval = pg::as<Node>(lsecond(arguments));
     const bool is_of_row = !readsClockParameter(interval) && !columnsOf({interval}).empty();
+    // A count has about as many values as its days do, and is much quicker to compute.
+    if (const auto counted = is_of_row ? asDayCount(interval) : std::nullopt) {
+      const algebra::Expr column = replace({counted->count});
+      return pg::rewrite(
+          node, [&](Node* part, int /*depth*/) { return part == counted->count ? nodeOf(column) : nullptr; });
+    }
     const algebra::Expr days = is_of_row ? replace({partOf("only_days", interval)}) : algebra::Expr();
     if (!days) return nullptr;
     const Oid type = query::typeOf(node);
     const Node* rest = partOf("without_days", interval);
-    if (isAlwaysOfTime(pg::as<Node>(interval)))
-      return makeCall(function, type, pg::listOf(linitial(arguments), rest));
+    if (isAlwaysOfTime(interval)) return makeCall(function, type, pg::listOf(linitial(arguments), rest));
     const Node* sum = makeCall(function, type, pg::listOf(linitial(arguments), days.handle));
     const Oid adds = type == TIMESTAMPTZOID ? function
                      : sign > 0             ? F_TIMESTAMP_PL_INTERVAL

@@ -240,6 +240,12 @@ algebra::Expr Expressions::linear(algebra::Expr position, algebra::Linear functi
                         makeFloatConstant(function.offset))};
 }
 
+std::optional<algebra::Expr> Expressions::isTooLong(algebra::Expr position) {
+  if (!OidIsValid(pg::call(get_element_type, query::typeOf(position.handle)))) return std::nullopt;
+  const Node* bytes = makeCall(F_PG_COLUMN_SIZE, INT4OID, pg::listOf(position.handle));
+  return algebra::Expr{makeTest(">", bytes, makeIntegerConstant(kLongestSpanEnd))};
+}
+
 // A span has no room for the hash, so a box beside it has that alone.
 algebra::Exprs Expressions::extent(const algebra::Exprs& keys, algebra::Expr low, algebra::Expr high) {
   const auto box = [&](const void* from, const void* to) {

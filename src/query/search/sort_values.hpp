@@ -8,6 +8,8 @@
 
 namespace kept::query {
 
+inline constexpr int kLongestSpanEnd = 512;  // in bytes
+
 struct SortValues {
   Node* left;
   Node* right;

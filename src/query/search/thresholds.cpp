@@ -167,7 +167,8 @@ class Solution {
 
 // An equality needs no shortcut: only the rows at either bound match.
 algebra::Exprs Expressions::betweenBounds(algebra::Expr comparison, const algebra::Substitution& earlier) {
-  auto sides = asComparison(comparison);
+  const auto in_order = asInequality(comparison);  // which may be an extension's
+  auto sides = in_order ? in_order->sides : asComparison(comparison);
   if (!sides || asEquality(comparison)) return {};
   algebra::ColumnSet bounds;
   for (const auto& entry : earlier) bounds.insert(entry.first);

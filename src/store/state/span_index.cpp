@@ -6,6 +6,8 @@
 #include <cmath>
 #include <string_view>
 
+#include "query/search/sort_values.hpp"
+
 #include "pg/postgres.hpp"
 
 extern "C" {
@@ -15,8 +17,6 @@ extern "C" {
 
 namespace kept::store {
 namespace {
-
-constexpr std::size_t kLongestEnd = BLCKSZ / 16;
 
 struct Span {
   Datum ends[2];
@@ -35,7 +35,9 @@ class Spans {
   }
 
   [[nodiscard]] Span read(Datum stored) const {
-    const Datum array = PointerGetDatum(DatumGetArrayTypeP(stored));
+    // The index holds it as a bytea, which need not be aligned for its elements.
+    const Datum array = PointerGetDatum(stored == MAXALIGN(stored) ? DatumGetArrayTypeP(stored)
+                                                                   : DatumGetArrayTypePCopy(stored));
     Span span{};
     for (int number = 1; number <= 2; ++number) {
       span.ends[number - 1] = array_get_element(array, 1, &number, -1, type_->typlen, type_->typbyval,
@@ -75,7 +77,8 @@ class Spans {
 
   [[nodiscard]] Span shortened(Span span) const {
     for (int end = 0; end < 2; ++end)
-      span.open[end] = span.open[end] || (!type_->typbyval && bytesOf(span.ends[end]).size() > kLongestEnd);
+      span.open[end] =
+          span.open[end] || (!type_->typbyval && bytesOf(span.ends[end]).size() > query::kLongestSpanEnd);
     return span;
   }
 
@@ -84,14 +87,16 @@ class Spans {
   // float.
   [[nodiscard]] float penalty(const Span& span, const Span& added) const {
     constexpr double kShareOfWidth = 1.0 / 32;
-    constexpr double kRoot = 1.0 / 8;
-    double growth = 0;
+    constexpr double kRoot = 1.0 / 32;
+    long double growth = 0;
     for (int end = 0; end < 2; ++end) {
       if (exceeds(added, span, end))
         growth += added.open[end] ? 1 : distance(added.ends[end], span.ends[end]);
     }
-    const double width = span.open[0] || span.open[1] ? 1 : distance(span.ends[0], span.ends[1]);
-    return static_cast<float>(std::pow(growth + width * kShareOfWidth, kRoot));
+    const long double width = span.open[0] || span.open[1] ? 1 : distance(span.ends[0], span.ends[1]);
+    int exponent = 0;
+    const auto fraction = static_cast<double>(std::frexp(growth + width * kShareOfWidth, &exponent));
+    return static_cast<float>(std::exp2((std::log2(fraction) + exponent) * kRoot));
   }
 
  private:
@@ -106,16 +111,23 @@ class Spans {
   }
 
   // At most 1, and only a guess, as it goes by bytes and not by the collation.
-  [[nodiscard]] double distance(Datum left, Datum right) const {
-    if (type_->typbyval) return static_cast<double>(std::max(left, right) - std::min(left, right)) * 0x1p-64;
+  [[nodiscard]] long double distance(Datum left, Datum right) const {
+    if (type_->typbyval)
+      return static_cast<long double>(std::max(left, right) - std::min(left, right)) * 0x1p-64;
+    constexpr std::size_t kBytesThatCount = 7;
     const std::string_view texts[] = {bytesOf(left), bytesOf(right)};
-    const auto byte = [](std::string_view text, std::size_t at) {
-      return at < text.size() ? pg_ascii_tolower(text[at]) : 0;
+    const auto gap = [&](std::size_t at) {
+      const auto byte = [&](std::string_view text) {
+        return at < text.size() ? pg_ascii_tolower(text[at]) : 0;
+      };
+      return byte(texts[0]) - byte(texts[1]);
     };
-    double difference = 0;
-    for (std::size_t i = std::max(texts[0].size(), texts[1].size()); i-- > 0;)
-      difference = (byte(texts[0], i) - byte(texts[1], i) + difference) / 256;
-    return std::abs(difference);
+    std::size_t first = std::ranges::mismatch(texts[0], texts[1]).in1 - texts[0].begin();
+    while (first < texts[0].size() && gap(first) == 0) ++first;
+    std::int64_t difference = 0;
+    for (std::size_t i = 0; i < kBytesThatCount; ++i) difference = difference * 256 + gap(first + i);
+    return std::ldexp(static_cast<long double>(std::abs(difference)),
+                      -8 * static_cast<int>(first + kBytesThatCount));
   }
 
   TypeCacheEntry* type_;

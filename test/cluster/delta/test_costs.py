@@ -138,6 +138,13 @@ ALL = SHAPES | SLOW_TO_CREATE | {
     "far from two results of its group": Shape("""SELECT id FROM events e WHERE abs(price - (SELECT avg(price)
         FROM events WHERE kind = e.kind)) > 1.5 * (SELECT stddev(price) FROM events WHERE kind = e.kind)""",
                                                DELETE_OLDEST, "id"),
+    "above two results of its group": Shape("""SELECT id FROM events e WHERE price > (SELECT avg(price)
+        FROM events WHERE kind = e.kind) + (SELECT stddev(price) FROM events WHERE kind = e.kind)""",
+                                            DELETE_OLDEST, "id"),
+    "after the tenth": Shape("SELECT id FROM events WHERE at > (SELECT at FROM events ORDER BY at OFFSET 9 LIMIT 1)",
+                             DELETE_OLDEST, "id"),
+    "a range in either order": Shape("""SELECT a.id, b.name FROM shards a JOIN shards b
+        ON a.low BETWEEN SYMMETRIC b.high AND b.low""", RENAME_SHARD, "id"),
     "a share of the total": Shape("SELECT id FROM events WHERE price / (SELECT max(price) FROM events) > 0.5",
                                   APPEND, "id"),
     "a share behind a guard": of_kind("CASE WHEN most = 0 THEN false ELSE price / most > 0.5 END"),

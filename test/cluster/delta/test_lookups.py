@@ -113,11 +113,12 @@ def test_a_bound_on_one_side_beside_another_test_reads_all(db):
 
 
 def test_explain_tells_what_a_new_result_of_a_group_reads(db):
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, x float8, y float8)")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, x float8, y float8, list int[])")
     mean, spread = (f"(SELECT {call}(x) FROM t WHERE g = o.g)" for call in ("avg", "stddev"))
     between, whole = "the rows between it and the old one", "all rows that it is joined to"
     reads = {f"x > {mean}": {between}, f"abs(x - {mean}) > 2 * {spread}": {between}, f"x > {mean} * y": {whole},
-             f"x = {mean}": set()}
+             f"x = {mean}": set(), f"x > {mean} OR y > 0": {between},
+             "list > (SELECT min(list) FROM t WHERE g = o.g)": {whole}}
     for number, (condition, expected) in enumerate(reads.items()):
         db.keep(f"v{number}", f"SELECT id FROM t o WHERE {condition}")
         plan = db.value("SELECT kept.explain(%s)", f"v{number}")
@@ -167,7 +168,10 @@ def test_arithmetic_with_a_bound_that_moves(db, mode):
     low, high = (f"(SELECT max({bound}) FROM b WHERE half = id % 3)" for bound in ("low", "high"))
     queries += [f"SELECT id FROM t WHERE abs(n - {low}) > 2 * {high}", f"SELECT id, n - {low} <= {high} FROM t",
                 f"SELECT id, n < coalesce({low}, 1) + {high} FROM t", f"SELECT id, n < greatest({low}, {high}) FROM t",
-                f"SELECT id FROM t WHERE n - {low} < {high.replace('% 3', '% 2')}"]
+                f"SELECT id FROM t WHERE n - {low} < {high.replace('% 3', '% 2')}",
+                """SELECT id FROM t JOIN (SELECT half, -half AS twin, max(low) AS low FROM b GROUP BY 1, 2) l
+                   ON l.half = i % 2 AND twin = i % 2 JOIN (SELECT half, low AS own, max(high) AS high FROM b
+                   GROUP BY 1, 2) h ON h.half = i % 2 AND own = n WHERE id > low + high"""]
     assert_follow(db, queries, mode, [
         f"""UPDATE b SET (low, high, at) = ({pair}, timestamptz '2021-03-13' + {step % 5} * interval '1 day')
             WHERE half <= {step % 2}; UPDATE t SET x = -x, n = -n WHERE id = {step + 1}"""

@@ -19,9 +19,11 @@ TYPES = {
     "uuid": "md5((n % 40)::text)::uuid",
     "bytea": "int4send(n % 50)",
     "size": "(enum_range(NULL::size))[n % 3 + 1]",
+    "pg_lsn": "'0/0'::pg_lsn + n % 30",
     "varbit": "(n % 20)::bit(5)",
 }
 CONDITIONS = ["a.v BETWEEN b.v AND b.w", "a.g = b.g AND a.v <= b.w AND b.v < a.w", "a.v = b.w",
+              "a.id < 30 AND a.v BETWEEN SYMMETRIC b.v AND b.w",
               "a.g IS NOT DISTINCT FROM b.g AND (b.v IS NULL OR b.v <= a.v) AND (b.w IS NULL OR a.v < b.w)"]
 
 
@@ -70,15 +72,28 @@ def test_a_range_of_text_needs_no_rights_in_the_schema_kept(db):
 
 @pytest.mark.parametrize("order", ["i", "md5(i::text)"], ids=["rising", "scattered"])
 def test_a_span_is_found_in_few_pages_after_a_long_common_start(db, order):
-    db.execute(f"""CREATE FUNCTION code(i int) RETURNS text RETURN repeat('https://', 5) || lpad(i::text, 7, '0');
+    db.execute(f"""CREATE FUNCTION code(i int) RETURNS text RETURN repeat('https://', 40) || lpad(i::text, 7, '0');
                    CREATE TABLE t (span text[]); CREATE INDEX spans ON t USING gist (span kept.span_ops);
                    INSERT INTO t VALUES (ARRAY[code(0), NULL]);
-                   INSERT INTO t SELECT ARRAY[code(i * 10), code(i * 10 + 9)] FROM generate_series(1, 10000) i
+                   INSERT INTO t SELECT ARRAY[code(i * 10), code(i * 10 + 9)] FROM generate_series(1, 4000) i
                    ORDER BY {order}; SET enable_seqscan = off; SET enable_indexscan = off""")
-    for value in range(15, 100000, 9973):
+    for value in range(15, 40000, 3973):
         [plan] = db.value("""EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON)
                              SELECT FROM t WHERE span OPERATOR(kept.&&&) ARRAY[code(%s), code(%s)]""", value, value)
         [scan] = plan["Plan"]["Plans"]
         assert scan["Actual Rows"] == 2
-        assert scan["Shared Hit Blocks"] + scan["Shared Read Blocks"] <= 15
-    assert db.value("SELECT pg_relation_size('spans') / 8192") > 150
+        assert scan["Shared Hit Blocks"] + scan["Shared Read Blocks"] <= 12
+    assert db.value("SELECT pg_relation_size('spans') / 8192") > 50
+    assert db.value("SELECT amvalidate(oid) FROM pg_opclass WHERE opcname = 'span_ops'")
+
+
+def test_a_fill_does_not_look_up_values_that_are_too_long_to_index(db):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, v text);
+                  INSERT INTO t SELECT i, lpad(i::text, 4, '0') || repeat('x', 1100) FROM generate_series(1, 250) i""")
+    db.execute("BEGIN")
+    db.keep("v", "SELECT id, (SELECT id FROM t WHERE v < a.v ORDER BY v DESC LIMIT 1) AS last FROM t a",
+            "kept.maintain = 'immediate'")
+    read = db.value("SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class WHERE relname ~ '^kept_state'")
+    db.execute("COMMIT")
+    assert read < 250 * 40
+    assert db.value("SELECT count(*) FROM v WHERE last = id - 1") == 249

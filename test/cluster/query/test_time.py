@@ -283,7 +283,8 @@ HORIZONS = [
     "at - now() > interval '-400 days'", "extract(epoch FROM now() - at) / 86400 < n", "at::date = current_date - 45",
     "at >= date_trunc('year', now(), zone)", "at >= date_trunc('month', localtimestamp) - interval '11 months'",
     "at > now() AT TIME ZONE zone", "at > now() - interval '3 days' OR at < now() - interval '90 days'",
-    "abs(extract(epoch FROM now() - at)) < 900000",
+    "abs(extract(epoch FROM now() - at)) < 900000", "at > now() - n * interval '1 day'",
+    "localtimestamp + interval '1 month -3 days' * (id % 7) <= at",
 ]
 CUTOFFS = [
     "SELECT b.id, z.id AS zone FROM big b JOIN zones z ON z.id = b.n WHERE b.at >= date_trunc('month', now(), z.name)",
@@ -300,7 +301,7 @@ NO_CUTOFFS = [
     """WITH joined AS MATERIALIZED (SELECT b.id, b.at FROM big b JOIN zones z ON z.id = b.n)
        SELECT id FROM joined WHERE at > now() - interval '9 days' UNION ALL SELECT id FROM joined WHERE id % 9 = 0""",
 ]
-NO_HORIZONS = ["at > now() - n * interval '1 day'", "n > extract(day FROM now())"]
+NO_HORIZONS = ["at < now() - n * interval '1 day'", "at > now() + id * interval '1 day'", "n > extract(day FROM now())"]
 
 
 @pytest.mark.once

@@ -148,6 +148,8 @@ class Toy : public testing::Test, public algebra::Scalars, public Facts {
   Expr groupHash(const Exprs&) override { unused(); }
   Expr inOrder(Expr, Expr) override { unused(); }
   Expr linear(Expr, algebra::Linear) override { unused(); }
+  std::optional<algebra::Cutoff> cutoffOfOwnDays(Expr) override { unused(); }
+  std::optional<Expr> isTooLong(Expr) override { unused(); }
   Expr timePosition() override { unused(); }
   algebra::Exprs extent(const algebra::Exprs&, Expr, Expr) override { unused(); }
   Expr overlap(Expr, Expr) override { unused(); }

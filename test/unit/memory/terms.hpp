@@ -163,6 +163,8 @@ class Terms final : public Scalars {
   Expr linear(Expr /*position*/, Linear /*function*/) override {
     throw std::logic_error("no search here has a horizon");
   }
+  std::optional<Cutoff> cutoffOfOwnDays(Expr /*condition*/) override { return std::nullopt; }
+  std::optional<Expr> isTooLong(Expr /*position*/) override { return std::nullopt; }
   Expr timePosition() override { throw std::logic_error("no search here has a horizon"); }
   Exprs extent(const Exprs& keys, Expr /*low*/, Expr /*high*/) override { return {groupHash(keys)}; }
   Expr overlap(Expr extent, Expr other) override { return call(Function::Equal, {extent, other}); }
