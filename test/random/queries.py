@@ -148,8 +148,8 @@ def against_summary(context: Context) -> Fragment:
     elif form == "CROSS":
         joined = sql("", f"{{}} CROSS JOIN (SELECT {{}} FROM {{}}) {summary}", source, calls, inner)
     elif form == "limit":
-        joined = sql("", f"{{}} CROSS JOIN (SELECT {{}} AS low, {{}} AS high FROM {{}} ORDER BY 1, 2 LIMIT 1) {summary}",
-                     source, column(group, "int"), column(group, "int"), inner)
+        first = f"(SELECT {{}} AS low, {{}} AS high FROM {{}} ORDER BY 1, 2 LIMIT 1) {summary}"
+        joined = sql("", f"{{}} CROSS JOIN {first}", source, column(group, "int"), column(group, "int"), inner)
     elif form == "apart":
         key, second, joined = context.pick("abnt"), context.alias(), source
         high = f"{second}.high"

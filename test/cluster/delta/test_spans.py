@@ -9,7 +9,8 @@ from lookups import SETTINGS, assert_follow
 
 # Each gives a value for the number n. Some are too long for any index.
 WORD = """(ARRAY['a', 'B', 'ä', '_', 'b ', 'Z'])[n % 6 + 1] || n % 17
-          || CASE WHEN n % 19 = 0 THEN (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 300) i) ELSE '' END"""
+          || CASE WHEN n % 19 = 0 THEN (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 300) i)
+                  ELSE '' END"""
 TYPES = {
     "text": WORD,
     'text COLLATE "C"': WORD,
