@@ -128,6 +128,7 @@ COMMENT ON FUNCTION kept.span_same IS 'internal: a part of kept.span_ops';
 CREATE OPERATOR CLASS kept.span_ops FOR TYPE anyarray USING gist AS STORAGE bytea,
 OPERATOR 1 kept.&&&, FUNCTION 1 kept.span_consistent, FUNCTION 2 kept.span_union, FUNCTION 3 kept.span_compress,
 FUNCTION 5 kept.span_penalty, FUNCTION 6 kept.span_split, FUNCTION 7 kept.span_same;
+COMMENT ON OPERATOR FAMILY kept.span_ops USING gist IS 'internal: the family of the class kept.span_ops';
 COMMENT ON OPERATOR CLASS kept.span_ops USING gist IS 'internal: finds spans in a view''s own index';
 
 -- The first argument keeps SQL from calling these two.

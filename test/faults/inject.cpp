@@ -59,7 +59,10 @@ void* allocate(MemoryContext context, Size size, Flags... flags) {
     QueryCancelPending = 1;
     InterruptPending = 1;
   }
-  if (context == ErrorContext || !springs(Step::Palloc)) return real_methods.alloc(context, size, flags...);
+  // PostgreSQL enters a key for its statistics before it allocates there, so a failure leaves a stale
+  // pointer.
+  const bool is_spared = context == ErrorContext || std::string_view(context->name) == "PgStat Shared Ref";
+  if (is_spared || !springs(Step::Palloc)) return real_methods.alloc(context, size, flags...);
   // From 17 on, the context raises the error itself. pg_kept reads the context's name in the detail.
   if ((((flags & MCXT_ALLOC_NO_OOM) == 0) || ...)) {
     ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
