@@ -1,6 +1,7 @@
 #include "query/lower.hpp"
 
 #include "algebra/build.hpp"
+#include "pg/compat/lateral_joins.hpp"
 #include "pg/names.hpp"
 #include "query/make.hpp"
 
@@ -98,6 +99,7 @@ class Lowering : algebra::Builder {
     result->hasSubLinks = true;  // only a hint to look for them
     rows = from(input, result);
     result->jointree->fromlist = pg::listOf(rows.tree);
+    pg::keepEqualitiesAboveLateralJoins(result);
     return result;
   }
 

@@ -135,6 +135,20 @@ def test_two_local_times_that_are_one_instant_are_one_match(db, mode):
     assert_follow(db, queries, mode, ["DELETE FROM b WHERE at = '2021-03-14 02:30'", "DELETE FROM b"])
 
 
+@both_modes
+@pytest.mark.settings(SETTINGS)
+def test_a_value_of_both_sides_of_a_left_join_is_compared_after_it(db, mode):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n int); INSERT INTO t VALUES (0, 1, 1), (1, 1, 3)")
+    joined = "t a LEFT JOIN (SELECT r.n, s.id FROM t r JOIN t s ON s.id < 9) b ON b.n = a.n"
+    value = "CASE WHEN b.id IS NULL THEN 1 ELSE a.n END"
+    queries = [f"SELECT {value}, a.g, array_agg(a.id ORDER BY a.id) FROM {joined} GROUP BY 1, 2",
+               f"SELECT c.id, a.id AS a FROM t c JOIN ({joined}) ON a.g = c.g AND {value} = c.id",
+               f"""SELECT c.id, a.id AS a FROM t c JOIN ({joined}) ON a.g = c.g
+                   JOIN t d ON d.id = c.id AND {value} = d.id"""]
+    assert_follow(db, queries, mode, ["UPDATE t SET n = 0 WHERE id = 0", "UPDATE t SET g = 2",
+                                      "INSERT INTO t VALUES (2, 2, 1)", "DELETE FROM t WHERE id = 1"])
+
+
 def test_an_index_of_distinct_values_shares_stored_rows(db):
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, code text); CREATE TABLE wanted (code text PRIMARY KEY);
                   INSERT INTO t SELECT i, md5(i::text) FROM generate_series(1, 50000) i""")
