@@ -73,6 +73,18 @@ PlannedStmt* planWith(Query* query, const char* searched, const pg::Settings& ot
   return pg::call(standard_planner, query, "", options, nullptr);
 }
 
+// A search over only some of the relations may find no order that their lateral references allow.
+PlannedStmt* planChange(Query* query, const char* searched) {
+  const pg::Settings settings{{"random_page_cost", "1.1"}, {"geqo_effort", "1"}};
+  const auto entries = pg::nodesIn<RangeTblEntry>(query, T_RangeTblEntry);
+  if (std::ranges::none_of(entries, &RangeTblEntry::lateral) ||
+      std::ranges::count(entries, RTE_JOIN, &RangeTblEntry::rtekind) == 0)
+    return planWith(query, searched, settings);
+  PlannedStmt* planned = nullptr;
+  const auto error = pg::trySubtransaction([&] { planned = planWith(pg::copy(query), searched, settings); });
+  return pg::tolerate(ERRCODE_INTERNAL_ERROR, error) ? planned : planWith(query, "1000", settings);
+}
+
 // It has many searches. At PostgreSQL's default size they take half a second, which only a costly query
 // repays.
 PlannedStmt* planLarge(Query* query) {
@@ -125,8 +137,7 @@ PlannedStmt* plan(Query* query, Workload workload) {
     return planWith(query, "11", {},
                     workload == Workload::Fill && mayHaveWorkers(query) ? CURSOR_OPT_PARALLEL_OK : 0);
   }
-  return planWith(query, workload == Workload::OrderedChange ? "4" : "11",
-                  {{"random_page_cost", "1.1"}, {"geqo_effort", "1"}});
+  return planChange(query, workload == Workload::OrderedChange ? "4" : "11");
 }
 
 QueryEnvironment* environmentOf(const Inputs& inputs) {

@@ -138,15 +138,29 @@ def test_two_local_times_that_are_one_instant_are_one_match(db, mode):
 @both_modes
 @pytest.mark.settings(SETTINGS)
 def test_a_value_of_both_sides_of_a_left_join_is_compared_after_it(db, mode):
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n int); INSERT INTO t VALUES (0, 1, 1), (1, 1, 3)")
-    joined = "t a LEFT JOIN (SELECT r.n, s.id FROM t r JOIN t s ON s.id < 9) b ON b.n = a.n"
-    value = "CASE WHEN b.id IS NULL THEN 1 ELSE a.n END"
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n numeric); INSERT INTO t VALUES (0, 1, 1), (1, 1, 3)")
+    joined = "t a LEFT JOIN LATERAL (SELECT a.n FROM t r, t s WHERE r.n = a.n) b ON true"
+    value = "coalesce(b.n, 1)"
     queries = [f"SELECT {value}, a.g, array_agg(a.id ORDER BY a.id) FROM {joined} GROUP BY 1, 2",
                f"SELECT c.id, a.id AS a FROM t c JOIN ({joined}) ON a.g = c.g AND {value} = c.id",
                f"""SELECT c.id, a.id AS a FROM t c JOIN ({joined}) ON a.g = c.g
                    JOIN t d ON d.id = c.id AND {value} = d.id"""]
     assert_follow(db, queries, mode, ["UPDATE t SET n = 0 WHERE id = 0", "UPDATE t SET g = 2",
                                       "INSERT INTO t VALUES (2, 2, 1)", "DELETE FROM t WHERE id = 1"])
+
+
+@pytest.mark.settings(SETTINGS)
+def test_lookups_that_only_a_search_of_all_join_orders_can_plan(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, b int, n numeric)")
+    db.keep("v", """SELECT o.id, r.* FROM t o LEFT JOIN LATERAL (WITH w AS NOT MATERIALIZED (
+        SELECT o.b, c.n FROM t k LEFT JOIN (SELECT n, CASE WHEN b = coalesce(high, 1) THEN 1
+            WHEN NOT CASE WHEN low <> 0 THEN o.b::numeric / low > 0.5 END THEN 2 END AS a
+            FROM t, (SELECT count(n) AS low, count(*) AS high FROM t) s) c ON a = k.id WHERE k.id <> o.b)
+        SELECT y.b, greatest(x.b, y.b), x.n FROM w x JOIN w y ON x.n = y.n) r ON true""")
+    db.sync()
+    db.execute("INSERT INTO t VALUES (1, NULL, 2), (2, NULL, 2)")
+    db.sync()
+    assert not difference(db, "v") and db.status("v", "recomputes") == 0
 
 
 def test_an_index_of_distinct_values_shares_stored_rows(db):
