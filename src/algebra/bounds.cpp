@@ -17,9 +17,8 @@ bool isResult(const Plan& summary, ColumnId column, Scalars& scalars) {
 bool isShownResult(const Plan& summary, ColumnId column, Scalars& scalars) {
   Exprs values{scalars.reference(column)};
   const Plan* groups = leafOf(summary, values, scalars);
-  const Expr rest = scalars.replaceTests(
-      values.front(), [&](Expr test) { return scalars.asColumn(test) ? Expr() : scalars.boolean(true); });
-  return groups->as<Aggregate>() && !within(scalars.columnsOf(rest), setOf(columnsOf(groupKeys(*groups))));
+  return groups->as<Aggregate>() &&
+         !within(columnsOutsideTests(values.front(), scalars), setOf(columnsOf(groupKeys(*groups))));
 }
 
 }  // namespace
@@ -27,6 +26,12 @@ bool isShownResult(const Plan& summary, ColumnId column, Scalars& scalars) {
 bool summarizes(const Plan& plan) {
   if (plan.as<Project>() || plan.as<Filter>() || plan.as<Indexed>()) return summarizes(*plan.input());
   return plan.as<Aggregate>() || (plan.as<TopK>() && plan.as<TopK>()->limit == 1);
+}
+
+ColumnSet columnsOutsideTests(Expr value, Scalars& scalars) {
+  const Expr rest = scalars.replaceTests(
+      value, [&](Expr test) { return scalars.asColumn(test) ? Expr() : scalars.boolean(true); });
+  return scalars.columnsOf(rest);
 }
 
 bool hasThresholds(Expr comparison, const Columns& bounds, Scalars& scalars) {

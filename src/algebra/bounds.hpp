@@ -9,6 +9,9 @@ namespace kept::algebra {
 // Whether the plan only filters and projects one row for each group of many.
 bool summarizes(const Plan& plan);
 
+// Those that the value reads other than through tests. `count > 1` has none, and so seldom changes.
+ColumnSet columnsOutsideTests(Expr value, Scalars& scalars);
+
 // Whether a move of these columns changes the comparison only for the rows in a few ranges.
 bool hasThresholds(Expr comparison, const Columns& bounds, Scalars& scalars);
 

@@ -152,12 +152,9 @@ Handle Expressions::equalAs(const algebra::Key& key, ColumnId other) {
   Oid left = InvalidOid;
   Oid right = InvalidOid;
   pg::call(op_input_types, key.equality, &left, &right);
-  Expr* test = pg::call(make_opclause, key.equality, BOOLOID, false,
-                        pg::as<Expr>(relabeledAs(nodeOf(reference(key.column)), left)),
-                        pg::as<Expr>(relabeledAs(nodeOf(reference(other)), right)), InvalidOid,
-                        typeOf(key.column).collation);
-  pg::call(set_opfuncid, pg::as<OpExpr>(test));
-  return {test};
+  return {makeTestBy(key.equality, typeOf(key.column).collation,
+                     relabeledAs(nodeOf(reference(key.column)), left),
+                     relabeledAs(nodeOf(reference(other)), right))};
 }
 
 Handle Expressions::series(Handle count) {

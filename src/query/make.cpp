@@ -184,6 +184,13 @@ Node* makeTest(const char* op, const void* left, const void* right) {
   return makeOperation(op, BOOLOID, baseTypeOf(left), left, right);
 }
 
+Node* makeTestBy(Oid op, Oid collation, const void* left, const void* right) {
+  auto* test = pg::as<OpExpr>(pg::call(make_opclause, op, BOOLOID, false, pg::as<::Expr>(left),
+                                       pg::as<::Expr>(right), InvalidOid, collation));
+  pg::call(set_opfuncid, test);
+  return pg::as<Node>(test);
+}
+
 Node* makeNegation(const void* number) {
   return makeOperation("-", baseTypeOf(number), InvalidOid, number, nullptr);
 }

@@ -37,6 +37,7 @@ Node* makeFloatConstant(double value);
 Node* makeCast(const void* value, Oid type, int modifier = -1);
 Node* makeCastThroughText(const void* value, Oid type, int form);     // a CoercionForm
 Node* makeTest(const char* op, const void* left, const void* right);  // a built-in one, on the left's type
+Node* makeTestBy(Oid op, Oid collation, const void* left, const void* right);
 Node* makeNegation(const void* number);
 Node* makeBooleanTest(const void* condition, int test);  // a BoolTestType
 Node* makeCase(const void* condition, const void* then, const void* otherwise = nullptr);

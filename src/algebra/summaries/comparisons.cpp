@@ -204,7 +204,7 @@ class ComparisonJoiner : Builder {
         return !read.empty() &&
                std::ranges::all_of(read, [&](ColumnId column) { return summary.values.contains(column); });
       });
-      if (sole != rows.summaries.end() && !isFlag(op.values[i], *sole)) {
+      if (sole != rows.summaries.end() && sole->decidesAny(columnsOutsideTests(op.values[i], scalars))) {
         summaries[sole - rows.summaries.begin()].values[columns[i]] =
             scalars.substitute(op.values[i], sole->values);
       } else {
@@ -223,13 +223,6 @@ class ComparisonJoiner : Builder {
       }
     }
     return {makePlan(std::move(op), {rows.plan}, std::move(columns)), summaries};
-  }
-
-  // Whether the value reads the summary through tests alone, as `count > 1` does, and so seldom changes.
-  bool isFlag(Expr value, const Summary& summary) {
-    const Expr rest = scalars.replaceTests(
-        value, [&](Expr test) { return scalars.asColumn(test) ? Expr() : scalars.boolean(true); });
-    return !summary.decidesAny(scalars.columnsOf(rest));
   }
 
   // The other conditions go first, as they may be what makes a comparison safe.

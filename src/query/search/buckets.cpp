@@ -121,11 +121,7 @@ algebra::Expr Expressions::indexCondition(const algebra::Search& equality) {
   if (bucket)
     return {makeAnd(
         pg::listOf(makeBound("<=", *bucket, equality.value), makeBound(">=", *bucket, equality.value)))};
-  auto* test = pg::as<OpExpr>(
-      pg::call(make_opclause, equality.op, BOOLOID, false, pg::as<::Expr>(equality.operand.handle),
-               pg::as<::Expr>(equality.value.handle), InvalidOid, equality.collation));
-  pg::call(set_opfuncid, test);
-  return {test};
+  return {makeTestBy(equality.op, equality.collation, equality.operand.handle, equality.value.handle)};
 }
 
 }  // namespace kept::query

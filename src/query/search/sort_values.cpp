@@ -20,22 +20,14 @@ Node* makeArrayCall(const char* function, Oid type, Oid collation, List* argumen
 
 Oid collationOf(const void* value) { return pg::call(exprCollation, pg::as<Node>(value)); }
 
-Node* makeTestBy(Oid op, Oid collation, const void* left, const void* right) {
-  auto* test = pg::as<OpExpr>(pg::call(make_opclause, op, BOOLOID, false, pg::as<::Expr>(left),
-                                       pg::as<::Expr>(right), InvalidOid, collation));
-  pg::call(set_opfuncid, test);
-  return pg::as<Node>(test);
-}
+}  // namespace
 
-// It raises PostgreSQL's errors.
 Datum arrayOf(Oid type, Datum* values, bool* nulls, int length) {
   const TypeCacheEntry* element = lookup_type_cache(type, 0);
   int first = 1;
   return PointerGetDatum(construct_md_array(values, nulls, 1, &length, &first, type, element->typlen,
                                             element->typbyval, element->typalign));
 }
-
-}  // namespace
 
 std::optional<SortValues> sortValuesOf(Oid op, Oid collation, const void* left, const void* right) {
   const Oid type = baseTypeOf(left);

@@ -10,6 +10,8 @@ namespace kept::query {
 
 inline constexpr int kLongestSpanEnd = 512;  // in bytes
 
+Datum arrayOf(Oid type, Datum* values, bool* nulls, int length);  // it raises PostgreSQL's errors
+
 struct SortValues {
   Node* left;
   Node* right;

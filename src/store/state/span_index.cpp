@@ -47,10 +47,7 @@ class Spans {
   }
 
   [[nodiscard]] Datum write(Span span) const {
-    int length = 2;
-    int first = 1;
-    return PointerGetDatum(construct_md_array(span.ends, span.open, 1, &length, &first, type_->type_id,
-                                              type_->typlen, type_->typbyval, type_->typalign));
+    return query::arrayOf(type_->type_id, span.ends, span.open, 2);
   }
 
   [[nodiscard]] bool meet(const Span& left, const Span& right) const {
