@@ -9,7 +9,8 @@ from typing import Callable, Iterator, Mapping
 
 from harness import Server, Session
 
-SETTINGS = {"fsync": "on", "shared_buffers": "512MB", "max_wal_size": "8GB", "checkpoint_timeout": "1h"}
+SETTINGS = {"fsync": "on", "shared_buffers": "512MB", "max_wal_size": "8GB", "checkpoint_timeout": "1h",
+            "kept.recompute_when_cheaper": "on"}
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 from harness import difference
 
-SETTINGS = {"kept.recompute_when_cheaper": "off"}
-
 
 def assert_follow(db, queries, mode, writes):
     for number, query in enumerate(queries):

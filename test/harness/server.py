@@ -15,6 +15,8 @@ from .wait import wait_until
 
 TEST_FOLDER = Path(__file__).resolve().parent.parent
 CRASH = re.compile("|".join((TEST_FOLDER / "crash.patterns").read_text().splitlines()))
+# By default a batch gives way to a recompute after some processor time. No test may depend on a machine's speed.
+BY_THE_RULES: dict[str, object] = {"kept.recompute_when_cheaper": "off"}
 
 
 def _run(*command: object, **options: Any) -> str:
@@ -49,7 +51,7 @@ class Server:
         self._clients: list[subprocess.Popen[str]] = []
         self._killed: list[int] = []
         _script(self.pg_config, "init", self.folder)
-        self.configure(settings or {})
+        self.configure(BY_THE_RULES | (settings or {}))
 
     def __enter__(self) -> "Server":
         return self

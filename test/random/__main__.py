@@ -81,7 +81,7 @@ def run_rounds(player: Player, arguments: argparse.Namespace) -> int:
 def main() -> int:
     arguments = parse_arguments()
     options = ", ".join(f"{name} = '{value}'" for name, value in view_options(arguments).items())
-    settings: dict[str, object] = {"kept.recompute_when_cheaper": "off", "client_min_messages": "warning"}
+    settings: dict[str, object] = {"client_min_messages": "warning"}
     with Server(settings | {"TimeZone": ZONE}) as server:
         clock = Clock(server, beside="" if arguments.check_generator else "pg_kept")
         clock.set(START)

@@ -13,8 +13,6 @@ CAUSE_TO_RECOMPUTE = re.compile(r"\b(TRUNCATE|ALTER|CREATE|DROP)\b")
 # The definition follows its sources through renames, where the query's text does not.
 RENAMES_ITS_SOURCE = "dropped_quoted_and_renamed_columns"
 
-pytestmark = pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
-
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 def test_view_equals_its_query_after_every_step(db, case):

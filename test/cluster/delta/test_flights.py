@@ -50,7 +50,6 @@ DIMENSION_CHANGES = [
 
 
 # On the first days, a day is a large part of the table, and recomputing would be a fair choice.
-@pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
 @pytest.mark.skipif(not (FOLDER / "load.sql").exists(), reason="FLIGHTS_DATA names no copy of the flights data")
 def test_a_month_of_flights_arrives_day_by_day(server, db):
     server.psql(r"\i load.sql", cwd=FOLDER)

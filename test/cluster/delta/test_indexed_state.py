@@ -114,8 +114,7 @@ def assert_all_follow(db, queries, recomputes):
 
 
 @MODES
-@pytest.mark.settings({"timezone": "America/New_York", "kept.recompute_when_cheaper": "off",
-                       "kept.memory_limit": "8MB"})
+@pytest.mark.settings({"timezone": "America/New_York", "kept.memory_limit": "8MB"})
 def test_views_follow_small_and_large_changes(db, maintain):
     db.execute(TABLE)
     recomputes = keep_all(db, QUERIES, maintain)
@@ -150,7 +149,7 @@ def test_an_anti_join_that_finds_the_first_of_each_group_is_a_limit(db, maintain
         assert_all_follow(db, queries, recomputes)
 
 
-@pytest.mark.settings({"kept.memory_limit": "8MB", "kept.recompute_when_cheaper": "off"})
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
 def test_more_groups_than_fit_in_memory(db):
     queries = ["SELECT g, min(x), percentile_disc(0.5) WITHIN GROUP (ORDER BY x), sum(x) FROM t GROUP BY g"]
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, g int, x float8);

@@ -7,7 +7,7 @@ from psycopg2.errors import DivisionByZero
 
 from faults import both_modes
 from harness import difference
-from lookups import SETTINGS, assert_follow
+from lookups import assert_follow
 
 BUCKETS = [f"date_trunc('{unit}', at)" for unit in ("minute", "hour", "day", "week", "month", "quarter", "year")] + [
     "at::date", "date(plain)", "date_trunc('DAYS', plain)", "date_bin('7 hours', at, '2001-01-01 00:00+00')",
@@ -19,7 +19,6 @@ ZONES = [("America/Havana", "2021-11-07"), ("Pacific/Apia", "2011-12-30"), ("Ame
 
 @both_modes
 @pytest.mark.parametrize("zone, day", ZONES)
-@pytest.mark.settings(SETTINGS)
 def test_a_time_bucket_is_found_by_the_index_on_its_time(db, mode, zone, day):
     db.execute("SET timezone = %s", zone)
     db.execute("""CREATE TABLE t (id serial PRIMARY KEY, at timestamptz, plain timestamp, n int DEFAULT 0);
@@ -35,7 +34,6 @@ def test_a_time_bucket_is_found_by_the_index_on_its_time(db, mode, zone, day):
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_a_join_finds_a_bucket_at_the_ends_of_time(db, mode):
     db.execute("""CREATE TABLE t (id serial PRIMARY KEY, at timestamp); CREATE INDEX ON t (at);
                   INSERT INTO t (at) VALUES ('4713-01-01 05:00 BC'), ('294276-12-31 23:59'), ('1950-06-06 06:00');
@@ -66,7 +64,7 @@ DIFFERENCES = [
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS | {"timezone": "America/New_York"})
+@pytest.mark.settings({"timezone": "America/New_York"})
 def test_differences_and_alternatives(db, mode):
     db.execute(NUMBERS)
     queries = [form.format(condition) for condition in DIFFERENCES for form in (
@@ -94,7 +92,6 @@ ELEMENTS = ["a.n = ANY (b.list)", "b.n = ANY (a.amounts)", "a.name = ANY (b.name
 
 @both_modes
 @pytest.mark.once
-@pytest.mark.settings(SETTINGS)
 def test_the_elements_of_arrays(db, mode):
     db.execute(ARRAYS)
     queries = [form.format(condition) for condition in ELEMENTS for form in (
@@ -136,7 +133,6 @@ def test_two_local_times_that_are_one_instant_are_one_match(db, mode):
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_a_value_of_both_sides_of_a_left_join_is_compared_after_it(db, mode):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, g int, n numeric); INSERT INTO t VALUES (0, 1, 1), (1, 1, 3)")
     joined = "t a LEFT JOIN LATERAL (SELECT a.n FROM t r, t s WHERE r.n = a.n) b ON true"
@@ -149,7 +145,6 @@ def test_a_value_of_both_sides_of_a_left_join_is_compared_after_it(db, mode):
                                       "INSERT INTO t VALUES (2, 2, 1)", "DELETE FROM t WHERE id = 1"])
 
 
-@pytest.mark.settings(SETTINGS)
 def test_lookups_that_only_a_search_of_all_join_orders_can_plan(db):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, b int, n numeric)")
     db.keep("v", """SELECT o.id, r.* FROM t o LEFT JOIN LATERAL (WITH w AS NOT MATERIALIZED (
@@ -183,7 +178,6 @@ BOUNDS = ["0.3, 0.1", "0.4, 0.1", "0.1, 0.3", "0.2, -0.1", "-2, 0", "1e15, 1e-30
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_arithmetic_with_a_bound_that_moves(db, mode):
     db.execute(f"""{NUMBERS}; CALL fill(3); DELETE FROM t WHERE abs(x) BETWEEN 1e200 AND 1e300;
                    CREATE TABLE b (half int, low numeric, high numeric, at timestamptz);
@@ -211,7 +205,6 @@ SHARES = ["CASE WHEN d = 0 THEN NULL WHEN {0} / d > 0.3 THEN 'A' WHEN {0} / d > 
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_shares_of_each_type_behind_a_guard(db, mode):
     db.execute("""CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(-20, 20);
                   CREATE TABLE b (half int, d numeric, e numeric); INSERT INTO b VALUES (0, 10, 1), (1, 0, 1)""")
@@ -236,7 +229,6 @@ def test_a_divisor_of_zero_fails_where_the_query_does(db):
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_networks(db, mode):
     db.execute("""CREATE TABLE t (id serial PRIMARY KEY, address inet, network cidr);
                   CREATE PROCEDURE fill() BEGIN ATOMIC
@@ -267,7 +259,7 @@ AS_OF = [f"SELECT o.id, p.id FROM o {join} p ON p.item = o.item AND p.{time} = {
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS | {"timezone": "America/New_York"})
+@pytest.mark.settings({"timezone": "America/New_York"})
 def test_the_last_row_before_each_where_clocks_change(db, mode):
     db.execute("""CREATE TABLE o (id serial PRIMARY KEY, item int, at timestamptz);
                   CREATE TABLE p (id serial PRIMARY KEY, item int, at timestamptz, day date, local timestamp);

@@ -66,7 +66,6 @@ def faults_of(db):
 
 
 @pytest.mark.parametrize("maintain, seed", [("async", 1), ("immediate", 2)])
-@pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
 def test_views_follow_changes_at_the_ends_of_their_groups(db, maintain, seed):
     recomputes = keep_all(db, maintain)
     dice = random.Random(seed)

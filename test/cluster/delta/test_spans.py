@@ -5,7 +5,7 @@ import re
 import pytest
 
 from faults import both_modes
-from lookups import SETTINGS, assert_follow
+from lookups import assert_follow
 
 # Each gives a value for the number n. Some are too long for any index.
 WORD = """(ARRAY['a', 'B', 'ä', '_', 'b ', 'Z'])[n % 6 + 1] || n % 17
@@ -29,7 +29,6 @@ CONDITIONS = ["a.v BETWEEN b.v AND b.w", "a.g = b.g AND a.v <= b.w AND b.v < a.w
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_a_range_of_each_type(db, mode):
     icu = db.value("SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'")
     db.execute("CREATE DOMAIN word AS varchar; CREATE TYPE size AS ENUM ('small', 'large');"
@@ -53,7 +52,6 @@ def test_a_range_of_each_type(db, mode):
 
 
 @both_modes
-@pytest.mark.settings(SETTINGS)
 def test_bounds_in_two_collations_or_types_are_not_one_range(db, mode):
     db.execute("""CREATE TABLE t (id serial PRIMARY KEY, v text, w text, n name, r int4range);
                   INSERT INTO t (v, w, n, r) SELECT chr(60 + i), chr(66 + i), chr(63 + i), int4range(i, i + 2)

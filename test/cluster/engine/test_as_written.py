@@ -14,8 +14,6 @@ CALL_PLPGSQL_READERS = {"immutable_plpgsql_function_reads_table", "stable_functi
 NEED_A_PATH = {"function_body_needs_search_path", "helper_calls_unqualified_helper_on_empty_table"}
 HAVE_ANOTHER_STRATEGY = {*CALL_PLPGSQL_READERS, "function_body_needs_search_path", "lateral_division_on_unmatched_row"}
 
-pytestmark = pytest.mark.usefixtures("only_rules")
-
 
 @both_modes
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])

@@ -5,8 +5,6 @@ import pytest
 from faults import both_modes, raises
 from harness import assert_matches_query
 
-pytestmark = pytest.mark.usefixtures("only_rules")
-
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, s text); INSERT INTO t VALUES (1, 'Élan'), (2, 'straße')"
 KEPT = {
     "citext": "SELECT s::citext = 'élan' AS same, strpos(s::citext, 'A'), citextsend(s::citext) FROM t",

@@ -103,9 +103,9 @@ def test_a_parent_of_every_row_scans_its_children_and_updates_the_view_in_place(
 
 
 @pytest.mark.parametrize("neighbours", [0, 1], ids=["in the worker", "beside another view"])
-def test_a_batch_that_outlasts_a_recompute_gives_way(shared_db, neighbours):
+@pytest.mark.settings({"kept.recompute_when_cheaper": "on"})
+def test_a_batch_that_outlasts_a_recompute_gives_way(db, neighbours):
     """The rules pair a's new rows with b's old ones, 400 million times, and then take all of that back."""
-    db = shared_db
     db.execute("""CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 20000) i;
                   CREATE TABLE b AS SELECT id, 0 AS x FROM a""")
     db.keep("v", "SELECT sum(a.id - b.id) FROM a JOIN b USING (x)")
@@ -119,6 +119,7 @@ def test_a_batch_that_outlasts_a_recompute_gives_way(shared_db, neighbours):
     assert "longer than a recompute" in db.status("v", "last_recompute")
 
 
+@pytest.mark.settings({"kept.recompute_when_cheaper": "on"})
 def test_a_view_whose_batches_give_way_again_and_again_is_not_called_incremental(db):
     db.execute("""CREATE TABLE a AS SELECT i AS id, i AS x FROM generate_series(1, 20000) i;
                   CREATE TABLE b AS SELECT id, 0 AS x FROM a;

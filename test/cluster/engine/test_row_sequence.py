@@ -31,8 +31,6 @@ QUERIES = [
     f"SELECT *, row_number() OVER (PARTITION BY id) FROM {WORDS}",
 ]
 
-pytestmark = pytest.mark.usefixtures("only_rules")
-
 
 @both_modes
 def test_rows_come_in_the_sequence_that_postgresql_gives(shared_db, mode):

@@ -110,7 +110,7 @@ def test_many_views_and_databases(server, db):
     print(f"{views} views, {databases} databases: the worker has {private_mb(worker_pid(db)):.0f} MB")
 
 
-@pytest.mark.settings({"kept.recompute_when_cheaper": "off", "max_wal_size": "4GB"})
+@pytest.mark.settings({"max_wal_size": "4GB"})
 @pytest.mark.settings({} if LONG else {"kept.memory_limit": "16MB"})
 def test_a_large_transaction_stays_under_the_memory_limit(server, db):
     rows = 10_000_000 if LONG else 100_000

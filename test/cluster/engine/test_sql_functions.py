@@ -8,8 +8,6 @@ import pytest
 from faults import both_modes, raises
 from harness import Server, assert_matches_query, wait_until
 
-pytestmark = pytest.mark.usefixtures("only_rules")
-
 TABLES = """
     CREATE TABLE port (id int PRIMARY KEY, gone int, name text, fee numeric); ALTER TABLE port DROP gone;
     CREATE TABLE boat (id int PRIMARY KEY, port int, tons int);

@@ -208,6 +208,7 @@ def test_the_other_partitions_are_not_read(server, db, mode, size):
 
 
 @both_modes
+@pytest.mark.settings({"kept.recompute_when_cheaper": "on"})
 def test_most_of_a_large_source_leaves(db, mode):
     db.execute(f"""{TABLES}; CREATE TABLE big PARTITION OF t FOR VALUES FROM (1000) TO (MAXVALUE);
                    INSERT INTO big SELECT i, i % 3, i FROM generate_series(1000, 121000) i; ANALYZE t""")
@@ -215,8 +216,11 @@ def test_most_of_a_large_source_leaves(db, mode):
     db.sync()
     with expect_recomputes(db, ["totals"], 1):
         db.execute("ALTER TABLE t DETACH PARTITION big")
-    with expect_recomputes(db, ["totals"]):
-        db.execute("ALTER TABLE t ATTACH PARTITION big FOR VALUES FROM (1000) TO (MAXVALUE)")
+    before = db.status("totals", "recomputes")
+    db.execute("ALTER TABLE t ATTACH PARTITION big FOR VALUES FROM (1000) TO (MAXVALUE)")
+    assert_matches_query(db, "totals")
+    # On a slow machine the batch may give way, but not for its size.
+    assert db.status("totals", "recomputes") == before or "longer than" in db.status("totals", "last_recompute")
 
 
 @pytest.mark.parametrize("stop", ["fast", "immediate"])

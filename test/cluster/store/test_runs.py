@@ -9,7 +9,6 @@ import pytest
 from harness import difference
 
 MODES = pytest.mark.parametrize("maintain", ["async", "immediate"])
-NO_RECOMPUTE = pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
 
 # Each type's least and greatest values, neighbours that a float cannot tell apart, and nulls.
 TABLES = """
@@ -74,7 +73,6 @@ def random_change(dice):
 
 
 @MODES
-@NO_RECOMPUTE
 def test_views_follow_changes_among_extreme_values(db, maintain):
     db.execute(TABLES)
     keep_all(db, QUERIES, maintain)
@@ -105,7 +103,6 @@ def completing(values, hash):
 
 
 @MODES
-@NO_RECOMPUTE
 def test_rows_and_groups_that_share_a_hash(db, maintain):
     key = db.value("SELECT hashint4(1)")
     db.execute("""CREATE TABLE t (a int8, b int8, parent int DEFAULT 1, PRIMARY KEY (a, b));
@@ -147,7 +144,6 @@ def test_an_entry_takes_less_room_than_the_header_of_a_row(db, query):
 @pytest.mark.parametrize("before", ["SELECT", "DELETE FROM t"])
 @pytest.mark.parametrize("query", ["SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM t",
                                    "SELECT t.id FROM t JOIN parents ON parents.id = t.parent"])
-@NO_RECOMPUTE
 def test_many_new_neighbours_are_not_each_searched_for(db, before, query):
     db.execute("""CREATE TABLE parents AS SELECT 1 AS id;
                   CREATE TABLE t (id int PRIMARY KEY, parent int);

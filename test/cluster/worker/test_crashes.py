@@ -118,7 +118,7 @@ def test_a_shutdown_does_not_wait_for_a_batch_and_prepared_transactions_survive(
         assert_follows(server.connect(), view)
 
 
-@pytest.mark.settings({"kept.memory_limit": "8MB", "kept.recompute_when_cheaper": "off"})
+@pytest.mark.settings({"kept.memory_limit": "8MB"})
 def test_a_long_transaction_with_savepoints_is_streamed_and_applied_once(server, db):
     keep_totals(db)
     db.execute("ALTER TABLE t ADD note text; ALTER TABLE t ALTER note SET STORAGE EXTERNAL")

@@ -15,7 +15,6 @@ def tables(server):
     bank.create_tables(server)
 
 
-@pytest.mark.settings({"kept.recompute_when_cheaper": "off"})
 @pytest.mark.parametrize("synchronous_commit", ["on", "off"])
 def test_totals_read_in_one_statement_always_agree(server, db, synchronous_commit):
     db.execute(f"ALTER DATABASE postgres SET synchronous_commit = {synchronous_commit}")

@@ -42,7 +42,7 @@ class History:
         self.made = 0
         small_memory = {"kept.memory_limit": "8MB"} if self.random.random() < 0.8 else {}
         self.server = Server(injection.settings() | small_memory | {
-            "kept.recompute_when_cheaper": "off", "search_path": "scratch", "client_min_messages": "error",
+            "search_path": "scratch", "client_min_messages": "error",
             "log_line_prefix": "%m [%p] %b: %e ", "jit": "on", "autovacuum_naptime": "1s"})
 
     def __enter__(self) -> "History":
