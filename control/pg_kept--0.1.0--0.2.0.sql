@@ -131,9 +131,13 @@ FUNCTION 5 kept.span_penalty, FUNCTION 6 kept.span_split, FUNCTION 7 kept.span_s
 COMMENT ON OPERATOR FAMILY kept.span_ops USING gist IS 'internal: the family of the class kept.span_ops';
 COMMENT ON OPERATOR CLASS kept.span_ops USING gist IS 'internal: finds spans in a view''s own index';
 
+CREATE FUNCTION kept.seek_support(internal) RETURNS internal
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'kept_seek_support';
+COMMENT ON FUNCTION kept.seek_support IS 'internal: how many rows kept.seek gives';
+
 -- The first argument keeps SQL from calling these two.
-CREATE FUNCTION kept.seek(internal, state int4, lower_bounds int4, VARIADIC "any") RETURNS SETOF internal
-LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 5 AS 'MODULE_PATHNAME', 'kept_seek';
+CREATE FUNCTION kept.seek(internal, state int4, VARIADIC "any") RETURNS SETOF internal
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 5 SUPPORT kept.seek_support AS 'MODULE_PATHNAME', 'kept_seek';
 COMMENT ON FUNCTION kept.seek IS 'internal: the rows that a view''s own index finds';
 
 CREATE FUNCTION kept.found_value(internal, int4) RETURNS record

@@ -83,6 +83,10 @@ bool joinsOneRow(const Plan& plan) {
          plan.inputs.size() == 2 && alwaysOneRow(*plan.inputs[1]);
 }
 
+bool hasJoin(const PlanPtr& plan) {
+  return std::ranges::any_of(nodesOf(plan), [](const Plan* node) { return node->as<Join>(); });
+}
+
 bool readsWorkTable(const PlanPtr& plan) {
   return std::ranges::any_of(nodesOf(plan),
                              [](const Plan* node) { return node->as<WorkTable>() != nullptr; });

@@ -27,6 +27,7 @@ PlanPtr distinct(PlanPtr input, Keys keys);
 
 bool alwaysOneRow(const Plan& plan);
 bool joinsOneRow(const Plan& plan);  // to each row of its first input, with no condition
+bool hasJoin(const PlanPtr& plan);
 bool readsWorkTable(const PlanPtr& plan);
 
 // The scan below an OldRowMap, for just the columns of the map's key.

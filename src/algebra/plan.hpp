@@ -163,6 +163,15 @@ struct Totals : Aggregate {
   }
 };
 
+// Totals that only count, stored in runs. The first key is the position of the others' hashes.
+struct Counts : Aggregate {
+  Properties properties() {
+    Properties own = Aggregate::properties();
+    own.order = {keys.front()};
+    return own;
+  }
+};
+
 // columns: the input's, then one for each call.
 struct Window {
   Keys partition{};
@@ -293,6 +302,7 @@ struct Indexed {
       Planner,    // it finds `index`, on the table or state below
       Bucket,     // `index` is on the time of which one of `equal` is a bucket
       Partition,  // `equal` has the keys of the window below, whose state is in their order
+      Counts,     // `equal` has the keys of the Counts below
       OwnIndex,   // with a group for each value of `equal`
       OwnHashes,  // an Index whose position is the hash of `equal`
     } means = Means::None;
@@ -332,6 +342,7 @@ struct OldRowMap {
 struct Stored {
   int state = 0;
   bool one_row = false;  // as in Argument
+  bool in_runs = false;  // so that it is read as by a Seek with no bounds
 
   static Properties properties() { return {}; }
 };
@@ -372,7 +383,7 @@ struct NoOperator : std::exception {
 struct Plan {
   std::variant<Scan, Values, Filter, Project, Unnest, Clocked, UnionAll, SetOperation, Join, Aggregate,
                Totals, Window, OrderedWindow, TopK, WorkTable, Recursion, Opaque, Copy, Ordered, Horizon,
-               Index, Indexed, OldRowMap, Stored, Seek, Argument>
+               Index, Indexed, OldRowMap, Counts, Stored, Seek, Argument>
       op;
   Plans inputs;
   Columns columns;
@@ -381,6 +392,7 @@ struct Plan {
   [[nodiscard]] const Op* as() const {
     if constexpr (std::is_same_v<Op, Aggregate>) {
       if (const auto* totals = std::get_if<Totals>(&op)) return totals;
+      if (const auto* counts = std::get_if<Counts>(&op)) return counts;
     }
     if constexpr (std::is_same_v<Op, Window>) {
       if (const auto* ordered = std::get_if<OrderedWindow>(&op)) return ordered;

@@ -60,6 +60,7 @@ struct Accumulable {
   std::optional<Key> distinct{};  // how DISTINCT compares; its column is not set
   Key order{};                    // in which the last three kinds take the values; likewise
   bool descending = false;        // Extreme and Percentile, whose `order` always ascends
+  bool is_count = false;
 };
 
 struct Linear {

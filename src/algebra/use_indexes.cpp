@@ -85,8 +85,7 @@ class Router : Builder {
     const Indexed::Path* best = nullptr;
     for (const Indexed::Path& path : plan.as<Indexed>()->paths) {
       if (path.means == Means::None || !serves(path, searches)) continue;
-      if (path.hasOwnIndex() && canHash(path, searches) &&
-          !worthwhile_(plan.inputs[path.input]->as<Stored>()->state))
+      if (path.means >= Means::Counts && canHash(path, searches) && !worthwhile_(stateOf(plan, path)))
         continue;
       if (best == nullptr || merit(path) > merit(*best)) best = &path;
     }

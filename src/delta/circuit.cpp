@@ -13,9 +13,9 @@ Circuit::Circuit(PlanPtr root, Scalars& scalars)
       parents_(parentCounts(root_)) {
   for (const Plan* node : nodesOf(root_)) {
     const bool stored = (operators_[node] = operatorFor(*node))->servesReads();
-    current_[node] = stored
-                         ? makePlan(Stored{static_cast<int>(states_.size()), node->as<Horizon>() != nullptr},
-                                    {}, node->columns)
+    const Stored state{static_cast<int>(states_.size()), node->as<Horizon>() != nullptr,
+                       node->as<Counts>() != nullptr};
+    current_[node] = stored              ? makePlan(state, {}, node->columns)
                      : isStateful(*node) ? current(*node->input())
                                          : computed(*node);
     if (isStateful(*node)) states_.push_back(node);

@@ -112,6 +112,11 @@ class OrderedState {
   virtual void apply(Change& change, Sink depleted) = 0;
   virtual void refill(Change& keys, Producer all_their_rows, std::size_t spare) = 0;
 
+  // For Counts. Each row is a group as one row of the input would make it. `output` gets how the groups
+  // change.
+  virtual void addToGroups(Producer rows, Change* output) = 0;
+  virtual void clear() = 0;
+
   // For a window, whose writes are not seen before `flush`.
   virtual HeldEntry find(Row row) = 0;  // by the input's columns
   virtual void insert(const Entry& entry) = 0;

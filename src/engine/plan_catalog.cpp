@@ -12,6 +12,7 @@
 #include "row/packer.hpp"
 #include "row/row_format.hpp"
 #include "store/indexes.hpp"
+#include "store/state/group_keys.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -223,6 +224,10 @@ algebra::PrimaryKey PlanCatalog::primaryKeyOf(const algebra::Scan& scan) {
     }
   }
   return key;
+}
+
+bool PlanCatalog::isExact(const algebra::Key& key) {
+  return store::isExact(key, expressions_.typeOf(key.column));
 }
 
 std::string PlanCatalog::indexFor(const Lookup& lookup, std::vector<std::size_t>& state_columns) {

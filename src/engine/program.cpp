@@ -68,7 +68,8 @@ Program::Program(Oid view, const Query* analyzed, catalog::Declaration declarati
       name(OidIsValid(view) ? pg::qualifiedRelationName(view) : bare_name),
       owner(GetUserId()),
       declaration(std::move(declaration)),
-      catalog_(expressions_, afresh ? std::set<std::uint64_t>() : store::notesWithStates(view)) {
+      catalog_(expressions_, afresh ? std::set<std::uint64_t>() : store::notesWithStates(view),
+               this->declaration.maintain.isKeptByWriters()) {
   const pg::InContext in_program(memory_);
   const query::WrittenOut written = this->declaration.maintain.followsChanges()
                                         ? query::writeOut(analyzed)

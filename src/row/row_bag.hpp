@@ -29,6 +29,8 @@ class RowBag final : public delta::Change {
   std::size_t size() override;
 
   [[nodiscard]] const std::shared_ptr<const RowFormat>& format() const { return format_; }
+  // Whether it has more rows, or has left memory. It may still be added to.
+  [[nodiscard]] bool outgrows(std::size_t rows) const { return spilled_ || size_ > rows; }
 
   // For a bag that has not spilled, whose images stay where they are; false for one that has.
   bool forEachImage(FunctionRef<void(const char* image, Weight)> visit);

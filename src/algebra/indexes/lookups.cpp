@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "algebra/bounds.hpp"
+#include "algebra/indexes/counts.hpp"
 #include "algebra/indexes/join_tree.hpp"
 #include "algebra/indexes/own_indexes.hpp"
 #include "algebra/search.hpp"
@@ -21,6 +22,14 @@ class Indexer : Builder {
         finder_(traits_, scalars, catalog),
         maker_(root, scalars, catalog) {}
 
+  PlanPtr withIndexes(const PlanPtr& root) {
+    for (const Plan* node : nodesOf(root)) planLookups(*node);
+    CountsMaker counts(root, finder_.paths, scalars, catalog_);
+    return rebuild(root,
+                   [&](const PlanPtr& old, Plans inputs) { return rewrite(old, std::move(inputs), counts); });
+  }
+
+ private:
   void planLookups(const Plan& plan) {
     const bool sums_up = plan.as<Aggregate>() || plan.as<TopK>();
     if (readsOneSide(sums_up ? *plan.input() : plan, references(columnsOf(groupKeys(plan)))))
@@ -37,12 +46,12 @@ class Indexer : Builder {
     }
   }
 
-  PlanPtr rewrite(const PlanPtr& old, Plans inputs) {
+  PlanPtr rewrite(const PlanPtr& old, Plans inputs, CountsMaker& counts) {
     if (const auto found = domains_.find(old.get()); found != domains_.end()) {
       const PlanPtr domain = domainOf(inputs.front(), found->second);
       inputs.push_back(makePlan(Totals{*domain->as<Aggregate>()}, domain->inputs, domain->columns));
     }
-    PlanPtr plan = withSameColumns(old, std::move(inputs));
+    PlanPtr plan = counts.rewrite(*old, withSameColumns(old, std::move(inputs)));
     if (const auto found = only_tested_.find(old.get()); found != only_tested_.end()) {
       Join op = *old->as<Join>();
       op.only_tested = found->second;
@@ -52,7 +61,6 @@ class Indexer : Builder {
     return found == finder_.paths.end() ? plan : maker_.withPaths(*old, plan, found->second);
   }
 
- private:
   // A rule seeks the rows between an old bound and its new one.
   Substitution movedBounds(const Plan& plan) {
     Substitution ranges;
@@ -167,10 +175,7 @@ class Indexer : Builder {
 }  // namespace
 
 PlanPtr addIndexes(const PlanPtr& plan, Scalars& scalars, Catalog& catalog) {
-  Indexer indexer(plan, scalars, catalog);
-  for (const Plan* node : nodesOf(plan)) indexer.planLookups(*node);
-  return rebuild(plan,
-                 [&](const PlanPtr& node, Plans inputs) { return indexer.rewrite(node, std::move(inputs)); });
+  return Indexer(plan, scalars, catalog).withIndexes(plan);
 }
 
 }  // namespace kept::algebra

@@ -12,10 +12,7 @@
 namespace kept::algebra {
 
 IndexMaker::IndexMaker(const PlanPtr& root, Scalars& scalars, Catalog& catalog)
-    : Builder(scalars),
-      catalog_(catalog),
-      cutoffs_(cutoffsOf(root, scalars)),
-      has_join_(std::ranges::any_of(nodesOf(root), [](const Plan* node) { return node->as<Join>(); })) {}
+    : Builder(scalars), catalog_(catalog), cutoffs_(cutoffsOf(root, scalars)), has_join_(hasJoin(root)) {}
 
 PlanPtr IndexMaker::withPaths(const Plan& old, const PlanPtr& plan, const std::vector<Path>& paths) {
   Indexed op{paths};

@@ -67,10 +67,9 @@ Exprs PathFinder::rangeFor(const PlanPtr& plan, const Searches& searches) {
 
 // Beside an equality, a bound on one side is left to be filtered: it finds about half of the rows.
 Path PathFinder::pathFor(const PlanPtr& plan, const Searches& searches) {
-  constexpr std::size_t kMostKeys = 16;  // any further equalities are only tested
   Path path{.range = rangeFor(plan, searches)};
   for (const Search& search : searches) {
-    if (search.kind == Search::Kind::Equal && path.equal.size() < kMostKeys &&
+    if (search.kind == Search::Kind::Equal && path.equal.size() < kMostPathKeys &&
         !contains(path.equal, search.own))
       path.equal.push_back(search.own);
   }

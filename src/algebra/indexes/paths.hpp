@@ -9,6 +9,8 @@ namespace kept::algebra {
 using Path = Indexed::Path;
 using PathsByNode = std::unordered_map<const Plan*, std::vector<Path>>;
 
+inline constexpr std::size_t kMostPathKeys = 16;  // any further equalities are only tested
+
 class PathFinder : Builder {
  public:
   PathFinder(const AllTraits& traits, Scalars& scalars, Catalog& catalog)

@@ -32,12 +32,16 @@ class Prober : Builder {
   }
 
   PlanPtr byPartition(const Plan& plan) {
-    Exprs keys;
-    for (const Expr own : path_.equal) keys.push_back(find(own, Search::Kind::Equal)->key_value.value());
-    return transform(plan.input(), [&](const PlanPtr& node) {
-      const auto* stored = node->as<Stored>();
-      return stored != nullptr ? makePlan(Seek{stored->state, 0, keys}, {}, node->columns) : node;
-    });
+    Seek op;
+    for (const Expr own : path_.equal) op.keys.push_back(find(own, Search::Kind::Equal)->key_value.value());
+    return inStateBelow(plan, std::move(op));
+  }
+
+  PlanPtr byCounts(const Plan& plan) {
+    Exprs hashes;
+    for (const Expr own : path_.equal) hashes.push_back(find(own, Search::Kind::Equal)->other);
+    const Exprs position{scalars.hashPosition(hashes)};
+    return inStateBelow(plan, {.lower_bounds = position, .upper_bounds = position});
   }
 
   PlanPtr byBucket(const Plan& plan) {
@@ -55,6 +59,14 @@ class Prober : Builder {
 
  private:
   const Search* find(Expr own, Search::Kind kind) { return findSearch(searches_, own, kind, scalars); }
+
+  PlanPtr inStateBelow(const Plan& plan, Seek op) {
+    op.state = stateOf(plan, path_);
+    return transform(plan.input(), [&](const PlanPtr& node) {
+      const auto* stored = node->as<Stored>();
+      return stored != nullptr && stored->state == op.state ? makePlan(op, {}, node->columns) : node;
+    });
+  }
 
   Expr equal(ColumnId column, Expr value) {
     return scalars.withOperands(scalars.equalAs(scalars.groupingKey(column), column),
@@ -130,9 +142,16 @@ const Search* findSearch(const Searches& searches, Expr own, Search::Kind kind, 
   return found != searches.end() ? &*found : nullptr;
 }
 
+int stateOf(const Plan& indexed, const Indexed::Path& path) {
+  const Plan* state = indexed.inputs[path.input].get();
+  while (!state->as<Stored>()) state = state->input().get();
+  return state->as<Stored>()->state;
+}
+
 PlanPtr probe(const Plan& indexed, const Indexed::Path& path, const Searches& searches, Scalars& scalars) {
   Prober prober(path, searches, scalars);
   if (path.hasOwnIndex()) return prober.byOwnIndex(indexed);
+  if (path.means == Indexed::Path::Means::Counts) return prober.byCounts(indexed);
   return path.means == Indexed::Path::Means::Partition ? prober.byPartition(indexed)
                                                        : prober.byBucket(indexed);
 }

@@ -14,4 +14,7 @@ const Search* findSearch(const Searches& searches, Expr own, Search::Kind kind, 
 // At least those rows of an Indexed that the searches find, which the path must serve.
 PlanPtr probe(const Plan& indexed, const Indexed::Path& path, const Searches& searches, Scalars& scalars);
 
+// The number of the state that such a path reads, unless it is by a bucket.
+int stateOf(const Plan& indexed, const Indexed::Path& path);
+
 }  // namespace kept::algebra

@@ -28,6 +28,8 @@ class Catalog {
   virtual bool isUnique(const PlanPtr& plan, const Columns& columns) = 0;
   virtual Columns keyOf(const PlanPtr& plan) = 0;  // empty if none is known
   virtual PrimaryKey primaryKeyOf(const Scan& scan) = 0;
+  virtual bool isExact(const Key& key) = 0;  // values that it calls equal are stored alike
+  virtual bool hasManyWriters() = 0;         // who each keep the view, side by side unless it has a join
   // The name of an index that serves. For a state it is made later, on the columns that are given back.
   virtual std::string indexFor(const Lookup& lookup, std::vector<std::size_t>& state_columns) = 0;
   virtual void noteFullRead(const char* construct) = 0;  // its rule reads all of an input for any change

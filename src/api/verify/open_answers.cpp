@@ -50,6 +50,7 @@ class AnswerCheck : delta::Batch {
       return hasTies(node, algebra::concat(op->partition, op->order));
     if (const auto* op = node.as<algebra::Window>())
       return hasTies(node, algebra::concat(op->partition, op->order));
+    if (node.as<algebra::Counts>()) return false;
     const auto* op = node.as<algebra::Aggregate>();
 
     const auto has_several_images = [&](const algebra::Key& key) {

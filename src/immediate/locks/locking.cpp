@@ -24,7 +24,7 @@ bool anyExpression(const algebra::Plan* node, FunctionRef<bool(Node*)> test) {
 
 // A leakproof function raises no error that depends on its arguments.
 bool mayRaise(const algebra::Plan* node) {
-  return !node->as<algebra::Totals>() &&
+  return !node->as<algebra::Totals>() && !node->as<algebra::Counts>() &&
          anyExpression(node, [](Node* expr) { return pg::call(contain_leaked_vars, expr); });
 }
 

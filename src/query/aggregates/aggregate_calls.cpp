@@ -118,7 +118,7 @@ std::optional<algebra::Accumulable> Expressions::asAccumulable(Handle expr) {
   if (!accumulation) return std::nullopt;
   const auto* call = pg::as<Aggref>(expr.handle);
   using Kind = algebra::Accumulable::Kind;
-  algebra::Accumulable result;
+  algebra::Accumulable result{.is_count = accumulation->kind == TotalKind::Count};
   for (const auto* argument : pg::each<TargetEntry>(call->args)) {
     if (!argument->resjunk) result.arguments.push_back({argument->expr});
   }

@@ -234,6 +234,25 @@ void OrderedState::sampleGroups(Sink sink) {
   });
 }
 
+// From its first pages.
+double OrderedState::estimateEntries() {
+  constexpr double kEnough = 1000;
+  double entries = 0;
+  double pages = 0;
+  std::optional<std::uint32_t> page;
+  bool saw_all = true;
+  table_.scan([&](Row stored, RowId id) {
+    if (std::exchange(page, id.block) != id.block) {
+      if (entries >= kEnough) return saw_all = false;
+      ++pages;
+    }
+    return visitRun(stored, false, [&](const Entry& /*entry*/) { return ++entries > 0; });
+  });
+  return saw_all
+             ? entries
+             : entries / pages * pg::call(RelationGetNumberOfBlocksInFork, table_.relation(), MAIN_FORKNUM);
+}
+
 void OrderedState::addToCount(Row row, Weight weight, Table::Insert insert) {
   RowBuffer stored = storedForm({row, weight});
   const auto found = locate({row, 0}, stored.row());
@@ -256,11 +275,8 @@ void OrderedState::addToCounts(delta::Change& change, FunctionRef<bool(Row, Weig
   });
 }
 
-// The index is then built without a sort, or changed a page at a time, and a group's rows lie side by side. A
-// window gives each partition in order.
-void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
-  if (layout_.isWindow() && layout_.keys.size() == 0) return entries(sink);
-  RowSort sort(*layout_.format);
+// A window gives each partition in order.
+void OrderedState::addInIndexOrder(delta::Producer entries, RowSort& sort) {
   std::uint64_t position = 0;
   entries([&](Row row, Weight number) {
     SortKey key;
@@ -269,6 +285,13 @@ void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
     layout_.isWindow() ? key << ++position : key << tieOf({row, number});
     sort.add(key, row, number);
   });
+}
+
+// The index is then built without a sort, or changed a page at a time, and a group's rows lie side by side.
+void OrderedState::inIndexOrder(delta::Producer entries, Sink sink) {
+  if (layout_.isWindow() && layout_.keys.size() == 0) return entries(sink);
+  RowSort sort(*layout_.format);
+  addInIndexOrder(entries, sort);
   sort.forEach(sink);
 }
 
@@ -285,7 +308,7 @@ void OrderedState::load(delta::Producer entries) {
 }
 
 void OrderedState::replace(delta::Producer entries, std::size_t spare) {
-  if (layout_.isWindow()) table_.eraseAll();
+  if (layout_.isWindow()) clear();
   storeReserves(entries, spare, [&](delta::Producer chosen) {
     if (layout_.isWindow() || table_.neverWritten()) return load(chosen);
     RowBag difference(layout_.format);
@@ -295,6 +318,26 @@ void OrderedState::replace(delta::Producer entries, std::size_t spare) {
     });
     addToCounts(difference, [](Row /*row*/, Weight /*weight*/) { return true; });
   });
+}
+
+// Rows are merged by their hashes for as long as the groups are few, as that takes less time and no file.
+void OrderedState::addToGroups(delta::Producer rows, delta::Change* output) {
+  constexpr std::size_t kMostMergedRows = 50'000;
+  RowBag merged(layout_.format);
+  const auto fewer = [&](Sink sink) {
+    rows([&](Row row, Weight weight) {
+      merged.outgrows(kMostMergedRows) ? sink(row, weight) : merged.add(row, weight);
+    });
+    merged.forEach(sink);
+  };
+  RowSort sort(*layout_.format);
+  addInIndexOrder(fewer, sort);
+  const std::size_t count = merged.outgrows(kMostMergedRows) ? kMostMergedRows : merged.size();
+  table_.load(output != nullptr ? std::optional(count) : std::nullopt, [&](Table::Insert insert) {
+    mergeIntoRuns([&](Sink sink) { sort.forEach(sink); }, insert, output != nullptr && count < kManyRows,
+                  output);
+  });
+  flush();
 }
 
 delta::HeldEntry OrderedState::find(Row row) {

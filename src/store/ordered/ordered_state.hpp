@@ -34,6 +34,10 @@ class OrderedState final : public delta::OrderedState {
   void apply(delta::Change& change, Sink depleted) override;
   void refill(delta::Change& keys, delta::Producer all_their_rows, std::size_t spare) override;
 
+  void addToGroups(delta::Producer rows, delta::Change* output) override;
+  void clear() override { table_.eraseAll(); }
+  double estimateEntries();
+
   delta::HeldEntry find(Row row) override;
   void insert(const Entry& entry) override;
   void update(const Entry& entry) override;
@@ -53,6 +57,7 @@ class OrderedState final : public delta::OrderedState {
   void addToCount(Row row, Weight weight, Table::Insert insert);
   void addToCounts(delta::Change& change, FunctionRef<bool(Row, Weight)> is_stored);
   void forEachStored(FunctionRef<void(const Entry&, RowId)> visit);
+  void addInIndexOrder(delta::Producer entries, RowSort& sort);
   void inIndexOrder(delta::Producer entries, Sink sink);
   void load(delta::Producer entries);
 
@@ -62,7 +67,8 @@ class OrderedState final : public delta::OrderedState {
   void findRunAt(Row row, std::int64_t tie, FunctionRef<void(Row, RowId)> visit);
   delta::HeldEntry placeOfRunAfter(const Entry& place);  // null if there is none
   bool scanRuns(Row row, std::optional<std::int64_t> number, bool backward, Visitor visit);
-  void mergeIntoRuns(delta::Producer rows_in_order, Table::Insert insert, bool is_small);
+  void mergeIntoRuns(delta::Producer rows_in_order, Table::Insert insert, bool is_small,
+                     delta::Change* output = nullptr);
 
   void findBounds(Row row, Table::Visitor visit);
   Gap gapOf(Row row);

@@ -29,13 +29,18 @@ bool Run::add(const delta::Entry& entry, std::size_t most_bytes) {
   const std::size_t start = starts_.emplace_back(words_.size());
   words_.resize(start + length);
   words_[start] = length;
-  setCount(size() - 1, entry.number);
-  image_.copy(reinterpret_cast<char*>(words_.data() + start + kImageWord), image_.size());
+  write(start, entry.number);
   return true;
 }
 
-void Run::setCount(std::size_t position, std::int64_t count) {
-  words_[starts_[position] + kCountWord] = static_cast<Datum>(count);
+void Run::set(std::size_t position, const delta::Entry& entry) {
+  format_.encode(entry.row, image_);
+  write(starts_[position], entry.number);
+}
+
+void Run::write(std::size_t start, std::int64_t count) {
+  words_[start + kCountWord] = static_cast<Datum>(count);
+  image_.copy(reinterpret_cast<char*>(words_.data() + start + kImageWord), image_.size());
 }
 
 void Run::clear() {

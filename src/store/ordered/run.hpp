@@ -20,7 +20,7 @@ class Run {
 
   // Refuses an entry with which it would have more than that many bytes.
   bool add(const delta::Entry& entry, std::size_t most_bytes = SIZE_MAX);
-  void setCount(std::size_t position, std::int64_t count);
+  void set(std::size_t position, const delta::Entry& entry);  // whose image is as long as the one there
   void clear();
 
   void packRest(std::string& to) const;  // appends
@@ -28,6 +28,7 @@ class Run {
 
  private:
   [[nodiscard]] std::span<const Datum> wordsOf(std::size_t position) const;
+  void write(std::size_t start, std::int64_t count);  // and `image_`
 
   const RowFormat& format_;
   std::vector<Datum> words_;

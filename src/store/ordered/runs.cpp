@@ -17,9 +17,10 @@ constexpr std::size_t kMostRunBytes = BLCKSZ / 4;  // so that it is not toasted
 // Writes anew each run that a change touches. It reads the state as it was before.
 class OrderedState::RunMerger {
  public:
-  RunMerger(OrderedState& state, Table::Insert insert, bool splits)
+  RunMerger(OrderedState& state, Table::Insert insert, bool splits, delta::Change* output)
       : state_(state),
         insert_(insert),
+        output_(output),
         splits_(splits),
         is_first_load_(!splits && state.table_.neverWritten()),
         old_(*state.layout_.format),
@@ -32,10 +33,13 @@ class OrderedState::RunMerger {
     if (!is_first_load_ && !reaches(row)) moveTo(row);
     while (next_ < old_.size() && compare(old_[next_].row, row) < 0) put(old_[next_++]);
     for (std::size_t i = next_; i < old_.size() && compare(old_[i].row, row) == 0; ++i) {
-      if (state_.same(old_[i].row, row, state_.layout_.hashed))
-        return old_.setCount(i, old_[i].number + weight);
+      if (isSame(old_[i].row, row)) return old_.set(i, sum(old_[i], row, weight));
     }
-    put({row, weight});
+    // Several rows can be of one group of Counts.
+    for (std::size_t i = new_.size(); hasResults() && i > 0 && compare(new_[i - 1].row, row) == 0; --i) {
+      if (isSame(new_[i - 1].row, row)) return new_.set(i - 1, sum(new_[i - 1], row, weight));
+    }
+    put(sum({row, 0}, row, weight));
   }
 
   void finish() {
@@ -48,6 +52,25 @@ class OrderedState::RunMerger {
   }
 
  private:
+  bool isSame(Row left, Row right) { return state_.same(left, right, state_.layout_.hashed); }
+  [[nodiscard]] bool hasResults() const { return state_.layout_.hashed.size() < sum_.values.size(); }
+
+  // The columns that do not tell entries apart are the results of Counts, which add up as the number does.
+  Entry sum(const Entry& known, Row row, Weight weight) {
+    const Entry total{hasResults() ? sum_.row() : row, known.number + weight};
+    if (hasResults()) sum_.pick(row, state_.layout_.hashed);
+    for (std::size_t i = state_.layout_.hashed.size(); i < sum_.values.size(); ++i) {
+      const Weight count =
+          (known.number > 0 ? DatumGetInt64(known.row.values[i]) : 0) + weight * DatumGetInt64(row.values[i]);
+      if (count < 0) raiseMissingRow(state_.relations_.state);
+      sum_.set(i, Int64GetDatum(count), false);
+    }
+    if (total.number < 0) raiseMissingRow(state_.relations_.state);
+    if (output_ != nullptr && known.number > 0) output_->add(known.row, -1);
+    if (output_ != nullptr && total.number > 0) output_->add(total.row, 1);
+    return total;
+  }
+
   int compare(Row left, Row right) {
     if (const int order = state_.order_.compare(left, right).first) return order;
     const std::int64_t difference = state_.tieOf({left, 0}) - state_.tieOf({right, 0});
@@ -76,7 +99,6 @@ class OrderedState::RunMerger {
   }
 
   void put(const Entry& entry) {
-    if (entry.number < 0) raiseMissingRow(state_.relations_.state);
     if (entry.number == 0 || new_.add(entry, new_.size() > 0 ? most_bytes_ : SIZE_MAX)) return;
     if (compare(new_.last().row, entry.row) != 0) store();
     new_.add(entry);
@@ -102,6 +124,7 @@ class OrderedState::RunMerger {
 
   OrderedState& state_;
   Table::Insert insert_;
+  delta::Change* output_;
   bool splits_;
   bool is_first_load_;
   std::int64_t hash_ = 0;
@@ -114,12 +137,14 @@ class OrderedState::RunMerger {
   Run new_;
   std::size_t most_bytes_ = kMostRunBytes;
   std::string rest_;
+  RowBuffer sum_{state_.layout_.format->width()};
 };
 
 // A small change splits the runs that it touches, so that a place which changes often costs no more WAL than
 // a single row does.
-void OrderedState::mergeIntoRuns(delta::Producer rows_in_order, Table::Insert insert, bool is_small) {
-  RunMerger merger(*this, insert, is_small);
+void OrderedState::mergeIntoRuns(delta::Producer rows_in_order, Table::Insert insert, bool is_small,
+                                 delta::Change* output) {
+  RunMerger merger(*this, insert, is_small, output);
   rows_in_order([&](Row row, Weight weight) { merger.add(row, weight); });
   merger.finish();
 }

@@ -6,11 +6,13 @@
 
 extern "C" {
 #include "funcapi.h"
+#include "nodes/supportnodes.h"
 }
 
 namespace kept::store {
 namespace {
 
+constexpr int kLeadingArguments = 3;  // of kept.seek: a null, the state, and the number of lower bounds
 constexpr std::size_t kFewestBytesAhead = 2048;
 constexpr std::size_t kMostBytesAhead = 65536;
 
@@ -54,7 +56,7 @@ class Seeks::Cursor {
       if (next_ == ahead_.size()) return nullptr;
       const delta::Entry entry = ahead_[next_++];
       row_ = entry.row;
-      copies_ = layout_.isWindow() ? 1 : entry.number;
+      copies_ = layout_.isWindow() || layout_.plan.as<algebra::Counts>() ? 1 : entry.number;
     }
     --copies_;
     return &row_;
@@ -100,19 +102,24 @@ Seeks::Seeks(FunctionRef<OrderedState&(int)> states) : states_(states), current_
 
 Seeks::~Seeks() = default;
 
-Seeks::Cursor& Seeks::cursorOf(const void* call_site, int state) {
+OrderedState& Seeks::stateOf(int number) {
   if (current_seeks == nullptr)
     pg::raise({ERRCODE_INTERNAL_ERROR, "a state is sought outside of a change rule"});
+  return current_seeks->states_(number);
+}
+
+Seeks::Cursor& Seeks::cursorOf(const void* call_site, int state) {
+  OrderedState& sought = stateOf(state);
   std::unique_ptr<Cursor>& cursor = current_seeks->cursors_[{call_site, state}];
-  if (!cursor) cursor = std::make_unique<Cursor>(current_seeks->states_(state));
+  if (!cursor) cursor = std::make_unique<Cursor>(sought);
   return *cursor;
 }
 
 }  // namespace kept::store
 
 KEPT_FUNCTION(kept_seek) {
+  using kept::store::kLeadingArguments;
   using kept::store::Seeks;
-  constexpr int kLeadingArguments = 3;
   if (SRF_IS_FIRSTCALL()) {
     Seeks::Cursor& cursor = Seeks::cursorOf(fcinfo->flinfo, PG_GETARG_INT32(1));
     cursor.start(std::span(fcinfo->args + kLeadingArguments, fcinfo->args + PG_NARGS()), PG_GETARG_INT32(2));
@@ -122,6 +129,17 @@ KEPT_FUNCTION(kept_seek) {
   const kept::Row* row = static_cast<Seeks::Cursor*>(series->user_fctx)->next();
   if (row != nullptr) SRF_RETURN_NEXT(series, PointerGetDatum(row));
   return kept::pg::guard([&]() -> Datum { SRF_RETURN_DONE(series); });
+}
+
+// With no key and no bound, a seek gives all of a state's rows.
+KEPT_FUNCTION(kept_seek_support) {
+  auto* request = reinterpret_cast<SupportRequestRows*>(PG_GETARG_POINTER(0));
+  const List* arguments =
+      IsA(request, SupportRequestRows) ? kept::pg::as<FuncExpr>(request->node)->args : NIL;
+  if (list_length(arguments) != kept::store::kLeadingArguments) return PointerGetDatum(nullptr);
+  const int state = DatumGetInt32(kept::pg::as<Const>(lsecond(arguments))->constvalue);
+  request->rows = kept::store::Seeks::stateOf(state).estimateEntries();
+  return PointerGetDatum(request);
 }
 
 KEPT_FUNCTION(kept_found_value) {

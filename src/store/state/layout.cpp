@@ -23,6 +23,11 @@ SortSupportData* newSortSupport(Oid collation, bool nulls_first) {
   return support;
 }
 
+// Counts are in one order, so that their groups can share a run.
+algebra::Keys storedGroupsOf(const algebra::Plan& plan) {
+  return plan.as<algebra::Counts>() ? algebra::Keys() : algebra::groupKeys(plan);
+}
+
 bool isPlain(Oid type) { return query::hasPositions(type) && pg::call(get_typbyval, type); }
 
 void chooseRank(StateLayout::SortKey& key, Oid order) {
@@ -49,14 +54,15 @@ StateLayout::StateLayout(const algebra::Plan& plan, query::Expressions& expressi
     : plan(plan),
       format(std::make_shared<RowFormat>(expressions.typesOf(plan.columns))),
       stored(format->types()),
-      keys(algebra::groupKeys(plan), expressions),
+      keys(storedGroupsOf(plan), expressions),
       hashed(format->allColumns()) {
-  for (const algebra::Key& key : algebra::groupKeys(plan))
+  for (const algebra::Key& key : storedGroupsOf(plan))
     key_positions.push_back(algebra::positionOf(plan.columns, key.column));
   if (const auto* op = plan.as<algebra::Totals>()) addTotals(*op, expressions);
   if (isOrdered()) addOrder();
   const auto* top = plan.as<algebra::TopK>();
-  one_row_in_group = plan.as<algebra::Aggregate>() || (top && top->limit == 1 && !top->with_ties);
+  one_row_in_group =
+      (plan.as<algebra::Aggregate>() && !isOrdered()) || (top && top->limit == 1 && !top->with_ties);
   if (one_row_in_group) hashed.clear();
 }
 
@@ -90,6 +96,7 @@ void StateLayout::addOrder() {
   const algebra::Keys sort_keys = algebra::propertiesOf(plan).order;
   peer_keys = isWindow() ? plan.as<algebra::Window>()->order.size() : sort_keys.size();
   if (isWindow()) hashed.resize(plan.input()->columns.size());  // so that new results need no index entry
+  if (const auto* op = plan.as<algebra::Counts>()) hashed.resize(op->keys.size());
   if (const auto* op = plan.as<algebra::Ordered>()) ends = op->ends;
   stored.push_back({INT8OID});
   for (const algebra::Key& key : sort_keys) {

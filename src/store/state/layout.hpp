@@ -65,7 +65,7 @@ struct StateLayout {
   [[nodiscard]] bool isOrdered() const { return hasCounts() || isWindow(); }
   // Identical rows are then one entry, whose number is their count.
   [[nodiscard]] bool hasCounts() const {
-    return plan.as<algebra::Ordered>() ||
+    return plan.as<algebra::Ordered>() || plan.as<algebra::Counts>() ||
            (plan.as<algebra::Index>() && plan.as<algebra::Index>()->isOrdered());
   }
   [[nodiscard]] bool isWindow() const { return plan.as<algebra::OrderedWindow>() != nullptr; }

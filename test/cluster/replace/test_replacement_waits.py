@@ -18,21 +18,21 @@ def view(db):
 
 
 def test_ddl_that_overtakes_every_start_is_not_waited_out(server, db):
-    """Each computation of the query stops at the gate, and a function that it calls is replaced meanwhile."""
+    """Each computation of the query stops at a gate of its own, and a function that it calls is replaced meanwhile."""
     define = "CREATE OR REPLACE FUNCTION step() RETURNS int IMMUTABLE LANGUAGE sql RETURN {}"
     db.execute(define.format(0))
     query, applier, keeper = f"SELECT id, g, n + step() AS n FROM ({NEW}) new", server.connect(), server.connect()
     db.execute("""CREATE OR REPLACE FUNCTION gated(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
-                  BEGIN PERFORM pg_advisory_lock(1), pg_advisory_unlock(1); RETURN n; END $$""")
-    at_the_gate = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
-    keeper.execute("SELECT pg_advisory_lock(1)")
+                  BEGIN PERFORM pg_advisory_lock(gate), pg_advisory_unlock(gate) FROM public.step() gate; RETURN n; END $$""")
+    at_the_gate = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND objid = %s"
+    keeper.execute("SELECT pg_advisory_lock(gate) FROM generate_series(0, 2) gate")
     with ThreadPoolExecutor() as pool, keeper:
         applying = pool.submit(applier.execute, "BEGIN; " + or_replace(query))
         for step in (1, 2, 3):
-            wait_until(lambda: db.value(at_the_gate), "the query to be computed")
+            wait_until(lambda: db.value(at_the_gate, step - 1), "the query to be computed")
             assert db.column(LOCKS) == []
             db.execute(define.format(step))
-            keeper.execute("SELECT pg_advisory_unlock(1), pg_advisory_lock(1)")
+            keeper.execute("SELECT pg_advisory_unlock(%s)", step - 1)
     applying.result()
     commit_and_check(applier, db, query, computed=4, delays=1)
 

@@ -183,6 +183,17 @@ TEST_F(Rules, Totals) {
   expectKeptBy<Totals>(distinct(r, by(r, {0, 1})));
 }
 
+TEST_F(Rules, Counts) {
+  catalog.exact = true;
+  const Expr value = column(r, 1);
+  const PlanPtr counts = grouped(r, by(r, {0}), {terms.count(value), terms.call(Function::Count)});
+  EXPECT_FALSE(has<Counts>(prepared(counts)));
+  expectKeptBy<Counts>(filter(counts, {greater(column(counts, 2), terms.integer(1))}));
+  expectKeptBy<Counts>(grouped(r, by(r, {0}), {terms.call(Function::CountDistinct, {value})}));
+  for (const Kind kind : {Kind::Left, Kind::Semi, Kind::Anti, Kind::Mark})
+    expectKeptBy<Counts>(joined(kind, s, r, {equal(column(s, 0), value)}));
+}
+
 TEST_F(Rules, Aggregate) {
   for (const Keys& keys : {Keys(), by(r, {0}), by(r, {0, 1})})
     expectKeptBy<Aggregate>(grouped(r, keys, {terms.call(Function::Product, {column(r, 1)})}));
@@ -266,6 +277,7 @@ TEST_F(Rules, RandomPlans) {
   for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     start(seed);
+    catalog.exact = seed % 2 == 0;
     changes += follow(randomPlan(2), 5).changes;
   }
   EXPECT_GT(changes, 200);
@@ -287,6 +299,7 @@ TEST_F(Rules, ChainsOfJoinsOrderedFromTheirChange) {
   for (unsigned seed = 0; seed < 30 && !HasFailure(); ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);
     start(seed);
+    catalog.exact = seed % 2 == 0;
     PlanPtr plan = table(1);
     for (int i = 0; i < 4; ++i) {
       const PlanPtr next = table(1 + below(3));

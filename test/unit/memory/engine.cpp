@@ -106,7 +106,7 @@ class MemoryEngine::MemoryState final : public delta::State {
 MemoryEngine::MemoryEngine(const delta::Circuit& circuit, const Database& database, Terms& terms)
     : database_(database), terms_(terms), old_(database), circuit_(circuit) {
   for (const Plan* node : circuit.states()) {
-    if (node->as<Ordered>() || node->as<OrderedWindow>() ||
+    if (node->as<Ordered>() || node->as<Counts>() || node->as<OrderedWindow>() ||
         (node->as<Index>() && node->as<Index>()->isOrdered()))
       orders_.emplace(states_.size(), *node);
     states_.push_back(std::make_unique<MemoryState>(*node, *this));

@@ -27,6 +27,8 @@ struct TestCatalog final : Catalog {
   PrimaryKey primaryKeyOf(const Scan& scan) override {
     return scan.relation == 3 ? PrimaryKey() : PrimaryKey{1, {2}, {terms.newColumn({})}};
   }
+  bool isExact(const Key& /*key*/) override { return exact; }
+  bool hasManyWriters() override { return false; }
   std::string indexFor(const Lookup& /*lookup*/, std::vector<std::size_t>& /*state_columns*/) override {
     return indexed ? "one" : "";
   }
@@ -35,6 +37,7 @@ struct TestCatalog final : Catalog {
   Terms& terms;
   bool unique = false;
   bool indexed = false;
+  bool exact = false;
   int full_reads = 0;
 };
 

@@ -16,7 +16,8 @@ class MemoryOrder final : public delta::OrderedState {
 
   [[nodiscard]] Bag rows() const {
     Bag all;
-    for (const auto& [row, number] : seen_) addTo(all, row, plan_.as<Window>() ? 1 : number);
+    for (const auto& [row, number] : seen_)
+      addTo(all, row, plan_.as<Window>() || plan_.as<Counts>() ? 1 : number);
     return all;
   }
 
@@ -88,6 +89,33 @@ class MemoryOrder final : public delta::OrderedState {
     written_.assign(counts.begin(), counts.end());
     flush();
   }
+
+  void addToGroups(delta::Producer groups, delta::Change* output) override {
+    const std::size_t keys = properties_.groups.size();
+    std::map<Tuple, Stored> sums;
+    for (const Stored& stored : seen_) sums[tupleOf(RowOf(stored.first).row(), keys)] = stored;
+    groups([&](Row row, std::int64_t weight) {
+      auto& [sum, number] = sums[tupleOf(row, keys)];
+      if (sum.empty()) sum = concat(tupleOf(row, keys), Tuple(plan_.columns.size() - keys, 0));
+      for (std::size_t i = keys; i < sum.size(); ++i)
+        sum[i] = sum[i].value() + weight * tuple(row)[i].value();
+      number += weight;
+    });
+    const auto report = [&](std::int64_t weight) {
+      for (const Stored& stored : seen_) {
+        if (output != nullptr) output->add(RowOf(stored.first).row(), weight);
+      }
+    };
+    report(-1);
+    written_.clear();
+    for (const auto& [key, stored] : sums) {
+      if (stored.second != 0) written_.push_back(stored);
+    }
+    flush();
+    report(1);
+  }
+
+  void clear() override { written_ = seen_ = {}; }
 
   delta::HeldEntry find(Row row) override {
     const std::size_t width = plan_.input()->columns.size();

@@ -221,7 +221,9 @@ class Terms final : public Scalars {
                                             : Total,
         term.arguments,
         term.function == Function::CountDistinct ? std::optional(groupingKey(0)) : std::nullopt,
-        groupingKey(0)};
+        groupingKey(0),
+        false,
+        term.function == Function::Count};
   }
 
   Expr callOver(Expr original, const Columns& arguments) override {
