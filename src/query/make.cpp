@@ -225,6 +225,15 @@ Node* makeCase(const void* condition, const void* then, const void* otherwise) {
   return pg::as<Node>(choice);
 }
 
+Node* makeCoalesce(const void* value, const void* otherwise) {
+  auto* either = KEPT_NODE(CoalesceExpr);
+  either->coalescetype = typeOf(value);
+  either->coalescecollid = pg::call(exprCollation, pg::as<Node>(value));
+  either->args = pg::listOf(value, otherwise);
+  either->location = -1;
+  return pg::as<Node>(either);
+}
+
 Node* makeSubLink(int kind, Query* subquery) {
   auto* link = KEPT_NODE(SubLink);
   link->subLinkType = static_cast<SubLinkType>(kind);

@@ -41,6 +41,7 @@ Node* makeTestBy(Oid op, Oid collation, const void* left, const void* right);
 Node* makeNegation(const void* number);
 Node* makeBooleanTest(const void* condition, int test);  // a BoolTestType
 Node* makeCase(const void* condition, const void* then, const void* otherwise = nullptr);
+Node* makeCoalesce(const void* value, const void* otherwise);
 Node* makeSubLink(int kind, Query* subquery);
 List* makeFunctionList(Node* call, int columns = 1);  // for FROM; it marks the call as one that gives a set
 Node* makeAnd(List* conditions);                      // null for none

@@ -4,9 +4,12 @@
 
 namespace kept {
 
+void raiseDamagedRecord() {
+  pg::raise({ERRCODE_DATA_CORRUPTED, "a stored record is cut short", "", "REFRESH the view."});
+}
+
 std::string_view Unpacker::take(std::size_t size) {
-  if (size > rest_.size())
-    pg::raise({ERRCODE_DATA_CORRUPTED, "a stored record is cut short", "", "REFRESH the view."});
+  if (size > rest_.size()) raiseDamagedRecord();
   const std::string_view taken = rest_.substr(0, size);
   rest_.remove_prefix(size);
   return taken;

@@ -71,6 +71,7 @@ class Unpacker {
   std::string_view rest_;
 };
 
+[[noreturn]] void raiseDamagedRecord();
 std::uint64_t hashOf(std::string_view bytes);
 std::uintptr_t byteaOf(std::string_view bytes);  // in the current memory context
 std::string_view bytesOf(std::uintptr_t bytea);  // detoasted there, if need be

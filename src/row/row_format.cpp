@@ -7,6 +7,7 @@
 #include "row/packer.hpp"
 
 #include <numeric>
+#include <span>
 
 #include "pg/postgres.hpp"
 
@@ -101,36 +102,52 @@ void ValueFormat::free(Datum copy) const {
   if (!by_value_) pfree(DatumGetPointer(copy));
 }
 
-RowFormat::RowFormat(ColumnTypes types) : types_(std::move(types)), all_(types_.size()) {
-  for (const ColumnType& type : types_) values_.emplace_back(type.type);
+RowFormat::RowFormat(ColumnTypes types)
+    : types_(std::move(types)), all_(types_.size()), first_word_(padded(types_.size())) {
+  for (const ColumnType& type : types_) by_value_ = values_.emplace_back(type.type).by_value_ && by_value_;
   std::iota(all_.begin(), all_.end(), 0);
 }
 
+// These two copy what they loop over to locals, since a write through a char might change any of it.
 void RowFormat::encode(Row row, std::string& image) const {
-  const std::size_t words = padded(width());
-  image.assign(words + sizeof(Datum) * width(), '\0');
+  const std::span<const ValueFormat> formats = values_;
+  if (const std::size_t size = first_word_ + sizeof(Datum) * formats.size(); image.size() != size)
+    image.resize(size);
+  char* const nulls = image.data();
+  char* const words = nulls + first_word_;
+  if (!formats.empty()) std::memset(words - sizeof(Datum), 0, sizeof(Datum));
+  for (std::size_t i = 0; i < formats.size(); ++i) {
+    const Datum word = row.nulls[i] ? 0 : formats[i].normalized(row.values[i]);
+    nulls[i] = static_cast<char>(row.nulls[i]);
+    std::memcpy(words + sizeof(Datum) * i, &word, sizeof(word));
+  }
+  if (!by_value_) appendReferenced(row, image);
+}
+
+void RowFormat::appendReferenced(Row row, std::string& image) const {
   for (std::size_t i = 0; i < width(); ++i) {
-    if (row.nulls[i]) {
-      image[i] = 1;
-      continue;
-    }
     const ValueFormat& format = values_[i];
-    const Datum word = format.by_value_ ? format.normalized(row.values[i]) : image.size();
-    std::memcpy(&image[words + sizeof(Datum) * i], &word, sizeof(word));
-    if (format.by_value_) continue;
+    if (row.nulls[i] || format.by_value_) continue;
+    const Datum offset = image.size();
+    std::memcpy(&image[first_word_ + sizeof(Datum) * i], &offset, sizeof(offset));
     format.withBytes(row.values[i], [&](std::string_view bytes) {
       const std::size_t header = format.length_ == -1 ? VARHDRSZ : 0;
-      image.resize(word + padded(header + bytes.size()));
-      if (header > 0) SET_VARSIZE(&image[word], header + bytes.size());
-      std::memcpy(&image[word + header], bytes.data(), bytes.size());
+      image.resize(offset + padded(header + bytes.size()));
+      if (header > 0) SET_VARSIZE(&image[offset], header + bytes.size());
+      std::memcpy(&image[offset + header], bytes.data(), bytes.size());
     });
   }
 }
 
 void RowFormat::decode(const char* image, RowBuffer& row) const {
-  const auto* words = reinterpret_cast<const Datum*>(image + padded(width()));
-  for (std::size_t i = 0; i < width(); ++i)
-    row.set(i, values_[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]), image[i] != 0);
+  const std::span<const ValueFormat> formats = values_;
+  const auto* words = reinterpret_cast<const Datum*>(image + first_word_);
+  Datum* const values = row.values.data();
+  bool* const nulls = row.nulls.data();
+  for (std::size_t i = 0; i < formats.size(); ++i) {
+    values[i] = formats[i].by_value_ ? words[i] : PointerGetDatum(image + words[i]);
+    nulls[i] = image[i] != 0;
+  }
 }
 
 std::uint64_t RowFormat::hash(Row row, const std::vector<std::size_t>& columns) const {

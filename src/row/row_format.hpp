@@ -99,15 +99,26 @@ class RowFormat {
   // An image's length is a multiple of 8, and decoding needs it to start at such an address.
   void encode(Row row, std::string& image) const;
   void decode(const char* image, RowBuffer& row) const;  // the values point into the image
+  // The same, but the row lies in the image itself if it can, and else in `space`.
+  Row rowIn(const char* image, RowBuffer& space) const {
+    if (by_value_)
+      return {reinterpret_cast<const Datum*>(image + first_word_), reinterpret_cast<const bool*>(image)};
+    decode(image, space);
+    return space.row();
+  }
 
   [[nodiscard]] std::uint64_t hash(Row row, const std::vector<std::size_t>& columns) const;
   [[nodiscard]] bool same(Row left, Row right, const std::vector<std::size_t>& columns) const;
   [[nodiscard]] const std::vector<std::size_t>& allColumns() const { return all_; }
 
  private:
+  void appendReferenced(Row row, std::string& image) const;
+
   ColumnTypes types_;
   std::vector<ValueFormat> values_;
   std::vector<std::size_t> all_;
+  std::size_t first_word_;  // its offset in an image
+  bool by_value_ = true;    // as all values are passed
 };
 
 }  // namespace kept

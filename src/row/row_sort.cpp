@@ -104,14 +104,18 @@ void RowSort::takeRun(FunctionRef<void(const Item&)> visit) {
     __extension__ using Number = unsigned __int128;
     return (Number{left.start[0]} << 64U | left.start[1]) < (Number{right.start[0]} << 64U | right.start[1]);
   });
-  constexpr std::ptrdiff_t kFetchedAhead = 8;
+  constexpr std::ptrdiff_t kFetchedAhead = 24;
   for (Item *first = run_->items.data(), *last = first; first != end; first = last) {
     while (last != end && last->start == first->start) ++last;
-    std::sort(first, last,
-              [](const Item& left, const Item& right) { return left.body->order() < right.body->order(); });
+    if (last - first > 1)
+      std::sort(first, last,
+                [](const Item& left, const Item& right) { return left.body->order() < right.body->order(); });
     for (Item* item = first; item != last; ++item) {
       pg::checkForInterrupts();
-      if (end - item > kFetchedAhead) __builtin_prefetch(item[kFetchedAhead].body + 1);
+      if (end - item > kFetchedAhead) {
+        __builtin_prefetch(item[kFetchedAhead].body);
+        __builtin_prefetch(item[kFetchedAhead].body + 3);
+      }
       if (item + 1 != last && item->body->order() == item[1].body->order()) {
         item[1].body->weight += item->body->weight;
       } else {
@@ -169,8 +173,7 @@ void RowSort::forEach(Sink sink) {
   if (spilled_ != nullptr) return readSpilled(sink);
   RowBuffer row(format_.width());
   takeRun([&](const Item& item) {
-    format_.decode(item.body->image().data(), row);
-    if (item.body->weight != 0) sink(row.row(), item.body->weight);
+    if (item.body->weight != 0) sink(format_.rowIn(item.body->image().data(), row), item.body->weight);
   });
 }
 

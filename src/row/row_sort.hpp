@@ -45,11 +45,13 @@ class RowSort : boost::noncopyable {
     std::array<std::uint64_t, 2> start;  // of the key
     Body* body;
   };
+  using Doubling = boost::container::vector_options_t<
+      boost::container::growth_factor<boost::container::growth_factor_100>>;
   // The rows that are in memory.
   struct Run {
     Run() : items(&memory) {}
     pg::Arena memory{"pg_kept sorted run"};
-    boost::container::vector<Item, boost::container::pmr::polymorphic_allocator<Item>> items;
+    boost::container::vector<Item, boost::container::pmr::polymorphic_allocator<Item>, Doubling> items;
   };
 
   void account();

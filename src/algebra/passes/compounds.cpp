@@ -20,14 +20,19 @@ PlanPtr expandSetOperation(const Plan& plan, const SetOperation& op, Builder& bu
   PlanPtr rows = makePlan(std::move(counting), {makePlan(UnionAll{}, inputs, tagged)},
                           concat(plan.columns, count_columns));
 
-  Exprs counts = build.references(count_columns);
-  for (Expr& count : counts)
-    count = op.all ? count : scalars.compute(Arithmetic::Least, count, scalars.integer(1));
-  const Expr copies = scalars.compute(
-      op.kind == SetOperation::Kind::Except ? Arithmetic::Subtract : Arithmetic::Least, counts[0], counts[1]);
-  rows = op.all ? makePlan(Unnest{scalars.series(copies)}, {rows},
-                           concat(rows->columns, {scalars.newColumn(copies)}))
-                : filter(rows, {scalars.compute(Arithmetic::Greater, copies, scalars.integer(0))});
+  const Exprs counts = build.references(count_columns);
+  const bool is_except = op.kind == SetOperation::Kind::Except;
+  if (op.all) {
+    const Expr copies =
+        scalars.compute(is_except ? Arithmetic::Subtract : Arithmetic::Least, counts[0], counts[1]);
+    rows =
+        makePlan(Unnest{scalars.series(copies)}, {rows}, concat(rows->columns, {scalars.newColumn(copies)}));
+  } else {
+    const Expr zero = scalars.integer(0);
+    rows =
+        filter(rows, {scalars.compute(Arithmetic::Greater, counts[0], zero),
+                      scalars.compute(is_except ? Arithmetic::Equal : Arithmetic::Greater, counts[1], zero)});
+  }
   return build.select(rows, plan.columns);
 }
 

@@ -36,23 +36,25 @@ class CountsOperator final : public Operator {
  private:
   void count(Producer input, Change* output, Batch& batch) {
     const Counts& op = *plan.as<Counts>();
-    const std::size_t keys = op.keys.size();
-    std::vector<std::optional<std::size_t>> positions;  // none for count(*)
-    for (const Key& key : op.keys) positions.emplace_back(positionOf(plan.input()->columns, key.column));
-    for (const Expr call : op.calls) {
-      positions.emplace_back();
-      for (const Expr argument : Exprs(batch.scalars.asAccumulable(call).value().arguments))
-        positions.back() = positionOf(plan.input()->columns, batch.scalars.asColumn(argument).value());
+    const Columns& columns = plan.input()->columns;
+    std::vector<std::pair<std::size_t, std::size_t>> arguments;  // where they go, and where they are
+    for (std::size_t i = 0; i < op.calls.size(); ++i) {
+      const Accumulable how = batch.scalars.asAccumulable(op.calls[i]).value();
+      for (const Expr argument : how.arguments)
+        arguments.emplace_back(op.keys.size() + i,
+                               positionOf(columns, batch.scalars.asColumn(argument).value()));
     }
-    boost::container::small_vector<std::uintptr_t, 16> values(positions.size());
-    boost::container::small_vector<bool, 16> nulls(positions.size());
+    std::vector<std::size_t> keys;
+    for (const Key& key : op.keys) keys.push_back(positionOf(columns, key.column));
+    boost::container::small_vector<std::uintptr_t, 16> values(plan.columns.size(), 1);
+    boost::container::small_vector<bool, 16> nulls(plan.columns.size(), false);
     const auto groups_of_one_row = [&](Sink sink) {
       input([&](Row row, Weight weight) {
-        for (std::size_t i = 0; i < positions.size(); ++i) {
-          const bool is_null = positions[i] && row.nulls[*positions[i]];
-          values[i] = i < keys ? row.values[positions[i].value()] : static_cast<std::uintptr_t>(!is_null);
-          nulls[i] = i < keys && is_null;
+        for (std::size_t i = 0; i < keys.size(); ++i) {
+          values[i] = row.values[keys[i]];
+          nulls[i] = row.nulls[keys[i]];
         }
+        for (const auto& [to, from] : arguments) values[to] = row.nulls[from] ? 0 : 1;
         sink({values.data(), nulls.data()}, weight);
       });
     };

@@ -61,8 +61,10 @@ algebra::Expr Expressions::groupHash(const algebra::Exprs& keys) {
                       : algebra::Expr{makeCall(pg::extensionFunction("row_hash"), INT8OID, arguments)};
 }
 
+// One hash is its own position, which spares a call and half of the bytes.
 algebra::Expr Expressions::hashPosition(const algebra::Exprs& keys) {
-  return {makeCall(F_FLOAT8_INT8, FLOAT8OID, pg::listOf(groupHash(keys).handle))};
+  if (keys.size() > 1) return groupHash(keys);
+  return {keys.empty() ? makeIntegerConstant(0) : makeCoalesce(keys.front().handle, makeIntegerConstant(0))};
 }
 
 algebra::Expr Expressions::positionsIn(algebra::Expr list) {

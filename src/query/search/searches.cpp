@@ -152,15 +152,10 @@ std::optional<std::pair<Node*, Node*>> asOpenBound(const Node* condition) {
 }
 
 algebra::Expr orFarthest(algebra::Expr position, bool highest) {
-  auto* either = KEPT_NODE(CoalesceExpr);
-  either->coalescetype = typeOf(position.handle);
-  either->coalescecollid = pg::call(exprCollation, nodeOf(position));
-  either->args =
-      pg::listOf(position.handle, either->coalescetype == FLOAT8OID
-                                      ? makeFloatConstant(highest ? kHighestPosition : -kHighestPosition)
-                                      : makeFarthestSortValue(position.handle, highest));
-  either->location = -1;
-  return {either};
+  return {
+      makeCoalesce(position.handle, typeOf(position.handle) == FLOAT8OID
+                                        ? makeFloatConstant(highest ? kHighestPosition : -kHighestPosition)
+                                        : makeFarthestSortValue(position.handle, highest))};
 }
 
 // A null of the value stands for no bound, and then a null on the other side passes too.

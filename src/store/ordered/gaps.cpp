@@ -67,6 +67,7 @@ void OrderedState::storeReserves(delta::Producer rows, std::size_t spare,
                                  FunctionRef<void(delta::Producer)> store) {
   std::vector<Gap> gaps;
   store([&](Sink sink) {
+    if (!layout_.ends.any()) return rows(sink);
     Reserve reserve(order_, spare, sink);
     rows([&](Row row, Weight weight) { reserve.add(row, weight); });
     gaps = reserve.finish();

@@ -19,7 +19,6 @@ Reserve::Reserve(RowOrder& order, std::size_t spare, Sink chosen)
       chosen_(chosen),
       spare_(spare),
       least_spare_(spare / kMostShrinkage),
-      choosing_(order.layout.ends.any()),
       ranks_quickly_(order.layout.ranked_keys > 0 && order.layout.order[0].rank <= StateLayout::Rank::Prefix),
       left_(order.layout.format->width()),
       right_(order.layout.format->width()) {}
@@ -34,7 +33,6 @@ std::size_t Reserve::wantedRows() const {
 
 // Null for one that is stored whole.
 Reserve::Group* Reserve::groupOf(Row row) {
-  if (!choosing_ && groups_.size() == 0) return nullptr;
   const std::int64_t hash = order_.groupHashOf(row);
   Group* known = groups_.find(hash, [&](const Group& group) {
     return order_.layout.keys.isUnique(hash) || order_.sameGroup(group.first->row, row);

@@ -72,7 +72,7 @@ class Reserve {
   std::size_t least_spare_;
   GroupTable<Group> groups_;
   std::size_t bytes_ = 0;
-  bool choosing_;  // else the gaps stay as they are
+  bool choosing_ = true;  // else the gaps stay as they are
   bool ranks_quickly_;
   std::string image_;
   RowBuffer left_;

@@ -142,8 +142,13 @@ KEPT_FUNCTION(kept_seek_support) {
   return PointerGetDatum(request);
 }
 
-KEPT_FUNCTION(kept_found_value) {
+// It cannot throw, and is called for each value.
+extern "C" {
+PGDLLEXPORT Datum kept_found_value(PG_FUNCTION_ARGS);
+PG_FUNCTION_INFO_V1(kept_found_value);
+Datum kept_found_value(PG_FUNCTION_ARGS) {
   const auto* row = reinterpret_cast<const kept::Row*>(PG_GETARG_POINTER(0));
   fcinfo->isnull = row->nulls[PG_GETARG_INT32(1)];
   return row->values[PG_GETARG_INT32(1)];
+}
 }
