@@ -355,6 +355,7 @@ struct Seek {
   Exprs keys{};
   Exprs lower_bounds{};
   Exprs upper_bounds{};
+  std::uint16_t nonzero = 0;  // a bit for each column in which a zero lets it leave the row out
 
   Properties properties() {
     return {concat(concat(placesOf(keys), placesOf(lower_bounds)), placesOf(upper_bounds))};

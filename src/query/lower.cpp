@@ -192,8 +192,9 @@ class Lowering : algebra::Builder {
   // In a select list the function gives its rows one by one, and its equal calls are made only once.
   From seek(const algebra::Plan& plan, const algebra::Seek& op, Query* into) {
     const auto number = [](std::size_t value) { return makeIntegerConstant(static_cast<int>(value)); };
-    List* arguments = pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid),
-                                 makeIntegerConstant(op.state), number(op.lower_bounds.size()));
+    List* arguments =
+        pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid), makeIntegerConstant(op.state),
+                   number(op.lower_bounds.size()), number(op.nonzero));
     for (const algebra::Expr value :
          algebra::concat(algebra::concat(op.keys, op.lower_bounds), op.upper_bounds))
       pg::append(arguments, From().bind(value));

@@ -4,6 +4,7 @@
 #include "algebra/indexes/counts.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include "algebra/search.hpp"
 
@@ -67,6 +68,30 @@ PlanPtr CountsMaker::rewrite(const Plan& old, const PlanPtr& plan) {
   Counts op{*plan->as<Aggregate>()};
   op.keys.insert(op.keys.begin(), scalars.groupingKey(position));
   return select(makePlan(std::move(op), {rows}, concat({position}, plan->columns)), plan->columns);
+}
+
+// Most groups of an INTERSECT are of one side, and to give a row to a query takes longer than to read it.
+PlanPtr skipZeroCounts(const PlanPtr& query, Scalars& scalars) {
+  Builder build(scalars);
+  return rebuild(query, [&](const PlanPtr& old, Plans inputs) {
+    const PlanPtr node = withSameColumns(old, std::move(inputs));
+    const auto* op = node->as<Filter>();
+    const Plan* leaf = op != nullptr ? node->input().get() : node.get();
+    while (op != nullptr && leaf->as<Project>()) leaf = leaf->input().get();
+    const auto* stored = leaf->as<Stored>();
+    if (op == nullptr || stored == nullptr || !stored->in_runs) return node;
+    Exprs conditions = op->conditions;
+    originOf(node->input(), conditions, scalars);
+    Seek seek{stored->state};
+    for (std::size_t i = 0; i < std::min(leaf->columns.size(), sizeof(seek.nonzero) * CHAR_BIT); ++i) {
+      const Expr value = scalars.reference(leaf->columns[i]);
+      if (build.contains(conditions, scalars.compute(Arithmetic::Greater, value, scalars.integer(0))))
+        seek.nonzero |= 1U << i;
+    }
+    return transform(node, [&](const PlanPtr& each) {
+      return each.get() == leaf ? makePlan(seek, {}, leaf->columns) : each;
+    });
+  });
 }
 
 }  // namespace kept::algebra

@@ -20,4 +20,7 @@ class CountsMaker : Builder {
   std::unordered_map<const Plan*, Exprs> hashes_;  // of each key
 };
 
+// Has a query that reads all of some Counts pass over the groups that a test of `count > 0` would reject.
+PlanPtr skipZeroCounts(const PlanPtr& query, Scalars& scalars);
+
 }  // namespace kept::algebra

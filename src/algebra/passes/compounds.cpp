@@ -22,16 +22,18 @@ PlanPtr expandSetOperation(const Plan& plan, const SetOperation& op, Builder& bu
 
   const Exprs counts = build.references(count_columns);
   const bool is_except = op.kind == SetOperation::Kind::Except;
+  const auto test = [&](Arithmetic how, Expr count) {
+    return scalars.compute(how, count, scalars.integer(0));
+  };
+  Exprs conditions{test(Arithmetic::Greater, counts[0])};
+  if (!is_except || !op.all)
+    conditions.push_back(test(is_except ? Arithmetic::Equal : Arithmetic::Greater, counts[1]));
+  rows = filter(rows, conditions);
   if (op.all) {
     const Expr copies =
         scalars.compute(is_except ? Arithmetic::Subtract : Arithmetic::Least, counts[0], counts[1]);
     rows =
         makePlan(Unnest{scalars.series(copies)}, {rows}, concat(rows->columns, {scalars.newColumn(copies)}));
-  } else {
-    const Expr zero = scalars.integer(0);
-    rows =
-        filter(rows, {scalars.compute(Arithmetic::Greater, counts[0], zero),
-                      scalars.compute(is_except ? Arithmetic::Equal : Arithmetic::Greater, counts[1], zero)});
   }
   return build.select(rows, plan.columns);
 }

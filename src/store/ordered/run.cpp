@@ -31,7 +31,7 @@ bool Run::add(const delta::Entry& entry, std::size_t most_bytes) {
   const std::size_t length = kImageWord + image_.size() / sizeof(Datum);
   if (bytes() + length * sizeof(Datum) > most_bytes) return false;
   const std::size_t start = starts_.emplace_back(words_.size());
-  words_.resize(start + length);
+  words_.resize(start + length, boost::container::default_init);
   words_[start] = length;
   write(start, entry.number);
   return true;
@@ -88,7 +88,7 @@ void Run::unpackRest(std::string_view packed) {
     const std::size_t length = difference(0) ^ words_[starts_.back()];
     if (length < kImageWord || length / 2 > packed.size()) raiseDamagedRecord();
     const std::size_t start = starts_.emplace_back(words_.size());
-    words_.resize(start + length);
+    words_.resize(start + length, boost::container::default_init);
     const std::span<const Datum> before = wordsOf(size() - 2);
     Datum* const words = &words_[start];
     words[0] = length;

@@ -2,6 +2,7 @@
 // columns, so the index knows only it. The rest are packed in its last column.
 #pragma once
 
+#include <boost/container/vector.hpp>
 #include <span>
 
 #include "row/row_format.hpp"
@@ -31,7 +32,7 @@ class Run {
   void write(std::size_t start, std::int64_t count);  // and `image_`
 
   const RowFormat& format_;
-  std::vector<Datum> words_;
+  boost::container::vector<Datum> words_;
   std::vector<std::size_t> starts_;
   std::string image_;
   RowBuffer row_;

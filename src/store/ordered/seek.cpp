@@ -1,5 +1,7 @@
 #include "store/ordered/seek.hpp"
 
+#include <bit>
+
 #include "store/ordered/run.hpp"
 
 #include "pg/postgres.hpp"
@@ -12,7 +14,8 @@ extern "C" {
 namespace kept::store {
 namespace {
 
-constexpr int kLeadingArguments = 3;  // of kept.seek: a null, the state, and the number of lower bounds
+constexpr int kLeadingArguments =
+    4;  // of kept.seek: a null, the state, the number of lower bounds, `nonzero`
 constexpr std::size_t kFewestBytesAhead = 2048;
 constexpr std::size_t kMostBytesAhead = 65536;
 
@@ -26,7 +29,8 @@ class Seeks::Cursor {
   explicit Cursor(OrderedState& state) : state_(state), layout_(state.layout()), ahead_(*layout_.format) {}
 
   // The arguments are the keys, `lows` lower bounds, and then the upper ones.
-  void start(std::span<const NullableDatum> arguments, std::size_t lows) {
+  void start(std::span<const NullableDatum> arguments, std::size_t lows, unsigned nonzero) {
+    nonzero_ = nonzero;
     ahead_.clear();
     next_ = 0;
     copies_ = 0;
@@ -79,6 +83,9 @@ class Seeks::Cursor {
     more_ = false;
     state_.scan(from, number, false, [&](const delta::Entry& entry) {
       if (has_end_ && state_.precedes({end_.row(), 0}, {entry.row, 0})) return false;
+      for (unsigned bits = nonzero_; bits != 0; bits &= bits - 1) {
+        if (entry.row.values[std::countr_zero(bits)] == 0) return true;
+      }
       more_ = ahead_.bytes() >= most_bytes_ &&
               state_.precedes(state_.placeOf(ahead_.last()), state_.placeOf(entry));
       return !more_ && ahead_.add(entry);
@@ -90,6 +97,7 @@ class Seeks::Cursor {
   RowBuffer bound_{layout_.format->width()};
   RowBuffer end_{layout_.format->width()};
   bool has_end_ = false;
+  unsigned nonzero_ = 0;
   Run ahead_;
   std::size_t most_bytes_ = 0;
   bool more_ = false;
@@ -122,7 +130,8 @@ KEPT_FUNCTION(kept_seek) {
   using kept::store::Seeks;
   if (SRF_IS_FIRSTCALL()) {
     Seeks::Cursor& cursor = Seeks::cursorOf(fcinfo->flinfo, PG_GETARG_INT32(1));
-    cursor.start(std::span(fcinfo->args + kLeadingArguments, fcinfo->args + PG_NARGS()), PG_GETARG_INT32(2));
+    cursor.start(std::span(fcinfo->args + kLeadingArguments, fcinfo->args + PG_NARGS()), PG_GETARG_INT32(2),
+                 PG_GETARG_INT32(3));
     kept::pg::call(init_MultiFuncCall, fcinfo)->user_fctx = &cursor;
   }
   FuncCallContext* series = SRF_PERCALL_SETUP();
