@@ -136,8 +136,8 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'kept_seek_support';
 COMMENT ON FUNCTION kept.seek_support IS 'internal: how many rows kept.seek gives';
 
 -- The first argument keeps SQL from calling these two.
-CREATE FUNCTION kept.seek(internal, state int4, VARIADIC "any") RETURNS SETOF internal
-LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 ROWS 5 SUPPORT kept.seek_support AS 'MODULE_PATHNAME', 'kept_seek';
+CREATE FUNCTION kept.seek(internal, state int4, expected_rows float8, VARIADIC "any") RETURNS SETOF internal
+LANGUAGE c STABLE PARALLEL RESTRICTED COST 1000 SUPPORT kept.seek_support AS 'MODULE_PATHNAME', 'kept_seek';
 COMMENT ON FUNCTION kept.seek IS 'internal: the rows that a view''s own index finds';
 
 CREATE FUNCTION kept.found_value(internal, int4) RETURNS record

@@ -52,8 +52,6 @@ void Engine::seldom(FunctionRef<void()> work) {
 double Engine::estimateRows(delta::PlanBuilder build) {
   const pg::Arena scratch("pg_kept planning");
   const pg::InContext in_scratch(scratch);
-  const auto open = [&](int number) -> store::OrderedState& { return orderedState(number); };
-  const store::Seeks seeks(open);
   return query::estimatedRows(program_.plans.planOnce(build, {}, query::Workload::Whole).statement);
 }
 

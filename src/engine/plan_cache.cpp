@@ -4,6 +4,7 @@
 #include "algebra/use_indexes.hpp"
 #include "engine/program.hpp"
 #include "query/lower.hpp"
+#include "store/ordered/ordered_state.hpp"
 
 #include "pg/postgres.hpp"
 
@@ -53,8 +54,12 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
   if (result.most_rows > 0)
     result.format = std::make_shared<const RowFormat>(
         program_.expressions().typesOf({plan->columns.begin(), plan->columns.end() - 1}));
+  const Storage& storage = program_.storage;
+  const auto entries = [&](int state) {
+    return store::OrderedState(storage.layoutOf(state), storage.relationsOf(state)).estimateEntries();
+  };
   Query* lowered = query::lower(plan, program_.expressions(),
-                                {program_.storage.states(), {argument_rows.begin(), argument_rows.end()}});
+                                {storage.states(), {argument_rows.begin(), argument_rows.end()}, entries});
   program_.expressions().forgetColumnsAfter(columns);
   program_.watchFunctions([&] { result.statement = query::plan(lowered, workload); });
   return result;

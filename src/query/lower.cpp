@@ -192,12 +192,13 @@ class Lowering : algebra::Builder {
   // In a select list the function gives its rows one by one, and its equal calls are made only once.
   From seek(const algebra::Plan& plan, const algebra::Seek& op, Query* into) {
     const auto number = [](std::size_t value) { return makeIntegerConstant(static_cast<int>(value)); };
+    constexpr double kRowsOfALookup = 5;
+    const algebra::Exprs given = algebra::concat(algebra::concat(op.keys, op.lower_bounds), op.upper_bounds);
     List* arguments =
         pg::listOf(pg::call(makeNullConst, INTERNALOID, -1, InvalidOid), makeIntegerConstant(op.state),
+                   makeFloatConstant(given.empty() ? bindings_.entries(op.state) : kRowsOfALookup),
                    number(op.lower_bounds.size()), number(op.nonzero));
-    for (const algebra::Expr value :
-         algebra::concat(algebra::concat(op.keys, op.lower_bounds), op.upper_bounds))
-      pg::append(arguments, From().bind(value));
+    for (const algebra::Expr value : given) pg::append(arguments, From().bind(value));
     Node* rows = makeCall(pg::extensionFunction("seek"), INTERNALOID, arguments);
     pg::as<FuncExpr>(rows)->funcretset = true;
     Query* select = makeSelect();

@@ -8,8 +8,9 @@
 namespace kept::query {
 
 struct Bindings {
-  const std::vector<Oid>& states;       // the relation of each Stored operator
-  std::vector<double> argument_rows{};  // the size of each Argument
+  const std::vector<Oid>& states;          // the relation of each Stored operator
+  std::vector<double> argument_rows;       // the size of each Argument
+  FunctionRef<double(int state)> entries;  // of a state that is in runs
 };
 
 std::string argumentName(int position);

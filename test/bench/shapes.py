@@ -4,7 +4,7 @@ from functools import partial
 
 import psycopg2
 from harness import Server, Session, difference
-from harness.shapes import SHAPES, SLOW_TO_CREATE, Shape
+from harness.shapes import SHAPES, Shape
 from timing import medians, seconds, server_with
 
 GROWTH = 10
@@ -78,7 +78,7 @@ def measure(rows: int, runs: int, mode: str, only: list[str]) -> dict[str, float
           "Over stock |")
     with server_with("pg_kept") as server:
         server.execute("CREATE MATERIALIZED VIEW keeps_the_worker WITH (kept.freeze) AS SELECT 1 AS one")
-        for name, shape in (SHAPES | SLOW_TO_CREATE).items():
+        for name, shape in SHAPES.items():
             if (not only or name in only) and (mode == "async" or not shape.reads_the_time):
                 print(f"  | {name} | {measure_shape(server, shape, rows, 3 * runs, mode)} |", flush=True)
     return {"times the rows": GROWTH}

@@ -217,10 +217,10 @@ SHAPES = {
     "each row's own days": timed("at > now() - kind * interval '1 day'"),
     "today in each zone": timed("e.at >= date_trunc('day', now(), d.zone)", JOINED),
     "time in a CASE": timed("CASE WHEN kind > 0 THEN at + interval '1 day' / kind > now() ELSE false END"),
-}
-
-# Each indexes or counts all rows of a table, for a small result that a stock view has after one quick pass.
-SLOW_TO_CREATE = {
+    # Each indexes or counts all rows of a table, for a small result that a stock view has after one quick pass.
     "join that few rows pass": Shape("SELECT d.id, e.x FROM devices d JOIN events e ON e.score = d.id", CORRECT, "id"),
     "INTERSECT": Shape("SELECT score FROM events INTERSECT SELECT id FROM devices", CORRECT, "score"),
+    "IN, among many values": Shape("SELECT id FROM devices WHERE id IN (SELECT score FROM events)", CORRECT, "id"),
+    "count(DISTINCT)": Shape("SELECT kind, count(DISTINCT score) FROM events GROUP BY 1", CORRECT, "kind"),
+    "repeated values": Shape("SELECT score, count(*) FROM events GROUP BY 1 HAVING count(*) > 1", CORRECT, "score"),
 }

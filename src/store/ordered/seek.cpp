@@ -14,8 +14,6 @@ extern "C" {
 namespace kept::store {
 namespace {
 
-constexpr int kLeadingArguments =
-    4;  // of kept.seek: a null, the state, the number of lower bounds, `nonzero`
 constexpr std::size_t kFewestBytesAhead = 2048;
 constexpr std::size_t kMostBytesAhead = 65536;
 
@@ -110,28 +108,24 @@ Seeks::Seeks(FunctionRef<OrderedState&(int)> states) : states_(states), current_
 
 Seeks::~Seeks() = default;
 
-OrderedState& Seeks::stateOf(int number) {
+Seeks::Cursor& Seeks::cursorOf(const void* call_site, int state) {
   if (current_seeks == nullptr)
     pg::raise({ERRCODE_INTERNAL_ERROR, "a state is sought outside of a change rule"});
-  return current_seeks->states_(number);
-}
-
-Seeks::Cursor& Seeks::cursorOf(const void* call_site, int state) {
-  OrderedState& sought = stateOf(state);
   std::unique_ptr<Cursor>& cursor = current_seeks->cursors_[{call_site, state}];
-  if (!cursor) cursor = std::make_unique<Cursor>(sought);
+  if (!cursor) cursor = std::make_unique<Cursor>(current_seeks->states_(state));
   return *cursor;
 }
 
 }  // namespace kept::store
 
+// After a null come the state, the rows to expect, the number of lower bounds, and Seek::nonzero.
 KEPT_FUNCTION(kept_seek) {
-  using kept::store::kLeadingArguments;
   using kept::store::Seeks;
+  constexpr int kLeadingArguments = 5;
   if (SRF_IS_FIRSTCALL()) {
     Seeks::Cursor& cursor = Seeks::cursorOf(fcinfo->flinfo, PG_GETARG_INT32(1));
-    cursor.start(std::span(fcinfo->args + kLeadingArguments, fcinfo->args + PG_NARGS()), PG_GETARG_INT32(2),
-                 PG_GETARG_INT32(3));
+    cursor.start(std::span(fcinfo->args + kLeadingArguments, fcinfo->args + PG_NARGS()), PG_GETARG_INT32(3),
+                 PG_GETARG_INT32(4));
     kept::pg::call(init_MultiFuncCall, fcinfo)->user_fctx = &cursor;
   }
   FuncCallContext* series = SRF_PERCALL_SETUP();
@@ -140,14 +134,11 @@ KEPT_FUNCTION(kept_seek) {
   return kept::pg::guard([&]() -> Datum { SRF_RETURN_DONE(series); });
 }
 
-// With no key and no bound, a seek gives all of a state's rows.
 KEPT_FUNCTION(kept_seek_support) {
   auto* request = reinterpret_cast<SupportRequestRows*>(PG_GETARG_POINTER(0));
-  const List* arguments =
-      IsA(request, SupportRequestRows) ? kept::pg::as<FuncExpr>(request->node)->args : NIL;
-  if (list_length(arguments) != kept::store::kLeadingArguments) return PointerGetDatum(nullptr);
-  const int state = DatumGetInt32(kept::pg::as<Const>(lsecond(arguments))->constvalue);
-  request->rows = kept::store::Seeks::stateOf(state).estimateEntries();
+  if (!IsA(request, SupportRequestRows)) return PointerGetDatum(nullptr);
+  const List* arguments = kept::pg::as<FuncExpr>(request->node)->args;
+  request->rows = DatumGetFloat8(kept::pg::as<Const>(lthird(arguments))->constvalue);
   return PointerGetDatum(request);
 }
 

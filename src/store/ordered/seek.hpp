@@ -16,7 +16,6 @@ class Seeks : boost::noncopyable {
   explicit Seeks(FunctionRef<OrderedState&(int number)> states);
   ~Seeks();
 
-  static OrderedState& stateOf(int number);
   static Cursor& cursorOf(const void* call_site, int state);
 
  private:

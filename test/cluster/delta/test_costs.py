@@ -10,7 +10,7 @@ import pytest
 from faults import statistics
 from harness import Server, difference
 from harness.shapes import (APPEND, APPEND_SHIFT, CORRECT, DELETE_OLDEST, MOVE_SHIFT, RENAME_DEVICE, RENAME_SHARD,
-                            RENAME_SHIFT, SHAPES, SLOW_TO_CREATE, Shape, ranked, window)
+                            RENAME_SHIFT, SHAPES, Shape, ranked, window)
 
 
 class Partitioned(Shape):
@@ -43,7 +43,7 @@ def of_kind(value, condition="true", change=APPEND):
                      count(*) AS size FROM events GROUP BY 1) s USING (kind) WHERE {condition}""", change, "id")
 
 
-ALL = SHAPES | SLOW_TO_CREATE | {
+ALL = SHAPES | {
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
                                               LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""",

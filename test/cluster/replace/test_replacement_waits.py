@@ -23,7 +23,8 @@ def test_ddl_that_overtakes_every_start_is_not_waited_out(server, db):
     db.execute(define.format(0))
     query, applier, keeper = f"SELECT id, g, n + step() AS n FROM ({NEW}) new", server.connect(), server.connect()
     db.execute("""CREATE OR REPLACE FUNCTION gated(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
-                  BEGIN PERFORM pg_advisory_lock(gate), pg_advisory_unlock(gate) FROM public.step() gate; RETURN n; END $$""")
+                  BEGIN PERFORM pg_advisory_lock(gate), pg_advisory_unlock(gate) FROM public.step() gate;
+                  RETURN n; END $$""")
     at_the_gate = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted AND objid = %s"
     keeper.execute("SELECT pg_advisory_lock(gate) FROM generate_series(0, 2) gate")
     with ThreadPoolExecutor() as pool, keeper:

@@ -9,7 +9,7 @@ from lookups import assert_follow
 
 MODES = pytest.mark.parametrize("mode", ["kept.maintain = 'async'", "kept.maintain = 'immediate'"])
 
-# The last two texts have one hash, as have the two pairs of bigints.
+# The texts of alike() have one hash, as have 1 and 4294967296, and 2 and 8589934592.
 TABLES = """
 CREATE TYPE mood AS ENUM ('low', 'high');
 CREATE DOMAIN tag AS varchar(9000) CHECK (VALUE <> 'none');
@@ -38,12 +38,14 @@ WITH_A_JOIN = [
     "SELECT id FROM a JOIN (SELECT DISTINCT n FROM b) d ON d.n IS NOT DISTINCT FROM a.n",
     "SELECT id, d.n FROM a JOIN (SELECT DISTINCT n FROM b) d ON d.n BETWEEN a.n AND a.n + 1",
     "SELECT id, d.mood FROM a, (SELECT DISTINCT mood FROM b) d",
+    "SELECT a.id, b.id AS other, d.mood FROM a LEFT JOIN b USING (day), (SELECT DISTINCT mood FROM b) d",
 ]
 WITH_NO_JOIN = [
     *(f"SELECT {columns} FROM a {operation} SELECT {columns} FROM b"
       for columns in ("big", "word, mood") for operation in ("INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL")),
     "SELECT mood, count(DISTINCT word), sum(DISTINCT big) FROM a GROUP BY 1",
-    "SELECT day, count(*), count(big) AS bigs, count(*) FILTER (WHERE n > 9) AS late FROM a GROUP BY 1 HAVING count(n) > 3",
+    """SELECT day, count(*), count(big) AS bigs, count(*) FILTER (WHERE n > 9) AS late FROM a
+       GROUP BY 1 HAVING count(n) > 3""",
     "SELECT n, count(*) FROM a GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5",
 ]
 NOT_PACKED = [
@@ -65,7 +67,7 @@ def random_change(dice):
 
 
 def packed(db, queries):
-    return [query for number, query in enumerate(queries) if ", packed" in db.value(f"SELECT kept.explain('v{number}')")]
+    return [query for n, query in enumerate(queries) if ", packed" in db.value(f"SELECT kept.explain('v{n}')")]
 
 
 @MODES
