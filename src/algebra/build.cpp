@@ -83,6 +83,12 @@ bool joinsOneRow(const Plan& plan) {
          plan.inputs.size() == 2 && alwaysOneRow(*plan.inputs[1]);
 }
 
+std::optional<int> stateReadBy(const Plan& leaf) {
+  if (const auto* op = leaf.as<Seek>()) return op->state;
+  if (const auto* op = leaf.as<Stored>()) return op->state;
+  return std::nullopt;
+}
+
 bool hasJoin(const PlanPtr& plan) {
   return std::ranges::any_of(nodesOf(plan), [](const Plan* node) { return node->as<Join>(); });
 }

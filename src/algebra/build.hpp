@@ -29,6 +29,7 @@ bool alwaysOneRow(const Plan& plan);
 bool joinsOneRow(const Plan& plan);  // to each row of its first input, with no condition
 bool hasJoin(const PlanPtr& plan);
 bool readsWorkTable(const PlanPtr& plan);
+std::optional<int> stateReadBy(const Plan& leaf);  // a Stored or a Seek
 
 // The scan below an OldRowMap, for just the columns of the map's key.
 Scan scanOfKeys(const Plan& map);

@@ -342,12 +342,12 @@ struct OldRowMap {
 struct Stored {
   int state = 0;
   bool one_row = false;  // as in Argument
-  bool in_runs = false;  // so that it is read as by a Seek with no bounds
 
   static Properties properties() { return {}; }
 };
 
 // Likewise: the rows of one group of an ordered state, or those whose position is within all of the bounds.
+// Counts are one group, and are read in no other way.
 // columns: the last few of the state's.
 struct Seek {
   int state = 0;

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "algebra/indexes/counts.hpp"
 #include "delta/joins/lookup_trial.hpp"
 
 namespace kept::delta {
@@ -103,11 +102,7 @@ void Batch::readAll(const PlanPtr& rows, Sink sink) {
   }
   const auto pays = [&](const PossibleLookup& lookup) { return lookupPays(lookup, *this); };
   engine.run(
-      {}, {},
-      [&] {
-        return once(withPlainJoins(skipZeroCounts(probeRangeJoins(rows, scalars, pays), scalars), *this));
-      },
-      sink);
+      {}, {}, [&] { return once(withPlainJoins(probeRangeJoins(rows, scalars, pays), *this)); }, sink);
 }
 
 ChangeScan Batch::argument(int position, const Columns& columns, bool one_row) {

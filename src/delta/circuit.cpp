@@ -1,5 +1,6 @@
 #include "delta/circuit.hpp"
 
+#include "algebra/indexes/counts.hpp"
 #include "delta/batch.hpp"
 
 namespace kept::delta {
@@ -12,12 +13,8 @@ Circuit::Circuit(PlanPtr root, Scalars& scalars)
       integers_(Builder(scalars).newColumns({scalars.integer(0), scalars.integer(0)})),
       parents_(parentCounts(root_)) {
   for (const Plan* node : nodesOf(root_)) {
-    const bool stored = (operators_[node] = operatorFor(*node))->servesReads();
-    const Stored state{static_cast<int>(states_.size()), node->as<Horizon>() != nullptr,
-                       node->as<Counts>() != nullptr};
-    current_[node] = stored              ? makePlan(state, {}, node->columns)
-                     : isStateful(*node) ? current(*node->input())
-                                         : computed(*node);
+    operators_[node] = operatorFor(*node);
+    current_[node] = queryFor(*node);
     if (isStateful(*node)) states_.push_back(node);
     if (node->as<WorkTable>()) work_tables_[node] = node;
     if (node->as<Recursion>()) {
@@ -29,6 +26,16 @@ Circuit::Circuit(PlanPtr root, Scalars& scalars)
         work_tables_.emplace(node, below->second);
     }
   }
+}
+
+// Its inputs have theirs, and any state of its own will be the next.
+PlanPtr Circuit::queryFor(const Plan& plan) const {
+  const auto state = static_cast<int>(states_.size());
+  if (plan.as<Counts>()) return makePlan(Seek{state}, {}, plan.columns);
+  if (operators_.at(&plan)->servesReads())
+    return makePlan(Stored{state, plan.as<Horizon>() != nullptr}, {}, plan.columns);
+  if (isStateful(plan)) return current(*plan.input());
+  return plan.as<Filter>() ? withFewerCounts(plan, computed(plan), scalars_) : computed(plan);
 }
 
 int Circuit::stateNumber(const Plan& plan) const {

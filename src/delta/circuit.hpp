@@ -36,6 +36,8 @@ class Circuit {
   void forgetEstimates();
 
  private:
+  [[nodiscard]] algebra::PlanPtr queryFor(const algebra::Plan& plan) const;
+
   algebra::PlanPtr root_;
   algebra::Scalars& scalars_;
   algebra::Columns integers_;

@@ -16,8 +16,8 @@ std::size_t mostRowsToLookUp(int index, Program& program) {
   std::vector<Oid> relations;
   const delta::Circuit& circuit = *program.circuit();
   for (const algebra::Plan* node : algebra::nodesOf(circuit.current(*circuit.states().at(index)->input()))) {
-    if (const auto* stored = node->as<algebra::Stored>())
-      relations.push_back(program.storage.states().at(stored->state));
+    if (const auto state = algebra::stateReadBy(*node))
+      relations.push_back(program.storage.states().at(*state));
     if (const auto* scan = node->as<algebra::Scan>()) {
       for (const Leaf& leaf : program.sourceOf(*scan).leaves) relations.push_back(leaf.relation);
     }

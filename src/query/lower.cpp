@@ -130,10 +130,8 @@ class Lowering : algebra::Builder {
     pg::checkStackDepth();
     if (const auto* op = plan->as<algebra::Scan>())
       return entry(relation(op->relation, op->with_children, into), plan->columns, op->attributes);
-    if (const auto* op = plan->as<algebra::Stored>()) {
-      if (op->in_runs) return seek(*plan, {op->state}, into);
+    if (const auto* op = plan->as<algebra::Stored>())
       return op->one_row ? constants(plan, into) : stored(*plan, *op, into);
-    }
     if (const auto* op = plan->as<algebra::Seek>()) return seek(*plan, *op, into);
     if (const auto* op = plan->as<algebra::Opaque>()) {
       return entry(addSubquery(into, pg::copy(pg::as<Query>(op->query.handle))), plan->columns, op->outputs);

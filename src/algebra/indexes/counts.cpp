@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "algebra/indexes/probes.hpp"
 #include "algebra/search.hpp"
 
 namespace kept::algebra {
@@ -70,28 +71,31 @@ PlanPtr CountsMaker::rewrite(const Plan& old, const PlanPtr& plan) {
   return select(makePlan(std::move(op), {rows}, concat({position}, plan->columns)), plan->columns);
 }
 
-// Most groups of an INTERSECT are of one side, and to give a row to a query takes longer than to read it.
-PlanPtr skipZeroCounts(const PlanPtr& query, Scalars& scalars) {
-  Builder build(scalars);
-  return rebuild(query, [&](const PlanPtr& old, Plans inputs) {
-    const PlanPtr node = withSameColumns(old, std::move(inputs));
-    const auto* op = node->as<Filter>();
-    const Plan* leaf = op != nullptr ? node->input().get() : node.get();
-    while (op != nullptr && leaf->as<Project>()) leaf = leaf->input().get();
-    const auto* stored = leaf->as<Stored>();
-    if (op == nullptr || stored == nullptr || !stored->in_runs) return node;
-    Exprs conditions = op->conditions;
-    originOf(node->input(), conditions, scalars);
-    Seek seek{stored->state};
-    for (std::size_t i = 0; i < std::min(leaf->columns.size(), sizeof(seek.nonzero) * CHAR_BIT); ++i) {
-      const Expr value = scalars.reference(leaf->columns[i]);
-      if (build.contains(conditions, scalars.compute(Arithmetic::Greater, value, scalars.integer(0))))
-        seek.nonzero |= 1U << i;
-    }
-    return transform(node, [&](const PlanPtr& each) {
-      return each.get() == leaf ? makePlan(seek, {}, leaf->columns) : each;
-    });
-  });
+// NOT IN asks for the group of nulls. Most groups of an INTERSECT have a count of zero, and to give a row to
+// a query takes longer than to read it.
+PlanPtr withFewerCounts(const Plan& filter, const PlanPtr& query, Scalars& scalars) {
+  Exprs conditions;
+  const Plan* leaf = leafOf(filter, conditions, scalars);
+  if (leaf == nullptr || !leaf->as<Counts>()) return query;
+  conditions = filter.as<Filter>()->conditions;
+  leafOf(filter, conditions, scalars);
+
+  Seek op = *stateBelow(*query).as<Seek>();
+  const Keys& keys = leaf->as<Counts>()->keys;
+  const Searches constants = searchesOn(conditions, *leaf, {}, scalars);
+  Exprs hashes;
+  for (const Search& key : searchesOn({keys.begin() + 1, keys.end()}, scalars)) {
+    if (const Search* found = findSearch(constants, key.own, Search::Kind::Equal, scalars))
+      hashes.push_back(found->other);
+  }
+  if (hashes.size() == keys.size() - 1) op.lower_bounds = op.upper_bounds = {scalars.hashPosition(hashes)};
+  for (std::size_t i = keys.size(); i < std::min(leaf->columns.size(), sizeof(op.nonzero) * CHAR_BIT); ++i) {
+    const Expr count = scalars.reference(leaf->columns[i]);
+    if (Builder(scalars).contains(conditions,
+                                  scalars.compute(Arithmetic::Greater, count, scalars.integer(0))))
+      op.nonzero |= 1U << i;
+  }
+  return withSeek(query, op);
 }
 
 }  // namespace kept::algebra

@@ -20,7 +20,7 @@ class CountsMaker : Builder {
   std::unordered_map<const Plan*, Exprs> hashes_;  // of each key
 };
 
-// Has a query that reads all of some Counts pass over the groups that a test of `count > 0` would reject.
-PlanPtr skipZeroCounts(const PlanPtr& query, Scalars& scalars);
+// `query` reads the rows of `filter`. If that is over Counts, the result reads fewer of those where it can.
+PlanPtr withFewerCounts(const Plan& filter, const PlanPtr& query, Scalars& scalars);
 
 }  // namespace kept::algebra

@@ -32,16 +32,17 @@ class Prober : Builder {
   }
 
   PlanPtr byPartition(const Plan& plan) {
-    Seek op;
+    Seek op{stateOf(plan, path_)};
     for (const Expr own : path_.equal) op.keys.push_back(find(own, Search::Kind::Equal)->key_value.value());
-    return inStateBelow(plan, std::move(op));
+    return withSeek(plan.input(), op);
   }
 
   PlanPtr byCounts(const Plan& plan) {
     Exprs hashes;
     for (const Expr own : path_.equal) hashes.push_back(find(own, Search::Kind::Equal)->other);
     const Exprs position{scalars.hashPosition(hashes)};
-    return inStateBelow(plan, {.lower_bounds = position, .upper_bounds = position});
+    return withSeek(plan.input(),
+                    {.state = stateOf(plan, path_), .lower_bounds = position, .upper_bounds = position});
   }
 
   PlanPtr byBucket(const Plan& plan) {
@@ -59,14 +60,6 @@ class Prober : Builder {
 
  private:
   const Search* find(Expr own, Search::Kind kind) { return findSearch(searches_, own, kind, scalars); }
-
-  PlanPtr inStateBelow(const Plan& plan, Seek op) {
-    op.state = stateOf(plan, path_);
-    return transform(plan.input(), [&](const PlanPtr& node) {
-      const auto* stored = node->as<Stored>();
-      return stored != nullptr && stored->state == op.state ? makePlan(op, {}, node->columns) : node;
-    });
-  }
 
   Expr equal(ColumnId column, Expr value) {
     return scalars.withOperands(scalars.equalAs(scalars.groupingKey(column), column),
@@ -142,10 +135,19 @@ const Search* findSearch(const Searches& searches, Expr own, Search::Kind kind, 
   return found != searches.end() ? &*found : nullptr;
 }
 
+const Plan& stateBelow(const Plan& query) {
+  return query.inputs.empty() ? query : stateBelow(*query.input());
+}
+
+PlanPtr withSeek(const PlanPtr& query, const Seek& op) {
+  if (query->inputs.empty()) return makePlan(op, {}, query->columns);
+  Plans inputs = query->inputs;
+  inputs.front() = withSeek(query->input(), op);
+  return withSameColumns(query, std::move(inputs));
+}
+
 int stateOf(const Plan& indexed, const Indexed::Path& path) {
-  const Plan* state = indexed.inputs[path.input].get();
-  while (!state->as<Stored>()) state = state->input().get();
-  return state->as<Stored>()->state;
+  return stateReadBy(stateBelow(*indexed.inputs[path.input])).value();
 }
 
 PlanPtr probe(const Plan& indexed, const Indexed::Path& path, const Searches& searches, Scalars& scalars) {

@@ -21,7 +21,7 @@ std::size_t spareRows(const Plan& plan, Batch& batch) {
   if (!plan.as<Ordered>() || !plan.as<Ordered>()->ends.any()) return 0;
   double rows = 0;
   for (const Plan* node : nodesOf(batch.current(plan.input()))) {
-    if (node->as<Scan>() || node->as<Stored>())
+    if (node->as<Scan>() || stateReadBy(*node))
       rows += batch.engine.estimateRows([&] { return batch.once(std::make_shared<const Plan>(*node)); });
   }
   const double share = groupKeys(plan).empty() ? kShareOfAll : kShareForAGroup;

@@ -318,7 +318,7 @@ def test_rows_that_the_time_has_passed_are_not_indexed_until_the_clock_is_set_ba
            WHERE b.at < now()"""]
     views = keep_all(db, small + large)
     sizes, before = counts(db, "state_bytes"), counts(db, "recomputes")
-    assert [sizes[view] < 400_000 for view in views] == [True] * len(small) + [False] * len(large)
+    assert [sizes[view] < 270_000 for view in views] == [True] * len(small) + [False] * len(large)
     for time in ("2031-03-31 12:00-04:00", "2031-03-08 03:00-05:00", "2031-03-06 03:00-05:00", "2032-01-01 00:01-05:00",
                  "2028-02-29 00:01-05:00", "2028-03-31 00:01-04:00"):
         db.execute(f"UPDATE big SET at = at + interval '40 days' WHERE id % 97 = 0; {WRITES}")
