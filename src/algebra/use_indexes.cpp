@@ -12,12 +12,15 @@ namespace kept::algebra {
 namespace {
 
 constexpr auto kAlways = [](int /*state*/) { return true; };
+constexpr auto kNever = [](const PlanPtr& /*rows*/) { return false; };
 
 class Router : Builder {
   using Means = Indexed::Path::Means;
 
  public:
-  Router(Scalars& scalars, FunctionRef<bool(int)> worthwhile) : Builder(scalars), worthwhile_(worthwhile) {}
+  Router(Scalars& scalars, FunctionRef<bool(int)> worthwhile,
+         FunctionRef<bool(const PlanPtr&)> are_few = kNever)
+      : Builder(scalars), worthwhile_(worthwhile), are_few_(are_few) {}
 
   // At least those of the plan's rows that the searches find.
   PlanPtr route(const PlanPtr& plan, const Searches& searches) {
@@ -103,6 +106,25 @@ class Router : Builder {
     return best;
   }
 
+  // A join that is read whole can still go out from a table of which a filter leaves few rows.
+  std::optional<std::size_t> smallInputOf(const Plan& join) {
+    for (std::size_t i = 0; i < (join.as<Join>()->kind == Join::Kind::Inner ? join.inputs.size() : 1); ++i) {
+      if (isSmall(join.inputs[i])) return i;
+    }
+    return std::nullopt;
+  }
+
+  bool isSmall(const PlanPtr& plan) {
+    if (const auto known = small_.find(plan); known != small_.end()) return known->second;
+    Exprs none;
+    if (plan->as<Filter>() && leafOf(*plan, none, scalars) != nullptr)
+      return small_[plan] = FreeColumns(scalars).of(plan).empty() && are_few_(plan);
+    const bool passes =
+        plan->as<Project>() || plan->as<Filter>() || plan->as<Clocked>() || plan->as<Indexed>();
+    return small_[plan] =
+               plan->as<Join>() ? smallInputOf(*plan).has_value() : passes && isSmall(plan->input());
+  }
+
   PlanPtr joined(const Plan& plan, const Searches& searches) {
     Join op = *plan.as<Join>();
     Plans waiting = plan.inputs;
@@ -122,7 +144,8 @@ class Router : Builder {
     Exprs links = op.conditions;
     if (inputs.empty()) {
       const auto from_above = [&](std::size_t input) { return below(plan, input, searches); };
-      const std::size_t first = bestOf(waiting, from_above);
+      std::size_t first = bestOf(waiting, from_above);
+      if (first == waiting.size()) first = smallInputOf(plan).value_or(first);
       if (first == waiting.size()) return std::make_shared<const Plan>(plan);
       std::size_t position = 0;
       std::erase_if(links, [&](Expr /*condition*/) { return !op.follows(first, position++); });
@@ -160,6 +183,8 @@ class Router : Builder {
   }
 
   FunctionRef<bool(int)> worthwhile_;
+  FunctionRef<bool(const PlanPtr&)> are_few_;
+  std::unordered_map<PlanPtr, bool> small_;
 };
 
 }  // namespace
@@ -202,8 +227,9 @@ PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSe
   return makePlan(UnionAll{}, std::move(branches), query->columns);
 }
 
-PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile) {
-  return hasOwnIndex(query) ? Router(scalars, worthwhile).route(query, {}) : query;
+PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile,
+                   FunctionRef<bool(const PlanPtr&)> are_few) {
+  return hasOwnIndex(query) ? Router(scalars, worthwhile, are_few).route(query, {}) : query;
 }
 
 }  // namespace kept::algebra

@@ -17,7 +17,9 @@ PlanPtr lookUp(const PlanPtr& query, const Searches& searches, Scalars& scalars)
 // Likewise for an OR among the conditions. Null if the planner can do that itself, or if nothing can.
 PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSet& known, Scalars& scalars);
 
-// Makes a rule's query look rows up in the Index nodes that are `worthwhile`, going out from its changes.
-PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile);
+// Makes a rule's query look rows up in the Index nodes that are `worthwhile`, going out from its changes,
+// and from the filtered tables whose rows `are_few`.
+PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile,
+                   FunctionRef<bool(const PlanPtr&)> are_few);
 
 }  // namespace kept::algebra

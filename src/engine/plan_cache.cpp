@@ -11,6 +11,8 @@
 namespace kept::engine {
 namespace {
 
+constexpr double kFewRows = 1000;
+
 // For a change that concerns more rows of a table, reading that whole is faster than looking each row up.
 std::size_t mostRowsToLookUp(int index, Program& program) {
   std::vector<Oid> relations;
@@ -23,7 +25,7 @@ std::size_t mostRowsToLookUp(int index, Program& program) {
     }
   }
   for (const Oid relation : relations) pg::call(LockRelationOid, relation, AccessShareLock);
-  return static_cast<std::size_t>(std::max(1000.0, estimatedRows(relations) / 50));
+  return static_cast<std::size_t>(std::max(kFewRows, estimatedRows(relations) / 50));
 }
 
 }  // namespace
@@ -44,12 +46,17 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
   if (workload == query::Workload::Change) {
     const algebra::PlanPtr ordered = algebra::orderLargeJoins(plan, program_.expressions());
     if (ordered != plan) workload = query::Workload::OrderedChange;
-    plan = algebra::useIndexes(ordered, program_.expressions(), [&](int state) {
+    const auto worthwhile = [&](int state) {
       const std::size_t most = mostRowsToLookUp(state, program_);
       if (found_rows >= most) return false;
       if (result.most_rows == 0 || 2 * most < result.most_rows) result.most_rows = 2 * most;
       return true;
-    });
+    };
+    const auto are_few = [&](const algebra::PlanPtr& rows) {
+      return query::estimatedRows(planOnce([&] { return rows; }, {}, query::Workload::Whole).statement) <
+             kFewRows;
+    };
+    plan = algebra::useIndexes(ordered, program_.expressions(), worthwhile, are_few);
   }
   if (result.most_rows > 0)
     result.format = std::make_shared<const RowFormat>(

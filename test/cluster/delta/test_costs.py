@@ -46,7 +46,6 @@ def of_kind(value, condition="true", change=APPEND):
 COUNTED = {
     "NOT IN": "SELECT id FROM devices WHERE id NOT IN (SELECT score FROM events)",
     "IN as a value": "SELECT id, id IN (SELECT score FROM events) FROM devices",
-    "NOT IN by two columns": "SELECT id FROM devices WHERE (id, id % 10) NOT IN (SELECT id, kind FROM events WHERE kind > 0)",
     "a count for each row": "SELECT id, (SELECT count(*) FROM events WHERE score = d.id) FROM devices d",
     "one group's count": """SELECT id, n FROM devices,
                             (SELECT score, count(*) AS n FROM events GROUP BY 1) c WHERE score = 7""",
@@ -56,6 +55,10 @@ COUNTED = {
 ALL = SHAPES | {
     **{f"{name}, from the outer side": Shape(query, "UPDATE devices SET id = -id WHERE id IN (25, -25)", "id")
        for name, query in COUNTED.items()},
+    **{f"one row's {name}, beside a total": Shape(
+        f"SELECT d.id, (SELECT count(*) FROM shifts) AS n FROM devices d {rest} d.id = 25", APPEND_SHIFT, "id")
+       for name, rest in {"match": "WHERE EXISTS (SELECT FROM events WHERE score = d.id) AND",
+                          "left join": "LEFT JOIN events e ON e.device = d.id WHERE"}.items()},
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
                                               LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""",

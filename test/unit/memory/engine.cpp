@@ -155,7 +155,7 @@ void MemoryEngine::run(const delta::Step& step, const delta::Changes& arguments,
     ordered_queries += ordered != built ? 1 : 0;
     const auto always = [](const auto& /*candidate*/) { return true; };
     plan = step.node == nullptr && arguments.empty() ? probeRangeJoins(built, terms_, always)
-                                                     : useIndexes(ordered, terms_, always);
+                                                     : useIndexes(ordered, terms_, always, always);
   }
   for (const Tuple& row : evaluate(plan, arguments)) emit(row, row.back().value(), sink);
 }
