@@ -40,7 +40,9 @@ class Explainer final : delta::Wording {
 
  private:
   static bool isStored(const Plan& node) {
-    return node.as<algebra::Indexed>() ? isStored(*node.input()) : algebra::isStateful(node);
+    const bool passes =
+        node.as<algebra::Indexed>() || (node.as<algebra::Project>() && node.input()->as<algebra::Counts>());
+    return passes ? isStored(*node.input()) : algebra::isStateful(node);
   }
 
   static bool hasOwnMatcher(const Plan& node) {

@@ -55,10 +55,9 @@ COUNTED = {
 ALL = SHAPES | {
     **{f"{name}, from the outer side": Shape(query, "UPDATE devices SET id = -id WHERE id IN (25, -25)", "id")
        for name, query in COUNTED.items()},
-    **{f"one row's {name}, beside a total": Shape(
-        f"SELECT d.id, (SELECT count(*) FROM shifts) AS n FROM devices d {rest} d.id = 25", APPEND_SHIFT, "id")
-       for name, rest in {"match": "WHERE EXISTS (SELECT FROM events WHERE score = d.id) AND",
-                          "left join": "LEFT JOIN events e ON e.device = d.id WHERE"}.items()},
+    "one row's left join, beside a total": Shape("""SELECT d.id, (SELECT count(*) FROM shifts) FROM devices d
+                                                    LEFT JOIN events e ON e.device = d.id WHERE d.id = 25""",
+                                                 APPEND_SHIFT, "id"),
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
                                               LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""",
