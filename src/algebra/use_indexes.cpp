@@ -106,7 +106,7 @@ class Router : Builder {
     return best;
   }
 
-  // A join that is read whole can still go out from a table of which a filter leaves few rows.
+  // A join that is read whole can still go out from a table or state that gives it few rows.
   std::optional<std::size_t> smallInputOf(const Plan& join) {
     for (std::size_t i = 0; i < (join.as<Join>()->kind == Join::Kind::Inner ? join.inputs.size() : 1); ++i) {
       if (isSmall(join.inputs[i])) return i;
@@ -114,15 +114,16 @@ class Router : Builder {
     return std::nullopt;
   }
 
+  static bool passesRows(const Plan& plan) {
+    return plan.as<Project>() || plan.as<Filter>() || plan.as<Clocked>() || plan.as<Indexed>();
+  }
+
   bool isSmall(const PlanPtr& plan) {
     if (const auto known = small_.find(plan); known != small_.end()) return known->second;
-    Exprs none;
-    if (plan->as<Filter>() && leafOf(*plan, none, scalars) != nullptr)
-      return small_[plan] = FreeColumns(scalars).of(plan).empty() && are_few_(plan);
-    const bool passes =
-        plan->as<Project>() || plan->as<Filter>() || plan->as<Clocked>() || plan->as<Indexed>();
-    return small_[plan] =
-               plan->as<Join>() ? smallInputOf(*plan).has_value() : passes && isSmall(plan->input());
+    const Plan* below = plan.get();
+    while (passesRows(*below)) below = below->input().get();
+    if (below->as<Join>()) return small_[plan] = smallInputOf(*below).has_value();
+    return small_[plan] = below->inputs.empty() && FreeColumns(scalars).of(plan).empty() && are_few_(plan);
   }
 
   PlanPtr joined(const Plan& plan, const Searches& searches) {

@@ -11,8 +11,6 @@
 namespace kept::engine {
 namespace {
 
-constexpr double kFewRows = 1000;
-
 // For a change that concerns more rows of a table, reading that whole is faster than looking each row up.
 std::size_t mostRowsToLookUp(int index, Program& program) {
   std::vector<Oid> relations;
@@ -25,7 +23,7 @@ std::size_t mostRowsToLookUp(int index, Program& program) {
     }
   }
   for (const Oid relation : relations) pg::call(LockRelationOid, relation, AccessShareLock);
-  return static_cast<std::size_t>(std::max(kFewRows, estimatedRows(relations) / 50));
+  return static_cast<std::size_t>(std::max(1000.0, estimatedRows(relations) / 50));
 }
 
 }  // namespace
@@ -53,6 +51,7 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
       return true;
     };
     const auto are_few = [&](const algebra::PlanPtr& rows) {
+      constexpr double kFewRows = 3000;  // more than the ten pages that a table has until it is vacuumed
       return query::estimatedRows(planOnce([&] { return rows; }, {}, query::Workload::Whole).statement) <
              kFewRows;
     };

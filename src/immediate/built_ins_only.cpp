@@ -32,7 +32,7 @@ bool runsOnlyBuiltIns(engine::Program& program) {
   for (const algebra::Plan* node : algebra::nodesOf(program.circuit()->root())) {
     for (const algebra::ColumnId column : node->columns)
       plain = plain && pg::isBuiltIn(program.expressions().typeOf(column).type);
-    if (node->as<algebra::Totals>()) continue;
+    if (node->as<algebra::Totals>() || node->as<algebra::Counts>()) continue;
     plain = plain && !algebra::isStateful(*node);
     algebra::withExpressions(*node, [&](algebra::Expr expr) {
       plain = plain && engine::isPlain(expr.handle);

@@ -37,7 +37,7 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);
   result = limitQueries(result, scalars);
-  result = materializeJoinInputs(result);
+  result = materializeJoinInputs(result, scalars, catalog);
   result = pruneColumns(result, scalars, Joins::Narrow);
   result = withFewStates(addOrders(withFewStates(result), scalars, catalog));
   result = capRanks(result, scalars);

@@ -83,7 +83,7 @@ struct QueryLimits {
 // Stores the subplans that would make the rules' queries large.
 PlanPtr limitQueries(const PlanPtr& plan, const Scalars& scalars, QueryLimits limits = {});
 // Stores the inputs of joins that an index could not otherwise reach.
-PlanPtr materializeJoinInputs(const PlanPtr& plan);
+PlanPtr materializeJoinInputs(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 
 enum class Joins { KeepColumns, Narrow };
 // Drops unused columns, so that a change to them vanishes as early as it can.

@@ -58,6 +58,16 @@ ALL = SHAPES | {
     "one row's left join, beside a total": Shape("""SELECT d.id, (SELECT count(*) FROM shifts) FROM devices d
                                                     LEFT JOIN events e ON e.device = d.id WHERE d.id = 25""",
                                                  APPEND_SHIFT, "id"),
+    "a limit's counts, beside a total": Shape("""
+        SELECT d.id, n, (SELECT count(*) FROM shifts) FROM (SELECT id FROM devices ORDER BY id LIMIT 5) d
+        JOIN (SELECT score, count(*) AS n FROM events GROUP BY 1) c ON score = d.id""", APPEND_SHIFT, "id"),
+    "filtered rows, beside a total": Shape("SELECT id, (SELECT count(*) FROM shifts) FROM events WHERE score < 4",
+                                           APPEND_SHIFT, "id"),
+    "each row beside a few groups": Shape("""
+        SELECT id, name, x FROM devices, (SELECT device, max(x) AS x FROM events GROUP BY 1) e
+        WHERE device IN (5, 6)""", RENAME_DEVICE, "id"),
+    "each row beside one that is found by its label": Shape(
+        "SELECT d.id, name, x FROM devices d LEFT JOIN events e ON label = md5('7')", RENAME_DEVICE, "id"),
     "p95 by hour, over partitions": Partitioned(SHAPES["p95 by hour"].query, APPEND, "hour"),
     "totals before, by a left join": Shape("""SELECT a.id, count(b.id) FROM shifts a
                                               LEFT JOIN shifts b ON b.starts < a.starts GROUP BY 1""",

@@ -460,3 +460,11 @@ def test_a_domain_whose_key_has_lost_its_spelling_is_read_again(db):
         db.execute(change)
         assert_matches_query(db, "v")
     assert db.status("v", "recomputes") == 0
+
+
+@pytest.mark.parametrize("condition, is_copied",
+                         [("id = 5", False), ("id < 5", False), ("true", False), ("n = 5", True)])
+def test_filtered_rows_beside_a_total_are_copied_unless_an_index_finds_them(db, condition, is_copied):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    db.keep("v", f"SELECT id, (SELECT sum(n) FROM t) FROM t WHERE {condition}")
+    assert ("Copy" in db.value("SELECT kept.explain('v')")) == is_copied
