@@ -12,15 +12,15 @@ namespace kept::algebra {
 namespace {
 
 constexpr auto kAlways = [](int /*state*/) { return true; };
-constexpr auto kNever = [](const PlanPtr& /*rows*/) { return false; };
+constexpr auto kMany = [](const PlanPtr& /*rows*/) { return 1e9; };
 
 class Router : Builder {
   using Means = Indexed::Path::Means;
 
  public:
   Router(Scalars& scalars, FunctionRef<bool(int)> worthwhile,
-         FunctionRef<bool(const PlanPtr&)> are_few = kNever)
-      : Builder(scalars), worthwhile_(worthwhile), are_few_(are_few) {}
+         FunctionRef<double(const PlanPtr&)> rows_of = kMany)
+      : Builder(scalars), worthwhile_(worthwhile), rows_of_(rows_of) {}
 
   // At least those of the plan's rows that the searches find.
   PlanPtr route(const PlanPtr& plan, const Searches& searches) {
@@ -106,24 +106,39 @@ class Router : Builder {
     return best;
   }
 
-  // A join that is read whole can still go out from a table or state that gives it few rows.
-  std::optional<std::size_t> smallInputOf(const Plan& join) {
+  // Where a join that is read whole is best entered: at the table of which a filter leaves the least share.
+  struct Start {
+    double share = 1;
+    bool is_large = true;
+    std::size_t input = 0;
+
+    auto operator<=>(const Start&) const = default;
+  };
+
+  Start startOfJoin(const Plan& join) {
+    Start best;
     for (std::size_t i = 0; i < (join.as<Join>()->kind == Join::Kind::Inner ? join.inputs.size() : 1); ++i) {
-      if (isSmall(join.inputs[i])) return i;
+      const Start own = startOf(join.inputs[i]);
+      best = std::min(best, {own.share, own.is_large, i});
     }
-    return std::nullopt;
+    return best;
   }
 
-  static bool passesRows(const Plan& plan) {
-    return plan.as<Project>() || plan.as<Filter>() || plan.as<Clocked>() || plan.as<Indexed>();
-  }
-
-  bool isSmall(const PlanPtr& plan) {
-    if (const auto known = small_.find(plan); known != small_.end()) return known->second;
-    const Plan* below = plan.get();
-    while (passesRows(*below)) below = below->input().get();
-    if (below->as<Join>()) return small_[plan] = smallInputOf(*below).has_value();
-    return small_[plan] = below->inputs.empty() && FreeColumns(scalars).of(plan).empty() && are_few_(plan);
+  Start startOf(const PlanPtr& plan) {
+    constexpr double kFewRows = 3000;  // more than the ten pages that a table has until it is vacuumed
+    if (const auto known = starts_.find(plan); known != starts_.end()) return known->second;
+    PlanPtr below = plan;
+    bool is_filtered = false;
+    for (; below->as<Project>() || below->as<Filter>() || below->as<Clocked>() || below->as<Indexed>();
+         below = below->input())
+      is_filtered = is_filtered || below->as<Filter>();
+    if (below->as<Join>()) return starts_[plan] = startOfJoin(*below);
+    if (!below->inputs.empty() || !FreeColumns(scalars).of(plan).empty()) return {};
+    const double rows = rows_of_(plan);
+    // A filter on a state has no index that a start elsewhere would leave unused.
+    const bool is_large = rows > kFewRows;
+    const bool counts = is_filtered && (below->as<Scan>() || !is_large);
+    return starts_[plan] = {counts ? rows / rows_of_(below) : 1, is_large};
   }
 
   PlanPtr joined(const Plan& plan, const Searches& searches) {
@@ -146,7 +161,8 @@ class Router : Builder {
     if (inputs.empty()) {
       const auto from_above = [&](std::size_t input) { return below(plan, input, searches); };
       std::size_t first = bestOf(waiting, from_above);
-      if (first == waiting.size()) first = smallInputOf(plan).value_or(first);
+      if (const Start start = first == waiting.size() ? startOfJoin(plan) : Start(); !start.is_large)
+        first = start.input;
       if (first == waiting.size()) return std::make_shared<const Plan>(plan);
       std::size_t position = 0;
       std::erase_if(links, [&](Expr /*condition*/) { return !op.follows(first, position++); });
@@ -184,8 +200,8 @@ class Router : Builder {
   }
 
   FunctionRef<bool(int)> worthwhile_;
-  FunctionRef<bool(const PlanPtr&)> are_few_;
-  std::unordered_map<PlanPtr, bool> small_;
+  FunctionRef<double(const PlanPtr&)> rows_of_;
+  std::unordered_map<PlanPtr, Start> starts_;
 };
 
 }  // namespace
@@ -229,8 +245,8 @@ PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSe
 }
 
 PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile,
-                   FunctionRef<bool(const PlanPtr&)> are_few) {
-  return hasOwnIndex(query) ? Router(scalars, worthwhile, are_few).route(query, {}) : query;
+                   FunctionRef<double(const PlanPtr&)> rows_of) {
+  return hasOwnIndex(query) ? Router(scalars, worthwhile, rows_of).route(query, {}) : query;
 }
 
 }  // namespace kept::algebra

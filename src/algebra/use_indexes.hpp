@@ -18,8 +18,8 @@ PlanPtr lookUp(const PlanPtr& query, const Searches& searches, Scalars& scalars)
 PlanPtr lookUpArms(const PlanPtr& query, const Exprs& conditions, const ColumnSet& known, Scalars& scalars);
 
 // Makes a rule's query look rows up in the Index nodes that are `worthwhile`, going out from its changes,
-// and from the tables and states whose rows `are_few`.
+// and from the tables and states that `rows_of` estimates to be small.
 PlanPtr useIndexes(const PlanPtr& query, Scalars& scalars, FunctionRef<bool(int state)> worthwhile,
-                   FunctionRef<bool(const PlanPtr&)> are_few);
+                   FunctionRef<double(const PlanPtr&)> rows_of);
 
 }  // namespace kept::algebra

@@ -50,12 +50,10 @@ RulePlan PlanCache::planOnce(delta::PlanBuilder build, const std::vector<std::si
       if (result.most_rows == 0 || 2 * most < result.most_rows) result.most_rows = 2 * most;
       return true;
     };
-    const auto are_few = [&](const algebra::PlanPtr& rows) {
-      constexpr double kFewRows = 3000;  // more than the ten pages that a table has until it is vacuumed
-      return query::estimatedRows(planOnce([&] { return rows; }, {}, query::Workload::Whole).statement) <
-             kFewRows;
+    const auto rows_of = [&](const algebra::PlanPtr& rows) {
+      return query::estimatedRows(planOnce([&] { return rows; }, {}, query::Workload::Whole).statement);
     };
-    plan = algebra::useIndexes(ordered, program_.expressions(), worthwhile, are_few);
+    plan = algebra::useIndexes(ordered, program_.expressions(), worthwhile, rows_of);
   }
   if (result.most_rows > 0)
     result.format = std::make_shared<const RowFormat>(

@@ -37,7 +37,8 @@ PlanPtr prepareForMaintenance(const PlanPtr& plan, Scalars& scalars, Catalog& ca
   result = addMatchers(result, scalars, catalog);
   result = chooseAccumulators(result, scalars);
   result = limitQueries(result, scalars);
-  result = materializeJoinInputs(result, scalars, catalog);
+  result = storeCrossJoinedRows(result, scalars, catalog);
+  result = materializeJoinInputs(result);
   result = pruneColumns(result, scalars, Joins::Narrow);
   result = withFewStates(addOrders(withFewStates(result), scalars, catalog));
   result = capRanks(result, scalars);

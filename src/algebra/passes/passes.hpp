@@ -82,8 +82,10 @@ struct QueryLimits {
 };
 // Stores the subplans that would make the rules' queries large.
 PlanPtr limitQueries(const PlanPtr& plan, const Scalars& scalars, QueryLimits limits = {});
+// Stores the filtered rows that a join with no condition would otherwise search for at each change.
+PlanPtr storeCrossJoinedRows(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
 // Stores the inputs of joins that an index could not otherwise reach.
-PlanPtr materializeJoinInputs(const PlanPtr& plan, Scalars& scalars, Catalog& catalog);
+PlanPtr materializeJoinInputs(const PlanPtr& plan);
 
 enum class Joins { KeepColumns, Narrow };
 // Drops unused columns, so that a change to them vanishes as early as it can.

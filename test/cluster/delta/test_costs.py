@@ -52,6 +52,15 @@ COUNTED = {
     "a join with an EXCEPT": """SELECT id FROM devices
                                 JOIN (SELECT score FROM events EXCEPT SELECT device FROM events) e ON score = id""",
 }
+FEW_ROWS = {
+    "filtered rows": "events e WHERE score < 4",
+    "rows of which an index finds too many": "events e WHERE id > 0 AND score < 4",
+    "filtered rows with a left join": "events e LEFT JOIN devices d ON d.id = e.device WHERE score < 4",
+    "a filtered join": "events e JOIN devices d ON d.id = e.device WHERE score < 4",
+    "rows that a subquery picks": "events e WHERE score IN (SELECT id FROM devices WHERE id < 4)",
+    "a join that starts with its least selective table": """devices k JOIN events e ON e.kind = k.id
+        JOIN devices d ON d.id = e.device WHERE k.id < 10 AND d.id = 7""",
+}
 ALL = SHAPES | {
     **{f"{name}, from the outer side": Shape(query, "UPDATE devices SET id = -id WHERE id IN (25, -25)", "id")
        for name, query in COUNTED.items()},
@@ -61,8 +70,11 @@ ALL = SHAPES | {
     "a limit's counts, beside a total": Shape("""
         SELECT d.id, n, (SELECT count(*) FROM shifts) FROM (SELECT id FROM devices ORDER BY id LIMIT 5) d
         JOIN (SELECT score, count(*) AS n FROM events GROUP BY 1) c ON score = d.id""", APPEND_SHIFT, "id"),
-    "filtered rows, beside a total": Shape("SELECT id, (SELECT count(*) FROM shifts) FROM events WHERE score < 4",
-                                           APPEND_SHIFT, "id"),
+    **{f"{name}, beside a total": Shape(f"SELECT e.id, (SELECT count(*) FROM shifts) FROM {rows}", APPEND_SHIFT, "id")
+       for name, rows in FEW_ROWS.items()},
+    "filtered rows, beside a total and a first row": Shape("""
+        SELECT id, (SELECT starts FROM shifts ORDER BY id DESC LIMIT 1), (SELECT count(*) FROM devices) FROM events
+        WHERE score < 4""", APPEND_SHIFT, "id"),
     "each row beside a few groups": Shape("""
         SELECT id, name, x FROM devices, (SELECT device, max(x) AS x FROM events GROUP BY 1) e
         WHERE device IN (5, 6)""", RENAME_DEVICE, "id"),

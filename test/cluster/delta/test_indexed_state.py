@@ -468,3 +468,5 @@ def test_filtered_rows_beside_a_total_are_copied_unless_an_index_finds_them(db, 
     db.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
     db.keep("v", f"SELECT id, (SELECT sum(n) FROM t) FROM t WHERE {condition}")
     assert ("Copy" in db.value("SELECT kept.explain('v')")) == is_copied
+    db.keep("total", f"SELECT sum(id * (SELECT max(id) FROM t)) FROM t WHERE {condition}")
+    assert "Copy" not in db.value("SELECT kept.explain('total')")

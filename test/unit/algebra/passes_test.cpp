@@ -43,7 +43,7 @@ TEST_F(Passes, EachKeepsTheRowsAndColumnsOfRandomPlans) {
     check("addMatchers", matched(plan, false));
     check("chooseAccumulators", chooseAccumulators(plan, terms));
     check("limitQueries", limitQueries(plan, terms, {.repeats = 0, .joined = 1}));
-    check("materializeJoinInputs", materializeJoinInputs(plan, terms, catalog));
+    check("materializeJoinInputs", materializeJoinInputs(plan));
     check("narrowing", pruneColumns(plan, terms, Joins::Narrow));
     check("addOrders", addOrders(plan, terms, catalog));
     check("addIndexes", addIndexes(plan, terms, catalog));
@@ -160,9 +160,8 @@ TEST_F(Passes, AnIndexIsMadeOnlyWhereNoneServesAndOneIsProbed) {
 }
 
 TEST_F(Passes, OnlyWhatNoIndexReachesIsCopied) {
-  EXPECT_FALSE(has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, s}, {same_first}), terms, catalog)));
-  EXPECT_TRUE(
-      has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, unnested(s)}, {same_first}), terms, catalog)));
+  EXPECT_FALSE(has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, s}, {same_first}))));
+  EXPECT_TRUE(has<Copy>(materializeJoinInputs(join(Kind::Inner, {r, unnested(s)}, {same_first}))));
 }
 
 }  // namespace

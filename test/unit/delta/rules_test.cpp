@@ -260,6 +260,18 @@ TEST_F(Rules, Copy) {
   expectKeptBy<Copy>(join(Kind::Inner, {r, copied}, {equal(column(r, 0), column(copied, 2))}));
 }
 
+TEST_F(Rules, FilteredSidesOfJoinsWithNoCondition) {
+  const PlanPtr few = filter(r, {greater(column(r, 0), column(r, 1))});
+  const PlanPtr total = grouped(t, {}, {terms.sum(column(t, 1))});
+  const Expr tie = equal(column(r, 0), column(s, 0));
+  for (const PlanPtr& plan : {join(Kind::Inner, {few, s, total}, {tie}), join(Kind::Left, {s, few}, {}),
+                              join(Kind::Left, {join(Kind::Anti, {r, s}, {tie}), t}, {}),
+                              join(Kind::Inner, {join(Kind::Left, {few, s}, {}), total}, {})}) {
+    expectKeptBy<Copy>(plan);
+    EXPECT_FALSE(has<Copy>(prepared(grouped(plan, {}, {terms.call(Function::Count)}))));
+  }
+}
+
 TEST_F(Rules, OldRowMap) {
   const PlanPtr keyed = table(1, {0, 1, kKeyAttribute});
   const PlanPtr map = makePlan(OldRowMap{by(keyed, {2})}, {keyed}, keyed->columns);

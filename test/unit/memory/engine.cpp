@@ -154,8 +154,9 @@ void MemoryEngine::run(const delta::Step& step, const delta::Changes& arguments,
     const PlanPtr ordered = orderLargeJoins(built, terms_, most_searched);
     ordered_queries += ordered != built ? 1 : 0;
     const auto always = [](const auto& /*candidate*/) { return true; };
-    plan = step.node == nullptr && arguments.empty() ? probeRangeJoins(built, terms_, always)
-                                                     : useIndexes(ordered, terms_, always, always);
+    plan = step.node == nullptr && arguments.empty()
+               ? probeRangeJoins(built, terms_, always)
+               : useIndexes(ordered, terms_, always, [](const PlanPtr& /*rows*/) { return 1.0; });
   }
   for (const Tuple& row : evaluate(plan, arguments)) emit(row, row.back().value(), sink);
 }
